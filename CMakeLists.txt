@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.26)
+project(hive LANGUAGES C)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+
+set(binding ${CMAKE_CURRENT_BINARY_DIR}/_native.c)
+add_custom_command(
+  OUTPUT ${binding}
+  COMMAND Python::Interpreter -m cffi.gen_src read-sources hive._native api.h binding.h ${binding}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/native
+  DEPENDS native/api.h native/binding.h)
+
+set(sources native/tap.c native/log.c native/confine.c)
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Wshadow;-Wconversion")
+
+python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${binding} ${sources})
+target_include_directories(_native PRIVATE native)
+set_target_properties(_native PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
+install(TARGETS _native DESTINATION hive)
+install(DIRECTORY heads/ DESTINATION hive/heads)
+
+# An installed package has no repository to ask, and a run's manifest names the commit.
+if(NOT SKBUILD_STATE STREQUAL "editable" AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/.git)
+  execute_process(
+    COMMAND git describe --always --dirty --abbrev=40 --exclude=*
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    OUTPUT_FILE ${CMAKE_CURRENT_BINARY_DIR}/COMMIT)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/COMMIT DESTINATION hive)
+endif()

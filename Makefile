@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SMOL := hf:HuggingFaceTB/SmolLM2
+
+.PHONY: all demo test lint bench
+
+all: .venv/installed
+
+# The first install compiles llama.cpp, which takes about ten minutes on two cores.
+.venv/installed: pyproject.toml CMakeLists.txt $(wildcard native/*)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@
+
+demo: all
+	rm -rf runs/demo
+	$(BIN)/hive run examples/tasks.jsonl --out runs/demo --score \
+		-m $(SMOL)-360M-Instruct --escalate-to $(SMOL)-1.7B-Instruct
+
+test: all
+	$(BIN)/pytest
+
+lint: all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: all
+	$(BIN)/python bench/throughput.py examples/word-problems.jsonl
+	$(BIN)/python bench/latency.py

@@ -1,0 +1,1 @@
+"""The records, errors and interfaces that every other package shares."""

@@ -1,0 +1,194 @@
+"""What passes between the parts: a request, its draft, what was found in it, and the result."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["number", "boxed", "choice", "code", "json", "text"]
+Status = Literal["pass", "fail", "unknown", "error"]
+Verdict = Literal["accepted", "accepted_repaired", "escalated", "error"]
+Stage = Literal["solve", "repair", "escalate"]
+Layer = int | Literal["final"]
+Message = dict[str, str]
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed that depends on `parts` alone. It has 31 bits, since llama.cpp reads 2**32 - 1 as "random"."""
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) >> 1
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int = 0
+    cached_tokens: int = 0  # those of the prompt that did not have to be computed
+    completion_tokens: int = 0
+    seconds: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    truncated: bool = False
+    usage: Usage = Usage()
+    tokens: tuple[int, ...] = ()
+    started_at: float = 0.0  # Unix time
+    states: Any = None  # float32 [layers, width], if the request named layers
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """One piece of work for a tier. Plain text is read as it is; messages get the chat template."""
+
+    prompt: str | list[Message]
+    max_tokens: int = 0
+    temperature: float = 0.0
+    seed: int = 0
+    resume: Draft | None = None  # go on from this draft, whose tokens count towards max_tokens
+    layers: tuple[Layer, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault in an answer. `span` indexes the checked text; `path` points into a JSON value."""
+
+    check: str
+    message: str
+    span: tuple[int, int] | None = None
+    path: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "span": list(self.span) if self.span else None}
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the checks made of one text."""
+
+    answer: str = ""  # the text without its thinking, in the frame of its kind
+    value: Any = None
+    findings: list[Finding] = field(default_factory=list)
+    checks_run: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    @property
+    def status(self) -> Status:
+        return (
+            "error" if self.error else "fail" if self.findings else "pass" if self.checks_run else "unknown"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [finding.to_dict() for finding in self.findings]
+        return {
+            "status": self.status,
+            "findings": findings,
+            "checks_run": self.checks_run,
+            "error": self.error,
+        }
+
+
+@dataclass(frozen=True)
+class Attempt:
+    stage: Stage
+    tier: int
+    model: str
+    draft: Draft = field(repr=False)
+    report: Report = field(repr=False)
+    continued: bool = False  # it ran out of tokens once, and was given as many again
+
+    @property
+    def text(self) -> str:
+        return self.draft.text
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.report.findings
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "stage": self.stage,
+            "tier": self.tier,
+            "model": self.model,
+            "text": self.text,
+            "continued": self.continued,
+            "truncated": self.draft.truncated,
+            **self.report.to_dict(),
+            "usage": asdict(self.draft.usage),
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """A task's outcome. All of it follows from the attempts, of which the last one decides."""
+
+    id: str | int | None
+    attempts: list[Attempt]
+    error: str | None = None
+    p_correct: float | None = None
+
+    @property
+    def _last(self) -> Report:
+        return self.attempts[-1].report if self.attempts else Report()
+
+    @property
+    def status(self) -> Status:
+        return "error" if self.error else self._last.status
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("pass", "unknown")
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.error:
+            return "error"
+        if not self.ok or self.tier:
+            return "escalated"
+        return "accepted" if len(self.attempts) == 1 else "accepted_repaired"
+
+    @property
+    def answer(self) -> str | None:
+        return self._last.answer if self.ok else None
+
+    @property
+    def value(self) -> Any:
+        return self._last.value if self.ok else None
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._last.findings
+
+    @property
+    def checks_run(self) -> list[str]:
+        return self._last.checks_run
+
+    @property
+    def tier(self) -> int:
+        return self.attempts[-1].tier if self.attempts else 0
+
+    @property
+    def usage(self) -> Usage:
+        return sum((attempt.draft.usage for attempt in self.attempts), Usage())
+
+    def to_dict(self) -> dict[str, Any]:
+        value = self.value
+        return {
+            "id": self.id,
+            "verdict": self.verdict,
+            "ok": self.ok,
+            "answer": self.answer,
+            "value": value.model_dump(mode="json") if hasattr(value, "model_dump") else value,
+            **self._last.to_dict(),
+            "status": self.status,
+            "error": self.error,
+            "tier": self.tier,
+            "p_correct": self.p_correct,
+            "usage": asdict(self.usage),
+            "attempts": [attempt.to_dict() for attempt in self.attempts],
+        }
+
+    def __repr__(self) -> str:
+        names = ("id", "verdict", "ok", "status", "value", "findings", "error")
+        return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"

@@ -1,0 +1,85 @@
+"""A task: all that the loop may know. It has no field that could hold an answer key."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, get_args
+
+from hive.core import validate
+from hive.core.records import Kind, Message
+
+KINDS: tuple[str, ...] = get_args(Kind)
+ROLES = ("system", "user", "assistant")
+
+Prompt = str | Sequence[Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A prompt, the kind of answer wanted, and the checks that the answer must pass."""
+
+    prompt: Prompt
+    _: KW_ONLY
+    id: str | int | None = None
+    kind: str | None = None
+    tests: str | Sequence[str] | None = None
+    prelude: str | None = None
+    schema: Any = None
+    checks: Sequence[Callable[[Any], object]] = ()
+    system: str | None = None
+    max_tokens: int | None = None
+    temperature: float | None = None
+    seed: int | None = None
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        def settle(name: str, value: object) -> None:
+            object.__setattr__(self, name, value)
+
+        if isinstance(self.tests, list | tuple) and all(isinstance(test, str) for test in self.tests):
+            settle("tests", "\n".join(self.tests))
+        if self.kind is None:
+            settle("kind", "code" if self.tests is not None else "text" if self.schema is None else "json")
+        if self.checks is None:
+            settle("checks", ())
+        self._validate()
+
+    def _validate(self) -> None:
+        require = validate.require
+        as_messages(self.prompt)
+        require(isinstance(self.id, str | int | None), "id", "text or a whole number", self.id)
+        require(self.kind in KINDS, "kind", f"one of {', '.join(KINDS)}", self.kind)
+        for name in ("tests", "prelude", "system"):
+            if getattr(self, name) is not None:
+                validate.text(name, getattr(self, name))
+        # A check that was given and never run would look like one that passed.
+        require(not self.tests or self.kind == "code", "the kind of a task with tests", "code", self.kind)
+        if self.schema is not None:
+            require(self.kind == "json", "the kind of a task with a schema", "json", self.kind)
+            known = isinstance(self.schema, Mapping) or hasattr(self.schema, "model_validate_json")
+            require(known, "schema", "a JSON Schema as a dict, or a pydantic model", self.schema)
+        listed = isinstance(self.checks, list | tuple) and all(map(callable, self.checks))
+        require(listed, "checks", "a list of functions", self.checks)
+        validate.decoding(self.max_tokens, self.temperature, self.seed)
+        if self.timeout is not None:
+            validate.amount("timeout", self.timeout, zero=False)
+
+    @property
+    def messages(self) -> list[Message]:
+        opening = [{"role": "system", "content": self.system}] if self.system else []
+        return opening + as_messages(self.prompt)
+
+    @property
+    def question(self) -> str:
+        return self.messages[-1]["content"]
+
+
+def as_messages(prompt: Prompt) -> list[Message]:
+    if isinstance(prompt, str):
+        prompt = [{"role": "user", "content": prompt}]
+    listed = isinstance(prompt, list | tuple) and bool(prompt) and all(isinstance(m, Mapping) for m in prompt)
+    validate.require(listed, "prompt", "text, or a list of messages with a role and content", prompt)
+    for message in prompt:
+        role = message.get("role")
+        validate.require(role in ROLES, "a message's role", f"one of {', '.join(ROLES)}", role)
+        validate.text("the prompt's content", message.get("content"))
+    return [{"role": message["role"], "content": message["content"]} for message in prompt]

@@ -1,0 +1,39 @@
+"""Checks of the arguments that users pass, each failing with the argument's name."""
+
+import math
+from numbers import Integral, Real
+
+from hive.core.errors import HiveError, brief
+
+
+def require(holds: bool, name: str, wanted: str, value: object) -> None:
+    if not holds:
+        raise HiveError(f"{name} must be {wanted}, not {brief(repr(value), 80)}")
+
+
+def whole(name: str, value: object, least: int, most: int = 2**31 - 1) -> None:
+    holds = isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
+    require(holds, name, f"a whole number from {least:,} to {most:,}", value)
+
+
+def amount(name: str, value: object, *, zero: bool) -> None:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    holds = 0 < number <= 1e6 or (zero and number == 0)
+    require(holds, name, f"a number {'from' if zero else 'above'} 0, up to 1,000,000", value)
+
+
+def text(name: str, value: object) -> None:
+    require(isinstance(value, str), name, "text", value)
+    try:
+        str(value).encode()
+    except UnicodeEncodeError as error:
+        raise HiveError(f"{name} is not valid Unicode at character {error.start}") from None
+
+
+def decoding(max_tokens: int | None, temperature: float | None, seed: int | None) -> None:
+    if max_tokens is not None:
+        whole("max_tokens", max_tokens, 1)
+    if temperature is not None:
+        amount("temperature", temperature, zero=True)
+    if seed is not None:
+        whole("seed", seed, 0, 2**64 - 1)

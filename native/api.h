@@ -1,0 +1,38 @@
+/* Everything Python can call. cffi reads this file too, so it holds no preprocessor lines. */
+
+/* The tap copies rows of named tensors while llama.cpp evaluates a batch. It links nothing and
+ * mirrors no struct: the ggml functions it needs are handed in, and tensors stay opaque. */
+struct hive_ggml {
+    const char *(*get_name)(const void *tensor);
+    int64_t (*nelements)(const void *tensor);
+    int64_t (*nrows)(const void *tensor);
+    size_t (*element_size)(const void *tensor);
+    bool (*is_contiguous)(const void *tensor);
+    void (*backend_tensor_get)(const void *tensor, void *data, size_t offset, size_t size);
+};
+
+struct hive_read {
+    char tensor[32];
+    int64_t token_row;  /* the token's place in the batch */
+    int64_t output_row; /* its place among the tokens that asked for output */
+    float *into;        /* room for `width` floats */
+};
+
+struct hive_tap {
+    struct hive_ggml ggml;
+    int64_t width, n_tokens, n_outputs;
+    struct hive_read *reads;
+    int n_reads;
+    bool interrupted;
+};
+
+/* llama.cpp's cb_eval and abort_callback; `tap` is a struct hive_tap. */
+bool hive_tap_eval(void *tensor, bool ask, void *tap);
+bool hive_tap_interrupted(void *tap);
+
+/* llama.cpp's log callback. It prints nothing, and keeps this thread's errors until they are taken. */
+void hive_log(int level, const char *text, void *unused);
+const char *hive_log_take(void);
+
+/* Confines the calling process for good. Returns NULL, or the name of the call that failed (see errno). */
+const char *hive_confine(uint64_t memory_bytes, uint64_t cpu_seconds);

@@ -1,0 +1,36 @@
+#include <string.h>
+
+#include "binding.h"
+
+/* Reading out of range aborts the process, so a tensor of any unexpected shape is left unread. */
+static void copy_row(const struct hive_tap *tap, const void *tensor, const struct hive_read *read) {
+    const struct hive_ggml *ggml = &tap->ggml;
+    int64_t rows = ggml->nrows(tensor);
+    if (ggml->element_size(tensor) != sizeof(float) || !ggml->is_contiguous(tensor) ||
+        ggml->nelements(tensor) != rows * tap->width)
+        return;
+
+    /* From the last layer on, llama.cpp keeps only the rows that asked for output. */
+    int64_t row = rows == tap->n_tokens ? read->token_row : rows == tap->n_outputs ? read->output_row : -1;
+    if (row < 0 || row >= rows)
+        return;
+
+    size_t size = (size_t)tap->width * sizeof(float);
+    ggml->backend_tensor_get(tensor, read->into, (size_t)row * size, size);
+}
+
+bool hive_tap_eval(void *tensor, bool ask, void *data) {
+    struct hive_tap *tap = data;
+    for (int i = 0; i < tap->n_reads; i++) {
+        if (strcmp(tap->ggml.get_name(tensor), tap->reads[i].tensor) != 0)
+            continue;
+        if (ask)
+            return true;
+        copy_row(tap, tensor, &tap->reads[i]);
+    }
+    return !ask; /* false in the data phase would silently end the graph */
+}
+
+bool hive_tap_interrupted(void *data) {
+    return __atomic_load_n(&((struct hive_tap *)data)->interrupted, __ATOMIC_RELAXED);
+}
