@@ -1,0 +1,1 @@
+"""Finds, inspects, downloads and converts weights."""

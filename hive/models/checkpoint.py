@@ -1,0 +1,44 @@
+"""A folder of safetensors, as transformers saves it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hive.core.errors import HiveError
+
+INDEX = "model.safetensors.index.json"
+REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
+SIDE_FILES = (*REQUIRED, "generation_config.json", "chat_template.jinja", INDEX)
+USE_GGUF = "Name a GGUF of this model instead, such as hf:org/repo-GGUF:Q4_K_M."
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        raise HiveError(f"{path.parent} has no {path.name}, so it cannot be converted. {USE_GGUF}") from None
+    except (ValueError, TypeError) as error:
+        raise HiveError(f"{path} is not a JSON object ({error}). Download it again.") from None
+
+
+def weight_files(folder: Path) -> list[Path]:
+    if (folder / INDEX).is_file():
+        return [folder / name for name in sorted(set(read_json(folder / INDEX)["weight_map"].values()))]
+    return sorted(folder.glob("*.safetensors"))
+
+
+def is_complete(folder: Path) -> bool:
+    weights = weight_files(folder)
+    return bool(weights) and all(path.is_file() for path in [*weights, *(folder / name for name in REQUIRED)])
+
+
+def require_llama(folder: Path) -> dict[str, Any]:
+    """The folder's config.json, if hive can convert what it describes."""
+    config = read_json(folder / "config.json")
+    if config.get("model_type") != "llama" or config.get("hidden_act", "silu") != "silu":
+        raise HiveError(
+            f"hive converts only the Llama architecture, and this is {config.get('model_type')}. {USE_GGUF}"
+        )
+    if "quantization_config" in config:
+        raise HiveError(f"hive does not convert safetensors that are already quantised. {USE_GGUF}")
+    return config

@@ -1,0 +1,152 @@
+"""Finds `hf:org/repo[:file or quant]` on disk, and otherwise downloads it.
+
+huggingface_hub's own cache is read first. Downloads go to hive's cache instead, since that library
+starts an interrupted file again from nothing.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import huggingface_hub as hf
+from filelock import FileLock
+from huggingface_hub import constants
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+
+from hive.core.errors import HiveError, brief
+from hive.core.files import digest
+from hive.core.interfaces import Progress
+from hive.models import cache
+from hive.models.checkpoint import SIDE_FILES, is_complete, require_llama
+from hive.models.header import shard_names
+
+REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
+
+
+def find(repo: str, wanted: str, progress: Progress) -> Path:
+    """A GGUF file, or a folder of safetensors."""
+    if not REPO.fullmatch(repo):
+        raise HiveError(f"hf:{repo} is not of the form hf:org/repo[:file or quant]")
+    if found := on_disk(repo, wanted):
+        return found
+    try:
+        return _download(repo, wanted, progress)
+    except HiveError:
+        raise
+    except Exception as error:  # the hub's errors and its HTTP client's share no base class
+        raise HiveError(
+            f"cannot download hf:{repo}: {brief(' '.join(str(error).split()))} Check the name and the "
+            "network, and set HF_TOKEN for a gated model. The next try resumes where this one stopped."
+        ) from error
+
+
+def on_disk(repo: str, wanted: str = "") -> Path | None:
+    for folder in folders(repo):
+        with suppress(HiveError):  # an ambiguous name is explained with the repository's full list
+            chosen = _choose_gguf(ggufs(folder), wanted)
+            if chosen and all((folder / name).is_file() for name in chosen):
+                return folder / chosen[0]
+        if is_complete(folder) and not wanted.endswith(".gguf"):
+            return folder
+    return None
+
+
+def repos() -> list[str]:
+    """The repositories of which something is on disk."""
+    ours = {"/".join(path.parts[-2:]) for path in cache.folder("hub").glob("*/*/")}
+    theirs = {
+        "/".join(path.name.split("--")[1:]) for path in Path(constants.HF_HUB_CACHE).glob("models--*--*")
+    }
+    return sorted(ours | theirs)
+
+
+def folders(repo: str) -> Iterator[Path]:
+    yield cache.folder("hub") / repo
+    theirs = Path(constants.HF_HUB_CACHE) / f"models--{repo.replace('/', '--')}"
+    if (main := theirs / "refs/main").is_file():
+        yield theirs / "snapshots" / main.read_text().strip()
+
+
+def ggufs(folder: Path) -> list[str]:
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*.gguf"))
+
+
+def _choose_gguf(files: list[str], wanted: str) -> list[str]:
+    """The shards of the one model that `wanted` names; none if no file matches."""
+    models = sorted(
+        {shard_names(name)[0] for name in files if name.endswith(".gguf") and "mmproj" not in name}
+    )
+
+    def tagged(tag: str) -> list[str]:
+        pattern = re.compile(rf"(^|[-._/]){re.escape(tag)}(-\d+-of-\d+)?\.gguf$", re.IGNORECASE)
+        return [name for name in models if pattern.search(name)]
+
+    if wanted.endswith(".gguf"):
+        matches = [name for name in models if name == shard_names(wanted)[0]]
+    else:
+        matches = tagged(wanted) if wanted else next(filter(None, map(tagged, PREFERRED)), models)
+    if len(matches) > 1:
+        raise HiveError(
+            f"several files match; add one to the name, after a colon: {brief(', '.join(matches))}"
+        )
+    return shard_names(matches[0]) if matches else []
+
+
+def _download(repo: str, wanted: str, progress: Progress) -> Path:
+    info = hf.HfApi().model_info(repo)
+    files = [file.rfilename for file in info.siblings or [] if ".." not in file.rfilename.split("/")]
+    files = [name for name in files if not name.startswith("/")]
+    folder = cache.folder("hub") / repo
+
+    def fetch(names: list[str]) -> None:
+        for name in names:
+            url = hf.hf_hub_url(repo, name, revision=info.sha)
+            _download_file(url, folder / name, f"{repo}/{name}", progress)
+
+    if chosen := _choose_gguf(files, wanted):
+        fetch(chosen)
+        return folder / chosen[0]
+    weights = [name for name in files if re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", name)]
+    if not weights or wanted.endswith(".gguf"):
+        offered = brief(", ".join(name for name in files if name.endswith(".gguf"))) or "none"
+        raise HiveError(
+            f"hf:{repo} has no {wanted or 'GGUF or safetensors weights'}. Its GGUF files: {offered}"
+        )
+    fetch([name for name in SIDE_FILES if name in files])
+    require_llama(folder)  # before gigabytes are fetched in vain
+    fetch(weights)
+    return folder
+
+
+def _download_file(url: str, path: Path, label: str, progress: Progress) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        if path.exists():
+            return
+        remote = hf.get_hf_file_metadata(url)
+        etag, size = re.sub(r"\W", "", remote.etag or ""), remote.size or 0
+        # Named for the content, so that a file which changed meanwhile is never joined to the old bytes.
+        partial = path.with_name(f"{path.name}.{etag[:16]}.part")
+        with partial.open("ab") as file:
+            if file.tell() < size or not size:
+                headers = {
+                    **build_hf_headers(),
+                    "Accept-Encoding": "identity",
+                    "Range": f"bytes={file.tell()}-",
+                }
+                timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
+                with hf.get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
+                    hf_raise_for_status(response)
+                    if response.status_code != 206:  # the server sends the whole file
+                        file.truncate(file.seek(0))
+                    for chunk in response.iter_bytes():
+                        file.write(chunk)
+                        progress(f"downloading {label}", file.tell(), size)
+        if partial.stat().st_size < size:
+            raise ConnectionError(f"{label} ended early.")
+        if len(etag) == 64 and digest(partial) != etag:  # a large file's etag is its SHA-256
+            partial.unlink()
+            raise HiveError(f"{label} arrived damaged (wrong SHA-256) and was deleted. Try again.")
+        partial.replace(path)

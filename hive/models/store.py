@@ -1,0 +1,106 @@
+"""Turns a SPEC into a GGUF on disk that is known to load, and lists those already there."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.core.interfaces import Progress
+from hive.models import cache, ollama
+from hive.models.header import Header, read_header, shard_names
+from hive.models.trial import require_loadable
+
+DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+FORMS = "a .gguf file, a folder of safetensors, hf:org/repo[:file or quant], or ollama:name"
+
+Spec = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Model:
+    spec: str
+    header: Header
+
+    @property
+    def path(self) -> Path:
+        return self.header.shards[0]
+
+
+def fetch(spec: Spec, progress: Progress | None = None) -> Model:
+    """Downloads and converts only what is not on disk yet."""
+    validate.require(isinstance(spec, str | os.PathLike) and bool(spec), "a model", FORMS, spec)
+    spec = os.fspath(spec)
+    try:
+        header = read_header(_locate(spec, progress or (lambda *_: None)))
+        require_loadable(header)
+    except OSError as error:
+        raise HiveError(f"cannot get {spec}: {error}") from error
+    return Model(spec, header)
+
+
+def _locate(spec: str, progress: Progress) -> Path:
+    if spec.startswith("ollama:"):
+        return ollama.find(spec.removeprefix("ollama:"))
+    if spec.startswith(("http://", "https://")):
+        raise HiveError(f"this version runs local models only, and {spec} is a URL. Name {FORMS}.")
+    if spec.startswith("hf:"):
+        from hive.models import hub  # slow to import, and a plain GGUF does not need it
+
+        name, _, quant = spec.removeprefix("hf:").partition(":")
+        path = hub.find(name, quant, progress)
+    else:
+        name, _, quant = (spec, "", "") if Path(spec).expanduser().exists() else spec.rpartition(":")
+        path = Path(name).expanduser().absolute()
+        if not name or not (path.is_dir() or (path.is_file() and not quant)):
+            raise HiveError(f"there is no model at {spec}. Name {FORMS}.")
+    if path.is_file():
+        return path
+    if not (path / "config.json").exists() and (inside := sorted(path.glob("*.gguf"))):
+        raise HiveError(f"{path} is a folder. Name one of its files, such as {inside[0]}")
+    from hive.models.convert import convert  # likewise
+
+    return convert(path, quant, Path(name).name, progress)
+
+
+@dataclass(frozen=True)
+class Listing:
+    spec: str
+    loads: bool
+    note: str = ""
+    header: Header | None = None
+
+
+def describe(spec: str) -> Listing:
+    """Whether a model on disk will load."""
+    try:
+        return Listing(spec, True, header=fetch(spec).header)
+    except HiveError as error:
+        return Listing(spec, False, str(error))
+
+
+def on_disk() -> Iterator[Listing]:
+    """The models in hive's, Hugging Face's and Ollama's stores. Nothing is downloaded or converted."""
+    from hive.models import hub
+    from hive.models.convert import QUANTS, destination
+
+    listed = set()
+    for repo in hub.repos():
+        names = {shard_names(name)[0]: folder for folder in hub.folders(repo) for name in hub.ggufs(folder)}
+        for name, folder in names.items():
+            found = describe(str(folder / name))
+            yield Listing(f"hf:{repo}:{name}", found.loads, found.note, found.header)
+        if (source := hub.on_disk(repo)) and source.is_dir():
+            try:
+                paths = {quant: destination(source, quant, Path(repo).name)[0] for quant in QUANTS}
+            except HiveError as error:
+                yield Listing(f"hf:{repo}", False, str(error))
+                continue
+            listed |= set(paths.values())
+            converted = [describe(f"hf:{repo}:{quant}") for quant, path in paths.items() if path.exists()]
+            yield from converted or [Listing(f"hf:{repo}", True, "safetensors, converted on first use")]
+    yield from (
+        describe(str(path)) for path in sorted(set(cache.folder("converted").glob("*.gguf")) - listed)
+    )
+    yield from (describe(f"ollama:{name}") for name in ollama.names())
