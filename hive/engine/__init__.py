@@ -1,0 +1,1 @@
+"""Tiers that write drafts: llama.cpp in process."""

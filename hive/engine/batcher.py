@@ -1,0 +1,125 @@
+"""Continuous batching: one step decodes the next tokens of every running sequence together.
+
+It knows only token ids, and none of its choices depends on the clock.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from hive.core.errors import HiveError
+from hive.core.records import Layer
+from hive.engine.context import Chunk, Context, Sampler
+from hive.engine.slots import Slots, common_length
+
+WORTH_WAITING = 8  # tokens of prefix that a neighbour is about to compute
+
+
+@dataclass(eq=False)
+class Sequence:
+    tokens: list[int]
+    limit: int  # it ends at this length
+    sampler: Sampler
+    layers: tuple[Layer, ...] = ()
+    slot: int = -1
+    reused: int | None = None  # tokens that were in the cache when it first started
+    states: Any = None
+    stopped: bool = False  # by the model, rather than by the limit
+    n_given: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.n_given = len(self.tokens)
+
+
+class Batcher:
+    def __init__(self, context: Context, n_slots: int) -> None:
+        self._context = context
+        self._slots = Slots(context.memory, n_slots)
+        self._waiting: deque[Sequence] = deque()
+        self._running: list[Sequence] = []  # oldest first
+        self._crowded = False  # the cache ran out, so nothing starts until something ends
+
+    def add(self, sequence: Sequence) -> None:
+        self._waiting.append(sequence)
+
+    def remove(self, sequence: Sequence) -> None:
+        if sequence in self._waiting:
+            self._waiting.remove(sequence)
+        else:
+            self._running.remove(sequence)
+            self._slots.release(sequence.slot)
+            self._crowded = False
+
+    def step(self) -> list[Sequence]:
+        """Decodes one batch, and returns the sequences that ended."""
+        self._admit()
+        while (outputs := self._context.decode(list((plan := self._plan()).values()))) is None:
+            self._make_room()
+        for chunk in plan.values():
+            self._slots.held[chunk.slot] += chunk.tokens
+
+        ended = []
+        for sequence, output in zip((s for s in plan if plan[s].output), outputs, strict=True):
+            if plan[sequence].layers:
+                sequence.states = output.states
+            if len(sequence.tokens) < sequence.limit:
+                token = self._context.sample(sequence.sampler, output.row)
+                if self._context.ends_turn(token):
+                    sequence.stopped = True
+                else:
+                    sequence.tokens.append(token)
+            if sequence.stopped or len(sequence.tokens) >= sequence.limit:
+                self.remove(sequence)
+                ended.append(sequence)
+        return ended
+
+    def _backlog(self, sequence: Sequence) -> int:
+        return len(sequence.tokens) - len(self._slots.held[sequence.slot])
+
+    def _admit(self) -> None:
+        while self._waiting and self._slots.idle and not self._crowded:
+            if sum(map(self._backlog, self._running)) >= self._context.batch_size:
+                return
+            sequence = self._waiting[0]
+            if self._prefix_is_coming(sequence):
+                return
+            sequence.slot = self._slots.take(sequence.tokens)
+            if sequence.reused is None:
+                sequence.reused = len(self._slots.held[sequence.slot])
+            self._running.append(self._waiting.popleft())
+
+    def _prefix_is_coming(self, sequence: Sequence) -> bool:
+        if not self._context.keeps_order:  # a recurrent state cannot be shared from part of the way
+            return False
+        prefilling = (other.tokens for other in self._running if self._backlog(other) > 1)
+        coming = max((common_length(tokens, sequence.tokens[:-1]) for tokens in prefilling), default=0)
+        return coming >= self._slots.best_prefix(sequence.tokens)[0] + WORTH_WAITING
+
+    def _plan(self) -> dict[Sequence, Chunk]:
+        """Running drafts get their one token first, and prompts fill the rest of the batch."""
+        plan, room = {}, self._context.batch_size
+        for sequence in sorted(self._running, key=lambda s: self._backlog(s) > 1):
+            if not room:
+                break
+            start = len(self._slots.held[sequence.slot])
+            tokens = sequence.tokens[start : start + room]
+            output = start + len(tokens) == len(sequence.tokens)
+            layers = sequence.layers if output and sequence.states is None else ()
+            plan[sequence] = Chunk(sequence.slot, start, tokens, output, layers)
+            if layers and not self._context.keeps_order:  # alone, its rows cannot be confused
+                return {sequence: plan[sequence]}
+            room -= len(tokens)
+        return plan
+
+    def _make_room(self) -> None:
+        """Drops an idle prefix, or else sends the youngest sequence back to be computed again later."""
+        if self._slots.evict():
+            return
+        if len(self._running) == 1:
+            raise HiveError(
+                f"the KV cache has no room for one sequence of {len(self._running[0].tokens)} tokens"
+            )
+        youngest = self._running[-1]
+        self.remove(youngest)
+        self._waiting.appendleft(youngest)
+        self._crowded = True

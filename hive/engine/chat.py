@@ -1,0 +1,111 @@
+"""Between messages and tokens. Only the template can produce a control token: text stays text."""
+
+import ctypes
+import re
+import secrets
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
+
+from hive.core.errors import HiveError, TaskError
+from hive.core.records import Message
+from hive.models.llama import api, tokenize
+
+CONTROL = api.LLAMA_TOKEN_ATTR_CONTROL | api.LLAMA_TOKEN_ATTR_UNKNOWN
+NAMED_TEMPLATES = {"chatml": CHATML_CHAT_TEMPLATE}
+HOW = 'Pass chat_template="chatml" (--chat-template chatml), or a Jinja template in its place.'
+
+
+class Chat:
+    def __init__(self, model: Any, name: str, template: str | None, thinking: bool) -> None:
+        self._vocab = vocab = api.llama_model_get_vocab(model)
+        self._name, self._thinking = name, thinking
+        self._template = template or (api.llama_model_chat_template(model, None) or b"").decode()
+        self._bos = [api.llama_vocab_bos(vocab)] if api.llama_vocab_get_add_bos(vocab) else []
+        self._pieces: dict[int, bytes] = {}
+
+        tokens = range(api.llama_vocab_n_tokens(vocab))
+        spelled = {self.text([t]): t for t in tokens if api.llama_vocab_get_attr(vocab, t) & CONTROL}
+        self._controls = {text: token for text, token in spelled.items() if text}
+        longest_first = sorted(self._controls, key=len, reverse=True)
+        self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._mask = f"\ufdd0{secrets.token_hex(8)}"  # stands in for a spelling while the template runs
+
+    def plain(self, text: str) -> list[int]:
+        return self._bos + tokenize(self._vocab, text)
+
+    def prompt(self, messages: list[Message]) -> tuple[list[int], str]:
+        """The tokens, and the "<think>" with which the template has already begun the reply, if any."""
+        masked = [{**message, "content": self._hide(message["content"])} for message in messages]
+        rendered = self._render(masked)
+        parts = self._control.split(rendered)  # text, control, text, ...
+        controls = [self._controls[spelling] for spelling in parts[1::2]]
+        tokens: list[int] = []
+        for before, text, after in zip([None, *controls], parts[::2], [*controls, None], strict=True):
+            if before is not None:
+                tokens.append(before)
+            if self._swallows(before, api.LLAMA_TOKEN_ATTR_RSTRIP):
+                text = text.lstrip()
+            if self._swallows(after, api.LLAMA_TOKEN_ATTR_LSTRIP):
+                text = text.rstrip()
+            tokens += tokenize(self._vocab, self._reveal(text))
+        if tokens[:1] != self._bos:
+            tokens = self._bos + tokens
+        return tokens, "<think>" if rendered.rstrip().endswith("<think>") else ""
+
+    def text(self, tokens: Iterable[int]) -> str:
+        # Joined as bytes first, since a character can span tokens.
+        return b"".join(map(self._piece, tokens)).decode(errors="replace")
+
+    def _piece(self, token: int) -> bytes:
+        if token not in self._pieces:
+            size = -api.llama_token_to_piece(self._vocab, token, None, 0, 0, True)
+            buffer = ctypes.create_string_buffer(size)
+            api.llama_token_to_piece(self._vocab, token, buffer, size, 0, True)
+            self._pieces[token] = buffer.raw
+        return self._pieces[token]
+
+    def _swallows(self, control: int | None, side: int) -> bool:
+        """Whether a control token takes up the white space on that side of it."""
+        return control is not None and bool(api.llama_vocab_get_attr(self._vocab, control) & side)
+
+    def _hide(self, text: str) -> str:
+        return self._control.sub(lambda found: f"{self._mask}{self._controls[found[0]]};", text)
+
+    def _reveal(self, text: str) -> str:
+        return re.sub(rf"{self._mask}(\d+);", lambda found: self.text([int(found[1])]), text)
+
+    @cached_property
+    def _formatter(self) -> Any:
+        template = NAMED_TEMPLATES.get(self._template, self._template)
+        if "{" not in template:
+            raise HiveError(f"{self._name} has no chat template. {HOW}")
+        ends = (api.llama_vocab_eos(self._vocab), api.llama_vocab_bos(self._vocab))
+        try:
+            return Jinja2ChatFormatter(
+                template, *(self.text([token]) if token >= 0 else "" for token in ends)
+            )
+        except TemplateError as error:
+            raise HiveError(
+                f"the chat template of {self._name} is not valid Jinja ({error}). {HOW}"
+            ) from error
+
+    def _render(self, messages: list[Message]) -> str:
+        """A template with no system role refuses it or drops it; then its text opens the next message."""
+        formatter, first, rest = self._formatter, messages[0], messages[1:]
+        can_merge = first["role"] == "system" and bool(rest)
+        try:
+            rendered: str = formatter(messages=messages, enable_thinking=self._thinking).prompt
+            if not can_merge or first["content"].strip() in rendered:
+                return rendered
+        except Exception as error:  # a template is a program, and can raise anything
+            if not can_merge:
+                raise TaskError(
+                    f"the chat template of {self._name} refuses these messages: {error}"
+                ) from error
+        return self._render(
+            [{**rest[0], "content": f"{first['content']}\n\n{rest[0]['content']}"}, *rest[1:]]
+        )

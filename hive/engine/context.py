@@ -1,0 +1,129 @@
+"""A loaded model and its llama.cpp context: decodes one batch, and samples from it."""
+
+import weakref
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hive.core.records import Layer
+from hive.core.settings import Settings
+from hive.engine.tap import Tap
+from hive.models import machine
+from hive.models.llama import api, failure, load_model
+from hive.models.store import Model
+
+BATCH = 512  # tokens; it is the micro-batch too, so that the tap sees rows in the order they were given
+NO_ROOM = 1
+
+
+class Chunk(NamedTuple):
+    """The next tokens of one sequence."""
+
+    slot: int
+    position: int
+    tokens: list[int]
+    output: bool  # whether the last token's logits are wanted
+    layers: tuple[Layer, ...] = ()  # and these of its states
+
+
+class Output(NamedTuple):
+    row: int
+    states: NDArray[np.float32]
+
+
+class Context:
+    def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
+        with ExitStack() as owned:
+            self.model = load_model(
+                model.path,
+                load_mode=api.LLAMA_LOAD_MODE_MMAP,
+                use_extra_bufts=repack,
+                n_gpu_layers=settings.gpu_layers if api.llama_supports_gpu_offload() else 0,
+            )
+            owned.callback(api.llama_model_free, self.model)
+            self.tap = Tap(api.llama_model_n_embd(self.model))
+            self._context = api.llama_init_from_model(self.model, self._params(settings))
+            if not self._context:
+                raise failure(f"no context of {settings.context} tokens for {model.spec} (try a smaller one)")
+            owned.callback(api.llama_free, self._context)
+            self._batch = api.llama_batch_init(BATCH, 0, 1)
+            owned.callback(api.llama_batch_free, self._batch)
+            self.close = owned.pop_all().close
+        self._vocab = api.llama_model_get_vocab(self.model)
+        self.memory = api.llama_get_memory(self._context)
+        self.size: int = min(settings.context, api.llama_model_n_ctx_train(self.model) or settings.context)
+        self.batch_size: int = api.llama_n_ubatch(self._context)
+        self.n_layers: int = api.llama_model_n_layer(self.model)
+        # With recurrent layers llama.cpp regroups a batch by sequence, and rows no longer come in order.
+        self.keeps_order = not (
+            api.llama_model_is_hybrid(self.model) or api.llama_model_is_recurrent(self.model)
+        )
+
+    def _params(self, settings: Settings) -> Any:
+        params = api.llama_context_default_params()
+        params.n_ctx = settings.context
+        params.n_batch = params.n_ubatch = BATCH
+        params.n_seq_max = params.n_outputs_max = settings.slots
+        params.kv_unified = True  # one pool of cells: any sequence may fill it, and prefixes are shared
+        params.n_threads = params.n_threads_batch = settings.threads or machine.cores()
+        self.tap.install(params)
+        return params
+
+    def decode(self, chunks: list[Chunk]) -> list[Output] | None:
+        """An output for each chunk that asked; or None, with nothing changed, if the KV cache is full."""
+        batch, row, outputs = self._batch, 0, []
+        tokens, positions, counts, slots, logits = (
+            batch.token,
+            batch.pos,
+            batch.n_seq_id,
+            batch.seq_id,
+            batch.logits,
+        )
+        for chunk in chunks:
+            for position, token in enumerate(chunk.tokens, chunk.position):
+                tokens[row], positions[row], counts[row], logits[row] = token, position, 1, False
+                slots[row][0] = chunk.slot
+                row += 1
+            if chunk.output:
+                logits[row - 1] = True
+                outputs.append((row - 1, chunk.layers))
+        batch.n_tokens = row
+        states = self.tap.aim(outputs, row)
+        code = api.llama_decode(self._context, batch)
+        if code == NO_ROOM:
+            return None
+        if code:
+            raise failure(f"llama.cpp could not decode (code {code})")
+        return [Output(row, state) for (row, _), state in zip(outputs, states, strict=True)]
+
+    def sample(self, sampler: "Sampler", row: int) -> int:
+        return int(api.llama_sampler_sample(sampler.chain, self._context, row))
+
+    def ends_turn(self, token: int) -> bool:
+        return bool(api.llama_vocab_is_eog(self._vocab, token))
+
+    def logits(self, row: int) -> NDArray[np.float32]:
+        size = api.llama_vocab_n_tokens(self._vocab)
+        return np.ctypeslib.as_array(api.llama_get_logits_ith(self._context, row), (size,)).copy()
+
+
+class Sampler:
+    """Greedy at temperature 0; above it, llama.cpp's default chain."""
+
+    def __init__(self, temperature: float, seed: int) -> None:
+        self.chain = api.llama_sampler_chain_init(api.llama_sampler_chain_default_params())
+        weakref.finalize(self, api.llama_sampler_free, self.chain).atexit = False
+        if temperature:
+            stages = [
+                api.llama_sampler_init_top_k(40),
+                api.llama_sampler_init_top_p(0.95, 1),
+                api.llama_sampler_init_min_p(0.05, 1),
+                api.llama_sampler_init_temp(temperature),
+                api.llama_sampler_init_dist(seed),
+            ]
+        else:
+            stages = [api.llama_sampler_init_greedy()]
+        for stage in stages:
+            api.llama_sampler_chain_add(self.chain, stage)

@@ -1,0 +1,135 @@
+"""A tier that runs a GGUF in this process. It loads its weights once, when first needed."""
+
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hive.core.errors import HiveError, TaskError
+from hive.core.records import Draft, Request, Usage
+from hive.core.settings import Settings
+from hive.engine.batcher import Batcher, Sequence
+from hive.engine.chat import Chat
+from hive.engine.context import Context, Sampler
+from hive.engine.tap import tensor_name
+from hive.models import cache, machine
+from hive.models.store import Model
+
+MOST_CHARACTERS_PER_TOKEN = 100  # past this a prompt is refused without being tokenised
+
+
+def ladder(models: list[Model], settings: Settings) -> list["LocalTier"]:
+    """Repacking gives faster kernels but a private copy, so it is done only while the copies fit easily.
+
+    llama.cpp itself leaves mapped the tensor types for which this CPU has no faster layout.
+    """
+    tiers, room = [], machine.memory() // 2
+    for model in models:
+        fits = not model.header.ternary and model.header.size <= room
+        room -= model.header.size if fits else 0
+        tiers.append(LocalTier(model, settings, fits if settings.repack is None else settings.repack))
+    return tiers
+
+
+class _Loaded(NamedTuple):
+    context: Context
+    chat: Chat
+    batcher: Batcher
+
+
+class _Work(NamedTuple):
+    request: Request
+    n_prompt: int
+    opening: str
+    started_at: float
+    clock: float
+
+
+class LocalTier:
+    def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
+        self.name, self.model, self.repack = model.spec, model, repack
+        self._settings = settings
+        self._loaded: _Loaded | None = None
+        self._work: dict[Sequence, _Work] = {}
+
+    def load(self) -> _Loaded:
+        if self._loaded is None:
+            settings = self._settings
+            context = Context(self.model, settings, self.repack)
+            chat = Chat(context.model, self.name, settings.chat_template, settings.thinking)
+            self._loaded = _Loaded(context, chat, Batcher(context, settings.slots))
+        return self._loaded
+
+    def describe(self) -> dict[str, Any]:
+        header = self.model.header
+        return {
+            "spec": self.name,
+            "architecture": header.architecture,
+            "type": header.main_type,
+            "sha256": cache.sha256(header.shards),
+            "repack": self.repack,
+        }
+
+    def submit(self, request: Request) -> None:
+        context, _, batcher = self.load()
+        for layer in request.layers:
+            if layer != "final" and not 0 <= layer < context.n_layers:
+                raise HiveError(
+                    f'{self.name} has layers 0 to {context.n_layers - 1} and "final", not {layer}'
+                )
+        prompt, opening = self._encode(request)
+        tokens = [*prompt, *(request.resume.tokens if request.resume else ())]
+        if len(tokens) >= context.size:
+            raise self._too_long(f"{len(tokens)} tokens")
+        if not tokens:
+            raise TaskError("the prompt is empty")
+        limit = min(len(prompt) + request.max_tokens, context.size)
+        sequence = Sequence(tokens, limit, Sampler(request.temperature, request.seed), request.layers)
+        self._work[sequence] = _Work(request, len(prompt), opening, time.time(), time.perf_counter())
+        batcher.add(sequence)
+
+    def _encode(self, request: Request) -> tuple[list[int], str]:
+        context, chat, _ = self.load()
+        prompt = request.prompt
+        length = len(prompt) if isinstance(prompt, str) else sum(len(m["content"]) for m in prompt)
+        if length > context.size * MOST_CHARACTERS_PER_TOKEN:
+            raise self._too_long(f"{length} characters")
+        return (chat.plain(prompt), "") if isinstance(prompt, str) else chat.prompt(prompt)
+
+    def _too_long(self, size: str) -> TaskError:
+        return TaskError(
+            f"the prompt has {size}, and the context of {self.name} holds {self.load().context.size} tokens, "
+            "the answer included. Shorten the prompt, or raise `context` if the model was trained for more."
+        )
+
+    def step(self) -> list[tuple[Request, Draft | Exception]]:
+        ended = [(sequence, self._work.pop(sequence)) for sequence in self.load().batcher.step()]
+        return [(work.request, self._draft(sequence, work)) for sequence, work in ended]
+
+    def _draft(self, sequence: Sequence, work: _Work) -> Draft | Exception:
+        for layer, state in zip(
+            work.request.layers, () if sequence.states is None else sequence.states, strict=True
+        ):
+            if np.isnan(state).any():
+                architecture = self.model.header.architecture
+                return HiveError(f"{tensor_name(layer)} cannot be read from {self.name} ({architecture})")
+        written = tuple(sequence.tokens[work.n_prompt :])
+        n_new = len(sequence.tokens) - sequence.n_given
+        usage = Usage(sequence.n_given, sequence.reused or 0, n_new, time.perf_counter() - work.clock)
+        text = work.opening + self.load().chat.text(written)
+        return Draft(text, not sequence.stopped, usage, written, work.started_at, sequence.states)
+
+    def cancel(self, request: Request) -> None:
+        sequence = next(sequence for sequence, work in self._work.items() if work.request is request)
+        del self._work[sequence]
+        self.load().batcher.remove(sequence)
+
+    def interrupt(self) -> None:
+        if loaded := self._loaded:
+            loaded.context.tap.interrupt()
+
+    def close(self) -> None:
+        loaded, self._loaded = self._loaded, None
+        self._work.clear()
+        if loaded:
+            loaded.context.close()
