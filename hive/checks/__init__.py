@@ -1,0 +1,1 @@
+"""Answer frames and detectors."""

@@ -1,0 +1,124 @@
+"""Runs every check that applies to an answer, and reports which of them could have failed it."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hive.checks.arithmetic import check_arithmetic
+from hive.checks.frames import FRAMES, split_thinking
+from hive.checks.schema import as_json_schema, check_schema
+from hive.checks.solution import parse
+from hive.core.errors import HiveError, TaskError, brief
+from hive.core.records import Draft, Finding, Message, Report
+from hive.core.task import Task
+from hive.sandbox.run import run_tests
+
+MOST_CHARACTERS = 100_000  # in an answer, its thinking aside
+MOST_SHOWN_TESTS = 1000  # characters; longer tests are run, but not put in the prompt
+
+
+@dataclass(frozen=True)
+class Checks:
+    """`serving` is for the loop, which cannot serve what it cannot find or was unable to read."""
+
+    serving: bool = True
+    timeout: float = 5
+    memory_mb: int = 1024
+
+    def messages(self, task: Task) -> list[Message]:
+        *earlier, last = task.messages
+        frame, parts = FRAMES[str(task.kind)], [last["content"]]
+        if task.schema is not None:
+            try:
+                parts.append(f"Follow this JSON Schema:\n{json.dumps(as_json_schema(task.schema))}")
+            except Exception as error:  # pydantic's own errors among them
+                raise TaskError(
+                    f"the schema cannot be written as JSON Schema: {brief(str(error))}"
+                ) from error
+        if not re.search(frame.stated, last["content"], re.IGNORECASE):
+            tests = str(task.tests or "").strip()
+            if len(tests) <= MOST_SHOWN_TESTS and tests not in last["content"]:
+                parts.append(f"The code must pass these tests:\n{tests}")
+            parts.append(frame.instruction)
+        return [*earlier, {**last, "content": "\n\n".join(parts)}]
+
+    def inspect(self, task: Task, draft: Draft) -> Report:
+        start, still_thinking = split_thinking(draft.text)
+        reply = draft.text[start:].strip()
+        if draft.truncated or still_thinking:
+            return _failed(reply, "truncated", "the answer was cut off before its end. Be more brief.")
+        if len(reply) > MOST_CHARACTERS:
+            message = f"the answer has {len(reply):,} characters, and hive reads at most {MOST_CHARACTERS:,}"
+            return _failed(reply, "size", message) if self.serving or task.tests else Report(reply)
+
+        frame = FRAMES[str(task.kind)]
+        found = frame.find(reply)
+        report = Report(found.framed, found.value) if found else Report(reply)
+        if not found and (self.serving or task.checks or task.kind in ("code", "json")):
+            wanted = {"code": "Python code", "json": "valid JSON"}.get(str(task.kind), "answer")
+            report = _failed(reply, "answer", f"no {wanted} was found. {frame.instruction}")
+        try:
+            if task.kind not in ("code", "json"):
+                report = _adding(report, "arithmetic", _shifted(check_arithmetic(draft.text[start:]), start))
+            elif found:
+                report = self._check_code(task, report) if task.kind == "code" else _check_json(task, report)
+            for check in task.checks:
+                if not report.findings:  # a user's check may rely on a value that the others passed
+                    report = _check_with(check, report)
+        except HiveError:
+            raise
+        except Exception as error:
+            reason = str(error) if isinstance(error, TaskError) else f"a check raised {error!r}"
+            return replace(report, error=brief(reason))
+        return report
+
+    def _check_code(self, task: Task, report: Report) -> Report:
+        if isinstance(error := parse(report.value), SyntaxError):
+            message = f"line {error.lineno or 1} of the code is not valid Python: {error.msg}"
+            return _adding(report, "syntax", [Finding("syntax", message)])
+        if not task.tests:
+            return report
+        outcome = run_tests(report.value, str(task.tests), task.prelude or "", self.timeout, self.memory_mb)
+        if outcome.status == "error":
+            raise TaskError(outcome.message)
+        findings = {"pass": [], "fail": [Finding("tests", outcome.message)]}.get(outcome.status)
+        return _adding(report, "tests", findings)
+
+
+def _check_json(task: Task, report: Report) -> Report:
+    if task.schema is None:
+        return _adding(report, "json", [])  # it parsed, which it might not have
+    value, findings = check_schema(task.schema, report.answer, report.value)
+    return _adding(replace(report, value=value), "json", findings)
+
+
+def _check_with(check: Callable[[Any], object], report: Report) -> Report:
+    name = getattr(check, "__name__", type(check).__name__)
+    try:
+        said = check(report.value)
+    except AssertionError as error:
+        said = str(error)
+    except (Exception, SystemExit) as error:
+        raise TaskError(f"the check {name} raised {error!r}") from error
+    if isinstance(said, str):
+        return _adding(report, name, [Finding(name, brief(said) or f"the check {name} failed")])
+    if said is not None and said not in (True, False):
+        raise TaskError(f"the check {name} returned {said!r}; it must return None, True, False or a string")
+    return _adding(report, name, [] if said is None or said else [Finding(name, f"the check {name} failed")])
+
+
+def _failed(reply: str, check: str, message: str) -> Report:
+    return Report(reply, findings=[Finding(check, message)])
+
+
+def _adding(report: Report, check: str, findings: list[Finding] | None) -> Report:
+    """None stands for a check that had nothing to look at, and so earns no claim."""
+    if findings is None:
+        return report
+    return replace(report, findings=report.findings + findings, checks_run=[*report.checks_run, check])
+
+
+def _shifted(findings: list[Finding] | None, by: int) -> list[Finding] | None:
+    return findings and [replace(f, span=f.span and (f.span[0] + by, f.span[1] + by)) for f in findings]

@@ -1,0 +1,1 @@
+"""Runs model-written code in a confined child process."""
