@@ -1,0 +1,192 @@
+"""`Hive` and `check`: builds the parts and joins them."""
+
+import asyncio
+import weakref
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Generator,
+    Iterable,
+    Sequence,
+)
+from contextlib import aclosing
+from dataclasses import asdict, fields, replace
+from itertools import count
+from numbers import Integral
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+from hive.cascade.loop import Cascade, T, single
+from hive.cascade.scheduler import Scheduler
+from hive.cascade.window import Job, Window
+from hive.checks.checker import Checks
+from hive.core import validate
+from hive.core.errors import HiveError, TaskError
+from hive.core.interfaces import Progress, Tier
+from hive.core.records import Draft, Layer, Report, Request, Result
+from hive.core.settings import Settings
+from hive.core.task import Prompt, Task, as_messages
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Spec = str | PathLike[str]
+
+READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
+
+
+class Hive:
+    """A ladder of models whose answers are checked before they are served. Safe from many threads.
+
+    `settings` are described in docs/library.md. Every model is fetched now, so that a bad one fails
+    at once; the first is loaded now, and the others when a task first reaches them.
+    """
+
+    def __init__(
+        self,
+        model: Spec | None = None,
+        escalate_to: Spec | Sequence[Spec] | None = (),
+        *,
+        progress: Progress | None = None,
+        **settings: Any,
+    ) -> None:
+        self._settings = _build(Settings, "option", **settings)
+        above = escalate_to if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
+        self._tiers = _open_tiers([model, *above], self._settings, progress)
+        self._cascade = Cascade([tier.name for tier in self._tiers], Checks(), self._settings)
+        self._scheduler = Scheduler(self._tiers, self._settings.slots)
+        self._close = weakref.finalize(self, self._scheduler.close)
+
+    def ask(self, prompt: Prompt | Task, **options: Any) -> Result:
+        """Answers one task. `options` are those of `Task`."""
+        [result] = self.map([_task(prompt, options)])
+        return result
+
+    async def aask(self, prompt: Prompt | Task, **options: Any) -> Result:
+        [result] = [one async for one in self.amap([_task(prompt, options)])]
+        return result
+
+    def map(self, tasks: Iterable[Task | Prompt], *, ordered: bool = True) -> Generator[Result, None, None]:
+        """Answers many tasks in shared batches, lazily. With `ordered=False`, each comes as it finishes."""
+        validate.require(
+            isinstance(tasks, Iterable) and not isinstance(tasks, str), "tasks", "a list of tasks", tasks
+        )
+        yield from self._window(ordered).results(self._job(_task(t, {}), n) for n, t in enumerate(tasks))
+
+    async def amap(
+        self, tasks: Iterable[Task | Prompt] | AsyncIterable[Task | Prompt], *, ordered: bool = True
+    ) -> AsyncGenerator[Result, None]:
+        validate.require(not isinstance(tasks, str), "tasks", "a list of tasks", tasks)
+        numbers = count()
+        jobs = (self._job(_task(task, {}), next(numbers)) async for task in _aiter(tasks))
+        async with aclosing(self._window(ordered).aresults(jobs)) as results:
+            async for result in results:
+                yield result
+
+    def states(self, texts: Iterable[Prompt], layers: Sequence[Layer] = ("final",)) -> "NDArray[np.float32]":
+        """The first model's hidden state at each text's last token, as float32 [texts, layers, width].
+
+        A string is read as it is. A list of messages gets the chat template, up to where the reply begins.
+        """
+        import numpy as np
+
+        validate.require(not isinstance(texts, str), "texts", "a list of texts", texts)
+        named = isinstance(layers, Iterable) and all(isinstance(n, Integral) or n == "final" for n in layers)
+        validate.require(named and len(layers) > 0, "layers", 'a list of layer numbers or "final"', layers)
+
+        def job(text: Prompt) -> Job[Draft]:
+            messages = as_messages(text)
+            return single(0, Request(text if isinstance(text, str) else messages, layers=tuple(layers))), None
+
+        try:
+            states = [draft.states for draft in self._window().results(job(text) for text in texts)]
+            return np.stack(states) if states else self.states(["."], layers)[:0]
+        except TaskError as error:
+            raise HiveError(str(error)) from None
+
+    def close(self) -> None:
+        """Frees the models. Calls that are still waiting raise `HiveError`."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def _window(self, ordered: bool = True) -> Window[Any]:
+        return Window(self._scheduler, READ_AHEAD * self._settings.slots, ordered)
+
+    def _job(self, task: Task, number: int) -> Job[Result]:
+        task = replace(task, id=number) if task.id is None else task
+        return self._cascade.run(task), task.timeout
+
+
+def check(
+    answer: str,
+    *,
+    kind: str | None = None,
+    prompt: Prompt | None = None,
+    tests: str | Sequence[str] | None = None,
+    prelude: str | None = None,
+    schema: Any = None,
+    checks: Sequence[Callable[[Any], object]] = (),
+    timeout: float = 5,
+    memory_mb: int = 1024,
+) -> Report:
+    """Checks an answer that came from anywhere. No model is loaded."""
+    validate.text("answer", answer)
+    validate.amount("timeout", timeout, zero=False)
+    validate.whole("memory_mb", memory_mb, 32)
+    task = Task(prompt or "", kind=kind, tests=tests, prelude=prelude, schema=schema, checks=checks)
+    return Checks(serving=False, timeout=timeout, memory_mb=memory_mb).inspect(task, Draft(answer))
+
+
+def setup_of(hive: Hive) -> dict[str, Any]:
+    """The models and settings, as a run's manifest records them."""
+    decode = asdict(hive._settings)
+    machine = {name: decode.pop(name) for name in ("threads", "gpu_layers", "repack")}
+    return {"models": [tier.describe() for tier in hive._tiers], "decode": decode, "machine": machine}
+
+
+def _open_tiers(specs: list[Any], settings: Settings, progress: Progress | None) -> Sequence[Tier]:
+    # Imported here, so that `import hive` and `check` do not load llama.cpp.
+    from hive.engine.local import ladder
+    from hive.models.store import DEFAULT_MODEL, fetch
+
+    specs[0] = DEFAULT_MODEL if specs[0] is None else specs[0]
+    tiers = ladder([fetch(spec, progress) for spec in specs], settings)
+    tiers[0].load()
+    return tiers
+
+
+def _build(record: type[T], noun: str, *arguments: Any, **options: Any) -> T:
+    known = [field.name for field in fields(record) if field.kw_only]  # type: ignore[arg-type]
+    if unknown := sorted(set(options) - set(known)):
+        raise HiveError(f"there is no {noun} named {unknown[0]}. These exist: {', '.join(known)}")
+    return record(*arguments, **options)
+
+
+def _task(prompt: Prompt | Task, options: dict[str, Any]) -> Task:
+    if isinstance(prompt, Task):
+        validate.require(not options, "the options beside a Task", "left out", options)
+        return prompt
+    return _build(Task, "task option", prompt, **options)
+
+
+async def _aiter(items: Iterable[T] | AsyncIterable[T]) -> AsyncIterator[T]:
+    if isinstance(items, AsyncIterable):
+        async for item in items:
+            yield item
+    else:
+        for item in items:
+            yield item
