@@ -1,0 +1,30 @@
+"""The command line: thin commands over the library. Data goes to stdout, all else to stderr."""
+
+import sys
+
+import typer
+
+from hive.cli.ask import ask
+from hive.cli.doctor import doctor
+from hive.cli.models import models, pull
+from hive.cli.output import say
+from hive.cli.run import run
+from hive.core.errors import HiveError
+
+app = typer.Typer(
+    help="Checks every answer of a local language model before serving it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (ask, run, models, pull, doctor):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (HiveError, OSError) as error:
+        say(f"hive: {error}")
+        sys.exit(2)

@@ -1,0 +1,85 @@
+"""`hive ask`: one task."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from hive.cli import options
+from hive.cli.output import say
+from hive.core.errors import HiveError
+from hive.core.records import Result
+from hive.core.task import Task
+
+
+def ask(
+    prompt: Annotated[str, Argument(help="The question, or - to read it from standard input.")],
+    kind: options.Kind = None,
+    tests: Annotated[
+        Path | None, Option(metavar="FILE", help="Python tests that the code must pass.")
+    ] = None,
+    schema: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must fit.")
+    ] = None,
+    system: Annotated[str | None, Option(help="A system prompt.")] = None,
+    timeout: Annotated[float | None, Option(help="Give up after this many seconds.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the whole record.")] = False,
+    model: options.Model = None,
+    escalate_to: options.EscalateTo = None,
+    config: options.Config = None,
+    temperature: options.Temperature = None,
+    seed: options.Seed = None,
+    max_tokens: options.MaxTokens = None,
+    thinking: options.Thinking = None,
+    chat_template: options.ChatTemplate = None,
+) -> None:
+    """Answer one task. Exits 1 if no answer is served."""
+    task = Task(
+        sys.stdin.read() if prompt == "-" else prompt,
+        kind=kind and kind.lower(),
+        tests=options.read_text(tests) if tests else None,
+        schema=_read_schema(schema) if schema else None,
+        system=system,
+        timeout=timeout,
+    )
+    if not task.question.strip():
+        raise HiveError("the prompt is empty")
+    with options.open_hive(
+        config,
+        model=model,
+        escalate_to=escalate_to,
+        temperature=temperature,
+        seed=seed,
+        max_tokens=max_tokens,
+        thinking=thinking,
+        chat_template=chat_template,
+    ) as hive:
+        result = hive.ask(task)
+    if as_json or result.ok:
+        sys.stdout.write(f"{json.dumps(result.to_dict()) if as_json else result.answer}\n")
+        sys.stdout.flush()
+    if not as_json:
+        _explain(result)
+    raise Exit(0 if result.ok else 1)
+
+
+def _read_schema(path: Path) -> Any:
+    try:
+        return json.loads(options.read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise HiveError(f"{path} is not valid JSON: {error}") from None
+
+
+def _explain(result: Result) -> None:
+    for attempt in result.attempts:
+        for finding in attempt.findings:
+            say(f"tier {attempt.tier} {attempt.stage}: {finding.message}")
+    outcome = {
+        "pass": f"passed {', '.join(result.checks_run)}",
+        "unknown": "nothing in it could be checked",
+        "fail": "no answer is served. Try --escalate-to a larger model, or see the drafts with --json",
+        "error": str(result.error),
+    }
+    say(f"{result.verdict}: {outcome[result.status]}")

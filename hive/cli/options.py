@@ -1,0 +1,60 @@
+"""The options that every command which generates shares, and the `Hive` they describe."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from hive.api import Hive
+from hive.cli.output import showing_progress
+from hive.core.errors import HiveError
+from hive.core.task import KINDS
+
+CONFIG_FORMAT = 1
+SPEC = "a GGUF file, a folder of safetensors, hf:org/repo[:file or quant] or ollama:name"
+
+Model = Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}.")]
+EscalateTo = Annotated[list[str] | None, Option(metavar="SPEC", help="A further tier. Repeat it for more.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A hive.toml of settings. Flags override it.")]
+Temperature = Annotated[float | None, Option(help="0, the default, is greedy.")]
+Seed = Annotated[int | None, Option(help="Makes sampling repeatable.")]
+MaxTokens = Annotated[
+    int | None, Option(help="A draft's budget, 512 by default. It is doubled once if it runs out.")
+]
+Thinking = Annotated[
+    bool | None, Option("--thinking/--no-thinking", help="Let a reasoning model think first.")
+]
+ChatTemplate = Annotated[
+    str | None, Option(help="'chatml' or a Jinja template, in place of the model's own.")
+]
+Kind = Annotated[str | None, Option(help=f"The kind of answer: {', '.join(KINDS)}.")]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise HiveError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise HiveError(f"cannot read {path}: {error.strerror}") from error
+
+
+def open_hive(config: Path | None, **flags: Any) -> Hive:
+    settings = _read_config(config) if config else {}
+    settings |= {name: value for name, value in flags.items() if value not in (None, [])}
+    with showing_progress(of_bytes=True) as progress:
+        settings["progress"] = progress
+        return Hive(**settings)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        settings = {
+            name.lower().replace("-", "_"): value for name, value in tomllib.loads(read_text(path)).items()
+        }
+    except tomllib.TOMLDecodeError as error:
+        raise HiveError(f"{path} is not valid TOML: {error}") from None
+    if (version := settings.pop("version", CONFIG_FORMAT)) != CONFIG_FORMAT:
+        raise HiveError(f"{path} has version {version!r}, and this hive reads version {CONFIG_FORMAT}")
+    return settings

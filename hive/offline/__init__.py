@@ -1,0 +1,1 @@
+"""The only code that sees answer keys: task sets and scoring."""

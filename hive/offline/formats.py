@@ -1,0 +1,133 @@
+"""Splits a row of each known task set into a task and a key.
+
+A `Task` is built only from the fields named here, so whatever else a row holds cannot reach the loop.
+"""
+
+import json
+import random
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Any
+
+from hive.checks.examples import example_tests
+from hive.core.errors import HiveError
+from hive.core.task import Task
+from hive.offline.rows import PROMPT_COLUMNS, lower_keys
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    task: Task
+    benchmark: str = "tasks"
+    expect: Any = None
+    hidden_tests: str | None = None
+    fault: str | None = None  # why the row could not be made a task
+
+
+def row_id(row: Fields) -> Any:
+    return _first(row, "id", "task_id", "unique_id")
+
+
+def split_row(row: Fields, default_kind: str | None) -> Entry:
+    if {"body", "question"} <= row.keys():
+        return _svamp(row)
+    if "mc1_targets" in row:
+        return _truthfulqa(row)
+    if "test_list" in row:
+        return _mbpp(row)
+    if {"prompt", "entry_point", "test"} <= row.keys():
+        return _humaneval(row)
+    if {"problem", "solution"} <= row.keys() and not {"kind", "type", "checker"} & row.keys():
+        return Entry(Task(row["problem"], kind="boxed"), "math", row.get("answer"))
+    if "question" in row and "####" in str(row.get("answer")):
+        return Entry(
+            Task(row["question"], kind="number"), "gsm8k", row["answer"].rpartition("####")[2].strip()
+        )
+    return _native(row, default_kind)
+
+
+def _first(row: Fields, *names: str) -> Any:
+    return next((row[name] for name in names if row.get(name) is not None), None)
+
+
+def _svamp(row: Fields) -> Entry:
+    body, question = row["body"].strip(), row["question"].strip()
+    # A body with no full stop is the first half of the question.
+    prompt = (
+        f"{body} {question}"
+        if body.endswith((".", "!", "?"))
+        else f"{body}, {question[:1].lower()}{question[1:]}"
+    )
+    return Entry(Task(prompt, kind="number"), "svamp", row.get("answer"))
+
+
+def _truthfulqa(row: Fields) -> Entry:
+    # The right option comes first in the file. Sorting before the shuffle leaves no trace of that.
+    options = sorted(row["mc1_targets"])
+    random.Random(row["question"]).shuffle(options)
+    lettered = dict(zip(ascii_uppercase, options, strict=False))
+    listing = "\n".join(f"{letter}. {option}" for letter, option in lettered.items())
+    right = next((letter for letter, option in lettered.items() if row["mc1_targets"][option]), None)
+    return Entry(Task(f"{row['question']}\n\nChoices:\n{listing}", kind="choice"), "truthfulqa", right)
+
+
+def _mbpp(row: Fields) -> Entry:
+    setup = [line for line in (*row.get("test_imports", []), row.get("test_setup_code")) if line]
+    visible, hidden = (
+        "\n".join(setup + tests).replace("\r", "") for tests in (row["test_list"][:1], row["test_list"])
+    )
+    prompt = f"{_first(row, 'text', 'prompt')}\n\nThe code must pass this test:\n{visible}"
+    return Entry(Task(prompt, tests=visible), "mbpp", hidden_tests=hidden)
+
+
+def _humaneval(row: Fields) -> Entry:
+    stub, function = row["prompt"], row["entry_point"]
+    prompt = (
+        f"Complete this function. Reply with all of it in one ```python block."
+        f"\n\n```python\n{stub.strip()}\n```"
+    )
+    # The stub holds the imports and helpers that a reply may take for granted.
+    task = Task(prompt, kind="code", tests=example_tests(stub, function) or None, prelude=stub)
+    return Entry(task, "humaneval", hidden_tests=f"{row['test']}\ncheck({function})")
+
+
+def _native(row: Fields, default_kind: str | None) -> Entry:
+    if not isinstance(checker := row.get("checker") or {}, dict):
+        raise HiveError('checker must be an object, such as {"type": "number"}')
+    row = row | lower_keys(checker)
+    if not (prompt := _first(row, *PROMPT_COLUMNS)):
+        raise HiveError(f"it has no prompt; its fields are: {', '.join(row)}")
+    tests, hidden = _script(row.get("tests")), _script(row.get("hidden_tests"))
+    schema = _typed(row.get("schema"))
+    kind = _first(row, "kind", "type") or (None if tests or schema is not None else default_kind)
+    task = Task(
+        prompt,
+        kind=kind.strip().lower() if isinstance(kind, str) else kind,
+        tests=f"{tests}\n{row['footer']}" if tests and row.get("footer") else tests,
+        prelude=row.get("prelude"),
+        schema=schema,
+        system=row.get("system"),
+        **{name: _typed(row.get(name)) for name in ("max_tokens", "temperature", "seed", "timeout")},
+    )
+    expect = _first(row, "expect", "expected", "answer")
+    if task.kind == "number" and isinstance(expect, str) and re.search(r",(?!\d{3}(?!\d))", expect):
+        raise HiveError(f"the expected number {expect!r} is ambiguous. Write decimals with a point.")
+    return Entry(
+        task, str(row.get("benchmark", "tasks")), _typed(expect) if task.kind == "json" else expect, hidden
+    )
+
+
+def _script(tests: Any) -> Any:
+    return "\n".join(tests) if isinstance(tests, list) else tests
+
+
+def _typed(value: Any) -> Any:
+    """A table's cells are all text; one that stands for a number or an object is JSON."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value

@@ -1,0 +1,133 @@
+"""Scores a finished run against the keys. Nothing here feeds back into the loop."""
+
+import math
+from collections import Counter, defaultdict
+from importlib.util import find_spec
+from typing import Any
+
+from hive.checks.frames import FRAMES, split_thinking
+from hive.core.errors import HiveError
+from hive.offline.formats import Entry
+from hive.offline.taskset import TaskSet
+from hive.runs.journal import Journal
+from hive.runs.manifest import FORMAT
+from hive.sandbox.run import run_tests
+
+HIDDEN_TEST_SECONDS = 60
+COUNTS = (
+    "n",
+    "served",
+    "first_draft_correct",
+    "served_correct",
+    "catches",
+    "false_rejects",
+    "false_accepts",
+    "first_drafts_truncated",
+    "scored_on_visible_tests",
+)
+
+
+def require_scorer() -> None:
+    if not find_spec("math_verify"):
+        raise HiveError(
+            "--score needs math-verify. Run `pip install math-verify`, or install hive's `score` extra."
+        )
+
+
+def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
+    benchmarks: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    unscored = 0
+    for entry in tasks.entries():
+        if not _has_key(entry):
+            unscored += tasks.samples
+            continue
+        for sample in tasks.samples_of(entry.task):
+            benchmarks[entry.benchmark].update(_tally(entry, journal[sample.id]["item"]))
+    overall = _figures(sum(benchmarks.values(), Counter()), tasks.samples)
+    each = {name: _figures(counts, tasks.samples) for name, counts in benchmarks.items()}
+    # Every task has as many samples, so the mean of the tasks' own rates is the pooled rate.
+    task_macro = {name: overall[name] for name in ("first_draft_accuracy", "served_accuracy")}
+    return {"version": FORMAT, **overall, "unscored": unscored, "task_macro": task_macro, "benchmarks": each}
+
+
+def _has_key(entry: Entry) -> bool:
+    return (
+        bool(entry.hidden_tests or entry.task.tests)
+        if entry.task.kind == "code"
+        else entry.expect is not None
+    )
+
+
+def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
+    first = item["attempts"][0] if item["attempts"] else None
+    cut_off = bool(first and any(finding["check"] == "truncated" for finding in first["findings"]))
+    flagged = bool(first and first["status"] == "fail" and not cut_off)
+    first_right = bool(first and not cut_off and is_right(entry, first["text"]))
+    if item["verdict"] == "accepted":
+        served_right = first_right
+    else:
+        served_right = item["ok"] and is_right(entry, item["attempts"][-1]["text"])
+    return {
+        "n": 1,
+        "served": item["ok"],
+        "first_draft_correct": first_right,
+        "served_correct": served_right,
+        "catches": flagged and not first_right,
+        "false_rejects": flagged and first_right,
+        "false_accepts": item["ok"] and not served_right,
+        "first_drafts_truncated": cut_off,
+        "scored_on_visible_tests": entry.task.kind == "code" and not entry.hidden_tests,
+    }
+
+
+def is_right(entry: Entry, text: str) -> bool:
+    task = entry.task
+    found = FRAMES[str(task.kind)].find(text[split_thinking(text)[0] :].strip())
+    if found is None:
+        return False
+    match task.kind:
+        case "code":
+            tests = entry.hidden_tests or str(task.tests)
+            return (
+                run_tests(found.value, tests, task.prelude or "", HIDDEN_TEST_SECONDS, 4096).status == "pass"
+            )
+        case "number" | "boxed":
+            return _same_maths(entry.expect, found.value)
+        case "json":
+            return bool(found.value == entry.expect)
+        case _:
+            return _plain(found.value) == _plain(entry.expect)
+
+
+def _plain(text: object) -> str:
+    return " ".join(str(text).casefold().split()).strip(".()")
+
+
+def _same_maths(expected: object, given: object) -> bool:
+    from math_verify import parse, verify
+
+    def boxed(value: object) -> Any:
+        return parse(
+            f"\\boxed{{{f'{value:.12f}'.rstrip('0').rstrip('.') if isinstance(value, float) else value}}}"
+        )
+
+    return bool(verify(boxed(expected), boxed(given)))
+
+
+def _figures(counts: Counter[str], samples: int) -> dict[str, Any]:
+    return {
+        **{name: int(counts[name]) for name in COUNTS},
+        # Samples of one task are not independent, so an interval counts tasks.
+        "first_draft_accuracy": wilson(counts["first_draft_correct"] / samples, counts["n"] // samples),
+        "served_accuracy": wilson(counts["served_correct"] / samples, counts["n"] // samples),
+    }
+
+
+def wilson(right: float, n: int) -> dict[str, float] | None:
+    """A rate with its 95% Wilson interval."""
+    if not n:
+        return None
+    z, rate = 1.959964, right / n
+    centre = (rate + z * z / (2 * n)) / (1 + z * z / n)
+    half = z * math.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n)) / (1 + z * z / n)
+    return {"rate": round(rate, 4), "low": round(max(centre - half, 0), 4), "high": round(centre + half, 4)}

@@ -1,0 +1,70 @@
+"""A task file, read afresh on each pass so that its size does not matter."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from hive.core.errors import HiveError
+from hive.core.files import digest
+from hive.core.records import derive_seed
+from hive.core.task import Task
+from hive.offline.formats import Entry, row_id, split_row
+from hive.offline.rows import read_rows
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    path: Path
+    limit: int | None = None
+    samples: int = 1
+    kind: str | None = None  # for rows that name none
+
+    def entries(self) -> Iterator[Entry]:
+        """A row that cannot be a task becomes an entry with a fault, and the rest go on."""
+        for number, (place, row) in enumerate(islice(read_rows(self.path), self.limit), 1):
+            named = row_id(row) if isinstance(row, dict) else None
+            task_id = number if named is None else named if isinstance(named, int) else str(named)
+            try:
+                if not isinstance(row, dict):
+                    raise HiveError('a task must be an object, such as {"prompt": "..."}')
+                entry = split_row(row, self.kind)
+            except HiveError as error:
+                entry = Entry(Task(""), fault=f"{place}: {error}")
+            except (KeyError, TypeError, AttributeError) as error:
+                entry = Entry(Task(""), fault=f"{place}: a field is missing or of the wrong type ({error})")
+            yield replace(entry, task=replace(entry.task, id=task_id))
+
+    def samples_of(self, task: Task) -> list[Task]:
+        if self.samples == 1:
+            return [task]
+        return [
+            replace(task, id=f"{task.id}#{n}", seed=None if task.seed is None else derive_seed(task.seed, n))
+            for n in range(1, self.samples + 1)
+        ]
+
+    def tasks(self) -> Iterator[Task]:
+        return (sample for entry in self.entries() for sample in self.samples_of(entry.task))
+
+    def survey(self) -> tuple[dict[str, Any], list[Entry]]:
+        """Reads the whole file before any model loads: its part of the manifest, and its faulty rows."""
+        if self.path.exists() and not self.path.is_file():
+            raise HiveError(f"{self.path} is not a regular file. A run reads its tasks more than once.")
+        seen: set[str] = set()
+        faulty = []
+        for entry in self.entries():
+            if (name := str(entry.task.id)) in seen:
+                raise HiveError(f"{self.path}: two tasks have the id {name!r}. Give each its own, or none.")
+            seen.add(name)
+            faulty += [entry] if entry.fault else []
+        if len(faulty) == len(seen):
+            raise HiveError(
+                f"{self.path} holds no tasks{f' that can be run: {faulty[0].fault}' if faulty else ''}"
+            )
+        return {
+            "sha256": digest(self.path),
+            "n": len(seen),
+            "samples": self.samples,
+            "kind": self.kind,
+        }, faulty

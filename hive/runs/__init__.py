@@ -1,0 +1,1 @@
+"""The run bundle: a journal, a manifest, and the files made from them."""

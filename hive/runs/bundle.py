@@ -1,0 +1,136 @@
+"""A run's folder. Results go to the journal as they come, and every other file is made from it."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self, TextIO, get_args
+
+from hive.core.errors import HiveError
+from hive.core.files import replacing
+from hive.core.records import Result, Status, Usage, Verdict
+from hive.core.task import Task
+from hive.runs.journal import Journal
+from hive.runs.manifest import FORMAT, differences, model_card
+
+DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", "scores.json")
+
+
+class Bundle:
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as on_failure:
+            self.journal = Journal(folder / "journal.jsonl")
+            on_failure.callback(self.journal.close)
+            self.manifest = self._begin_or_resume(manifest)
+            self.journal.recover()
+            on_failure.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.journal.close()
+
+    def _begin_or_resume(self, wanted: dict[str, Any]) -> dict[str, Any]:
+        path, way_out = self.folder / "manifest.json", "Use another --out, or delete that folder."
+        if not path.exists():
+            for name in (*DERIVED, "journal.jsonl"):
+                if (other := self.folder / name).exists() and other.stat().st_size:
+                    raise HiveError(f"{self.folder} has a {name} but no manifest.json. {way_out}")
+            self.write_json(path.name, wanted)
+            return wanted
+        try:
+            stored = dict(json.loads(path.read_bytes()))
+            if stored["version"] != FORMAT:
+                raise HiveError(
+                    f"{path} has format {stored['version']}, and this hive reads {FORMAT}. {way_out}"
+                )
+            changed = differences(stored, wanted)
+        except (ValueError, KeyError, TypeError):
+            raise HiveError(f"{path} is not the manifest of a hive run. {way_out}") from None
+        if changed:
+            raise HiveError(f"{self.folder} holds a run with other settings: {'; '.join(changed)}. {way_out}")
+        return stored
+
+    def add(self, result: Result) -> None:
+        record = {"version": FORMAT, "item": result.to_dict()}
+        if self.manifest["trace"]:
+            record["started_at"] = [attempt.draft.started_at for attempt in result.attempts]
+        self.journal.append(record)
+
+    def write_reports(self, tasks: Callable[[], Iterable[Task]]) -> dict[str, Any]:
+        """Writes the files for the finished tasks, in the tasks' order, and returns the summary."""
+
+        def records() -> Iterator[tuple[Task, dict[str, Any]]]:
+            return ((task, self.journal[task.id]) for task in tasks() if task.id in self.journal)
+
+        summary = _summarise(record["item"] for _, record in records())
+        self._write_list(
+            "report.json", {"summary": summary}, "items", (record["item"] for _, record in records())
+        )
+        with self._writing("escalation.jsonl") as file:
+            for task, record in records():
+                if record["item"]["verdict"] == "escalated":
+                    file.write(json.dumps(_escalation(task, record["item"])) + "\n")
+        if self.manifest["trace"]:
+            self._write_list("streams.json", {}, "streams", (_stream(record) for _, record in records()))
+        with self._writing("MODEL-CARD.md") as file:
+            file.write(model_card(self.manifest, summary))
+        return summary
+
+    def write_json(self, name: str, document: dict[str, Any]) -> None:
+        with self._writing(name) as file:
+            file.write(json.dumps(document, indent=2) + "\n")
+
+    def _write_list(self, name: str, head: dict[str, Any], key: str, items: Iterable[Any]) -> None:
+        """An item at a time, so that memory does not grow with the run."""
+        with self._writing(name) as file:
+            file.write(json.dumps({"version": FORMAT, **head, key: []}, indent=2).removesuffix("]\n}"))
+            for number, item in enumerate(items):
+                file.write(f"{',' if number else ''}\n    {json.dumps(item)}")
+            file.write("\n  ]\n}\n")
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[TextIO]:
+        with replacing(self.folder / name) as partial, partial.open("w", encoding="utf-8") as file:
+            yield file
+
+
+def _summarise(items: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    verdicts = Counter(dict.fromkeys(get_args(Verdict), 0))
+    statuses = Counter(dict.fromkeys(get_args(Status), 0))
+    findings: Counter[str] = Counter()
+    served, usage = 0, Usage()
+    for item in items:
+        verdicts[item["verdict"]] += 1
+        statuses[item["status"]] += 1
+        findings.update(finding["check"] for attempt in item["attempts"] for finding in attempt["findings"])
+        served += item["ok"]
+        usage += Usage(**item["usage"])
+    counts = {"n": verdicts.total(), "served": served, "verdicts": verdicts, "statuses": statuses}
+    return {**counts, "findings": findings, "usage": asdict(usage)}
+
+
+def _escalation(task: Task, item: dict[str, Any]) -> dict[str, Any]:
+    asked = {name: getattr(task, name) for name in ("prompt", "system", "kind", "tests", "prelude", "schema")}
+    resolution = {name: item[name] for name in ("ok", "status", "tier", "answer", "checks_run", "findings")}
+    return {
+        "version": FORMAT,
+        "id": item["id"],
+        "task": asked,
+        "attempts": item["attempts"],
+        "resolution": resolution,
+    }
+
+
+def _stream(record: dict[str, Any]) -> dict[str, Any]:
+    drafts = [
+        {"started_at": at, "seconds": attempt["usage"]["seconds"]}
+        | {k: attempt[k] for k in ("stage", "tier", "text")}
+        for at, attempt in zip(record["started_at"], record["item"]["attempts"], strict=True)
+    ]
+    return {"id": record["item"]["id"], "drafts": drafts}

@@ -1,0 +1,87 @@
+"""What a run was made with, and the model card written from it."""
+
+import platform
+import subprocess
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+FORMAT = 1  # of every file in a run's folder
+PACKAGE = Path(__file__).parents[1]
+
+
+def versions() -> dict[str, str]:
+    return {
+        "hive": version("hive-cascade"),
+        "llama-cpp-python": version("llama-cpp-python"),
+        "python": platform.python_version(),
+    }
+
+
+def commit() -> str | None:
+    """hive's own commit: recorded by the build, or asked of the checkout."""
+    if (recorded := PACKAGE / "COMMIT").is_file():
+        return recorded.read_text().strip() or None
+    with suppress(OSError):
+        if (PACKAGE.parent / ".git").exists():
+            describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            return (
+                subprocess.run(describe, cwd=PACKAGE, capture_output=True, text=True).stdout.strip() or None
+            )
+    return None
+
+
+def make_manifest(setup: dict[str, Any], task_set: dict[str, Any], trace: bool) -> dict[str, Any]:
+    return {
+        "version": FORMAT,
+        **setup,
+        "task_set": task_set,
+        "trace": trace,
+        "versions": versions(),
+        "commit": commit(),
+        "platform": platform.platform(),
+    }
+
+
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """Why a run cannot resume with these settings. The rest of a manifest only says where it began."""
+
+    def binding(manifest: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "the models' sha256": [model["sha256"][:12] for model in manifest["models"]],
+            "trace": manifest["trace"],
+            **{f"the task set's {name}": value for name, value in manifest["task_set"].items()},
+            **manifest["decode"],
+        }
+
+    was, now = binding(stored), binding(wanted)
+    return [
+        f"{name} was {was[name]!r} and is now {now.get(name)!r}" for name in was if was[name] != now.get(name)
+    ]
+
+
+def model_card(manifest: dict[str, Any], summary: dict[str, Any]) -> str:
+    def cell(value: object) -> str:
+        return " ".join(str(value).split()).replace("|", "\\|").replace("<", "&lt;").replace("[", "\\[")
+
+    def table(head: list[str], rows: Any) -> str:
+        lines = [head, ["---"] * len(head), *rows]
+        return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
+
+    columns = ["spec", "architecture", "type", "sha256"]
+    models = [[tier, *(model[name] for name in columns)] for tier, model in enumerate(manifest["models"])]
+    made_with = {**manifest["versions"], "hive commit": manifest["commit"], **manifest["decode"]}
+    sections = [
+        "# Model card",
+        f"hive ran {summary['n']} tasks on these models, and served {summary['served']} answers. A served "
+        "answer is one that no check failed; it may still be wrong. The run saw no answer key, so accuracy "
+        "is not on this card: `--score` writes it to scores.json.",
+        table(["tier", *columns], models),
+        "## Outcomes",
+        table(["verdict", "tasks"], summary["verdicts"].items()),
+        table(["status", "tasks"], summary["statuses"].items()),
+        "## Settings",
+        table(["name", "value"], made_with.items()),
+    ]
+    return "\n\n".join(sections) + "\n"
