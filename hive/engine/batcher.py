@@ -22,6 +22,7 @@ class Sequence:
     sampler: Sampler
     layers: tuple[Layer, ...] = ()
     slot: int = -1
+    last_step: int = 0
     reused: int | None = None  # tokens that were in the cache when it first started
     states: Any = None
     stopped: bool = False  # by the model, rather than by the limit
@@ -37,6 +38,7 @@ class Batcher:
         self._slots = Slots(context.memory, n_slots)
         self._waiting: deque[Sequence] = deque()
         self._running: list[Sequence] = []  # oldest first
+        self._steps = 0
         self._crowded = False  # the cache ran out, so nothing starts until something ends
 
     def add(self, sequence: Sequence) -> None:
@@ -55,7 +57,9 @@ class Batcher:
         self._admit()
         while (outputs := self._context.decode(list((plan := self._plan()).values()))) is None:
             self._make_room()
-        for chunk in plan.values():
+        self._steps += 1
+        for sequence, chunk in plan.items():
+            sequence.last_step = self._steps
             self._slots.held[chunk.slot] += chunk.tokens
 
         ended = []
@@ -96,9 +100,10 @@ class Batcher:
         return coming >= self._slots.best_prefix(sequence.tokens)[0] + WORTH_WAITING
 
     def _plan(self) -> dict[Sequence, Chunk]:
-        """Running drafts get their one token first, and prompts fill the rest of the batch."""
-        plan, room = {}, self._context.batch_size
-        for sequence in sorted(self._running, key=lambda s: self._backlog(s) > 1):
+        """Those that have waited longest go first; among equals, a draft's one token before a prompt."""
+        plan, room = {}, min(self._context.batch_size, sum(map(self._backlog, self._running)))
+        room = room - room % self._context.tile or room
+        for sequence in sorted(self._running, key=lambda s: (s.last_step, self._backlog(s) > 1)):
             if not room:
                 break
             start = len(self._slots.held[sequence.slot])

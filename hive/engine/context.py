@@ -35,12 +35,16 @@ class Output(NamedTuple):
 
 class Context:
     def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
+        gpu_layers = settings.gpu_layers if api.llama_supports_gpu_offload() else 0
+        # The kernels for repacked 4-bit weights take four tokens at a time, and read every weight again
+        # for each token left over. So a batch is cut to whole tiles, and the rest waits one step.
+        self.tile = 4 if repack and not gpu_layers and "Q4" in model.header.main_type else 1
         with ExitStack() as owned:
             self.model = load_model(
                 model.path,
                 load_mode=api.LLAMA_LOAD_MODE_MMAP,
                 use_extra_bufts=repack,
-                n_gpu_layers=settings.gpu_layers if api.llama_supports_gpu_offload() else 0,
+                n_gpu_layers=gpu_layers,
             )
             owned.callback(api.llama_model_free, self.model)
             self.tap = Tap(api.llama_model_n_embd(self.model))

@@ -12,7 +12,7 @@ WIDTH, HEADS, HEAD_WIDTH, KV_HEADS, LAYERS = 256, 4, 64, 2, 4
 CONTROLS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
-    "<|im_start|>assistant\n"
+    "{{ '<|im_start|>assistant\n' }}"
 )
 
 Weights = dict[str, NDArray[Any]]

@@ -14,6 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 COUNT, NOTE = "__hive_count__", "__hive_note__"
+RUNNER = re.compile(r"\b(unittest|pytest)\.main\(")
 
 
 class Instrument(ast.NodeTransformer):
@@ -59,9 +60,9 @@ class Trial:
 
     def run(self) -> tuple[str, str]:
         try:
-            self.tree = ast.parse(self.job["tests"], "<tests>")
-            instrumented = ast.fix_missing_locations(Instrument().visit(ast.parse(self.job["tests"])))
-            tests = compile(instrumented, "<tests>", "exec")
+            self.tree = parse_tests(self.job["tests"])
+            instrumented = Instrument().visit(parse_tests(self.job["tests"]))
+            tests = compile(ast.fix_missing_locations(instrumented), "<tests>", "exec")
             exec(compile(self.job["prelude"], "<prelude>", "exec"), self.scope)
         except Exception as error:
             return "error", f"the task's own tests cannot run: {type(error).__name__}: {error}"
@@ -76,11 +77,8 @@ class Trial:
 
     def run_uncalled(self) -> None:
         """Runs the test functions and cases that the tests define, and do not call themselves."""
-        statements = [node for node in self.tree.body if not is_main_guard(node)]
-        used = {
-            node.id for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)
-        }
-        for node in statements:
+        used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+        for node in self.tree.body:
             if isinstance(node, ast.ClassDef):
                 self.run_class(self.scope[node.name])
             elif isinstance(node, ast.FunctionDef) and node.name not in used:
@@ -128,8 +126,17 @@ class Trial:
         return f"`{source}` failed{raised.removeprefix('AssertionError')}"
 
 
-def is_main_guard(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+def parse_tests(source: str) -> ast.Module:
+    """The tests' own `__main__` block is run, less the call of a test runner, whose work is done here."""
+    tree = ast.parse(source, "<tests>")
+    statements = []
+    for node in tree.body:
+        guarded = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
+        statements += node.body if isinstance(node, ast.If) and guarded else [node]
+    tree.body = [
+        node for node in statements if not (isinstance(node, ast.Expr) and RUNNER.search(ast.unparse(node)))
+    ]
+    return tree
 
 
 def confine(job: dict[str, Any]) -> str | None:
