@@ -43,7 +43,8 @@ GOES_BEFORE = re.compile(
 )
 GOES_AFTER = re.compile(
     r"[^\W\d]|[!²³°½¼¾\\{_]|[:,.]\d|\.\.|…| *(?:[\\√π½¼¾±⋅]|(?:[a-z]+ +){1,3}(?:[-+*/] *\d|= )|"
-    r"(?:,? *(?:with|and) )?(?:a )?(?:r|rem|remainder|of|times|plus|minus|and|dozen|hundred|thousand|[mb]illion)\b)",
+    r"(?:,? *(?:with|and) )?(?:a )?"
+    r"(?:r|rem|remainder|of|times|plus|minus|and|dozen|hundred|thousand|[mb]illion)\b)",
     re.IGNORECASE,
 )
 DOUBT = re.compile(

@@ -29,7 +29,7 @@ def toy_weights(shapes: dict[str, tuple[int, ...]], seed: int = 0) -> Weights:
 
 
 def llama_shapes() -> dict[str, tuple[int, ...]]:
-    square, narrow, n_tokens = (WIDTH, WIDTH), (KV_HEADS * HEAD_WIDTH, WIDTH), len(_tokens())
+    square, narrow, n_tokens = (WIDTH, WIDTH), (KV_HEADS * HEAD_WIDTH, WIDTH), len(toy_tokens())
     block = {
         "attn_norm": (WIDTH,),
         "attn_q": square,
@@ -43,7 +43,7 @@ def llama_shapes() -> dict[str, tuple[int, ...]]:
     return {f"{name}.weight": shape for name, shape in shapes.items()}
 
 
-def _tokens() -> list[str]:
+def toy_tokens() -> list[str]:
     """Token n is byte n, in byte-level BPE's printable spelling. Then come the controls and one merge."""
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     others = [byte for byte in range(256) if byte not in printable]
@@ -72,8 +72,8 @@ def write_toy(
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(_tokens())
-    writer.add_token_types([3 if token in CONTROLS else 1 for token in _tokens()])
+    writer.add_token_list(toy_tokens())
+    writer.add_token_types([3 if token in CONTROLS else 1 for token in toy_tokens()])
     writer.add_token_merges(["Ā Ā"])
     writer.add_bos_token_id(256)
     writer.add_eos_token_id(258)

@@ -1,0 +1,39 @@
+"""What the side-by-side benchmarks share."""
+
+import platform
+import re
+import statistics
+from pathlib import Path
+
+from hive.checks.checker import Checks
+from hive.models import machine
+from hive.offline.taskset import TaskSet
+
+SMOL = "hf:HuggingFaceTB/SmolLM2"
+
+
+def hardware():
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{named[1] if named else platform.machine()}, {machine.cores()} cores"
+
+
+def read_tasks(path, limit):
+    return list(TaskSet(Path(path), limit).tasks())
+
+
+def messages_of(task):
+    """What hive sends for a task, so that every peer reads the same prompt."""
+    return Checks().messages(task)
+
+
+def plain_llama(path):
+    """llama-cpp-python as its README uses it, but on every core: its default is half of them."""
+    from llama_cpp import Llama
+
+    cores = machine.cores()
+    return Llama(str(path), n_ctx=2048, n_threads=cores, n_threads_batch=cores, verbose=False)
+
+
+def spread(values, form=".2f"):
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"

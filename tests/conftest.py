@@ -1,0 +1,152 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+from hypothesis import settings
+from toys import ARCHITECTURES, write_architecture
+
+import hive
+from hive.core.records import Draft, Usage
+from hive.engine import context
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class ScriptedTier:
+    """Plays queued replies, or asks a function for each, and remembers its requests."""
+
+    def __init__(self, name, script, log):
+        self.name, self.requests, self.waiting, self.log = name, [], [], log
+        replies = None if callable(script) else iter(script)
+        self.reply = script if callable(script) else lambda request: next(replies)
+
+    def describe(self):
+        return {"spec": self.name, "architecture": "script", "type": "none", "sha256": self.name}
+
+    def submit(self, request):
+        self.requests.append(request)
+        self.waiting.append((request, self.reply(request)))
+
+    def step(self):
+        """A reply of None never ends."""
+        self.log.append(self.name)
+        ended = [(request, reply) for request, reply in self.waiting if reply is not None]
+        self.waiting = [pair for pair in self.waiting if pair[1] is None]
+        return [(r, Draft(x, usage=Usage(5, 0, 3, 0.5)) if isinstance(x, str) else x) for r, x in ended]
+
+    def cancel(self, request):
+        self.waiting = [pair for pair in self.waiting if pair[0] is not request]
+
+    def interrupt(self):
+        pass
+
+    def close(self):
+        self.waiting = []
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Gives the next `Hive` these scripts as its tiers, and returns the tiers."""
+
+    def install(*scripts):
+        log = []
+        tiers = [ScriptedTier(f"tier{n}", one, log) for n, one in enumerate(scripts)]
+        monkeypatch.setattr("hive.api._open_tiers", lambda *_: tiers)
+        return tiers
+
+    return install
+
+
+@pytest.fixture
+def ask(script):
+    """Asks one question of scripted tiers, and returns the result and the tiers."""
+
+    def run(*scripts, settings=None, prompt="How many?", **options):
+        tiers = script(*scripts)
+        with hive.Hive(**settings or {}) as h:
+            return h.ask(prompt, **options), *tiers
+
+    return run
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a command in this process, and returns its exit code, stdout and stderr."""
+    from hive.cli import main
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["hive", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests fill a cache of their own. Only the real model is kept in the user's, to download it once."""
+    users = os.environ.get("HIVE_CACHE", "")
+    os.environ["HIVE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    return users
+
+
+@pytest.fixture(scope="session")
+def smol(own_cache):
+    """The smallest real model: its GGUF, and the folder that it was converted from."""
+    from hive.models import hub, store
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HIVE_CACHE", own_cache)
+        return store.fetch(SMOL).path, hub.on_disk(SMOL.removeprefix("hf:"))
+
+
+@pytest.fixture(scope="session")
+def toys(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toys")
+    return {name: write_architecture(folder / f"{name}.gguf", name) for name in ARCHITECTURES}
+
+
+@pytest.fixture(scope="session")
+def toy(toys):
+    return toys["llama"]
+
+
+@pytest.fixture
+def python():
+    """Starts Python on some code, with pipes. Whatever is still running at the end is killed."""
+    children = []
+
+    def start(code, *arguments):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        children.append(
+            subprocess.Popen([sys.executable, "-uc", code, *map(str, arguments)], text=True, **pipes)
+        )
+        return children[-1]
+
+    yield start
+    for child in children:
+        with child:
+            child.kill()
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The chunks of every batch that is decoded."""
+    seen, decode = [], context.Context.decode
+    monkeypatch.setattr(
+        context.Context, "decode", lambda self, chunks: seen.append(chunks) or decode(self, chunks)
+    )
+    return seen

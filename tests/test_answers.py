@@ -1,0 +1,262 @@
+"""Finding the answer in a reply, and the checks that need no sandbox."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hive
+from hive.checks.examples import example_tests
+from hive.core.task import KINDS
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        ("$41.00.", 41),
+        ("12,500", 12500),
+        ("**7**", 7),
+        ("The answer is 64, all told, so he keeps that.", 64),
+        ("The answer is 64, so he keeps 3 of them.", 64),
+        ("Final answer: 3\nOn reflection:\nFinal answer: 4", 4),
+        ("<think>Final answer: 3</think>Final answer: 4\nThat took 2 steps.", 4),
+        ("**Final Answer:**\n\n-$2.50", -2.5),
+        ("The final answer is $\\boxed{\\frac{3}{4}}$ of 8.", 0.75),
+        ("Final answer: 3 + 4 = 7 apples", 7),
+        ("Final answer: 7 (as 3 + 4 = 7, and 7 - 1 = 6)", 7),
+        ("#### 1. Add\nIt makes 9.\n#### 9", 9),
+        ("He reads pages 10-12", 12),
+        ("No idea.", None),
+    ],
+)
+def test_numbers(reply, value):
+    assert hive.check(reply, kind="number").value == value
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        ("C, since it is a mammal", "C"),
+        ("(b)", "B"),
+        ("A", "A"),
+        ("A whale is a mammal, so the answer is **C**.", "C"),
+        ("I think option D fits.", "D"),
+        ("The correct answer is:\n\nB. a sparrow", "B"),
+        ("A. trout\nB. whale\nAnswer: B", "B"),
+        ("A. trout\nB. whale", None),
+        ("A whale, surely.", None),
+        ("The answer is a whale.", None),
+    ],
+)
+def test_choices(reply, value):
+    assert hive.check(reply, kind="choice").value == value
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        (r"\boxed{1}, no: \boxed{\frac{1}{2}}", r"\frac{1}{2}"),
+        (r"\boxed{\{1\}}", r"\{1\}"),
+        (r"The answer is $2\pi$.", r"2\pi"),
+        (r"\boxed{x", None),
+    ],
+)
+def test_boxes(reply, value):
+    assert hive.check(reply, kind="boxed").value == value
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        ('Here [1]:\n```json\n{"a": 1}\n```', {"a": 1}),
+        ('As [1] says, {"a": [2]} it is.', {"a": [2]}),
+        ("42", 42),
+        ('{"a": {"b": 1},}', None),
+        ('{"a": NaN}', None),
+        ("[" * 500 + "]" * 500, None),
+    ],
+)
+def test_json(reply, value):
+    report = hive.check(reply, kind="json")
+    assert (report.value, report.status) == (value, "fail" if value is None else "pass")
+
+
+def test_thinking_is_not_checked_and_an_unclosed_block_is_a_truncation():
+    report = hive.check("3+3=7, no</think>Final answer: 6", kind="number")
+    assert (report.value, report.findings, report.answer) == (6, [], "Final answer: 6")
+    assert [f.check for f in hive.check("<think>Final answer: 6", kind="number").findings] == ["truncated"]
+
+
+def test_a_missing_frame_alone_does_not_fail_a_check():
+    assert hive.check("Hard to say.", kind="number").status == "unknown"
+
+
+def test_the_solution_is_what_runs_and_not_the_block_that_shows_its_use():
+    reply = (
+        "```python\ndef total(xs):\n    def helper(x):\n        return 2 * x\n    "
+        "return sum(map(helper, xs))\n```\n"
+        "Use it so:\n```python\nprint(total(input()))\n```"
+    )
+    report = hive.check(reply, tests="assert total([1, 2]) == 6")
+    assert report.status == "pass" and "input" not in report.value
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Sure.\ndef f():\n    return 1\nThat is all there is to it.",
+        "```\ndef f():\n    return 1",
+        "```bash\npip install f\n```\n```python\nimport math\n```\n```py\n"
+        "def f(): return math.ceil(0.5)\n```",
+        "1. Write:\n   ```python\n   def f():\n       return 1\n   ```",
+        "```python\r\ndef f():\r\n    return 1\r\n```\r\nDone.",
+    ],
+)
+def test_code_is_found_as_models_write_it(reply):
+    assert hive.check(reply, tests="assert f() == 1").status == "pass"
+
+
+def test_code_with_no_tests_fails_on_syntax_and_is_otherwise_unknown():
+    assert [hive.check(code, kind="code").status for code in ("def f(:", "def f(): ...")] == [
+        "fail",
+        "unknown",
+    ]
+
+
+def test_docstring_examples_become_asserts():
+    docstring = """
+    >>> f([1], 'a')
+    True
+    >>> f(2) == 3
+    True
+    f(4) ➞ 0.5
+    f(n) == f(n - 1)
+    >>> len(f(5))
+    2
+    f(6) => 'a=b'
+    """
+    assert example_tests(docstring, "f").splitlines() == [
+        "assert f([1], 'a') == True",
+        "assert f(2) == 3",
+        "assert abs(f(4) - 0.5) < 1e-6",
+        "assert f(6) == 'a=b'",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "90 * 2/3 = 90 * 0.67",
+        "10 / 3 = 3.33",
+        "17 / 5 = 3 remainder 2",
+        "20% of 50 = 10",
+        "2x + 3 = 11",
+        "9 - 2 = 7 bags × $3 = $21",
+        "1/2 hour = 30 minutes",
+        "3 + 4 = 8 is false, so",
+        "3 + 4 = 7 * 2 = 14",
+        "half of 10 + 2 = 7",
+        "5 pens + 3 + 2 = 10",
+        "2 * 3 + 4 * 3 = 2 bags * 9",
+        "3 / 4 = 75%",
+        "2 * 1,500 = 3 thousand",
+        "10:30 + 1 = 11:30",
+        "\\sqrt 9 + 7 = 10",
+        "2 ** 3 = **8**",
+        "```\nx = 1 + 1 = 3\n```",
+    ],
+)
+def test_what_people_write_is_no_finding(text):
+    assert hive.check(text, kind="number").findings == []
+
+
+@pytest.mark.parametrize(
+    ("text", "quoted", "truth"),
+    [
+        ("<think></think> So 17 * 24 = 398 eggs.", "17 * 24 = 398", "408"),
+        ("It costs $1,200 - $350 = $950.", "1,200 - $350 = $950", "850"),
+        ("\\( 6 \\times (2 + 3) = 15 \\)", "6 \\times (2 + 3) = 15", "30"),
+        ("x = 2 + 3 * 4 = 2 + 12 = 15", "2 + 12 = 15", "14"),
+        ("10 / 3 = 3.5", "10 / 3 = 3.5", "3.333333333"),
+    ],
+)
+def test_a_false_equation_is_found_with_its_span_and_true_value(text, quoted, truth):
+    [finding] = hive.check(text, kind="number").findings
+    assert text[slice(*finding.span)] == quoted and finding.message.endswith(f"is {truth}")
+
+
+@pytest.mark.parametrize("text", ["7^(7^(7^7)) = 1", "(" * 10**6, "(" * 150 + "1+1" + ")" * 150 + " = 3"])
+def test_huge_sums_are_unknown_in_any_thread(text):
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(hive.check, text, kind="number").result().status == "unknown"
+
+
+expressions = st.recursive(
+    st.integers(0, 999).map(lambda n: (str(n), n)),
+    lambda inner: st.tuples(inner, st.sampled_from("+-*"), inner).map(
+        lambda t: (
+            f"({t[0][0]} {t[1]} {t[2][0]})",
+            {"+": t[0][1] + t[2][1], "-": t[0][1] - t[2][1], "*": t[0][1] * t[2][1]}[t[1]],
+        )
+    ),
+    max_leaves=8,
+)
+
+
+@given(expressions, st.integers(-3, 3))
+def test_an_equation_fails_exactly_when_it_is_false(expression, error):
+    text, value = expression
+    assert hive.check(f"So 1 + {text} = {1 + value + error}.").status == ("fail" if error else "pass")
+
+
+@given(
+    st.integers(-(10**12), 10**12), st.sampled_from(["{}", "{:,}", "**{:,}**.", "Final answer: {:,} eggs"])
+)
+def test_a_written_number_is_read_back(number, form):
+    assert hive.check(form.format(number), kind="number").value == number
+
+
+@given(st.dictionaries(st.text(), st.integers() | st.text() | st.lists(st.none())))
+def test_written_json_is_read_back(value):
+    assert hive.check(f"Here it is: {json.dumps(value)} Enjoy!", kind="json").value == value
+
+
+PIECES = [*'0179+-*/^=()[]{}.,%$ \n"A²٣', "```", "\\boxed{", "\\frac{", "Final answer:", "</think>", "def f"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(KINDS))
+def test_no_reply_makes_a_check_raise(reply, kind):
+    assert hive.check(reply, kind=kind).status != "error"
+
+
+@pytest.mark.parametrize(
+    ("said", "status"), [(None, "pass"), (True, "pass"), (False, "fail"), ("too odd", "fail"), ([3], "error")]
+)
+def test_a_users_check_gets_the_value_and_its_word_decides(said, status):
+    seen = []
+    assert hive.check("7", kind="number", checks=[lambda value: seen.append(value) or said]).status == status
+    assert seen == [7]
+
+
+def test_a_schema_names_the_path_and_a_bad_schema_is_an_error():
+    schema = {"properties": {"a": {"items": {"type": "integer"}}}}
+    assert [finding.path for finding in hive.check('{"a": [1, "x"]}', schema=schema).findings] == ["$.a[1]"]
+    assert hive.check("{}", schema={"type": "thing"}).status == "error"
+
+
+def test_a_schemas_reference_is_never_fetched():
+    visits = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            visits.append(self.path)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        report = hive.check("{}", schema={"$ref": f"http://127.0.0.1:{server.server_port}/s.json"})
+        server.shutdown()
+    assert report.status == "error" and visits == []

@@ -1,0 +1,83 @@
+"""`hive ask`, `hive doctor` and hive.toml; and the smallest real model, end to end."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hive
+
+
+def test_an_answer_goes_to_stdout_and_what_was_checked_to_stderr(cli, script):
+    script(["2 + 2 = 4"])
+    assert cli("ask", "2 + 2?", "--kind", "number") == (
+        0,
+        "2 + 2 = 4\n\nFinal answer: 4\n",
+        "accepted: passed arithmetic\n",
+    )
+
+
+def test_no_answer_exits_1_and_prints_none(cli, script, tmp_path):
+    (tests := tmp_path / "tests.py").write_text("\ufeffassert f() == 2")
+    script(lambda request: "def f(): return 1")
+    code, answer, said = cli("ask", "Write f.", "--tests", tests)
+    assert (code, answer) == (1, "") and "got 1" in said
+    code, record, _ = cli("ask", "Write f.", "--tests", tests, "--json")
+    assert code == 1 and json.loads(record).keys() >= {
+        *("id", "verdict", "ok", "answer", "value", "status", "findings"),
+        *("checks_run", "attempts", "tier", "p_correct", "usage", "error"),
+    }
+
+
+def test_flags_override_the_config(cli, script, tmp_path):
+    (config := tmp_path / "hive.toml").write_text("version = 1\ntemperature = 0.5\nMax-Tokens = 7")
+    [tier] = script(["x"])
+    cli("ask", "?", "--config", config, "--temperature", 0)
+    assert (tier.requests[0].temperature, tier.requests[0].max_tokens) == (0, 7)
+
+
+@pytest.mark.parametrize(
+    ("words", "content", "message"),
+    [
+        (["ask", "?", "--config"], "temprature = 1", "no option named temprature"),
+        (["ask", "?", "--config"], "seed = 'one'", "seed must be"),
+        (["ask", "?", "--config"], "version = 2", "version 2"),
+        (["ask", "?", "--config"], "= 1", "not valid TOML"),
+        (["ask", "?", "--schema"], "{", "not valid JSON"),
+        (["ask", "?", "-m"], "", "is empty"),
+        (["ask", "?", "--kind", "poem", "-m"], "", "kind must be"),
+        (["ask", " ", "-m"], "", "prompt is empty"),
+        (["ask", "?", "--tests"], None, "cannot read"),
+        (["run", "--out", "unused"], None, "cannot read"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(cli, tmp_path, words, content, message):
+    if content is not None:
+        (tmp_path / "file").write_text(content)
+    code, printed, said = cli(*words, tmp_path / "file")
+    assert (code, printed, said.count("\n")) == (2, "", 1) and message in said
+
+
+def test_doctor_passes_and_fails_when_a_part_is_broken(cli, monkeypatch):
+    assert cli("doctor")[0] == 0
+    monkeypatch.setattr("hive.sandbox.run.WORKER", "/nonexistent")
+    code, table, _ = cli("doctor")
+    assert code == 1 and table.splitlines()[-1].split()[:2] == ["sandbox", "FAILED"]
+
+
+def test_the_real_model_answers_and_the_library_prints_nothing(smol, capfd):
+    with hive.Hive(smol[0], max_tokens=48) as h:
+        city, code = h.map(
+            ["What is the capital of France?", hive.Task("Write add(a, b).", tests="assert add(1, 2) == 3")]
+        )
+    assert "Paris" in city.answer and (code.ok, code.status) == (True, "pass")
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", ["hive", "hive-cascade"])
+def test_the_installed_commands_answer(smol, name):
+    command = [Path(sys.executable).with_name(name), "ask", "-", "-m", smol[0], "--json"]
+    printed = subprocess.check_output(command, input="What is the capital of France?", text=True)
+    assert "Paris" in json.loads(printed)["answer"]

@@ -1,0 +1,244 @@
+"""The real engine on tiny models, held against a plain forward pass."""
+
+import time
+
+import numpy as np
+import pytest
+from toys import ARCHITECTURES, assert_greedy, chat_tokens, distance, forward, write_parrot
+
+import hive
+from hive.core.records import Request
+from hive.core.settings import Settings
+from hive.engine import context
+from hive.engine.local import LocalTier
+from hive.models.store import fetch
+
+LAYERS = [0, 2, 3, "final"]
+every_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES)
+
+
+def words(length, seed=0):
+    return "".join(np.random.default_rng([length, seed]).choice(list("abcdefgh "), length))
+
+
+def draft_of(result):
+    return result.attempts[0].draft
+
+
+def assert_states(architecture, texts, states):
+    assert states.shape == (len(texts), len(LAYERS), 256) and states.dtype == np.float32
+    for text, state in zip(texts, states, strict=True):
+        wanted = forward(architecture, list(text.encode()))[0]
+        for layer, row in zip(LAYERS, state, strict=True):
+            assert distance(row, wanted[layer][-1]) < 0.01, (len(text), layer)
+
+
+def drain(tier, *requests):
+    for request in requests:
+        tier.submit(request)
+    drafts = {}
+    while len(drafts) < len(requests):
+        drafts.update(tier.step())
+    return [drafts[request] for request in requests]
+
+
+@pytest.fixture
+def open_tier(toys):
+    tiers = []
+
+    def make(architecture="llama", **settings):
+        tiers.append(LocalTier(fetch(toys[architecture]), Settings(**settings), repack=False))
+        return tiers[-1]
+
+    yield make
+    for tier in tiers:
+        tier.close()
+
+
+@every_architecture
+def test_each_state_is_its_own_last_tokens_at_batch_edges_and_in_mixed_batches(toys, architecture):
+    edges = [words(context.BATCH + offset) for offset in (-1, 0, 1)]
+    mixed = [words(1), words(40), words(40) + "x", words(40), *edges, words(7)]
+    with hive.Hive(toys[architecture]) as h:
+        assert_states(architecture, mixed, h.states(mixed, LAYERS))
+    for text in edges:
+        with hive.Hive(toys[architecture]) as h:
+            assert_states(architecture, [text], h.states([text], LAYERS))
+
+
+@every_architecture
+def test_states_are_read_during_the_prefill_of_drafts_that_share_a_batch(open_tier, architecture):
+    tier, texts = open_tier(architecture), [words(n) for n in (5, 30, 17)]
+    tier.submit(Request("already writing", max_tokens=50))
+    tier.step()
+    tier.step()
+    requests = [Request(text, max_tokens=6, layers=tuple(LAYERS)) for text in texts]
+    drafts = drain(tier, *requests)
+    assert_states(architecture, texts, np.stack([draft.states for draft in drafts]))
+    for text, draft in zip(texts, drafts, strict=True):
+        assert_greedy(architecture, list(text.encode()), draft.tokens)
+
+
+def test_states_of_messages_go_through_the_chat_template(toy):
+    with hive.Hive(toy) as h:
+        [[state]] = h.states([[{"role": "user", "content": "hi"}]])
+        assert h.states([], [0, 1]).shape == (0, 2, 256)
+    assert distance(state, forward("llama", chat_tokens("hi"))[0]["final"][-1]) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("texts", "layers", "message"),
+    [
+        (["a"], [4], "layers 0 to 3"),
+        (["a"], [-1], "layers 0 to 3"),
+        (["a"], ["last"], "layers must be"),
+        (["a"], [], "layers must be"),
+        ("a", [0], "list of texts"),
+        ([""], [0], "empty"),
+        (["a" * 3000], [0], "3000 tokens"),
+    ],
+)
+def test_a_bad_request_for_states_is_explained(toy, texts, layers, message):
+    with hive.Hive(toy) as h, pytest.raises(hive.HiveError, match=message):
+        h.states(texts, layers)
+
+
+def test_a_layer_that_the_graph_lacks_is_an_error_and_never_zeros(toy, monkeypatch):
+    monkeypatch.setattr("hive.engine.tap.tensor_name", lambda layer: "no_such_tensor")
+    with hive.Hive(toy) as h, pytest.raises(hive.HiveError, match="cannot be read"):
+        h.states(["a"], [1])
+
+
+def test_reading_states_leaves_generation_alone_and_weights_load_once(toy, monkeypatch):
+    loads, load = [], context.load_model
+    monkeypatch.setattr(
+        context, "load_model", lambda path, **options: loads.append(path) or load(path, **options)
+    )
+    with hive.Hive(toy, max_tokens=8) as h:
+        before = h.ask("one")
+        h.states(["something else"], LAYERS)
+        after = h.ask("one")
+    assert loads == [toy]
+    assert draft_of(before).tokens == draft_of(after).tokens
+    assert_greedy("llama", chat_tokens("one"), draft_of(after).tokens)
+
+
+def test_an_upper_tier_loads_only_when_a_task_reaches_it(toy, tmp_path, monkeypatch):
+    loads, load = [], context.load_model
+    monkeypatch.setattr(
+        context, "load_model", lambda path, **options: loads.append(path) or load(path, **options)
+    )
+    lower, upper = write_parrot(tmp_path / "a.gguf", b"no"), write_parrot(tmp_path / "b.gguf", b"42")
+    with hive.Hive(lower, escalate_to=[upper]) as h:
+        assert h.ask("Well?").verdict == "accepted" and loads == [lower]
+        results = [h.ask("How many?", kind="number") for _ in range(2)]
+    assert [(r.verdict, r.value, r.tier) for r in results] == [("escalated", 42, 1)] * 2
+    assert loads == [lower, upper]
+
+
+@every_architecture
+def test_a_short_and_a_long_prompt_share_a_batch_and_the_whole_context(toys, architecture):
+    prompts = [words(10), words(1500)]
+    with hive.Hive(toys[architecture], context=2048, max_tokens=4) as h:
+        for prompt, result in zip(prompts, h.map(prompts), strict=True):
+            assert_greedy(architecture, chat_tokens(prompt), draft_of(result).tokens)
+
+
+def test_a_prompt_at_or_past_the_context_names_both_numbers_and_the_others_go_on(toy):
+    overhead = len(chat_tokens(""))
+    with hive.Hive(toy, context=256, max_tokens=4) as h:
+        at, past, huge, last = h.map([words(256 - overhead), words(300), "x" * 10**7, words(255 - overhead)])
+    assert (at.verdict, at.ok) == ("error", False) and "256 tokens" in at.error
+    assert str(300 + overhead) in past.error and "256" in past.error
+    assert "10000000" in huge.error and "256" in huge.error
+    assert last.error is None and len(draft_of(last).tokens) == 1
+
+
+@every_architecture
+def test_a_again_a_changed_tail_and_b_each_equal_a_fresh_engine(toys, architecture):
+    a = words(60)
+    with hive.Hive(toys[architecture], max_tokens=5, slots=2) as h:
+        for prompt in (a, a, a[:-5] + "zzzzz", words(50), a):
+            assert_greedy(architecture, chat_tokens(prompt), draft_of(h.ask(prompt)).tokens)
+
+
+def test_tasks_share_decode_steps_and_their_prefix_is_computed_once(toy, batches):
+    prompts = [words(200) + letter for letter in "stuvwxyz"]
+    with hive.Hive(toy, max_tokens=10) as h:
+        results = list(h.map(prompts))
+    assert len(batches) <= 22  # 160 if each wrote its 20 tokens alone
+    assert sum(len(chunk.tokens) for batch in batches for chunk in batch) < 210 + 8 * 40
+    for prompt, result in zip(prompts, results, strict=True):
+        assert_greedy("llama", chat_tokens(prompt), draft_of(result).tokens)
+
+
+@every_architecture
+def test_a_truncated_draft_goes_on_from_its_cache(toys, architecture, batches):
+    with hive.Hive(toys[architecture], max_tokens=6) as h:
+        result = h.ask("go")
+    assert result.attempts[0].continued and len(draft_of(result).tokens) == 12
+    assert sum(len(chunk.tokens) for batch in batches for chunk in batch) == len(chat_tokens("go")) + 11
+    assert_greedy(architecture, chat_tokens("go"), draft_of(result).tokens)
+
+
+def test_each_repair_reuses_its_own_drafts_cache_though_tasks_outnumber_slots(tmp_path):
+    with hive.Hive(write_parrot(tmp_path / "p.gguf", b"1+2=4"), slots=3) as h:
+        results = list(h.map(hive.Task(words(30, n), kind="number") for n in range(10)))
+    for first, repair in ([attempt.draft.usage for attempt in result.attempts] for result in results):
+        assert repair.cached_tokens >= first.prompt_tokens + first.completion_tokens
+
+
+@every_architecture
+def test_sequences_that_outgrow_the_cache_together_all_finish_rightly(open_tier, architecture):
+    texts = [words(50, n) for n in range(6)]
+    drafts = drain(open_tier(architecture, context=256), *(Request(text, max_tokens=60) for text in texts))
+    for text, draft in zip(texts, drafts, strict=True):
+        assert len(draft.tokens) == 60
+        assert_greedy(architecture, list(text.encode()), draft.tokens)
+
+
+def test_a_cancelled_request_frees_its_slot(open_tier):
+    tier = open_tier(slots=1)
+    tier.submit(endless := Request("first", max_tokens=2000))
+    tier.step()
+    tier.cancel(endless)
+    tier.submit(short := Request("second", max_tokens=1))
+    assert [request for request, _ in tier.step()] == [short]
+
+
+def test_a_character_split_over_tokens_and_over_two_budgets_arrives_whole(tmp_path):
+    with hive.Hive(write_parrot(tmp_path / "p.gguf", "é🐝".encode())) as h:
+        assert h.ask("?").answer == h.ask("?", max_tokens=4).answer == "é🐝"
+
+
+def test_a_schema_beyond_any_grammar_is_validated_and_never_aborts(tmp_path):
+    schema = {
+        "type": "array",
+        "not": {"contains": {"const": 7}},
+        "items": {"pattern": r"(?=a)\b", "$ref": "#"},
+    }
+    with hive.Hive(write_parrot(tmp_path / "p.gguf", b"[7]")) as h:
+        result = h.ask("A list?", schema=schema)
+    assert not result.ok and result.findings[0].check == "json"
+
+
+def test_seed_zero_repeats_and_no_seed_differs_between_processes(toy, python):
+    code = (
+        "import hive, sys\n"
+        "h = hive.Hive(sys.argv[1], temperature=1.0, max_tokens=8)\n"
+        "for seed in (0, None): print(h.ask('x', seed=seed).attempts[0].draft.tokens)"
+    )
+    (zero_a, none_a), (zero_b, none_b) = (python(code, toy).communicate()[0].splitlines() for _ in range(2))
+    assert zero_a == zero_b and none_a != none_b
+
+
+def test_a_seeded_run_batches_the_same_way_however_slowly_its_results_are_taken(toy, batches):
+    def run(pause):
+        batches.clear()
+        with hive.Hive(toy, seed=0, temperature=1.0, slots=2) as h:
+            tasks = (hive.Task(words(10 + n), max_tokens=1 + n % 5) for n in range(30))
+            for _ in h.map(tasks, ordered=False):
+                time.sleep(pause)
+        return list(batches)
+
+    assert run(0) == run(0.01)
