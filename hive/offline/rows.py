@@ -111,7 +111,7 @@ def _table(path: Path, file: TextIO) -> Iterator[Row]:
 
 
 def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """The first line with a prompt column, which also shows the separator. Titles above it are passed over."""
+    """The first line with a prompt column, which also shows the separator. Titles are passed over."""
     for number, line in enumerate(islice(lines, MOST_TITLE_LINES), 1):
         for separator in SEPARATORS:
             columns = [
