@@ -57,6 +57,19 @@ def test_a_model_with_no_template_says_what_to_pass_and_that_works(tmp_path):
         h.ask("hi")
     with hive.Hive(path, chat_template="chatml") as h:
         assert h.ask("hi").answer == "ok"
+    with pytest.raises(hive.HiveError, match="no chat template"):
+        hive.Hive(path, escalate_to=path)
+
+
+@pytest.mark.parametrize("rule", ["tekken", "gpt-4o", "deepseek-v3"])
+def test_one_very_long_word_is_an_error_and_no_crash(tmp_path, rule):
+    def adjust(writer):
+        writer.add_tokenizer_pre(rule)
+        writer.add_add_bos_token(False)
+
+    with hive.Hive(write_toy(tmp_path / "t.gguf", adjust=adjust)) as h:
+        for text in ("ACGT" * 15_000, " " * 60_000, "=" * 60_000):
+            assert f"{len(chat_tokens(text))} tokens" in h.ask(text).error
 
 
 def test_a_template_cannot_reach_python(toy):

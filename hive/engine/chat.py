@@ -19,6 +19,10 @@ NAMED_TEMPLATES = {"chatml": CHATML_CHAT_TEMPLATE}
 HOW = 'Pass chat_template="chatml" (--chat-template chatml), or a Jinja template in its place.'
 
 
+def no_template(name: str) -> HiveError:
+    return HiveError(f"{name} has no chat template. {HOW}")
+
+
 class Chat:
     def __init__(self, model: Any, name: str, template: str | None, thinking: bool) -> None:
         self._vocab = vocab = api.llama_model_get_vocab(model)
@@ -82,7 +86,7 @@ class Chat:
     def _formatter(self) -> Any:
         template = NAMED_TEMPLATES.get(self._template, self._template)
         if "{" not in template:
-            raise HiveError(f"{self._name} has no chat template. {HOW}")
+            raise no_template(self._name)
         ends = (api.llama_vocab_eos(self._vocab), api.llama_vocab_bos(self._vocab))
         try:
             return Jinja2ChatFormatter(

@@ -9,7 +9,7 @@ from hive.core.errors import HiveError, TaskError
 from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 from hive.engine.batcher import Batcher, Sequence
-from hive.engine.chat import Chat
+from hive.engine.chat import Chat, no_template
 from hive.engine.context import Context, Sampler
 from hive.engine.tap import tensor_name
 from hive.models import cache, machine
@@ -23,8 +23,12 @@ def ladder(models: list[Model], settings: Settings) -> list["LocalTier"]:
 
     llama.cpp itself leaves mapped the tensor types for which this CPU has no faster layout.
     """
-    tiers, room = [], machine.memory() // 2
+    tiers: list[LocalTier] = []
+    room = machine.memory() // 2
     for model in models:
+        # The first tier may be wanted for its states alone; an upper tier is there only to answer.
+        if tiers and not (settings.chat_template or model.header.metadata.get("tokenizer.chat_template")):
+            raise no_template(model.spec)
         fits = not model.header.ternary and model.header.size <= room
         room -= model.header.size if fits else 0
         tiers.append(LocalTier(model, settings, fits if settings.repack is None else settings.repack))

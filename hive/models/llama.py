@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,9 @@ from hive._native import ffi, lib
 from hive.core.errors import HiveError, brief
 
 __all__ = ["api", "callback", "failure", "ggml", "load_model", "tokenize"]
+
+MOST_UNBROKEN = 2000
+RUN = re.compile(rf"\S{{1,{MOST_UNBROKEN}}}|\s{{1,{MOST_UNBROKEN}}}")
 
 # A handle of our own, so that the signatures set here stay ours. ggml's symbols resolve through it.
 ggml = ctypes.CDLL(api.llama_cpp._lib._name)
@@ -54,6 +59,14 @@ def load_model(path: Path, **options: Any) -> Any:
 
 def tokenize(vocab: Any, text: str) -> list[int]:
     """The tokens of plain text: no BOS is added, and no control token is recognised."""
+    # Some BPE splitting rules recurse on each character of a word, and overflow the stack on a long one.
+    is_bpe = api.llama_vocab_type(vocab) == api.LLAMA_VOCAB_TYPE_BPE
+    runs = [run for run in RUN.finditer(text) if len(run[0]) == MOST_UNBROKEN] if is_bpe else []
+    cuts = pairwise([0, *(run.end() for run in runs), len(text)])
+    return [token for start, end in cuts for token in _tokenize(vocab, text[start:end])]
+
+
+def _tokenize(vocab: Any, text: str) -> list[int]:
     data = text.encode()
     tokens = (api.llama_token * (len(data) + 8))()
     count = api.llama_tokenize(vocab, data, len(data), tokens, len(tokens), False, False)
