@@ -9,6 +9,7 @@ from collections.abc import (
     Callable,
     Generator,
     Iterable,
+    Mapping,
     Sequence,
 )
 from contextlib import aclosing
@@ -71,15 +72,13 @@ class Hive:
 
     def map(self, tasks: Iterable[Task | Prompt], *, ordered: bool = True) -> Generator[Result, None, None]:
         """Answers many tasks in shared batches, lazily. With `ordered=False`, each comes as it finishes."""
-        validate.require(
-            isinstance(tasks, Iterable) and not isinstance(tasks, str), "tasks", "a list of tasks", tasks
-        )
+        _require_many("tasks", tasks)
         yield from self._window(ordered).results(self._job(_task(t, {}), n) for n, t in enumerate(tasks))
 
     async def amap(
         self, tasks: Iterable[Task | Prompt] | AsyncIterable[Task | Prompt], *, ordered: bool = True
     ) -> AsyncGenerator[Result, None]:
-        validate.require(not isinstance(tasks, str), "tasks", "a list of tasks", tasks)
+        _require_many("tasks", tasks)
         numbers = count()
         jobs = (self._job(_task(task, {}), next(numbers)) async for task in _aiter(tasks))
         async with aclosing(self._window(ordered).aresults(jobs)) as results:
@@ -93,8 +92,10 @@ class Hive:
         """
         import numpy as np
 
-        validate.require(not isinstance(texts, str), "texts", "a list of texts", texts)
-        named = isinstance(layers, Iterable) and all(isinstance(n, Integral) or n == "final" for n in layers)
+        _require_many("texts", texts)
+        _require_many("layers", layers)
+        layers = tuple(layers)
+        named = all(isinstance(n, Integral) or n == "final" for n in layers)
         validate.require(named and len(layers) > 0, "layers", 'a list of layer numbers or "final"', layers)
 
         def job(text: Prompt) -> Job[Draft]:
@@ -174,6 +175,11 @@ def _build(record: type[T], noun: str, *arguments: Any, **options: Any) -> T:
     if unknown := sorted(set(options) - set(known)):
         raise HiveError(f"there is no {noun} named {unknown[0]}. These exist: {', '.join(known)}")
     return record(*arguments, **options)
+
+
+def _require_many(name: str, items: object) -> None:
+    many = isinstance(items, Iterable | AsyncIterable) and not isinstance(items, str | Mapping)
+    validate.require(many, name, f"a list of {name}", items)
 
 
 def _task(prompt: Prompt | Task, options: dict[str, Any]) -> Task:

@@ -126,6 +126,39 @@ def test_async_calls_share_steps_and_cancelling_one_frees_its_slot(script):
     asyncio.run(main())
 
 
+def test_amap_answers_while_its_source_is_waiting(script):
+    script(echo)
+
+    async def main():
+        queue = asyncio.Queue()
+
+        async def source():
+            yield "a"
+            while len(text := await queue.get()) < 3:
+                yield text + "a"
+
+        async with hive.Hive() as h:
+            return [queue.put_nowait(r.answer) or r.answer async for r in h.amap(source())]
+
+    assert asyncio.run(main()) == ["a", "aa", "aaa"]
+
+
+def test_results_before_a_fault_in_the_source_are_not_lost(script):
+    script(echo)
+    with hive.Hive() as h:
+        results = h.map(["a", "b", 7, "c"])
+        assert [next(results).answer for _ in range(2)] == ["a", "b"]
+        with pytest.raises(hive.HiveError, match="prompt must be"):
+            next(results)
+
+
+def test_a_task_with_a_time_limit_does_not_wait_out_another_tiers_turn(script, monkeypatch):
+    monkeypatch.setattr(scheduler, "TURN", 10**12)
+    script(lambda request: echo(request) and "1 + 1 = 3", lambda request: "2")
+    with hive.Hive() as h:
+        assert next(h.map(["endless", hive.Task("hard", timeout=30)], ordered=False)).answer == "2"
+
+
 def test_a_time_limit_ends_that_task_alone(script):
     script(echo)
     with hive.Hive(slots=1) as h:

@@ -41,6 +41,11 @@ class _Lane:
     def busy(self) -> bool:
         return bool(self.queued or self.running)
 
+    @property
+    def hurried(self) -> bool:
+        """Whether a task's clock is running, so that it cannot wait out another tier's turn."""
+        return any(job.deadline for job in (*self.queued, *self.running.values()))
+
 
 def _settle(future: Future[Any], outcome: object) -> None:
     with suppress(InvalidStateError):  # its caller may cancel at any moment
@@ -139,7 +144,8 @@ class Scheduler:
     def _choose_lane(self) -> _Lane:
         """Stays with a tier until it runs dry, so that models do not push each other out of memory."""
         self._turn_left -= 1
-        if not self._lane.busy or not self._turn_left:
+        hurried = any(lane.hurried for lane in self._lanes if lane is not self._lane)
+        if not self._lane.busy or not self._turn_left or hurried:
             after = self._lanes.index(self._lane) + 1
             in_turn = self._lanes[after:] + self._lanes[:after]
             self._lane, self._turn_left = next((lane for lane in in_turn if lane.busy), self._lane), TURN
@@ -186,7 +192,9 @@ class Scheduler:
 
     def _shut_down(self) -> None:
         jobs = self._arrived + [job for lane in self._lanes for job in (*lane.running.values(), *lane.queued)]
-        for future in [job.future for job in jobs] + [signal for _, signal in self._waits]:
-            _settle(future, HiveError("this Hive was closed before the task was done"))
+        for job in jobs:
+            _settle(job.future, HiveError("this Hive was closed before the task was done"))
+        for _, signal in self._waits:
+            _settle(signal, None)
         for lane in self._lanes:
             lane.tier.close()

@@ -1,7 +1,7 @@
 """Keeps a bounded number of jobs in the scheduler, and hands their results to one caller."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic
 
@@ -15,38 +15,65 @@ class Window(Generic[T]):
     def __init__(self, scheduler: Scheduler, size: int, ordered: bool = True) -> None:
         self._scheduler, self._size, self._ordered = scheduler, size, ordered
         self._futures: list[Future[T]] = []
+        self._open = True  # the source may have more
+        self._fault: Exception | None = None
 
-    def results(self, jobs: Iterable[Job[T]]) -> Generator[T, None, None]:
+    def results(self, jobs: Iterator[Job[T]]) -> Generator[T, None, None]:
+        """If `jobs` raises, the results of the jobs before that come first."""
         try:
-            for job in jobs:
-                self._futures.append(self._scheduler.submit(*job))
-                if len(self._futures) == self._size:
-                    yield self._next()
-            while self._futures:
-                yield self._next()
+            while self._open or self._futures:
+                if self._has_room:
+                    self._admit(lambda: next(jobs, None))
+                elif ready := self._take_ready():
+                    yield ready.result()
+                else:
+                    self._scheduler.wait(self._candidates()).result()
         finally:
             self._cancel()
+        if self._fault:
+            raise self._fault
 
-    async def aresults(self, jobs: AsyncIterable[Job[T]]) -> AsyncGenerator[T, None]:
+    async def aresults(self, jobs: AsyncIterator[Job[T]]) -> AsyncGenerator[T, None]:
+        """The same; and while `jobs` has nothing to give, those already in go on."""
+        arriving: list[asyncio.Future[Any]] = []  # at most one
         try:
-            async for job in jobs:
-                self._futures.append(self._scheduler.submit(*job))
-                if len(self._futures) == self._size:
-                    yield await self._anext()
-            while self._futures:
-                yield await self._anext()
+            while self._open or self._futures:
+                if self._has_room and not arriving:
+                    arriving.append(asyncio.ensure_future(anext(jobs, None)))
+                    await asyncio.sleep(0)  # long enough for a source that does not have to wait
+                elif arriving and arriving[0].done():
+                    self._admit(arriving.pop().result)
+                elif ready := self._take_ready():
+                    yield ready.result()
+                else:
+                    await self._await_either(arriving)
         finally:
             self._cancel()
+            for waiting in arriving:
+                waiting.cancel()
+        if self._fault:
+            raise self._fault
 
-    def _next(self) -> T:
-        while (ready := self._take_ready()) is None:
-            self._scheduler.wait(self._candidates()).result()
-        return ready.result()
+    async def _await_either(self, arriving: list[asyncio.Future[Any]]) -> None:
+        finished = [asyncio.wrap_future(self._scheduler.wait(self._candidates()))] if self._futures else []
+        try:
+            await asyncio.wait(arriving + finished, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for signal in finished:
+                signal.cancel()
 
-    async def _anext(self) -> T:
-        while (ready := self._take_ready()) is None:
-            await asyncio.wrap_future(self._scheduler.wait(self._candidates()))
-        return ready.result()
+    @property
+    def _has_room(self) -> bool:
+        return self._open and len(self._futures) < self._size
+
+    def _admit(self, take: Callable[[], Job[T] | None]) -> None:
+        try:
+            job = take()
+        except Exception as error:
+            job, self._fault = None, error
+        self._open = job is not None
+        if job:
+            self._futures.append(self._scheduler.submit(*job))
 
     def _candidates(self) -> list[Future[Any]]:
         return self._futures[:1] if self._ordered else self._futures
