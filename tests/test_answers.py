@@ -30,6 +30,17 @@ from hive.core.task import KINDS
         ("Final answer: 7 (as 3 + 4 = 7, and 7 - 1 = 6)", 7),
         ("#### 1. Add\nIt makes 9.\n#### 9", 9),
         ("He reads pages 10-12", 12),
+        ("To get the final answer, subtract 39 from 408.\n408 - 39 = 369", 369),
+        ("### Final Answer\nThe 17 crates leave \\boxed{369} eggs.", 369),
+        ("Final answer: 369\n\nI hope this final answer helps with your 2 questions.", 369),
+        ("Final Answer: The cost of 10 gallons is $28.00.", 28),
+        ("Final answer: After 3 days she has **12** left", 12),
+        ("Answer:\n1. Multiply 17 by 24.\n2. That gives 408.", 408),
+        ("Final answer: 2 1/2", 2.5),
+        ("Final answer: $-\\frac{1}{2}$", -0.5),
+        ("Final answer: 1.5 million", 1_500_000),
+        ("Final answer: –12\\,500", -12500),
+        ("Final answer: 1e6", 10**6),
         ("No idea.", None),
     ],
 )
@@ -48,6 +59,10 @@ def test_numbers(reply, value):
         ("The correct answer is:\n\nB. a sparrow", "B"),
         ("A. trout\nB. whale\nAnswer: B", "B"),
         ("A. trout\nB. whale", None),
+        ("Option A is incorrect. Option C is correct.", "C"),
+        ("A is wrong, as it swims. B is correct.", "B"),
+        ("b) Paris", "B"),
+        ("I'd pick B.", "B"),
         ("A whale, surely.", None),
         ("The answer is a whale.", None),
     ],
@@ -74,6 +89,8 @@ def test_boxes(reply, value):
     [
         ('Here [1]:\n```json\n{"a": 1}\n```', {"a": 1}),
         ('As [1] says, {"a": [2]} it is.', {"a": [2]}),
+        ('```json\n{"a": 100}\n```\nFixed:\n```json\n{"a": 1}\n```', {"a": 1}),
+        ('{"a": "x}", "b": {"c": 1}, }', None),
         ("42", 42),
         ('{"a": {"b": 1},}', None),
         ('{"a": NaN}', None),
@@ -110,6 +127,10 @@ def test_the_solution_is_what_runs_and_not_the_block_that_shows_its_use():
     [
         "Sure.\ndef f():\n    return 1\nThat is all there is to it.",
         "```\ndef f():\n    return 1",
+        "```\nK = 1\n```\n```\ndef f():\n```\n```\ndef f(): return K\n```",
+        "```\ndef f(): return 1\n```\n```\nfrom mine import f\ndef show(): print(f())\n```",
+        "```\ndef f(): return 1\n```\n```\nimport unittest\nclass TestF: ...\nunittest.main()\n```",
+        "def f(): return len('a'.split('</think>'))",
         "```bash\npip install f\n```\n```python\nimport math\n```\n```py\n"
         "def f(): return math.ceil(0.5)\n```",
         "1. Write:\n   ```python\n   def f():\n       return 1\n   ```",
@@ -118,6 +139,15 @@ def test_the_solution_is_what_runs_and_not_the_block_that_shows_its_use():
 )
 def test_code_is_found_as_models_write_it(reply):
     assert hive.check(reply, tests="assert f() == 1").status == "pass"
+
+
+def test_a_broken_last_version_is_not_passed_on_the_strength_of_an_earlier_one():
+    reply = "```\ndef f(): return 1\n```\nFinal version:\n```\ndef f(: return 1\n```"
+    assert [finding.check for finding in hive.check(reply, tests="assert f() == 1").findings] == ["syntax"]
+
+
+def test_an_equation_with_two_readings_earns_no_pass():
+    assert hive.check("50 + 10% = 9999").status == "unknown"
 
 
 def test_code_with_no_tests_fails_on_syntax_and_is_otherwise_unknown():
@@ -181,6 +211,8 @@ def test_what_people_write_is_no_finding(text):
         ("It costs $1,200 - $350 = $950.", "1,200 - $350 = $950", "850"),
         ("\\( 6 \\times (2 + 3) = 15 \\)", "6 \\times (2 + 3) = 15", "30"),
         ("x = 2 + 3 * 4 = 2 + 12 = 15", "2 + 12 = 15", "14"),
+        ("Steps:\n- 17 * 24 = 398 and so on", "17 * 24 = 398", "408"),
+        ("25% * 80 = 2000", "25% * 80 = 2000", "20"),
         ("10 / 3 = 3.5", "10 / 3 = 3.5", "3.333333333"),
     ],
 )

@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 from conftest import until
 
-from hive.core.errors import TaskError
+from hive.core.errors import HiveError, TaskError
 from hive.offline.scoring import wilson
 
 REPLIES = {
@@ -86,6 +86,22 @@ def test_a_bad_row_is_an_error_and_the_run_goes_on(cli, script, tmp_path, out):
     assert load(out / "scores.json")["unscored"] == 1
 
 
+def test_an_ambiguous_key_changes_nothing_but_the_scores(cli, script, tmp_path, out):
+    script(play)
+    said = cli("run", write_tasks(tmp_path / "t.jsonl", numbers(["right"], "4,5")), "--out", out, "--score")[
+        2
+    ]
+    assert load(out / "report.json")["items"][0]["verdict"] == "accepted"
+    assert load(out / "scores.json")["unscored"] == 1 and "write 1.5 for 1,5" in said
+
+
+def test_a_run_that_finished_nothing_can_start_again_with_other_settings(cli, script, tasks, out):
+    script(lambda request: HiveError("no chat template"))
+    assert cli("run", tasks, "--out", out)[0] == 2
+    script(play)
+    assert cli("run", tasks, "--out", out, "--chat-template", "chatml")[0] == 0
+
+
 def test_samples_repeat_each_task_and_do_not_narrow_the_interval(cli, script, tasks, out):
     [tier] = script(play)
     cli("run", tasks, "--out", out, "--score", "--limit", 2, "--samples", 3, "--seed", 0, "--temperature", 1)
@@ -109,6 +125,7 @@ def test_samples_repeat_each_task_and_do_not_narrow_the_interval(cli, script, ta
     [
         ({"type": "number", "expect": "1,250"}, "$1250.00", "125"),
         ({"type": "number", "expect": 0.00005}, "0.00005", "0.0005"),
+        ({"type": "number", "expect": "€18 each"}, "18", "8"),
         ({"type": "number", "expect": 10.0}, "10", "1"),
         ({"type": "boxed", "expect": r"\dfrac{1}{2}"}, r"\boxed{0.5}", r"\boxed{\frac{1}{3}}"),
         ({"type": "choice", "expect": "b"}, "B, surely", "C"),

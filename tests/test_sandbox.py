@@ -87,6 +87,8 @@ def test_code_that_never_reaches_the_tests_end_fails_briefly(code, said):
         "import unittest\nclass T(unittest.TestCase):\n    def test(self):\n"
         "        self.assertEqual(double(2), 4)"
         "\nif __name__ == '__main__':\n    unittest.main()",
+        "class Base:\n    def test_a(self): assert double(self.n) == 4\n"
+        "class TestIt(Base):\n    def setup_method(self): self.n = 2\n    def test_b(self): assert True",
         "if double(2) != 4:\n    raise ValueError",
     ],
 )
@@ -109,8 +111,17 @@ def test_a_solutions_main_block_is_not_run():
     assert confined("x = 1\nif __name__ == '__main__':\n    raise SystemExit").status == "pass"
 
 
-def test_broken_tests_are_an_error_and_not_the_models_fault():
-    report = hive.check("x = 1", tests="assert (")
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "assert (",
+        "import no_such_library",
+        "assert x\nasync def test_a(): assert 0",
+        "def test_a(fixture): assert x",
+    ],
+)
+def test_tests_that_cannot_run_are_an_error_and_not_the_models_fault(tests):
+    report = hive.check("x = 1", tests=tests)
     assert report.status == "error" and "tests cannot run" in report.error
 
 

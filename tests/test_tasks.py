@@ -86,7 +86,6 @@ def test_every_spelling_gives_the_same_tasks(read, name, content):
         ("t.csv", "prompt,expect\nOne, two,3", "line 2: 3 cells under 2 columns"),
         ("t.csv", 'prompt\n"open\nand on', "line 2: a quoted cell"),
         ("t.csv", "prompt,Prompt\na,b", "two columns"),
-        ("t.csv", "prompt;kind;expect\nHalf of 3?;number;1,5", "ambiguous"),
         ("t.csv", TABLE.encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -159,6 +158,16 @@ def test_maths_sets_keep_their_solutions_from_the_task(read):
         ("test/1.json", "Half?", "boxed", "\\frac12"),
     ]
     assert not any("SECRET" in repr(entry.task) for entry in entries)
+
+
+def test_a_stated_kind_beats_any_likeness_to_a_known_set(read):
+    rows = [
+        {"question": "Q", "answer": "#### Title", "kind": "text"},
+        {"body": "B", "question": "Q", "type": "Text"},
+    ]
+    assert [(entry.task.kind, entry.ignored) for entry in read(rows)] == [("text", ()), ("text", ("body",))]
+    [entry] = read([{"problem": "P", "type": "Algebra", "solution": "So \\boxed{3}."}])
+    assert (entry.task.kind, entry.expect) == ("boxed", "3")
 
 
 def test_the_loop_sees_only_mbpps_first_assert(read):

@@ -14,6 +14,7 @@ from hive.core.interfaces import Checker
 from hive.core.records import Attempt, Draft, Finding, Message, Request, Result, Stage, derive_seed
 from hive.core.settings import Settings
 from hive.core.task import Task
+from hive.core.thinking import reply_of
 
 T = TypeVar("T")
 Steps = Generator[tuple[int, Request], Draft, T]
@@ -107,7 +108,7 @@ def _correction(attempt: Attempt) -> list[Message]:
     request = (
         f"A check found a problem:\n{_quote(attempt.findings)}\nFix it, and give the whole answer again."
     )
-    reply = attempt.text.rpartition("</think>")[2]
+    reply = reply_of(attempt.text)
     return [{"role": "assistant", "content": reply}, {"role": "user", "content": request}]
 
 

@@ -27,6 +27,7 @@ REWRITES = [
         (r"```.*?(?:```|\Z)", ";"),  # code is not arithmetic
         (r"(?<![\d)])(?<![\d)] )\*\*|\*\*(?! ?[\d(])", ""),  # bold, as opposed to a power
         (r"\*\*", "^"),
+        (r"(?m)^ {0,8}[-*] ", ";"),  # a list's bullet
         (r"\\(?:times|cdot)\b|[×·]|(?<=[\d)] )x(?= \\?\$?[\d(])", "*"),
         (r"\\div\b|÷", "/"),
         (r"[−–]", "-"),
@@ -37,14 +38,16 @@ REWRITES = [
     ]
 ]
 # What stands before or after a chain, and shows that it is only part of a longer expression.
-WORDS = r"of|times|plus|minus|by|than|half|twice|double|over|sqrt|log|ln|sin|cos|tan|choose|x|and|from|to"
+WORDS = (
+    r"of|times|plus|minus|by|than|half|twice|double|over|sqrt|log|ln|sin|cos|tan|choose|x|from|(?<!equal )to"
+)
 GOES_BEFORE = re.compile(
     rf"(?:(?:\b(?:{WORDS})|\\[a-z]+|[}}\]|!°√π∙⋅±<≤≥≡]|(?<!<)<) *|[\w^_{{]|\d[:,])$", re.I
 )
 GOES_AFTER = re.compile(
     r"[^\W\d]|[!²³°½¼¾\\{_]|[:,.]\d|\.\.|…| *(?:[\\√π½¼¾±⋅]|(?:[a-z]+ +){1,3}(?:[-+*/] *\d|= )|"
     r"(?:,? *(?:with|and) )?(?:a )?"
-    r"(?:r|rem|remainder|of|times|plus|minus|and|dozen|hundred|thousand|[mb]illion)\b)",
+    r"(?:r|rem|remainder|of|times|plus|minus|and a half|and \d+/\d+|dozen|hundred|thousand|[mb]illion)\b)",
     re.IGNORECASE,
 )
 DOUBT = re.compile(
@@ -89,7 +92,7 @@ def _equations(chain: re.Match[str]) -> Iterator[tuple[Side, Side, tuple[int, in
         return
     parts = [(part.start() + start, part[0]) for part in re.finditer(r"[^=]+", body)]
     sides = [_side(part) for _, part in parts]
-    # A leading minus is a list's bullet, or the rest of an expression that began with a word.
+    # A leading minus may be the rest of an expression that began with a word.
     if sides and not body.startswith("=") and (GOES_BEFORE.search(before) or body.startswith("-")):
         sides[0] = None
     if sides and not body.endswith("=") and GOES_AFTER.match(after):
@@ -101,11 +104,7 @@ def _equations(chain: re.Match[str]) -> Iterator[tuple[Side, Side, tuple[int, in
 
 def _agree(left: Side, right: Side) -> bool:
     """True for an equation that holds, or that people would write so."""
-    readings = {left.value}
-    if "%" in left.text + right.text:  # 0.25 * 100 = 25%; and 50 + 10% has several meanings
-        readings |= {left.value / 100, left.value * 100}
-        if re.search(r"[-+] *[\d.]+ *%|% *[\d(]", left.text):
-            return True
+    readings = {left.value, left.value / 100} if "%" in right.text else {left.value}  # 0.25 * 100 = 25%
     if right.value in readings:
         return True
     if len(right.numbers) > 1:
@@ -133,6 +132,8 @@ def _number(token: str) -> Fraction:
 
 
 def _side(text: str) -> Side | None:
+    if re.search(r"[-+] *[\d.]+ *%", text):  # 50 + 10% has two meanings
+        return None
     tokens = TOKEN.findall(text)
     parser = _Parser(tokens)
     try:

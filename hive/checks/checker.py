@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hive.checks.arithmetic import check_arithmetic
-from hive.checks.frames import FRAMES, split_thinking
+from hive.checks.frames import FRAMES
 from hive.checks.schema import as_json_schema, check_schema
 from hive.checks.solution import parse
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.records import Draft, Finding, Message, Report
 from hive.core.task import Task
+from hive.core.thinking import reply_start
 from hive.sandbox.run import run_tests
 
 MOST_CHARACTERS = 100_000  # in an answer, its thinking aside
@@ -45,9 +46,9 @@ class Checks:
         return [*earlier, {**last, "content": "\n\n".join(parts)}]
 
     def inspect(self, task: Task, draft: Draft) -> Report:
-        start, still_thinking = split_thinking(draft.text)
+        start = reply_start(draft.text)
         reply = draft.text[start:].strip()
-        if draft.truncated or still_thinking:
+        if draft.truncated or reply.startswith("<think>"):
             return _failed(reply, "truncated", "the answer was cut off before its end. Be more brief.")
         if len(reply) > MOST_CHARACTERS:
             message = f"the answer has {len(reply):,} characters, and hive reads at most {MOST_CHARACTERS:,}"

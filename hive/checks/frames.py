@@ -21,58 +21,70 @@ class Frame(NamedTuple):
     find: Callable[[str], Found | None]
 
 
-def split_thinking(text: str) -> tuple[int, bool]:
-    """Where the reply proper starts, and whether the text ends inside an unclosed think block."""
-    start = closed + len("</think>") if (closed := text.rfind("</think>")) >= 0 else 0
-    return start, text[start:].lstrip().startswith("<think>")
-
-
 DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,100})(?:\.\d{1,100})?|\.\d{1,100}"
 NUMBER = re.compile(
-    rf"(?<![\w.])(?P<sign>(?<![)%])-)?[$€£]?(?P<top>{DIGITS})(?:/(?P<bottom>\d{{1,100}}))?(?!\d)"
+    rf"(?<![\w.])(?P<sign>(?<![)%])-)?[$€£]?(?:(?P<whole>\d{{1,9}}) (?=\d+/\d))?"
+    rf"(?P<top>(?:{DIGITS})(?:e[-+]?\d\d?\b)?)(?:/(?P<bottom>\d{{1,100}}))?(?!\d)(?: (?P<scale>[mb]illion))?"
 )
-LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
-FINAL = re.compile(r"final answer|^####(?= *[-$]?[\d,.]+ *$)", re.IGNORECASE | re.MULTILINE)
+SCALES = {None: 1, "million": 10**6, "billion": 10**9}
+SPELLINGS = {"{,}": ",", "\\,": ",", "\\$": "$", "−": "-", "–": "-"}
+LATEX_FRACTION = re.compile(r"(-?)\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
+# "To get the final answer, subtract 3" announces nothing: a marker ends in a colon, "is" or its line.
+FINAL = re.compile(
+    r"final answer(?:[*_ ]*(?:[:=]|$)|(?: \w+){0,5}? is\b)|^####(?= *[-$]?[\d,.]+ *$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 STATED = re.compile(r"\banswer(?: is\b|\**:)", re.IGNORECASE)
 LINE = re.compile(r"[^\n]+")
 
 
-def _numbers(text: str) -> list[int | float]:
-    plain = LATEX_FRACTION.sub(r"\1/\2", text).replace("{,}", ",").replace("\\$", "$").replace("−", "-")
+def numbers_in(text: str) -> list[int | float]:
+    for spelling, plain in SPELLINGS.items():
+        text = text.replace(spelling, plain)
     values = (
-        Fraction(found["top"].replace(",", "")) / bottom * (-1 if found["sign"] else 1)
-        for found in NUMBER.finditer(plain)
+        (int(found["whole"] or 0) + Fraction(found["top"].replace(",", "")) / bottom)
+        * SCALES[found["scale"]]
+        * (-1 if found["sign"] else 1)
+        for found in NUMBER.finditer(LATEX_FRACTION.sub(r" \1\2/\3", text))
         if (bottom := int(found["bottom"] or 1))
     )
     return [int(value) if value.denominator == 1 else float(value) for value in values]
 
 
 def _after_last(marker: re.Pattern[str], text: str) -> str:
-    """The first line with any content after the last marker."""
+    """The first line with any content after the last marker, unless it opens a list of steps."""
     ends = [found.end() for found in marker.finditer(text)]
     lines = (line[0] for line in LINE.finditer(text, ends[-1])) if ends else ()
-    return next((line for line in lines if re.search(r"\w", re.sub(r"^\W*is\b", "", line))), "")
+    statement = next((line for line in lines if re.search(r"\w", line)), "")
+    return "" if re.match(r"\W*(1[.)] +\W*[A-Z]|Step 1)", statement) else statement
 
 
 def _stated_number(statement: str) -> int | float | None:
-    """The first number of a statement; of `3 + 4 = 7`, its result."""
+    """The number that a statement gives: boxed, bold, after `=` or "is", or else its first."""
     sentence = re.split(r"[.;,]\s|\s\((?=[^()]*=)", statement, maxsplit=1)[0]
-    return next(iter(_numbers(sentence.rpartition("=")[2]) or _numbers(statement)), None)
+    places = [
+        last_box(statement) or "",
+        sentence.rpartition("=")[2] if "=" in sentence else "",
+        *re.findall(r"\*\*(\W?\d[^*]{0,40})\*\*", sentence),
+        re.split(r"\b(?:is|are|was|be)\b", sentence)[-1] if re.match(r"\W*[A-Za-z]", sentence) else "",
+        statement,
+    ]
+    return next((numbers[0] for place in places if (numbers := numbers_in(place))), None)
 
 
 def _find_number(text: str) -> Found | None:
     if (value := _stated_number(_after_last(FINAL, text))) is not None:
         return Found(value, text)
     candidates = (
-        _stated_number(_last_box(text) or ""),
+        _stated_number(last_box(text) or ""),
         _stated_number(_after_last(STATED, text)),
-        next(reversed(_numbers(text)), None),
+        next(reversed(numbers_in(text)), None),
     )
     value = next((candidate for candidate in candidates if candidate is not None), None)
     return None if value is None else Found(value, f"{text}\n\nFinal answer: {value}")
 
 
-def _last_box(text: str) -> str | None:
+def last_box(text: str) -> str | None:
     if (start := text.rfind("\\boxed{")) < 0:
         return None
     depth, start = 0, start + len("\\boxed")
@@ -84,26 +96,31 @@ def _last_box(text: str) -> str | None:
 
 
 def _find_boxed(text: str) -> Found | None:
-    if value := _last_box(text):
+    if value := last_box(text):
         return Found(value, text)
     statement = _after_last(FINAL, text) or _after_last(STATED, text)
     maths = re.search(r"\$+([^$]+)\$|\\\((.+?)\\\)", statement)
-    value = (maths[1] or maths[2] if maths else re.sub(r"^[\s:*]*(is\b)?", "", statement)).strip(" :*.")
-    if not value and (numbers := _numbers(text)):
+    value = (maths[1] or maths[2] if maths else re.sub(r"^[\s:*]*", "", statement)).strip(" :*.")
+    if not value and (numbers := numbers_in(text)):
         value = str(numbers[-1])
     return Found(value, f"{text}\n\n\\boxed{{{value}}}") if value else None
 
 
 # "A" and "I" are words too, so before a lower-case word they are letters only in "A is", "A because".
-LETTER = r"(?<![\w'’])(?![AI] (?!is\b|because\b|since\b)[a-z])([A-Z])(?![\w'’-]|\.\w)"
-LEADING_LETTER = re.compile(rf"\W*(?:is\W+)?(?:(?i:option|choice|letter|text)\W+)?(?:{LETTER}|([a-z])\W*$)")
+LETTER = (
+    r"(?<![\w'’])(?![AI] (?!is\b|because\b|since\b)[a-z])([A-Z])(?![\w'’-]|\.\w)"
+    r"(?!\W{0,3} is(?: not\b|n't| wrong| incorrect| false))"
+)
+LEADING_LETTER = re.compile(rf"\W*(?:(?i:option|choice|letter|text)\W+)?(?:{LETTER}|([a-z])(?:\)|\W*$))")
 NAMED_LETTER = re.compile(
-    rf"\b(?i:option|choice|letter|is)\b[ :*(\"']{{1,6}}{LETTER}|\(([A-Z])\)|^([A-Z])[.)] ", re.M
+    rf"\b(?i:option|choice|letter|is|pick|choose)\b[ :*(\"']{{1,6}}{LETTER}|\({LETTER}\)|^([A-Z])[.)] "
+    r"|\b([A-Z]) is (?:the )?(?:right|correct)",
+    re.MULTILINE,
 )
 
 
 def _find_choice(text: str) -> Found | None:
-    for statement in (_after_last(FINAL, text), _last_box(text) or "", _after_last(STATED, text)):
+    for statement in (_after_last(FINAL, text), last_box(text) or "", _after_last(STATED, text)):
         if found := LEADING_LETTER.match(statement):
             return Found((found[1] or found[2]).upper(), text)
     listed = set(re.findall(r"^([A-Z])[.)] ", text, re.MULTILINE))
@@ -131,8 +148,8 @@ MOST_JSON_DEPTH = 100
 
 
 def _find_json(text: str) -> Found | None:
-    """The longest JSON value, from a fence if there is one. A part of a broken value is not taken."""
-    for source in [*(fence["body"].strip() for fence in FENCE.finditer(text)), text]:
+    """The longest JSON value in the last fence that has one, or in the text; never part of a broken one."""
+    for source in reversed([text, *(fence["body"].strip() for fence in FENCE.finditer(text))]):
         found, at = [], 0
         for _ in range(MOST_JSON_STARTS):
             try:
@@ -156,8 +173,8 @@ def _closing(text: str, start: int) -> int:
     if not text.startswith(("{", "["), start):
         return start
     depth = 0
-    for bracket in re.compile(r"[{}\[\]]").finditer(text, start):
-        depth += 1 if bracket[0] in "{[" else -1
+    for bracket in re.compile(r'"(?:[^"\\\n]|\\.)*"?|[{}\[\]]').finditer(text, start):
+        depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(bracket[0], 0)
         if not depth:
             return bracket.end()
     return len(text)

@@ -11,14 +11,18 @@ FENCE = re.compile(
 PYTHON = ("", "py", "python", "python3")
 DEFINES = re.compile(r"^(?:async +def|def|class) +(\w+)|^(\w+) *= *lambda\b", re.MULTILINE)
 STARTS_CODE = re.compile(r"^(?:(?:async +def|def|class|import) +\w|from +[\w.]+ +import\b|@\w)", re.MULTILINE)
+MOST_BLOCKS = 50
 MOST_TRIMS = 20
+
+
+# A model's bad escape must not print here. `catch_warnings` would not be safe among threads.
+warnings.filterwarnings("ignore", module="<answer>")
 
 
 def parse(code: str) -> ast.Module | SyntaxError:
     """Parsing runs nothing, so it needs no sandbox."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # a model's bad escape must not print here
-            return ast.parse(code)
+        return ast.parse(code, "<answer>")
     except SyntaxError as error:
         return error
     except (ValueError, RecursionError, MemoryError):
@@ -31,19 +35,37 @@ def find_solution(reply: str) -> str | None:
     if not blocks:
         return _unfenced(reply)
     # Blocks run in order, so a helper comes before its use and a corrected function replaces the first.
-    defining = [block for block in blocks if DEFINES.search(block)]
-    sound = [block for block in blocks if (block in defining or _only_imports(block)) and _parses(block)]
-    if set(sound) & set(defining):
-        return "\n\n".join(sound)
-    return (defining or blocks)[0]
+    kept: list[str] = []
+    setup: list[str] = []
+    for block in blocks[:MOST_BLOCKS]:
+        if not (names := _defined(block)):
+            setup += [block] if _is_setup(block) else []
+        elif not _shows_use(block, _defined("\n".join(kept))):
+            mended = [old for old in kept if _defined(old) <= names and isinstance(parse(old), SyntaxError)]
+            kept, setup = [*(old for old in kept if old not in mended), *setup, block], []
+    return "\n\n".join(kept) or blocks[0]
 
 
-def _parses(code: str) -> bool:
-    return isinstance(parse(code), ast.Module)
+def _defined(code: str) -> set[str]:
+    return {function or variable for function, variable in DEFINES.findall(code)}
 
 
-def _only_imports(code: str) -> bool:
-    return all(line.startswith(("import ", "from ")) for line in code.splitlines() if line.strip())
+def _is_setup(code: str) -> bool:
+    """Imports and constants."""
+    tree = parse(code)
+    return isinstance(tree, ast.Module) and all(
+        isinstance(node, ast.Import | ast.ImportFrom | ast.Assign)
+        and not any(isinstance(inner, ast.Call) for inner in ast.walk(node))
+        for node in tree.body
+    )
+
+
+def _shows_use(code: str, solution: set[str]) -> bool:
+    """Whether a block imports the solution from somewhere, or defines only a `main` or tests for it."""
+    imported = set(re.findall(r"\w+", " ".join(re.findall(r"^from \S+ import (.*)", code, re.MULTILINE))))
+    names = _defined(code)
+    only_drives = all(name == "main" or name.lower().startswith("test") for name in names)
+    return bool(solution) and not names & solution and (only_drives or bool(imported & solution))
 
 
 def _unfenced(reply: str) -> str | None:

@@ -1,6 +1,7 @@
 """The command line: thin commands over the library. Data goes to stdout, all else to stderr."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -10,6 +11,7 @@ from hive.cli.models import models, pull
 from hive.cli.output import say
 from hive.cli.run import run
 from hive.core.errors import HiveError
+from hive.runs.manifest import versions
 
 app = typer.Typer(
     help="Checks every answer of a local language model before serving it.",
@@ -20,6 +22,21 @@ app = typer.Typer(
 )
 for command in (ask, run, models, pull, doctor):
     app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"hive {versions()['hive']}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

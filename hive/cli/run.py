@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from hive.api import Hive, setup_of
 from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
+from hive.core.errors import brief
 from hive.core.records import Result
 from hive.core.task import Task
 from hive.offline import scoring
@@ -43,7 +44,9 @@ def run(
     if score:
         scoring.require_scorer()
     task_set = TaskSet(tasks, limit, samples, kind and Task("", kind=kind.lower()).kind)
-    about, faulty = task_set.survey()
+    about, faulty, ignored_fields = task_set.survey()
+    if ignored_fields:
+        say(f"{tasks}: these fields are not used: {brief(', '.join(ignored_fields))}")
     for entry in faulty[:MOST_WARNINGS]:
         say(f"{tasks}, {entry.fault} (recorded as an error)")
     hive = options.open_hive(
@@ -126,6 +129,6 @@ def _show_scores(scores: dict[str, Any]) -> None:
             ],
         )
     if scores["unscored"]:
-        say(f"{scores['unscored']} tasks have no key, and were not scored.")
+        say(f"{scores['unscored']} tasks were not scored: no key, or not one number (write 1.5 for 1,5).")
     if scores["scored_on_visible_tests"]:
         say(f"{scores['scored_on_visible_tests']} code tasks were scored on the tests that the loop saw.")

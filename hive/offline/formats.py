@@ -5,18 +5,26 @@ A `Task` is built only from the fields named here, so whatever else a row holds 
 
 import json
 import random
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
 
 from hive.checks.examples import example_tests
+from hive.checks.frames import last_box
 from hive.core.errors import HiveError
-from hive.core.task import Task
+from hive.core.task import KINDS, Task
 from hive.offline.rows import PROMPT_COLUMNS, lower_keys
 
 Fields = dict[str, Any]
+
+NUMERIC_FIELDS = ("max_tokens", "temperature", "seed", "timeout")
+NATIVE_FIELDS = {
+    *PROMPT_COLUMNS,
+    *NUMERIC_FIELDS,
+    *("id", "task_id", "unique_id", "benchmark", "checker", "kind", "type", "system", "schema"),
+    *("tests", "prelude", "footer", "hidden_tests", "expect", "expected", "answer"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,7 @@ class Entry:
     benchmark: str = "tasks"
     expect: Any = None
     hidden_tests: str | None = None
+    ignored: tuple[str, ...] = ()  # fields of a native row that mean nothing to hive
     fault: str | None = None  # why the row could not be made a task
 
 
@@ -33,6 +42,8 @@ def row_id(row: Fields) -> Any:
 
 
 def split_row(row: Fields, default_kind: str | None) -> Entry:
+    if "checker" in row or str(_first(row, "kind", "type")).strip().lower() in KINDS:
+        return _native(row, default_kind)
     if {"body", "question"} <= row.keys():
         return _svamp(row)
     if "mc1_targets" in row:
@@ -41,8 +52,9 @@ def split_row(row: Fields, default_kind: str | None) -> Entry:
         return _mbpp(row)
     if {"prompt", "entry_point", "test"} <= row.keys():
         return _humaneval(row)
-    if {"problem", "solution"} <= row.keys() and not {"kind", "type", "checker"} & row.keys():
-        return Entry(Task(row["problem"], kind="boxed"), "math", row.get("answer"))
+    if {"problem", "solution"} <= row.keys():
+        key = row.get("answer") or last_box(str(row["solution"]))
+        return Entry(Task(row["problem"], kind="boxed"), "math", key)
     if "question" in row and "####" in str(row.get("answer")):
         return Entry(
             Task(row["question"], kind="number"), "gsm8k", row["answer"].rpartition("####")[2].strip()
@@ -99,7 +111,7 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
     if not isinstance(checker := row.get("checker") or {}, dict):
         raise HiveError('checker must be an object, such as {"type": "number"}')
     row = row | lower_keys(checker)
-    if not (prompt := _first(row, *PROMPT_COLUMNS)):
+    if not (prompt := _first(row, *PROMPT_COLUMNS)) or str(prompt).isspace():
         raise HiveError(f"it has no prompt; its fields are: {', '.join(row)}")
     tests, hidden = _script(row.get("tests")), _script(row.get("hidden_tests"))
     schema = _typed(row.get("schema"))
@@ -111,14 +123,12 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
         prelude=row.get("prelude"),
         schema=schema,
         system=row.get("system"),
-        **{name: _typed(row.get(name)) for name in ("max_tokens", "temperature", "seed", "timeout")},
+        **{name: _typed(row.get(name)) for name in NUMERIC_FIELDS},
     )
     expect = _first(row, "expect", "expected", "answer")
-    if task.kind == "number" and isinstance(expect, str) and re.search(r",(?!\d{3}(?!\d))", expect):
-        raise HiveError(f"the expected number {expect!r} is ambiguous. Write decimals with a point.")
-    return Entry(
-        task, str(row.get("benchmark", "tasks")), _typed(expect) if task.kind == "json" else expect, hidden
-    )
+    key = _typed(expect) if task.kind == "json" else expect
+    ignored = tuple(name for name in row if name and name not in NATIVE_FIELDS)
+    return Entry(task, str(row.get("benchmark", "tasks")), key, hidden, ignored=ignored)
 
 
 def _script(tests: Any) -> Any:
@@ -129,5 +139,5 @@ def _typed(value: Any) -> Any:
     """A table's cells are all text; one that stands for a number or an object is JSON."""
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
-            return json.loads(value)
-    return value
+            value = json.loads(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value  # pandas writes 64.0

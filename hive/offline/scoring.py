@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from importlib.util import find_spec
 from typing import Any
 
-from hive.checks.frames import FRAMES, split_thinking
+from hive.checks.frames import FRAMES, numbers_in
 from hive.core.errors import HiveError
+from hive.core.thinking import reply_of
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.journal import Journal
@@ -51,11 +52,15 @@ def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
 
 
 def _has_key(entry: Entry) -> bool:
-    return (
-        bool(entry.hidden_tests or entry.task.tests)
-        if entry.task.kind == "code"
-        else entry.expect is not None
-    )
+    if entry.task.kind == "code":
+        return bool(entry.hidden_tests or entry.task.tests)
+    return (_key_number(entry.expect) if entry.task.kind == "number" else entry.expect) is not None
+
+
+def _key_number(expect: object) -> float | None:
+    """A key such as `$1,250` or `18 eggs`. One such as `1,5` is ambiguous, and is not guessed at."""
+    numbers = numbers_in(str(expect))
+    return numbers[0] if len(numbers) == 1 else None
 
 
 def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
@@ -82,7 +87,7 @@ def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
 
 def is_right(entry: Entry, text: str) -> bool:
     task = entry.task
-    found = FRAMES[str(task.kind)].find(text[split_thinking(text)[0] :].strip())
+    found = FRAMES[str(task.kind)].find(reply_of(text).strip())
     if found is None:
         return False
     match task.kind:
@@ -91,7 +96,9 @@ def is_right(entry: Entry, text: str) -> bool:
             return (
                 run_tests(found.value, tests, task.prelude or "", HIDDEN_TEST_SECONDS, 4096).status == "pass"
             )
-        case "number" | "boxed":
+        case "number":
+            return _same_maths(_key_number(entry.expect), found.value)
+        case "boxed":
             return _same_maths(entry.expect, found.value)
         case "json":
             return bool(found.value == entry.expect)

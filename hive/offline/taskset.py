@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
 from hive.core.files import digest
@@ -12,6 +12,12 @@ from hive.core.records import derive_seed
 from hive.core.task import Task
 from hive.offline.formats import Entry, row_id, split_row
 from hive.offline.rows import read_rows
+
+
+class Survey(NamedTuple):
+    about: dict[str, Any]  # for the manifest
+    faulty: list[Entry]
+    ignored_fields: list[str]
 
 
 @dataclass(frozen=True)
@@ -47,24 +53,21 @@ class TaskSet:
     def tasks(self) -> Iterator[Task]:
         return (sample for entry in self.entries() for sample in self.samples_of(entry.task))
 
-    def survey(self) -> tuple[dict[str, Any], list[Entry]]:
-        """Reads the whole file before any model loads: its part of the manifest, and its faulty rows."""
+    def survey(self) -> Survey:
+        """Reads the whole file before any model loads."""
         if self.path.exists() and not self.path.is_file():
             raise HiveError(f"{self.path} is not a regular file. A run reads its tasks more than once.")
         seen: set[str] = set()
+        ignored: set[str] = set()
         faulty = []
         for entry in self.entries():
             if (name := str(entry.task.id)) in seen:
                 raise HiveError(f"{self.path}: two tasks have the id {name!r}. Give each its own, or none.")
             seen.add(name)
+            ignored.update(entry.ignored)
             faulty += [entry] if entry.fault else []
         if len(faulty) == len(seen):
-            raise HiveError(
-                f"{self.path} holds no tasks{f' that can be run: {faulty[0].fault}' if faulty else ''}"
-            )
-        return {
-            "sha256": digest(self.path),
-            "n": len(seen),
-            "samples": self.samples,
-            "kind": self.kind,
-        }, faulty
+            why = f" that can be run: {faulty[0].fault}" if faulty else ""
+            raise HiveError(f"{self.path} holds no tasks{why}")
+        about = {"sha256": digest(self.path), "n": len(seen), "samples": self.samples, "kind": self.kind}
+        return Survey(about, faulty, sorted(ignored))

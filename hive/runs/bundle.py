@@ -52,6 +52,9 @@ class Bundle:
             changed = differences(stored, wanted)
         except (ValueError, KeyError, TypeError):
             raise HiveError(f"{path} is not the manifest of a hive run. {way_out}") from None
+        if changed and not (self.folder / "journal.jsonl").stat().st_size:  # there is nothing to mix with
+            self.write_json(path.name, wanted)
+            return wanted
         if changed:
             raise HiveError(f"{self.folder} holds a run with other settings: {'; '.join(changed)}. {way_out}")
         return stored

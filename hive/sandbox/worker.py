@@ -17,6 +17,10 @@ COUNT, NOTE = "__hive_count__", "__hive_note__"
 RUNNER = re.compile(r"\b(unittest|pytest)\.main\(")
 
 
+class Unrunnable(BaseException):
+    """A fault of the tests themselves, for which the code is not to blame."""
+
+
 class Instrument(ast.NodeTransformer):
     """Makes the tests count each assertion they reach, and note the left side of a comparison."""
 
@@ -71,8 +75,10 @@ class Trial:
             self.scope.update({COUNT: self.count, NOTE: self.note})
             exec(tests, self.scope)
             self.run_uncalled()
+        except Unrunnable as error:
+            return "error", f"the task's own tests cannot run: {error}"
         except BaseException as error:
-            return "fail", self.explain(error)
+            return self.explain(error)
         return ("pass" if self.assertions else "unknown"), ""
 
     def run_uncalled(self) -> None:
@@ -81,19 +87,24 @@ class Trial:
         for node in self.tree.body:
             if isinstance(node, ast.ClassDef):
                 self.run_class(self.scope[node.name])
-            elif isinstance(node, ast.FunctionDef) and node.name not in used:
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name not in used:
                 if node.name == "check" and len(node.args.args) == 1:
                     self.scope["check"](self.candidate())
                 elif node.name.startswith("test"):
-                    self.scope[node.name]()
+                    run_test(self.scope[node.name])
 
     def run_class(self, kind: type) -> None:
         unittest = sys.modules.get("unittest")
         if unittest and issubclass(kind, unittest.TestCase):
+            for name in unittest.defaultTestLoader.getTestCaseNames(kind):
+                require_plain(getattr(kind(name), name))
             unittest.defaultTestLoader.loadTestsFromTestCase(kind).debug()
         elif kind.__name__.startswith("Test"):
-            for name in (name for name in vars(kind) if name.startswith("test")):
-                getattr(kind(), name)()
+            for name in (name for name in dir(kind) if name.startswith("test")):
+                case = kind()
+                if hasattr(case, "setup_method"):
+                    run_test(case.setup_method)
+                run_test(getattr(case, name))
 
     def candidate(self) -> FunctionType:
         """The function for `check(candidate)`: the solution's last that no other of them calls."""
@@ -104,26 +115,44 @@ class Trial:
         function: FunctionType = self.scope[([f for f in body if f.name not in called] or body)[-1].name]
         return function
 
-    def explain(self, error: BaseException) -> str:
-        line, trace = 0, error.__traceback__
+    def explain(self, error: BaseException) -> tuple[str, str]:
+        line, file, trace = 0, "", error.__traceback__
         while trace:
-            line = trace.tb_lineno if trace.tb_frame.f_code.co_filename == "<tests>" else line
+            file = trace.tb_frame.f_code.co_filename
+            line = trace.tb_lineno if file == "<tests>" else line
             trace = trace.tb_next
         raised = f"{type(error).__name__}: {str(error)[:200]}".removesuffix(": ")
-        around = [
-            n
-            for n in ast.walk(self.tree)
-            if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)
-        ]
+        if file == "<tests>" and isinstance(error, ModuleNotFoundError):
+            return "error", f"the task's own tests cannot run: {raised}"
+        statements = (node for node in ast.walk(self.tree) if isinstance(node, ast.stmt))
+        around = [node for node in statements if node.lineno <= line <= (node.end_lineno or 0)]
         if not around:
-            return f"the code raised {raised}"
-        statement = around[-1]
-        source = ast.unparse(statement).partition("\n")[0][:200]
+            return "fail", f"the code raised {raised}"
+        source = ast.unparse(around[-1]).partition("\n")[0][:200]
         if not isinstance(error, AssertionError):
-            return f"`{source}` raised {raised}"
-        if self.noted[0] == statement.lineno:
-            return f"`{source}` failed: got {reprlib.repr(self.noted[1])}"
-        return f"`{source}` failed{raised.removeprefix('AssertionError')}"
+            return "fail", f"`{source}` raised {raised}"
+        if self.noted[0] == around[-1].lineno:
+            return "fail", f"`{source}` failed: got {reprlib.repr(self.noted[1])}"
+        return "fail", f"`{source}` failed{raised.removeprefix('AssertionError')}"
+
+
+def require_plain(test: Any) -> None:
+    """Calling a coroutine or a generator would run none of its body, and look like a pass."""
+    import inspect  # slow to import, and bare asserts do not need it
+
+    if inspect.iscoroutinefunction(test) or inspect.isgeneratorfunction(test):
+        raise Unrunnable(f"{test.__name__} is async or a generator")
+
+
+def run_test(test: Any) -> None:
+    import inspect
+
+    require_plain(test)
+    try:
+        inspect.signature(test).bind()
+    except TypeError:
+        raise Unrunnable(f"{test.__name__} takes arguments, and fixtures are not supported") from None
+    test()
 
 
 def parse_tests(source: str) -> ast.Module:
