@@ -2,12 +2,17 @@
 
 Every arm gets the same GGUF, messages, threads and token cap, and decodes greedily. Each round
 starts each arm afresh, so none has a prompt cached from an earlier round. Loading is not timed.
+
+A shared machine's speed drifts by tens of percent over minutes. So the arms are processes that take
+turns of about a second while the others are stopped, and each is charged for its own turns.
 """
 
 import argparse
 import json
+import multiprocessing
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -15,6 +20,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from common import SMOL, hardware, messages_of, plain_llama, read_tasks, spread
 
@@ -22,6 +28,8 @@ import hive
 from hive.models import machine
 from hive.models.store import fetch
 
+PLAIN = "Llama() loop"
+PROCESSES = multiprocessing.get_context("spawn")
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -60,7 +68,7 @@ def with_server(path, program, slots):
 
     def answer(task, cap):
         body = json.dumps({"messages": messages_of(task), "max_tokens": cap, "temperature": 0}).encode()
-        with LOOPBACK.open(f"http://127.0.0.1:{port}/v1/chat/completions", body, timeout=600) as reply:
+        with LOOPBACK.open(f"http://127.0.0.1:{port}/v1/chat/completions", body, timeout=3600) as reply:
             return json.load(reply)["usage"]["completion_tokens"]
 
     def wait_until_ready():
@@ -82,6 +90,45 @@ def with_server(path, program, slots):
         server.wait()
 
 
+def work(arm, tasks, cap, pipe):
+    os.setpgrp()  # so that a server stops and starts with its client
+    with arm() as answer:
+        answer([hive.Task("Say hello.")], 8)
+        pipe.send("ready")
+        pipe.recv()
+        pipe.send(answer(tasks, cap))
+
+
+def race(arms, tasks, cap):
+    """Each arm's seconds and generated tokens."""
+    workers, pipes, seconds, tokens = {}, {}, dict.fromkeys(arms, 0.0), {}
+    try:
+        for name, arm in arms.items():
+            pipes[name], theirs = PROCESSES.Pipe()
+            workers[name] = PROCESSES.Process(target=work, args=(arm, tasks, cap, theirs))
+            workers[name].start()
+            theirs.close()
+            pipes[name].recv()
+            os.killpg(workers[name].pid, signal.SIGSTOP)
+            pipes[name].send("go")
+        while running := [name for name in arms if name not in tokens]:
+            for name in running:
+                start = time.perf_counter()
+                os.killpg(workers[name].pid, signal.SIGCONT)
+                done = pipes[name].poll(2 if name == PLAIN else 1)  # so that all end at about the same time
+                seconds[name] += time.perf_counter() - start
+                if done:
+                    tokens[name] = pipes[name].recv()
+                    workers[name].join()
+                else:
+                    os.killpg(workers[name].pid, signal.SIGSTOP)
+    finally:
+        for worker in workers.values():
+            with suppress(ProcessLookupError):
+                os.killpg(worker.pid, signal.SIGKILL)
+    return {name: (seconds[name], tokens[name]) for name in arms}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks")
@@ -94,24 +141,19 @@ def main():
     args = parser.parse_args()
 
     path, tasks = fetch(args.model).path, read_tasks(args.tasks, args.limit)
-    arms = {"hive": lambda: with_hive(path), "Llama() loop": lambda: with_plain_loop(path)}
+    arms = {"hive": partial(with_hive, path), PLAIN: partial(with_plain_loop, path)}
     if program := shutil.which(args.server):
-        arms |= {
-            f"llama-server -np {n}": lambda n=n: with_server(path, program, n) for n in args.server_slots
-        }
+        arms |= {f"llama-server -np {n}": partial(with_server, path, program, n) for n in args.server_slots}
     else:
         print(f"{args.server} was not found, so it is left out. docs/measurements.md says how to build it.")
     print(f"{path.name}, {len(tasks)} tasks, cap {args.cap}, {args.rounds} rounds, {hardware()}")
 
     seconds, tokens = {name: [] for name in arms}, {name: [] for name in arms}
     for _ in range(args.rounds):
-        for name, arm in arms.items():
-            with arm() as answer:
-                answer([hive.Task("Say hello.")], 8)
-                start = time.perf_counter()
-                tokens[name].append(answer(tasks, args.cap))
-                seconds[name].append(time.perf_counter() - start)
-            print(f"  {name}: {seconds[name][-1]:.1f} s, {tokens[name][-1]} tokens", flush=True)
+        for name, (took, wrote) in race(arms, tasks, args.cap).items():
+            seconds[name].append(took)
+            tokens[name].append(wrote)
+            print(f"  {name}: {took:.1f} s, {wrote} tokens", flush=True)
 
     print("\nmedian (range)\n| arm | tasks/s | tokens/s | hive's tasks/s over this arm's, by round |")
     for name in arms:
