@@ -48,7 +48,7 @@ class Weight:
 
 def default_quant(parameters: int) -> str:
     """docs/measurements.md has the comparison behind this choice."""
-    return "Q8_0" if parameters < 1e9 else "Q4_K_M"
+    return "Q8_0" if parameters < 1e9 else "Q4_0"
 
 
 @contextmanager
