@@ -1,13 +1,12 @@
 """Answer frames: how each kind of answer is asked for, found in a reply, and marked when served."""
 
-import json
-import math
 import re
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from hive.checks.solution import FENCE, find_solution
+from hive.checks.json_value import find_json
+from hive.checks.solution import find_solution
 
 
 class Found(NamedTuple):
@@ -136,58 +135,8 @@ def _find_code(text: str) -> Found | None:
     return Found(code, text if "```" in text else f"```python\n{code}\n```")
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not JSON")
-    return number
-
-
-JSON = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
-MOST_JSON_STARTS = 20
-MOST_JSON_DEPTH = 100
-
-
 def _find_json(text: str) -> Found | None:
-    """The longest JSON value in the last fence that has one, or in the text; never part of a broken one."""
-    for source in reversed([text, *(fence["body"].strip() for fence in FENCE.finditer(text))]):
-        found, at = [], 0
-        for _ in range(MOST_JSON_STARTS):
-            try:
-                value, end = JSON.raw_decode(source, at)
-                if (isinstance(value, dict | list) or end - at == len(source)) and _depth(
-                    value
-                ) <= MOST_JSON_DEPTH:
-                    found.append(Found(value, source[at:end]))
-            except (ValueError, RecursionError):
-                end = _closing(source, at)
-            if not (opening := re.compile(r"[{\[]").search(source, end)):
-                break
-            at = opening.start()
-        if found:
-            return max(found, key=lambda one: len(one.framed))
-    return None
-
-
-def _closing(text: str, start: int) -> int:
-    """Where the bracket at `start` closes; `start` itself if none opens there."""
-    if not text.startswith(("{", "["), start):
-        return start
-    depth = 0
-    for bracket in re.compile(r'"(?:[^"\\\n]|\\.)*"?|[{}\[\]]').finditer(text, start):
-        depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(bracket[0], 0)
-        if not depth:
-            return bracket.end()
-    return len(text)
-
-
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [one for one in level if isinstance(one, dict | list)]:
-        depth, level = (
-            depth + 1,
-            [x for one in level for x in (one.values() if isinstance(one, dict) else one)],
-        )
-    return depth
+    return Found(*found) if (found := find_json(text)) else None
 
 
 FRAMES = {
