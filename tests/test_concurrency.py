@@ -46,7 +46,8 @@ def test_close_in_the_middle_of_calls_ends_each_with_an_error_and_leaves_no_thre
 
 def test_after_ctrl_c_the_hive_still_works_and_exits_without_a_word(toy, python):
     child = python(
-        "import hive, sys, time, threading\n"
+        "import hive, signal, sys, time, threading\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
         "h = hive.Hive(sys.argv[1], slots=1)\n"
         "def announce():\n"
         "    while not h._tiers[0]._work: time.sleep(0.01)\n"
