@@ -76,10 +76,12 @@ def _explain(result: Result) -> None:
     for attempt in result.attempts:
         for finding in attempt.findings:
             say(f"tier {attempt.tier} {attempt.stage}: {finding.message}")
+    cut_off = any(finding.check == "truncated" for finding in result.findings)
+    remedy = "a larger --max-tokens" if cut_off else "--escalate-to a larger model"
     outcome = {
         "pass": f"passed {', '.join(result.checks_run)}",
         "unknown": "nothing in it could be checked",
-        "fail": "no answer is served. Try --escalate-to a larger model, or see the drafts with --json",
+        "fail": f"no answer is served. Try {remedy}, or see the drafts with --json",
         "error": str(result.error),
     }
     say(f"{result.verdict}: {outcome[result.status]}")
