@@ -10,7 +10,13 @@ add_custom_command(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/native
   DEPENDS native/api.h native/binding.h)
 
-set(sources native/tap.c native/log.c native/confine.c)
+set(sources native/tap.c native/log.c)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$"
+   AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  list(APPEND sources native/confine.c native/landlock.c native/seccomp.c)
+else()
+  list(APPEND sources native/unconfinable.c)
+endif()
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Wshadow;-Wconversion")
 
 python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${binding} ${sources})

@@ -28,5 +28,4 @@ lint: all
 	$(BIN)/lint-imports
 
 bench: all
-	$(BIN)/python bench/throughput.py examples/word-problems.jsonl
-	$(BIN)/python bench/latency.py
+	$(BIN)/pytest bench/test_gates.py $(OPTIONS)

@@ -4,9 +4,11 @@ import platform
 import re
 import statistics
 from pathlib import Path
+from typing import NamedTuple
 
 from hive.checks.checker import Checks
 from hive.models import machine
+from hive.offline.rows import read_rows
 from hive.offline.taskset import TaskSet
 
 SMOL = "hf:HuggingFaceTB/SmolLM2"
@@ -20,6 +22,29 @@ def hardware():
 
 def read_tasks(path, limit):
     return list(TaskSet(Path(path), limit).tasks())
+
+
+class Problem(NamedTuple):
+    id: str
+    prompt: str
+    solution: str
+    tests: str
+
+    @property
+    def program(self):
+        return f"{self.solution}\n{self.tests}"
+
+
+def humaneval(path):
+    return [
+        Problem(
+            row["task_id"],
+            row["prompt"],
+            row["prompt"] + row["canonical_solution"],
+            f"{row['test']}\ncheck({row['entry_point']})\n",
+        )
+        for _, row in read_rows(path)
+    ]
 
 
 def messages_of(task):

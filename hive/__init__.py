@@ -1,8 +1,9 @@
 """hive checks every answer of a local language model before serving it."""
 
-from hive.api import Hive, check
+from hive.api import Hive
+from hive.checks.standalone import check, check_many
 from hive.core.errors import HiveError
 from hive.core.records import Finding, Result
 from hive.core.task import Task
 
-__all__ = ["Finding", "Hive", "HiveError", "Result", "Task", "check"]
+__all__ = ["Finding", "Hive", "HiveError", "Result", "Task", "check", "check_many"]

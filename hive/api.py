@@ -1,4 +1,4 @@
-"""`Hive` and `check`: builds the parts and joins them."""
+"""`Hive`: builds the parts and joins them."""
 
 import asyncio
 import weakref
@@ -6,10 +6,8 @@ from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
     AsyncIterator,
-    Callable,
     Generator,
     Iterable,
-    Mapping,
     Sequence,
 )
 from contextlib import aclosing
@@ -26,7 +24,7 @@ from hive.checks.checker import Checks
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Progress, Tier
-from hive.core.records import Draft, Layer, Report, Request, Result
+from hive.core.records import Draft, Layer, Request, Result
 from hive.core.settings import Settings
 from hive.core.task import Prompt, Task, as_messages
 
@@ -72,13 +70,13 @@ class Hive:
 
     def map(self, tasks: Iterable[Task | Prompt], *, ordered: bool = True) -> Generator[Result, None, None]:
         """Answers many tasks in shared batches, lazily. With `ordered=False`, each comes as it finishes."""
-        _require_many("tasks", tasks)
+        validate.many("tasks", tasks)
         yield from self._window(ordered).results(self._job(_task(t, {}), n) for n, t in enumerate(tasks))
 
     async def amap(
         self, tasks: Iterable[Task | Prompt] | AsyncIterable[Task | Prompt], *, ordered: bool = True
     ) -> AsyncGenerator[Result, None]:
-        _require_many("tasks", tasks)
+        validate.many("tasks", tasks)
         numbers = count()
         jobs = (self._job(_task(task, {}), next(numbers)) async for task in _aiter(tasks))
         async with aclosing(self._window(ordered).aresults(jobs)) as results:
@@ -92,8 +90,8 @@ class Hive:
         """
         import numpy as np
 
-        _require_many("texts", texts)
-        _require_many("layers", layers)
+        validate.many("texts", texts)
+        validate.many("layers", layers)
         layers = tuple(layers)
         named = all(isinstance(n, Integral) or n == "final" for n in layers)
         validate.require(named and len(layers) > 0, "layers", 'a list of layer numbers or "final"', layers)
@@ -132,26 +130,6 @@ class Hive:
         return self._cascade.run(task), task.timeout
 
 
-def check(
-    answer: str,
-    *,
-    kind: str | None = None,
-    prompt: Prompt | None = None,
-    tests: str | Sequence[str] | None = None,
-    prelude: str | None = None,
-    schema: Any = None,
-    checks: Sequence[Callable[[Any], object]] = (),
-    timeout: float = 5,
-    memory_mb: int = 1024,
-) -> Report:
-    """Checks an answer that came from anywhere. No model is loaded."""
-    validate.text("answer", answer)
-    validate.amount("timeout", timeout, zero=False)
-    validate.whole("memory_mb", memory_mb, 32)
-    task = Task(prompt or "", kind=kind, tests=tests, prelude=prelude, schema=schema, checks=checks)
-    return Checks(serving=False, timeout=timeout, memory_mb=memory_mb).inspect(task, Draft(answer))
-
-
 def setup_of(hive: Hive) -> dict[str, Any]:
     """The models and settings, as a run's manifest records them."""
     decode = asdict(hive._settings)
@@ -175,11 +153,6 @@ def _build(record: type[T], noun: str, *arguments: Any, **options: Any) -> T:
     if unknown := sorted(set(options) - set(known)):
         raise HiveError(f"there is no {noun} named {unknown[0]}. These exist: {', '.join(known)}")
     return record(*arguments, **options)
-
-
-def _require_many(name: str, items: object) -> None:
-    many = isinstance(items, Iterable | AsyncIterable) and not isinstance(items, str | Mapping)
-    validate.require(many, name, f"a list of {name}", items)
 
 
 def _task(prompt: Prompt | Task, options: dict[str, Any]) -> Task:

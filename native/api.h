@@ -34,5 +34,13 @@ bool hive_tap_interrupted(void *tap);
 void hive_log(int level, const char *text, void *unused);
 const char *hive_log_take(void);
 
-/* Confines the calling process for good. Returns NULL, or the name of the call that failed (see errno). */
-const char *hive_confine(uint64_t memory_bytes, uint64_t cpu_seconds);
+/* Confinement. Each returns NULL, or the name of the call that failed (see errno). */
+
+/* For good: the calling process may read beneath `readable`, a list that ends in NULL, may write
+ * beneath `scratch`, and dies with its parent. It must have one thread. */
+const char *hive_confine(char *const *readable, const char *scratch, uint64_t file_bytes);
+/* The limits that differ from job to job. They can be set once confined, and never raised. */
+const char *hive_limit(uint64_t memory_bytes, uint64_t cpu_seconds);
+
+/* The kernel's version of Landlock, or -1. */
+int hive_landlock_abi(void);

@@ -11,6 +11,7 @@ import hive
 from hive.core.records import Draft, Usage
 from hive.engine import context
 
+pytest_plugins = ["pytester"]
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hive
-from hive.checks.examples import example_tests
+from hive.checks.prompt import example_tests
 from hive.core.task import KINDS
 
 
@@ -158,7 +158,7 @@ def test_code_with_no_tests_fails_on_syntax_and_is_otherwise_unknown():
 
 
 def test_docstring_examples_become_asserts():
-    docstring = """
+    docstring = """def f(x):
     >>> f([1], 'a')
     True
     >>> f(2) == 3
@@ -169,10 +169,11 @@ def test_docstring_examples_become_asserts():
     2
     f(6) => 'a=b'
     """
-    assert example_tests(docstring, "f").splitlines() == [
+    assert example_tests(docstring).splitlines() == [
         "assert f([1], 'a') == True",
         "assert f(2) == 3",
         "assert abs(f(4) - 0.5) < 1e-6",
+        "assert len(f(5)) == 2",
         "assert f(6) == 'a=b'",
     ]
 

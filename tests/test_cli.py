@@ -68,7 +68,7 @@ def test_doctor_passes_and_fails_when_a_part_is_broken(cli, monkeypatch):
 
 
 def test_the_real_model_answers_and_the_library_prints_nothing(smol, capfd):
-    with hive.Hive(smol[0], max_tokens=48) as h:
+    with hive.Hive(smol[0]) as h:
         city, code = h.map(
             ["What is the capital of France?", hive.Task("Write add(a, b).", tests="assert add(1, 2) == 3")]
         )

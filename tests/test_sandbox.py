@@ -1,136 +1,312 @@
 """The real sandbox. Each guard is tried on something that the test made, with an unconfined control."""
 
 import os
+import platform
+import shutil
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from conftest import until
 
 import hive
-from hive.sandbox import run
+from hive.sandbox import pool
+
+NOBODY = 65534
 
 
 def confined(code, **options):
-    return hive.check(code, tests="assert True", **options)
+    return hive.check(f"import os\n{code}", tests="assert True", **options)
 
 
-def unconfined(code):
-    return subprocess.run([sys.executable, "-c", code], check=False).returncode
+def unconfined(code, seconds=60):
+    return subprocess.run(
+        [sys.executable, "-c", f"import os\n{code}"], check=False, timeout=seconds
+    ).returncode
 
 
-@pytest.mark.parametrize(
-    "attempt",
-    [
-        "open({path!r}, 'w').close()",
-        "import os; os.remove({path!r})",
-        "import os; os.truncate({path!r}, 0)",
-        "import os; os.close(os.open({path!r}, os.O_RDONLY | os.O_TRUNC))",
-        "import os; os.chmod({path!r}, 0o600)",
-        "import socket; socket.create_connection(('127.0.0.1', {port})).close()",
-        "import os\nif os.fork() == 0: os._exit(0)",
-        "import subprocess; subprocess.run(['/bin/true'])",
-        "import os; os.kill({pid}, 0)",
-        "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (60, 60))",
-        "import mmap; mmap.mmap(-1, 3 << 30)",
-    ],
-)
-def test_what_works_outside_is_refused_inside(attempt, tmp_path):
+def said(report):
+    [finding] = report.findings
+    return finding.message
+
+
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for one in lists for child in one.read_text().split()]
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.fixture
+def fresh():
+    pool.close_all()
+    yield
+    pool.close_all()
+
+
+@pytest.fixture
+def bystander(python):
+    return python("import sys; sys.stdin.read()").pid
+
+
+ATTEMPTS = [
+    "open({path!r}).read()",
+    "os.listdir({folder!r})",
+    "open('../' * 9 + {path!r}).read()",
+    "open({path!r}, 'w').close()",
+    "open({path!r} + '.new', 'x').close()",
+    "os.mkdir({path!r} + '.new')",
+    "os.remove({path!r})",
+    "os.rename({path!r}, {path!r} + '.new')",
+    "os.link({path!r}, {path!r} + '.new')",
+    "os.symlink({path!r}, {path!r} + '.new')",
+    "os.truncate({path!r}, 0)",
+    "os.close(os.open({path!r}, os.O_RDONLY | os.O_TRUNC))",
+    "os.chmod({path!r}, 0o600)",
+    "os.utime({path!r}, (0, 0))",
+    "import socket; socket.create_connection(('127.0.0.1', {port})).close()",
+    "import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {port}))",
+    "import socket; socket.socket(socket.AF_UNIX).connect({folder!r} + '/s')",
+    "import socket; socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', {folder!r} + '/d')",
+    "for _ in range(3):\n    if os.fork() == 0: os._exit(0)",
+    "import subprocess; subprocess.run(['/bin/true'])",
+    "os.execv('/bin/true', ['true'])",
+    "os.kill({pid}, 0)",
+    "import fcntl; fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, {pid})",
+    "import resource; resource.prlimit({pid}, resource.RLIMIT_CORE, (0, 0))",
+    "open('/proc/{pid}/environ').read()",
+    "bytes(3 << 30)",
+    "import mmap; mmap.mmap(-1, 3 << 30)",
+    "files = [open(os.devnull) for _ in range(100)]",
+    "import tempfile\nwith tempfile.TemporaryFile(buffering=0) as f: f.truncate(100 << 20)",
+]
+
+
+@pytest.mark.parametrize("attempt", ATTEMPTS)
+def test_what_works_outside_is_refused_inside(attempt, tmp_path, bystander):
     (path := tmp_path / "kept").write_text("kept")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        code = attempt.format(path=str(path), port=listener.getsockname()[1], pid=os.getpid())
-        assert confined(code).status == "fail"
-        assert path.read_text() == "kept"
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_server(f"{tmp_path}/s", family=socket.AF_UNIX),
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams,
+    ):
+        datagrams.bind(f"{tmp_path}/d")
+        port = listener.getsockname()[1]
+        code = attempt.format(path=str(path), folder=str(tmp_path), port=port, pid=bystander)
+        assert any(error in said(confined(code)) for error in ("PermissionError", "MemoryError", "OSError"))
+        assert path.read_text() == "kept" and len(list(tmp_path.iterdir())) == 3
         assert unconfined(code) == 0
 
 
-def test_the_hosts_environment_is_not_inherited(monkeypatch):
+def test_it_cannot_trace(bystander):
+    seize = "import ctypes; assert ctypes.CDLL(None).ptrace(0x4206, {}, 0, 0) == 0"
+    assert "AssertionError" in said(confined(seize.format(bystander)))
+    own_child = "import subprocess; child = subprocess.Popen(['sleep', '1'])\n"  # which Yama allows too
+    assert unconfined(own_child + seize.format("child.pid") + "\nchild.kill()") == 0
+
+
+def test_it_cannot_raise_its_limits_or_write_where_it_can_read():
+    assert "ValueError" in said(confined("import resource; resource.setrlimit(resource.RLIMIT_AS, (-1, -1))"))
+    assert confined("open(os.__file__).read()").status == "pass"
+    assert "PermissionError" in said(confined("open(os.__file__, 'a')"))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has a second ABI to hand")
+def test_a_call_through_another_abi_kills_it():
+    getpid = "import ctypes; ctypes.CDLL(None).syscall(0x40000000 + 39)"
+    assert "Bad system call" in said(confined(getpid)) and unconfined(getpid) == 0
+
+
+def test_the_memory_limit_is_the_jobs_own():
+    statuses = [confined("bytes(200 << 20)", memory_mb=limit).status for limit in (100, 300)]
+    assert statuses == ["fail", "pass"]
+
+
+def test_neither_parent_nor_worker_has_the_hosts_environment(monkeypatch, fresh):
     monkeypatch.setenv("HIVE_TEST_SECRET", "1")
-    code = "import os; os.environ['HIVE_TEST_SECRET']"
-    assert confined(code).status == "fail" and unconfined(code) == 0
-
-
-def test_the_standard_library_and_numpy_can_be_imported():
-    code = "import collections, datetime, decimal, hashlib, random, re, statistics, time, numpy"
-    assert hive.check(code, tests="assert numpy.ones(3) @ numpy.ones(3) == 3", timeout=60).status == "pass"
+    code = "os.environ['HIVE_TEST_SECRET']"
+    assert "KeyError" in said(confined(code)) and unconfined(code) == 0
+    parent = Path(f"/proc/{pool.pool().parent.pid}")
+    assert "SECRET" not in (parent / "environ").read_text() and "llama" not in (parent / "maps").read_text()
 
 
 @pytest.mark.parametrize(
-    ("code", "said"),
+    "code",
+    [
+        "import csv, datetime, decimal, hashlib, json, logging, random, statistics, time, uuid, zlib",
+        "import numpy; assert numpy.linalg.inv(numpy.eye(3)).sum() == 3 > numpy.random.rand()",
+        "open('a.txt', 'w').write('1'); os.makedirs('b/c'); os.rename('a.txt', 'b/a'); os.remove('b/a')",
+        "import tempfile\nwith tempfile.TemporaryDirectory() as d: open(d + '/x', 'w').close()",
+        "import sqlite3; sqlite3.connect('a.db').execute('create table t (x)')",
+        "from concurrent.futures import ThreadPoolExecutor as T; assert sum(T(4).map(abs, [-1, 2])) == 3",
+        "import asyncio; assert asyncio.run(asyncio.sleep(0.01, 3)) == 3",
+        "import collections, dataclasses, enum\n@dataclasses.dataclass\nclass A: x: int\n"
+        "enum.Enum('E', 'a'), collections.namedtuple('P', 'x')",
+    ],
+)
+def test_ordinary_code_runs(code):
+    assert confined(code, timeout=60).findings == []
+
+
+def test_nothing_carries_over_and_scratch_folders_are_removed(fresh):
+    code = (
+        "import math; assert not hasattr(math, 'x') and not os.listdir() and 'x' not in os.listdir('.')\n"
+        "math.x = 1; open('x', 'w').close(); os.makedirs('a/' * 50)"
+    )
+    assert {confined(code).status for _ in range(10)} == {"pass"}
+    folder = Path(pool.pool()._folder)
+    until(lambda: not list(folder.glob("*/*")))
+    assert "PermissionError" in said(confined("os.listdir('..')"))
+    pool.close_all()
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "ending"),
     [
         ("while True: pass", "did not finish"),
         ("import time; time.sleep(600)", "did not finish"),
         ("while True: print('x' * 1000)", "did not finish"),
-        ("import sys; print('PASS'); sys.exit(0)", "SystemExit"),
-        ("import os; os._exit(0)", "exited"),
-        ('import os; os.write(3, b\'["pass", ""]\\n\'); os._exit(0)', "exited"),
-        ("import ctypes; ctypes.string_at(0)", "crashed"),
-        ("raise ValueError('x' * 10**6)", "ValueError"),
+        ("import signal; signal.signal(signal.SIGALRM, signal.SIG_IGN)\nwhile True: pass", "did not finish"),
+        ("import signal; os.kill(os.getpid(), signal.SIGSTOP)", "did not finish"),
     ],
 )
-def test_code_that_never_reaches_the_tests_end_fails_briefly(code, said):
-    [finding] = confined(code, timeout=1).findings
-    assert said in finding.message and len(finding.message) < 500
+def test_the_wall_clock_ends_what_would_go_on(code, ending):
+    assert ending in said(confined(code, timeout=0.2))
+    with pytest.raises(subprocess.TimeoutExpired):
+        unconfined(f"import sys; sys.stdout = open(os.devnull, 'w')\n{code}", seconds=0.5)
 
 
 @pytest.mark.parametrize(
-    "tests",
+    ("code", "excess"),
     [
-        "assert double(2) == 4",
-        ["assert double(0) == 0", "assert double(2) == 4"],
-        "def test_it():\n    assert double(2) == 4",
-        "def test_it():\n    assert double(2) == 4\nif __name__ == '__main__':\n    test_it()",
-        "if __name__ == '__main__':\n    assert double(2) == 4",
-        "def check(candidate):\n    assert candidate(2) == 4",
-        "def check(candidate):\n    assert candidate(2) == 4\ncheck(double)",
-        "class TestIt:\n    def test_it(self):\n        assert double(2) == 4",
-        "import unittest\nclass T(unittest.TestCase):\n    def test(self):\n"
-        "        self.assertEqual(double(2), 4)"
-        "\nif __name__ == '__main__':\n    unittest.main()",
-        "class Base:\n    def test_a(self): assert double(self.n) == 4\n"
-        "class TestIt(Base):\n    def setup_method(self): self.n = 2\n    def test_b(self): assert True",
-        "if double(2) != 4:\n    raise ValueError",
+        ("for n in range(1500): open(str(n), 'w').close()", "files"),
+        ("for n in range(10): open(str(n), 'w').truncate(10 << 20)", "MiB"),
+        ("import threading\nfor _ in range(80): threading.Timer(1, int).start()", "threads"),
     ],
 )
-def test_each_style_of_test_passes_right_code_and_fails_wrong_code(tests):
-    statuses = [hive.check(f"def double(x): return {body}", tests=tests).status for body in ("2 * x", "x")]
-    assert statuses == ["pass", "fail"]
+def test_what_no_rlimit_bounds_is_watched(code, excess, tmp_path):
+    assert excess in said(confined(f"{code}\nimport time; time.sleep(20)", timeout=30))
+    assert unconfined(f"os.chdir({str(tmp_path)!r})\n{code}") == 0
 
 
-@pytest.mark.parametrize("tests", ["", "# later", "def helper():\n    assert False"])
-def test_tests_that_assert_nothing_are_never_a_pass(tests):
-    assert hive.check("x = 1", tests=tests).status == "unknown"
+def test_a_killed_parent_takes_its_workers_and_is_replaced(fresh):
+    assert confined("").status == "pass"
+    parent, folder = pool.pool().parent, Path(pool.pool()._folder)
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(confined, "open('began', 'w'); import time; time.sleep(1)")
+        until(lambda: list(folder.glob("*/began")))
+        workers = children(parent.pid)
+        parent.kill()
+        assert running.result().status == "pass"
+    until(lambda: not any(map(alive, workers)))
+    assert workers and pool.pool().parent is not parent and not folder.exists()
 
 
-def test_a_finding_quotes_the_assert_and_the_value():
-    [finding] = hive.check("def f(x): return [x]", tests="assert f(0) == [0]\nassert f(1) == [2]").findings
-    assert finding.message == "`assert f(1) == [2]` failed: got [1]"
+def test_killed_spare_workers_are_not_blamed_on_the_code(fresh):
+    assert {report.status for report in hive.check_many(["x = 1"] * 40, tests="assert x", workers=8)} == {
+        "pass"
+    }
+    for worker in children(pool.pool().parent.pid):
+        os.kill(worker, signal.SIGKILL)
+    assert confined("").status == "pass"
 
 
-def test_a_solutions_main_block_is_not_run():
-    assert confined("x = 1\nif __name__ == '__main__':\n    raise SystemExit").status == "pass"
-
-
-@pytest.mark.parametrize(
-    "tests",
-    [
-        "assert (",
-        "import no_such_library",
-        "assert x\nasync def test_a(): assert 0",
-        "def test_a(fixture): assert x",
-    ],
-)
-def test_tests_that_cannot_run_are_an_error_and_not_the_models_fault(tests):
-    report = hive.check("x = 1", tests=tests)
-    assert report.status == "error" and "tests cannot run" in report.error
-
-
-def test_where_confinement_fails_nothing_runs(tmp_path, monkeypatch):
-    # The worker is started already confined, so that the kernel really refuses its own attempt.
-    (wrapper := tmp_path / "wrapper.py").write_text(
-        f"import runpy\nworker = runpy.run_path({str(run.WORKER)!r})\nconfine = worker['confine']\n"
-        "worker['main'].__globals__['confine'] = lambda job: confine(job) or confine(job)\nworker['main']()"
+def test_a_killed_host_leaves_nothing(python, tmp_path):
+    host = python(
+        "import os, sys, hive; os.environ['TMPDIR'] = sys.argv[1]\n"
+        "hive.check('open(\"began\", \"w\")\\nwhile True: pass', tests='assert 1', timeout=600)",
+        tmp_path,
     )
-    monkeypatch.setattr(run, "WORKER", wrapper)
-    with pytest.raises(hive.HiveError, match="sandbox cannot be had: setrlimit"):
-        confined("x = 1")
+    until(lambda: list(tmp_path.glob("*/*/began")))
+    [parent] = children(host.pid)
+    family = [parent, *children(parent)]
+    host.kill()
+    until(lambda: not any(map(alive, family)))
+    assert len(family) > 1 and not list(tmp_path.iterdir())
+
+
+def test_threads_and_forks_each_get_their_own_verdicts(python):
+    host = python(
+        "import hive, multiprocessing\n"
+        "def grade(n): return hive.check(f'x = {n}', tests='assert x % 2').status == 'pass'\n"
+        "grade(0)\n"
+        "with multiprocessing.get_context('fork').Pool(3) as forks: print(sum(forks.map(grade, range(30))))\n"
+        "reports = hive.check_many([f'x = {n}' for n in range(100)], tests='assert x < 0', workers=8)\n"
+        "print(all(r.findings[0].message.endswith(f'got {n}') for n, r in enumerate(reports)))"
+    )
+    assert host.communicate() == ("15\nTrue\n", "")
+
+
+def test_many_checks_leak_no_process_or_descriptor(fresh):
+    def census():
+        parent = pool.pool().parent.pid
+        return len(children(parent)), *(len(list(Path(f"/proc/{p}/fd").iterdir())) for p in ("self", parent))
+
+    confined("")
+    until(lambda: census()[0] == 1 + pool.SPARE)
+    before = census()
+    for code in ["", "1 / 0", "os._exit(0)", "os.abort()"] * 25:
+        confined(code)
+    until(lambda: all(now <= then + 1 for now, then in zip(census(), before, strict=True)))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the other tests have just run as an ordinary user")
+def test_it_works_as_an_ordinary_user(python):
+    # It keeps only the right to read, since root's Python may be in root's home.
+    setpriv = shutil.which("setpriv") or pytest.skip("setpriv is not installed")
+    rights = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    with tempfile.NamedTemporaryFile() as file:
+        os.chown(file.name, NOBODY, NOBODY)
+        attempts = [f"assert os.getuid() == {NOBODY}; open('x', 'w')", f"open({file.name!r})", "os.fork()"]
+        script = (
+            f"import hive; open({file.name!r}, 'w')\n"
+            f"print(*(hive.check('import os; ' + a, tests='assert 1').status for a in {attempts!r}))"
+        )
+        user = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *rights]
+        ran = subprocess.run([setpriv, *user, sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ran.stdout, ran.stderr) == ("pass fail fail\n", "")
+
+
+# Makes the kernel answer one system call with ENOSYS, in this process and all that it starts.
+WITHOUT = """
+import ctypes, struct, sys, hive
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, int(sys.argv[1])), (6, 0, 0, 0x50000 + 38), (6, 0, 0, 0x7FFF0000)]
+table = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(table)), 0, 0) == 0
+try:
+    hive.check(f"open({sys.argv[2]!r}, 'w')", tests="assert True")
+except hive.HiveError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "name"), [(444, "landlock_create_ruleset"), (446, "landlock_restrict_self")]
+)
+def test_where_confinement_cannot_be_had_nothing_runs(call, name, python, tmp_path):
+    out, _ = python(WITHOUT, call, tmp_path / "ran").communicate()
+    assert f"cannot be had ({name}: Function not implemented)" in out and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("target", "value", "reason"),
+    [("sys.executable", "/no/python", "No such file"), ("hive.sandbox.pool.LAUNCH", "1 / 0", "ZeroDivision")],
+)
+def test_a_sandbox_that_cannot_start_is_an_error_and_no_repair_is_tried(
+    target, value, reason, ask, monkeypatch, fresh
+):
+    monkeypatch.setattr(target, value)
+    result, tier = ask(["x = 1"], tests="assert x")
+    assert (result.verdict, len(tier.requests)) == ("error", 1) and reason in result.error

@@ -83,7 +83,8 @@ class Cascade:
         else:
             seed = secrets.randbits(31)
         temperature = settings.temperature if task.temperature is None else task.temperature
-        return Request(messages, task.max_tokens or settings.max_tokens, temperature, seed)
+        budget = task.max_tokens or settings.max_tokens
+        return Request(messages, budget, temperature, seed, schema=self.checker.schema(task))
 
 
 def single(tier: int, request: Request) -> Steps[Draft]:

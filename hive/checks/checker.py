@@ -2,19 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from hive.checks.arithmetic import check_arithmetic
-from hive.checks.frames import FRAMES
+from hive.checks.choice import check_choice
+from hive.checks.code import check_code
+from hive.checks.frames import FRAMES, Found
+from hive.checks.own import check_with, name_of
+from hive.checks.prompt import completed
 from hive.checks.schema import as_json_schema, check_schema
-from hive.checks.solution import parse
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.records import Draft, Finding, Message, Report
 from hive.core.task import Task
 from hive.core.thinking import reply_start
-from hive.sandbox.run import run_tests
 
 MOST_CHARACTERS = 100_000  # in an answer, its thinking aside
 MOST_SHOWN_TESTS = 1000  # characters; longer tests are run, but not put in the prompt
@@ -27,6 +28,7 @@ class Checks:
     serving: bool = True
     timeout: float = 5
     memory_mb: int = 1024
+    mutation: bool = False
 
     def messages(self, task: Task) -> list[Message]:
         *earlier, last = task.messages
@@ -45,6 +47,9 @@ class Checks:
             parts.append(frame.instruction)
         return [*earlier, {**last, "content": "\n\n".join(parts)}]
 
+    def schema(self, task: Task) -> dict[str, Any] | None:
+        return None if task.schema is None else as_json_schema(task.schema)
+
     def inspect(self, task: Task, draft: Draft) -> Report:
         start = reply_start(draft.text)
         reply = draft.text[start:].strip()
@@ -56,18 +61,25 @@ class Checks:
 
         frame = FRAMES[str(task.kind)]
         found = frame.find(reply)
+        if task.kind == "code" and (whole := completed(task.question, draft.text[start:])):
+            found = Found(whole, reply)
         report = Report(found.framed, found.value) if found else Report(reply)
         if not found and (self.serving or task.checks or task.kind in ("code", "json")):
             wanted = {"code": "Python code", "json": "valid JSON"}.get(str(task.kind), "answer")
             report = _failed(reply, "answer", f"no {wanted} was found. {frame.instruction}")
         try:
+            if task.kind == "choice":
+                findings = check_choice(task.question, draft.text[start:], report.value)
+                report = _adding(report, "choice", _shifted(findings, start))
             if task.kind not in ("code", "json"):
                 report = _adding(report, "arithmetic", _shifted(check_arithmetic(draft.text[start:]), start))
+            elif found and task.kind == "code":
+                report = check_code(task, report, self.timeout, self.memory_mb, self.mutation)
             elif found:
-                report = self._check_code(task, report) if task.kind == "code" else _check_json(task, report)
+                report = _check_json(task, report)
             for check in task.checks:
                 if not report.findings:  # a user's check may rely on a value that the others passed
-                    report = _check_with(check, report)
+                    report = _adding(report, name_of(check), check_with(check, report.value))
         except HiveError:
             raise
         except Exception as error:
@@ -75,39 +87,12 @@ class Checks:
             return replace(report, error=brief(reason))
         return report
 
-    def _check_code(self, task: Task, report: Report) -> Report:
-        if isinstance(error := parse(report.value), SyntaxError):
-            message = f"line {error.lineno or 1} of the code is not valid Python: {error.msg}"
-            return _adding(report, "syntax", [Finding("syntax", message)])
-        if not task.tests:
-            return report
-        outcome = run_tests(report.value, str(task.tests), task.prelude or "", self.timeout, self.memory_mb)
-        if outcome.status == "error":
-            raise TaskError(outcome.message)
-        findings = {"pass": [], "fail": [Finding("tests", outcome.message)]}.get(outcome.status)
-        return _adding(report, "tests", findings)
-
 
 def _check_json(task: Task, report: Report) -> Report:
     if task.schema is None:
         return _adding(report, "json", [])  # it parsed, which it might not have
     value, findings = check_schema(task.schema, report.answer, report.value)
     return _adding(replace(report, value=value), "json", findings)
-
-
-def _check_with(check: Callable[[Any], object], report: Report) -> Report:
-    name = getattr(check, "__name__", type(check).__name__)
-    try:
-        said = check(report.value)
-    except AssertionError as error:
-        said = str(error)
-    except (Exception, SystemExit) as error:
-        raise TaskError(f"the check {name} raised {error!r}") from error
-    if isinstance(said, str):
-        return _adding(report, name, [Finding(name, brief(said) or f"the check {name} failed")])
-    if said is not None and said not in (True, False):
-        raise TaskError(f"the check {name} returned {said!r}; it must return None, True, False or a string")
-    return _adding(report, name, [] if said is None or said else [Finding(name, f"the check {name} failed")])
 
 
 def _failed(reply: str, check: str, message: str) -> Report:

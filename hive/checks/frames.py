@@ -118,8 +118,12 @@ NAMED_LETTER = re.compile(
 )
 
 
+def choice_statements(text: str) -> list[str]:
+    return [_after_last(FINAL, text), last_box(text) or "", _after_last(STATED, text)]
+
+
 def _find_choice(text: str) -> Found | None:
-    for statement in (_after_last(FINAL, text), last_box(text) or "", _after_last(STATED, text)):
+    for statement in choice_statements(text):
         if found := LEADING_LETTER.match(statement):
             return Found((found[1] or found[2]).upper(), text)
     listed = set(re.findall(r"^([A-Z])[.)] ", text, re.MULTILINE))

@@ -11,6 +11,7 @@ FENCE = re.compile(
 PYTHON = ("", "py", "python", "python3")
 DEFINES = re.compile(r"^(?:async +def|def|class) +(\w+)|^(\w+) *= *lambda\b", re.MULTILINE)
 STARTS_CODE = re.compile(r"^(?:(?:async +def|def|class|import) +\w|from +[\w.]+ +import\b|@\w)", re.MULTILINE)
+LEAVES_CODE = re.compile(r"\n(?![\s#@]|def |class |import |from [\w.]+ import )")
 MOST_BLOCKS = 50
 MOST_TRIMS = 20
 
@@ -69,6 +70,8 @@ def _shows_use(code: str, solution: set[str]) -> bool:
 
 
 def _unfenced(reply: str) -> str | None:
+    if STARTS_CODE.match(reply) and not LEAVES_CODE.search(reply):  # the usual case, with no need to parse
+        return reply
     tree = parse(reply)
     if isinstance(tree, ast.Module):  # a bare word or number parses too, and is not code
         is_code = any(not isinstance(s, ast.Expr) or isinstance(s.value, ast.Call) for s in tree.body)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from hive.cli.ask import ask
+from hive.cli.check import check
 from hive.cli.doctor import doctor
 from hive.cli.models import models, pull
 from hive.cli.output import say
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (ask, run, models, pull, doctor):
+for command in (ask, run, check, models, pull, doctor):
     app.command()(command)
 
 

@@ -7,10 +7,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from hive.api import Hive, check
+from hive._native import lib
+from hive.api import Hive
+from hive.checks.standalone import check
 from hive.cli.output import show_table
 from hive.core.errors import HiveError
 from hive.runs.manifest import versions
+from hive.sandbox.run import uses_monty
 
 
 def doctor(
@@ -65,13 +68,24 @@ def _engine(model: str | None) -> str:
 
 def _sandbox() -> str:
     with tempfile.TemporaryDirectory() as folder:
-        target = Path(folder) / "written"
-        statuses = [
-            check(f"def f():\n    return {body}", tests="assert f()")
-            for body in ("True", "False", f"open({str(target)!r}, 'w')", "__import__('socket').socket()")
-        ]
-        if [report.status for report in statuses] != ["pass", "fail", "fail", "fail"] or target.exists():
-            raise HiveError(statuses[0].error or "the sandbox let through what it should stop")
-    return (
-        "seccomp and rlimits: tests run; writing a file and opening a socket are refused; files can be read"
-    )
+        (secret := Path(folder) / "secret").write_text("secret")
+        refused = {
+            "reading your files": f"open({str(secret)!r}).read()",
+            "writing outside its scratch folder": f"open({str(secret)!r}, 'w')",
+            "opening a socket": "__import__('socket').socket()",
+            "starting a process": "__import__('os').fork() or __import__('os')._exit(0)",
+        }
+
+        def status(body: str) -> str:
+            report = check(f"def f():\n    return {body}", tests="assert f()")
+            if report.error and body == "True":
+                raise HiveError(report.error)
+            return report.status
+
+        if (status("True"), status("False")) != ("pass", "fail"):
+            raise HiveError("tests do not give the verdicts that they should")
+        if allowed := [what for what, body in refused.items() if status(body) == "pass"]:
+            raise HiveError(f"the sandbox allows {allowed[0]}")
+    own = f"seccomp, Landlock {lib.hive_landlock_abi()}, no_new_privs, rlimits and a wall clock"
+    guards = "Monty, which runs only part of Python" if uses_monty() else own
+    return f"{guards}. Tests run. Tried and refused: {', '.join(refused)}"

@@ -37,4 +37,7 @@ class Checker(Protocol):
     def messages(self, task: Task) -> list[Message]:
         """The task's messages, asking for an answer in the form that `inspect` reads."""
 
+    def schema(self, task: Task) -> dict[str, Any] | None:
+        """The JSON Schema that a draft should be held to while it is written."""
+
     def inspect(self, task: Task, draft: Draft) -> Report: ...

@@ -48,6 +48,7 @@ class Request:
     seed: int = 0
     resume: Draft | None = None  # go on from this draft, whose tokens count towards max_tokens
     layers: tuple[Layer, ...] = ()
+    schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,15 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """How one test ended. It is `unknown` if it was skipped, was not reached, or asserted nothing."""
+
+    name: str
+    status: Status
+    message: str = ""
+
+
+@dataclass(frozen=True)
 class Report:
     """What the checks made of one text."""
 
@@ -72,6 +82,8 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     checks_run: list[str] = field(default_factory=list)
     error: str | None = None
+    tests: list[Outcome] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # about the tests, never about the answer
 
     @property
     def status(self) -> Status:
@@ -86,7 +98,8 @@ class Report:
             "findings": findings,
             "checks_run": self.checks_run,
             "error": self.error,
-        }
+            "tests": [asdict(test) for test in self.tests],
+        } | ({"warnings": self.warnings} if self.warnings else {})
 
 
 @dataclass(frozen=True)
@@ -163,6 +176,10 @@ class Result:
     @property
     def checks_run(self) -> list[str]:
         return self._last.checks_run
+
+    @property
+    def tests(self) -> list[Outcome]:
+        return self._last.tests
 
     @property
     def tier(self) -> int:

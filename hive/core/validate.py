@@ -1,6 +1,7 @@
 """Checks of the arguments that users pass, each failing with the argument's name."""
 
 import math
+from collections.abc import AsyncIterable, Iterable, Mapping
 from numbers import Integral, Real
 
 from hive.core.errors import HiveError, brief
@@ -20,6 +21,11 @@ def amount(name: str, value: object, *, zero: bool) -> None:
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     holds = 0 < number <= 1e6 or (zero and number == 0)
     require(holds, name, f"a number {'from' if zero else 'above'} 0, up to 1,000,000", value)
+
+
+def many(name: str, items: object) -> None:
+    holds = isinstance(items, Iterable | AsyncIterable) and not isinstance(items, str | Mapping)
+    require(holds, name, f"a list of {name}", items)
 
 
 def text(name: str, value: object) -> None:

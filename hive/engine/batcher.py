@@ -9,7 +9,8 @@ from typing import Any
 
 from hive.core.errors import HiveError
 from hive.core.records import Layer
-from hive.engine.context import Chunk, Context, Sampler
+from hive.engine.context import Chunk, Context
+from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
 WORTH_WAITING = 8  # tokens of prefix that a neighbour is about to compute

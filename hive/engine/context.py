@@ -1,6 +1,5 @@
 """A loaded model and its llama.cpp context: decodes one batch, and samples from it."""
 
-import weakref
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from hive.core.records import Layer
 from hive.core.settings import Settings
+from hive.engine.sampler import Sampler
 from hive.engine.tap import Tap
 from hive.models import machine
 from hive.models.llama import api, failure, load_model
@@ -55,7 +55,7 @@ class Context:
             self._batch = api.llama_batch_init(BATCH, 0, 1)
             owned.callback(api.llama_batch_free, self._batch)
             self.close = owned.pop_all().close
-        self._vocab = api.llama_model_get_vocab(self.model)
+        self.vocab = api.llama_model_get_vocab(self.model)
         self.memory = api.llama_get_memory(self._context)
         self.size: int = min(settings.context, api.llama_model_n_ctx_train(self.model) or settings.context)
         self.batch_size: int = api.llama_n_ubatch(self._context)
@@ -102,32 +102,13 @@ class Context:
             raise failure(f"llama.cpp could not decode (code {code})")
         return [Output(row, state) for (row, _), state in zip(outputs, states, strict=True)]
 
-    def sample(self, sampler: "Sampler", row: int) -> int:
-        return int(api.llama_sampler_sample(sampler.chain, self._context, row))
+    def sample(self, sampler: Sampler, row: int) -> int:
+        token = int(api.llama_sampler_sample(sampler.chain, self._context, row))
+        return sampler.conform(token, lambda: self.logits(row))
 
     def ends_turn(self, token: int) -> bool:
-        return bool(api.llama_vocab_is_eog(self._vocab, token))
+        return bool(api.llama_vocab_is_eog(self.vocab, token))
 
     def logits(self, row: int) -> NDArray[np.float32]:
-        size = api.llama_vocab_n_tokens(self._vocab)
+        size = api.llama_vocab_n_tokens(self.vocab)
         return np.ctypeslib.as_array(api.llama_get_logits_ith(self._context, row), (size,)).copy()
-
-
-class Sampler:
-    """Greedy at temperature 0; above it, llama.cpp's default chain."""
-
-    def __init__(self, temperature: float, seed: int) -> None:
-        self.chain = api.llama_sampler_chain_init(api.llama_sampler_chain_default_params())
-        weakref.finalize(self, api.llama_sampler_free, self.chain).atexit = False
-        if temperature:
-            stages = [
-                api.llama_sampler_init_top_k(40),
-                api.llama_sampler_init_top_p(0.95, 1),
-                api.llama_sampler_init_min_p(0.05, 1),
-                api.llama_sampler_init_temp(temperature),
-                api.llama_sampler_init_dist(seed),
-            ]
-        else:
-            stages = [api.llama_sampler_init_greedy()]
-        for stage in stages:
-            api.llama_sampler_chain_add(self.chain, stage)

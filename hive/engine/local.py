@@ -10,7 +10,9 @@ from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 from hive.engine.batcher import Batcher, Sequence
 from hive.engine.chat import Chat, no_template
-from hive.engine.context import Context, Sampler
+from hive.engine.context import Context
+from hive.engine.grammar import grammar_for
+from hive.engine.sampler import Sampler
 from hive.engine.tap import tensor_name
 from hive.models import cache, machine
 from hive.models.store import Model
@@ -88,7 +90,11 @@ class LocalTier:
         if not tokens:
             raise TaskError("the prompt is empty")
         limit = min(len(prompt) + request.max_tokens, context.size)
-        sequence = Sequence(tokens, limit, Sampler(request.temperature, request.seed), request.layers)
+        sampler = Sampler(request.temperature, request.seed)
+        thinks = self._settings.thinking or opening  # a grammar would leave it no room to
+        if request.schema is not None and not thinks and (grammar := grammar_for(request.schema)):
+            sampler.hold_to(grammar, context.vocab, tokens[len(prompt) :])
+        sequence = Sequence(tokens, limit, sampler, request.layers)
         self._work[sequence] = _Work(request, len(prompt), opening, time.time(), time.perf_counter())
         batcher.add(sequence)
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
 
-from hive.checks.examples import example_tests
 from hive.checks.frames import last_box
+from hive.checks.prompt import example_tests
 from hive.core.errors import HiveError
 from hive.core.task import KINDS, Task
 from hive.offline.rows import PROMPT_COLUMNS, lower_keys
@@ -103,7 +103,7 @@ def _humaneval(row: Fields) -> Entry:
         f"\n\n```python\n{stub.strip()}\n```"
     )
     # The stub holds the imports and helpers that a reply may take for granted.
-    task = Task(prompt, kind="code", tests=example_tests(stub, function) or None, prelude=stub)
+    task = Task(prompt, kind="code", tests=example_tests(stub) or None, prelude=stub)
     return Entry(task, "humaneval", hidden_tests=f"{row['test']}\ncheck({function})")
 
 
@@ -114,7 +114,7 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
     if not (prompt := _first(row, *PROMPT_COLUMNS)) or str(prompt).isspace():
         raise HiveError(f"it has no prompt; its fields are: {', '.join(row)}")
     tests, hidden = _script(row.get("tests")), _script(row.get("hidden_tests"))
-    schema = _typed(row.get("schema"))
+    schema = typed(row.get("schema"))
     kind = _first(row, "kind", "type") or (None if tests or schema is not None else default_kind)
     task = Task(
         prompt,
@@ -123,10 +123,10 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
         prelude=row.get("prelude"),
         schema=schema,
         system=row.get("system"),
-        **{name: _typed(row.get(name)) for name in NUMERIC_FIELDS},
+        **{name: typed(row.get(name)) for name in NUMERIC_FIELDS},
     )
     expect = _first(row, "expect", "expected", "answer")
-    key = _typed(expect) if task.kind == "json" else expect
+    key = typed(expect) if task.kind == "json" else expect
     ignored = tuple(name for name in row if name and name not in NATIVE_FIELDS)
     return Entry(task, str(row.get("benchmark", "tasks")), key, hidden, ignored=ignored)
 
@@ -135,7 +135,7 @@ def _script(tests: Any) -> Any:
     return "\n".join(tests) if isinstance(tests, list) else tests
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
     """A table's cells are all text; one that stands for a number or an object is JSON."""
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):

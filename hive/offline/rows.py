@@ -19,13 +19,14 @@ PROMPT_COLUMNS = ("prompt", "question", "problem")
 Row = tuple[str, Any]  # where it is, in words, and its fields
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path, needed: tuple[str, ...] = PROMPT_COLUMNS, bad_lines: bool = False) -> Iterator[Row]:
+    """A table's header has one of `needed`. With `bad_lines`, a line that is not JSON comes as its error."""
     name = path.name.lower()
     opener = gzip.open if name.endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
             tabular = name.removesuffix(".gz").endswith((".csv", ".tsv"))
-            for place, row in _table(path, file) if tabular else _json(path, file):
+            for place, row in _table(path, file, needed) if tabular else _json(path, file, bad_lines):
                 yield place, lower_keys(row)
     except UnicodeDecodeError:
         raise HiveError(
@@ -52,15 +53,18 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _json(path: Path, file: TextIO) -> Iterator[Row]:
+def _json(path: Path, file: TextIO, bad_lines: bool) -> Iterator[Row]:
     """One value to a line; or, if the first line is no value by itself, one document."""
     lines = ((number, line) for number, line in enumerate(_lines(path, file), 1) if line.strip())
     for count, (number, line) in enumerate(lines):
         try:
             value = _parse(path, line, number)
-        except HiveError:
+        except HiveError as error:
             if count or ".jsonl" in path.name.lower():
-                raise
+                if not bad_lines:
+                    raise
+                yield f"line {number}", error
+                continue
             if len(line := line + file.read(MOST_CHARACTERS)) > MOST_CHARACTERS:
                 raise HiveError(
                     f"{path} is over {MOST_CHARACTERS:,} characters. Use JSONL: a task a line."
@@ -79,7 +83,7 @@ def _parse(path: Path, text: str, first_line: int) -> Any:
     except json.JSONDecodeError as error:
         raise HiveError(
             f"{path}, line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON "
-            f"({error.msg}). A task file is JSON or JSONL, or a table whose name ends in .csv."
+            f"({error.msg}). A file must be JSON or JSONL, or a table whose name ends in .csv."
         ) from None
     except (RecursionError, ValueError):
         raise HiveError(
@@ -87,10 +91,10 @@ def _parse(path: Path, text: str, first_line: int) -> Any:
         ) from None
 
 
-def _table(path: Path, file: TextIO) -> Iterator[Row]:
+def _table(path: Path, file: TextIO, needed: tuple[str, ...]) -> Iterator[Row]:
     csv.field_size_limit(MOST_CHARACTERS)
     lines = _lines(path, file)
-    skipped, separator, columns = _find_header(path, lines)
+    skipped, separator, columns = _find_header(path, lines, needed)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     place = f"line {skipped + 1}"
     try:
@@ -110,17 +114,17 @@ def _table(path: Path, file: TextIO) -> Iterator[Row]:
         raise HiveError(f"{path}, {place}: a quoted cell is not closed properly ({error})") from None
 
 
-def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """The first line with a prompt column, which also shows the separator. Titles are passed over."""
+def _find_header(path: Path, lines: Iterator[str], needed: tuple[str, ...]) -> tuple[int, str, list[str]]:
+    """The first line with a needed column, which also shows the separator. Titles are passed over."""
     for number, line in enumerate(islice(lines, MOST_TITLE_LINES), 1):
         for separator in SEPARATORS:
             columns = [
                 _name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             ]
-            if set(columns) & set(PROMPT_COLUMNS):
+            if set(columns) & set(needed):
                 if repeated := [name for name in columns if name and columns.count(name) > 1]:
                     raise HiveError(
                         f"{path}, line {number}: two columns are named {repeated[0]}. Rename one."
                     )
                 return number, separator, columns
-    raise HiveError(f"{path} has no header with a column named {' or '.join(PROMPT_COLUMNS)}")
+    raise HiveError(f"{path} has no header with a column named {' or '.join(needed)}")

@@ -2,17 +2,19 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
+from hive.checks.checker import Checks
 from hive.checks.frames import FRAMES, numbers_in
 from hive.core.errors import HiveError
+from hive.core.records import Draft
 from hive.core.thinking import reply_of
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
-from hive.sandbox.run import run_tests
 
 HIDDEN_TEST_SECONDS = 60
 COUNTS = (
@@ -87,15 +89,13 @@ def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
 
 def is_right(entry: Entry, text: str) -> bool:
     task = entry.task
+    if task.kind == "code":
+        hidden = replace(task, tests=entry.hidden_tests or task.tests)
+        return Checks(False, HIDDEN_TEST_SECONDS, 4096).inspect(hidden, Draft(text)).status == "pass"
     found = FRAMES[str(task.kind)].find(reply_of(text).strip())
     if found is None:
         return False
     match task.kind:
-        case "code":
-            tests = entry.hidden_tests or str(task.tests)
-            return (
-                run_tests(found.value, tests, task.prelude or "", HIDDEN_TEST_SECONDS, 4096).status == "pass"
-            )
         case "number":
             return _same_maths(_key_number(entry.expect), found.value)
         case "boxed":

@@ -1,0 +1,118 @@
+"""What a prompt says about the code it asks for: its functions, its stub, and its examples.
+
+What is not plainly an example is skipped.
+"""
+
+import ast
+import builtins
+import re
+import textwrap
+from functools import lru_cache
+from itertools import islice
+
+from hive.checks.solution import FENCE, parse
+
+DECLARED = re.compile(r"^[ \t`]*(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)
+SHOWN = re.compile(r">>> *(?:\w+ *= *)?(\w+)\(")
+ARROW = re.compile(r"(?:# ?)?(?:={1,3}>|={1,2}|-->|->|➞|should return|returns?)")
+BUILTINS = set(vars(builtins))
+PURE = BUILTINS - {"print", "input", "open", "id", "hash", "help", "exit", "quit", "_"}
+MOST_LINE = 1000
+MOST_ARROWS = 10  # in a line
+MOST_CHARACTERS = 100_000  # of a prompt; a longer one is not read
+
+
+def subjects(prompt: str) -> tuple[str, ...]:
+    """The functions and classes that it asks for, the main one last."""
+    if len(prompt) > MOST_CHARACTERS:
+        return ()
+    declared = DECLARED.findall(prompt) or [name for name in SHOWN.findall(prompt) if name not in BUILTINS]
+    named = re.findall(r"\b(\w+)\(|`(\w+)`", prompt) if not declared else []
+    return tuple(declared or [name for pair in named for name in pair if name in PURE])
+
+
+@lru_cache(maxsize=256)
+def stub(prompt: str) -> str:
+    """Its Python, if that ends in a function still to be written. A reply may take the rest for granted."""
+    sources = [*(fence["body"] for fence in FENCE.finditer(prompt)), prompt]
+    for source in sources[-2:] if "def " in prompt and len(prompt) <= MOST_CHARACTERS else []:
+        match parse(source):
+            case ast.Module([*_, ast.FunctionDef(body=body)]) if all(map(_is_filler, body)):
+                return source.rstrip() + "\n"
+    return ""
+
+
+def completed(prompt: str, reply: str) -> str | None:
+    """The prompt's stub with its body, if that is all that the reply gives."""
+    names = subjects(prompt)
+    if not names or f"def {names[-1]}" in reply or not (head := stub(prompt)):
+        return None
+    # A model may close a fence that the prompt opened, or open one of its own.
+    for text in (reply.partition("```")[0], *(fence["body"] for fence in islice(FENCE.finditer(reply), 1))):
+        body = text.strip("\n").rstrip()
+        if re.match(r"(?:def|class) ", body) or not re.search(r"\b(?:return|yield)\b", body):
+            continue
+        # As it was written; with its first line stripped; or written at the margin.
+        for one in (body, f"    {body}", textwrap.indent(body, "    ")):
+            tree = parse(head + one) if one[0].isspace() else None
+            if isinstance(tree, ast.Module) and not any(isinstance(node, ast.Return) for node in tree.body):
+                return head + one
+    return None
+
+
+def _is_filler(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+
+
+def example_tests(prompt: str) -> str:
+    """Asserts for each `>>> f(1)` over its result, and each `f(1) == 2`, `f(1) => 2` and the like."""
+    own = {name for name in subjects(prompt) if f"def {name}" in prompt or name not in PURE}
+    lines = [line.strip() for line in prompt.splitlines() if len(line) <= MOST_LINE] if own else []
+    tests = []
+    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        typed = line.removeprefix(">>>").strip() if line.startswith(">>>") else ""
+        call = next((found for found in re.finditer(r"(?<![\w.(])(\w+)\(", line) if found[1] in own), None)
+        text = typed or (line[call.start() :] if call else "")
+        pairs = [(text[: arrow.start()], text[arrow.end() :]) for arrow in ARROW.finditer(text)][:MOST_ARROWS]
+        pairs += [(typed, following)] if typed else []
+        if test := next(filter(None, (_as_assert(*pair, own) for pair in pairs)), None):
+            tests.append(test)
+        elif typed and _is_set_up(typed, following, own):
+            tests.append(typed)
+            own |= _names(parse(typed), ast.Store)
+    return "\n".join(tests) if any(test.startswith("assert") for test in tests) else ""
+
+
+def _names(tree: ast.AST | SyntaxError, use: type = ast.Load) -> set[str]:
+    nodes = ast.walk(tree) if isinstance(tree, ast.AST) else ()
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
+
+
+def _is_set_up(line: str, following: str, own: set[str]) -> bool:
+    """A line that later examples may depend on, such as `s = Stack()` or `s.push(1)`."""
+    return (
+        not following.startswith(("Traceback", "..."))
+        and _names(tree := parse(line)) <= own | PURE
+        and (isinstance(tree, ast.Module) and following.startswith(">>>"))
+    )
+
+
+def _as_assert(actual: str, result: str, own: set[str]) -> str | None:
+    result = {"true": "True", "false": "False"}.get(result := result.strip().rstrip("."), result)
+    match parse(actual.strip()), parse(result):
+        case ast.Module([ast.Expr(asked)]), ast.Module([ast.Expr(expected)]):
+            if not _names(asked) & own or _names(asked) - own - PURE or _is_assignment(asked, actual):
+                return None
+            try:
+                value = ast.literal_eval(expected)
+            except (ValueError, TypeError):
+                return None
+            if isinstance(value, float):
+                return f"assert abs({ast.unparse(asked)} - {value!r}) < 1e-6"
+            return f"assert {ast.unparse(ast.Compare(asked, [ast.Eq()], [expected]))}"
+    return None
+
+
+def _is_assignment(asked: ast.expr, text: str) -> bool:
+    """`xs = [1]` gives a value, where `f(1) = 2` expects one."""
+    return not isinstance(asked, ast.Call) and text != text.rstrip()

@@ -1,0 +1,82 @@
+"""`check` and `check_many`: the checks alone, for answers that came from anywhere."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from hive.checks.checker import Checks
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.core.records import Draft, Report
+from hive.core.task import Prompt, Task
+
+
+def check(
+    answer: str,
+    *,
+    kind: str | None = None,
+    prompt: Prompt | None = None,
+    tests: str | Sequence[str] | None = None,
+    prelude: str | None = None,
+    schema: Any = None,
+    checks: Sequence[Callable[[Any], object]] = (),
+    timeout: float = 5,
+    memory_mb: int = 1024,
+    mutation: bool = False,
+) -> Report:
+    """Checks one answer. No model is loaded. `mutation` also tries the tests on gutted solutions."""
+    return _prepared(answer, kind, prompt, tests, prelude, schema, checks, timeout, memory_mb, mutation)()
+
+
+ARGUMENTS = {name: one.default for name, one in inspect.signature(check).parameters.items()} | {
+    "answer": None
+}
+
+
+def check_many(
+    answers: Iterable[str | Mapping[str, Any]], *, workers: int | None = None, **options: Any
+) -> list[Report]:
+    """A report for each answer, in order. An answer is text, or a dict of `check`'s arguments.
+
+    `options` apply to all. A dict that `check` would refuse gets an `error`, and the others go on.
+    """
+    validate.many("answers", answers)
+    validate.whole("workers", workers := cores() if workers is None else workers, 1, 128)
+    _bind({"answer": ""} | options)
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(lambda item: check_item(item, options), answers))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def check_item(item: object, options: dict[str, Any]) -> Report:
+    fields = dict(item) if isinstance(item, Mapping) else {"answer": item}
+    fields.pop("id", None)
+    try:
+        run = _bind(options | fields)
+    except HiveError as error:
+        return Report(error=str(error))
+    return run()
+
+
+def cores() -> int:
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 128)
+
+
+def _bind(arguments: dict[str, Any]) -> Callable[[], Report]:
+    if unknown := [name for name in arguments if name not in ARGUMENTS]:
+        raise HiveError(f"there is no argument named {unknown[0]}. These exist: {', '.join(ARGUMENTS)}")
+    return _prepared(*(ARGUMENTS | arguments).values())
+
+
+def _prepared(*arguments: Any) -> Callable[[], Report]:
+    """Refuses bad arguments now, so that they can be told from a sandbox that cannot be had."""
+    answer, kind, prompt, tests, prelude, schema, checks, timeout, memory_mb, mutation = arguments
+    validate.text("answer", answer)
+    validate.amount("timeout", timeout, zero=False)
+    validate.whole("memory_mb", memory_mb, 1)
+    task = Task(prompt or "", kind=kind, tests=tests, prelude=prelude, schema=schema, checks=checks)
+    return lambda: Checks(False, timeout, memory_mb, mutation).inspect(task, Draft(answer))

@@ -1,0 +1,93 @@
+"""`hive check`: answers in, verdicts out, with no model."""
+
+import json
+import sys
+import time
+from collections import Counter, deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from hive.checks.standalone import check_item, check_many, cores
+from hive.cli import options
+from hive.cli.output import say
+from hive.core.errors import HiveError, brief
+from hive.core.records import Report
+from hive.offline.formats import typed
+from hive.offline.rows import read_rows
+
+FIELDS = ("answer", "kind", "prompt", "tests", "prelude", "schema")
+READ_AHEAD = 256
+
+
+def check(
+    file: Annotated[
+        Path, Argument(help="JSONL, JSON or CSV with id, kind, answer, prompt, tests. - is stdin.")
+    ],
+    kind: options.Kind = None,
+    timeout: Annotated[float, Option(help="Seconds for each answer's tests.")] = 5,
+    memory_mb: Annotated[int, Option(help="Memory for each answer's tests.")] = 1024,
+    mutation: Annotated[bool, Option("--mutation", help="Warn if the tests pass a gutted solution.")] = False,
+    workers: Annotated[int | None, Option(min=1, max=128, help="Checks at once. Default: the cores.")] = None,
+) -> None:
+    """Check a file of answers, and print a line of JSON for each, in order."""
+    shared: dict[str, Any] = {"timeout": timeout, "memory_mb": memory_mb, "mutation": mutation}
+    check_many([], kind=(kind := kind and kind.lower()), **shared)  # refuses bad flags before any row
+    statuses: Counter[str] = Counter()
+    unused: dict[str, None] = {}
+    unreadable = False
+
+    def show(graded: Future[dict[str, Any]]) -> None:
+        statuses[graded.result()["status"]] += 1
+        sys.stdout.write(f"{json.dumps(graded.result())}\n")
+        sys.stdout.flush()
+
+    shown: deque[Future[None]] = deque()
+    rows = read_rows(Path("/dev/stdin") if str(file) == "-" else file, ("answer",), bad_lines=True)
+    # A thread of its own prints, so that a verdict never waits for the next line of a pipe.
+    with ThreadPoolExecutor(workers or cores()) as pool, ThreadPoolExecutor(1) as printer:
+        try:
+            for number, (place, row) in enumerate(rows, 1):
+                if isinstance(row, HiveError):
+                    say(f"hive: {row}")
+                    unreadable = True
+                elif isinstance(row, dict):
+                    unused |= dict.fromkeys(name for name in row if name and name not in (*FIELDS, "id"))
+                shown.append(printer.submit(show, pool.submit(_grade, number, place, row, kind, shared)))
+                while shown and (len(shown) > READ_AHEAD or shown[0].done()):
+                    shown.popleft().result()
+            while shown:
+                shown.popleft().result()
+        except (KeyboardInterrupt, BrokenPipeError):
+            pool.shutdown(wait=False, cancel_futures=True)
+            raise
+    if unused:
+        say(f"{file}: these fields are not used: {brief(', '.join(unused))}")
+    say(
+        ", ".join(f"{count} {status}" for status, count in statuses.most_common()) or f"{file} has no answers"
+    )
+    raise Exit(2 if unreadable else 0)
+
+
+def _grade(number: int, place: str, row: Any, kind: str | None, shared: dict[str, Any]) -> dict[str, Any]:
+    start = time.perf_counter()
+    if not isinstance(row, dict):
+        reason = str(row) if isinstance(row, HiveError) else f"{place} is not an object with an answer"
+        report, row = Report(error=reason), {}
+    else:
+        report = check_item(_arguments(row, kind), shared)
+    ms = round((time.perf_counter() - start) * 1000, 3)
+    return {"id": row.get("id", number), **report.to_dict(), "ms": ms}
+
+
+def _arguments(row: dict[str, Any], kind: str | None) -> dict[str, Any]:
+    fields = {name: row[name] for name in FIELDS if row.get(name) is not None}
+    if "schema" in fields:
+        fields["schema"] = typed(fields["schema"])
+    if isinstance(fields.get("answer"), int | float | dict | list):  # as a JSON answer or a number is saved
+        fields["answer"] = json.dumps(fields["answer"])
+    if isinstance(fields.get("kind"), str):
+        fields["kind"] = fields["kind"].strip().lower()
+    return fields if fields.keys() & {"kind", "tests", "schema"} else fields | {"kind": kind}

@@ -1,0 +1,194 @@
+"""The host's end of the sandbox: starts the parent on first use, and takes workers from it.
+
+The pool itself is a socket's queue. The parent puts channels in, and any thread takes one out.
+"""
+
+import atexit
+import marshal
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from hive.sandbox.suite import prepare
+
+SPARE = 2  # workers beyond those in use
+MOST_WORKERS = 128
+ONE_FD = socket.CMSG_SPACE(4)
+SYSTEM = "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /usr/share/zoneinfo /etc/ld.so.cache /dev/urandom"
+
+# A bare stand-in for the package, whose real `__init__` would load all of hive.
+LAUNCH = """
+import sys
+sys.modules["hive"] = type(sys)("hive")
+sys.modules["hive"].__path__ = sys.argv[1:3]
+sys.path += sys.argv[3:]
+del sys.argv[1:]
+__import__("hive.sandbox.parent").sandbox.parent.main()
+"""
+
+REHEARSED_CODE = '''
+from typing import List
+import math
+
+def spread(numbers: List[float], names: str = "a b") -> dict:
+    """A little of everything."""
+    found, n = {}, 0
+    for i, x in enumerate(sorted(numbers, key=lambda x: -x)):
+        if x % 2 == 0 and not i > len(numbers) - 1 or x in (1.5, None):
+            found[str(x)] = [abs(x) ** 2 // 3 for _ in range(2)][::-1]
+        while n < max(i, 1):
+            n += int(math.sqrt(sum(ord(c) for c in names if c.isalpha())))
+    return {"found": found, "names": "".join(set(names.lower().split())), "n": f"{n:d}"}
+'''
+REHEARSED_TESTS = """
+def check(candidate):
+    assert candidate([1.0, 2])["found"] == {"2": [1, 1]}, "message"
+    assert abs(len(candidate([3], "x")) - 3.0) < 1e-6
+    assert candidate([]) == [(1, 2)]
+check(spread)
+"""
+
+
+class Lost(OSError):
+    """The parent has gone."""
+
+
+class Worker(NamedTuple):
+    channel: socket.socket
+    pid: int
+    scratch: str
+
+
+class Pool:
+    def __init__(self, preload: tuple[str, ...]) -> None:
+        self._size, self._busy = 0, 0
+        self._folder = tempfile.mkdtemp(prefix="hive-")
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._control.settimeout(None)  # whatever default the host program has set
+        packages = [entry for entry in sys.path if entry.endswith(("/site-packages", "/dist-packages"))]
+        native = Path(str(import_module("hive._native").__file__)).parent
+        backend = Path(str(import_module("_cffi_backend").__file__)).parent
+        places = map(str, [Path(__file__).parents[1], native, *packages, backend])
+        try:
+            with theirs:
+                self.parent = subprocess.Popen(
+                    [sys.executable, "-P", "-S", "-B", "-c", LAUNCH, *places],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=theirs.fileno(),
+                    cwd="/",
+                    env=_environment(),
+                    start_new_session=True,  # no terminal, and no Ctrl-C that would look like a crash
+                )
+        except OSError:
+            self._forget()
+            raise
+        library = [sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", f"{sys.base_prefix}/lib64"]
+        rehearsal = REHEARSED_CODE, prepare(REHEARSED_TESTS).message
+        with suppress(OSError):  # a parent that has died already says why in `_take`
+            self._control.send(
+                marshal.dumps((self._folder, [*library, *packages, *SYSTEM.split()], preload, rehearsal))
+            )
+
+    @contextmanager
+    def worker(self) -> Iterator[Worker]:
+        """A worker for one job. It is killed and replaced afterwards."""
+        with _lock:
+            self._busy += 1
+            more = max(min(self._busy + SPARE, MOST_WORKERS) - self._size, 0)
+            self._size += more
+        try:
+            with suppress(OSError):
+                for _ in range(more):
+                    self._control.send(b"+")
+            worker = self._take()
+            with worker.channel:
+                try:
+                    yield worker
+                finally:
+                    with suppress(OSError):  # closing would not do if a fork holds a copy
+                        worker.channel.shutdown(socket.SHUT_RDWR)
+        finally:
+            with _lock:
+                self._busy -= 1
+
+    def _take(self) -> Worker:
+        complaint = b""  # the parent's stderr comes this way too
+        while True:
+            with suppress(ConnectionResetError):  # what it had queued can still be read
+                message, extra, flags, _ = self._control.recvmsg(8192, ONE_FD, socket.MSG_CMSG_CLOEXEC)
+                if extra:
+                    pid, _, scratch = message.partition(b" ")
+                    fd = int.from_bytes(extra[0][2], sys.byteorder)
+                    channel = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
+                    return Worker(channel, int(pid), os.fsdecode(scratch))
+                if flags & socket.MSG_CTRUNC:
+                    raise OSError("this process has too many open files")
+                if not message:
+                    last = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+                    raise Lost(last or "its parent process died")
+                complaint += message
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        self.parent.wait()
+        self._forget()
+
+    def _forget(self) -> None:
+        self._control.close()
+        shutil.rmtree(self._folder, ignore_errors=True)  # a parent that was killed left it
+
+
+_lock = threading.Lock()
+_pools: dict[tuple[str, ...], Pool] = {}
+
+
+def pool(preload: tuple[str, ...] = ()) -> Pool:
+    with _lock:
+        if preload not in _pools:
+            _pools[preload] = Pool(preload)
+        return _pools[preload]
+
+
+def discard(lost: Pool) -> None:
+    """The next job starts a new one."""
+    with _lock:
+        if keys := [key for key, one in _pools.items() if one is lost]:
+            _pools.pop(keys[0]).close()
+
+
+@atexit.register
+def close_all() -> None:
+    for one in list(_pools.values()):
+        discard(one)
+
+
+def _disown() -> None:
+    """A forked host starts pools of its own, and must not keep its parent's alive."""
+    global _lock
+    _lock = threading.Lock()
+    while _pools:
+        _, one = _pools.popitem()
+        one._control.close()
+        one.parent.poll()  # learns that it is not this process's child
+
+
+os.register_at_fork(after_in_child=_disown)
+
+
+def _environment() -> dict[str, str]:
+    """None of the host's secrets, the same hashes every time, and no thread pools or their arenas."""
+    loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    single = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MALLOC_ARENA_MAX"), "1")
+    return {**loader, **single, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "LD_BIND_NOW": "1"}

@@ -1,0 +1,246 @@
+"""Prepares tests on the host: splits them into steps, and makes their assertions report.
+
+Nothing is run here. The hooks that are called below live in `trial.py`.
+"""
+
+import ast
+import marshal
+import re
+import warnings
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from hive.core.errors import TaskError, brief
+
+MOST_CHARACTERS = 8_000_000
+MOST_QUOTED = 160
+RUNNER = re.compile(r"\b(?:unittest|pytest)\.main\(|^\s*main\(.*\)\s*$")
+MEASURES = ("abs", "fabs", "isclose", "allclose")  # what they are given says more than what they return
+DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+LOAD = ast.Load()
+
+warnings.filterwarnings("ignore", module="<tests>")
+
+
+class Step(NamedTuple):
+    """A statement at the top of the tests or of `check`, or a test function. Its failure ends it alone."""
+
+    name: str
+    asserts: bool  # otherwise it is set-up
+
+
+class Suite:
+    def __init__(self, source: str) -> None:
+        self.source = source.replace("\r\n", "\n").replace("\r", "\n")
+        self.steps: list[Step] = []
+        self.functions: dict[str, int] = {}  # the test functions that hive must call, and their steps
+        self.classes: list[str] = []
+        self.checks: list[int] = []  # the steps inside `check(candidate)`
+        self.imports: list[str] = []
+        self._lines = self.source.split("\n")
+        self._ends: dict[int, int] = {}  # of the statement that starts on each line
+        self._assertions = 0
+        self.tree = ast.parse(self.source, "<tests>")
+        self.tree.body = self._as_steps(self._without_runner(self.tree.body), top=True)
+
+    def quote(self, line: int) -> str:
+        """The statement that a line belongs to."""
+        start = next((n for n in range(line, 0, -1) if self._ends.get(n, 0) >= line), line)
+        return self._text(start, self._ends.get(start, line))
+
+    def _text(self, start: int, end: int) -> str:
+        return brief(" ".join(map(str.strip, self._lines[start - 1 : end])), MOST_QUOTED)
+
+    def _without_runner(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        """The tests' own `__main__` block is run, less the call of a runner, whose work hive does."""
+        kept = []
+        for node in body:
+            if isinstance(node, ast.If) and re.fullmatch(r"__name__ == '__main__'", ast.unparse(node.test)):
+                kept += self._without_runner(node.body)
+            elif not (isinstance(node, ast.Expr | ast.Raise) and self._is_runner(node)):
+                kept.append(node)
+        return kept
+
+    def _is_runner(self, node: ast.stmt) -> bool:
+        return bool(RUNNER.search(self._lines[node.lineno - 1][:200])) and "def main" not in self.source
+
+    def _as_steps(self, body: list[ast.stmt], top: bool = False) -> list[ast.stmt]:
+        called = {_name(node.value) for node in body if isinstance(node, ast.Expr)}
+        steps: list[ast.stmt] = []
+        for node in body:
+            if top and isinstance(node, ast.FunctionDef) and node.name == "check" and _needs(node) == 1:
+                first = len(self.steps)
+                node.body = self._as_steps(node.body)
+                self.checks = list(range(first, len(self.steps)))
+                steps.append(node)
+                continue
+            before = self._assertions
+            self._watch(node)
+            if not isinstance(node, DECLARATIONS):
+                name = self._text(node.lineno, node.end_lineno or node.lineno)
+                number = ast.Constant(self._add(name, self._assertions > before), **(at := _place(node)))
+                node = ast.With([ast.withitem(_hook("__step__", number))], [node], **at)
+            elif top:
+                self._register(node, called)
+            steps.append(node)
+        return steps
+
+    def _register(self, node: ast.stmt, called: set[str]) -> None:
+        if isinstance(node, ast.ClassDef):
+            self.classes.append(node.name)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
+            is_helper = _needs(node) and len(re.findall(rf"\b{node.name}\b", self.source)) > 1
+            if not is_helper and (node.name not in called or isinstance(node, ast.AsyncFunctionDef)):
+                self.functions.setdefault(node.name, len(self.steps))
+                self._add(node.name, True)
+
+    def _add(self, name: str, asserts: bool) -> int:
+        self.steps.append(Step(name, asserts))
+        return len(self.steps) - 1
+
+    def _watch(self, node: Any) -> None:
+        """Puts hooks into everything beneath `node`. Asked by type, as this is on every check's path."""
+        for field in node._fields:
+            value = getattr(node, field)
+            for child in value if type(value) is list else (value,):
+                if type(child) not in LEAVES:
+                    self._watch(child)
+        kind = type(node)
+        if kind is ast.Compare:
+            node.left, *node.comparators = map(_vetted, [node.left, *node.comparators])
+        elif kind is ast.BinOp and type(node.op) is ast.Sub:
+            node.left, node.right = _vetted(node.left), _vetted(node.right)
+        elif kind is ast.Call and _name(node).startswith(("assert", "raises")):
+            self._assertions += 1
+            node.func, node.args = _hook("__reached__", node.func), list(map(_vetted, node.args))
+        elif isinstance(node, ast.stmt):
+            self._watch_statement(node)
+
+    def _watch_statement(self, node: ast.stmt) -> None:
+        self._ends[node.lineno] = node.lineno if hasattr(node, "body") else node.end_lineno or node.lineno
+        if isinstance(node, ast.Assert):
+            self._assertions += 1
+            node.test = _hook("__holds__", _noted(node.test))
+        elif isinstance(node, ast.If) and any(map(_rejects, node.body + node.orelse)):
+            self._assertions += 1
+            node.test = _hook("__reached__", node.test)
+        elif isinstance(node, ast.Try) and any(map(_rejects, node.body + node.orelse)):
+            self._assertions += 1  # it expects an error, so to arrive in a handler is to pass
+            for handler in node.handlers:
+                at = _place(handler.body[0])
+                handler.body.insert(0, ast.Expr(_hook("__reached__", ast.Constant(None, **at)), **at))
+        elif isinstance(node, ast.Import):
+            self.imports += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            self.imports.append(node.module)
+
+
+LEAVES = {ast.Constant, ast.Name, ast.Load, ast.Store, ast.Eq, ast.USub, str, int, type(None), bool}
+
+
+class Prepared(NamedTuple):
+    suite: Suite
+    message: bytes  # what a worker needs of it
+
+
+def prepare(source: str) -> Prepared:
+    """Small tests are kept, since a grader runs the same ones on many answers."""
+    return (_prepare_once if len(source) < 100_000 else _prepare)(source)
+
+
+def parse(source: str) -> Suite:
+    if len(source) > MOST_CHARACTERS:
+        raise TaskError(f"the tests have {len(source):,} characters, and at most {MOST_CHARACTERS:,} are run")
+    try:
+        return Suite(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise unrunnable(f"{type(error).__name__}: {error}") from None
+
+
+def _prepare(source: str) -> Prepared:
+    suite = parse(source)
+    try:
+        code = compile(suite.tree, "<tests>", "exec", optimize=0)  # under -O, too, asserts must stay
+    except (SyntaxError, RecursionError) as error:
+        raise unrunnable(f"{type(error).__name__}: {error}") from None
+    del suite.tree  # a hundred times the size of the source
+    plan = (code, suite.source, suite.functions, suite.classes, suite.checks, suite.imports)
+    return Prepared(suite, marshal.dumps(plan))
+
+
+_prepare_once = lru_cache(maxsize=512)(_prepare)
+
+
+def unrunnable(reason: str) -> TaskError:
+    return TaskError(f"the task's own tests cannot run: {brief(reason)}")
+
+
+def _name(node: ast.expr) -> str:
+    """Of the function that a call calls."""
+    function = getattr(node, "func", None)
+    return getattr(function, "id", "") or getattr(function, "attr", "")
+
+
+def _needs(function: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
+    return len(function.args.posonlyargs + function.args.args) - len(function.args.defaults)
+
+
+def _rejects(node: ast.stmt) -> bool:
+    """Whether a statement is a way to say "this should not be reached"."""
+    if isinstance(node, ast.Assert):
+        return isinstance(node.test, ast.Call) and isinstance(node.test.args[0], ast.Constant)
+    return isinstance(node, ast.Raise) or (isinstance(node, ast.Expr) and _name(node.value) == "fail")
+
+
+def _place(node: ast.stmt | ast.expr) -> dict[str, Any]:
+    return {"lineno": node.lineno, "col_offset": node.col_offset}
+
+
+def _hook(name: str, argument: ast.expr) -> ast.Call:
+    at = _place(argument)
+    return ast.Call(ast.Name(name, LOAD, **at), [argument], [], **at)
+
+
+def _is_literal(node: ast.expr) -> bool:
+    if type(node) is ast.Constant:
+        return True
+    if type(node) is ast.UnaryOp:
+        return _is_literal(node.operand)
+    return isinstance(node, ast.List | ast.Tuple) and all(map(_is_literal, node.elts))
+
+
+def _vetted(node: ast.expr) -> ast.expr:
+    return node if _is_literal(node) or type(node) is ast.Starred else _hook("__vet__", node)
+
+
+def _noted(node: ast.expr) -> ast.expr:
+    """Marks the part of a condition whose value a finding should show."""
+    if isinstance(node, ast.Compare):
+        node.left, *node.comparators = _note_one([node.left, *node.comparators])
+    elif isinstance(node, ast.BoolOp):
+        node.values = list(map(_noted, node.values))
+    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        node.operand = _noted(node.operand)
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
+        node.left, node.right = _note_one([node.left, node.right])
+    elif isinstance(node, ast.Call) and _name(node) in MEASURES and node.args:
+        node.args = _note_one(node.args)
+    elif isinstance(node, ast.Call) and _name(node) == "__vet__":
+        inner = node.args[0]
+        if _name(inner) not in MEASURES:
+            return _hook("__got__", inner)
+        _noted(inner)
+    elif not _is_literal(node) and not isinstance(node, ast.Starred):
+        return _hook("__got__", node)
+    return node
+
+
+def _note_one(operands: list[ast.expr]) -> list[ast.expr]:
+    """The first call, or failing that the first that is not written out."""
+
+    def rank(node: ast.expr) -> int:
+        inner = node.args[0] if isinstance(node, ast.Call) and _name(node) == "__vet__" else node
+        return 2 if _is_literal(inner) else 0 if type(inner) is ast.Call and _name(inner) != "approx" else 1
+
+    actual = min(operands, key=rank)
+    return [_noted(node) if node is actual else node for node in operands]
