@@ -1,0 +1,53 @@
+"""Says when units could explain two sides that differ. Nothing is converted: a doubt is enough."""
+
+import re
+
+from hive.checks.arithmetic.expression import Expression
+
+# Each word is one measure, with its spellings. The measures of a line convert into one another.
+FAMILIES = [
+    "millisecond second/sec/s minute/min hour/hr/h/mph day week month year decade century/centurie",
+    "millimeter/mm centimeter/cm meter/metre/m kilometer/km inch/inche foot/feet/ft yard/yd mile/mi/mph acre",
+    "milligram/mg gram/g kilogram/kg ounce/oz pound/lb ton/tonne",
+    "milliliter/ml liter/litre/l teaspoon/tsp tablespoon/tbsp ounce/oz cup pint quart gallon",
+    "cent/¢/penny/pennie/pence nickel dime quarter dollar/$/€/euro/usd pound",
+    "byte kilobyte/kb megabyte/mb gigabyte/gb",
+    "degree/°/circ radian",
+]
+MEASURES = [{word: names for names in family.split() for word in names.split("/")} for family in FAMILIES]
+MULTIPLES = {"pair", "couple", "dozen", "hundred", "thousand", "million", "billion", "trillion", "lakh", "crore"}
+MULTIPLES |= {"halve", "third", "fourth", "fifth", "eighth", "tenth"}
+FACTORS = {7, 12, 16, 24, 60, 100, 144, 1000, 3600, 5280, 10**6, 10**9}
+NAME = re.compile(r"(?<![\\a-z])(?!per\b|of\b|an?\b|each\b)[a-z]+|circ|[$€¢°]")
+
+
+def names(side: Expression) -> set[str]:
+    return {name.removesuffix("s") or name for name in NAME.findall(" ".join(side.units).lower())}
+
+
+def may_convert(left: Expression, right: Expression) -> bool:
+    before, after = names(left), names(right)
+    if not before and not after:
+        return False
+    ratio = abs(max(left.value, right.value, key=abs) / (min(left.value, right.value, key=abs) or 1))
+    adds = "plus" in left.operators or "minus" in left.operators
+    if (before ^ after) & MULTIPLES or (adds and before & MULTIPLES and len(left.units) < len(left.numbers)):
+        return True  # 2 dozen + 3 = 27
+    measured = False
+    for family in MEASURES:
+        old, new = ({family[name] for name in side if name in family} for side in (before, after))
+        if (old and new - old) or (len(old) > 1 and adds) or len(new) > 1:
+            return True  # 1/2 hour = 30 minutes; 1 hour + 30 minutes = 90 minutes
+        measured |= old != new or len(old) > 1
+    if measured and _near_one_of(FACTORS, ratio, right):
+        return True  # 25 * 8 = $2
+    if not before or not after - before:
+        return False
+    if adds and len(left.units) >= len(left.numbers):
+        # 2 cars + 3 bikes = 14 wheels: such weights move a sum by at least its smallest term.
+        return abs(right.value - left.value) >= min(map(abs, [*left.steps, left.value - left.steps[-1]]))
+    return len(left.units) == 1 and ratio % 1 == 0  # 2 * 3 boxes = 72 eggs
+
+
+def _near_one_of(factors: set[int], ratio: float, right: Expression) -> bool:
+    return any(abs(ratio - factor) * 50 < factor for factor in factors)
