@@ -18,7 +18,19 @@ import hive
 from hive.offline.rows import read_rows
 
 # Each is repeated to a length, to show that time grows no faster than the text.
-STRESS = ["12 * 4 = 48. ", "1 + 1 = ", "1 + ", "(", "= (1 ", "so (1 ", "\\frac{", "9^999 = 1\n", " ", "<<1", "`"]
+STRESS = [
+    "12 * 4 = 48. ",
+    "1 + 1 = ",
+    "1 + ",
+    "(",
+    "= (1 ",
+    "so (1 ",
+    "\\frac{",
+    "9^999 = 1\n",
+    " ",
+    "<<1",
+    "`",
+]
 
 
 def read_answers(folder):
@@ -33,7 +45,10 @@ def question(row):
 
 def split(files, part):
     tuning = {
-        question(row) for rows in files.values() for row in rows if zlib.crc32(row["prompt"].encode()) % 2 == 0
+        question(row)
+        for rows in files.values()
+        for row in rows
+        if zlib.crc32(row["prompt"].encode()) % 2 == 0
     }
     wanted = part == "tuning"
     return {name: [r for r in rows if (question(r) in tuning) == wanted] for name, rows in files.items()}
@@ -86,7 +101,9 @@ def print_rejects(files):
         for row in filter(is_clean, rows):
             for finding in hive.check(row["answer"], kind=row["kind"]).findings:
                 start, end = finding.span
-                print(f"{name} {row['id']}: {finding.message}\n    {row['answer'][max(start - 80, 0) : end + 50]!r}")
+                print(
+                    f"{name} {row['id']}: {finding.message}\n    {row['answer'][max(start - 80, 0) : end + 50]!r}"
+                )
 
 
 def main():

@@ -72,7 +72,8 @@ class Checks:
                 findings = check_choice(task.question, draft.text[start:], report.value)
                 report = _adding(report, "choice", _shifted(findings, start))
             if task.kind not in ("code", "json"):
-                report = _adding(report, "arithmetic", _shifted(check_arithmetic(draft.text[start:]), start))
+                findings = check_arithmetic(draft.text[start:], report.value)
+                report = _adding(report, "arithmetic", _shifted(findings, start))
             elif found and task.kind == "code":
                 report = check_code(task, report, self.timeout, self.memory_mb, self.mutation)
             elif found:

@@ -4,79 +4,126 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hive.checks.arithmetic.expression import Expression
-from hive.checks.arithmetic.notation import CURRENCY, FRAC, OPERATING, SPACE, TEXT, WORDS, any_word
+from hive.checks.arithmetic.expression import Expression, decimal
+from hive.checks.arithmetic.notation import (
+    BINOM,
+    BOLD,
+    FRAC,
+    MINUS,
+    NUMBER,
+    OPERATING,
+    SPACE,
+    TEXT,
+    VULGAR,
+    any_word,
+    either,
+)
+from hive.checks.arithmetic.operations import Number
 
-CODE = re.compile(r"```(?!math|latex).*?(?:```|\Z)|```\w++|`[^`\n]*(?:==|//|[+*-]=)[^`\n]*`", re.DOTALL)
-NOTE = re.compile(r"<<([^<>\n]{1,200})>>")
+FENCED_CODE = r"```(?!math|latex).*?(?:```|\Z)"
+FENCED_MATHS = r"```(?P<maths>.*?)(?:```|\Z)"
+INLINE_CODE = r"`(?=[^`\n]{0,200}?(?:==|//|\^|[+*-]=))[^`\n]{0,200}+`"
+CODE = re.compile(either(FENCED_CODE, FENCED_MATHS, INLINE_CODE), re.DOTALL)
+NOTE = re.compile(r"<<[^<>\n]{1,200}+>>")
 
-OPENS = r"(?=[-−–(\[]{0,30}+ ?(?:\*\*)?(?:[\d$€£¥₹¼-¾⅐-⅞√∛]|\.\d|sqrt|cbrt|\\(?:\$|left[(\[]|[dtc]?frac|sqrt|[dt]?binom|boxed|mathbf)))"
-SIGN = r"(?:=(?<![<>!=:+*/-]=)|≈|\\approx)"
-RELATION = re.compile(rf"{SIGN}[ &]*+(?:\n *+(?!\d+[.)] |- ))?{SPACE}{OPENS}")
+FIRST_OPERAND = either(
+    rf"[\d$€£¥₹√∛⌊⌈]|\.\d|{VULGAR}|sqrt|cbrt", rf"{FRAC}|{BINOM}|\\(?:\$|left|lfloor|lceil|sqrt|boxed|mathbf)"
+)
+OPENS = rf"(?=(?:{MINUS}|[(\[] ?){{0,30}}+(?:{BOLD})?{FIRST_OPERAND})"
+SIGN = either("=(?<![<>!=:+*/-]=)", "≈", r"\\approx")
+NEXT_LINE = r"\n *+(?!\d+[.)] |- )"  # but not the next item of a list
+RELATION = re.compile(rf"{SIGN}[ &]*+(?:{NEXT_LINE})?{SPACE}{OPENS}")
+
 # What may lie between a side and the sign that follows it, which can open the next line.
-GAP = r"(?:[\s&]|\*\*|\\\\|\\[\]\[)(, ]|\$\$|\$(?=\s))"
-BRIDGE = re.compile(rf"{GAP}*+")
-LAST_CLAUSE = re.compile(rf"(?s:.*)(?:[\n=≈;]|[.,:] |\\[(\[])(?!{GAP}*+\Z)")
+GAP = either(r"[\s&]", BOLD, r"\\[\\\]\[)(, ]", r"\$\$", r"\$(?=\s)") + "{0,100}+"
+BRIDGE = re.compile(GAP)
+LAST_CLAUSE = re.compile(rf"(?s:.*)(?:[\n=≈;]|[.,:] |\\[(\[])(?!{GAP}\Z)")
+DIGIT = re.compile(r"\d")
 
+THEREFORE = either("[→⇒]|[-=]>", r"\\(?:q?quad|implies|[Rr]ightarrow)")
 # "Half of", "add 2 to" and "3 pens at" make what follows a part of a longer sum. "A total of" does not.
 LINKING = any_word("of by to from at for per into between")
+TOTALLING = "(?:total|sum|cost|profit) of|(?:equals?|comes|amounts|simplifies|up) to"
+NUMBERED = any_word("steps? days? weeks? months? years? case part option question problem")  # Week 1 - 2 * 5
+PROSE = either(TOTALLING, rf"(?!(?i:{OPERATING}|{LINKING}|{NUMBERED}))(?:[A-Za-z'’]{{2,20}}+|I)")
 LEAD_IN = re.compile(
-    r"(?:^[ \t]*+(?:[-*•+] |\d{1,2}[.)] )?|[=≈;→⇒]|[.,:](?= |\*\*)|<<|\\[(\[]|\\(?:quad|approx|implies|[Rr]ightarrow)|[-=]>"
-    r"|(?<![\w}] )(?<!\S)\(|(?<=[a-z]{2} )\(|[`\"]"
-    rf"|\b(?<!\\)(?:(?:total|sum|cost|profit) of|(?:equals?|comes|amounts|simplifies|up) to"
-    rf"|(?!(?i:{OPERATING}|{LINKING}))(?:[A-Za-z'’]{{2,20}}+|I))(?= |\*\*))"
-    rf"(?:[ \t&]|\*\*|\$\$|\$(?= |[^\d.]))*+{OPENS}",
-    re.MULTILINE,
+    either(
+        rf"\b(?<!\\){PROSE}(?= |{BOLD})",
+        r"(?m:^)[ \t]*+(?:[-*•+] |\d{1,2}[.)] )?",  # a line, after its bullet
+        rf"[=≈;`\"]|\\approx|<<|\\[(\[]|{THEREFORE}",
+        rf"[.,:](?= |{BOLD})(?!(?<=\d,) \d{{3}})",  # punctuation, but not that of 14, 400
+        r"(?<![\w}] )(?<!\S)\(|(?<=[a-z]{2} )\(",  # a bracket that opens an aside
+    )
+    + rf"(?:[ \t&]|{BOLD}|\$\$|\$(?![\d.])){{0,100}}+{OPENS}"
 )
 LEAD_OUT = re.compile(
-    rf"(?:{SPACE}|\*\*)*+(?:\Z|[\n=≈;&\"`✓✔→⇒)]|[.,:](?![\d.])|\$(?!\d)|>>|[-=]>|\\[\\)\]]|(?<= )\((?![\d$])"
-    rf"|\\(?:approx|q?quad|implies|[Rr]ightarrow|end)|(?<= )(?:[A-Za-z]{{2}}|a ))"
+    rf"(?:{SPACE}{BOLD})?{SPACE}"
+    + either(
+        r"[\n=≈;&\"`✓✔)]|[.,:](?![\d.])|\Z",
+        r"\$(?!\d)|>>|\\[\\)\]]|\\end|\\approx",  # the end of a formula
+        THEREFORE,
+        r"(?<= )(?:[A-Za-z]{2}|a |\((?![\d$]))",  # prose
+    )
 )
-# The side goes on in words: "3 remainder 2", "2 hours and 30 minutes", "7 and a half", "5 less than".
+SMALLER_UNIT = "min|sec|inch|ounce|cent|month|left|remain"
 GOES_ON = re.compile(
-    rf"[ ,(]*+(?:\\q?quad *+)?(?:{TEXT} ?\(?)?(?:(?:(?:with|and) (?:an? )?)?(?i:{OPERATING})"
-    rf"|(?:with|and) (?:\d++/|\d++ (?:min|sec|inch|ounce|cent|month|left|remain)))|\s*+(?:\\\\[\s&]*+[-+]|\n *[+×] ?\d)"
+    either(
+        rf"[ ,(]*+(?:\\q?quad *+)?(?:{TEXT} ?\(?)?"
+        + either(
+            rf"(?:(?:with|and) (?:an? )?)?(?i:{OPERATING})",  # 7 and a half, 5 less than
+            rf"(?:with|and) \d++(?:/| (?:{SMALLER_UNIT}))",  # 2 hours and 30 minutes
+        ),
+        r"\s*+\\\\[\s&]*+[-+]| *+\n *+[+×] ?\d",  # on the next line
+    )
 )
+REMAINDER = re.compile(
+    rf"[ ,(]*+{SPACE}(?:{TEXT} ?)?(?:(?:with|and) )?(?:a )?(?:remainder(?: of)?|rem\.?|[Rr])"
+    rf" ?\}}?{SPACE}(?P<rest>{NUMBER})(?![\w/^]| ?[-+*×=])"
+)
+NAME_STARTS = re.compile(r"(?:\A|[\n:]|\\[(\[])[ $]*\Z")
 
 
 class Equation(NamedTuple):
     left: Expression
     right: Expression
-    approximate: bool
+    end: int
+    approximate: bool = False
+    remainder: Number | None = None
 
 
 def equations_in(text: str) -> Iterator[Equation]:
     """Those of the prose, then those of its `<<a+b=c>>` notes."""
     if "`" in text:
-        text = CODE.sub(lambda code: ";" * len(code[0]), text)  # the length is kept, and so are spans
-    if "<<" not in text:
-        yield from _equations(text, 0, len(text))
-        return
-    yield from _equations(NOTE.sub(lambda note: " " * len(note[0]), text), 0, len(text))
+        text = CODE.sub(_without_code, text)
+    prose = NOTE.sub(lambda note: " " * len(note[0]), text)  # lengths are kept, and so are spans
+    yield from _equations(prose, 0, len(prose))
     for note in NOTE.finditer(text):
         yield from _equations(text, *note.span())
+
+
+def _without_code(code: re.Match[str]) -> str:
+    return code[0] if code["maths"] else ";" * len(code[0])
 
 
 def _equations(text: str, start: int, end: int) -> Iterator[Equation]:
     previous = None
     for relation in RELATION.finditer(text, start, end):
-        sign = relation.start()
-        if previous and BRIDGE.fullmatch(text, previous.stop, sign):
-            left = previous
-        else:
-            left = _side_before(text, start, sign)
-        right = Expression(text, relation.end())
-        if left and right.readable and _ends(right):
-            yield Equation(left, right, text[sign] != "=")
-        elif previous and right.readable and _restates(previous, right) and _ends(right):
-            yield Equation(previous, right, text[sign] != "=")
+        sign, right = relation.start(), Expression(text, relation.end())
+        if right.readable and (left := _left_side(previous, right, start, sign)):
+            if rest := REMAINDER.match(text, right.stop):
+                yield Equation(left, right, rest.end(), remainder=decimal(rest["rest"]))
+            elif LEAD_OUT.match(text, right.stop) and not GOES_ON.match(text, right.stop):
+                yield Equation(left, right, right.end, text[sign] != "=")
         previous, start = right if right.readable else None, sign
 
 
-def _side_before(text: str, start: int, sign: int) -> Expression | None:
+def _left_side(previous: Expression | None, right: Expression, start: int, sign: int) -> Expression | None:
+    text = right.text
+    if previous and (BRIDGE.fullmatch(text, previous.stop, sign) or _restates(previous, right)):
+        return previous
     if clause := LAST_CLAUSE.match(text, start, sign):
-        start = clause.end() - 2
-    while lead_in := LEAD_IN.search(text, start, sign):
+        start = max(clause.end() - 2, 0)  # the clause's own mark may be the lead-in
+    while DIGIT.search(text, start, sign) and (lead_in := LEAD_IN.search(text, start, sign)):
         side = Expression(text, lead_in.end())
         if side.readable and BRIDGE.fullmatch(text, side.stop, sign):
             return side if side.operators else None
@@ -84,16 +131,11 @@ def _side_before(text: str, start: int, sign: int) -> Expression | None:
     return None
 
 
-def _ends(side: Expression) -> bool:
-    return bool(LEAD_OUT.match(side.text, side.stop)) and not GOES_ON.match(side.text, side.stop)
-
-
 def _restates(previous: Expression, right: Expression) -> bool:
     """True for `Total = 3 * 4` with `Total = 12` on the next line."""
     if right.operators or not previous.operators:
         return False
-    text = right.text
-    between = text[previous.stop : right.start]
-    name = between[BRIDGE.match(between).end() :]
-    before = text[max(previous.start - len(name) - 20, 0) : previous.start]
-    return len(name) > 2 and before.endswith(name) and bool(re.search(r"(?:^|\n|\\[(\[]|:)[ $]*\Z", before[: -len(name)]))
+    text, bridge = right.text, BRIDGE.match(right.text, previous.stop)
+    name = text[bridge.end() if bridge else previous.stop : right.start]
+    at = previous.start - len(name)
+    return at >= 0 and text.startswith(name, at) and bool(NAME_STARTS.search(text, max(at - 20, 0), at))

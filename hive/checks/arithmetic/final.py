@@ -1,0 +1,91 @@
+"""Finds a final answer that differs from the value which the derivation gave for the same quantity.
+
+The quantity is the same only if nothing comes between the two: the last result is followed at once
+by the answer's marker, or by a sentence that gives the result's own name another value.
+"""
+
+import re
+from fractions import Fraction
+
+from hive.checks.arithmetic.equations import Equation
+from hive.checks.arithmetic.expression import Expression, decimal
+from hive.checks.arithmetic.notation import NUMBER, OPERATING, TEXT, any_word, either
+from hive.checks.arithmetic.operations import Number
+from hive.checks.arithmetic.units import is_conversion_factor, names
+
+MOST_CHARACTERS = 400  # from the last result to the end of the answer
+
+MARKUP = either(r"[\s.,:*#$]", r"\\[()\[\]$]", r"\\boxed\{") + "*+"
+SO = rf"(?:{any_word('so thus therefore hence')},? )?"
+MARKER = either(r"(?:the )?(?:final )?answer\b(?: is\b)?", "(?m:^)A:")
+NAMED = r"(?:the )?(?P<name>[a-z][a-z' ]{0,60}?)(?: (?:is|are|was|will be)\b| ?[=:])"
+# One sentence that only repeats the result: "So she has 408 eggs left."
+PLAIN_WORDS = rf"(?:(?!{OPERATING}|{any_word('and but each per which')})[a-z'’]++ ?){{0,20}}+"
+REPEAT = rf"{SO}{PLAIN_WORDS}{MARKUP}(?P<repeated>{NUMBER})[ *]*+{PLAIN_WORDS}\."
+CLOSING = re.compile(
+    rf"{MARKUP}(?:{REPEAT}{MARKUP})?{SO}(?:(?:{MARKER}{MARKUP}){{1,2}}|{NAMED}{MARKUP}|(?<=#### )|(?<=boxed\{{))",
+    re.IGNORECASE,
+)
+NUMBERS = re.compile(NUMBER)
+SIGN_AHEAD = r"\}?\**(?: (?:is|are|was|will be)\b| ?[=:])"
+SAME_CHAIN = r"(?:[^\n.,;]|[.,]\d|\n(?=\s*=))*"
+
+
+def differing_answer(last: Equation, final: object) -> Expression | None:
+    """The place where the text states `final`, if that contradicts its `last` equation."""
+    result, text = last.right, last.right.text
+    if len(text) - result.stop > MOST_CHARACTERS or last.remainder is not None or not _is_value(result):
+        return None
+    value = _value_of(final)
+    if value is None or _may_express(value, result.value):
+        return None
+    closing = CLOSING.match(text, result.stop)
+    if not closing or (closing["repeated"] and decimal(closing["repeated"]) != result.value):
+        return None
+    answer = Expression(text, closing.end())
+    same_quantity = (
+        answer.readable
+        and abs(answer.value - value) * 10**9 <= abs(value)  # `final` may be a float
+        and (not names(result) or names(answer) <= names(result))
+        and (not closing["name"] or _is_named(last, closing["name"]))
+    )
+    # A value from further up was chosen, and what followed it was a check or a comparison.
+    is_new = all(decimal(number) != abs(value) for number in NUMBERS.findall(text, 0, result.stop))
+    return answer if same_quantity and is_new and not _is_built_on(answer, result) else None
+
+
+def _value_of(final: object) -> Number | None:
+    if isinstance(final, int):
+        return final
+    if isinstance(final, float):
+        return Fraction(str(final)) if abs(final) < float("inf") else None
+    if isinstance(final, str) and (read := Expression(final, 0)).readable and read.stop == len(final):
+        return read.value
+    return None
+
+
+def _is_value(side: Expression) -> bool:
+    return side.operators in ([], ["percent"], ["slash"], ["fraction"])
+
+
+def _may_express(final: Number, result: Number) -> bool:
+    """True if `final` may be `result` rounded, without its sign, or in another unit."""
+    small, large = sorted((abs(final), abs(result)))
+    if small == large:
+        return True
+    step = next((10**zeros for zeros in (3, 2, 1) if final % 10**zeros == 0), 1)
+    rounded = large - small < (step if final.denominator == 1 else Fraction(1, 10))
+    return rounded or not small or is_conversion_factor(Fraction(large, small))
+
+
+def _is_built_on(answer: Expression, result: Expression) -> bool:
+    """True for 1/20 after a result of 20, and for 3/4 after 1/4."""
+    return not set(answer.numbers).isdisjoint(result.numbers) or answer.value + result.value == 1
+
+
+def _is_named(equation: Equation, name: str) -> bool:
+    """True if the chain that ends in `equation` opens with just this name."""
+    start = equation.left.start
+    opening = rf"(?:^[-*\s]*|[.,:] |\bthe |{TEXT}|\\[(\[] ?){re.escape(name)}{SIGN_AHEAD}{SAME_CHAIN}\Z"
+    before = equation.left.text[max(start - MOST_CHARACTERS, 0) : start]
+    return bool(re.search(opening, before, re.IGNORECASE | re.MULTILINE))

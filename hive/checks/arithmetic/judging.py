@@ -1,121 +1,80 @@
-"""Decides whether an equation holds as people mean it, and whether its writer stands by it."""
+"""Decides whether an equation holds as people mean it."""
 
 import re
 from fractions import Fraction
 
+from hive.checks.arithmetic.context import is_asserted
 from hive.checks.arithmetic.equations import Equation
 from hive.checks.arithmetic.expression import Expression, decimal
 from hive.checks.arithmetic.operations import Number, Percent
+from hive.checks.arithmetic.rounding import rounds_to
 from hive.checks.arithmetic.units import may_convert
 
-DIVIDING = {"divide", "slash", "fraction", "short_fraction", "mixed", "vulgar"}
-ROUNDING = DIVIDING | {"root", "cube_root", "percent", "power"}
-ROUGHLY = Fraction(1, 100)  # what ≈ allows
-DRIFT = Fraction(1, 10**9)  # what a calculator's last digits allow
-CUT_SHORT = re.compile(r"\.(?:\d*(?:33|67|66)|\d{2,}[1-46-9]|0\d*[1-46-9]|(?<=3\.)14)$")  # 0.67, 1.414
-
-NEAR = 160  # characters on each side of an equation, in which its writer may disown it
-DISOWNED = re.compile(
-    r"\b(?:false|wrong|incorrect|impossible|contradict|absurd|mistake|error|typo|invalid|extraneous|oops"
-    r"|not (?:true|correct|right|hold|equal|possible|valid|satisf|work|a (?:valid )?solution))"
-    r"|n't (?:true|right|correct|hold|work)|≠|\\neq?\b|[✗❌]"
-)
-SUPPOSED = re.compile(r"\b(?:not|never|whether|suppose|assume|claims?|(?:check|see|test|verify) if)\b|n't|\?|\bif *\W*$")
-OTHER_SYSTEM = re.compile(r"mod(?:ulo|ular)?\b|equiv\b|≡|base[- ]?(?:\W{0,2}\d|two|eight)|binary|octal|hexadecimal|clock\b")
-SENTENCE_END = re.compile(r"\n|[.!] ")
+DIVISIONS = (["divide"], ["slash"], ["fraction"])
+SHARES = (["percent"], ["slash"], ["fraction"], ["vulgar"])
+RANGE = re.compile(r"\d++[-–]\d++(?![\d.])")
 
 
-def is_claim(equation: Equation) -> bool:
-    """False for `3 = 3`, and for `20% = 10` or `1/4 = 15 pupils`, which name a share of something."""
-    left, right, _ = equation
-    if not left.operators:
-        return bool(right.operators) and not left.units and not _is_share(right)
-    if _is_share(left):
-        return not right.units and (abs(right.value) < 1 or type(right.value) is Percent or _is_share(right))
-    return True
-
-
-def holds(equation: Equation) -> bool:
-    left, right, _ = equation
-    if left.value == right.value:
+def holds(equation: Equation) -> bool | None:
+    """None if it makes no claim, or is false on one reading and may be true on another."""
+    left, right = equation.left, equation.right
+    if equation.remainder is not None:
+        if not (division := division_of(left)) or right.operators or right.value.denominator != 1:
+            return None
+        if division[0] == right.value * division[1] + equation.remainder:
+            return True
+    elif left.value == right.value:
+        return True if left.operators or right.operators else None
+    elif not _is_claim(left, right):
+        return None
+    elif any(rounds_to(value, equation) for value in _readings(left, right)):
         return True
-    if "modulo" in left.operators:
-        return "modulo" in right.operators or right.value < 0
-    claimed = [right.value, *(right.steps if _runs_on(right) else ())]
-    return any(
-        _rounds_to(value, claim, equation) for value in _readings(left, right) for claim in claimed
-    ) or may_convert(left, right)
+    elif _has_another_meaning(left, right):
+        return None
+    return False if is_asserted(equation) else None
 
 
-def is_asserted(equation: Equation) -> bool:
-    """False if the words around it deny it, only suppose it, or count in another system."""
-    text, start, end = equation.left.text, equation.left.start, equation.right.stop
-    before, after = text[max(start - NEAR, 0) : start].lower(), text[end : end + NEAR].lower()
-    lead, trail = SENTENCE_END.split(before)[-1], SENTENCE_END.split(after, 1)[0]
-    return not (
-        DISOWNED.search(f"{lead} {after}")
-        or SUPPOSED.search(lead)
-        or SUPPOSED.search(trail)
-        or ("modulo" not in equation.left.operators and OTHER_SYSTEM.search(f"{before} {after}"))
+def division_of(side: Expression) -> tuple[Number, Number] | None:
+    """The two numbers of a side that is only one natural number divided by another."""
+    if side.operators not in DIVISIONS or side.value <= 0 or not all(n[-1].isdigit() for n in side.numbers):
+        return None
+    top, bottom = map(decimal, side.numbers)
+    return (
+        (top, bottom) if top.denominator == bottom.denominator == 1 and side.value * bottom == top else None
     )
 
 
+def _is_claim(left: Expression, right: Expression) -> bool:
+    """False for `3 = 4`, and for `20% = 10` or `1/4 = 15 pupils`, which name a share of something."""
+    if not left.operators:
+        return bool(right.operators) and not left.units and not _is_share(right)
+    if _is_share(left):
+        return not right.units and (abs(right.value) < 1 or type(right.value) is Percent)
+    return True
+
+
 def _is_share(side: Expression) -> bool:
-    return len(side.operators) == 1 and side.operators[0] in SHARES and 0 < side.value <= 1
-
-
-SHARES = {"percent", "slash", "fraction", "vulgar"}
-
-
-def _runs_on(side: Expression) -> bool:
-    """In `3 + 4 = 7 * 2 = 14` the first sign means "and then"."""
-    return side.text[side.stop : side.stop + 20].lstrip().startswith(("=", "≈"))
+    return side.operators in SHARES and 0 < side.value <= 1
 
 
 def _readings(left: Expression, right: Expression) -> list[Number]:
     values = [left.value]
-    if type(right.value) is Percent or "percent" in right.operators:
+    if "percent" in right.operators:
         values.append(Fraction(left.value, 100))  # 0.25 * 100 = 25%
     if type(left.value) is Percent or ("percent" in left.operators and "100" in left.numbers):
         values.append(left.value * 100)  # 1/4 * 100% = 25
-    if left.text[left.start - 2 : left.start] == "- " and left.steps:
-        values += [-left.value, left.value - 2 * left.steps[0]]  # the bullet may be a minus sign
     return values
 
 
-def _rounds_to(value: Number, claim: Number, equation: Equation) -> bool:
-    left, right, approximate = equation
-    error, size = abs(value - claim), abs(value)
-    if approximate and (error <= size * ROUGHLY or len(right.numbers) > 1 and error <= size / 4):
-        return True
-    if error <= size * (_slack(left) + (_slack(right) if len(right.numbers) > 1 else 0)):
-        return True
-    if len(right.numbers) > 1 or set(right.operators) - {"percent"}:
-        return not error or (value.denominator > 10**6 and error <= size * DRIFT) or _scientific(right, error)
-    digits = right.numbers[0]
-    step = _last_place(digits) / (100 if right.operators else 1)
-    if value % step == 0 and not approximate:
-        return False  # there was nothing to round
-    if "." in digits:
-        return error < step or (step < Fraction(1, 1000) and error < 10 * step)
-    if approximate:
-        zeros = len(bare := re.sub(r"\D", "", digits)) - len(bare.rstrip("0"))
-        return error < step or error * 2 <= min(step * 10**zeros, size / 2)
-    rounding = ROUNDING.intersection(left.operators + right.operators) or "$" in left.units + right.units
-    return error < step and bool(rounding)
-
-
-def _scientific(right: Expression, error: Number) -> bool:
-    """True if `right` is like 1.23 * 10^5, and right to the places that it shows."""
-    if right.numbers[1:2] != ["10"] or right.operators not in (["times", "power"], ["times", "superscript"]):
-        return False
-    return error * decimal(right.numbers[0]) < abs(right.value) * _last_place(right.numbers[0])
-
-
-def _last_place(digits: str) -> Fraction:
-    return Fraction(1, 10 ** len(digits.partition(".")[2]))
-
-
-def _slack(side: Expression) -> Number:
-    """The relative error that comes of numbers which look rounded themselves."""
-    return sum(_last_place(digits) / decimal(digits) for digits in side.numbers if CUT_SHORT.search(digits))
+def _has_another_meaning(left: Expression, right: Expression) -> bool:
+    text = left.text
+    running_total = any(abs(step - left.value) <= abs(step) * Fraction(1, 200) for step in right.steps)
+    bullet_is_minus = text.endswith("- ", 0, left.start) and right.value in (
+        -left.value,
+        *(left.value - 2 * first for first in left.steps[:1]),
+    )
+    is_range = left.value < 0 < right.value and bool(RANGE.fullmatch(text, left.start, left.end))
+    is_congruence = "modulo" in left.operators and (
+        left.operators[-1] != "modulo" or right.operators or right.value < 0
+    )
+    return bool(running_total or bullet_is_minus or is_range or is_congruence or may_convert(left, right))

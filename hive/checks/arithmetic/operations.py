@@ -16,19 +16,29 @@ class Percent(Fraction):
 
 
 def bits(value: Number) -> int:
-    return max(value.numerator.bit_length(), value.denominator.bit_length())
+    return (abs(value.numerator) | value.denominator).bit_length()
+
+
+def bounded(value: Number) -> Number:
+    if bits(value) > MOST_BITS:
+        raise ArithmeticError("too large")
+    return value
 
 
 def add(left: Number, right: Number) -> Number:
-    if type(right) is not Percent:
+    if type(left) is not Percent and type(right) is not Percent:
         return left + right
-    if type(left) is not Percent and left != 1:
+    if type(left) is not type(right) and left != 1:
         raise ArithmeticError("50 + 10% may be 55 or 50.1")
     return Percent(left + right)
 
 
 def subtract(left: Number, right: Number) -> Number:
-    return add(left, Percent(-right)) if type(right) is Percent else left - right
+    return add(left, negate(right))
+
+
+def negate(value: Number) -> Number:
+    return Percent(-value) if type(value) is Percent else -value
 
 
 def divide(left: Number, right: Number) -> Number:
@@ -46,17 +56,17 @@ def modulo(left: Number, right: Number) -> Number:
 
 
 def power(base: Number, exponent: Number) -> Number:
-    if abs(exponent.numerator) * (bits(base) - 1) > MOST_BITS or not (base or exponent):
-        raise ArithmeticError("too large, or 0^0")
     if exponent.denominator != 1:
         base = root(base, exponent.denominator)
-    raised: Number = base ** abs(exponent.numerator)
+    times = abs(exponent.numerator)
+    if times * max(bits(base) - 1, 1) > MOST_BITS or not (base or times):
+        raise ArithmeticError("too large, or 0^0")
+    raised = bounded(base**times)
     return raised if exponent >= 0 else divide(1, raised)
 
 
-def root(value: Number, degree: Number) -> Number:
-    degree = _natural(degree)
-    if not 1 < degree <= MOST_ROOT or bits(value) > MOST_BITS // MOST_ROOT or (value < 0 and degree % 2 == 0):
+def root(value: Number, degree: int) -> Number:
+    if not 1 < degree <= MOST_ROOT or bits(value) * degree > MOST_BITS or (value < 0 and degree % 2 == 0):
         raise ArithmeticError("too large, or not real")
     if value <= 0:
         return value and -root(-value, degree)
@@ -66,6 +76,12 @@ def root(value: Number, degree: Number) -> Number:
     while (better := ((degree - 1) * guess + target // guess ** (degree - 1)) // degree) < guess:  # Newton
         guess = better
     return divide(guess, scale)
+
+
+def whole_part(value: Number, *, up: bool) -> int:
+    if 0 < abs(value - round(value)) * 10 ** (ROOT_PLACES // 2) < 1:
+        raise ArithmeticError("a root's last places would decide")
+    return math.ceil(value) if up else math.floor(value)
 
 
 def factorial(value: Number) -> int:

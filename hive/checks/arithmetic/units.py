@@ -1,6 +1,7 @@
 """Says when units could explain two sides that differ. Nothing is converted: a doubt is enough."""
 
 import re
+from fractions import Fraction
 
 from hive.checks.arithmetic.expression import Expression
 
@@ -14,10 +15,10 @@ FAMILIES = [
     "byte kilobyte/kb megabyte/mb gigabyte/gb",
     "degree/°/circ radian",
 ]
-MEASURES = [{word: names for names in family.split() for word in names.split("/")} for family in FAMILIES]
-MULTIPLES = {"pair", "couple", "dozen", "hundred", "thousand", "million", "billion", "trillion", "lakh", "crore"}
-MULTIPLES |= {"halve", "third", "fourth", "fifth", "eighth", "tenth"}
-FACTORS = {7, 12, 16, 24, 60, 100, 144, 1000, 3600, 5280, 10**6, 10**9}
+MEASURES = [{word: measure for measure in line.split() for word in measure.split("/")} for line in FAMILIES]
+MULTIPLES = {"pair", "couple", "dozen", "hundred", "thousand", "million", "billion", "trillion", "lakh"}
+MULTIPLES |= {"crore", "halve", "third", "fourth", "fifth", "eighth", "tenth"}
+FACTORS = (7, 12, 16, 24, 60, 100, 144, 1000, 3600, 5280, 10**6, 10**9)
 NAME = re.compile(r"(?<![\\a-z])(?!per\b|of\b|an?\b|each\b)[a-z]+|circ|[$€¢°]")
 
 
@@ -25,29 +26,29 @@ def names(side: Expression) -> set[str]:
     return {name.removesuffix("s") or name for name in NAME.findall(" ".join(side.units).lower())}
 
 
+def is_conversion_factor(ratio: Fraction) -> bool:
+    return any(abs(ratio - factor) * 50 < factor for factor in FACTORS)
+
+
 def may_convert(left: Expression, right: Expression) -> bool:
     before, after = names(left), names(right)
     if not before and not after:
         return False
-    ratio = abs(max(left.value, right.value, key=abs) / (min(left.value, right.value, key=abs) or 1))
+    small, large = sorted((abs(left.value), abs(right.value)))
+    ratio = Fraction(large, small or 1)
     adds = "plus" in left.operators or "minus" in left.operators
-    if (before ^ after) & MULTIPLES or (adds and before & MULTIPLES and len(left.units) < len(left.numbers)):
+    every_term_has_a_unit = len(left.units) >= len(left.numbers)
+    if (before ^ after) & MULTIPLES or (adds and before & MULTIPLES and not every_term_has_a_unit):
         return True  # 2 dozen + 3 = 27
-    measured = False
     for family in MEASURES:
         old, new = ({family[name] for name in side if name in family} for side in (before, after))
         if (old and new - old) or (len(old) > 1 and adds) or len(new) > 1:
             return True  # 1/2 hour = 30 minutes; 1 hour + 30 minutes = 90 minutes
-        measured |= old != new or len(old) > 1
-    if measured and _near_one_of(FACTORS, ratio, right):
-        return True  # 25 * 8 = $2
+        if (old != new or len(old) > 1) and is_conversion_factor(ratio):
+            return True  # 25 * 8 = $2
     if not before or not after - before:
         return False
-    if adds and len(left.units) >= len(left.numbers):
+    if adds and every_term_has_a_unit:
         # 2 cars + 3 bikes = 14 wheels: such weights move a sum by at least its smallest term.
         return abs(right.value - left.value) >= min(map(abs, [*left.steps, left.value - left.steps[-1]]))
-    return len(left.units) == 1 and ratio % 1 == 0  # 2 * 3 boxes = 72 eggs
-
-
-def _near_one_of(factors: set[int], ratio: float, right: Expression) -> bool:
-    return any(abs(ratio - factor) * 50 < factor for factor in factors)
+    return len(left.units) == 1 and ratio.denominator == 1  # 2 * 3 boxes = 72 eggs
