@@ -22,11 +22,13 @@ INFIX: dict[str | None, tuple[int, Callable[[Number, Number], Number]]] = {
     "beside": (PRODUCT, mul),
     "of": (PRODUCT, do.share_of),
     "divide": (PRODUCT, do.divide),
+    "per": (PRODUCT, do.divide),
     "slash": (SLASH, do.divide),  # so that 6 ÷ 1/2 divides by a half
     "power": (POWER, do.power),
 }
 # Writers disagree on which of these comes first: 6/1/2, 6 / 2(3), 6 / 50% of 8.
 AMBIGUOUS = {("slash", "slash"), ("slash", "beside"), ("divide", "beside"), ("divide", "of")}
+AMBIGUOUS |= {("divide", "per"), ("per", "per"), ("per", "beside")}
 NOT_DIGITS = re.compile(r"\D")
 
 

@@ -10,7 +10,7 @@ from hive.checks.arithmetic.operations import Number, Percent
 from hive.checks.arithmetic.rounding import rounds_to
 from hive.checks.arithmetic.units import may_convert
 
-DIVISIONS = (["divide"], ["slash"], ["fraction"])
+DIVISIONS = (["divide"], ["per"], ["slash"], ["fraction"])
 SHARES = (["percent"], ["slash"], ["fraction"], ["vulgar"])
 RANGE = re.compile(r"\d++[-–]\d++(?![\d.])")
 
@@ -68,7 +68,7 @@ def _readings(left: Expression, right: Expression) -> list[Number]:
 
 def _has_another_meaning(left: Expression, right: Expression) -> bool:
     text = left.text
-    running_total = any(abs(step - left.value) <= abs(step) * Fraction(1, 200) for step in right.steps)
+    running_total = any(abs(step - left.value) < 1 for step in right.steps)  # 3 + 4 = 7 * 2 = 14
     bullet_is_minus = text.endswith("- ", 0, left.start) and right.value in (
         -left.value,
         *(left.value - 2 * first for first in left.steps[:1]),

@@ -96,6 +96,7 @@ OPERATOR = _tokens(
         rf"(?:/ ?|(?<= )|(?={SHORT_UNIT}|[a-z]{{4}})){UNIT}{SQUARED}?",  # 5/day, 5 days, 5kg, but not 5abc
     ),
     slash=r"(?<=[\d)}!])/(?! )",
+    per=r"(?<! )/(?! )",  # 8 inches/4 years
     divide=either("[/÷]", r"\\div(?![a-z])", r"divided by\b"),
     factorial=r"(?<=[\d)}])!(?!!)",
     superscript="(?P<raised>[⁰¹²³⁴-⁹]{1,4}+)",

@@ -7,7 +7,7 @@ from hive.checks.arithmetic.equations import Equation
 from hive.checks.arithmetic.expression import Expression, decimal
 from hive.checks.arithmetic.operations import Number
 
-DIVIDING = {"divide", "slash", "fraction", "short_fraction", "mixed", "latex_mixed", "vulgar"}
+DIVIDING = {"divide", "per", "slash", "fraction", "short_fraction", "mixed", "latex_mixed", "vulgar"}
 ROUNDED_TO_WHOLES = DIVIDING | {"root", "cube_root", "percent", "power", "$"}
 DRIFT = Fraction(1, 10**9)  # the last digits of a float, or of an irrational root
 ROUGHLY = Fraction(1, 100)  # 998 ≈ 1003

@@ -42,6 +42,7 @@ def shown(value: Number) -> str:
 
 
 def _quoted(side: Expression, end: int) -> str:
-    words = " ".join(side.text[side.start : end].replace("\\$", "$").split()).removeprefix("**")
+    words = " ".join(side.text[side.start : end].replace("\\$", "$").split())
+    words = words.removeprefix("**").replace("$ ", "$")
     half = MOST_QUOTED // 2
     return words if len(words) <= MOST_QUOTED else f"{words[:half]} … {words[-half:]}"
