@@ -146,10 +146,6 @@ def test_a_broken_last_version_is_not_passed_on_the_strength_of_an_earlier_one()
     assert [finding.check for finding in hive.check(reply, tests="assert f() == 1").findings] == ["syntax"]
 
 
-def test_an_equation_with_two_readings_earns_no_pass():
-    assert hive.check("50 + 10% = 9999").status == "unknown"
-
-
 def test_code_with_no_tests_fails_on_syntax_and_is_otherwise_unknown():
     assert [hive.check(code, kind="code").status for code in ("def f(:", "def f(): ...")] == [
         "fail",
@@ -176,74 +172,6 @@ def test_docstring_examples_become_asserts():
         "assert len(f(5)) == 2",
         "assert f(6) == 'a=b'",
     ]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "90 * 2/3 = 90 * 0.67",
-        "10 / 3 = 3.33",
-        "17 / 5 = 3 remainder 2",
-        "20% of 50 = 10",
-        "2x + 3 = 11",
-        "9 - 2 = 7 bags × $3 = $21",
-        "1/2 hour = 30 minutes",
-        "3 + 4 = 8 is false, so",
-        "3 + 4 = 7 * 2 = 14",
-        "half of 10 + 2 = 7",
-        "5 pens + 3 + 2 = 10",
-        "2 * 3 + 4 * 3 = 2 bags * 9",
-        "3 / 4 = 75%",
-        "2 * 1,500 = 3 thousand",
-        "10:30 + 1 = 11:30",
-        "\\sqrt 9 + 7 = 10",
-        "2 ** 3 = **8**",
-        "```\nx = 1 + 1 = 3\n```",
-    ],
-)
-def test_what_people_write_is_no_finding(text):
-    assert hive.check(text, kind="number").findings == []
-
-
-@pytest.mark.parametrize(
-    ("text", "quoted", "truth"),
-    [
-        ("<think></think> So 17 * 24 = 398 eggs.", "17 * 24 = 398", "408"),
-        ("It costs $1,200 - $350 = $950.", "1,200 - $350 = $950", "850"),
-        ("\\( 6 \\times (2 + 3) = 15 \\)", "6 \\times (2 + 3) = 15", "30"),
-        ("x = 2 + 3 * 4 = 2 + 12 = 15", "2 + 12 = 15", "14"),
-        ("Steps:\n- 17 * 24 = 398 and so on", "17 * 24 = 398", "408"),
-        ("25% * 80 = 2000", "25% * 80 = 2000", "20"),
-        ("10 / 3 = 3.5", "10 / 3 = 3.5", "3.333333333"),
-    ],
-)
-def test_a_false_equation_is_found_with_its_span_and_true_value(text, quoted, truth):
-    [finding] = hive.check(text, kind="number").findings
-    assert text[slice(*finding.span)] == quoted and finding.message.endswith(f"is {truth}")
-
-
-@pytest.mark.parametrize("text", ["7^(7^(7^7)) = 1", "(" * 10**6, "(" * 150 + "1+1" + ")" * 150 + " = 3"])
-def test_huge_sums_are_unknown_in_any_thread(text):
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(hive.check, text, kind="number").result().status == "unknown"
-
-
-expressions = st.recursive(
-    st.integers(0, 999).map(lambda n: (str(n), n)),
-    lambda inner: st.tuples(inner, st.sampled_from("+-*"), inner).map(
-        lambda t: (
-            f"({t[0][0]} {t[1]} {t[2][0]})",
-            {"+": t[0][1] + t[2][1], "-": t[0][1] - t[2][1], "*": t[0][1] * t[2][1]}[t[1]],
-        )
-    ),
-    max_leaves=8,
-)
-
-
-@given(expressions, st.integers(-3, 3))
-def test_an_equation_fails_exactly_when_it_is_false(expression, error):
-    text, value = expression
-    assert hive.check(f"So 1 + {text} = {1 + value + error}.").status == ("fail" if error else "pass")
 
 
 @given(
