@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import hive
+from hive.sandbox import pool
 
 
 def test_an_answer_goes_to_stdout_and_what_was_checked_to_stderr(cli, script):
@@ -62,7 +63,8 @@ def test_bad_input_exits_2_with_one_line(cli, tmp_path, words, content, message)
 
 def test_doctor_passes_and_fails_when_a_part_is_broken(cli, monkeypatch):
     assert cli("doctor")[0] == 0
-    monkeypatch.setattr("hive.sandbox.run.WORKER", "/nonexistent")
+    pool.close_all()
+    monkeypatch.setattr(pool, "LAUNCH", "1 / 0")
     code, table, _ = cli("doctor")
     assert code == 1 and table.splitlines()[-1].split()[:2] == ["sandbox", "FAILED"]
 

@@ -1,4 +1,4 @@
-"""Validates a JSON answer against a JSON Schema or a pydantic model. Decoding is not constrained."""
+"""Validates a JSON answer against a JSON Schema or a pydantic model."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
