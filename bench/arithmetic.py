@@ -5,14 +5,13 @@ people labelled the steps, `steps_clean`. Rules are tuned on one part of the que
 """
 
 import argparse
-import math
 import re
 import statistics
 import time
 import zlib
 from pathlib import Path
 
-from common import hardware
+from common import hardware, rate
 
 import hive
 from hive.offline.rows import read_rows
@@ -62,14 +61,6 @@ def timed(answer, kind):
     start = time.perf_counter()
     report = hive.check(answer, kind=kind)
     return report, (time.perf_counter() - start) * 1000
-
-
-def rate(hits, z=1.96):
-    """A share, with its 95% Wilson interval."""
-    k, n = sum(hits), len(hits)
-    middle, half = k + z * z / 2, z * math.sqrt(k * (n - k) / n + z * z / 4)
-    low, high = (100 * abs(middle + side * half) / (n + z * z) for side in (-1, 1))
-    return f"{k}/{n:,} = {k / n:.2%} ({low:.2f} to {high:.2f})"
 
 
 def print_rates(files):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hive.checks.checker import Checks
 from hive.models import machine
 from hive.offline.rows import read_rows
+from hive.offline.scoring import wilson
 from hive.offline.taskset import TaskSet
 
 SMOL = "hf:HuggingFaceTB/SmolLM2"
@@ -62,3 +63,9 @@ def plain_llama(path):
 
 def spread(values, form=".2f"):
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def rate(hits):
+    """The share that are true, with its 95% Wilson interval."""
+    share, low, high = (100 * one for one in wilson(sum(hits), len(hits)).values())
+    return f"{sum(hits):,}/{len(hits):,} = {share:.2f}% ({low:.2f} to {high:.2f})"

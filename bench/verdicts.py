@@ -5,10 +5,9 @@ import json
 import zlib
 from pathlib import Path
 
-from common import humaneval
+from common import humaneval, rate
 
 import hive
-from hive.offline.scoring import wilson
 
 TIMEOUT = 60  # HumanEvalPlus's slowest tests take many seconds in plain Python too
 
@@ -31,13 +30,11 @@ def agreement(path, problems, half):
         {"answer": row["answer"], "prompt": one.prompt, "tests": one.tests}
         for row, one in zip(rows, asked, strict=True)
     )
-    agreed = 0
-    for row, report in zip(rows, reports, strict=True):
-        if (report.status == "pass") == row["correct"]:
-            agreed += 1
-        else:
+    agreed = [(report.status == "pass") == row["correct"] for row, report in zip(rows, reports, strict=True)]
+    for row, report, same in zip(rows, reports, agreed, strict=True):
+        if not same:
             print(f"  {row['id']} ({row['task_id']}) is labelled {row['correct']}: {reason(report)}")
-    print(f"{path.name}, {half} half: {agreed} of {len(rows)} agree", wilson(agreed, len(rows)))
+    print(f"{path.name}, {half} half: {rate(agreed)} agree")
 
 
 def reason(report):
