@@ -92,9 +92,8 @@ def print_rejects(files):
         for row in filter(is_clean, rows):
             for finding in hive.check(row["answer"], kind=row["kind"]).findings:
                 start, end = finding.span
-                print(
-                    f"{name} {row['id']}: {finding.message}\n    {row['answer'][max(start - 80, 0) : end + 50]!r}"
-                )
+                around = row["answer"][max(start - 80, 0) : end + 50]
+                print(f"{name} {row['id']}: {finding.message}\n    {around!r}")
 
 
 def main():

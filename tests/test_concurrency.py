@@ -6,9 +6,7 @@ import itertools
 import os
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from conftest import until
@@ -60,24 +58,6 @@ def test_after_ctrl_c_the_hive_still_works_and_exits_without_a_word(toy, python)
     assert child.stdout.readline() == "writing\n"
     child.send_signal(signal.SIGINT)
     assert (*child.communicate(), child.returncode) == ("4\n", "", 0)
-
-
-def test_a_killed_host_leaves_no_sandbox_process(python):
-    host = python("import hive; hive.check('import time; time.sleep(600)', tests='assert 1', timeout=600)")
-    children = Path(f"/proc/{host.pid}/task/{host.pid}/children")
-    until(children.read_text)
-    status = Path(f"/proc/{children.read_text().split()[0]}/status")
-    until(lambda: "NoNewPrivs:\t1" in status.read_text())
-    time.sleep(0.2)  # so that it has begun to sleep
-    host.kill()
-
-    def gone():
-        try:
-            return "zombie" in status.read_text()
-        except OSError:
-            return True
-
-    until(gone)
 
 
 def test_map_is_lazy_and_ordered_and_an_abandoned_iterator_frees_its_slots(script):

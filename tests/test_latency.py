@@ -84,6 +84,7 @@ def test_it_follows_pytest_benchmarks_options(run, pytester):
     assert row["extra_info"]["ratio"] == pytest.approx(3, rel=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:Benchmark fixture was not used")
 def test_what_cannot_be_timed_is_refused(latency_gate):
     async def later(): ...
 

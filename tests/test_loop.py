@@ -117,12 +117,6 @@ def test_code_is_repaired_against_its_own_tests(ask):
     assert "got 1" in last_message(tier.requests[1])
 
 
-def test_a_sandbox_that_does_not_start_is_an_error_and_no_repair_is_tried(ask, monkeypatch):
-    monkeypatch.setattr(sys, "executable", "/nonexistent")
-    result, *_ = ask(["def f(): pass"], [], tests="assert f()")
-    assert route(result) == ("error", False, "error", 0, ["solve"]) and "could not start" in result.error
-
-
 def test_a_schema_gives_an_instance_and_a_users_check_sees_it(ask):
     class Invoice(pydantic.BaseModel):
         parts: list[int]

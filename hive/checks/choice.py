@@ -8,7 +8,7 @@ from hive.checks.frames import LETTER, choice_statements
 from hive.core.records import Finding
 
 OPTION = re.compile(r"(?<![^\s(\[*])([A-Za-z])(?:[.):\]]|\*\*| -)\**(?:\s|(?<=\))(?=\w))")
-LISTED = re.compile(r"\b(?:[A-Z], ){1,25}(?:[A-Z] )?or [A-Z]\b")  # "Answer A, B, C or D"
+LISTED = re.compile(r"\b(?:[A-Z], ){0,25}[A-Z],? or [A-Z]\b")  # "Answer A, B, C or D"
 TWO = re.compile(
     r"\W{0,9}(?i:(?:it is |it's |either |both |options? |choices? |text)\W{0,3}){0,3}([A-Z])[)*]{0,3} ?"
     rf"(?:,|/|&|,? ?(?i:and/or|or|and)(?: maybe| possibly| perhaps)? )\W{{0,4}}(?i:option |choice )?{LETTER}"

@@ -50,12 +50,12 @@ def _plain(schema: Any, depth: int) -> dict[str, Any]:
         return {"$ref": f"{local[1]}def-{local[2]}"} if local and "properties" not in schema else ANY
     if "const" in schema or "enum" in schema:
         values = [schema["const"]] if "const" in schema else schema["enum"]
-        if all(map(_is_spelled_plainly, values)):
+        if values and all(map(_is_spelled_plainly, values)):
             return {"enum": values}
     if choices := schema.get("anyOf") or schema.get("oneOf"):
         return ANY if "properties" in schema else {"anyOf": [_plain(one, depth + 1) for one in choices]}
     match schema.get("type", "object" if "properties" in schema else None):
-        case list(kinds):
+        case [_, *_] as kinds:
             return {"anyOf": [_plain(schema | {"type": kind}, depth + 1) for kind in kinds]}
         case "object":
             return _object(schema, depth + 1)

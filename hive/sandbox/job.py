@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hive.core.errors import HiveError, TaskError, brief
-from hive.sandbox.pool import SPARE, Lost, Worker, discard, pool
+from hive.sandbox.pool import MOST_WORKERS, Lost, Worker, discard, pool
 
+PARENTS = 2  # tried for a job, since the first may have been killed
 START_SECONDS = 30  # for a worker to take the job; the code's own clock starts after
 GRACE = 0.25  # seconds for a worker that is out of time to say which test it was in
 WATCH = 0.05  # seconds between looks at what no rlimit bounds
@@ -43,17 +44,18 @@ def run_confined(job: Job, plan: Callable[[], bytes]) -> list[Row]:
     """`plan` is called once the worker has the code, so that the two compile side by side."""
     preload = tuple(name for name in SLOW_IMPORTS if name in job.tests or name in job.code)
     reason: object = "no worker took the job"
-    for _ in range(SPARE + 2):  # any that were waiting may have been killed, and the parent too
+    for _ in range(PARENTS):
         try:
-            with (source := pool(preload)).worker() as worker:
-                if (rows := _attend(worker, job, plan)) is not None:
-                    return rows
+            source = pool(preload)
+            for _ in range(MOST_WORKERS + 1):  # all that were waiting may have been killed
+                with source.worker() as worker:
+                    if (rows := _attend(worker, job, plan)) is not None:
+                        return rows
         except Lost as error:
             discard(source)
             reason = error
         except OSError as error:
             reason = error
-            break
     raise TaskError(f"the sandbox could not start: {brief(str(reason))}. Run `hive doctor`.")
 
 

@@ -115,8 +115,8 @@ class Trial:
         self._tools = Tools(self.plan.imports)
         exec(self._code, self._scope)
         self._scope["__builtins__"] = vars(builtins)
-        if name := shadowed(self._scope, self.plan.code, self._subjects):
-            self.step(WHOLE).end("fail", 0, f"redefines the builtin `{name}`, which the tests use. Rename it")
+        if own := shadowed(self._scope, self.plan.code, self._subjects):
+            self.step(WHOLE).end("fail", 0, f"redefines the builtin `{own}`, which the tests use. Rename it")
         self._forbid_patches("")
         return self.step(WHOLE).status == "unknown"
 

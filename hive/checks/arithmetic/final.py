@@ -10,7 +10,7 @@ from fractions import Fraction
 from hive.checks.arithmetic.equations import Equation
 from hive.checks.arithmetic.expression import Expression, decimal
 from hive.checks.arithmetic.notation import NUMBER, OPERATING, TEXT, any_word, either
-from hive.checks.arithmetic.operations import Number
+from hive.checks.arithmetic.operations import Number, magnitude
 from hive.checks.arithmetic.units import is_conversion_factor, names
 
 MOST_CHARACTERS = 400  # from the last result to the end of the answer
@@ -23,7 +23,8 @@ NAMED = r"(?:the )?(?P<name>[a-z][a-z' ]{0,60}?)(?: (?:is|are|was|will be)\b| ?[
 PLAIN_WORDS = rf"(?:(?!{OPERATING}|{any_word('and but each per which')})[a-z'’]++ ?){{0,20}}+"
 REPEAT = rf"{SO}{PLAIN_WORDS}{MARKUP}(?P<repeated>{NUMBER})[ *]*+{PLAIN_WORDS}\."
 CLOSING = re.compile(
-    rf"{MARKUP}(?:{REPEAT}{MARKUP})?{SO}(?:(?:{MARKER}{MARKUP}){{1,2}}|{NAMED}{MARKUP}|(?<=#### )|(?<=boxed\{{))",
+    rf"{MARKUP}(?:{REPEAT}{MARKUP})?{SO}"
+    rf"(?:(?:{MARKER}{MARKUP}){{1,2}}|{NAMED}{MARKUP}|(?<=#### )|(?<=boxed\{{))",
     re.IGNORECASE,
 )
 NUMBERS = re.compile(NUMBER)
@@ -45,12 +46,12 @@ def differing_answer(last: Equation, final: object) -> Expression | None:
     answer = Expression(text, closing.end())
     same_quantity = (
         answer.readable
-        and abs(answer.value - value) * 10**9 <= abs(value)  # `final` may be a float
+        and magnitude(answer.value - value) * 10**9 <= magnitude(value)  # `final` may be a float
         and (not names(result) or names(answer) <= names(result))
         and (not closing["name"] or _is_named(last, closing["name"]))
     )
     # A value from further up was chosen, and what followed it was a check or a comparison.
-    is_new = all(decimal(number) != abs(value) for number in NUMBERS.findall(text, 0, result.stop))
+    is_new = all(decimal(number) != magnitude(value) for number in NUMBERS.findall(text, 0, result.stop))
     return answer if same_quantity and is_new and not _is_built_on(answer, result) else None
 
 
@@ -70,7 +71,7 @@ def _is_value(side: Expression) -> bool:
 
 def _may_express(final: Number, result: Number) -> bool:
     """True if `final` may be `result` rounded, without its sign, or in another unit."""
-    small, large = sorted((abs(final), abs(result)))
+    small, large = sorted((magnitude(final), magnitude(result)))
     if small == large:
         return True
     step = next((10**zeros for zeros in (3, 2, 1) if final % 10**zeros == 0), 1)

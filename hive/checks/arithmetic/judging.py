@@ -6,7 +6,7 @@ from fractions import Fraction
 from hive.checks.arithmetic.context import is_asserted
 from hive.checks.arithmetic.equations import Equation
 from hive.checks.arithmetic.expression import Expression, decimal
-from hive.checks.arithmetic.operations import Number, Percent
+from hive.checks.arithmetic.operations import Number, Percent, magnitude
 from hive.checks.arithmetic.rounding import rounds_to
 from hive.checks.arithmetic.units import may_convert
 
@@ -49,7 +49,7 @@ def _is_claim(left: Expression, right: Expression) -> bool:
     if not left.operators:
         return bool(right.operators) and not left.units and not _is_share(right)
     if _is_share(left):
-        return not right.units and (abs(right.value) < 1 or type(right.value) is Percent)
+        return not right.units and (magnitude(right.value) < 1 or type(right.value) is Percent)
     return True
 
 
@@ -68,7 +68,7 @@ def _readings(left: Expression, right: Expression) -> list[Number]:
 
 def _has_another_meaning(left: Expression, right: Expression) -> bool:
     text = left.text
-    running_total = any(abs(step - left.value) < 1 for step in right.steps)  # 3 + 4 = 7 * 2 = 14
+    running_total = any(magnitude(step - left.value) < 1 for step in right.steps)  # 3 + 4 = 7 * 2 = 14
     bullet_is_minus = text.endswith("- ", 0, left.start) and right.value in (
         -left.value,
         *(left.value - 2 * first for first in left.steps[:1]),

@@ -15,6 +15,11 @@ class Percent(Fraction):
     """A value that was written with a percent sign."""
 
 
+def magnitude(value: Number) -> Number:
+    """`abs`, whose own type does not keep a union."""
+    return -value if value.numerator < 0 else value
+
+
 def bits(value: Number) -> int:
     return (abs(value.numerator) | value.denominator).bit_length()
 

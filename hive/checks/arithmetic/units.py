@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 from hive.checks.arithmetic.expression import Expression
+from hive.checks.arithmetic.operations import magnitude
 
 # Each word is one measure, with its spellings. The measures of a line convert into one another.
 FAMILIES = [
@@ -27,14 +28,14 @@ def names(side: Expression) -> set[str]:
 
 
 def is_conversion_factor(ratio: Fraction) -> bool:
-    return any(abs(ratio - factor) * 50 < factor for factor in FACTORS)
+    return any(magnitude(ratio - factor) * 50 < factor for factor in FACTORS)
 
 
 def may_convert(left: Expression, right: Expression) -> bool:
     before, after = names(left), names(right)
     if not before and not after:
         return False
-    small, large = sorted((abs(left.value), abs(right.value)))
+    small, large = sorted((magnitude(left.value), magnitude(right.value)))
     ratio = Fraction(large, small or 1)
     adds = "plus" in left.operators or "minus" in left.operators
     every_term_has_a_unit = len(left.units) >= len(left.numbers)
@@ -50,5 +51,7 @@ def may_convert(left: Expression, right: Expression) -> bool:
         return False
     if adds and every_term_has_a_unit:
         # 2 cars + 3 bikes = 14 wheels: such weights move a sum by at least its smallest term.
-        return abs(right.value - left.value) >= min(map(abs, [*left.steps, left.value - left.steps[-1]]))
+        return magnitude(right.value - left.value) >= min(
+            map(magnitude, [*left.steps, left.value - left.steps[-1]])
+        )
     return len(left.units) == 1 and ratio.denominator == 1  # 2 * 3 boxes = 72 eggs

@@ -5,7 +5,7 @@ from decimal import Context
 from hive.checks.arithmetic.equations import Equation
 from hive.checks.arithmetic.expression import Expression
 from hive.checks.arithmetic.judging import division_of
-from hive.checks.arithmetic.operations import Number, Percent
+from hive.checks.arithmetic.operations import Number, Percent, magnitude
 
 MOST_QUOTED = 100  # characters of a side
 MOST_EXACT_DIGITS = 30
@@ -16,13 +16,13 @@ def falsehood(equation: Equation) -> str:
     left, right = equation.left, equation.right
     calculation, claim = _quoted(left, left.stop), _quoted(right, equation.end)
     if equation.remainder is not None and (division := division_of(left)):
-        truth = "{} remainder {}".format(*map(shown, divmod(*division)))
+        truth = f"{shown(division[0] // division[1])} remainder {shown(division[0] % division[1])}"
     elif not left.operators:  # 46 = 12 * 4
         return f"{calculation} = {claim} is false: {claim} is {shown(right.value)}"
-    elif type(right.value) is Percent and (abs(left.value) <= 1 or "percent" in left.operators):
+    elif type(right.value) is Percent and (magnitude(left.value) <= 1 or "percent" in left.operators):
         truth = shown(left.value * 100) + "%"
     elif right.operators in (["slash"], ["fraction"]) and left.value.denominator < 10**6:
-        truth = str(left.value) if abs(left.value) < 10**9 else shown(left.value)
+        truth = str(left.value) if magnitude(left.value) < 10**9 else shown(left.value)
     else:
         truth = shown(left.value)
     return f"{calculation} {'≈' if equation.approximate else '='} {claim} is false: {calculation} is {truth}"
