@@ -1,7 +1,7 @@
 """Answer frames: how each kind of answer is asked for, found in a reply, and marked when served."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -29,25 +29,28 @@ SCALES = {None: 1, "million": 10**6, "billion": 10**9}
 SPELLINGS = {"{,}": ",", "\\,": ",", "\\$": "$", "−": "-", "–": "-"}
 LATEX_FRACTION = re.compile(r"(-?)\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
 # "To get the final answer, subtract 3" announces nothing: a marker ends in a colon, "is" or its line.
+# Each opens with a set of characters, which `re` finds several times faster than anything else.
 FINAL = re.compile(
-    r"final answer(?:[*_ ]*(?:[:=]|$)|(?: \w+){0,5}? is\b)|^####(?= *[-$]?[\d,.]+ *$)",
-    re.IGNORECASE | re.MULTILINE,
+    r"[Ff#](?i:(?<=f)inal answer(?:[*_ ]*(?:[:=]|$)|(?: \w+){0,5}? is\b)|(?<=^#)###(?= *[-$]?[\d,.]+ *$))",
+    re.MULTILINE,
 )
-STATED = re.compile(r"\banswer(?: is\b|\**:)", re.IGNORECASE)
+STATED = re.compile(r"[Aa](?<!\w.)(?i:nswer(?: is\b|\**:))")
 LINE = re.compile(r"[^\n]+")
 
 
-def numbers_in(text: str) -> list[int | float]:
-    for spelling, plain in SPELLINGS.items():
-        text = text.replace(spelling, plain)
-    values = (
-        (int(found["whole"] or 0) + Fraction(found["top"].replace(",", "")) / bottom)
-        * SCALES[found["scale"]]
-        * (-1 if found["sign"] else 1)
-        for found in NUMBER.finditer(LATEX_FRACTION.sub(r" \1\2/\3", text))
-        if (bottom := int(found["bottom"] or 1))
-    )
-    return [int(value) if value.denominator == 1 else float(value) for value in values]
+def numbers_in(text: str, backwards: bool = False) -> Iterator[int | float]:
+    lines = text.split("\n")
+    for line in reversed(lines) if backwards else lines:
+        for spelling, plain in SPELLINGS.items():
+            line = line.replace(spelling, plain)
+        found = list(NUMBER.finditer(LATEX_FRACTION.sub(r" \1\2/\3", line)))
+        for one in reversed(found) if backwards else found:
+            top = one["top"].replace(",", "")
+            value = int(top) if top.isdigit() else Fraction(top)
+            if bottom := int(one["bottom"] or 1):
+                value = int(one["whole"] or 0) + (value if bottom == 1 else Fraction(value, bottom))
+                value *= SCALES[one["scale"]] * (-1 if one["sign"] else 1)
+                yield int(value) if value.denominator == 1 else float(value)
 
 
 def _after_last(marker: re.Pattern[str], text: str) -> str:
@@ -60,6 +63,8 @@ def _after_last(marker: re.Pattern[str], text: str) -> str:
 
 def _stated_number(statement: str) -> int | float | None:
     """The number that a statement gives: boxed, bold, after `=` or "is", or else its first."""
+    if not statement:
+        return None
     sentence = re.split(r"[.;,]\s|\s\((?=[^()]*=)", statement, maxsplit=1)[0]
     places = [
         last_box(statement) or "",
@@ -68,18 +73,15 @@ def _stated_number(statement: str) -> int | float | None:
         re.split(r"\b(?:is|are|was|be)\b", sentence)[-1] if re.match(r"\W*[A-Za-z]", sentence) else "",
         statement,
     ]
-    return next((numbers[0] for place in places if (numbers := numbers_in(place))), None)
+    return next((number for place in places if place for number in numbers_in(place)), None)
 
 
 def _find_number(text: str) -> Found | None:
     if (value := _stated_number(_after_last(FINAL, text))) is not None:
         return Found(value, text)
-    candidates = (
-        _stated_number(last_box(text) or ""),
-        _stated_number(_after_last(STATED, text)),
-        next(reversed(numbers_in(text)), None),
-    )
-    value = next((candidate for candidate in candidates if candidate is not None), None)
+    value = _stated_number(last_box(text) or "")
+    if value is None and (value := _stated_number(_after_last(STATED, text))) is None:
+        value = next(numbers_in(text, backwards=True), None)
     return None if value is None else Found(value, f"{text}\n\nFinal answer: {value}")
 
 
@@ -100,8 +102,7 @@ def _find_boxed(text: str) -> Found | None:
     statement = _after_last(FINAL, text) or _after_last(STATED, text)
     maths = re.search(r"\$+([^$]+)\$|\\\((.+?)\\\)", statement)
     value = (maths[1] or maths[2] if maths else re.sub(r"^[\s:*]*", "", statement)).strip(" :*.")
-    if not value and (numbers := numbers_in(text)):
-        value = str(numbers[-1])
+    value = value or str(next(numbers_in(text, backwards=True), ""))
     return Found(value, f"{text}\n\n\\boxed{{{value}}}") if value else None
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-CLOSES = re.compile(r"""(?<!['"`])</think>|</think>(?!['"`])""")  # between quotes it is only mentioned
+CLOSES = re.compile(r"""</think>(?!(?<=['"`]</think>)['"`])""")  # between quotes it is only mentioned
 
 
 def reply_start(text: str) -> int:

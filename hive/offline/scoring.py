@@ -61,7 +61,7 @@ def _has_key(entry: Entry) -> bool:
 
 def _key_number(expect: object) -> float | None:
     """A key such as `$1,250` or `18 eggs`. One such as `1,5` is ambiguous, and is not guessed at."""
-    numbers = numbers_in(str(expect))
+    numbers = list(numbers_in(str(expect)))
     return numbers[0] if len(numbers) == 1 else None
 
 
