@@ -18,6 +18,19 @@ from hive.sandbox.pool import pool
 GAP = 0.02
 PYTHON = [os.path.realpath(sys.executable), "-I", "-S", "-c"]
 BUBBLEWRAP = ["bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--dev", "/dev"]
+# The least that any pool of processes can do: no confinement, no outcomes, and no looking for cheats.
+BARE_POOL = """
+import os, sys, typing, math
+while True:
+    if not os.fork():
+        exec(sys.argv[1], {})
+        program = os.read(0, 65536) or os._exit(1)
+        exec(program, {})
+        os.write(1, b"1")
+        os._exit(0)
+    if os.wait()[1]:
+        break
+"""
 
 
 def checked(problem):
@@ -25,11 +38,14 @@ def checked(problem):
     assert report.status == "pass", (problem.id, report)
 
 
-def side_by_side(problems):
+def side_by_side(problems, bare):
     """The arms take turns at each problem. Only the set's own solutions ever run outside the sandbox."""
     arms = {
         "hive.check, new tests": checked,
         "plain exec, unconfined": lambda one: exec(one.program, {}),
+        "a bare warmed worker, unconfined": lambda one: (
+            bare.stdin.write(one.program.encode()) and bare.stdout.read(1)
+        ),
         "python -I -S -c": lambda one: subprocess.run([*PYTHON, one.program], check=True),
         "hive.check, tests seen before": checked,
     }
@@ -45,7 +61,7 @@ def side_by_side(problems):
     ours = np.median(times["hive.check, new tests"])
     print(f"n={len(problems)}, all pass, {GAP * 1000:g} ms apart. Median ms, p95 ms, median over the first:")
     for name, one in times.items():
-        print(f"{name:32}{np.median(one):8.2f}{np.percentile(one, 95):8.2f}{np.median(one) / ours:8.2f}")
+        print(f"{name:34}{np.median(one):8.2f}{np.percentile(one, 95):8.2f}{np.median(one) / ours:8.2f}")
 
 
 def back_to_back(problems, count):
@@ -92,7 +108,9 @@ def main():
     problems = humaneval(args.humaneval)
     first = milliseconds(lambda _: hive.check("x = 1", tests="assert x"), None)
     print(f"{hardware()}. The first check, which starts the pool: {first:.0f} ms")
-    side_by_side(problems)
+    command = [*PYTHON, BARE_POOL, problems[0].program]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as bare:
+        side_by_side(problems, bare)
     if args.count:
         back_to_back(problems, args.count)
 

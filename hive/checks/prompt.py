@@ -24,7 +24,7 @@ MOST_CHARACTERS = 100_000  # of a prompt; a longer one is not read
 
 def subjects(prompt: str) -> tuple[str, ...]:
     """The functions and classes that it asks for, the main one last."""
-    if len(prompt) > MOST_CHARACTERS:
+    if not 0 < len(prompt) <= MOST_CHARACTERS:
         return ()
     declared = DECLARED.findall(prompt) or [name for name in SHOWN.findall(prompt) if name not in BUILTINS]
     named = re.findall(r"\b(\w+)\(|`(\w+)`", prompt) if not declared else []

@@ -31,6 +31,8 @@ def parse(code: str) -> ast.Module | SyntaxError:
 
 
 def find_solution(reply: str) -> str | None:
+    if "```" not in reply:
+        return _unfenced(reply)
     fences = [fence for fence in FENCE.finditer(reply) if fence["language"].lower() in PYTHON]
     blocks = [block for fence in fences if (block := textwrap.dedent(fence["body"]).strip("\n").rstrip())]
     if not blocks:

@@ -47,7 +47,8 @@ class Task:
         require = validate.require
         as_messages(self.prompt)
         require(isinstance(self.id, str | int | None), "id", "text or a whole number", self.id)
-        require(self.kind in KINDS, "kind", f"one of {', '.join(KINDS)}", self.kind)
+        if self.kind not in KINDS:
+            validate.refuse("kind", f"one of {', '.join(KINDS)}", self.kind)
         for name in ("tests", "prelude", "system"):
             if getattr(self, name) is not None:
                 validate.text(name, getattr(self, name))
@@ -70,12 +71,13 @@ class Task:
 
     @property
     def question(self) -> str:
-        return self.messages[-1]["content"]
+        return self.prompt if isinstance(self.prompt, str) else self.prompt[-1]["content"]
 
 
 def as_messages(prompt: Prompt) -> list[Message]:
     if isinstance(prompt, str):
-        prompt = [{"role": "user", "content": prompt}]
+        validate.text("the prompt", prompt)
+        return [{"role": "user", "content": prompt}]
     listed = isinstance(prompt, list | tuple) and bool(prompt) and all(isinstance(m, Mapping) for m in prompt)
     validate.require(listed, "prompt", "text, or a list of messages with a role and content", prompt)
     for message in prompt:

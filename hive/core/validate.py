@@ -1,26 +1,34 @@
-"""Checks of the arguments that users pass, each failing with the argument's name."""
+"""Checks of the arguments that users pass, each failing with the argument's name.
 
-import math
+They run before every `check`, so plain types are asked for first, and messages are made last.
+"""
+
 from collections.abc import AsyncIterable, Iterable, Mapping
 from numbers import Integral, Real
+from typing import Any, NoReturn
 
 from hive.core.errors import HiveError, brief
 
 
+def refuse(name: str, wanted: str, value: object) -> NoReturn:
+    raise HiveError(f"{name} must be {wanted}, not {brief(repr(value), 80)}")
+
+
 def require(holds: bool, name: str, wanted: str, value: object) -> None:
     if not holds:
-        raise HiveError(f"{name} must be {wanted}, not {brief(repr(value), 80)}")
+        refuse(name, wanted, value)
 
 
-def whole(name: str, value: object, least: int, most: int = 2**31 - 1) -> None:
-    holds = isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
-    require(holds, name, f"a whole number from {least:,} to {most:,}", value)
+def whole(name: str, value: Any, least: int, most: int = 2**31 - 1) -> None:
+    is_whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+    if not (is_whole and least <= value <= most):
+        refuse(name, f"a whole number from {least:,} to {most:,}", value)
 
 
-def amount(name: str, value: object, *, zero: bool) -> None:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    holds = 0 < number <= 1e6 or (zero and number == 0)
-    require(holds, name, f"a number {'from' if zero else 'above'} 0, up to 1,000,000", value)
+def amount(name: str, value: Any, *, zero: bool) -> None:
+    is_real = type(value) in (int, float) or (isinstance(value, Real) and not isinstance(value, bool))
+    if not (is_real and (0 < value <= 1e6 or (zero and value == 0))):
+        refuse(name, f"a number {'from' if zero else 'above'} 0, up to 1,000,000", value)
 
 
 def many(name: str, items: object) -> None:

@@ -28,6 +28,7 @@ class Child:
     def __init__(self, setup: Setup, scratch: str, host: socket.socket) -> None:
         self.scratch = scratch
         self.status: int | None = None
+        self.awaited = 2  # its death, and the host's letting go, in either order
         os.mkdir(scratch, 0o700)
         self.channel, theirs = socket.socketpair()
         self.life, alive = os.pipe()  # it reads as ended once the worker has died
@@ -39,10 +40,14 @@ class Child:
         with theirs, suppress(OSError):  # a host that has gone is noticed by the loop
             socket.send_fds(host, [b"%d %s" % (pid, os.fsencode(scratch))], [theirs.fileno()])
 
+    def kill(self) -> None:
+        if self.status is None:
+            os.kill(self.pid, signal.SIGKILL)
+
     def end(self) -> None:
         """Kills it if it still lives, and tells the host how it ended."""
         if self.status is None:
-            os.kill(self.pid, signal.SIGKILL)
+            self.kill()
             self.status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
             with suppress(OSError):
                 self.channel.send(b"ended %d\n" % self.status, socket.MSG_DONTWAIT)
@@ -93,13 +98,15 @@ def serve(host: socket.socket, setup: Setup, folder: str) -> None:
                 add()
                 continue
             child = children.get(ready) or next(one for one in children.values() if one.life == ready)
-            if child.status is None:
-                events.unregister(child.life)
+            events.unregister(ready)
+            child.awaited -= 1
+            if ready == child.life:
                 child.end()
-            if ready in children:
-                events.unregister(ready)
-                children.pop(ready).remove()
-                add()
+            else:
+                child.kill()
+                add()  # while it dies, which takes as long as a fork
+            if not child.awaited:
+                children.pop(child.channel.fileno()).remove()
     finally:
         for child in children.values():
             child.remove()

@@ -13,6 +13,7 @@ from hive.sandbox.trial import Plan, Trial
 
 CHANNEL = 3
 MOST_FILE_BYTES = 16 << 20
+UNLIMITED = 2**64 - 1
 ESCAPES = str.maketrans({"\n": "\\n", "\t": "\\t", "\0": "\\0"})
 
 read, write, leave = os.read, os.write, os._exit  # bound now, because the code may replace them
@@ -32,19 +33,9 @@ def work(setup: Setup, scratch: str, parent: int) -> None:
     if os.getppid() != parent:  # it died before the kernel was told to pass that on
         return
     forbid_prying()
-    if not select([CHANNEL], [], [], 0)[0]:  # with a job waiting, warming up would only delay it
-        rehearse(setup)
-    random.seed(0)  # so that a verdict repeats
-
-    code, prelude, subjects, proof, seconds, memory_bytes = _receive()
-    if _refused(lib.hive_limit(setup.own_bytes + memory_bytes, int(seconds) + 2)):
-        return
-    write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
-    trial = Trial(code, prelude, subjects)
-    plan = Plan(*_receive())
 
     def reply() -> None:
-        message = memoryview(_encode(proof, trial))
+        message = _encode(proof, trial)
         while message:
             message = message[write(CHANNEL, message) :]
         read(CHANNEL, 1)  # until it is killed: taking a process down would compete with the host
@@ -55,6 +46,18 @@ def work(setup: Setup, scratch: str, parent: int) -> None:
         reply()
 
     signal.signal(signal.SIGALRM, out_of_time)
+    if not select([CHANNEL], [], [], 0)[0]:  # with a job waiting, warming up would only delay it
+        rehearse(setup)
+        lib.hive_limit(UNLIMITED, UNLIMITED)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    random.seed(0)  # so that a verdict repeats
+
+    code, prelude, subjects, proof, seconds, memory_bytes = _receive()
+    if _refused(lib.hive_limit(setup.own_bytes + memory_bytes, int(seconds) + 2)):
+        return
+    write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
+    trial = Trial(code, prelude, subjects)
+    plan = Plan(*_receive())
     signal.setitimer(signal.ITIMER_REAL, seconds)
     trial.run(plan)
     signal.setitimer(signal.ITIMER_REAL, 0)
@@ -79,8 +82,8 @@ def _receive() -> Any:
     return marshal.loads(_read(int.from_bytes(_read(4))))
 
 
-def _read(size: int) -> bytearray:
-    data = bytearray()
+def _read(size: int) -> bytes:
+    data = b""
     while len(data) < size:
         data += read(CHANNEL, size - len(data)) or leave(0)
     return data
