@@ -16,21 +16,6 @@ from common import hardware, rate
 import hive
 from hive.offline.rows import read_rows
 
-# Each is repeated to a length, to show that time grows no faster than the text.
-STRESS = [
-    "12 * 4 = 48. ",
-    "1 + 1 = ",
-    "1 + ",
-    "(",
-    "= (1 ",
-    "so (1 ",
-    "\\frac{",
-    "9^999 = 1\n",
-    " ",
-    "<<1",
-    "`",
-]
-
 
 def read_answers(folder):
     files = {path.stem: [row for _, row in read_rows(path)] for path in sorted(folder.glob("*.jsonl"))}
@@ -79,14 +64,6 @@ def print_rates(files):
     print(f"\nmedian of all {len(every):,} checks: {statistics.median(every):.3f} ms")
 
 
-def print_growth(lengths=(1_000, 10_000, 100_000)):
-    print(f"\n| repeated text | {' | '.join(f'ms for {length:,} characters' for length in lengths)} |")
-    for piece in STRESS:
-        texts = [(piece * length)[: length - 10] + " 1 + 1 = 2" for length in lengths]
-        ms = [min(timed(text, "text")[1] for _ in range(3)) for text in texts]
-        print(f"| {piece!r} | {' | '.join(f'{each:.2f}' for each in ms)} |")
-
-
 def print_rejects(files):
     for name, rows in files.items():
         for row in filter(is_clean, rows):
@@ -106,7 +83,6 @@ def main():
 
     print(f"{args.part} questions, {hardware()}; brackets hold 95% Wilson intervals")
     print_rates(files)
-    print_growth()
     if args.rejects:
         print_rejects(files)
 
