@@ -55,12 +55,13 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
 
 def _json(path: Path, file: TextIO, bad_lines: bool) -> Iterator[Row]:
     """One value to a line; or, if the first line is no value by itself, one document."""
+    is_jsonl = ".jsonl" in path.name.lower() or path.name == "stdin"
     lines = ((number, line) for number, line in enumerate(_lines(path, file), 1) if line.strip())
     for count, (number, line) in enumerate(lines):
         try:
             value = _parse(path, line, number)
         except HiveError as error:
-            if count or ".jsonl" in path.name.lower():
+            if count or (is_jsonl and line.strip() not in ("[", "{")):
                 if not bad_lines:
                     raise
                 yield f"line {number}", error
