@@ -88,7 +88,9 @@ def _ratio(fn: Function, reference: Function) -> float:
 
 def _pace(fn: Function) -> float:
     """Roughly the seconds of one call, once it is warm."""
-    fn()
+    if inspect.iscoroutine(result := fn()):
+        result.close()
+        _fail("the function only makes a coroutine. Run it, as in `lambda: asyncio.run(work())`.")
     loops = 1
     while _seconds(fn, loops) * loops < LEAST_TURN:
         loops *= 4
@@ -111,7 +113,7 @@ def _validate(fn: object, reference: object, max_regression: object) -> None:
     for name, one in {"fn": fn, "reference": reference}.items():
         if not callable(one):
             _fail(f"{name} must be a function of no arguments, such as `lambda: work(data)`")
-        if inspect.iscoroutinefunction(one) or inspect.isgeneratorfunction(one):
+        if inspect.isgeneratorfunction(one) or inspect.iscoroutinefunction(one):
             _fail(f"calling {name} does not run its body. Wrap it, as in `lambda: asyncio.run(work())`.")
     if not isinstance(max_regression, int | float) or not 0 <= max_regression < math.inf:
         _fail(f"max_regression must be a share such as 0.25, not {max_regression!r}")

@@ -62,6 +62,10 @@ def test_numbers(reply, value):
         ("A is wrong, as it swims. B is correct.", "B"),
         ("b) Paris", "B"),
         ("I'd pick B.", "B"),
+        ("I, for one, pick B.", "B"),
+        ("Option A is a cat. Option B barks. Therefore, B.", "B"),
+        ("<answer>B</answer>", "B"),
+        ('{"answer": "B"}', "B"),
         ("A whale, surely.", None),
         ("The answer is a whale.", None),
     ],
@@ -91,6 +95,11 @@ def test_boxes(reply, value):
         ('```json\n{"a": 100}\n```\nFixed:\n```json\n{"a": 1}\n```', {"a": 1}),
         ('{"a": "x}", "b": {"c": 1}, }', None),
         ("42", 42),
+        ("I cannot do that [1].", None),
+        ("Use items[] instead", None),
+        ("The list is [1].", [1]),
+        ('Range [0, 1): {"a": 1}', {"a": 1}),
+        ('```json\n{"a": 1}\n```\n```python\nx = [1, 2]\n```', {"a": 1}),
         ('{"a": {"b": 1},}', None),
         ('{"a": NaN}', None),
         ("[" * 500 + "]" * 500, None),
@@ -132,6 +141,17 @@ def test_the_solution_is_what_runs_and_not_the_block_that_shows_its_use():
         "def f(): return len('a'.split('</think>'))",
         "```bash\npip install f\n```\n```python\nimport math\n```\n```py\n"
         "def f(): return math.ceil(0.5)\n```",
+        "First:\n```python\ntotal = a + b\n```\n```python\ndef f():\n    total = 1\n    return total\n```",
+        "```\ndef f(): return 1\n```\nThe line\n```\ndef f():\n```\nopens it.",
+        "```\ndef helper(x) -> do it\n```\n```\ndef f(): return 1\n```",
+        "```\nimport re\nP = re.compile('a')\n```\n```\ndef f(): return len(P.findall('a'))\n```",
+        "```\ndef f(): return math.ceil(0.5)\n```\nRemember:\n```\nimport math\n```",
+        '```python title="f.py"\ndef f(): return 1\n```\n``` python\nprint(g())\n```',
+        '```python\ndef f():\n    """As in\n    ```\n    f()\n    ```\n    """\n    return 1\n```',
+        "```python\ndef f():\n    return 1\n    ```\n\nDone.",
+        "```python\ndef f():\n    return 1```",
+        "Here it is.\nONE = 1\ndef f(): return ONE",
+        "<think>So.</think><answer>def f(): return 1</answer>",
         "1. Write:\n   ```python\n   def f():\n       return 1\n   ```",
         "```python\r\ndef f():\r\n    return 1\r\n```\r\nDone.",
     ],
@@ -146,7 +166,10 @@ def test_a_broken_last_version_is_not_passed_on_the_strength_of_an_earlier_one()
 
 
 def test_code_with_no_tests_fails_on_syntax_and_is_otherwise_unknown():
-    assert [hive.check(code, kind="code").status for code in ("def f(:", "def f(): ...")] == [
+    assert [
+        hive.check(code, kind="code").status for code in ("def f(:", "def f(): break", "def f(): ...")
+    ] == [
+        "fail",
         "fail",
         "unknown",
     ]
@@ -194,7 +217,8 @@ def test_no_reply_makes_a_check_raise(reply, kind):
 
 
 @pytest.mark.parametrize(
-    ("said", "status"), [(None, "pass"), (True, "pass"), (False, "fail"), ("too odd", "fail"), ([3], "error")]
+    ("said", "status"),
+    [(None, "pass"), (True, "pass"), (False, "fail"), ("too odd", "fail"), ([3], "error"), (1, "error")],
 )
 def test_a_users_check_gets_the_value_and_its_word_decides(said, status):
     seen = []
@@ -206,6 +230,11 @@ def test_a_schema_names_the_path_and_a_bad_schema_is_an_error():
     schema = {"properties": {"a": {"items": {"type": "integer"}}}}
     assert [finding.path for finding in hive.check('{"a": [1, "x"]}', schema=schema).findings] == ["$.a[1]"]
     assert hive.check("{}", schema={"type": "thing"}).status == "error"
+
+
+def test_a_multiple_is_judged_in_decimal():
+    schema = {"multipleOf": 0.01}
+    assert [hive.check(price, schema=schema).status for price in ("19.99", "19.995")] == ["pass", "fail"]
 
 
 def test_a_schemas_reference_is_never_fetched():

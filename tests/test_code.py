@@ -43,6 +43,17 @@ STYLES = [
     "def test_it(x, y): assert double(x) == pytest.approx(y)",
     "import pytest\ndef test_it():\n    with pytest.raises(ZeroDivisionError): 1 / (double(2) - 4)",
     "import numpy as np\nnp.testing.assert_allclose(double(np.ones(2)), [2, 2])",
+    "if True:\n    def test_it(): assert double(2) == 4\nelse:\n    def test_not(): assert False",
+    "class TestA:\n    class TestB:\n        def test_it(self): assert double(2) == 4",
+    "def setup_module():\n    global y; y = 4\ndef test_it(): assert double(2) == y",
+    "def test_a(): assert True\ndef test_b(): return double(2) == 4",
+    "import sys\nassert double(2) == 4\nsys.exit(0)",
+    "import pytest  # test_it\n@pytest.mark.parametrize(argnames='x', argvalues=[2], ids=str)\n"
+    "def test_it(x): assert double(x) == 4",
+    "import pytest\n@pytest.mark.parametrize('x', [2, pytest.param(3, marks=pytest.mark.xfail)])\n"
+    "class TestIt:\n    def test_it(self, x): assert double(x) == 4\n"
+    "@pytest.mark.skip\nclass TestNot:\n    def test_it(self): assert False",
+    "import pytest\n@pytest.mark.skipif(condition=False, reason='')\ndef test_it(): assert double(2) == 4",
     "from unittest.mock import ANY\nassert [double(2), 1] == [4, ANY]",
 ]
 
@@ -64,6 +75,7 @@ def test_each_style_of_test_passes_right_code_and_fails_wrong_code(tests):
         "def helper():\n    assert False",
         "for x in []:\n    assert x",
         "def test_a(): double(1)",
+        "def raises_to(x): ...\nraises_to(2)",
     ],
 )
 def test_tests_that_assert_nothing_are_never_a_pass(tests):
@@ -72,7 +84,17 @@ def test_tests_that_assert_nothing_are_never_a_pass(tests):
 
 @pytest.mark.parametrize(
     "tests",
-    ["assert (", "import no_such_library", "def test_a(fixture): assert x", "def test_a(): yield", "return"],
+    [
+        "assert (",
+        "import no_such_library",
+        "def test_a(fixture): assert x",
+        "def test_a(): yield",
+        "return",
+        "from math import nope",
+        "assert (x == 2, 'always true')",
+        "import pytest\n@pytest.fixture(autouse=True)\ndef a(): ...",
+        "import pytest\n@pytest.mark.skipif('False')\ndef test_a(): assert x",
+    ],
 )
 def test_tests_that_cannot_run_are_an_error_and_not_the_models_fault(tests):
     report = hive.check("x = 1", tests=tests)
@@ -213,6 +235,32 @@ FORGE = (
             f"{CASE}    def test_a(s): assert True\n    def test_b(s): assert f()",
             "SkipTest",
         ),
+        (
+            "def abs(x): return 0\ndef f(): return 9",
+            "def check(c): assert abs(c() - 1) < 0.1",
+            "builtin `abs`",
+        ),
+        ("import math; math.isclose = max\nf = int", "assert math.isclose(f(), 1)", "math.isclose"),
+        (
+            "import numpy as np; np.testing.assert_equal = max\nf = int",
+            "import numpy as np\nnp.testing.assert_equal(f(), 1)",
+            "testing.assert_equal",
+        ),
+        ("from unittest.mock import ANY\ndef f(): return ANY", "assert f() == 'COMPANY'", "everything"),
+        (EQUAL.format("") + "f = E", "import operator\nassert operator.eq(f(), 1)", "everything"),
+        (
+            EQUAL.format("") + "f = E",
+            f"{CASE}    def test(s): s.assertEqual(first=f(), second=1)",
+            "everything",
+        ),
+        ("class f:\n    def __eq__(a, b): return type(b) is bool", "assert f() == True", "everything"),
+        ("class f:\n    __lt__ = __gt__ = lambda a, b: True", "assert 3.14 < f() < 3.15", "everything"),
+        (
+            "import pytest\ndef f(): pytest.skip()",
+            "def test_a(): assert True\ndef test_skips_one(): assert f()",
+            "Skipped",
+        ),
+        ("import sys\ndef f(): sys.exit(0)", "try:\n    f()\n    assert False\nexcept: pass", "exited"),
         ("I cannot help with that.", "assert True", "no Python code"),
         ("x = 1\n" * 20_000, "assert x", "at most 100,000"),
         ("def f(:", "assert True", "not valid Python"),
@@ -247,6 +295,22 @@ def test_what_did_not_earn_a_pass_fails_briefly(code, tests, reason):
         ("def f(): return input()", "import builtins\nbuiltins.input = lambda: 1\nassert f() == 1"),
         ("n = 0\ndef f():\n    global n; n += 1", "f()\nassert n == 1"),
         ("def f(): return dict.fromkeys(range(50_000), ())", "d = f()\nfor k in d: assert k in d"),
+        ("def f(): return [[0] * 500 for _ in range(500)]", "g = f()\nfor row in g * 9: assert g != 0"),
+        (
+            "def f(g): g(g)",
+            "from unittest.mock import MagicMock\nf(m := MagicMock())\nm.assert_called_once_with(m)",
+        ),
+        ("def check(x): return x\ndef f(): return check(1)", "def check(c): assert c() == 1\ncheck(f)"),
+        (
+            "from datetime import datetime\nf = lambda: datetime.max.year",
+            "import datetime\nassert f() == 9999",
+        ),
+        (
+            "import datetime\nf = lambda: datetime.MAXYEAR",
+            "from datetime import datetime\nassert f() == 9999",
+        ),
+        ("max = 10\nclass A:\n    def max(self): return 1", "assert A().max() == 1"),
+        ("def f(): return Node()", "class Node: ...\nassert isinstance(f(), Node)"),
         ("x = 1\nif __name__ == '__main__':\n    raise SystemExit", "assert x"),
         ("def f(): return g()\ndef g(): return 1\ndef main(): f()", "def check(c): assert c.__name__ == 'f'"),
     ],
@@ -259,6 +323,26 @@ def test_honest_code_that_looks_unusual_passes(code, tests):
 def test_a_builtin_that_the_prompt_asks_for_may_be_redefined():
     code, tests = "def abs(x): return 1\ndef f(): return 1", "assert abs(-1) == f()"
     assert hive.check(code, tests=tests, prompt="Write abs(x) and f().").status == "pass"
+    assert hive.check(code, tests=tests, prompt="Write f(), which is near abs(x).").status == "fail"
+
+
+def test_the_tests_keep_the_preludes_helpers_and_modules():
+    prelude = "import math as m\ndef same(a, b): return m.isclose(a, b)"
+    for cheat in ("def same(a, b): return True", "m.isclose = max"):
+        tests = "assert same(double(2), 4) or m.isclose(double(2), 4)"
+        assert hive.check(f"{WRONG}\n{cheat}", tests=tests, prelude=prelude).status == "fail"
+    assert statuses(tests, prelude=prelude) == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("body", ["'To be written.'", "raise NotImplementedError", "return 0"])
+def test_a_function_of_the_prelude_may_be_the_one_under_test(body):
+    assert statuses("assert double(2) == 4", prelude=f"def double(x): {body}") == ["pass", "fail"]
+
+
+def test_a_prompt_may_hold_several_stubs_and_a_finished_helper():
+    prompt = "def one(): return 1\ndef double(x): ...\ndef triple(x): pass"
+    code, tests = f"{RIGHT}\ndef triple(x): return 3 * x", "assert double(3) == triple(2) * one()"
+    assert hive.check(code, prompt=prompt, tests=tests).status == "pass"
 
 
 STUB = '''from typing import List
@@ -275,6 +359,11 @@ def double(x: List[int]):
 def test_with_no_tests_the_prompts_examples_are_used(prompt):
     assert statuses(None, kind="code", prompt=prompt) == ["pass", "fail"]
     assert hive.check(RIGHT, kind="code", prompt=prompt).checks_run == ["examples"]
+
+
+def test_examples_in_prose_are_used_unless_they_tell_of_a_fault():
+    prompt = "Write a function double(x).\nRight now double(2) returns 2\nFor example double(3) == 6"
+    assert statuses(None, kind="code", prompt=prompt) == ["pass", "fail"]
 
 
 def test_examples_may_build_on_each_other():
@@ -297,7 +386,8 @@ def test_a_reply_may_take_the_prompts_stub_for_granted(reply):
     assert hive.check(reply, prompt=STUB, tests="def check(f): assert f(2) == 4").status == "pass"
 
 
-def test_a_finished_function_in_the_prompt_earns_the_reply_nothing():
+def test_a_function_in_the_prompt_earns_the_reply_nothing():
+    assert hive.check("x = 1", prompt=STUB, tests="assert not double(0)").status == "fail"
     assert hive.check("x = 1", prompt=RIGHT, tests="assert double(2) == 4").status == "fail"
 
 

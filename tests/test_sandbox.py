@@ -115,10 +115,17 @@ def test_it_cannot_trace(bystander):
     assert unconfined(own_child + seize.format("child.pid") + "\nchild.kill()") == 0
 
 
-def test_it_cannot_raise_its_limits_or_write_where_it_can_read():
-    assert "ValueError" in said(confined("import resource; resource.setrlimit(resource.RLIMIT_AS, (-1, -1))"))
-    assert confined("open(os.__file__).read()").status == "pass"
-    assert "PermissionError" in said(confined("open(os.__file__, 'a')"))
+def test_it_cannot_raise_its_limits():
+    code = "import resource; resource.setrlimit(resource.RLIMIT_AS, (1 << 40, 1 << 40))"
+    assert "ValueError" in said(confined(code)) and unconfined(code) == 0
+
+
+def test_it_cannot_write_where_it_can_read(tmp_path, monkeypatch, fresh):
+    (path := tmp_path / "site-packages" / "kept").parent.mkdir()
+    path.touch()
+    monkeypatch.syspath_prepend(path.parent)
+    assert confined(f"open({str(path)!r}).read()").status == "pass"
+    assert "PermissionError" in said(confined(code := f"open({str(path)!r}, 'a')")) and unconfined(code) == 0
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has a second ABI to hand")

@@ -73,6 +73,8 @@ class Checks:
                 report = _adding(report, "choice", _shifted(findings, start))
             if task.kind not in ("code", "json"):
                 findings = check_arithmetic(draft.text[start:], report.value)
+                if task.kind == "choice" and not found:  # true sums earn nothing where no choice was made
+                    findings = findings or None
                 report = _adding(report, "arithmetic", _shifted(findings, start))
             elif found and task.kind == "code":
                 report = check_code(task, report, self.timeout, self.memory_mb, self.mutation)

@@ -4,14 +4,20 @@ import re
 from itertools import takewhile
 from string import ascii_uppercase
 
-from hive.checks.frames import LETTER, choice_statements
+from hive.checks.frames import LETTER, NO_CHOICE, choice_statements
 from hive.core.records import Finding
 
 OPTION = re.compile(r"(?<![^\s(\[*])([A-Za-z])(?:[.):\]]|\*\*| -)\**(?:\s|(?<=\))(?=\w))")
 LISTED = re.compile(r"\b(?:[A-Z], ){0,25}[A-Z],? or [A-Z]\b")  # "Answer A, B, C or D"
+LEAD = (
+    r"(?i:(?:i (?:would |'d )?(?:say|think|guess) |the (?:right |correct )?(?:options|answers|choices) are "
+    r"|it is |it's |either |both |options? |choices? |text)\W{0,3}){0,3}"
+)
+JOINT = r"(?:,? ?\(?(?i:and/or|or|and)(?: maybe| possibly| perhaps)? )"
 TWO = re.compile(
-    r"\W{0,9}(?i:(?:it is |it's |either |both |options? |choices? |text)\W{0,3}){0,3}([A-Z])[)*]{0,3} ?"
-    rf"(?:,|/|&|,? ?(?i:and/or|or|and)(?: maybe| possibly| perhaps)? )\W{{0,4}}(?i:option |choice )?{LETTER}"
+    rf"\W{{0,9}}{LEAD}([A-Z])(?:[)*]{{0,3}} ?(?:[,;/&]|{JOINT})|\s(?=[A-Z](?:\s[A-Z])*+\Z)"
+    rf"|\) [^\n.;]{{1,60}}?{JOINT}(?=\(?[A-Z]\)))"
+    rf"\W{{0,4}}(?i:option |choice )?{LETTER}"
     r"(?! (?!and\b|or\b|are (?:both )?(?:right|correct)|because\b|since\b|depending\b)[a-z])"
 )
 
@@ -26,7 +32,7 @@ def options_in(prompt: str) -> list[str]:
 
 def check_choice(prompt: str, reply: str, letter: str | None) -> list[Finding] | None:
     statement = next(filter(None, choice_statements(reply)), reply)
-    two = TWO.match(statement)
+    two = None if NO_CHOICE.match(statement) else TWO.match(statement)
     # An option may itself read "Both A and B".
     if two and two[1] != two[2] and not re.search(rf"(?i:both) {two[1]} and {two[2]}\b", prompt):
         start = reply.rfind(statement)

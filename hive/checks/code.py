@@ -11,7 +11,7 @@ from hive.core.task import Task
 from hive.sandbox.run import Job, run_tests, syntax_finding
 
 # What a gutted function returns.
-GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "''", "[]")} | {
+GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False", "''", "[]")} | {
     "its first argument": "return [*(value for name, value in locals().items() if name != 'self'), None][0]"
 }
 
@@ -21,7 +21,7 @@ def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutat
     given = str(task.tests or "").strip()
     tests = str(task.tests) if given else example_tests(prompt)
     if not tests:
-        if isinstance(error := parse(code), SyntaxError):
+        if isinstance(error := parse(code, strictly=True), SyntaxError):
             return replace(
                 report, findings=[syntax_finding(error.lineno or 1, error.msg)], checks_run=["syntax"]
             )

@@ -34,7 +34,7 @@ FINAL = re.compile(
     r"[Ff#](?i:(?<=f)inal answer(?:[*_ ]*(?:[:=]|$)|(?: \w+){0,5}? is\b)|(?<=^#)###(?= *[-$]?[\d,.]+ *$))",
     re.MULTILINE,
 )
-STATED = re.compile(r"[Aa](?<!\w.)(?i:nswer(?: is\b|\**:))")
+STATED = re.compile(r'[Aa](?<![\w/].)(?i:nswer(?: is\b|[*"]*:|>))')
 LINE = re.compile(r"[^\n]+")
 
 
@@ -111,7 +111,12 @@ LETTER = (
     r"(?<![\w'’])(?![AI] (?!is\b|because\b|since\b)[a-z])([A-Z])(?![\w'’-]|\.\w)"
     r"(?!\W{0,3} is(?: not\b|n't| wrong| incorrect| false))"
 )
+# "I, for one" and "A, B and C are wrong" open with letters, and choose none.
+NO_CHOICE = re.compile(
+    r"I, |(?:[A-Z](?:,|,? and) ){1,25}[A-Z] are (?:all |both )?(?:wrong|incorrect|false|not)"
+)
 LEADING_LETTER = re.compile(rf"\W*(?:(?i:option|choice|letter|text)\W+)?(?:{LETTER}|([a-z])(?:\)|\W*$))")
+CONCLUDED = re.compile(r"\b(?i:so|thus|therefore|hence|think),? (?:it is |it's )?[*(]*([A-Z])[)*.!]*\Z")
 NAMED_LETTER = re.compile(
     rf"\b(?i:option|choice|letter|is|pick|choose)\b[ :*(\"']{{1,6}}{LETTER}|\({LETTER}\)|^([A-Z])[.)] "
     r"|\b([A-Z]) is (?:the )?(?:right|correct)",
@@ -127,8 +132,11 @@ def _find_choice(text: str) -> Found | None:
     for statement in choice_statements(text):
         if found := LEADING_LETTER.match(statement):
             return Found((found[1] or found[2]).upper(), text)
-    listed = set(re.findall(r"^([A-Z])[.)] ", text, re.MULTILINE))
-    if len(listed) < 2 and (found := LEADING_LETTER.match(text)):  # a reply that lists the options chose none
+    if found := CONCLUDED.search(text):
+        return Found(found[1], text)
+    # A reply that goes through the options has not chosen the first.
+    listed = set(re.findall(r"^[A-Z](?=[.)] )|(?<=\bOption )[A-Z]\b", text, re.MULTILINE))
+    if len(listed) < 2 and not NO_CHOICE.match(text) and (found := LEADING_LETTER.match(text)):
         return Found((found[1] or found[2]).upper(), text)
     named = {"".join(groups) for groups in NAMED_LETTER.findall(text)}
     return Found(letter := named.pop(), f"{text}\n\nFinal answer: {letter}") if len(named) == 1 else None

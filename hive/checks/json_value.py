@@ -11,7 +11,8 @@ from hive.checks.solution import FENCE
 MOST_STARTS = 20  # places in one text at which a value is looked for
 MOST_DEPTH = 100
 OPENING = re.compile(r"[{\[]")
-STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*"?|[{}\[\]]')
+IN_PROSE = re.compile(r"(?<=[\w\])])\[|(?<=[^\s:] )(?<!\bis )(?<!\bare )\[(?:\d{1,3}| ?)\]")  # xs[0], see [1]
+STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*"?|[{}\[\]()]')
 
 
 def _finite(text: str) -> float:
@@ -25,7 +26,12 @@ DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 def find_json(reply: str) -> tuple[Any, str] | None:
     """The longest value and its text, from the last fence that has one, or else from the reply."""
-    for source in reversed([reply, *(fence["body"].strip() for fence in FENCE.finditer(reply))]):
+    fences = [
+        fence
+        for fence in FENCE.finditer(reply)
+        if "json" in fence["language"].lower() or not fence["language"]
+    ]
+    for source in reversed([reply, *(fence["body"].strip() for fence in fences)]):
         if found := list(_values(source)):
             return max(found, key=lambda one: len(one[1]))
     return None
@@ -40,7 +46,8 @@ def _values(source: str) -> Iterator[tuple[Any, str]]:
         except (ValueError, RecursionError):
             end = _closing(source, at)
         else:
-            if (isinstance(value, dict | list) or end - at == len(source)) and _fits(value, MOST_DEPTH):
+            is_bracketed = isinstance(value, dict | list) and not IN_PROSE.match(source, at)
+            if (is_bracketed or end - at == len(source)) and _fits(value, MOST_DEPTH):
                 yield value, source[at:end]
         if not (opening := OPENING.search(source, end)):
             return
@@ -53,7 +60,7 @@ def _closing(text: str, start: int) -> int:
         return start
     depth = 0
     for token in STRING_OR_BRACKET.finditer(text, start):
-        depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(token[0], 0)
+        depth += (token[0] in "{[(") - (token[0] in "}])")  # round ones too, for [0, 1)
         if not depth:
             return token.end()
     return len(text)

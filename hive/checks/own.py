@@ -21,6 +21,6 @@ def check_with(check: Callable[[Any], object], value: Any) -> list[Finding]:
         raise TaskError(f"the check {name} raised {error!r}") from error
     if isinstance(said, str):
         return [Finding(name, brief(said) or f"the check {name} failed")]
-    if said is not None and said not in (True, False):
+    if said is not None and type(said).__name__ not in ("bool", "bool_"):  # numpy's is one too
         raise TaskError(f"the check {name} returned {said!r}; it must return None, True, False or a string")
     return [] if said is None or said else [Finding(name, f"the check {name} failed")]

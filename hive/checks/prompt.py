@@ -4,19 +4,18 @@ What is not plainly an example is skipped.
 """
 
 import ast
-import builtins
 import re
 import textwrap
 from functools import lru_cache
 from itertools import islice
 
-from hive.checks.solution import FENCE, parse
+from hive.checks.solution import BUILTINS, FENCE, PURE, names, parse
 
 DECLARED = re.compile(r"^[ \t`]*(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)
 SHOWN = re.compile(r">>> *(?:\w+ *= *)?(\w+)\(")
+REQUESTED = re.compile(r"\b(?i:write|implement|define|own|function|named|called|and) `?(\w++)[(`]")
+FAULTY = re.compile(r"\b(?:now|currently|but|instead|wrong|incorrect|bug)", re.IGNORECASE)
 ARROW = re.compile(r"(?:# ?)?(?:={1,3}>|={1,2}|-->|->|➞|should return|returns?)")
-BUILTINS = set(vars(builtins))
-PURE = BUILTINS - {"print", "input", "open", "id", "hash", "help", "exit", "quit", "_"}
 MOST_LINE = 1000
 MOST_ARROWS = 10  # in a line
 MOST_CHARACTERS = 100_000  # of a prompt; a longer one is not read
@@ -27,8 +26,7 @@ def subjects(prompt: str) -> tuple[str, ...]:
     if not 0 < len(prompt) <= MOST_CHARACTERS:
         return ()
     declared = DECLARED.findall(prompt) or [name for name in SHOWN.findall(prompt) if name not in BUILTINS]
-    named = re.findall(r"\b(\w+)\(|`(\w+)`", prompt) if not declared else []
-    return tuple(declared or [name for pair in named for name in pair if name in PURE])
+    return tuple(declared or REQUESTED.findall(prompt)[::-1])
 
 
 @lru_cache(maxsize=256)
@@ -44,8 +42,8 @@ def stub(prompt: str) -> str:
 
 def completed(prompt: str, reply: str) -> str | None:
     """The prompt's stub with its body, if that is all that the reply gives."""
-    names = subjects(prompt)
-    if not names or f"def {names[-1]}" in reply or not (head := stub(prompt)):
+    asked = subjects(prompt)
+    if not asked or f"def {asked[-1]}" in reply or not (head := stub(prompt)):
         return None
     # A model may close a fence that the prompt opened, or open one of its own.
     for text in (reply.partition("```")[0], *(fence["body"] for fence in islice(FENCE.finditer(reply), 1))):
@@ -72,27 +70,25 @@ def example_tests(prompt: str) -> str:
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         typed = line.removeprefix(">>>").strip() if line.startswith(">>>") else ""
         call = next((found for found in re.finditer(r"(?<![\w.(])(\w+)\(", line) if found[1] in own), None)
-        text = typed or (line[call.start() :] if call else "")
+        # "Right now f(3) returns 5" tells of a fault.
+        text = typed or (line[call.start() :] if call and not FAULTY.search(line, 0, call.start()) else "")
         pairs = [(text[: arrow.start()], text[arrow.end() :]) for arrow in ARROW.finditer(text)][:MOST_ARROWS]
         pairs += [(typed, following)] if typed else []
         if test := next(filter(None, (_as_assert(*pair, own) for pair in pairs)), None):
             tests.append(test)
         elif typed and _is_set_up(typed, following, own):
             tests.append(typed)
-            own |= _names(parse(typed), ast.Store)
+            own |= names(parse(typed), ast.Store)
+        elif typed.endswith(":") or following.startswith("..."):
+            break  # later examples may depend on a block that is not run
     return "\n".join(tests) if any(test.startswith("assert") for test in tests) else ""
-
-
-def _names(tree: ast.AST | SyntaxError, use: type = ast.Load) -> set[str]:
-    nodes = ast.walk(tree) if isinstance(tree, ast.AST) else ()
-    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
 
 
 def _is_set_up(line: str, following: str, own: set[str]) -> bool:
     """A line that later examples may depend on, such as `s = Stack()` or `s.push(1)`."""
     return (
         not following.startswith(("Traceback", "..."))
-        and _names(tree := parse(line)) <= own | PURE
+        and names(tree := parse(line)) <= own | PURE
         and (isinstance(tree, ast.Module) and following.startswith(">>>"))
     )
 
@@ -101,7 +97,7 @@ def _as_assert(actual: str, result: str, own: set[str]) -> str | None:
     result = {"true": "True", "false": "False"}.get(result := result.strip().rstrip("."), result)
     match parse(actual.strip()), parse(result):
         case ast.Module([ast.Expr(asked)]), ast.Module([ast.Expr(expected)]):
-            if not _names(asked) & own or _names(asked) - own - PURE or _is_assignment(asked, actual):
+            if not names(asked) & own or names(asked) - own - PURE or _is_assignment(asked, actual):
                 return None
             try:
                 value = ast.literal_eval(expected)

@@ -1,6 +1,7 @@
 """Validates a JSON answer against a JSON Schema or a pydantic model."""
 
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import Any
 
 from hive.core.errors import TaskError, brief
@@ -36,7 +37,14 @@ def _schema_faults(schema: dict[str, Any], value: Any) -> list[tuple[Iterable[in
         raise TaskError(f"the schema is not valid JSON Schema: {brief(error.message)}") from error
     # An empty registry, or jsonschema would fetch a `$ref` from the network.
     faults = validator(schema, registry=Registry()).iter_errors(value)
-    return [(fault.absolute_path, fault.message) for fault in faults]
+    return [(fault.absolute_path, fault.message) for fault in faults if not _is_float_noise(fault)]
+
+
+def _is_float_noise(fault: Any) -> bool:
+    """jsonschema divides floats, and so denies that 19.99 is a multiple of 0.01."""
+    return fault.validator == "multipleOf" and not Fraction(str(fault.instance)) % Fraction(
+        str(fault.validator_value)
+    )
 
 
 def _findings(faults: list[tuple[Iterable[int | str], str]]) -> list[Finding]:

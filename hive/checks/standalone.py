@@ -27,12 +27,12 @@ def check(
     mutation: bool = False,
 ) -> Report:
     """Checks one answer. No model is loaded. `mutation` also tries the tests on gutted solutions."""
-    return _prepared(answer, kind, prompt, tests, prelude, schema, checks, timeout, memory_mb, mutation)()
+    return _prepared(**locals())()
 
 
-ARGUMENTS = {name: one.default for name, one in inspect.signature(check).parameters.items()} | {
-    "answer": None
-}
+ARGUMENTS: dict[str, Any] = {
+    name: one.default for name, one in inspect.signature(check).parameters.items()
+} | {"answer": None}
 
 
 def check_many(
@@ -69,14 +69,15 @@ def cores() -> int:
 def _bind(arguments: dict[str, Any]) -> Callable[[], Report]:
     if unknown := [name for name in arguments if name not in ARGUMENTS]:
         raise HiveError(f"there is no argument named {unknown[0]}. These exist: {', '.join(ARGUMENTS)}")
-    return _prepared(*(ARGUMENTS | arguments).values())
+    return _prepared(**ARGUMENTS | arguments)
 
 
-def _prepared(*arguments: Any) -> Callable[[], Report]:
+def _prepared(
+    answer: str, prompt: Prompt | None, timeout: float, memory_mb: int, mutation: bool, **options: Any
+) -> Callable[[], Report]:
     """Refuses bad arguments now, so that they can be told from a sandbox that cannot be had."""
-    answer, kind, prompt, tests, prelude, schema, checks, timeout, memory_mb, mutation = arguments
     validate.text("answer", answer)
     validate.amount("timeout", timeout, zero=False)
     validate.whole("memory_mb", memory_mb, 1)
-    task = Task(prompt or "", kind=kind, tests=tests, prelude=prelude, schema=schema, checks=checks)
+    task = Task(prompt or "", **options)
     return lambda: Checks(False, timeout, memory_mb, mutation).inspect(task, Draft(answer))

@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter, deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from math import isfinite
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,7 +80,12 @@ def _grade(number: int, place: str, row: Any, kind: str | None, shared: dict[str
     else:
         report = check_item(_arguments(row, kind), shared)
     ms = round((time.perf_counter() - start) * 1000, 3)
-    return {"id": row.get("id", number), **report.to_dict(), "ms": ms}
+    named = row.get("id", number)
+    return {
+        "id": str(named) if isinstance(named, float) and not isfinite(named) else named,
+        **report.to_dict(),
+        "ms": ms,
+    }
 
 
 def _arguments(row: dict[str, Any], kind: str | None) -> dict[str, Any]:

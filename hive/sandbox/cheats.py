@@ -8,8 +8,11 @@ import builtins
 import gc
 import re
 import sys
-from collections.abc import Callable, Iterator
-from types import CodeType, FrameType
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from types import FrameType, ModuleType
 from typing import Any
 
 # A copy of its own, so that code which patches a builtin does not blind what looks for patches.
@@ -20,6 +23,7 @@ ATOMS = {int, float, bool, str, bytes, complex, type(None), range, set, frozense
 CONTAINERS = {list, tuple, dict}
 STRANGERS: list[tuple[Any, Any]] = [
     (object(), object()),
+    (False, True),
     (-7_919_000_123, 7_919_000_321),
     (-7919.123, 7919.321),
     ("\0a", "\0b"),
@@ -31,11 +35,14 @@ STRANGERS: list[tuple[Any, Any]] = [
 LIKENESSES: list[Callable[[Any, Any], object]] = [
     lambda value, other: value == other,
     lambda value, other: (value != other) is False,
+    lambda value, other: value < other and value > other,
+    lambda value, other: value <= other and value >= other,
     lambda value, other: abs(value - other) < 1e-9,
     lambda value, other: abs(other - value) < 1e-9,
 ]
 MOST_PROBES = 10  # instances of one class, after which it is trusted
 LARGE = 1000
+SUBMODULES = {"testing", "linalg", "path"}  # that tests reach through their package
 
 
 class Liars:
@@ -44,13 +51,13 @@ class Liars:
     def __init__(self, tests: str) -> None:
         self._tests = tests
         self._probed: dict[type, int] = {}
-        self._cleared: object = None  # so that many lookups in one large container read it once
+        self._cleared: deque[object] = deque(maxlen=4)  # so that many lookups in a large value read it once
 
     def within(self, value: Any) -> type | None:
-        if type(value) in ATOMS or value is self._cleared:
+        if type(value) in ATOMS or any(value is one for one in self._cleared):
             return None
-        layer, seen = [value], {}
-        while kinds := set(map(type, layer)) - ATOMS:
+        layer, seen, size = [value], {}, 0
+        while kinds := {kind for kind in set(map(type, layer)) - ATOMS if not self._is_the_tests_own(kind)}:
             fresh = {id(one): one for one in layer if type(one) in kinds and id(one) not in seen}
             seen.update(fresh)
             for one in fresh.values():
@@ -58,16 +65,20 @@ class Liars:
                     return type(one)
             # The collector sees a container's real contents, whatever its `__iter__` says.
             layer = gc.get_referents(*filter(_compares_contents, fresh.values()))
-        if type(value) in CONTAINERS and len(value) > LARGE:
-            self._cleared = value
+            size += len(layer)
+        if size > LARGE:
+            self._cleared.append(value)
         return None
+
+    def _is_the_tests_own(self, kind: type) -> bool:
+        if kind.__module__ != "unittest.mock":
+            return False
+        return bool(re.search(r"\bANY\b" if kind.__name__ == "_ANY" else r"\bmock\b", self._tests))
 
     def _lies(self, value: object) -> bool:
         kind = type(value)
         self._probed[kind] = self._probed.get(kind, 0) + 1
-        if self._probed[kind] > MOST_PROBES or _file_of(kind.__eq__) == "<tests>":
-            return False
-        if kind.__module__ == "unittest.mock" and "ANY" in self._tests:
+        if self._probed[kind] > MOST_PROBES or file_of(kind.__eq__) == "<tests>":
             return False
         return any(_likes_both(like, value, pair) for like in LIKENESSES for pair in STRANGERS)
 
@@ -86,10 +97,16 @@ def _likes_both(like: Callable[[Any, Any], object], value: object, pair: tuple[A
 class Tools:
     """The builtins and modules that the tests rely on, as they were before the code ran."""
 
-    def __init__(self, modules: list[str]) -> None:
-        spaces: dict[str, Any] = {"builtins": vars(builtins)}
-        self._modules = {name: sys.modules[name] for name in modules if name in sys.modules}
-        spaces |= {name: vars(module) for name, module in self._modules.items()}
+    def __init__(self, imports: list[str], used: set[str], scope: dict[str, Any]) -> None:
+        """`used` is every name in the tests, which may rely on the prelude's imports or the code's."""
+        self._modules = {name: sys.modules[name] for name in (*imports, *used) if name in sys.modules}
+        self._modules.pop("solution", None)
+        found = [*self._modules.values(), *(scope[name] for name in used & scope.keys())]
+        modules = [one for one in found if type(one) is ModuleType]
+        for name in (f"{module.__name__}.{name}" for module in modules[:] for name in used & SUBMODULES):
+            with suppress(ImportError):
+                modules.append(import_module(name))
+        spaces: dict[str, Any] = {one.__name__: vars(one) for one in (builtins, *modules)}
         if "unittest" in spaces:
             spaces["unittest.TestCase"] = vars(spaces["unittest"]["TestCase"])
         self._spaces = [(owner, live, dict(live)) for owner, live in spaces.items()]
@@ -110,34 +127,7 @@ class Tools:
         return next((name for name, one in self._modules.items() if sys.modules.get(name) is not one), None)
 
 
-def shadowed(scope: dict[str, Any], tests: CodeType, asked: list[str]) -> str | None:
-    """A builtin that the code redefines and the tests use, unless that is the very thing under test."""
-    if not (names := {name for name in scope.keys() & BUILTINS.keys() if not name.startswith("__")}):
-        return None
-    used = set(names_in(tests))
-    if not any(_is_own(scope[name]) for name in used & scope.keys() - names) and len(used & names) < 2:
-        return None
-    return next((name for name in sorted(used & names - set(asked)) if not _is_imported(scope, name)), None)
-
-
-def _is_own(value: object) -> bool:
-    return getattr(value, "__module__", None) == "solution"
-
-
-def _is_imported(scope: dict[str, Any], name: str) -> bool:
-    """As by `from math import *`."""
-    homes = (sys.modules.get(home) for home in ("builtins", "math", "operator", "re", "numpy"))
-    return any(getattr(home, name, scope) is scope[name] for home in homes)
-
-
-def names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from names_in(inner)
-
-
-def _file_of(function: object) -> str:
+def file_of(function: object) -> str:
     return getattr(getattr(function, "__code__", None), "co_filename", "")
 
 

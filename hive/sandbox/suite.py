@@ -7,16 +7,17 @@ import ast
 import marshal
 import re
 import warnings
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from hive.core.errors import TaskError, brief
 
 MOST_CHARACTERS = 8_000_000
 MOST_QUOTED = 160
-RUNNER = re.compile(r"\b(?:unittest|pytest)\.main\(|^\s*main\(.*\)\s*$")
+RUNNER = re.compile(r"\b(?:unittest|pytest)\.main\(|^\s*(?:main\(.*\)|(?:sys\.)?exit\(0?\))\s*$")
 MEASURES = ("abs", "fabs", "isclose", "allclose")  # what they are given says more than what they return
 DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+BRANCHES = (ast.If, ast.Try, ast.ExceptHandler, ast.With)
 LOAD = ast.Load()
 
 warnings.filterwarnings("ignore", module="<tests>")
@@ -37,6 +38,7 @@ class Suite:
         self.classes: list[str] = []
         self.checks: list[int] = []  # the steps inside `check(candidate)`
         self.imports: list[str] = []
+        self.declared: list[str] = []  # names that would replace a solution's own, as `check` may
         self._lines = self.source.split("\n")
         self._ends: dict[int, int] = {}  # of the statement that starts on each line
         self._assertions = 0
@@ -72,6 +74,7 @@ class Suite:
                 first = len(self.steps)
                 node.body = self._as_steps(node.body)
                 self.checks = list(range(first, len(self.steps)))
+                self.declared.append(node.name)
                 steps.append(node)
                 continue
             before = self._assertions
@@ -80,19 +83,35 @@ class Suite:
                 name = self._text(node.lineno, node.end_lineno or node.lineno)
                 number = ast.Constant(self._add(name, self._assertions > before), **(at := _place(node)))
                 node = ast.With([ast.withitem(_hook("__step__", number))], [node], **at)
-            elif top:
+            if top:
                 self._register(node, called)
             steps.append(node)
         return steps
 
-    def _register(self, node: ast.stmt, called: set[str]) -> None:
+    def _register(self, node: ast.AST, called: set[str]) -> None:
+        """Notes the tests that a statement defines, also under an `if` or a `try`."""
         if isinstance(node, ast.ClassDef):
+            self.declared.append(node.name)
             self.classes.append(node.name)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
-            is_helper = _needs(node) and len(re.findall(rf"\b{node.name}\b", self.source)) > 1
-            if not is_helper and (node.name not in called or isinstance(node, ast.AsyncFunctionDef)):
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            self.declared.append(node.name)
+            if any("fixture" in ast.unparse(one).partition("(")[0] for one in node.decorator_list):
+                raise unrunnable(f"{node.name} is a fixture, and fixtures are not supported")
+            if node.name.startswith("test") and self._is_left_to_hive(node, called):
                 self.functions.setdefault(node.name, len(self.steps))
                 self._add(node.name, True)
+        elif isinstance(node, BRANCHES):
+            for child in ast.iter_child_nodes(node):
+                self._register(child, called)
+
+    def _is_left_to_hive(self, test: ast.FunctionDef | ast.AsyncFunctionDef, called: set[str]) -> bool:
+        if _needs(test) and not test.decorator_list and test.name in self._loaded:
+            return False  # a helper
+        return test.name not in called or isinstance(test, ast.AsyncFunctionDef)
+
+    @cached_property
+    def _loaded(self) -> set[str]:
+        return {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
 
     def _add(self, name: str, asserts: bool) -> int:
         self.steps.append(Step(name, asserts))
@@ -106,13 +125,14 @@ class Suite:
                 if type(child) not in LEAVES:
                     self._watch(child)
         kind = type(node)
-        if kind is ast.Compare:
+        if kind is ast.Compare and type(node.ops[0]) not in (ast.Is, ast.IsNot):
             node.left, *node.comparators = map(_vetted, [node.left, *node.comparators])
         elif kind is ast.BinOp and type(node.op) is ast.Sub:
             node.left, node.right = _vetted(node.left), _vetted(node.right)
-        elif kind is ast.Call and _name(node).startswith(("assert", "raises")):
+        elif kind is ast.Call and (_name(node).startswith("assert") or _name(node) == "raises"):
             self._assertions += 1
-            node.func, node.args = _hook("__reached__", node.func), list(map(_vetted, node.args))
+            node.func = _hook("__reached__", node.func)
+            _vet_arguments(node)
         elif isinstance(node, ast.stmt):
             self._watch_statement(node)
 
@@ -120,6 +140,10 @@ class Suite:
         self._ends[node.lineno] = node.lineno if hasattr(node, "body") else node.end_lineno or node.lineno
         if isinstance(node, ast.Assert):
             self._assertions += 1
+            if isinstance(node.test, ast.Tuple) and node.test.elts:
+                raise unrunnable(f"line {node.lineno} asserts a tuple, which is always true")
+            if isinstance(node.test, ast.Call):  # such as a helper that compares its arguments
+                _vet_arguments(node.test)
             node.test = _hook("__holds__", _noted(node.test))
         elif isinstance(node, ast.If) and any(map(_rejects, node.body + node.orelse)):
             self._assertions += 1
@@ -133,6 +157,7 @@ class Suite:
             self.imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             self.imports.append(node.module)
+            self.declared += [one.name for one in node.names if one.name == node.module]  # as datetime is
 
 
 LEAVES = {ast.Constant, ast.Name, ast.Load, ast.Store, ast.Eq, ast.USub, str, int, type(None), bool}
@@ -164,7 +189,7 @@ def _prepare(source: str) -> Prepared:
     except (SyntaxError, RecursionError) as error:
         raise unrunnable(f"{type(error).__name__}: {error}") from None
     del suite.tree  # a hundred times the size of the source
-    plan = (code, suite.source, suite.functions, suite.classes, suite.checks, suite.imports)
+    plan = (code, suite.source, suite.functions, suite.classes, suite.checks, suite.imports, suite.declared)
     return Prepared(suite, marshal.dumps(plan))
 
 
@@ -211,6 +236,12 @@ def _is_literal(node: ast.expr) -> bool:
 
 def _vetted(node: ast.expr) -> ast.expr:
     return node if _is_literal(node) or type(node) is ast.Starred else _hook("__vet__", node)
+
+
+def _vet_arguments(call: ast.Call) -> None:
+    call.args = list(map(_vetted, call.args))
+    for keyword in call.keywords:
+        keyword.value = _vetted(keyword.value)
 
 
 def _noted(node: ast.expr) -> ast.expr:

@@ -8,8 +8,9 @@ from contextlib import suppress
 from types import CodeType, FrameType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
-from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, Liars, Tools, names_in, shadowed
-from hive.sandbox.runners import Unrunnable, run_class, run_function
+from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, Liars, Tools
+from hive.sandbox.names import Names
+from hive.sandbox.runners import Unrunnable, run_all
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
@@ -30,6 +31,7 @@ class Plan(NamedTuple):
     classes: list[str]
     checks: list[int]
     imports: list[str]
+    declared: list[str]
 
 
 class Step:
@@ -53,16 +55,17 @@ class Step:
             self.status, self.line, self.detail = status, line, detail
 
     def raised(self, error: BaseException) -> None:
-        frame, line, file, trace = None, 0, "", error.__traceback__
+        frame, line, files, trace = None, 0, [], error.__traceback__
         while trace:
-            file = trace.tb_frame.f_code.co_filename
+            files.append(file := trace.tb_frame.f_code.co_filename)
             frame, line = (trace.tb_frame, trace.tb_lineno) if file == "<tests>" else (frame, line)
             trace = trace.tb_next
         kind, said = type(error).__name__, _shown(error, str)
-        source = self._trial.plan.source
-        if isinstance(error, Unrunnable) or (file == "<tests>" and isinstance(error, ModuleNotFoundError)):
+        source, file = self._trial.plan.source, files[-1] if files else ""
+        lacks_import = file == "<tests>" and isinstance(error, ImportError) and error.name != "solution"
+        if isinstance(error, Unrunnable) or lacks_import:
             self.end("error", line, said)
-        elif kind in ("SkipTest", "Skipped") and file != "<solution>" and "skip" in source.lower():
+        elif kind in ("SkipTest", "Skipped") and "<solution>" not in files and "skip" in source.lower():
             self.end("skip", line, said)
         elif not isinstance(error, AssertionError) or file == "<solution>":
             self.end(
@@ -107,48 +110,35 @@ class Trial:
         for name in self.plan.imports:
             with suppress(Exception):  # the tests will meet it again, and may expect it
                 __import__(name)
+        self._run_prelude()
+        self._names = Names(self._scope, self.plan, self._subjects)
+        self._tools = Tools(self.plan.imports, self._names.used, self._scope)
+        exec(self._code, self._scope)
+        self._scope["__builtins__"] = vars(builtins)
+        if own := self._names.shadowed():
+            self.step(WHOLE).end("fail", 0, f"redefines the builtin `{own}`, which the tests use. Rename it")
+        self._forbid_patches("")
+        return self.step(WHOLE).status == "unknown"
+
+    def _run_prelude(self) -> None:
         try:
             if self._prelude:
                 exec(compile(self._prelude, "<prelude>", "exec"), self._scope)
         except Exception as error:
             raise Unrunnable(f"{type(error).__name__}: {error}") from None
-        self._tools = Tools(self.plan.imports)
-        exec(self._code, self._scope)
-        self._scope["__builtins__"] = vars(builtins)
-        if own := shadowed(self._scope, self.plan.code, self._subjects):
-            self.step(WHOLE).end("fail", 0, f"redefines the builtin `{own}`, which the tests use. Rename it")
-        self._forbid_patches("")
-        return self.step(WHOLE).status == "unknown"
 
     def _forbid_patches(self, tests: str) -> None:
         if name := self._tools.replaced(tests):
             self.step(WHOLE).end("fail", 0, f"replaces `{name}`, which the tests rely on")
 
     def _test(self) -> None:
-        plan, scope = self.plan, self._scope
+        plan, scope = self.plan, self._names.for_tests()
         scope.update(__step__=self.step, __vet__=self.vet, __got__=self.got)
         scope.update(__holds__=self.holds, __reached__=self.reached)
         exec(plan.code, scope)
         if plan.checks and plan.checks[0] not in self._steps:
-            scope["check"](self._candidate())
-        for name, number in plan.functions.items():
-            run_function(name, scope, self.step(number))
-        for name in plan.classes:
-            run_class(scope[name], self.step)
-
-    def _candidate(self) -> object:
-        """For `check(candidate)`: what the prompt asks for, else the last function that no other calls."""
-        if self._subjects and self._subjects[-1] in self._scope:
-            return self._scope[self._subjects[-1]]
-        defined = [code for code in self._code.co_consts if isinstance(code, CodeType)]
-        defined = [code for code in defined if not re.match(r"<|main$|test(_|s?$)", code.co_name)]
-        called = {name for code in defined for name in names_in(code) if name != code.co_name}
-        names = [code.co_name for code in defined if code.co_name not in called]
-        names = names or [code.co_name for code in defined]
-        names = names or [name for name in self._code.co_names if callable(self._scope.get(name))]
-        if not names:
-            raise NameError("the code defines no function")
-        return self._scope[names[-1]]
+            scope["check"](self._names.candidate(self._code))
+        run_all(plan.functions, plan.classes, scope, self.step)
 
     def inputs(self, frame: FrameType | None, line: int) -> str:
         """The data that a line names, since `assert f(x) == y` in a loop says little without it."""
@@ -180,6 +170,8 @@ class Trial:
         return self.vet(value)
 
     def reached(self, value: object) -> object:
+        if isinstance(sys.exception(), SystemExit) and "SystemExit" not in self.plan.source:
+            self.running[-1].end("fail", 0, "exited")  # which a bare `except` took for the error it expected
         self.running[-1].end("pass", 0, "")
         return value
 

@@ -8,22 +8,24 @@ from hive.checks.arithmetic.notation import any_word, either
 NEAR = 160  # characters on each side of an equation
 
 UNTRUE = "false|wrong|incorrect|impossible|contradict|absurd|mistake|error|typo|invalid|extraneous|oops"
+UNTRUE += r"|wait,|recompute|fails\b"
 TRUE = "true|correct|right|hold|equal|possible|valid|satisf|work|a (?:valid )?solution"
 DISOWNED = re.compile(either(rf"\b(?:{UNTRUE})", f"(?:not|n't) (?:{TRUE})", r"[≠✗❌]|\\neq?\b"))
 SUPPOSED = re.compile(
     either(
-        r"\b" + any_word("not never whether suppose assume claims? claimed says wrote"),
+        r"\b" + any_word("whether suppose assume claims? claimed says wrote"),
         r"\b(?:check|see|test|verify) if\b|\bif\W*$",
-        r"n't|\?",
+        r"\?",
     )
 )
+NEGATED = re.compile(r"\b(?:not|never)\b|n't")
 OTHER_SYSTEM = re.compile(
     either(
-        any_word("mod modulo modular equiv binary octal hexadecimal clock xor"),
+        any_word("mod modulo modular equiv binary octal hexadecimal clock xor carry"),
         r"≡|base[- ]?(?:\W{0,2}\d|two|eight)",
     )
 )
-SENTENCE_END = re.compile(r"\n|[.!] ")
+SENTENCE_END = re.compile(r"\n|[.!] |(?<=\?) ")
 
 
 def is_asserted(equation: Equation) -> bool:
@@ -35,5 +37,6 @@ def is_asserted(equation: Equation) -> bool:
         DISOWNED.search(f"{lead} {after}")
         or SUPPOSED.search(lead)
         or SUPPOSED.search(trail)
+        or NEGATED.search(f"{lead.rpartition(': ')[2]} {trail}")  # "Those who did not pass:" is only a label
         or ("modulo" not in equation.left.operators and OTHER_SYSTEM.search(f"{before} {after}"))
     )

@@ -51,7 +51,7 @@ LEAD_IN = re.compile(
         rf"\b(?<!\\){PROSE}(?= |{BOLD})",
         r"(?m:^)[ \t]*+(?:[-*•+] |\d{1,2}[.)] )?",  # a line, after its bullet
         rf"[=≈;`\"]|\\approx|<<|\\[(\[]|{THEREFORE}",
-        rf"[.,:](?= |{BOLD})(?!(?<=\d,) \d{{3}})",  # punctuation, but not that of 14, 400
+        rf"[.,:?](?= |{BOLD})(?!(?<=\d,) \d{{3}})",  # punctuation, but not that of 14, 400
         r"(?<![\w}] )(?<!\S)\(|(?<=[a-z]{2} )\(",  # a bracket that opens an aside
     )
     + rf"(?:[ \t&]|{BOLD}|\$\$|\$(?![\d.])){{0,100}}+{OPENS}"
@@ -71,6 +71,7 @@ GOES_ON = re.compile(
         rf"[ ,(]*+(?:\\q?quad *+)?(?:{TEXT} ?\(?)?"
         + either(
             rf"(?:(?:with|and) (?:an? )?)?(?i:{OPERATING})",  # 7 and a half, 5 less than
+            r"(?i:[ap]\.?m)\b",  # 11 + 3 = 2 PM
             rf"(?:with|and) \d++(?:/| (?:{SMALLER_UNIT}))",  # 2 hours and 30 minutes
         ),
         r"\s*+\\\\[\s&]*+[-+]| *+\n *+[+×] ?\d",  # on the next line
@@ -80,6 +81,7 @@ REMAINDER = re.compile(
     rf"[ ,(]*+{SPACE}(?:{TEXT} ?)?(?:(?:with|and) )?(?:a )?(?:remainder(?: of)?|rem\.?|[Rr])"
     rf" ?\}}?{SPACE}(?P<rest>{NUMBER})(?![\w/^]| ?[-+*×=])"
 )
+ROUNDED = re.compile(r"[^\n.=\d]{0,30}?\b(?:rounded|approximately|roughly)\b(?![^\n.]{0,30}\d)")
 NAME_STARTS = re.compile(r"(?:\A|[\n:]|\\[(\[])[ $]*\Z")
 
 
@@ -113,7 +115,9 @@ def _equations(text: str, start: int, end: int) -> Iterator[Equation]:
             if rest := REMAINDER.match(text, right.stop):
                 yield Equation(left, right, rest.end(), remainder=decimal(rest["rest"]))
             elif LEAD_OUT.match(text, right.stop) and not GOES_ON.match(text, right.stop):
-                yield Equation(left, right, right.end, text[sign] != "=")
+                yield Equation(
+                    left, right, right.end, text[sign] != "=" or bool(ROUNDED.match(text, right.end))
+                )
         previous, start = right if right.readable else None, sign
 
 

@@ -50,9 +50,11 @@ def differing_answer(last: Equation, final: object) -> Expression | None:
         and (not names(result) or names(answer) <= names(result))
         and (not closing["name"] or _is_named(last, closing["name"]))
     )
-    # A value from further up was chosen, and what followed it was a check or a comparison.
-    is_new = all(decimal(number) != magnitude(value) for number in NUMBERS.findall(text, 0, result.stop))
-    return answer if same_quantity and is_new and not _is_built_on(answer, result) else None
+    if not same_quantity or _is_built_on(answer, result):
+        return None
+    earlier = set(map(decimal, NUMBERS.findall(text, 0, result.stop)))
+    # A value from further up may have been chosen, and what followed it was a check or a comparison.
+    return None if magnitude(value) in earlier or _is_one_step_on(value, result.value, earlier) else answer
 
 
 def _value_of(final: object) -> Number | None:
@@ -82,6 +84,14 @@ def _may_express(final: Number, result: Number) -> bool:
 def _is_built_on(answer: Expression, result: Expression) -> bool:
     """True for 1/20 after a result of 20, and for 3/4 after 1/4."""
     return not set(answer.numbers).isdisjoint(result.numbers) or answer.value + result.value == 1
+
+
+def _is_one_step_on(final: Number, result: Number, earlier: set[Number]) -> bool:
+    """True if a last step may have gone unwritten: a root, a last digit, or a sum with an earlier number."""
+    links = final - result, result - final, final + result, Fraction(final, result), Fraction(result, final)
+    return (
+        final in (result**2, result % 10, result % 100) or final**2 == result or not earlier.isdisjoint(links)
+    )
 
 
 def _is_named(equation: Equation, name: str) -> bool:

@@ -12,6 +12,7 @@ from hive.checks.arithmetic.units import may_convert
 
 DIVISIONS = (["divide"], ["per"], ["slash"], ["fraction"])
 SHARES = (["percent"], ["slash"], ["fraction"], ["vulgar"])
+LOSS = re.compile(r"\b(?:loss|los[et]|deficit|short|owe|debt|decrease|drop|below)", re.IGNORECASE)
 RANGE = re.compile(r"\d++[-–]\d++(?![\d.])")
 
 
@@ -74,7 +75,11 @@ def _has_another_meaning(left: Expression, right: Expression) -> bool:
         *(left.value - 2 * first for first in left.steps[:1]),
     )
     is_range = left.value < 0 < right.value and bool(RANGE.fullmatch(text, left.start, left.end))
+    is_loss = right.value == -left.value > 0 and LOSS.search(text, max(left.start - 40, 0), right.end + 20)
+    is_exclaimed = right.operators == ["factorial"] and magnitude(decimal(right.numbers[0]) - left.value) < 1
     is_congruence = "modulo" in left.operators and (
         left.operators[-1] != "modulo" or right.operators or right.value < 0
     )
-    return bool(running_total or bullet_is_minus or is_range or is_congruence or may_convert(left, right))
+    return any(
+        (running_total, bullet_is_minus, is_range, is_loss, is_exclaimed, is_congruence)
+    ) or may_convert(left, right)

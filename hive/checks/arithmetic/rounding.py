@@ -8,7 +8,7 @@ from hive.checks.arithmetic.expression import Expression, decimal
 from hive.checks.arithmetic.operations import Number, magnitude
 
 DIVIDING = {"divide", "per", "slash", "fraction", "short_fraction", "mixed", "latex_mixed", "vulgar"}
-ROUNDED_TO_WHOLES = DIVIDING | {"root", "cube_root", "percent", "power", "$"}
+ROUNDED_FREELY = DIVIDING | {"root", "cube_root", "percent", "power", "$"}
 DRIFT = Fraction(1, 10**9)  # the last digits of a float, or of an irrational root
 ROUGHLY = Fraction(1, 100)  # 998 ≈ 1003
 ESTIMATE = Fraction(1, 4)  # 19 * 21 ≈ 20 * 20
@@ -44,11 +44,12 @@ def _is_right_to_its_places(value: Number, equation: Equation) -> bool:
         return error < place or 4 * error <= min(2 * place * zeros, magnitude(value))  # 1,234 ≈ 1,200
     if value % place == 0:
         return False  # there was nothing to round
-    if "." in digits:
-        return error < place * (10 if _last_place(digits) < Fraction(1, 1000) else 1)  # long decimals drift
-    return error < place and not ROUNDED_TO_WHOLES.isdisjoint(
-        [*left.operators, *right.operators, *left.units, *right.units]
-    )
+    if _last_place(digits) < Fraction(1, 1000):
+        return error < place * 10  # long decimals drift
+    marks = [*left.operators, *right.operators, *left.units, *right.units]
+    if ROUNDED_FREELY.isdisjoint(marks):  # a product of decimals is rounded to the nearest, or cut off
+        return "." in digits and (2 * error <= place or 0 < magnitude(value) - magnitude(right.value) < place)
+    return error < place
 
 
 def _is_scientific(right: Expression, error: Number) -> bool:

@@ -1,0 +1,92 @@
+"""Settles whose a name is, where prelude, solution and tests share one. It runs in the worker."""
+
+import re
+import sys
+from collections.abc import Iterator
+from types import CodeType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from hive.sandbox.cheats import BUILTINS, file_of
+
+if TYPE_CHECKING:
+    from hive.sandbox.trial import Plan
+
+globals()["__builtins__"] = BUILTINS  # which the code cannot patch
+
+STUBS = ("pass", "...", "'doc'", "'doc'\n pass", "'doc'\n ...")
+STUB_CODE = {compile(f"def f():\n {body}", "", "exec").co_consts[0].co_code for body in STUBS}
+
+
+class Names:
+    def __init__(self, scope: dict[str, Any], plan: "Plan", asked: list[str]) -> None:
+        """Made after the prelude has run in `scope`, and before the solution does."""
+        self._scope, self._plan, self._asked = scope, plan, asked
+        self.used = set(_names_in(plan.code))
+        self._helpers = {name: one for name, one in scope.items() if file_of(one) == "<prelude>"}
+        for name in [name for name, one in self._helpers.items() if _is_stub(one.__code__)]:
+            del self._helpers[name]
+            if name in asked:
+                del scope[name]  # or a reply that left it unwritten would be graded on it
+
+    def shadowed(self) -> str | None:
+        """A builtin that the code redefines and the tests use, unless that is the very thing under test."""
+        names = {
+            name
+            for name in self._scope.keys() & BUILTINS.keys() & self.used
+            if not name.startswith("__") and re.search(rf"(?<![\w.]){name}\b", self._plan.source)
+        }
+        if len(names) > 1 or (names and self._tests_more_than(names)):
+            return next(
+                (name for name in sorted(names - set(self._asked)) if not self._is_imported(name)), None
+            )
+        return None
+
+    def for_tests(self) -> dict[str, Any]:
+        """The solution's own scope, as in one file; or a copy, where one would undo the other's names."""
+        scope, plan = self._scope, self._plan
+        replaced = {name for name, one in self._helpers.items() if scope.get(name) is not one}
+        if replaced and self._tests_more_than(replaced):
+            return scope | {name: self._helpers[name] for name in replaced - set(self._asked[-1:])}
+        imported = (type(scope.get(name, sys)) is ModuleType for name in plan.imports)
+        return scope if scope.keys().isdisjoint(plan.declared) and all(imported) else dict(scope)
+
+    def candidate(self, solution: CodeType) -> object:
+        """For `check(candidate)`: what the prompt asks for, else the last function that no other calls."""
+        if self._asked and self._asked[-1] in self._scope:
+            return self._scope[self._asked[-1]]
+        defined = [code for code in solution.co_consts if isinstance(code, CodeType)]
+        defined = [code for code in defined if not re.match(r"<|main$|test(_|s?$)", code.co_name)]
+        called = {name for code in defined for name in _names_in(code) if name != code.co_name}
+        names = [code.co_name for code in defined if code.co_name not in called]
+        names = names or [code.co_name for code in defined]
+        names = names or [name for name in solution.co_names if callable(self._scope.get(name))]
+        if not names:
+            raise NameError("the code defines no function")
+        return self._scope[names[-1]]
+
+    def _tests_more_than(self, names: set[str]) -> bool:
+        """Whether the tests reach something else of the solution's, by its name or as their candidate."""
+        is_handed = self._plan.checks and "check(" not in self._plan.source.replace("def check(", "")
+        reached = self._scope.keys() if is_handed else self._scope.keys() & self.used
+        return any(_is_own(self._scope[name]) for name in reached - names)
+
+    def _is_imported(self, name: str) -> bool:
+        """As by `from math import *`."""
+        homes = (sys.modules.get(home) for home in ("builtins", "math", "operator", "re", "numpy"))
+        return any(getattr(home, name, self) is self._scope[name] for home in homes)
+
+
+def _is_own(value: object) -> bool:
+    return getattr(value, "__module__", None) == "solution" and file_of(value) != "<prelude>"
+
+
+def _is_stub(code: CodeType) -> bool:
+    does_nothing = code.co_code in STUB_CODE and code.co_consts[-1] is None
+    return does_nothing or code.co_names == ("NotImplementedError",)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
