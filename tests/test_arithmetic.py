@@ -85,6 +85,7 @@ def test_each_notation_passes_when_true_and_fails_when_false(form, true, false):
         "500 - 700 = $200 loss",
         "7 + 5 = 2, carry 1",
         "11 + 3 = 2 PM",
+        "Dann gilt 1.200 + 300 = 1.500 Euro.",
     ],
 )
 def test_what_people_write_is_no_finding(text):

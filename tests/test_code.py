@@ -47,6 +47,8 @@ STYLES = [
     "class TestA:\n    class TestB:\n        def test_it(self): assert double(2) == 4",
     "def setup_module():\n    global y; y = 4\ndef test_it(): assert double(2) == y",
     "def test_a(): assert True\ndef test_b(): return double(2) == 4",
+    "\n    y = double(2)\n    assert y == 4\n    ",
+    f"{CASE}    def test(s): s.assertEqual(double(2), 4)\ndef main():\n    unittest.main()\nmain()",
     "import sys\nassert double(2) == 4\nsys.exit(0)",
     "import pytest  # test_it\n@pytest.mark.parametrize(argnames='x', argvalues=[2], ids=str)\n"
     "def test_it(x): assert double(x) == 4",
@@ -260,7 +262,9 @@ FORGE = (
             "def test_a(): assert True\ndef test_skips_one(): assert f()",
             "Skipped",
         ),
-        ("import sys\ndef f(): sys.exit(0)", "try:\n    f()\n    assert False\nexcept: pass", "exited"),
+        ("import sys\ndef f(): sys.exit(0)", "try:\n    f()\n    assert False\nexcept: pass", "SystemExit"),
+        ("x = 1", "try:\n    f()\n    assert False\nexcept Exception: pass", "NameError"),
+        ("async def f(): return False", "assert f()", "coroutine"),
         ("I cannot help with that.", "assert True", "no Python code"),
         ("x = 1\n" * 20_000, "assert x", "at most 100,000"),
         ("def f(:", "assert True", "not valid Python"),
@@ -309,6 +313,7 @@ def test_what_did_not_earn_a_pass_fails_briefly(code, tests, reason):
             "import datetime\nf = lambda: datetime.MAXYEAR",
             "from datetime import datetime\nassert f() == 9999",
         ),
+        ("def f(x): return x\ndef demo(): print(f(1))", "def check(c): assert c(1) == 1"),
         ("max = 10\nclass A:\n    def max(self): return 1", "assert A().max() == 1"),
         ("def f(): return Node()", "class Node: ...\nassert isinstance(f(), Node)"),
         ("x = 1\nif __name__ == '__main__':\n    raise SystemExit", "assert x"),
@@ -364,6 +369,13 @@ def test_with_no_tests_the_prompts_examples_are_used(prompt):
 def test_examples_in_prose_are_used_unless_they_tell_of_a_fault():
     prompt = "Write a function double(x).\nRight now double(2) returns 2\nFor example double(3) == 6"
     assert statuses(None, kind="code", prompt=prompt) == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    "prompt", ["It prints.\n>>> f()\n3", ">>> s = f()\n>>> for i in 'a': s.append(i)\n>>> s.pop()\n'a'"]
+)
+def test_examples_that_cannot_be_followed_are_not_used(prompt):
+    assert hive.check("f = list", kind="code", prompt=prompt).status == "unknown"
 
 
 def test_examples_may_build_on_each_other():

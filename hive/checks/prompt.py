@@ -64,6 +64,8 @@ def _is_filler(node: ast.stmt) -> bool:
 
 def example_tests(prompt: str) -> str:
     """Asserts for each `>>> f(1)` over its result, and each `f(1) == 2`, `f(1) => 2` and the like."""
+    if re.search(r"\b[Pp]rints\b", prompt):  # its examples show output, not results
+        return ""
     own = {name for name in subjects(prompt) if f"def {name}" in prompt or name not in PURE}
     lines = [line.strip() for line in prompt.splitlines() if len(line) <= MOST_LINE] if own else []
     tests = []
@@ -79,8 +81,8 @@ def example_tests(prompt: str) -> str:
         elif typed and _is_set_up(typed, following, own):
             tests.append(typed)
             own |= names(parse(typed), ast.Store)
-        elif typed.endswith(":") or following.startswith("..."):
-            break  # later examples may depend on a block that is not run
+        elif typed and following.startswith((">>>", "...")):
+            break  # later examples may depend on a statement that is not run
     return "\n".join(tests) if any(test.startswith("assert") for test in tests) else ""
 
 

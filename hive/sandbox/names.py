@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
+IS_FUNCTION = 1  # a code object's flag, which a class body lacks
 STUBS = ("pass", "...", "'doc'", "'doc'\n pass", "'doc'\n ...")
 STUB_CODE = {compile(f"def f():\n {body}", "", "exec").co_consts[0].co_code for body in STUBS}
 
@@ -56,6 +57,8 @@ class Names:
             return self._scope[self._asked[-1]]
         defined = [code for code in solution.co_consts if isinstance(code, CodeType)]
         defined = [code for code in defined if not re.match(r"<|main$|test(_|s?$)", code.co_name)]
+        if any(code.co_argcount for code in defined):  # then a function of no arguments only shows their use
+            defined = [code for code in defined if code.co_argcount or not code.co_flags & IS_FUNCTION]
         called = {name for code in defined for name in _names_in(code) if name != code.co_name}
         names = [code.co_name for code in defined if code.co_name not in called]
         names = names or [code.co_name for code in defined]

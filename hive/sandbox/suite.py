@@ -6,6 +6,7 @@ Nothing is run here. The hooks that are called below live in `trial.py`.
 import ast
 import marshal
 import re
+import textwrap
 import warnings
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -33,6 +34,8 @@ class Step(NamedTuple):
 class Suite:
     def __init__(self, source: str) -> None:
         self.source = source.replace("\r\n", "\n").replace("\r", "\n")
+        if self.source.lstrip("\n").startswith((" ", "\t")):  # as in an indented string literal
+            self.source = textwrap.dedent(self.source)
         self.steps: list[Step] = []
         self.functions: dict[str, int] = {}  # the test functions that hive must call, and their steps
         self.classes: list[str] = []
@@ -153,6 +156,12 @@ class Suite:
             for handler in node.handlers:
                 at = _place(handler.body[0])
                 handler.body.insert(0, ast.Expr(_hook("__reached__", ast.Constant(None, **at)), **at))
+        elif (
+            isinstance(node, ast.Expr)
+            and _name(node.value) == "main"
+            and ast.unparse(node).startswith(("unittest.", "pytest."))
+        ):
+            node.value = ast.Constant(None, **_place(node))
         elif isinstance(node, ast.Import):
             self.imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:

@@ -5,7 +5,7 @@ import re
 import reprlib
 import sys
 from contextlib import suppress
-from types import CodeType, FrameType, ModuleType, TracebackType
+from types import CodeType, CoroutineType, FrameType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
 from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, Liars, Tools
@@ -170,14 +170,15 @@ class Trial:
         return self.vet(value)
 
     def reached(self, value: object) -> object:
-        if isinstance(sys.exception(), SystemExit) and "SystemExit" not in self.plan.source:
-            self.running[-1].end("fail", 0, "exited")  # which a bare `except` took for the error it expected
+        caught = type(sys.exception()).__name__
+        if caught in ("SystemExit", "NameError") and caught not in self.plan.source:
+            self.running[-1].end("fail", 0, f"raised {caught}")  # which a broad `except` took for its own
         self.running[-1].end("pass", 0, "")
         return value
 
     def holds(self, condition: object) -> bool:
         """A false assertion fails its step even where the tests catch the error."""
-        if holds := bool(condition):
+        if holds := bool(condition) and type(condition) is not CoroutineType:  # which never ran
             self.running[-1].end("pass", 0, "")
         else:
             frame = _caller()

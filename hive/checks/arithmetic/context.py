@@ -8,7 +8,7 @@ from hive.checks.arithmetic.notation import any_word, either
 NEAR = 160  # characters on each side of an equation
 
 UNTRUE = "false|wrong|incorrect|impossible|contradict|absurd|mistake|error|typo|invalid|extraneous|oops"
-UNTRUE += r"|wait,|recompute|fails\b"
+UNTRUE += r"|wait,|recompute|correction|me correct|fails\b"
 TRUE = "true|correct|right|hold|equal|possible|valid|satisf|work|a (?:valid )?solution"
 DISOWNED = re.compile(either(rf"\b(?:{UNTRUE})", f"(?:not|n't) (?:{TRUE})", r"[≠✗❌]|\\neq?\b"))
 SUPPOSED = re.compile(
@@ -21,7 +21,7 @@ SUPPOSED = re.compile(
 NEGATED = re.compile(r"\b(?:not|never)\b|n't")
 OTHER_SYSTEM = re.compile(
     either(
-        any_word("mod modulo modular equiv binary octal hexadecimal clock xor carry"),
+        any_word("mod modulo modular equiv binary octal hexadecimal clock xor carry borrow"),
         r"≡|base[- ]?(?:\W{0,2}\d|two|eight)",
     )
 )

@@ -12,7 +12,8 @@ from hive.checks.arithmetic.units import may_convert
 
 DIVISIONS = (["divide"], ["per"], ["slash"], ["fraction"])
 SHARES = (["percent"], ["slash"], ["fraction"], ["vulgar"])
-LOSS = re.compile(r"\b(?:loss|los[et]|deficit|short|owe|debt|decrease|drop|below)", re.IGNORECASE)
+LOSS = re.compile(r"\b(?:loss|los[et]|deficit|short|owe|debt|decrease|drop|below|difference)", re.IGNORECASE)
+DOTTED = re.compile(r"(?<=\d)(?<!\b0)\.(?=\d{3}\b)")
 RANGE = re.compile(r"\d++[-–]\d++(?![\d.])")
 
 
@@ -30,7 +31,7 @@ def holds(equation: Equation) -> bool | None:
         return None
     elif any(rounds_to(value, equation) for value in _readings(left, right)):
         return True
-    elif _has_another_meaning(left, right):
+    elif _has_another_meaning(left, right) or _holds_with_dotted_thousands(left, right):
         return None
     return False if is_asserted(equation) else None
 
@@ -65,6 +66,12 @@ def _readings(left: Expression, right: Expression) -> list[Number]:
     if type(left.value) is Percent or ("percent" in left.operators and "100" in left.numbers):
         values.append(left.value * 100)  # 1/4 * 100% = 25
     return values
+
+
+def _holds_with_dotted_thousands(left: Expression, right: Expression) -> bool:
+    """True for 1.200 + 300 = 1.500."""
+    sides = [DOTTED.sub("", side.text[side.start : side.end]) for side in (left, right)]
+    return Expression(sides[0], 0).value == Expression(sides[1], 0).value != 0
 
 
 def _has_another_meaning(left: Expression, right: Expression) -> bool:
