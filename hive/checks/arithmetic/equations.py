@@ -38,7 +38,7 @@ RELATION = re.compile(rf"{SIGN}[ &]*+(?:{NEXT_LINE})?{SPACE}{OPENS}")
 GAP = either(r"[\s&]", BOLD, r"\\[\\\]\[)(, ]", r"\$\$", r"\$(?=\s)") + "{0,100}+"
 BRIDGE = re.compile(GAP)
 LAST_CLAUSE = re.compile(rf"(?s:.*)(?:[\n=≈;]|[.,:] |\\[(\[])(?!{GAP}\Z)")
-DIGIT = re.compile(r"\d")
+LAST_DIGIT = re.compile(r"(?s:.*)\d")
 
 THEREFORE = either("[→⇒]|[-=]>", r"\\(?:q?quad|implies|[Rr]ightarrow)")
 # "Half of", "add 2 to" and "3 pens at" make what follows a part of a longer sum. "A total of" does not.
@@ -127,7 +127,8 @@ def _left_side(previous: Expression | None, right: Expression, start: int, sign:
         return previous
     if clause := LAST_CLAUSE.match(text, start, sign):
         start = max(clause.end() - 2, 0)  # the clause's own mark may be the lead-in
-    while DIGIT.search(text, start, sign) and (lead_in := LEAD_IN.search(text, start, sign)):
+    digit = LAST_DIGIT.match(text, start, sign)
+    while digit and start < digit.end() and (lead_in := LEAD_IN.search(text, start, sign)):
         side = Expression(text, lead_in.end())
         if side.readable and BRIDGE.fullmatch(text, side.stop, sign):
             return side if side.operators else None
