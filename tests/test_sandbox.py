@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -172,7 +173,8 @@ def test_nothing_carries_over_and_scratch_folders_are_removed(fresh):
     )
     assert {confined(code).status for _ in range(10)} == {"pass"}
     folder = Path(pool.pool()._folder)
-    until(lambda: not list(folder.glob("*/*")))
+    # Unlike `glob`, `walk` allows a folder to vanish under it.
+    until(lambda: not any(dirs + files for top, dirs, files in os.walk(folder) if top != str(folder)))
     assert "PermissionError" in said(confined("os.listdir('..')"))
     pool.close_all()
     assert not folder.exists()
@@ -225,7 +227,8 @@ def test_killed_spare_workers_are_not_blamed_on_the_code(fresh):
         "pass"
     }
     for worker in children(pool.pool().parent.pid):
-        os.kill(worker, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # a spent worker may be reaped meanwhile
+            os.kill(worker, signal.SIGKILL)
     assert confined("").status == "pass"
 
 
