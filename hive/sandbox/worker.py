@@ -48,7 +48,7 @@ def work(setup: Setup, scratch: str, parent: int) -> None:
     signal.signal(signal.SIGALRM, out_of_time)
     if not select([CHANNEL], [], [], 0)[0]:  # with a job waiting, warming up would only delay it
         rehearse(setup)
-        lib.hive_limit(UNLIMITED, UNLIMITED)
+        lib.hive_limit(UNLIMITED, UNLIMITED)  # these two only warm the calls that the job makes below
         signal.setitimer(signal.ITIMER_REAL, 0)
     random.seed(0)  # so that a verdict repeats
 
@@ -82,8 +82,8 @@ def _receive() -> Any:
     return marshal.loads(_read(int.from_bytes(_read(4))))
 
 
-def _read(size: int) -> bytes:
-    data = b""
+def _read(size: int) -> bytearray:
+    data = bytearray()
     while len(data) < size:
         data += read(CHANNEL, size - len(data)) or leave(0)
     return data
