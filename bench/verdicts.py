@@ -1,13 +1,13 @@
 """The code check's verdicts: on a set's own solutions, or against the labels of models' answers to it."""
 
 import argparse
-import json
 import zlib
 from pathlib import Path
 
 from common import humaneval, rate
 
 import hive
+from hive.offline.rows import read_rows
 
 TIMEOUT = 60  # HumanEvalPlus's slowest tests take many seconds in plain Python too
 
@@ -23,7 +23,7 @@ def own_solutions(problems):
 
 def agreement(path, problems, half):
     by_id = {problem.id: problem for problem in problems}
-    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    rows = [row for _, row in read_rows(path)]
     rows = [row for row in rows if zlib.crc32(row["task_id"].encode()) % 2 == (half == "held-out")]
     asked = [by_id[row["task_id"]] for row in rows]
     reports = hive.check_many(
