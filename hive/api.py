@@ -17,13 +17,13 @@ from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-from hive.cascade.loop import Cascade, T, single
+from hive.cascade.loop import Cascade, single
 from hive.cascade.scheduler import Scheduler
 from hive.cascade.window import Job, Window
 from hive.checks.checker import Checks
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
-from hive.core.interfaces import Progress, Tier
+from hive.core.interfaces import Progress, Steps, T, Tier
 from hive.core.records import Draft, Layer, Request, Result
 from hive.core.settings import Settings
 from hive.core.task import Prompt, Task, as_messages
@@ -52,12 +52,22 @@ class Hive:
         progress: Progress | None = None,
         **settings: Any,
     ) -> None:
-        self._settings = _build(Settings, "option", **settings)
+        from hive.judge import placing  # loads numpy
+
+        self._settings = chosen = _build(Settings, "option", **settings)
         above = escalate_to if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
-        self._tiers = _open_tiers([model, *above], self._settings, progress)
-        self._cascade = Cascade([tier.name for tier in self._tiers], Checks(), self._settings)
-        self._scheduler = Scheduler(self._tiers, self._settings.slots)
+        heads, judge = placing.named_heads(chosen), placing.judge_of(chosen)
+        self._tiers = _open_tiers([model, *above, *([judge] if judge else [])], chosen, progress)
+        self._scheduler = Scheduler(self._tiers, chosen.slots)
         self._close = weakref.finalize(self, self._scheduler.close)
+        ladder = [tier.name for tier in self._tiers[: -1 if judge else None]]
+        try:
+            models = [tier.fingerprint() for tier in self._tiers]
+            self._gates = placing.Ladder(models, len(ladder), chosen).gates(heads)
+        except HiveError:
+            self.close()
+            raise
+        self._cascade = Cascade(ladder, Checks(), chosen, self._gates)
 
     def ask(self, prompt: Prompt | Task, **options: Any) -> Result:
         """Answers one task. `options` are those of `Task`."""
@@ -101,7 +111,7 @@ class Hive:
             return single(0, Request(text if isinstance(text, str) else messages, layers=tuple(layers))), None
 
         try:
-            states = [draft.states for draft in self._window().results(job(text) for text in texts)]
+            states = [draft.states[0] for draft in self._window().results(job(text) for text in texts)]
             return np.stack(states) if states else self.states(["."], layers)[:0]
         except TaskError as error:
             raise HiveError(str(error)) from None
@@ -131,10 +141,24 @@ class Hive:
 
 
 def setup_of(hive: Hive) -> dict[str, Any]:
-    """The models and settings, as a run's manifest records them."""
+    """The models, gates and settings, as a run's manifest records them."""
     decode = asdict(hive._settings)
     machine = {name: decode.pop(name) for name in ("threads", "gpu_layers", "repack")}
-    return {"models": [tier.describe() for tier in hive._tiers], "decode": decode, "machine": machine}
+    del decode["gate"], decode["judge"]  # these are only names; what they named is recorded
+    models, gates = [tier.describe() for tier in hive._tiers], [gate.describe() for gate in hive._gates]
+    return {"models": models, "gates": gates, "decode": decode, "machine": machine}
+
+
+class Parts:
+    """The inside of a `Hive`, for offline work that runs other steps than the loop's on its models."""
+
+    def __init__(self, hive: Hive) -> None:
+        self._hive, self.cascade, self.gates = hive, hive._cascade, hive._gates
+        self.models = [tier.fingerprint() for tier in hive._tiers]
+
+    def work(self, jobs: Iterable[Steps[T]]) -> Generator[T, None, None]:
+        """Each result comes as it finishes."""
+        return self._hive._window(ordered=False).results((steps, None) for steps in jobs)
 
 
 def _open_tiers(specs: list[Any], settings: Settings, progress: Progress | None) -> Sequence[Tier]:

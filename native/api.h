@@ -23,12 +23,17 @@ struct hive_tap {
     int64_t width, n_tokens, n_outputs;
     struct hive_read *reads;
     int n_reads;
+    char last[32]; /* the tensor after which the rest of the graph is skipped, or "" */
+    bool left;     /* that tensor has been computed */
     bool interrupted;
 };
 
 /* llama.cpp's cb_eval and abort_callback; `tap` is a struct hive_tap. */
 bool hive_tap_eval(void *tensor, bool ask, void *tap);
 bool hive_tap_interrupted(void *tap);
+
+/* A logistic readout: sigmoid(bias + the sum of weights[i] * features[i]). */
+double hive_readout(const float *features, const double *weights, size_t n, double bias);
 
 /* llama.cpp's log callback. It prints nothing, and keeps this thread's errors until they are taken. */
 void hive_log(int level, const char *text, void *unused);

@@ -21,14 +21,23 @@ static void copy_row(const struct hive_tap *tap, const void *tensor, const struc
 
 bool hive_tap_eval(void *tensor, bool ask, void *data) {
     struct hive_tap *tap = data;
+    /* False in the data phase ends only one split of the graph, so each later one ends at its first node. */
+    if (tap->left)
+        return ask;
+
+    const char *name = tap->ggml.get_name(tensor);
+    bool is_last = tap->last[0] && strcmp(name, tap->last) == 0;
     for (int i = 0; i < tap->n_reads; i++) {
-        if (strcmp(tap->ggml.get_name(tensor), tap->reads[i].tensor) != 0)
+        if (strcmp(name, tap->reads[i].tensor) != 0)
             continue;
         if (ask)
             return true;
         copy_row(tap, tensor, &tap->reads[i]);
     }
-    return !ask; /* false in the data phase would silently end the graph */
+    if (ask)
+        return is_last;
+    tap->left = is_last;
+    return !is_last;
 }
 
 bool hive_tap_interrupted(void *data) {

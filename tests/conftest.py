@@ -8,6 +8,7 @@ from hypothesis import settings
 from toys import ARCHITECTURES, write_architecture
 
 import hive
+from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Usage
 from hive.engine import context
 
@@ -25,6 +26,10 @@ def until(condition):
         time.sleep(0.01)
 
 
+def scripted_model(name):
+    return Fingerprint(name, "script", "none", n_layers=4, width=8, samples=name, wording="")
+
+
 class ScriptedTier:
     """Plays queued replies, or asks a function for each, and remembers its requests."""
 
@@ -35,6 +40,9 @@ class ScriptedTier:
 
     def describe(self):
         return {"spec": self.name, "architecture": "script", "type": "none", "sha256": self.name}
+
+    def fingerprint(self):
+        return scripted_model(self.name)
 
     def submit(self, request):
         self.requests.append(request)
@@ -148,6 +156,8 @@ def batches(monkeypatch):
     """The chunks of every batch that is decoded."""
     seen, decode = [], context.Context.decode
     monkeypatch.setattr(
-        context.Context, "decode", lambda self, chunks: seen.append(chunks) or decode(self, chunks)
+        context.Context,
+        "decode",
+        lambda self, chunks, *rest: seen.append(chunks) or decode(self, chunks, *rest),
     )
     return seen

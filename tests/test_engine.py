@@ -74,7 +74,7 @@ def test_states_are_read_during_the_prefill_of_drafts_that_share_a_batch(open_ti
     tier.step()
     requests = [Request(text, max_tokens=6, layers=tuple(LAYERS)) for text in texts]
     drafts = drain(tier, *requests)
-    assert_states(architecture, texts, np.stack([draft.states for draft in drafts]))
+    assert_states(architecture, texts, np.stack([draft.states[0] for draft in drafts]))
     for text, draft in zip(texts, drafts, strict=True):
         assert_greedy(architecture, list(text.encode()), draft.tokens)
 

@@ -5,19 +5,15 @@ scheduler can interleave many tasks on shared batches.
 """
 
 import secrets
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from hive.core.errors import TaskError
-from hive.core.interfaces import Checker
-from hive.core.records import Attempt, Draft, Finding, Message, Request, Result, Stage, derive_seed
+from hive.core.interfaces import Checker, Gate, Steps, T
+from hive.core.records import Attempt, Draft, Finding, Message, Request, Result, Score, Stage, derive_seed
 from hive.core.settings import Settings
 from hive.core.task import Task
 from hive.core.thinking import reply_of
-
-T = TypeVar("T")
-Steps = Generator[tuple[int, Request], Draft, T]
 
 MOST_QUOTED = 3
 
@@ -31,39 +27,65 @@ class Cascade:
     models: Sequence[str]
     checker: Checker
     settings: Settings
+    gates: Sequence[Gate] = ()
 
     def run(self, task: Task) -> Steps[Result]:
         attempts: list[Attempt] = []
-        try:
-            for tier in range(len(self.models)):
-                yield from self._work_at(tier, task, attempts)
-                if attempts[-1].report.status != "fail":
-                    break
-        except TaskError as error:
-            return Result(task.id, attempts, str(error))
-        return Result(task.id, attempts, attempts[-1].report.error)
+        forecasts: list[Score] = []
+        error = yield from _error_of(self._climb(task, attempts, forecasts))
+        # A head alone never costs the answer: what it skipped gets its turn, and what it doubted is served.
+        for forecast in reversed(forecasts):
+            if forecast.escalate and not any(one.clean for one in attempts):
+                error = yield from _error_of(self._work_at(forecast.tier, task, attempts))
+        served = any(one.clean for one in attempts)
+        return Result(task.id, attempts, None if served else error or attempts[-1].report.error, forecasts)
+
+    def _climb(self, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[None]:
+        for tier in range(len(self.models)):
+            if gate := self._gate(tier, task, forecasts=True):
+                forecasts.append((yield from gate.score(task, self.checker.messages(task), None)))
+                if forecasts[-1].escalate:
+                    continue
+            yield from self._work_at(tier, task, attempts)
+            last = attempts[-1]
+            if last.report.status != "fail" and not (last.score and last.score.escalate):
+                return
 
     def _work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[None]:
-        """One tier's draft, then its repairs while they are needed and can help."""
+        """One tier's draft, its repairs while they are needed and can help, and then the gate's score."""
         messages = self.checker.messages(task)
-        if attempts:
-            messages = _with_warning(messages, attempts[-1].findings)
-        request = self._request(task, tier, messages)
-        attempts.append((yield from self._attempt("escalate" if tier else "solve", tier, task, request)))
+        if attempts and (faults := attempts[-1].report.findings):
+            messages = _with_warning(messages, faults)
+        gate, request = self._gate(tier, task, forecasts=False), self.request(task, tier, messages)
+        request, asked = gate.prepare(request) if gate else request, messages
+        attempts.append((yield from self.attempt("escalate" if tier else "solve", tier, task, request)))
 
         for _ in range(self.settings.repairs):
             last = attempts[-1]
             if last.report.status != "fail" or last.draft.truncated:
-                return
-            repair = replace(request, prompt=messages + _correction(last), temperature=0.0)
-            attempt = yield from _if_it_fits(self._attempt("repair", tier, task, repair))
-            if attempt is None:
-                return
+                break
+            again = messages + _correction(last)
+            repair = replace(request, prompt=again, temperature=0.0)
+            if (attempt := (yield from _if_it_fits(self.attempt("repair", tier, task, repair)))) is None:
+                break
             attempts.append(attempt)
+            asked = again
             if attempt.text == last.text:
-                return
+                break
 
-    def _attempt(self, stage: Stage, tier: int, task: Task, request: Request) -> Steps[Attempt]:
+        if gate:
+            last = attempts[-1]
+            attempts[:] = [replace(one, draft=replace(one.draft, states=None)) for one in attempts]  # large
+            if last.clean and (score := (yield from _if_it_fits(gate.score(task, asked, last.draft)))):
+                if any(test.status == "pass" for test in last.report.tests):  # a head never overrules tests
+                    score = replace(score, finding=None, escalate=False)
+                attempts[-1] = replace(attempts[-1], score=score)
+
+    def _gate(self, tier: int, task: Task, *, forecasts: bool) -> Gate | None:
+        here = (gate for gate in self.gates if (gate.tier, gate.forecasts) == (tier, forecasts))
+        return next((gate for gate in here if gate.covers(task.kind)), None)
+
+    def attempt(self, stage: Stage, tier: int, task: Task, request: Request) -> Steps[Attempt]:
         """A checked draft. One that ran out of tokens goes on, once, to double the budget."""
         draft, more = (yield tier, request), None
         if draft.truncated:
@@ -74,7 +96,7 @@ class Cascade:
                 draft = replace(more, usage=draft.usage + more.usage, started_at=draft.started_at)
         return Attempt(stage, tier, self.models[tier], draft, self.checker.inspect(task, draft), bool(more))
 
-    def _request(self, task: Task, tier: int, messages: list[Message]) -> Request:
+    def request(self, task: Task, tier: int, messages: list[Message]) -> Request:
         settings = self.settings
         if task.seed is not None:
             seed = derive_seed(task.seed, tier)
@@ -89,6 +111,14 @@ class Cascade:
 
 def single(tier: int, request: Request) -> Steps[Draft]:
     return (yield tier, request)
+
+
+def _error_of(steps: Steps[None]) -> Steps[str | None]:
+    try:
+        yield from steps
+    except TaskError as error:
+        return str(error)
+    return None
 
 
 def _if_it_fits(steps: Steps[T]) -> Steps[T | None]:

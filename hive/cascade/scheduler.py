@@ -14,9 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from hive.cascade.loop import OutOfTime, Steps, T
+from hive.cascade.loop import OutOfTime
 from hive.core.errors import HiveError
-from hive.core.interfaces import Tier
+from hive.core.interfaces import Steps, T, Tier
 from hive.core.records import Draft, Request
 
 TURN = 2048  # steps that a tier may keep the processor from another that has work

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, 
 from concurrent.futures import Future
 from typing import Any, Generic
 
-from hive.cascade.loop import Steps, T
 from hive.cascade.scheduler import Scheduler
+from hive.core.interfaces import Steps, T
 
 Job = tuple[Steps[T], float | None]  # with its time limit
 

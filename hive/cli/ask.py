@@ -28,6 +28,11 @@ def ask(
     as_json: Annotated[bool, Option("--json", help="Print the whole record.")] = False,
     model: options.Model = None,
     escalate_to: options.EscalateTo = None,
+    gate: options.Gate = None,
+    judge: options.Judge = None,
+    shadow: options.Shadow = None,
+    force_gate: options.ForceGate = None,
+    lambda_: options.Lambda = None,
     config: options.Config = None,
     temperature: options.Temperature = None,
     seed: options.Seed = None,
@@ -50,6 +55,11 @@ def ask(
         config,
         model=model,
         escalate_to=escalate_to,
+        gate=gate,
+        judge=judge,
+        shadow=shadow,
+        force_gate=force_gate,
+        lambda_=lambda_,
         temperature=temperature,
         seed=seed,
         max_tokens=max_tokens,
@@ -73,9 +83,15 @@ def _read_schema(path: Path) -> Any:
 
 
 def _explain(result: Result) -> None:
+    for forecast in result.forecasts:
+        say(
+            f"tier {forecast.tier} forecast: p = {forecast.p_correct:.3f}{', so skipped' * forecast.escalate}"
+        )
     for attempt in result.attempts:
         for finding in attempt.findings:
             say(f"tier {attempt.tier} {attempt.stage}: {finding.message}")
+        if attempt.score and not attempt.score.finding:
+            say(f"tier {attempt.tier} {attempt.stage}: its head gives p = {attempt.p_correct:.3f}")
     cut_off = any(finding.check == "truncated" for finding in result.findings)
     remedy = "a larger --max-tokens" if cut_off else "--escalate-to a larger model"
     outcome = {

@@ -9,6 +9,7 @@ from typer import Option
 from hive.api import Hive
 from hive.cli.output import showing_progress
 from hive.core.errors import HiveError
+from hive.core.settings import DEFAULT_LAMBDA
 from hive.core.task import KINDS
 
 CONFIG_FORMAT = 1
@@ -27,6 +28,16 @@ Thinking = Annotated[
 ]
 ChatTemplate = Annotated[
     str | None, Option(help="'chatml' or a Jinja template, in place of the model's own.")
+]
+Gate = Annotated[
+    list[str] | None, Option(metavar="NAME|PATH", help="A decision head, or off. Repeat it for more.")
+]
+Judge = Annotated[str | None, Option(metavar="SPEC", help="A separate model that reads each answer.")]
+Shadow = Annotated[bool | None, Option("--shadow/--no-shadow", help="Record a head's scores, and never act.")]
+ForceGate = Annotated[bool | None, Option("--force-gate", help="Use a head that did not meet its budget.")]
+Lambda = Annotated[
+    float | None,
+    Option("--lambda", help=f"The accuracy that a first draft's time is worth, {DEFAULT_LAMBDA} by default."),
 ]
 Kind = Annotated[str | None, Option(help=f"The kind of answer: {', '.join(KINDS)}.")]
 
@@ -57,4 +68,4 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise HiveError(f"{path} is not valid TOML: {error}") from None
     if (version := settings.pop("version", CONFIG_FORMAT)) != CONFIG_FORMAT:
         raise HiveError(f"{path} has version {version!r}, and this hive reads version {CONFIG_FORMAT}")
-    return settings
+    return {"lambda_" if name == "lambda" else name: value for name, value in settings.items()}

@@ -1,11 +1,15 @@
-"""The seams of the loop: a tier writes drafts, and a checker turns a draft into findings."""
+"""The seams of the loop: a tier writes drafts, a checker finds their faults, and a gate scores them."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Generator
+from typing import Any, Protocol, TypeVar
 
-from hive.core.records import Draft, Message, Report, Request
+from hive.core.fingerprint import Fingerprint
+from hive.core.records import Draft, Message, Report, Request, Score
 from hive.core.task import Task
 
+T = TypeVar("T")
+# Work that needs models: it yields (tier, request), and is sent each draft.
+Steps = Generator[tuple[int, Request], Draft, T]
 # Told what is being fetched or converted, the bytes done, and the bytes in all.
 Progress = Callable[[str, int, int], None]
 
@@ -17,6 +21,8 @@ class Tier(Protocol):
 
     def describe(self) -> dict[str, Any]:
         """What a manifest needs to name this model exactly."""
+
+    def fingerprint(self) -> Fingerprint: ...
 
     def submit(self, request: Request) -> None:
         """Takes a request, or raises `TaskError` if it can never be done."""
@@ -41,3 +47,21 @@ class Checker(Protocol):
         """The JSON Schema that a draft should be held to while it is written."""
 
     def inspect(self, task: Task, draft: Draft) -> Report: ...
+
+
+class Gate(Protocol):
+    """Gives the probability that one tier's answer is right, and says what follows from it."""
+
+    @property
+    def tier(self) -> int: ...
+
+    @property
+    def forecasts(self) -> bool:
+        """Whether it reads the question alone, before the tier writes."""
+
+    def covers(self, kind: str | None) -> bool: ...
+
+    def prepare(self, request: Request) -> Request:
+        """The request for a draft, now also asking for the states that `score` will read."""
+
+    def score(self, task: Task, asked: list[Message], draft: Draft | None) -> Steps[Score]: ...

@@ -35,7 +35,10 @@ class Draft:
     usage: Usage = Usage()
     tokens: tuple[int, ...] = ()
     started_at: float = 0.0  # Unix time
-    states: Any = None  # float32 [layers, width], if the request named layers
+    # Float32 [rows, layers, width], if the request named layers. The first row is the prompt's last token,
+    # and a traced draft has one more for each token that it wrote.
+    states: Any = None
+    logprobs: tuple[float, ...] = ()  # of each token of a traced draft
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,9 @@ class Request:
     seed: int = 0
     resume: Draft | None = None  # go on from this draft, whose tokens count towards max_tokens
     layers: tuple[Layer, ...] = ()
+    traced: bool = False  # read those layers at every token written, and note its log-probability
+    opening: str = ""  # the reply is begun with this, as the end of the prompt
+    dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
 
 
@@ -103,6 +109,17 @@ class Report:
 
 
 @dataclass(frozen=True)
+class Score:
+    """What a gate made of one tier's draft, or of the question before it."""
+
+    tier: int
+    p_correct: float
+    finding: Finding | None = None
+    escalate: bool = False
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True)
 class Attempt:
     stage: Stage
     tier: int
@@ -110,6 +127,7 @@ class Attempt:
     draft: Draft = field(repr=False)
     report: Report = field(repr=False)
     continued: bool = False  # it ran out of tokens once, and was given as many again
+    score: Score | None = None
 
     @property
     def text(self) -> str:
@@ -117,7 +135,21 @@ class Attempt:
 
     @property
     def findings(self) -> list[Finding]:
-        return self.report.findings
+        doubts = [self.score.finding] if self.score and self.score.finding else []
+        return self.report.findings + doubts
+
+    @property
+    def p_correct(self) -> float | None:
+        return self.score.p_correct if self.score else None
+
+    @property
+    def clean(self) -> bool:
+        """Whether it can be served. A head has no say in that."""
+        return self.report.status in ("pass", "unknown")
+
+    @property
+    def usage(self) -> Usage:
+        return self.draft.usage + (self.score.usage if self.score else Usage())
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -128,26 +160,33 @@ class Attempt:
             "continued": self.continued,
             "truncated": self.draft.truncated,
             **self.report.to_dict(),
-            "usage": asdict(self.draft.usage),
+            "findings": [finding.to_dict() for finding in self.findings],
+            "p_correct": self.p_correct,
+            "usage": asdict(self.usage),
         }
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """A task's outcome. All of it follows from the attempts, of which the last one decides."""
+    """A task's outcome. All of it follows from the attempts: the last clean one, or else the last."""
 
     id: str | int | None
     attempts: list[Attempt]
     error: str | None = None
-    p_correct: float | None = None
+    forecasts: list[Score] = field(default_factory=list)
 
     @property
-    def _last(self) -> Report:
-        return self.attempts[-1].report if self.attempts else Report()
+    def _deciding(self) -> Attempt | None:
+        candidates = [attempt for attempt in self.attempts if attempt.clean] or self.attempts
+        return candidates[-1] if candidates else None
+
+    @property
+    def _report(self) -> Report:
+        return self._deciding.report if self._deciding else Report()
 
     @property
     def status(self) -> Status:
-        return "error" if self.error else self._last.status
+        return "error" if self.error else self._report.status
 
     @property
     def ok(self) -> bool:
@@ -157,37 +196,41 @@ class Result:
     def verdict(self) -> Verdict:
         if self.error:
             return "error"
-        if not self.ok or self.tier:
+        if not self.ok or self.findings or any(attempt.tier for attempt in self.attempts):
             return "escalated"
         return "accepted" if len(self.attempts) == 1 else "accepted_repaired"
 
     @property
     def answer(self) -> str | None:
-        return self._last.answer if self.ok else None
+        return self._report.answer if self.ok else None
 
     @property
     def value(self) -> Any:
-        return self._last.value if self.ok else None
+        return self._report.value if self.ok else None
 
     @property
     def findings(self) -> list[Finding]:
-        return self._last.findings
+        return self._deciding.findings if self._deciding else []
 
     @property
     def checks_run(self) -> list[str]:
-        return self._last.checks_run
+        return self._report.checks_run
 
     @property
     def tests(self) -> list[Outcome]:
-        return self._last.tests
+        return self._report.tests
 
     @property
     def tier(self) -> int:
-        return self.attempts[-1].tier if self.attempts else 0
+        return self._deciding.tier if self._deciding else 0
+
+    @property
+    def p_correct(self) -> float | None:
+        return self._deciding.p_correct if self._deciding else None
 
     @property
     def usage(self) -> Usage:
-        return sum((attempt.draft.usage for attempt in self.attempts), Usage())
+        return sum([one.usage for one in self.attempts] + [one.usage for one in self.forecasts], Usage())
 
     def to_dict(self) -> dict[str, Any]:
         value = self.value
@@ -197,11 +240,16 @@ class Result:
             "ok": self.ok,
             "answer": self.answer,
             "value": value.model_dump(mode="json") if hasattr(value, "model_dump") else value,
-            **self._last.to_dict(),
+            **self._report.to_dict(),
+            "findings": [finding.to_dict() for finding in self.findings],
             "status": self.status,
             "error": self.error,
             "tier": self.tier,
             "p_correct": self.p_correct,
+            "forecasts": [
+                {"tier": one.tier, "p_correct": one.p_correct, "skipped": one.escalate}
+                for one in self.forecasts
+            ],
             "usage": asdict(self.usage),
             "attempts": [attempt.to_dict() for attempt in self.attempts],
         }

@@ -1,8 +1,12 @@
 """The options of a `Hive`, which are also the keys of hive.toml."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hive.core import validate
+
+DEFAULT_LAMBDA = 0.05  # a first-tier draft's time is worth five points of accuracy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,21 @@ class Settings:
     threads: int | None = None
     gpu_layers: int = -1
     repack: bool | None = None
+    gate: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None
+    judge: str | None = None
+    shadow: bool = False
+    force_gate: bool = False
+    lambda_: float | None = None
+
+    @property
+    def gates(self) -> list[str] | None:
+        """The heads that were named; None leaves the choice to hive."""
+        if self.gate is None:
+            return None
+        named = self.gate if isinstance(self.gate, list | tuple) else [self.gate]
+        valid = all(isinstance(one, str | os.PathLike) for one in named)
+        validate.require(valid, "gate", 'a head\'s name or folder, a list of them, or "off"', self.gate)
+        return [name for name in map(str, named) if name.lower() != "off"]
 
     def __post_init__(self) -> None:
         validate.decoding(self.max_tokens, self.temperature, self.seed)
@@ -25,9 +44,13 @@ class Settings:
         validate.whole("context", self.context, 16)
         validate.whole("slots", self.slots, 1, 256)
         validate.whole("gpu_layers", self.gpu_layers, -1)
-        validate.require(isinstance(self.thinking, bool), "thinking", "true or false", self.thinking)
+        for name in ("thinking", "shadow", "force_gate"):
+            validate.require(isinstance(value := getattr(self, name), bool), name, "true or false", value)
         validate.require(isinstance(self.repack, bool | None), "repack", "true or false", self.repack)
         if self.threads is not None:
             validate.whole("threads", self.threads, 1, 512)
         if self.chat_template is not None:
             validate.text("chat_template", self.chat_template)
+        if self.lambda_ is not None:
+            validate.amount("lambda", self.lambda_, zero=True)
+        validate.require(bool(self.gates) or not self.force_gate, "the gate to force", "named", self.gate)

@@ -9,7 +9,7 @@ from typing import Any
 
 from hive.core.errors import HiveError
 from hive.core.records import Layer
-from hive.engine.context import Chunk, Context
+from hive.engine.context import Chunk, Context, Output
 from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
@@ -21,11 +21,15 @@ class Sequence:
     tokens: list[int]
     limit: int  # it ends at this length
     sampler: Sampler
+    depth: int  # the layers that it needs computed
     layers: tuple[Layer, ...] = ()
+    traced: bool = False
+    dictated: list[int] | None = None  # the tokens to write, if they are not to be sampled
     slot: int = -1
     last_step: int = 0
     reused: int | None = None  # tokens that were in the cache when it first started
-    states: Any = None
+    states: list[Any] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
     stopped: bool = False  # by the model, rather than by the limit
     n_given: int = field(init=False)
 
@@ -56,27 +60,41 @@ class Batcher:
     def step(self) -> list[Sequence]:
         """Decodes one batch, and returns the sequences that ended."""
         self._admit()
-        while (outputs := self._context.decode(list((plan := self._plan()).values()))) is None:
+        while (outputs := self._decode(plan := self._plan())) is None:
             self._make_room()
         self._steps += 1
         for sequence, chunk in plan.items():
             sequence.last_step = self._steps
-            self._slots.held[chunk.slot] += chunk.tokens
+            self._slots.extend(chunk.slot, chunk.tokens, sequence.depth)
 
         ended = []
         for sequence, output in zip((s for s in plan if plan[s].output), outputs, strict=True):
             if plan[sequence].layers:
-                sequence.states = output.states
+                sequence.states.append(output.states)
             if len(sequence.tokens) < sequence.limit:
-                token = self._context.sample(sequence.sampler, output.row)
-                if self._context.ends_turn(token):
-                    sequence.stopped = True
-                else:
-                    sequence.tokens.append(token)
+                self._write(sequence, output.row)
             if sequence.stopped or len(sequence.tokens) >= sequence.limit:
                 self.remove(sequence)
                 ended.append(sequence)
         return ended
+
+    def _decode(self, plan: dict[Sequence, Chunk]) -> list[Output] | None:
+        depths = [sequence.depth for sequence in plan]
+        if not self._context.keeps_order:  # the graph also moves the recurrent states of the other slots
+            depths += [held[-1] for held in self._slots.depths if held]
+        return self._context.decode(list(plan.values()), max(depths))
+
+    def _write(self, sequence: Sequence, row: int) -> None:
+        if sequence.dictated is None:
+            token: int | None = self._context.sample(sequence.sampler, row)
+        else:
+            token = sequence.dictated.pop(0) if sequence.dictated else None
+        if token is None or self._context.ends_turn(token):
+            sequence.stopped = True
+            return
+        sequence.tokens.append(token)
+        if sequence.traced:
+            sequence.logprobs.append(self._context.logprob(row, token))
 
     def _backlog(self, sequence: Sequence) -> int:
         return len(sequence.tokens) - len(self._slots.held[sequence.slot])
@@ -88,7 +106,7 @@ class Batcher:
             sequence = self._waiting[0]
             if self._prefix_is_coming(sequence):
                 return
-            sequence.slot = self._slots.take(sequence.tokens)
+            sequence.slot = self._slots.take(sequence.tokens, sequence.depth)
             if sequence.reused is None:
                 sequence.reused = len(self._slots.held[sequence.slot])
             self._running.append(self._waiting.popleft())
@@ -96,9 +114,10 @@ class Batcher:
     def _prefix_is_coming(self, sequence: Sequence) -> bool:
         if not self._context.keeps_order:  # a recurrent state cannot be shared from part of the way
             return False
-        prefilling = (other.tokens for other in self._running if self._backlog(other) > 1)
+        deep_enough = (other for other in self._running if other.depth >= sequence.depth)
+        prefilling = (other.tokens for other in deep_enough if self._backlog(other) > 1)
         coming = max((common_length(tokens, sequence.tokens[:-1]) for tokens in prefilling), default=0)
-        return coming >= self._slots.best_prefix(sequence.tokens)[0] + WORTH_WAITING
+        return coming >= self._slots.best_prefix(sequence.tokens, sequence.depth)[0] + WORTH_WAITING
 
     def _plan(self) -> dict[Sequence, Chunk]:
         """Those that have waited longest go first; among equals, a draft's one token before a prompt."""
@@ -110,7 +129,7 @@ class Batcher:
             start = len(self._slots.held[sequence.slot])
             tokens = sequence.tokens[start : start + room]
             output = start + len(tokens) == len(sequence.tokens)
-            layers = sequence.layers if output and sequence.states is None else ()
+            layers = sequence.layers if output and (sequence.traced or not sequence.states) else ()
             plan[sequence] = Chunk(sequence.slot, start, tokens, output, layers)
             if layers and not self._context.keeps_order:  # alone, its rows cannot be confused
                 return {sequence: plan[sequence]}

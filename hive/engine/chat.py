@@ -39,12 +39,15 @@ class Chat:
         self._mask = f"\ufdd0{secrets.token_hex(8)}"  # stands in for a spelling while the template runs
 
     def plain(self, text: str) -> list[int]:
-        return self._bos + tokenize(self._vocab, text)
+        return self._bos + self.tokens(text)
 
-    def prompt(self, messages: list[Message]) -> tuple[list[int], str]:
+    def tokens(self, text: str) -> list[int]:
+        return tokenize(self._vocab, text)
+
+    def prompt(self, messages: list[Message], opening: str = "") -> tuple[list[int], str]:
         """The tokens, and the "<think>" with which the template has already begun the reply, if any."""
         masked = [{**message, "content": self._hide(message["content"])} for message in messages]
-        rendered = self._render(masked)
+        rendered = self._render(masked) + self._hide(opening)
         parts = self._control.split(rendered)  # text, control, text, ...
         controls = [self._controls[spelling] for spelling in parts[1::2]]
         tokens: list[int] = []

@@ -16,6 +16,7 @@ from hive.models.store import Model
 
 BATCH = 512  # tokens; it is the micro-batch too, so that the tap sees rows in the order they were given
 NO_ROOM = 1
+NEGLIGIBLE = 20  # nats below the best token; a whole vocabulary of such adds under 0.1% to the sum
 
 
 class Chunk(NamedTuple):
@@ -36,6 +37,7 @@ class Output(NamedTuple):
 class Context:
     def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
         gpu_layers = settings.gpu_layers if api.llama_supports_gpu_offload() else 0
+        self._on_gpu = bool(gpu_layers)
         # The kernels for repacked 4-bit weights take four tokens at a time, and read every weight again
         # for each token left over. So a batch is cut to whole tiles, and the rest waits one step.
         self.tile = 4 if repack and not gpu_layers and "Q4" in model.header.main_type else 1
@@ -60,6 +62,7 @@ class Context:
         self.size: int = min(settings.context, api.llama_model_n_ctx_train(self.model) or settings.context)
         self.batch_size: int = api.llama_n_ubatch(self._context)
         self.n_layers: int = api.llama_model_n_layer(self.model)
+        self.full_depth: int = self.n_layers + 1  # the last norm and the logits count as one more
         # With recurrent layers llama.cpp regroups a batch by sequence, and rows no longer come in order.
         self.keeps_order = not (
             api.llama_model_is_hybrid(self.model) or api.llama_model_is_recurrent(self.model)
@@ -75,7 +78,13 @@ class Context:
         self.tap.install(params)
         return params
 
-    def decode(self, chunks: list[Chunk]) -> list[Output] | None:
+    def depth_for(self, layers: tuple[Layer, ...]) -> int:
+        """How many layers must be computed to read these, where no token is to be sampled."""
+        if self._on_gpu or "final" in layers:  # a graph split over devices would go on with void inputs
+            return self.full_depth
+        return max((int(layer) + 1 for layer in layers), default=self.full_depth)
+
+    def decode(self, chunks: list[Chunk], depth: int | None = None) -> list[Output] | None:
         """An output for each chunk that asked; or None, with nothing changed, if the KV cache is full."""
         batch, row, outputs = self._batch, 0, []
         tokens, positions, counts, slots, logits = (
@@ -95,6 +104,7 @@ class Context:
                 outputs.append((row - 1, chunk.layers))
         batch.n_tokens = row
         states = self.tap.aim(outputs, row)
+        self.tap.leave_after(depth - 1 if depth and depth < self.full_depth else None)
         code = api.llama_decode(self._context, batch)
         if code == NO_ROOM:
             return None
@@ -109,6 +119,14 @@ class Context:
     def ends_turn(self, token: int) -> bool:
         return bool(api.llama_vocab_is_eog(self.vocab, token))
 
+    def logprob(self, row: int, token: int) -> float:
+        scores = self._logits_in_place(row)
+        best = scores.max()
+        return float(scores[token] - best - np.log(np.exp(scores[scores > best - NEGLIGIBLE] - best).sum()))
+
     def logits(self, row: int) -> NDArray[np.float32]:
+        return self._logits_in_place(row).copy()
+
+    def _logits_in_place(self, row: int) -> NDArray[np.float32]:
         size = api.llama_vocab_n_tokens(self.vocab)
-        return np.ctypeslib.as_array(api.llama_get_logits_ith(self._context, row), (size,)).copy()
+        return np.ctypeslib.as_array(api.llama_get_logits_ith(self._context, row), (size,))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hive.core.errors import HiveError, TaskError
+from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 from hive.engine.batcher import Batcher, Sequence
@@ -76,8 +77,11 @@ class LocalTier:
             "repack": self.repack,
         }
 
+    def fingerprint(self) -> Fingerprint:
+        return self.model.fingerprint(self._settings.chat_template, self._settings.thinking)
+
     def submit(self, request: Request) -> None:
-        context, _, batcher = self.load()
+        context, chat, batcher = self.load()
         for layer in request.layers:
             if layer != "final" and not 0 <= layer < context.n_layers:
                 raise HiveError(
@@ -94,7 +98,10 @@ class LocalTier:
         thinks = self._settings.thinking or opening  # a grammar would leave it no room to
         if request.schema is not None and not thinks and (grammar := grammar_for(request.schema)):
             sampler.hold_to(grammar, context.vocab, tokens[len(prompt) :])
-        sequence = Sequence(tokens, limit, sampler, request.layers)
+        depth = context.full_depth if request.max_tokens else context.depth_for(request.layers)
+        given = request.dictated
+        dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
+        sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
         self._work[sequence] = _Work(request, len(prompt), opening, time.time(), time.perf_counter())
         batcher.add(sequence)
 
@@ -102,9 +109,10 @@ class LocalTier:
         context, chat, _ = self.load()
         prompt = request.prompt
         length = len(prompt) if isinstance(prompt, str) else sum(len(m["content"]) for m in prompt)
+        length += len(request.dictated or "")
         if length > context.size * MOST_CHARACTERS_PER_TOKEN:
             raise self._too_long(f"{length} characters")
-        return (chat.plain(prompt), "") if isinstance(prompt, str) else chat.prompt(prompt)
+        return (chat.plain(prompt), "") if isinstance(prompt, str) else chat.prompt(prompt, request.opening)
 
     def _too_long(self, size: str) -> TaskError:
         return TaskError(
@@ -117,17 +125,20 @@ class LocalTier:
         return [(work.request, self._draft(sequence, work)) for sequence, work in ended]
 
     def _draft(self, sequence: Sequence, work: _Work) -> Draft | Exception:
-        for layer, state in zip(
-            work.request.layers, () if sequence.states is None else sequence.states, strict=True
-        ):
-            if np.isnan(state).any():
+        states = np.stack(sequence.states) if sequence.states else None
+        for place, layer in enumerate(work.request.layers):
+            if states is None or np.isnan(states[:, place]).any():
                 architecture = self.model.header.architecture
                 return HiveError(f"{tensor_name(layer)} cannot be read from {self.name} ({architecture})")
         written = tuple(sequence.tokens[work.n_prompt :])
         n_new = len(sequence.tokens) - sequence.n_given
         usage = Usage(sequence.n_given, sequence.reused or 0, n_new, time.perf_counter() - work.clock)
         text = work.opening + self.load().chat.text(written)
-        return Draft(text, not sequence.stopped, usage, written, work.started_at, sequence.states)
+        logprobs = tuple(sequence.logprobs)
+        if work.request.traced and (earlier := work.request.resume):
+            logprobs = earlier.logprobs + logprobs
+            states = None if states is None else np.concatenate([earlier.states, states])
+        return Draft(text, not sequence.stopped, usage, written, work.started_at, states, logprobs)
 
     def cancel(self, request: Request) -> None:
         sequence = next(sequence for sequence, work in self._work.items() if work.request is request)

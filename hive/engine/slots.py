@@ -1,8 +1,11 @@
 """Which tokens the KV cache holds for each slot, so that no prefix is computed twice.
 
 A released slot keeps its tokens until its room is needed. That is how a repair finds its draft.
+Each token has a depth, the layers that were computed for it, and is reused only where that is enough.
 """
 
+from bisect import bisect_right
+from operator import neg
 from typing import Any
 
 from hive.models.llama import api
@@ -16,21 +19,24 @@ class Slots:
     def __init__(self, memory: Any, count: int) -> None:
         self._memory = memory
         self.held: list[list[int]] = [[] for _ in range(count)]
+        self.depths: list[list[int]] = [[] for _ in range(count)]  # of each token held; they never rise
         self.idle = list(range(count))  # the longest idle comes first
 
-    def best_prefix(self, tokens: list[int]) -> tuple[int, int]:
+    def best_prefix(self, tokens: list[int], depth: int) -> tuple[int, int]:
         """The longest start of `tokens` that can be reused, and the slot that holds it."""
-        return max((self._reusable(slot, tokens), slot) for slot in range(len(self.held)))
+        return max((self._reusable(slot, tokens, depth), slot) for slot in range(len(self.held)))
 
-    def _reusable(self, slot: int, tokens: list[int]) -> int:
+    def _reusable(self, slot: int, tokens: list[int], depth: int) -> int:
         held = self.held[slot]
         length = common_length(held, tokens[:-1])  # the last token is always decoded, for its output
+        length = bisect_right(self.depths[slot], -depth, hi=length, key=neg)
         # A recurrent state, or a sliding window that has moved on, cannot go back to an earlier position.
         return length if length == len(held) or api.llama_memory_seq_pos_min(self._memory, slot) == 0 else 0
 
-    def take(self, tokens: list[int]) -> int:
+    def take(self, tokens: list[int], depth: int) -> int:
         """An idle slot, now holding as much of `tokens` as any slot did."""
-        length, source = self.best_prefix(tokens)
+        length, source = self.best_prefix(tokens, depth)
+        depths = self.depths[source][:length]
         extends = source in self.idle and 0 < length == len(self.held[source])
         slot = source if extends else self.idle[0]
         self.idle.remove(slot)
@@ -41,15 +47,19 @@ class Slots:
             self.clear(slot)
             if length:
                 api.llama_memory_seq_cp(self._memory, source, slot, 0, length)
-        self.held[slot] = tokens[:length]
+        self.held[slot], self.depths[slot] = tokens[:length], depths
         return slot
+
+    def extend(self, slot: int, tokens: list[int], depth: int) -> None:
+        self.held[slot] += tokens
+        self.depths[slot] += [depth] * len(tokens)
 
     def release(self, slot: int) -> None:
         self.idle.append(slot)
 
     def clear(self, slot: int) -> None:
         api.llama_memory_seq_rm(self._memory, slot, -1, -1)
-        self.held[slot] = []
+        self.held[slot], self.depths[slot] = [], []
 
     def evict(self) -> bool:
         """Frees the cells of the longest idle slot that has any."""

@@ -43,5 +43,9 @@ class Tap:
         self._tap.n_reads, self._tap.n_tokens, self._tap.n_outputs = len(reads), n_tokens, len(outputs)
         return states
 
+    def leave_after(self, layer: int | None) -> None:
+        """Skips the rest of the next batch's graph. Its logits, and its KV above `layer`, are then void."""
+        self._tap.last, self._tap.left = b"" if layer is None else tensor_name(layer).encode(), False
+
     def interrupt(self) -> None:
         self._tap.interrupted = True

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
+from hive.core.fingerprint import SAMPLE_BYTES
 from hive.models.llama import ggml
 
 Q2_0 = 42
@@ -37,6 +38,7 @@ class Tensor(NamedTuple):
     name: str
     type: int
     elements: int
+    sample: bytes = b""  # its first bytes
 
     @property
     def size(self) -> int:
@@ -103,7 +105,9 @@ def _read_file(path: Path) -> tuple[dict[str, Any], list[Tensor]]:
             except (struct.error, OverflowError, KeyError, ValueError) as error:
                 raise HiveError(f"{path} is truncated or damaged inside its header. {AGAIN}") from error
             _check_tensors(path, tensors, start, len(data))
-    return metadata, tensors
+            places = [start + tensor.offset for tensor in tensors]
+            samples = [data[place : place + SAMPLE_BYTES] for place in places]
+    return metadata, [tensor._replace(sample=one) for tensor, one in zip(tensors, samples, strict=True)]
 
 
 def _check_magic(path: Path, start: bytes) -> None:

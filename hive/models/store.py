@@ -1,5 +1,7 @@
 """Turns a SPEC into a GGUF on disk that is known to load, and lists those already there."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +9,7 @@ from pathlib import Path
 
 from hive.core import validate
 from hive.core.errors import HiveError
+from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Progress
 from hive.models import cache, ollama
 from hive.models.header import Header, read_header, shard_names
@@ -26,6 +29,19 @@ class Model:
     @property
     def path(self) -> Path:
         return self.header.shards[0]
+
+    def fingerprint(self, chat_template: str | None = None, thinking: bool = False) -> Fingerprint:
+        header, architecture = self.header, self.header.architecture
+        wording = (chat_template or header.metadata.get("tokenizer.chat_template"), thinking)
+        return Fingerprint(
+            self.spec,
+            architecture,
+            header.main_type,
+            header.metadata.get(f"{architecture}.block_count", 0),
+            header.metadata.get(f"{architecture}.embedding_length", 0),
+            " ".join(tensor.sample.hex() for tensor in sorted(header.tensors, key=lambda one: one.name)),
+            hashlib.sha256(json.dumps(wording).encode()).hexdigest()[:16],
+        )
 
 
 def fetch(spec: Spec, progress: Progress | None = None) -> Model:

@@ -6,12 +6,13 @@ A `Task` is built only from the fields named here, so whatever else a row holds 
 import json
 import random
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import Any
 
 from hive.checks.frames import last_box
 from hive.checks.prompt import example_tests
+from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.task import KINDS, Task
 from hive.offline.rows import PROMPT_COLUMNS, lower_keys
@@ -24,7 +25,10 @@ NATIVE_FIELDS = {
     *NUMERIC_FIELDS,
     *("id", "task_id", "unique_id", "benchmark", "checker", "kind", "type", "system", "schema"),
     *("tests", "prelude", "footer", "hidden_tests", "expect", "expected", "answer"),
+    *("difficulty", "level"),
 }
+LABELS = dict.fromkeys(["true", "1", "1.0", "yes", "y", "right", "correct"], True)
+LABELS |= dict.fromkeys(["false", "0", "0.0", "no", "n", "wrong", "incorrect"], False)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Entry:
     hidden_tests: str | None = None
     ignored: tuple[str, ...] = ()  # fields of a native row that mean nothing to hive
     fault: str | None = None  # why the row could not be made a task
+    difficulty: str | None = None
+    answer: str | None = None  # of a labelled row: somebody's answer, and whether it is right
+    correct: bool | None = None
 
 
 def row_id(row: Fields) -> Any:
@@ -42,6 +49,22 @@ def row_id(row: Fields) -> Any:
 
 
 def split_row(row: Fields, default_kind: str | None) -> Entry:
+    entry, level = _split(row, default_kind), _first(row, "difficulty", "level")
+    return entry if level is None else replace(entry, difficulty=str(level).strip().lower())
+
+
+def split_labelled(row: Fields, default_kind: str | None) -> Entry:
+    """A row whose `answer` is no key, but an answer that `correct` judges."""
+    label, answer = str(row.get("correct")).strip().lower(), row.get("answer")
+    if label not in LABELS:
+        validate.refuse("correct", "true or false, yes or no, or 1 or 0", row.get("correct"))
+    if answer is None or not (text := answer if isinstance(answer, str) else json.dumps(answer)).strip():
+        raise HiveError("it has no answer")
+    validate.text("the answer", text)
+    return replace(_native(row, default_kind), answer=text, correct=LABELS[label], ignored=())
+
+
+def _split(row: Fields, default_kind: str | None) -> Entry:
     if "checker" in row or str(_first(row, "kind", "type")).strip().lower() in KINDS:
         return _native(row, default_kind)
     if {"body", "question"} <= row.keys():
@@ -74,7 +97,9 @@ def _svamp(row: Fields) -> Entry:
         if body.endswith((".", "!", "?"))
         else f"{body}, {question[:1].lower()}{question[1:]}"
     )
-    return Entry(Task(prompt, kind="number"), "svamp", row.get("answer"))
+    steps = sum(map(str(row.get("equation")).count, "+-*/"))
+    difficulty = "one step" if steps < 2 else "two steps"
+    return Entry(Task(prompt, kind="number"), "svamp", row.get("answer"), difficulty=difficulty)
 
 
 def _truthfulqa(row: Fields) -> Entry:

@@ -33,7 +33,7 @@ COUNTS = (
 def require_scorer() -> None:
     if not find_spec("math_verify"):
         raise HiveError(
-            "--score needs math-verify. Run `pip install math-verify`, or install hive's `score` extra."
+            "Scoring needs math-verify. Run `pip install math-verify`, or install hive's `score` extra."
         )
 
 
@@ -41,7 +41,7 @@ def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
     benchmarks: defaultdict[str, Counter[str]] = defaultdict(Counter)
     unscored = 0
     for entry in tasks.entries():
-        if not _has_key(entry):
+        if not has_key(entry):
             unscored += tasks.samples
             continue
         for sample in tasks.samples_of(entry.task):
@@ -53,7 +53,7 @@ def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
     return {"version": FORMAT, **overall, "unscored": unscored, "task_macro": task_macro, "benchmarks": each}
 
 
-def _has_key(entry: Entry) -> bool:
+def has_key(entry: Entry) -> bool:
     if entry.task.kind == "code":
         return bool(entry.hidden_tests or entry.task.tests)
     return (_key_number(entry.expect) if entry.task.kind == "number" else entry.expect) is not None
@@ -73,7 +73,8 @@ def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
     if item["verdict"] == "accepted":
         served_right = first_right
     else:
-        served_right = item["ok"] and is_right(entry, item["attempts"][-1]["text"])
+        clean = [attempt for attempt in item["attempts"] if attempt["status"] in ("pass", "unknown")]
+        served_right = item["ok"] and is_right(entry, clean[-1]["text"])
     return {
         "n": 1,
         "served": item["ok"],

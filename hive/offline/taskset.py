@@ -10,7 +10,7 @@ from hive.core.errors import HiveError
 from hive.core.files import digest
 from hive.core.records import derive_seed
 from hive.core.task import Task
-from hive.offline.formats import Entry, row_id, split_row
+from hive.offline.formats import Entry, row_id, split_labelled, split_row
 from hive.offline.rows import read_rows
 
 
@@ -26,6 +26,7 @@ class TaskSet:
     limit: int | None = None
     samples: int = 1
     kind: str | None = None  # for rows that name none
+    labelled: bool = False  # each row is an answer, with whether it is correct
 
     def entries(self) -> Iterator[Entry]:
         """A row that cannot be a task becomes an entry with a fault, and the rest go on."""
@@ -35,7 +36,7 @@ class TaskSet:
             try:
                 if not isinstance(row, dict):
                     raise HiveError('a task must be an object, such as {"prompt": "..."}')
-                entry = split_row(row, self.kind)
+                entry = (split_labelled if self.labelled else split_row)(row, self.kind)
             except HiveError as error:
                 entry = Entry(Task(""), fault=f"{place}: {error}")
             except (KeyError, TypeError, AttributeError) as error:

@@ -50,6 +50,8 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     def binding(manifest: dict[str, Any]) -> dict[str, Any]:
         return {
             "the models' sha256": [model["sha256"][:12] for model in manifest["models"]],
+            "the gates' sha256": [gate["sha256"][:12] for gate in manifest.get("gates", [])],
+            "the states collected": manifest.get("collected"),
             "trace": manifest["trace"],
             **{f"the task set's {name}": value for name, value in manifest["task_set"].items()},
             **manifest["decode"],
@@ -61,27 +63,32 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     ]
 
 
+def as_text(value: object) -> str:
+    """For Markdown, on one line, and with no markup of its own."""
+    return " ".join(str(value).split()).replace("|", "\\|").replace("<", "&lt;").replace("[", "\\[")
+
+
+def markdown_table(head: list[str], rows: Any) -> str:
+    lines = [head, ["---"] * len(head), *rows]
+    return "\n".join(f"| {' | '.join(map(as_text, line))} |" for line in lines)
+
+
 def model_card(manifest: dict[str, Any], summary: dict[str, Any]) -> str:
-    def cell(value: object) -> str:
-        return " ".join(str(value).split()).replace("|", "\\|").replace("<", "&lt;").replace("[", "\\[")
-
-    def table(head: list[str], rows: Any) -> str:
-        lines = [head, ["---"] * len(head), *rows]
-        return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
-
     columns = ["spec", "architecture", "type", "sha256"]
     models = [[tier, *(model[name] for name in columns)] for tier, model in enumerate(manifest["models"])]
     made_with = {**manifest["versions"], "hive commit": manifest["commit"], **manifest["decode"]}
+    gates = manifest.get("gates")
     sections = [
         "# Model card",
         f"hive ran {summary['n']} tasks on these models, and served {summary['served']} answers. A served "
         "answer is one that no check failed; it may still be wrong. The run saw no answer key, so accuracy "
         "is not on this card: `--score` writes it to scores.json.",
-        table(["tier", *columns], models),
+        markdown_table(["tier", *columns], models),
+        *(["## Gates", markdown_table(list(gates[0]), [gate.values() for gate in gates])] if gates else []),
         "## Outcomes",
-        table(["verdict", "tasks"], summary["verdicts"].items()),
-        table(["status", "tasks"], summary["statuses"].items()),
+        markdown_table(["verdict", "tasks"], summary["verdicts"].items()),
+        markdown_table(["status", "tasks"], summary["statuses"].items()),
         "## Settings",
-        table(["name", "value"], made_with.items()),
+        markdown_table(["name", "value"], made_with.items()),
     ]
     return "\n\n".join(sections) + "\n"

@@ -1,0 +1,36 @@
+"""Recognises a model's weights, whatever the file is called and wherever it was converted."""
+
+from dataclasses import dataclass
+
+SAMPLE_BYTES = 4
+LEAST_ALIKE = 0.9
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """A file's hash would not do: metadata varies, and compilers round the odd weight differently.
+
+    So the first bytes of every tensor are kept, which in a quantised one hold a block's scale. Nearly
+    all of them survive another conversion, and few survive training.
+    """
+
+    name: str
+    architecture: str
+    quantisation: str
+    n_layers: int
+    width: int
+    samples: str  # in hex, with a space between tensors, in the order of their names
+    wording: str  # a hash of the chat template in use, and of whether the model may think
+
+    def same_weights(self, other: "Fingerprint") -> bool:
+        ours, theirs = self.samples.split(), other.samples.split()
+        return (
+            (self.architecture, self.quantisation, len(ours))
+            == (other.architecture, other.quantisation, len(theirs))
+        ) and sum(map(str.__eq__, ours, theirs)) >= LEAST_ALIKE * len(ours)
+
+    def matches(self, other: "Fingerprint") -> bool:
+        return self.same_weights(other) and self.wording == other.wording
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.architecture} {self.quantisation})"

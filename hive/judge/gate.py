@@ -1,0 +1,62 @@
+"""A head at work on one tier: it says what to read, and turns that into a probability."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hive.core.interfaces import Steps
+from hive.core.records import Draft, Finding, Message, Request, Score, Usage
+from hive.core.task import Task
+from hive.core.thinking import reply_of
+from hive.judge.features import LOGPROB, TRACED, Vector, layers_of, of_traced, pooled
+from hive.judge.head import Head
+
+
+@dataclass(frozen=True)
+class HeadGate:
+    name: str
+    head: Head
+    tier: int
+    judge: int  # the tier that reads the judge prompt, if the head has one
+    flag_below: float
+    escalate_below: float
+
+    @property
+    def forecasts(self) -> bool:
+        return self.head.places == {"question"}
+
+    def covers(self, kind: str | None) -> bool:
+        return not self.head.binding.kinds or kind in self.head.binding.kinds
+
+    def describe(self) -> dict[str, Any]:
+        about = {name: getattr(self, name) for name in ("name", "tier", "flag_below", "escalate_below")}
+        return about | {"sha256": hashlib.sha256(self.head.to_bytes()).hexdigest()}
+
+    def prepare(self, request: Request) -> Request:
+        if not self.head.places & {*TRACED, LOGPROB}:
+            return request
+        return replace(request, layers=layers_of(self.head.features, TRACED), traced=True)
+
+    def score(self, task: Task, asked: list[Message], draft: Draft | None) -> Steps[Score]:
+        row, usage = yield from self.read(task, asked, draft)
+        p = float(self.head.predict([row])[0])
+        doubt = f"the head {self.name} doubts this answer: p = {p:.3f}, below {self.flag_below:.3f}"
+        finding = Finding("gate", doubt) if draft and p < self.flag_below else None
+        return Score(self.tier, p, finding, p < self.escalate_below, usage)
+
+    def read(self, task: Task, asked: list[Message], draft: Draft | None) -> Steps[tuple[Vector, Usage]]:
+        """The head's features in one row, and what they cost beyond the draft."""
+        names, usage = self.head.features, Usage()
+        if draft is None:
+            # "final" keeps the graph whole, so that the draft can go on from this prefill.
+            layers = (*layers_of(names, ["question"]), "final")
+            question = yield self.tier, Request(asked, layers=layers)
+            features, usage = pooled(question, layers, ["question"]), question.usage
+        else:
+            features = of_traced(draft, layers_of(names, TRACED))
+            if (layers := layers_of(names, ["judge"])) and (prompt := self.head.binding.prompt):
+                verdict = yield self.judge, prompt.request(asked, task.question, reply_of(draft.text), layers)
+                features, usage = features | pooled(verdict, layers, ["judge"]), verdict.usage
+        return np.concatenate([features[name] for name in names]), usage

@@ -1,0 +1,138 @@
+"""A head: a logistic readout, and what it is bound to. Its file is safetensors, so loading runs no code."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from hive._native import ffi, lib
+from hive.core import validate
+from hive.core.errors import HiveError, brief
+from hive.core.fingerprint import Fingerprint
+from hive.core.task import as_messages
+from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of, place_of
+from hive.judge.prompts import JudgePrompt
+
+FORMAT = 1  # of every file in a head's folder
+FILE = "head.safetensors"
+
+Outcome = Literal["ON", "OFF", "NEEDS MORE", "UNCERTIFIED"]
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Where a head's features come from. With neither model, it only reads arrays."""
+
+    writer: Fingerprint | None = None  # whose drafts it reads; None stands for any model's
+    judge: Fingerprint | None = None  # the model that reads `prompt`
+    prompt: JudgePrompt | None = None
+    kinds: dict[str, str] = field(default_factory=dict)  # with the words that asked for each; none is all
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Binding":
+        writer, judge = (stored[role] and Fingerprint(**stored[role]) for role in ("writer", "judge"))
+        if prompt := stored["prompt"]:
+            as_messages(prompt["template"])
+            prompt = JudgePrompt(**{**prompt, "depths": tuple(prompt["depths"])})
+        return cls(writer, judge, prompt, dict(stored["kinds"]))
+
+
+@dataclass(frozen=True)
+class Upper:
+    """A tier to escalate to, as measured on the head's own tasks."""
+
+    model: Fingerprint
+    accuracy: float
+    cost: float  # its time for a draft, over the lower tier's
+
+    def bar(self, lambda_: float) -> float:
+        """Chow's rule: a lower probability than this is worth escalating."""
+        return self.accuracy - lambda_ * self.cost
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    features: tuple[str, ...]
+    weights: NDArray[np.float64] = field(repr=False)  # with scaling and calibration folded in
+    bias: float
+    threshold: float  # a lower probability is flagged
+    outcome: Outcome
+    binding: Binding = field(default_factory=Binding, repr=False)
+    uppers: tuple[Upper, ...] = field(default=(), repr=False)
+
+    @property
+    def places(self) -> set[str]:
+        return {place_of(name) for name in self.features}
+
+    def predict(self, states: ArrayLike) -> NDArray[np.float64]:
+        """The probability for each row. A row holds the head's features, in their order."""
+        rows, size = np.ascontiguousarray(states, np.float32), len(self.weights)
+        fits = rows.ndim > 1 and np.prod(rows.shape[1:]) == size
+        validate.require(bool(fits), "the shape of the states", f"[n, {size}]", list(rows.shape))
+        weights = ffi.from_buffer("double[]", self.weights)
+        return np.array(
+            [lib.hive_readout(ffi.from_buffer("float[]", row), weights, size, self.bias) for row in rows]
+        )
+
+    def to_bytes(self) -> bytes:
+        about = {"version": FORMAT, **asdict(self)}
+        tensors = {"weights": about.pop("weights"), "bias": np.array([about.pop("bias")])}
+        return save(tensors, {"hive": json.dumps(about)})
+
+
+def load(path: str | Path) -> Head:
+    """Reads a head from its folder, or from the file in it."""
+    path = Path(path) / FILE if Path(path).is_dir() else Path(path)
+    if path.suffix.lower() in (".json", ".npz"):
+        raise HiveError(f"{path} is not a hive head. `hive heads import` converts the published formats.")
+    try:
+        with safe_open(path, "np") as file:
+            about = json.loads((file.metadata() or {})["hive"])
+            if about["version"] != FORMAT:
+                raise HiveError(f"{path} has format {about['version']}, and this hive reads {FORMAT}")
+            head = Head(
+                tuple(about["features"]),
+                file.get_tensor("weights").astype(np.float64).ravel(),
+                float(file.get_tensor("bias").item()),
+                float(about["threshold"]),
+                about["outcome"],
+                Binding.from_dict(about["binding"]),
+                tuple(
+                    Upper(Fingerprint(**one["model"]), float(one["accuracy"]), float(one["cost"]))
+                    for one in about["uppers"]
+                ),
+            )
+        require_sound(head)
+    except FileNotFoundError:
+        raise HiveError(f"there is no head at {path}. `hive heads fit` makes one.") from None
+    except (OSError, SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise HiveError(f"{path} is not a hive head, or is damaged ({brief(repr(error), 120)})") from None
+    return head
+
+
+def require_sound(head: Head) -> None:
+    """Raises ValueError unless the head can be computed from the models that it is bound to."""
+    if not np.isfinite([*head.weights, head.bias, head.threshold]).all():
+        raise ValueError("its weights are not all finite")
+    after_writing = head.places <= {"judge", LOGPROB, *TRACED}
+    if not head.features or not (after_writing or head.places == {"question"}):
+        raise ValueError(f"it cannot read {', '.join(head.features) or 'nothing'}")
+    writer, judge = head.binding.writer, head.binding.judge
+    if not (writer or judge):
+        return
+    size = 0
+    for name in head.features:
+        model = (head.binding.prompt and judge) if place_of(name) == "judge" else writer
+        if not model:
+            raise ValueError(f"it names no model or prompt for {name}")
+        for layer in layers_of([name], ("question", "judge", *TRACED)):
+            if layer != "final" and not 0 <= layer < model.n_layers:
+                raise ValueError(f"it reads layer {layer}, and {model} has {model.n_layers}")
+        size += LOGPROB_WIDTH if name == LOGPROB else model.width
+    if size != len(head.weights):
+        raise ValueError(f"it has {len(head.weights)} weights, and {judge or writer} gives it {size} numbers")

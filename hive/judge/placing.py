@@ -1,0 +1,148 @@
+"""Finds heads by name, and places each on the tiers that it is bound to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import NoReturn
+
+from hive.checks.frames import FRAMES
+from hive.core.errors import HiveError
+from hive.core.fingerprint import Fingerprint
+from hive.core.settings import DEFAULT_LAMBDA, Settings
+from hive.core.task import KINDS
+from hive.judge.gate import HeadGate
+from hive.judge.head import FILE, Head, load
+from hive.judge.prompts import INTERN_MODEL, INTERN_NAME
+from hive.models import cache
+
+PACKAGE = Path(__file__).parents[1]
+SHIPPED = PACKAGE / "heads" if (PACKAGE / "heads").is_dir() else PACKAGE.parent / "heads"  # or a checkout
+
+
+def shipped() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{FILE}"))
+
+
+def find(name: str) -> Path:
+    """A path; else a head of that name in hive's cache; else one that ships."""
+    own = cache.folder("heads") / name.lower()
+    for path in (Path(name).expanduser(), own, SHIPPED / name.lower()):
+        if name and path.exists():
+            return path
+    if name.lower() == INTERN_NAME:
+        raise HiveError(
+            f"hive has the prompt of {INTERN_NAME}, but its head does not ship. Convert the published one "
+            f"with `hive heads import HEAD.npz -m {INTERN_MODEL} --out {own}`, or fit your own into that "
+            "folder, from `hive heads collect --prompt intern --judge MODEL`."
+        )
+    raise HiveError(f"there is no head named {name!r}. Name a head's folder, or: {', '.join(shipped())}")
+
+
+def judge_of(settings: Settings) -> str | None:
+    """The model to load beside the ladder. A head's file never chooses one, since that may be a download."""
+    asks_for_intern = INTERN_NAME in map(str.lower, settings.gates or ())
+    return settings.judge or (INTERN_MODEL if asks_for_intern else None)
+
+
+def named_heads(settings: Settings) -> dict[str, Head]:
+    """Those that the user asked for, read before any model is."""
+    heads = {name: load(find(name)) for name in settings.gates or ()}
+    for name, head in heads.items():
+        if head.outcome not in ("ON", "UNCERTIFIED") and not (settings.force_gate or settings.shadow):
+            why = "missed its budget" if head.outcome == "OFF" else "has too few examples to be certified"
+            raise HiveError(
+                f"the head {name} {why}; its card has the figures. Record its scores with --shadow, "
+                "or let it act all the same with --force-gate."
+            )
+    return heads
+
+
+@dataclass(frozen=True)
+class Ladder:
+    models: Sequence[Fingerprint]  # the tiers, and then the judge if there is one
+    n_tiers: int
+    settings: Settings
+
+    def gates(self, named: dict[str, Head]) -> list[HeadGate]:
+        gates = [gate for name, head in named.items() for gate in self._place(name, head)]
+        if self.settings.gates is None:
+            gates = list(self._defaults())
+        for one, other in combinations(gates, 2):
+            shared = any(one.covers(kind) and other.covers(kind) for kind in KINDS)
+            if shared and (one.tier, one.forecasts) == (other.tier, other.forecasts):
+                raise HiveError(f"the heads {one.name} and {other.name} read the same answers. Name one.")
+        self._require_used(gates)
+        return gates
+
+    def _defaults(self) -> Iterator[HeadGate]:
+        """Shipped heads that met their budget and judge a draft, wherever a tier above can take over."""
+        for name in shipped():
+            head = load(SHIPPED / name)
+            if head.outcome == "ON" and "question" not in head.places and (writer := head.binding.writer):
+                tiers = range(self.n_tiers if self.settings.shadow else self.n_tiers - 1)
+                yield from (self._gate(name, head, n, n) for n in tiers if writer.matches(self.models[n]))
+
+    def _place(self, name: str, head: Head) -> list[HeadGate]:
+        binding = head.binding
+        if not (binding.writer or binding.judge):
+            raise HiveError(f"the head {name} is bound to no model. Fit it again with `model` and `prompt`.")
+        for kind, words in binding.kinds.items():
+            if kind not in FRAMES or words != FRAMES[kind].instruction:
+                raise HiveError(f"the head {name} was fitted on {kind} answers asked for with {words!r}")
+        tiers = list(range(self.n_tiers))
+        if binding.writer:
+            tiers = self._matching(name, binding.writer, self.n_tiers, "-m")
+        judges = tiers
+        if binding.judge and "judge" in head.places:
+            judges = self._matching(name, binding.judge, len(self.models), "--judge")
+        gates = [self._gate(name, head, tier, tier if tier in judges else judges[0]) for tier in tiers]
+        if gates[0].forecasts and not self.settings.shadow and not self._bar(head, tiers[0]):
+            raise HiveError(
+                f"the head {name} reads only the question, so all that it can do is skip a tier. That needs "
+                "--escalate-to a model which it was measured with (`hive heads fit --upper`)."
+            )
+        return gates
+
+    def _matching(self, name: str, wanted: Fingerprint, among: int, flag: str) -> list[int]:
+        models = self.models[:among]
+        return [n for n, model in enumerate(models) if wanted.matches(model)] or _refuse(
+            name, wanted, models, flag
+        )
+
+    def _gate(self, name: str, head: Head, tier: int, judge: int) -> HeadGate:
+        if self.settings.shadow:
+            return HeadGate(name, head, tier, judge, 0, 0)
+        # Where the tier above has not been measured, a finding is the only reason to go there.
+        unmeasured = 0 if "question" in head.places else head.threshold
+        return HeadGate(name, head, tier, judge, head.threshold, *self._bar(head, tier) or [unmeasured])
+
+    def _bar(self, head: Head, tier: int) -> list[float]:
+        """Chow's bar for leaving `tier`, if there is a tier above and the head has its figures."""
+        lambda_ = DEFAULT_LAMBDA if self.settings.lambda_ is None else self.settings.lambda_
+        above = self.models[tier + 1 : self.n_tiers][:1]
+        return [up.bar(lambda_) for model in above for up in head.uppers if up.model.matches(model)][:1]
+
+    def _require_used(self, gates: list[HeadGate]) -> None:
+        """An option that changed nothing would look like one that worked."""
+        settings = self.settings
+        if settings.judge and not any("judge" in gate.head.places for gate in gates):
+            raise HiveError(f"no head reads the judge {settings.judge}. Name one with --gate.")
+        if settings.shadow and not gates:
+            raise HiveError(f"no head ships for {self.models[0]}, so --shadow needs one named with --gate")
+        if settings.lambda_ is not None and not any(self._bar(gate.head, gate.tier) for gate in gates):
+            raise HiveError(
+                "--lambda needs a head that knows the accuracy and cost of the tier above its own. "
+                "`hive heads fit --upper` measures them."
+            )
+
+
+def _refuse(name: str, wanted: Fingerprint, models: Sequence[Fingerprint], flag: str) -> NoReturn:
+    if any(wanted.same_weights(model) for model in models):
+        raise HiveError(
+            f"the head {name} was fitted on {wanted} with another chat template or thinking setting"
+        )
+    raise HiveError(
+        f"the head {name} was fitted on {wanted}, and cannot read {' or '.join(map(str, models))}. "
+        f"Name its model with {flag}, or fit a head for yours."
+    )

@@ -1,0 +1,191 @@
+"""What the loop does with a head's probability, on scripted tiers."""
+
+import json
+
+import pytest
+from conftest import scripted_model
+
+import hive
+from heads import believed, scripted_head
+from hive.core.errors import TaskError
+from hive.judge.prompts import SUFFIX
+
+FALSE_SUM, UPPERS = "2 + 2 = 5\nFinal answer: 5", "Final answer: 9"
+
+
+@pytest.fixture
+def gated(ask, tmp_path):
+    def run(*scripts, head=None, kind="number", task=None, **settings):
+        gate = scripted_head(tmp_path / "head", **head or {})
+        return ask(*scripts, settings={"gate": gate, **settings}, kind=kind, **task or {})
+
+    return run
+
+
+def test_a_trusted_answer_is_accepted_with_its_probability_and_no_further_claim(gated):
+    result, tier, upper = gated([believed(0.9)], [])
+    assert (result.verdict, result.status, result.checks_run) == ("accepted", "unknown", [])
+    assert result.p_correct == pytest.approx(0.9) == result.to_dict()["p_correct"]
+    assert [(request.layers, request.traced) for request in tier.requests] == [((2,), True)]
+    assert not upper.requests and result.attempts[0].draft.states is None
+
+
+def test_a_doubted_answer_goes_up_with_no_repair_and_no_warning(gated):
+    result, tier, upper = gated([believed(0.1)], [UPPERS])
+    assert (result.verdict, result.value, result.tier, result.findings) == ("escalated", 9, 1, [])
+    assert result.p_correct is None and result.attempts[0].p_correct == pytest.approx(0.1)
+    assert [finding.check for finding in result.attempts[0].findings] == ["gate"]
+    assert len(tier.requests) == 1 and upper.requests[0].prompt == tier.requests[0].prompt
+
+
+def too_long(request):
+    raise TaskError("too long")
+
+
+@pytest.mark.parametrize("above", [[], [[FALSE_SUM] * 2], [too_long], [[None]]])
+def test_a_flag_from_a_head_alone_never_leaves_the_user_with_no_answer(gated, above):
+    result, *_ = gated([believed(0.1)], *above, task={"timeout": 0.5})
+    assert (result.verdict, result.ok, result.value, result.error) == ("escalated", True, 7, None)
+    assert (result.tier, result.p_correct) == (0, pytest.approx(0.1))
+    assert [finding["check"] for finding in result.to_dict()["findings"]] == ["gate"]
+
+
+def test_a_head_overrules_tests_in_neither_direction(gated):
+    options = {"head": {"kinds": {}}, "kind": "code", "task": {"tests": "assert f() == 1"}}
+    result, _, upper = gated([believed(0.01, "def f(): return 1")], [], **options)
+    assert (result.verdict, result.findings, upper.requests) == ("accepted", [], [])
+    assert result.p_correct == pytest.approx(0.01)
+    result, _ = gated([believed(0.99, "def f(): return 2")] * 2, **options)
+    assert (result.ok, result.p_correct) == (False, None)
+
+
+def test_a_repaired_draft_is_read_too(gated):
+    result, _ = gated([believed(0.9, FALSE_SUM), believed(0.1)])
+    assert [attempt.p_correct for attempt in result.attempts] == [None, pytest.approx(0.1)]
+
+
+def test_shadow_mode_records_and_does_not_act(gated):
+    result, *_ = gated([believed(0.01)], [], head={"outcome": "OFF", "upper": (0.9, 1)}, shadow=True)
+    assert (result.verdict, result.findings, result.p_correct) == ("accepted", [], pytest.approx(0.01))
+
+
+def test_a_head_leaves_other_kinds_of_task_alone(gated):
+    result, tier = gated(["Paris"], kind="text")
+    assert (result.verdict, result.p_correct, tier.requests[0].traced) == ("accepted", None, False)
+
+
+@pytest.mark.parametrize(
+    ("p", "lambda_", "tier", "flagged"),
+    [(0.49, None, 1, False), (0.51, None, 0, False), (0.59, 0, 1, False), (0.1, 0.3, 0, True)],
+)
+def test_chows_rule_decides_escalation_and_the_budget_only_findings(gated, p, lambda_, tier, flagged):
+    result, *_ = gated([believed(p)], [UPPERS], head={"upper": (0.6, 2)}, lambda_=lambda_)
+    assert (result.tier, bool(result.attempts[0].findings), result.ok) == (tier, flagged, True)
+
+
+@pytest.mark.parametrize(("p", "tier", "n_requests"), [(0.3, 1, 1), (0.7, 0, 2)])
+def test_a_head_on_the_question_skips_a_tier_before_it_writes(gated, p, tier, n_requests):
+    head = {"feature": "question@2", "upper": (0.6, 2)}
+    result, lower, _ = gated([believed(p, ""), "Final answer: 7"], [UPPERS], head=head)
+    assert (result.tier, len(lower.requests), lower.requests[0].max_tokens) == (tier, n_requests, 0)
+    assert result.to_dict()["forecasts"] == [{"tier": 0, "p_correct": pytest.approx(p), "skipped": tier == 1}]
+    assert result.usage.prompt_tokens == 10
+
+
+@pytest.mark.parametrize("above", [[FALSE_SUM] * 2, too_long])
+def test_a_skipped_tier_gets_its_turn_if_the_others_fail(gated, above):
+    head = {"feature": "question@2", "upper": (0.6, 2)}
+    result, *_ = gated([believed(0.1, ""), "Final answer: 7"], above, head=head)
+    assert (result.ok, result.value, result.tier) == (True, 7, 0)
+
+
+def test_a_separate_judge_only_prefills_and_is_no_tier(gated):
+    head = {"feature": "judge@1", "writer": None, "judge": scripted_model("tier1"), "prompt": SUFFIX}
+    result, writer, judge = gated(["<think>hm</think>Final answer: 7"], [believed(0.1)], head=head, judge="j")
+    [request] = judge.requests
+    assert (request.max_tokens, request.layers, writer.requests[0].traced) == (0, (1,), False)
+    assert request.prompt[-2] == {"role": "assistant", "content": "Final answer: 7"}
+    assert (result.value, result.tier, len(result.findings), result.usage.prompt_tokens) == (7, 0, 1, 10)
+
+
+def test_an_answer_too_long_for_its_judge_is_served_with_no_probability(gated):
+    head = {"feature": "judge@1", "writer": None, "judge": scripted_model("tier1"), "prompt": SUFFIX}
+    result, *_ = gated(["Final answer: 7"], too_long, head=head, judge="j")
+    assert (result.verdict, result.p_correct) == ("accepted", None)
+
+
+@pytest.mark.parametrize(
+    ("head", "settings", "message"),
+    [
+        ({"outcome": "OFF"}, {}, "missed its budget.*--force-gate"),
+        ({"outcome": "NEEDS MORE"}, {}, "too few examples"),
+        ({"writer": "other"}, {}, r"fitted on other \(script none\), and cannot read tier0 \(script none\)"),
+        ({"writer": None}, {}, "bound to no model"),
+        ({"kinds": {"number": "Guess."}}, {}, "asked for with 'Guess.'"),
+        ({"feature": "question@2"}, {}, "only the question"),
+        ({"feature": "mean@4"}, {}, "layer 4"),
+        ({}, {"lambda_": 0.1}, "--lambda needs"),
+        ({}, {"lambda_": -1}, "lambda must be"),
+        ({}, {"judge": "j"}, "no head reads the judge"),
+        ({}, {"gate": "no-such"}, "no head named 'no-such'"),
+        ({}, {"gate": 3}, "gate must be"),
+        ({}, {"gate": None, "shadow": True}, "--shadow needs"),
+        ({}, {"gate": "intern-0.8b"}, "does not ship.*hive heads import"),
+    ],
+)
+def test_a_gate_that_cannot_do_as_asked_is_refused(gated, head, settings, message):
+    with pytest.raises(hive.HiveError, match=message):
+        gated([], [], head=head, **settings)
+
+
+def test_a_head_that_missed_its_budget_acts_when_forced(gated):
+    result, _ = gated([believed(0.1)], head={"outcome": "OFF"}, force_gate=True)
+    assert result.findings
+
+
+def test_two_heads_on_the_same_answers_are_refused(script, tmp_path):
+    script([])
+    with pytest.raises(hive.HiveError, match="read the same answers"):
+        hive.Hive(gate=[scripted_head(tmp_path / "a"), scripted_head(tmp_path / "b", kinds={})])
+
+
+@pytest.mark.parametrize(
+    ("head", "n_tiers", "settings", "acts"),
+    [
+        ({}, 2, {}, True),
+        ({}, 1, {}, False),
+        ({}, 2, {"gate": "off"}, False),
+        ({"outcome": "OFF"}, 2, {}, False),
+        ({"writer": "other"}, 2, {}, False),
+        ({"feature": "question@2", "upper": (0.6, 2)}, 2, {}, False),
+    ],
+)
+def test_a_shipped_head_is_on_where_there_is_a_next_step(
+    ask, tmp_path, monkeypatch, head, n_tiers, settings, acts
+):
+    monkeypatch.setattr("hive.judge.placing.SHIPPED", tmp_path)
+    scripted_head(tmp_path / "ours", **head)
+    result, *_ = ask(*[[believed(0.1)], [UPPERS]][:n_tiers], settings=settings, kind="number")
+    assert (result.attempts[0].p_correct is not None, result.value) == (acts, 9 if acts else 7)
+
+
+def test_a_run_scores_the_answer_served_and_does_not_resume_with_another_head(script, cli, tmp_path):
+    (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "How many?", "kind": "number", "expect": 7}')
+    (config := tmp_path / "hive.toml").write_text(f'gate = "{tmp_path / "head"}"\nlambda = 0.1')
+    command = ["run", tasks, "--out", tmp_path / "run", "--score", "--config", config]
+    scripted_head(tmp_path / "head", upper=(0.6, 2))
+    script([believed(0.1)], [FALSE_SUM] * 2)
+    assert cli(*command)[0] == 0
+    assert json.loads((tmp_path / "run/scores.json").read_text())["served_correct"] == 1
+    [gate] = json.loads((tmp_path / "run/manifest.json").read_text())["gates"]
+    assert (gate["flag_below"], gate["escalate_below"]) == (0.2, pytest.approx(0.4))
+    scripted_head(tmp_path / "head", upper=(0.7, 2))
+    script([], [])
+    code, _, said = cli(*command)
+    assert code == 2 and "the gates' sha256" in said
+
+
+def test_ask_shows_a_doubt_beside_the_answer_and_exits_0(script, cli, tmp_path):
+    script([believed(0.1)])
+    code, out, said = cli("ask", "How many?", "--kind", "number", "--gate", scripted_head(tmp_path))
+    assert (code, out) == (0, "Final answer: 7\n") and "doubts this answer: p = 0.100" in said
