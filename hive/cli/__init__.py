@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hive.cli import heads
 from hive.cli.ask import ask
 from hive.cli.check import check
 from hive.cli.doctor import doctor
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 for command in (ask, run, check, models, pull, doctor):
     app.command()(command)
+app.add_typer(heads.app, name="heads")
 
 
 def _show_version(asked: bool) -> None:

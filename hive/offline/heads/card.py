@@ -1,0 +1,100 @@
+"""A head's report in words: the lines that `fit` prints, and its card."""
+
+from typing import Any
+
+from hive.runs.manifest import as_text, markdown_table
+
+Report = dict[str, Any]
+Table = tuple[list[str], list[list[Any]]]
+
+BASELINES = {"length": "shortness", "logprob": "log-probability", "yes_or_no": "the model's own yes or no"}
+
+
+def interval(figure: dict[str, float] | None) -> str:
+    return "{value:.3f} ({low:.3f} to {high:.3f})".format(**figure) if figure else "-"
+
+
+def rate(figure: dict[str, float] | None) -> str:
+    return "{count} of {n}: {rate:.1%} ({low:.1%} to {high:.1%})".format(**figure) if figure else "-"
+
+
+def outcome(report: Report) -> str:
+    budget, confidence = (f"{100 * report['registration'][name]:g}%" for name in ("budget", "confidence"))
+    if report["outcome"] == "ON":
+        return (
+            f"ON: below p = {report['threshold']:.3f}, at most {budget} of right answers are flagged, "
+            f"at {confidence} confidence, on tasks like these."
+        )
+    if report["outcome"] == "OFF":
+        return f"OFF: {report['reason']}."
+    return f"Needs {report['needs']} more examples to certify {budget} at {confidence}: {report['reason']}."
+
+
+def performance_table(groups: dict[str, Report]) -> Table:
+    head = ["answers", "n", "AUC", "wrong ones caught", "right ones flagged", "calibration error"]
+    return head, [
+        [name, one["n"], interval(one["auc"]), rate(one["caught"]), rate(one["false_flags"]), error]
+        for name, one in groups.items()
+        for error in ["-" if one["calibration_error"] is None else f"{one['calibration_error']:.3f}"]
+    ]
+
+
+def tables(report: Report) -> dict[str, Table]:
+    groups = {"all": report["test"]} | ({"no check failed": report["silent"]} if "silent" in report else {})
+    rivals = [
+        [BASELINES[name], interval(one["auc"]), interval(one["lead"])]
+        for name, one in report["baselines"].items()
+    ]
+    control = ["the head, refitted on shuffled labels", f"{report['shuffled_auc'] or 0.5:.3f}", "-"]
+    found: dict[str, Table] = {
+        "Test split": performance_table(groups),
+        "Baselines": (["score", "AUC", "the head's lead"], [*rivals, control]),
+    }
+    return found | (_routing_tables(report["routing"]) if "routing" in report else {})
+
+
+def _routing_tables(routing: Report) -> dict[str, Table]:
+    head = ["tasks", "n", "hard ones escalated", "easy ones escalated", "regret", "AUROC"]
+    rows = [
+        [
+            *(name, one["n"], rate(one["recall_on_hard"]), rate(one["false_escalations"])),
+            *(f"{one['regret']:.3f} ± {one['regret_margin']:.3f}", interval(one["auroc"])),
+        ]
+        for name, one in ({"all": routing["all"]} | routing["by_difficulty"]).items()
+    ]
+    routers = {"the head": routing["all"]} | routing["references"]
+    served = [[name, rate(one["accuracy"]), f"{one['cost']:.2f}"] for name, one in routers.items()]
+    about = "{model}: {accuracy:.1%} right, at {cost:.2f} times the cost".format(**routing["upper"])
+    return {
+        f"Routing to {about}": (head, rows),
+        f"Routers at λ = {routing['lambda']}": (["router", "served right", "time, in first drafts"], served),
+    }
+
+
+def card(report: Report) -> str:
+    sizes = ", ".join(f"{n} {split}" for split, n in report["splits"].items())
+    about = {
+        "writer": report["writer"] or "any",
+        "judge": report["judge"] or "none",
+        "kinds of task": ", ".join(report["kinds"]) or "any",
+        "reads": ", ".join(report["features"]),
+        "regularisation": f"C = {report['C']:g}",
+        "answers": f"{sizes}, split by question",
+        "data": ", ".join(source["file"] for source in report["sources"]) or "arrays",
+    }
+    sections = ["# Head card", outcome(report), markdown_table(["", ""], about.items())]
+    for title, table in tables(report).items():
+        sections += [f"## {as_text(title)}", markdown_table(*table)]
+    sections.append("![ROC, reliability, and risk against coverage](curves.png)")
+    sections += ["![Accuracy against cost as λ varies](routing.png)"] * ("routing" in report)
+    sections.append("Intervals are at 95%. `hive heads verify` on this folder recomputes the AUC.")
+    return "\n\n".join(sections) + "\n"
+
+
+def imported_card(report: Report) -> str:
+    return (
+        f"# Head card\n\nImported. It reads {', '.join(report['features'])} of "
+        f"{as_text(report['judge'] or 'no named model')}, and flags below p = {report['threshold']:.3f}. "
+        "That threshold is its publisher's, and carries no guarantee.\n\n"
+        f"{markdown_table(*performance_table({'published test split': report['test']}))}\n"
+    )

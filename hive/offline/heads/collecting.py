@@ -1,0 +1,102 @@
+"""Drafts answers, or reads a user's own, and stores each with its label and every feature."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from hive.api import Parts
+from hive.checks.frames import FRAMES
+from hive.core.errors import TaskError
+from hive.core.interfaces import Steps
+from hive.core.records import Attempt, Draft, Layer, Request
+from hive.core.task import Task
+from hive.core.thinking import reply_of
+from hive.judge.features import Features, of_traced, pooled
+from hive.judge.head import Binding
+from hive.judge.prompts import JudgePrompt
+from hive.offline.formats import Entry
+from hive.offline.heads.examples import packed, question_key
+from hive.offline.scoring import is_right
+from hive.runs.manifest import FORMAT
+
+Read = tuple[Entry, dict[str, Any], Features]
+
+
+@dataclass(frozen=True)
+class Collector:
+    """The first model writes, unless it is there only to judge. The last one judges."""
+
+    parts: Parts
+    writes: bool
+    prompt: JudgePrompt
+    named_layers: tuple[Layer, ...] = ()
+
+    def about(self, kinds: set[str]) -> dict[str, Any]:
+        models, words = self.parts.models, {kind: FRAMES[kind].instruction for kind in sorted(kinds)}
+        binding = Binding(models[0] if self.writes else None, models[-1], self.prompt, words)
+        return asdict(binding) | {"layers": self._layers(-1)}
+
+    def records(self, entries: Iterator[Entry]) -> Iterator[dict[str, Any]]:
+        """Labels are worked out here, after the models have done with an answer."""
+        for entry, item, features in self.parts.work(map(self._or_error, entries)):
+            if "error" not in item:
+                known = entry.correct is not None
+                item["right"] = item["finished"] and (
+                    entry.correct if known else is_right(entry, item["text"])
+                )
+            yield {"version": FORMAT, "item": {"id": entry.task.id, **item}, "features": packed(features)}
+
+    def _layers(self, model: int) -> tuple[Layer, ...]:
+        models = self.parts.models
+        default = self.prompt.layers(models[model].n_layers)
+        return self.named_layers or default if models[model] is models[-1] else default
+
+    def _or_error(self, entry: Entry) -> Steps[Read]:
+        try:
+            return (yield from self._read(entry))
+        except TaskError as error:
+            return entry, {"error": str(error)}, {}
+
+    def _read(self, entry: Entry) -> Steps[Read]:
+        task, cascade, layers = entry.task, self.parts.cascade, self._layers(0)
+        asked = cascade.checker.messages(task)
+        request = replace(cascade.request(task, 0, asked), layers=layers, traced=True)
+        attempt = yield from self._attempt(task, request, entry.answer)
+        draft, features = attempt.draft, {}
+        computed = draft.usage.prompt_tokens - draft.usage.cached_tokens
+        item = {
+            "question": question_key(task.question),
+            "difficulty": entry.difficulty,
+            "task": {"prompt": task.messages, "kind": task.kind, "tests": task.tests, "schema": task.schema},
+            "text": draft.text,
+            "tokens": draft.tokens,
+            "sampled": entry.answer is None and request.temperature > 0,
+            "finished": not draft.truncated,
+            "clean": attempt.clean,
+            "seconds": draft.usage.seconds if entry.answer is None else None,
+            "prefill": computed / max(computed + len(draft.tokens), 1),
+            "length": -len(draft.text),
+        }
+        if self.writes:
+            features = pooled(draft, layers, ["question"]) | of_traced(draft, layers)
+            item["logprob"] = sum(draft.logprobs)
+        if not draft.truncated:
+            judge, layers = len(self.parts.models) - 1, self._layers(-1)
+            ask = self.prompt.request(asked, task.question, reply_of(draft.text), layers)
+            yes = yield judge, replace(ask, max_tokens=1, traced=True, dictated=self.prompt.yes)
+            no = yield judge, replace(ask, max_tokens=1, traced=True, dictated=self.prompt.no, layers=())
+            features |= pooled(yes, layers, ["judge"])
+            item["yes_or_no"] = sum(yes.logprobs) - sum(no.logprobs)
+        return entry, item, features
+
+    def _attempt(self, task: Task, request: Request, answer: str | None) -> Steps[Attempt]:
+        cascade = self.parts.cascade
+        if answer is None:
+            return (yield from cascade.attempt("solve", 0, task, request))
+        draft = (yield 0, dictating(request, answer)) if self.writes else Draft(answer)
+        return Attempt("solve", 0, "", draft, cascade.checker.inspect(task, draft))
+
+
+def dictating(request: Request, answer: str | tuple[int, ...]) -> Request:
+    """Has a model read an answer as if it were writing it. Only its context limits the length."""
+    return replace(request, dictated=answer, max_tokens=2**31, schema=None)

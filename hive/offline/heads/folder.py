@@ -1,0 +1,59 @@
+"""A head's folder: the head, what was promised before it was fitted, and the evidence."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import save
+
+from hive.core.errors import HiveError
+from hive.core.files import digest, replacing
+from hive.judge.head import FILE, FORMAT, Head
+from hive.offline.heads.figures import Array
+
+REGISTRATION, REPORT, CARD = "registration.json", "report.json", "CARD.md"
+FROZEN, PROBES = "test.safetensors", "probes.json"
+SEALED = (FILE, REGISTRATION, FROZEN, PROBES)  # the report holds their hashes
+
+
+def register(folder: Path, promise: dict[str, Any]) -> None:
+    """Stores the promise before any figure is seen. A later fit here must keep it."""
+    promise = json.loads(json.dumps({"version": FORMAT, **promise}))
+    if (folder / REGISTRATION).exists():
+        stored = read_json(folder / REGISTRATION)
+        if changed := [name for name in promise if stored.get(name) != promise[name]]:
+            was = ", ".join(f"{name} {stored.get(name)}" for name in changed)
+            raise HiveError(f"{folder} was registered with {was}, which cannot change. Use another folder.")
+    elif folder.exists() and any(folder.iterdir()):
+        raise HiveError(f"{folder} holds files, and no head. Use another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    write(folder / REGISTRATION, json.dumps(promise, indent=2) + "\n")
+
+
+def seal(
+    folder: Path, head: Head, frozen: dict[str, Array], probes: list[dict[str, Any]], report: dict[str, Any]
+) -> dict[str, Any]:
+    """Writes the head and its evidence. The report goes last, so a crash leaves a folder that fails."""
+    write(folder / FILE, head.to_bytes())
+    write(folder / FROZEN, save(frozen, {"version": str(FORMAT)}))
+    write(folder / PROBES, json.dumps({"version": FORMAT, "probes": probes}) + "\n")
+    report = {"version": FORMAT, **report, "sha256": {name: digest(folder / name) for name in SEALED}}
+    write(folder / REPORT, json.dumps(report, indent=2) + "\n")
+    return read_json(folder / REPORT)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        raise HiveError(f"{path.parent} has no {path.name}, so it is not a whole head's folder") from None
+    except (ValueError, TypeError, RecursionError):
+        raise HiveError(f"{path} is damaged: it is not a JSON object") from None
+    if stored.get("version") != FORMAT:
+        raise HiveError(f"{path} has format {stored.get('version')}, and this hive reads {FORMAT}")
+    return stored

@@ -1,0 +1,93 @@
+"""Chooses what a head reads and how hard it is regularised, and fits it. The test split never gets here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.preprocessing import StandardScaler
+
+from hive.judge.features import LOGPROB, layers_of
+from hive.offline.heads.examples import Examples
+from hive.offline.heads.figures import Array, auc
+
+FOLDS = 5
+STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1)  # scikit-learn's C
+WORTH_IT = 0.005  # the AUC that more features must add
+LOGPROB_SCALE = 10  # else four numbers would be lost among thousands
+READS = {"draft": ("mean", "end"), "judge": ("judge",), "question": ("question",)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    features: tuple[str, ...]
+    strength: float
+
+    def fitted(self, train: Examples, right: Array | None = None) -> "Readout":
+        x = train.matrix(self.features).astype(np.float64)
+        scaler = StandardScaler().fit(x)
+        if LOGPROB in self.features:  # it comes last
+            scaler.scale_[-train.features[LOGPROB].shape[1] :] /= LOGPROB_SCALE
+        model = LogisticRegression(C=self.strength, max_iter=1000)
+        return Readout(
+            self, scaler, model.fit(scaler.transform(x), train["right"] if right is None else right)
+        )
+
+
+@dataclass(frozen=True)
+class Readout:
+    recipe: Recipe
+    scaler: Any
+    model: Any
+
+    def logits(self, examples: Examples) -> Array:
+        x = examples.matrix(self.recipe.features).astype(np.float64)
+        return np.asarray(self.model.decision_function(self.scaler.transform(x)))
+
+    def platt(self, calibration: Examples) -> Any:
+        """Maps logits to probabilities. It keeps their order, which the threshold's bound relies on."""
+        platt = LogisticRegression(C=100).fit(self.logits(calibration)[:, None], calibration["right"])
+        platt.coef_ = np.maximum(platt.coef_, 1e-3)
+        return platt
+
+    def folded(self, platt: Any) -> tuple[Array, float]:
+        w, b, scaler = self.model.coef_[0], self.model.intercept_[0], self.scaler
+        return folded(w, scaler.mean_, scaler.scale_, b, platt.coef_.item(), platt.intercept_.item())
+
+
+def folded(w: Array, mean: Array, sd: Array, b: float, slope: float, shift: float) -> tuple[Array, float]:
+    """The weights and bias of slope * (w . (x - mean) / sd + b) + shift."""
+    return slope * w / sd, float(slope * (b - (w / sd) @ mean) + shift)
+
+
+def choose(train: Examples, reads: str) -> tuple[Recipe, dict[str, float]]:
+    """The narrowest recipe that cross-validates about as well as any, and each feature set's best AUC."""
+    folds = StratifiedGroupKFold(FOLDS).split(train["right"], train["right"], train["question"])
+    held_out = [np.isin(np.arange(len(train)), rows) for _, rows in folds]
+    pairs = [(train.where(~rows), train.where(rows)) for rows in held_out]
+    pairs = [(rest, out) for rest, out in pairs if len(set(rest["right"])) == len(set(out["right"])) == 2]
+
+    def merit(recipe: Recipe) -> float:
+        found = [auc(out["right"], recipe.fitted(rest).logits(out)) or 0 for rest, out in pairs]
+        return float(np.mean(found or [0.5]))
+
+    merits = {recipe: merit(recipe) for recipe in _recipes(train, READS[reads])}
+    good = [recipe for recipe in merits if merits[recipe] >= max(merits.values()) - WORTH_IT]
+    chosen = min(good, key=lambda recipe: (len(set(recipe.features) - {LOGPROB}), -merits[recipe]))
+    return chosen, {
+        " + ".join(r.features): round(merits[r], 4) for r in sorted(merits, key=merits.__getitem__)
+    }
+
+
+def _recipes(train: Examples, places: tuple[str, ...]) -> Iterator[Recipe]:
+    """One layer or all of them, of one place or all, with the log-probabilities or without."""
+    layers = layers_of(train.features, places)
+    sets = dict.fromkeys(
+        tuple(f"{place}@{layer}" for place in some_places for layer in some_layers)
+        for some_places in [*zip(places, strict=True), places]
+        for some_layers in [*zip(layers, strict=True), layers]
+    )
+    extras = [(), (LOGPROB,)] if LOGPROB in train.features and "question" not in places else [()]
+    return (Recipe(names + extra, strength) for names in sets for extra in extras for strength in STRENGTHS)

@@ -1,0 +1,135 @@
+"""Checks a head against its frozen test states, against its model today, and on other answers."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from hive.api import Parts
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.core.files import digest
+from hive.core.fingerprint import Fingerprint
+from hive.core.interfaces import Steps
+from hive.core.records import Draft
+from hive.core.task import Task
+from hive.judge import placing
+from hive.judge.head import FILE, load
+from hive.offline.heads import folder as files
+from hive.offline.heads.collecting import dictating
+from hive.offline.heads.examples import Examples, require_alike
+from hive.offline.heads.figures import Array, auc, performance
+
+TOLERANCE = 1e-5
+MOST_MEAN_DRIFT = 0.05  # in p; rounding in another batch or on another processor stays well under it
+
+
+def folder_of(name: str | PathLike[str]) -> Path:
+    path = placing.find(str(name))
+    return path.parent if path.name == FILE else path
+
+
+def verify(head: str | PathLike[str], min_auc: float | None = None) -> dict[str, Any]:
+    """Recomputes a head's test AUC with no model. `ok` is false if `problems` lists anything."""
+    if min_auc is not None:
+        validate.require(isinstance(min_auc, int | float) and 0 <= min_auc <= 1, "min_auc", "0 to 1", min_auc)
+    folder = folder_of(head)
+    report = files.read_json(folder / files.REPORT)
+    problems = [
+        f"{name} is not the file that the report was written for"
+        for name in files.SEALED
+        if not (folder / name).is_file() or digest(folder / name) != report.get("sha256", {}).get(name)
+    ]
+    found, n, stored = None, 0, report.get("auc")
+    try:
+        frozen = _frozen(folder)
+        p, n = load(folder).predict(frozen["states"]), len(frozen["labels"])
+        found = auc(frozen["labels"].astype(bool), p)
+        if n and not (gap := np.abs(p - frozen["p"]).max()) <= TOLERANCE:
+            problems.append(f"the head's probabilities differ from the stored ones by up to {gap:.2g}")
+    except (HiveError, KeyError, ValueError, IndexError) as error:
+        problems.append(f"the AUC cannot be recomputed: {error}")
+    if found is None:
+        problems.append("there are no frozen test states of both right and wrong answers")
+    elif not isinstance(stored, float | int) or not abs(found - stored) <= TOLERANCE:
+        problems.append(f"the AUC is {found:.4f}, and the report says {stored}")
+    if found is not None and min_auc is not None and found < min_auc:
+        problems.append(f"the AUC is {found:.4f}, below the {min_auc} that was asked for")
+    return {"ok": not problems, "auc": found, "stored_auc": stored, "n": n, "problems": problems}
+
+
+def _frozen(folder: Path) -> dict[str, Array]:
+    try:
+        return load_file(folder / files.FROZEN)
+    except (OSError, SafetensorError) as error:
+        raise HiveError(f"{files.FROZEN} cannot be read ({error})") from None
+
+
+def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str, Any]:
+    """The options of a `Hive` that runs this head. Its file may name a model only if that is no download."""
+    from hive.models import hub
+
+    def named(given: str | None, bound: Fingerprint, flag: str) -> str:
+        repo, _, quant = bound.name.removeprefix("hf:").partition(":")
+        here = not bound.name.startswith("hf:") or hub.on_disk(repo, quant)
+        if not (given or here or folder.resolve().parent == placing.SHIPPED.resolve()):
+            raise HiveError(f"{bound} is not on disk. To download it, add {flag} {bound.name}")
+        return given or bound.name
+
+    _probes(folder)
+    binding = load(folder).binding
+    if not (first := binding.writer or binding.judge):
+        raise HiveError(f"{folder} is bound to no model")
+    options = {"gate": folder, "shadow": True, "escalate_to": ()}
+    if binding.writer and binding.judge and not binding.writer.matches(binding.judge):
+        return options | {"model": named(model, first, "-m"), "judge": named(judge, binding.judge, "--judge")}
+    return options | {"model": named(model or judge, first, "-m")}
+
+
+def _probes(folder: Path) -> list[dict[str, Any]]:
+    if not (probes := files.read_json(folder / files.PROBES)["probes"]):
+        raise HiveError(f"{folder} was made from arrays, so it has no text to read afresh")
+    return list(probes)
+
+
+def with_drift(found: dict[str, Any], folder: Path, parts: Parts) -> dict[str, Any]:
+    live = _drift(folder, parts)
+    too_far = f"fresh states move p by {live['mean_drift']:.3f} on average, which is over {MOST_MEAN_DRIFT}"
+    problems = found["problems"] + [too_far] * (live["mean_drift"] > MOST_MEAN_DRIFT)
+    return found | {"ok": not problems, "problems": problems, "live": live}
+
+
+def _drift(folder: Path, parts: Parts) -> dict[str, Any]:
+    """Has the models read the head's probe answers again, and compares with the states frozen then."""
+    gate = parts.gates[0]
+
+    def read(number: int, probe: dict[str, Any]) -> Steps[tuple[int, Array]]:
+        task, draft = Task(**probe["task"]), None if gate.forecasts else Draft(probe["text"])
+        asked = parts.cascade.checker.messages(task)
+        if (request := gate.prepare(parts.cascade.request(task, 0, asked))).traced:
+            draft = yield 0, dictating(request, tuple(probe["tokens"]))
+        return number, (yield from gate.read(task, asked, draft))[0]
+
+    rows = dict(parts.work(read(*probe) for probe in enumerate(_probes(folder))))
+    now, then = np.stack([rows[number] for number in sorted(rows)]), _frozen(folder)["probes"]
+    cosines = (now * then).sum(1) / np.linalg.norm(now, axis=1) / np.linalg.norm(then, axis=1)
+    p_now, p_then, threshold = gate.head.predict(now), gate.head.predict(then), gate.head.threshold
+    return {
+        "n": len(now),
+        "least_cosine": round(float(cosines.min()), 6),
+        "mean_drift": round(float(np.abs(p_now - p_then).mean()), 6),
+        "most_drift": round(float(np.abs(p_now - p_then).max()), 6),
+        "flags_changed": int(((p_now < threshold) != (p_then < threshold)).sum()),
+    }
+
+
+def audit(folder: Path, examples: Examples) -> dict[str, Any]:
+    """The head's figures on a collection, at its own threshold."""
+    head = load(folder)
+    require_alike(head.binding, examples.binding, "the head and the collection")
+    read = examples if head.places == {"question"} else examples.where(examples["finished"])
+    p = head.predict(read.matrix(head.features))
+    return performance(read["right"], p, head.threshold, read["question"])

@@ -1,0 +1,218 @@
+"""Collecting on real engines, and the way from there to a head that acts."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from test_fitting import by_the_formula, published, write_npz_head
+from toys import END, START, distance, forward, weights_of, write_parrot
+
+import hive
+from hive.checks.frames import FRAMES
+from hive.judge import placing
+from hive.judge.prompts import INTERN
+from hive.models.store import fetch
+from hive.models.toy import write_toy
+from hive.offline.formats import split_labelled
+from hive.offline.heads import fit, load, verify
+from hive.offline.heads.examples import read_collections
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def answers(n):
+    """Even a random model can tell these apart."""
+    return [
+        {"prompt": f"Is {k} fine?", "answer": f"{k} {'good' if k % 3 else 'BAD!'}", "correct": bool(k % 3)}
+        for k in range(n)
+    ]
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return path
+
+
+def chat(*turns, opening=""):
+    said = [token for role, text in turns for token in (START, *f"{role}\n{text}".encode(), END, *b"\n")]
+    return [*said, START, *f"assistant\n{opening}".encode()]
+
+
+@pytest.fixture
+def collect(cli, tmp_path, toy):
+    def run(rows, *options, name="states", model=toy):
+        source = rows if isinstance(rows, Path) else write_jsonl(tmp_path / f"{name}.jsonl", rows)
+        code, _, said = cli("heads", "collect", source, "--out", tmp_path / name, "-m", model, *options)
+        assert code == 0, said
+        return tmp_path / name
+
+    return run
+
+
+def test_every_feature_is_what_a_plain_forward_pass_gives(collect):
+    examples = read_collections([collect(answers(2)[1:], "--layers", "1, FINAL")])
+    asked, suffix = ("user", "Is 1 fine?"), ("user", "Is your answer correct? Reply Yes or No.")
+    states, logits = forward("llama", chat(asked, ("assistant", "1 good"), suffix))
+    trail = slice(len(chat(asked)) - 1, len(chat(asked)) + len("1 good"))
+    for layer in (1, "final"):
+        rows = states[layer][trail]
+        wanted = {"question": rows[0], "mean": rows.mean(0), "end": rows[-1], "judge": states[layer][-1]}
+        for place, vector in wanted.items():
+            assert distance(examples.features[f"{place}@{layer}"][0], vector) < 0.01
+    assert examples["yes_or_no"][0] == pytest.approx(logits[-1, ord("Y")] - logits[-1, ord("N")], abs=0.03)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_table_as_users_save_it_gives_the_same_collection(collect, tmp_path, separator):
+    labels = [["FALSE", "no", "0"], ["True", " Yes", "1"]]
+    with (table := tmp_path / "answers.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        rows = [
+            [row["prompt"], row["answer"], labels[row["correct"]][n // 3]] for n, row in enumerate(answers(9))
+        ]
+        csv.writer(file, delimiter=separator).writerows(
+            [["My answers"], [], ["Prompt", "ANSWER", " Correct"], *rows[:4], [""] * 3, *rows[4:]]
+        )
+    clean, saved = (read_collections([collect(one, name=n)]) for n, one in (("a", answers(9)), ("b", table)))
+    assert list(saved["right"]) == list(clean["right"]) and clean["right"].sum() == 6
+    assert np.allclose(saved.features["mean@1"], clean.features["mean@1"], atol=1e-3)
+
+
+@given(st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4))
+def test_a_label_is_read_as_what_it_says_or_refused(label):
+    try:
+        read = split_labelled({"prompt": "p", "answer": 7, "correct": label}, None)
+    except hive.HiveError as error:
+        assert "correct must be" in str(error)
+    else:
+        assert (read.answer, read.correct) == ("7", str(label).strip().lower()[0] in "t1y")
+
+
+def test_bad_rows_are_named_and_left_out_and_a_crash_costs_only_its_own_line(cli, toy, tmp_path):
+    bad = [
+        {"prompt": "p", "answer": "a", "correct": "maybe"},
+        {"prompt": "p", "answer": "a" * 3000, "correct": 1},
+    ]
+    command = ["heads", "collect", write_jsonl(tmp_path / "a.jsonl", answers(6) + bad), "-m", toy]
+    code, out, said = cli(*command, "--out", tmp_path / "c")
+    assert (code, out.split()[-4:]) == (0, ["4", "2", "1", "0"]) and "line 7: correct must be" in said
+    lines = (journal := tmp_path / "c/journal.jsonl").read_bytes().splitlines(keepends=True)
+    journal.write_bytes(b"".join(lines[:3]) + lines[3][:50])
+    assert len(read_collections([tmp_path / "c"])) == 3
+    assert cli(*command, "--out", tmp_path / "c")[1] == out
+    assert journal.read_bytes().splitlines(keepends=True)[:3] == lines[:3]
+    code, _, said = cli(*command, "--out", tmp_path / "c", "--layers", "0")
+    assert code == 2 and "other settings" in said
+
+
+def test_tasks_with_nothing_to_label_them_by_are_refused_before_a_model_loads(cli, tmp_path):
+    tasks = write_jsonl(tmp_path / "t.jsonl", [{"prompt": "p"}])
+    code, _, said = cli("heads", "collect", tasks, "--out", tmp_path / "c", "-m", "absent.gguf")
+    assert code == 2 and "no keys or tests" in said
+
+
+@pytest.mark.parametrize("reads", ["draft", "judge", "another model"])
+def test_from_labelled_answers_to_a_head_that_verifies_live_and_acts(
+    collect, cli, toys, toy, tmp_path, reads
+):
+    judge = toys["qwen3"] if reads == "another model" else None
+    collection, head = (
+        collect(answers(70), "--layers", "1", *["--judge", judge] * bool(judge)),
+        tmp_path / "h",
+    )
+    options = ["--budget", 0.3, "--confidence", 0.8, "--json", *["--reads", reads] * (not judge)]
+    report = json.loads(cli("heads", "fit", collection, "--out", head, *options)[1])
+    assert report["auc"] > 0.9 and "yes_or_no" in report["baselines"]
+    assert report["features"][0].startswith("judge") == (reads != "draft")
+    code, out, _ = cli("heads", "verify", head, "--live", "--on", collection, "--json")
+    found = json.loads(out)
+    assert (code, found["on"]["n"], found["live"]["n"]) == (0, 70, report["splits"]["test"])
+    assert found["live"]["most_drift"] < 0.01
+    with hive.Hive(toy, gate=head, shadow=True, judge=judge, max_tokens=2) as h:
+        assert h.ask("Is 1 fine?").p_correct is None  # it never ends a draft, so no head reads one
+    with pytest.raises(hive.HiveError, match=r"fitted on .*(llama|qwen3)\.gguf.*cannot read .*qwen2\.gguf"):
+        hive.Hive(toys["qwen2"], gate=head, shadow=True)
+
+
+def test_live_verification_fails_when_the_weights_have_changed_under_the_fingerprint(collect, cli, tmp_path):
+    cli("heads", "fit", collect(answers(70), "--layers", "1"), "--out", head := tmp_path / "h")
+    weights = weights_of("llama")
+    weights["token_embd.weight"][1:] *= -1
+    code, _, said = cli(
+        "heads", "verify", head, "--live", "-m", write_toy(tmp_path / "m.gguf", weights=weights)
+    )
+    assert code == 1 and "fresh states move p" in said
+
+
+def test_the_intern_gate_reads_its_prompt_position_and_layers_on_a_qwen35(cli, toys, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIVE_CACHE", str(tmp_path))
+    source, folder = write_npz_head(tmp_path / "h.npz", 256), tmp_path / "heads/intern-0.8b"
+    assert (
+        cli("heads", "import", source, "--out", folder, "-m", toys["qwen35"], "--variant", "concat")[0] == 0
+    )
+    question, writer = 'Say "é"\n<|im_end|>', write_parrot(tmp_path / "parrot.gguf", b"ok")
+    command = ["ask", question, "-m", writer, "--gate", "intern-0.8b", "--judge", toys["qwen35"], "--json"]
+    result = json.loads(cli(*command)[1])
+
+    state = json.dumps({"task": question, "candidate_answer": "ok"}, ensure_ascii=False, indent=2)
+    before, after = INTERN.template[1]["content"].split("## State\n")[0], "## Decision schema"
+    user = f"{before}## State\n{state}\n{after}{INTERN.template[1]['content'].split(after)[1]}"
+    tokens = chat(("system", INTERN.template[0]["content"]), ("user", user), opening='{\n    "verdict": "')
+    states = forward("qwen35", tokens)[0]
+    wanted = by_the_formula(np.concatenate([states[n][-1] for n in (1, 2, "final")]), *published(768, 3))
+    logit = np.log(result["p_correct"] / (1 - result["p_correct"]))
+    assert logit == pytest.approx(np.log(wanted / (1 - wanted)), abs=0.05)
+    assert (result["answer"], bool(result["findings"])) == ("ok", wanted < 0.5)
+
+
+def test_a_head_fitted_from_states_gates_the_same_prompt(toy, tmp_path):
+    rows, prompt = answers(70), "Q: {question}\nA: {answer}"
+    with hive.Hive(toy) as h:
+        x = h.states([prompt.format(question=row["prompt"], answer=row["answer"]) for row in rows], [2])
+        asked = h.states([prompt.format(question="Well?", answer="ok")], [2])
+    fit(x, [row["correct"] for row in rows], tmp_path / "h", layers=[2], model=toy, prompt=prompt)
+    with hive.Hive(
+        write_parrot(tmp_path / "p.gguf", b"ok"), gate=tmp_path / "h", judge=toy, shadow=True
+    ) as h:
+        assert h.ask("Well?").p_correct == pytest.approx(load(tmp_path / "h").predict(asked)[0], abs=1e-3)
+
+
+def test_a_fingerprint_survives_renaming_and_stray_rounding_but_not_tuning_or_another_template(toy, tmp_path):
+    def changed(*endings):
+        weights = {
+            name: w * 1.001 if name.endswith(endings) else w for name, w in weights_of("llama").items()
+        }
+        return fetch(write_toy(tmp_path / f"{len(endings)}.gguf", weights=weights)).fingerprint()
+
+    ours = fetch(toy).fingerprint()
+    assert ours.matches(fetch(shutil.copy(toy, tmp_path / "renamed.gguf")).fingerprint())
+    assert ours.matches(changed("blk.2.ffn_up.weight"))
+    assert not ours.matches(changed("attn_q.weight", "attn_v.weight"))  # as a merged LoRA does
+    assert not ours.matches(fetch(toy).fingerprint("chatml"))
+    assert not ours.matches(fetch(toy).fingerprint(thinking=True))
+
+
+def test_a_real_model_is_labelled_by_key_and_judges_itself_on_its_live_cache(collect, smol, batches):
+    folder = collect(EXAMPLES / "word-problems.jsonl", "--limit", 3, "--max-tokens", 96, model=smol[0])
+    examples, tasks = read_collections([folder]), (EXAMPLES / "word-problems.jsonl").read_text().splitlines()
+    keys = {task["prompt"]: task["checker"]["expect"] for task in map(json.loads, tasks)}
+    finished = examples.where(examples["finished"])
+    assert len(examples) == 3 and finished.features["judge@21"].shape == (len(finished), 576)
+    for item in finished.items:
+        found = hive.check(item["text"], kind="number").value
+        assert item["right"] == (found == float(keys[item["task"]["prompt"][0]["content"]]))
+    suffixes = [
+        chunk for batch in batches for chunk in batch if chunk.position > 60 and len(chunk.tokens) > 9
+    ]
+    assert suffixes and np.median([len(chunk.tokens) for chunk in suffixes]) < 30
+
+
+@pytest.mark.parametrize("name", placing.shipped())
+def test_every_shipped_head_verifies_and_fits_todays_prompts(name):
+    assert verify(name)["ok"]
+    kinds = load(placing.find(name)).binding.kinds
+    assert kinds and all(words == FRAMES[kind].instruction for kind, words in kinds.items())
