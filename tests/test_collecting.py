@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import log_softmax
 from test_fitting import by_the_formula, published, write_npz_head
 from toys import END, START, distance, forward, weights_of, write_parrot
 
@@ -61,9 +62,18 @@ def test_every_feature_is_what_a_plain_forward_pass_gives(collect):
     trail = slice(len(chat(asked)) - 1, len(chat(asked)) + len("1 good"))
     for layer in (1, "final"):
         rows = states[layer][trail]
-        wanted = {"question": rows[0], "mean": rows.mean(0), "end": rows[-1], "judge": states[layer][-1]}
+        wanted = {"question": rows[0], "mean": rows.mean(0), "digits": rows[1], "end": rows[-1]}
+        wanted["judge"] = states[layer][-1]
         for place, vector in wanted.items():
             assert distance(examples.features[f"{place}@{layer}"][0], vector) < 0.01
+    surprise = -log_softmax(logits[trail][:-1], axis=1)[range(6), list(b"1 good")]
+    wanted = [
+        np.log([0.01 + some.sum(), some.prod() ** (1 / len(some)), 1 + len(some)])
+        for some in (surprise, surprise[:1])
+    ]
+    assert np.allclose(
+        examples.features["logprob"][0], [*wanted[0], *wanted[1], *np.log([0.01, 1e-5, 1])], atol=0.01
+    )
     assert examples["yes_or_no"][0] == pytest.approx(logits[-1, ord("Y")] - logits[-1, ord("N")], abs=0.03)
 
 

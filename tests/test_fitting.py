@@ -46,7 +46,8 @@ def test_a_fit_finds_the_layer_and_holds_on_fresh_answers(fitted):
     assert abs(report["shuffled_auc"] - 0.5) < 0.1
     assert report["readout_error"] < 1e-5
     x, right = states(20_000, seed=1)
-    p = load(folder).predict(x[:, 1])
+    p = load(folder).predict(x)
+    assert np.array_equal(p, load(folder).predict(x[:, 1]))
     assert (p[right] < report["threshold"]).mean() <= 0.05
     assert figures.auc(right, p) > figures.auc(right, x[:, 1, 0]) - 0.02  # nearly the best there is
     assert figures.calibration_error(right, p) < 0.05

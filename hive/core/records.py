@@ -39,6 +39,7 @@ class Draft:
     # and a traced draft has one more for each token that it wrote.
     states: Any = None
     logprobs: tuple[float, ...] = ()  # of each token of a traced draft
+    pieces: tuple[str, ...] = ()  # and its text
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """A tier that runs a GGUF in this process. It loads its weights once, when first needed."""
 
 import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,12 +134,16 @@ class LocalTier:
         written = tuple(sequence.tokens[work.n_prompt :])
         n_new = len(sequence.tokens) - sequence.n_given
         usage = Usage(sequence.n_given, sequence.reused or 0, n_new, time.perf_counter() - work.clock)
-        text = work.opening + self.load().chat.text(written)
-        logprobs = tuple(sequence.logprobs)
-        if work.request.traced and (earlier := work.request.resume):
+        chat = self.load().chat
+        text = work.opening + chat.text(written)
+        draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states)
+        if not work.request.traced:
+            return draft
+        logprobs, pieces = tuple(sequence.logprobs), tuple(chat.text([token]) for token in written)
+        if earlier := work.request.resume:
             logprobs = earlier.logprobs + logprobs
             states = None if states is None else np.concatenate([earlier.states, states])
-        return Draft(text, not sequence.stopped, usage, written, work.started_at, states, logprobs)
+        return replace(draft, states=states, logprobs=logprobs, pieces=pieces)
 
     def cancel(self, request: Request) -> None:
         sequence = next(sequence for sequence, work in self._work.items() if work.request is request)

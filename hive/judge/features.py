@@ -3,7 +3,8 @@
 Stored heads depend on these definitions, so a name never changes its meaning.
 """
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +14,9 @@ from hive.core.records import Draft, Layer
 Vector = NDArray[np.float32]
 Features = dict[str, Vector]
 
-LOGPROB, LOGPROB_WIDTH = "logprob", 4
-# From a draft's rows of one layer: the prompt's last token, and then each token written.
-POOLS: dict[str, Callable[[Vector], Vector]] = {
-    "question": lambda rows: rows[0],
-    "judge": lambda rows: rows[0],
-    "mean": lambda rows: rows.mean(axis=0),
-    "end": lambda rows: rows[-1],
-}
-TRACED = ("mean", "end")
+TRACED = ("mean", "digits", "end")  # the places that are read while the model writes
+LOGPROB, LOGPROB_WIDTH = "logprob", 9
+ANY, DIGIT, OPERATOR = (re.compile(pattern) for pattern in ("", r"\d", r"[-+*/×÷=]"))
 
 
 def place_of(name: str) -> str:
@@ -33,15 +28,36 @@ def layers_of(names: Iterable[str], places: Iterable[str]) -> tuple[Layer, ...]:
     return tuple("final" if layer == "final" else int(layer) for layer in layers)
 
 
-def pooled(draft: Draft, layers: tuple[Layer, ...], places: Iterable[str]) -> Features:
-    return {
-        f"{place}@{layer}": POOLS[place](draft.states[:, column])
-        for place in places
-        for column, layer in enumerate(layers)
-    }
+def of_prompt(draft: Draft, layers: tuple[Layer, ...], place: str) -> Features:
+    """The state at the prompt's last token: the `question`'s, or a `judge` prompt's."""
+    return _named(place, layers, draft.states[0])
 
 
 def of_traced(draft: Draft, layers: tuple[Layer, ...]) -> Features:
-    logprobs = np.array(draft.logprobs or [0.0])
-    summary = [np.log1p(-logprobs.sum()), logprobs.mean(), logprobs.min(), np.log(len(logprobs))]
-    return pooled(draft, layers, TRACED) | {LOGPROB: np.array(summary, np.float32)}
+    features = {LOGPROB: np.concatenate([_doubt(draft, tokens) for tokens in (ANY, DIGIT, OPERATOR)])}
+    if layers:
+        rows = draft.states
+        at_digits = rows[1:][holding(draft, DIGIT)[: len(rows) - 1]]
+        pooled = rows.mean(axis=0), (at_digits if len(at_digits) else rows).mean(axis=0), rows[-1]
+        for place, states in zip(TRACED, pooled, strict=True):
+            features |= _named(place, layers, states)
+    return features
+
+
+def holding(draft: Draft, pattern: re.Pattern[str]) -> NDArray[np.bool_]:
+    return np.array([bool(pattern.search(piece)) for piece in draft.pieces], bool)
+
+
+def _doubt(draft: Draft, pattern: re.Pattern[str]) -> Vector:
+    """How surprising some of the tokens were in all, how surprising as a rule, and how many there are.
+
+    A model is sure of digits that it copies, and unsure of those that it works out wrongly. Logarithms
+    keep the difference between 99% and 99.99%.
+    """
+    surprise = np.abs(np.array(draft.logprobs)[holding(draft, pattern)])
+    usual = np.log(1e-5 + surprise).mean() if len(surprise) else np.log(1e-5)
+    return np.array([np.log(0.01 + surprise.sum()), usual, np.log1p(len(surprise))], np.float32)
+
+
+def _named(place: str, layers: tuple[Layer, ...], states: Vector) -> Features:
+    return {f"{place}@{layer}": states[column] for column, layer in enumerate(layers)}

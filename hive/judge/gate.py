@@ -10,7 +10,7 @@ from hive.core.interfaces import Steps
 from hive.core.records import Draft, Finding, Message, Request, Score, Usage
 from hive.core.task import Task
 from hive.core.thinking import reply_of
-from hive.judge.features import LOGPROB, TRACED, Vector, layers_of, of_traced, pooled
+from hive.judge.features import LOGPROB, TRACED, Vector, layers_of, of_prompt, of_traced
 from hive.judge.head import Head
 
 
@@ -53,10 +53,10 @@ class HeadGate:
             # "final" keeps the graph whole, so that the draft can go on from this prefill.
             layers = (*layers_of(names, ["question"]), "final")
             question = yield self.tier, Request(asked, layers=layers)
-            features, usage = pooled(question, layers, ["question"]), question.usage
+            features, usage = of_prompt(question, layers, "question"), question.usage
         else:
             features = of_traced(draft, layers_of(names, TRACED))
             if (layers := layers_of(names, ["judge"])) and (prompt := self.head.binding.prompt):
                 verdict = yield self.judge, prompt.request(asked, task.question, reply_of(draft.text), layers)
-                features, usage = features | pooled(verdict, layers, ["judge"]), verdict.usage
+                features, usage = features | of_prompt(verdict, layers, "judge"), verdict.usage
         return np.concatenate([features[name] for name in names]), usage

@@ -64,14 +64,18 @@ class Head:
     outcome: Outcome
     binding: Binding = field(default_factory=Binding, repr=False)
     uppers: tuple[Upper, ...] = field(default=(), repr=False)
+    offered: tuple[str, ...] = field(default=(), repr=False)  # the features that its own were chosen from
 
     @property
     def places(self) -> set[str]:
         return {place_of(name) for name in self.features}
 
     def predict(self, states: ArrayLike) -> NDArray[np.float64]:
-        """The probability for each row. A row holds the head's features, in their order."""
-        rows, size = np.ascontiguousarray(states, np.float32), len(self.weights)
+        """The probability for each row. A row holds the head's features, or all that it was offered."""
+        rows, size = np.asarray(states, np.float32), len(self.weights)
+        if rows.ndim == 3 and rows.shape[1] == len(self.offered):
+            rows = rows[:, [self.offered.index(name) for name in self.features]]
+        rows = np.ascontiguousarray(rows)
         fits = rows.ndim > 1 and np.prod(rows.shape[1:]) == size
         validate.require(bool(fits), "the shape of the states", f"[n, {size}]", list(rows.shape))
         weights = ffi.from_buffer("double[]", self.weights)
@@ -106,6 +110,7 @@ def load(path: str | Path) -> Head:
                     Upper(Fingerprint(**one["model"]), float(one["accuracy"]), float(one["cost"]))
                     for one in about["uppers"]
                 ),
+                tuple(about["offered"]),
             )
         require_sound(head)
     except FileNotFoundError:

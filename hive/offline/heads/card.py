@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from hive.offline.heads.examples import BASELINES
 from hive.runs.manifest import as_text, markdown_table
 
 Report = dict[str, Any]
 Table = tuple[list[str], list[list[Any]]]
-
-BASELINES = {"length": "shortness", "logprob": "log-probability", "yes_or_no": "the model's own yes or no"}
 
 
 def interval(figure: dict[str, float] | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from typing import Any
 
 from hive.api import Parts
@@ -11,7 +12,7 @@ from hive.core.interfaces import Steps
 from hive.core.records import Attempt, Draft, Layer, Request
 from hive.core.task import Task
 from hive.core.thinking import reply_of
-from hive.judge.features import Features, of_traced, pooled
+from hive.judge.features import DIGIT, Features, holding, of_prompt, of_traced
 from hive.judge.head import Binding
 from hive.judge.prompts import JudgePrompt
 from hive.offline.formats import Entry
@@ -70,7 +71,6 @@ class Collector:
             "task": {"prompt": task.messages, "kind": task.kind, "tests": task.tests, "schema": task.schema},
             "text": draft.text,
             "tokens": draft.tokens,
-            "sampled": entry.answer is None and request.temperature > 0,
             "finished": not draft.truncated,
             "clean": attempt.clean,
             "seconds": draft.usage.seconds if entry.answer is None else None,
@@ -78,14 +78,15 @@ class Collector:
             "length": -len(draft.text),
         }
         if self.writes:
-            features = pooled(draft, layers, ["question"]) | of_traced(draft, layers)
+            features = of_prompt(draft, layers, "question") | of_traced(draft, layers)
             item["logprob"] = sum(draft.logprobs)
+            item["digit_logprob"] = sum(compress(draft.logprobs, holding(draft, DIGIT)))
         if not draft.truncated:
             judge, layers = len(self.parts.models) - 1, self._layers(-1)
             ask = self.prompt.request(asked, task.question, reply_of(draft.text), layers)
             yes = yield judge, replace(ask, max_tokens=1, traced=True, dictated=self.prompt.yes)
             no = yield judge, replace(ask, max_tokens=1, traced=True, dictated=self.prompt.no, layers=())
-            features |= pooled(yes, layers, ["judge"])
+            features |= of_prompt(yes, layers, "judge")
             item["yes_or_no"] = sum(yes.logprobs) - sum(no.logprobs)
         return entry, item, features
 

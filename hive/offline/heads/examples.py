@@ -18,8 +18,13 @@ from hive.judge.head import Binding
 from hive.offline.heads.figures import Array
 from hive.runs.manifest import FORMAT
 
-COLUMNS = ("question", "right", "finished", "clean", "difficulty", "seconds", "prefill", "sampled")
-BASELINES = ("length", "logprob", "yes_or_no")
+# Scores that need no head.
+BASELINES = {
+    "length": "shortness",
+    "logprob": "log-probability",
+    "digit_logprob": "log-probability of the digits",
+    "yes_or_no": "the model's own yes or no",
+}
 
 
 def question_key(question: object) -> str:
@@ -44,7 +49,7 @@ class Examples:
         return len(self.items)
 
     def __getitem__(self, column: str) -> Array:
-        kind = bool if column in ("right", "finished", "clean", "sampled") else None
+        kind = bool if column in ("right", "finished", "clean") else None
         return np.array([item[column] for item in self.items], kind)
 
     def where(self, chosen: Array) -> Self:

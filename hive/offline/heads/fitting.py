@@ -127,6 +127,7 @@ def fit_examples(
     head = Head(
         recipe.features, *readout.folded(platt), 0, "OFF", _binding(examples.binding, recipe.features)
     )
+    head = replace(head, offered=() if examples.sources else tuple(examples.features))
     try:
         require_sound(head)
     except ValueError as error:

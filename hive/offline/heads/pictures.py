@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from hive.offline.heads.card import BASELINES
+from hive.offline.heads.examples import BASELINES
 from hive.offline.heads.figures import Array, reliability
 
 GUIDE: dict[str, Any] = {"color": "0.7", "linestyle": ":"}

@@ -9,15 +9,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from hive.judge.features import LOGPROB, layers_of
+from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of
 from hive.offline.heads.examples import Examples
 from hive.offline.heads.figures import Array, auc
 
 FOLDS = 5
-STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1)  # scikit-learn's C
+STRENGTHS = (1e-5, 1e-4, 1e-3, 1e-2)  # scikit-learn's C
 WORTH_IT = 0.005  # the AUC that more features must add
-LOGPROB_SCALE = 10  # else four numbers would be lost among thousands
-READS = {"draft": ("mean", "end"), "judge": ("judge",), "question": ("question",)}
+LOGPROB_STRENGTH = 0.3  # these few numbers have a C of their own, or they would be lost among thousands
+READS = {"draft": TRACED, "judge": ("judge",), "question": ("question",)}
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Recipe:
         x = train.matrix(self.features).astype(np.float64)
         scaler = StandardScaler().fit(x)
         if LOGPROB in self.features:  # it comes last
-            scaler.scale_[-train.features[LOGPROB].shape[1] :] /= LOGPROB_SCALE
-        model = LogisticRegression(C=self.strength, max_iter=1000)
+            scaler.scale_[-LOGPROB_WIDTH:] *= (self.strength / LOGPROB_STRENGTH) ** 0.5
+        model = LogisticRegression(C=self.strength, tol=1e-6, max_iter=1000)
         return Readout(
             self, scaler, model.fit(scaler.transform(x), train["right"] if right is None else right)
         )
@@ -48,7 +48,8 @@ class Readout:
 
     def platt(self, calibration: Examples) -> Any:
         """Maps logits to probabilities. It keeps their order, which the threshold's bound relies on."""
-        platt = LogisticRegression(C=100).fit(self.logits(calibration)[:, None], calibration["right"])
+        logits = self.logits(calibration)[:, None]
+        platt = LogisticRegression(C=1 / max(logits.var(), 1e-12), tol=1e-8).fit(logits, calibration["right"])
         platt.coef_ = np.maximum(platt.coef_, 1e-3)
         return platt
 
@@ -82,12 +83,9 @@ def choose(train: Examples, reads: str) -> tuple[Recipe, dict[str, float]]:
 
 
 def _recipes(train: Examples, places: tuple[str, ...]) -> Iterator[Recipe]:
-    """One layer or all of them, of one place or all, with the log-probabilities or without."""
+    """One place, at one layer or all of them, with the log-probabilities or without."""
     layers = layers_of(train.features, places)
-    sets = dict.fromkeys(
-        tuple(f"{place}@{layer}" for place in some_places for layer in some_layers)
-        for some_places in [*zip(places, strict=True), places]
-        for some_layers in [*zip(layers, strict=True), layers]
-    )
+    choices = [*((layer,) for layer in layers), layers]
+    sets = dict.fromkeys(tuple(f"{place}@{layer}" for layer in some) for place in places for some in choices)
     extras = [(), (LOGPROB,)] if LOGPROB in train.features and "question" not in places else [()]
     return (Recipe(names + extra, strength) for names in sets for extra in extras for strength in STRENGTHS)
