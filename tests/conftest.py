@@ -109,6 +109,7 @@ def own_cache(tmp_path_factory):
     """Tests fill a cache of their own. Only the real model is kept in the user's, to download it once."""
     users = os.environ.get("HIVE_CACHE", "")
     os.environ["HIVE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
     return users
 
 

@@ -159,8 +159,8 @@ def test_live_verification_fails_when_the_weights_have_changed_under_the_fingerp
 
 
 def test_the_intern_gate_reads_its_prompt_position_and_layers_on_a_qwen35(cli, toys, tmp_path, monkeypatch):
-    monkeypatch.setenv("HIVE_CACHE", str(tmp_path))
-    source, folder = write_npz_head(tmp_path / "h.npz", 256), tmp_path / "heads/intern-0.8b"
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    source, folder = write_npz_head(tmp_path / "h.npz", 256), tmp_path / "hive/heads/intern-0.8b"
     assert (
         cli("heads", "import", source, "--out", folder, "-m", toys["qwen35"], "--variant", "concat")[0] == 0
     )

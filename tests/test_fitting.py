@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 import hive
 from hive.offline.heads import figures, fit, load, verify
 from hive.offline.heads.examples import Examples, question_key
-from hive.offline.heads.fitting import Promise
+from hive.offline.heads.promise import Promise
 
 
 def states(n, signal=2.5, seed=0):

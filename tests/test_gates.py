@@ -189,3 +189,11 @@ def test_ask_shows_a_doubt_beside_the_answer_and_exits_0(script, cli, tmp_path):
     script([believed(0.1)])
     code, out, said = cli("ask", "How many?", "--kind", "number", "--gate", scripted_head(tmp_path))
     assert (code, out) == (0, "Final answer: 7\n") and "doubts this answer: p = 0.100" in said
+
+
+def test_ask_says_so_when_the_head_that_was_named_does_not_read_its_kind(script, cli, tmp_path):
+    script(["Paris"])
+    assert (
+        "No head reads tasks of kind text, only number"
+        in cli("ask", "?", "--gate", scripted_head(tmp_path))[2]
+    )

@@ -66,6 +66,7 @@ def ask(
         thinking=thinking,
         chat_template=chat_template,
     ) as hive:
+        options.warn_of_unread(hive, [task.kind])
         result = hive.ask(task)
     if as_json or result.ok:
         sys.stdout.write(f"{json.dumps(result.to_dict()) if as_json else result.answer}\n")

@@ -1,18 +1,20 @@
 """The options that every command which generates shares, and the `Hive` they describe."""
 
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from hive.api import Hive
-from hive.cli.output import showing_progress
+from hive.api import Hive, Parts
+from hive.cli.output import say, showing_progress
 from hive.core.errors import HiveError
 from hive.core.settings import DEFAULT_LAMBDA
 from hive.core.task import KINDS
 
 CONFIG_FORMAT = 1
+LADDER = ("escalate_to", "gate", "judge", "shadow", "force_gate", "lambda_")
 SPEC = "a GGUF file, a folder of safetensors, hf:org/repo[:file or quant] or ollama:name"
 
 Model = Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}.")]
@@ -51,12 +53,23 @@ def read_text(path: Path) -> str:
         raise HiveError(f"cannot read {path}: {error.strerror}") from error
 
 
-def open_hive(config: Path | None, **flags: Any) -> Hive:
-    settings = _read_config(config) if config else {}
+def open_hive(config: Path | None, ignoring: tuple[str, ...] = (), **flags: Any) -> Hive:
+    """`ignoring` names the config's settings that this command has no use for."""
+    settings = {k: v for k, v in (_read_config(config) if config else {}).items() if k not in ignoring}
     settings |= {name: value for name, value in flags.items() if value not in (None, [])}
     with showing_progress(of_bytes=True) as progress:
         settings["progress"] = progress
         return Hive(**settings)
+
+
+def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
+    """A head that was named and then reads nothing would look like one that had no doubts."""
+    parts = Parts(hive)
+    if parts.cascade.settings.gates:
+        unread = sorted(str(kind) for kind in set(kinds) if not any(g.covers(kind) for g in parts.gates))
+        known = sorted({kind for gate in parts.gates for kind in gate.head.binding.kinds})
+        if unread:
+            say(f"No head reads tasks of kind {' or '.join(unread)}, only {' and '.join(known)}. See --kind.")
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -70,6 +70,7 @@ def run(
         chat_template=chat_template,
     )
     with hive, Bundle(out, make_manifest(setup_of(hive), about, trace)) as bundle:
+        options.warn_of_unread(hive, (entry.task.kind for entry in task_set.entries() if not entry.fault))
         if samples > 1 and not bundle.manifest["decode"]["temperature"]:
             say("At temperature 0 the samples of a task are alike. Add --temperature 0.7 to vary them.")
         try:

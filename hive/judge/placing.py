@@ -1,5 +1,6 @@
 """Finds heads by name, and places each on the tiers that it is bound to."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,7 +15,6 @@ from hive.core.task import KINDS
 from hive.judge.gate import HeadGate
 from hive.judge.head import FILE, Head, load
 from hive.judge.prompts import INTERN_MODEL, INTERN_NAME
-from hive.models import cache
 
 PACKAGE = Path(__file__).parents[1]
 SHIPPED = PACKAGE / "heads" if (PACKAGE / "heads").is_dir() else PACKAGE.parent / "heads"  # or a checkout
@@ -25,8 +25,8 @@ def shipped() -> list[str]:
 
 
 def find(name: str) -> Path:
-    """A path; else a head of that name in hive's cache; else one that ships."""
-    own = cache.folder("heads") / name.lower()
+    """A path; else the user's own head of that name; else one that ships."""
+    own = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "hive/heads" / name.lower()
     for path in (Path(name).expanduser(), own, SHIPPED / name.lower()):
         if name and path.exists():
             return path

@@ -1,7 +1,7 @@
 """Collects states, and fits, verifies and imports decision heads."""
 
 from hive.judge.head import load
-from hive.offline.heads.fitting import fit
+from hive.offline.heads.arrays import fit
 from hive.offline.heads.verifying import verify
 
 __all__ = ["fit", "load", "verify"]

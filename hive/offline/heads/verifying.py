@@ -83,7 +83,7 @@ def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str
     binding = load(folder).binding
     if not (first := binding.writer or binding.judge):
         raise HiveError(f"{folder} is bound to no model")
-    options = {"gate": folder, "shadow": True, "escalate_to": ()}
+    options = {"gate": folder, "shadow": True}
     if binding.writer and binding.judge and not binding.writer.matches(binding.judge):
         return options | {"model": named(model, first, "-m"), "judge": named(judge, binding.judge, "--judge")}
     return options | {"model": named(model or judge, first, "-m")}

@@ -1,0 +1,115 @@
+"""`hive heads collect`: a file of tasks or labelled answers in, a collection out."""
+
+import json
+import re
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from hive.api import Parts, setup_of
+from hive.cli import options
+from hive.cli.output import say, show_table, showing_progress
+from hive.cli.run import MOST_WARNINGS
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.core.records import Layer
+from hive.core.task import Task
+from hive.judge.prompts import PROMPTS
+from hive.offline import scoring
+from hive.offline.formats import Entry
+from hive.offline.rows import read_rows
+from hive.offline.taskset import TaskSet
+from hive.runs.bundle import Bundle
+from hive.runs.manifest import make_manifest
+
+
+def collect(
+    file: Annotated[Path, Argument(help="Tasks with keys, or answers with prompt, answer and correct.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the collection.")],
+    limit: Annotated[int | None, Option(min=1, help="Only the first N rows.")] = None,
+    samples: Annotated[int, Option(min=1, max=10_000, help="Answer each task N times.")] = 1,
+    kind: options.Kind = None,
+    layers: Annotated[
+        str | None, Option(help="Such as 15,23,final. Default: four, from half way up.")
+    ] = None,
+    prompt: Annotated[str, Option(help=f"How the judge is asked: {' or '.join(PROMPTS)}.")] = "suffix",
+    model: options.Model = None,
+    judge: options.Judge = None,
+    config: options.Config = None,
+    temperature: options.Temperature = None,
+    seed: options.Seed = None,
+    max_tokens: options.MaxTokens = None,
+    thinking: options.Thinking = None,
+    chat_template: options.ChatTemplate = None,
+) -> None:
+    """Store labelled answers with their hidden states. The same command resumes."""
+    from hive.offline.heads.collecting import Collector
+
+    validate.require(prompt.lower() in PROMPTS, "--prompt", " or ".join(PROMPTS), prompt)
+    named_layers, first_rows = _layers(layers), islice(read_rows(file), 100)
+    labelled = any(isinstance(row, dict) and "correct" in row for _, row in first_rows)
+    task_set = TaskSet(
+        file, limit, 1 if labelled else samples, kind and Task("", kind=kind.lower()).kind, labelled
+    )
+    about, faulty, _ = task_set.survey()
+    for entry in faulty[:MOST_WARNINGS]:
+        say(f"{file}, {entry.fault} (left out)")
+    entries = _labelable(task_set, about["n"] - len(faulty))
+    writes = not (labelled and judge)
+    hive = options.open_hive(
+        config,
+        options.LADDER,
+        model=model if writes else judge,
+        escalate_to=judge if writes else None,
+        gate="off",
+        temperature=temperature,
+        seed=seed,
+        max_tokens=max_tokens,
+        thinking=thinking,
+        chat_template=chat_template,
+    )
+    with hive:
+        collector = Collector(Parts(hive), writes, PROMPTS[prompt.lower()], named_layers)
+        collected = json.loads(json.dumps(collector.about({str(entry.task.kind) for entry in entries})))
+        manifest = make_manifest(setup_of(hive), about, False) | {"file": file.name, "collected": collected}
+        with Bundle(out, manifest) as bundle, showing_progress(of_bytes=False) as progress:
+            done = bundle.journal
+            try:
+                for record in collector.records(entry for entry in entries if entry.task.id not in done):
+                    done.append(record)
+                    progress("answers", len(done), len(entries))
+            except KeyboardInterrupt:
+                say(f"Stopped with {len(done)} answers stored. The same command resumes.")
+                raise Exit(130) from None
+            _show_counts([done[entry.task.id]["item"] for entry in entries])
+    say(f"Next: hive heads fit {out} --out HEAD")
+
+
+def _layers(typed: str | None) -> tuple[Layer, ...]:
+    names = re.findall(r"[^\s,;]+", (typed or "").lower())
+    known = all(name == "final" or name.isdecimal() for name in names)
+    validate.require(known, "--layers", "layer numbers or final, such as 15,23,final", typed)
+    return tuple(dict.fromkeys("final" if name == "final" else int(name) for name in names))
+
+
+def _labelable(task_set: TaskSet, n_sound: int) -> list[Entry]:
+    sound = [entry for entry in task_set.entries() if not entry.fault]
+    if not task_set.labelled:
+        scoring.require_scorer()
+        if not (sound := [entry for entry in sound if scoring.has_key(entry)]):
+            raise HiveError(f"{task_set.path} has no keys or tests to label by, and no column named correct")
+        if len(sound) < n_sound:
+            say(f"{n_sound - len(sound)} tasks have no key, and are left out.")
+    return [replace(entry, task=task) for entry in sound for task in task_set.samples_of(entry.task)]
+
+
+def _show_counts(items: list[dict[str, Any]]) -> None:
+    errors = [item for item in items if "error" in item]
+    for item in errors[:MOST_WARNINGS]:
+        say(f"{item['id']} is left out: {item['error']}")
+    finished = [item["right"] for item in items if item.get("finished")]
+    counts = [sum(finished), finished.count(False), len(items) - len(finished) - len(errors), len(errors)]
+    show_table(["right", "wrong", "cut off", "left out"], [counts])

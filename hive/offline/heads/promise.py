@@ -1,0 +1,85 @@
+"""The false-flag budget and the split that are stated beforehand, and whether a head keeps to them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.judge.head import Head
+from hive.offline.heads import figures
+from hive.offline.heads.examples import Examples
+from hive.offline.heads.training import FOLDS
+
+SPLITS = ("train", "calibration", "test")
+
+
+@dataclass(frozen=True)
+class Promise:
+    """What is stated before any figure is seen."""
+
+    budget: float = 0.05
+    confidence: float = 0.95
+    split: tuple[float, ...] = (40, 30, 30)
+
+    def __post_init__(self) -> None:
+        for name in ("budget", "confidence"):
+            holds = isinstance(value := getattr(self, name), int | float) and 1e-6 <= value <= 1 - 1e-6
+            validate.require(holds, name, "between 0 and 1 (write 0.05 for 5%)", value)
+        shares = len(self.split) == 3 and all(isinstance(n, int | float) and 0 < n < 1e6 for n in self.split)
+        validate.require(shares, "split", "three shares, for train, calibration and test", self.split)
+
+    def parts(self, examples: Examples) -> list[Examples]:
+        splits = np.searchsorted(np.cumsum(self.split[:2]) / sum(self.split), examples.positions, "right")
+        return [examples.where(splits == number) for number in range(len(SPLITS))]
+
+
+def _more_needed(n: int, promise: Promise, examples: Sequence[Examples]) -> int:
+    """At the rate at which right answers to new questions have come so far."""
+    wanted = figures.fewest_right(promise.budget, promise.confidence)
+    have = [len(set(part["question"][part["right"]])) for part in examples]
+    rate = max(sum(have), 1) / max(n, 1) * promise.split[1] / sum(promise.split)
+    return max(math.ceil((wanted - have[1]) / rate), 1)
+
+
+def require_enough(n: int, promise: Promise, *parts: Examples) -> None:
+    for name, part, least in zip(SPLITS, parts, (FOLDS, 1, 1), strict=True):
+        n_right, n_wrong = (len(set(part["question"][part["right"] == label])) for label in (True, False))
+        if min(n_right, n_wrong) < least:
+            more = f"Needs {_more_needed(n, promise, parts)} more examples" if n_right < least else "Add some"
+            raise HiveError(
+                f"no head can be fitted on {n} answers: the {name} split has right answers to {n_right} "
+                f"questions and wrong ones to {n_wrong}, and needs {least} of each. {more}."
+            )
+
+
+def certified(
+    head: Head, promise: Promise, calibration: Examples, test: Examples, n: int
+) -> tuple[Head, dict[str, Any]]:
+    """Sets the threshold from the calibration split. The test split can only switch the head off."""
+    rights = calibration.where(calibration["right"])
+    independent = np.unique(rights["question"], return_index=True)[1]
+    scores = head.predict(rights.matrix(head.features))[independent]
+    threshold = figures.certified_threshold(scores, promise.budget, promise.confidence)
+    if threshold is None:
+        head = replace(head, threshold=float(np.quantile(scores, promise.budget)), outcome="NEEDS MORE")
+        wanted = figures.fewest_right(promise.budget, promise.confidence)
+        needs = math.ceil((wanted - len(scores)) * n / len(scores))
+        reason = f"the calibration split has right answers to {len(scores)} questions, and needs {wanted}"
+    else:
+        found = figures.performance(
+            test["right"], head.predict(test.matrix(head.features)), threshold, test["question"]
+        )
+        needs, reason = 0, ""
+        if (flags := found["false_flags"])["count"] > promise.budget * flags["n"]:
+            reason = (
+                f"it flagged {flags['count']} of {flags['n']} right test answers, which is over its budget"
+            )
+        elif found["auc"]["low"] <= 0.5:
+            reason = "its test AUC cannot be told from chance"
+        head = replace(head, threshold=threshold, outcome="OFF" if reason else "ON")
+    about = {"outcome": head.outcome, "reason": reason, "needs": needs, "threshold": head.threshold}
+    return head, about | {"certified_on": len(scores)}
