@@ -81,7 +81,7 @@ def read_collections(folders: Sequence[Path]) -> Examples:
         raise HiveError(f"{folders[0]} holds no finished answers. Run `hive heads collect` again to resume.")
     features = {
         name: np.stack([features.get(name, np.zeros_like(vector)) for _, features in rows])
-        for name, vector in whole[0].items()
+        for name, vector in sorted(whole[0].items(), key=lambda feature: (len(feature[0]), feature[0]))
         if all(name in other for other in whole)
     }
     kinds = {kind: words for one in (first, *others) for kind, words in one.kinds.items()}
