@@ -11,8 +11,7 @@ from hive.core.records import Request
 from hive.core.settings import Settings
 from hive.engine.local import LocalTier
 from hive.judge.gate import HeadGate
-from hive.judge.head import load
-from hive.judge.placing import find
+from hive.judge.placing import load
 from hive.judge.prompts import SUFFIX
 from hive.models.store import fetch
 
@@ -63,7 +62,7 @@ def main():
     parser.add_argument("--together", type=int, nargs="+", default=[1, 8])
     args = parser.parse_args()
     model, tasks = fetch(args.model), read_tasks(TASKS, args.tasks)
-    gate = HeadGate(args.gate, load(find(args.gate)), 0, 0, 0, 0)
+    gate = HeadGate(args.gate, load(args.gate), 0, 0, 0, 0)
     print(f"{model.path.name}, {hardware()}; {len(tasks)} drafts; shares of the plain drafts' time")
     for size in args.together:
         tiers, seconds = {name: LocalTier(model, Settings(), True) for name in ("plain", "traced")}, Counter()

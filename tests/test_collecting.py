@@ -47,8 +47,9 @@ def chat(*turns, opening=""):
 @pytest.fixture
 def collect(cli, tmp_path, toy):
     def run(rows, *options, name="states", model=toy):
+        reader = [] if "--judge" in options else ["-m", model]
         source = rows if isinstance(rows, Path) else write_jsonl(tmp_path / f"{name}.jsonl", rows)
-        code, _, said = cli("heads", "collect", source, "--out", tmp_path / name, "-m", model, *options)
+        code, _, said = cli("heads", "collect", source, "--out", tmp_path / name, *reader, *options)
         assert code == 0, said
         return tmp_path / name
 
@@ -119,6 +120,23 @@ def test_bad_rows_are_named_and_left_out_and_a_crash_costs_only_its_own_line(cli
     assert code == 2 and "other settings" in said
 
 
+def test_a_group_stays_in_one_split_and_ids_may_repeat(collect):
+    rows = [row | {"id": "same", "group": n % 2} for n, row in enumerate(answers(8))]
+    examples = read_collections([collect(rows)])
+    assert (len(examples), len(set(examples.positions))) == (8, 2)
+
+
+def test_a_collection_resumes_under_another_name_for_its_model(collect, toy, tmp_path):
+    collect(answers(2))
+    assert len(read_collections([collect(answers(2), model=shutil.copy(toy, tmp_path / "b.gguf"))])) == 2
+
+
+def test_labels_under_another_name_never_turn_answers_into_keys(cli, tmp_path):
+    (table := tmp_path / "a.csv").write_text("prompt,answer,Label\np,wrong,0\n")
+    code, _, said = cli("heads", "collect", table, "--out", tmp_path / "c", "-m", "absent.gguf")
+    assert code == 2 and "rename that to correct" in said
+
+
 def test_tasks_with_nothing_to_label_them_by_are_refused_before_a_model_loads(cli, tmp_path):
     tasks = write_jsonl(tmp_path / "t.jsonl", [{"prompt": "p"}])
     code, _, said = cli("heads", "collect", tasks, "--out", tmp_path / "c", "-m", "absent.gguf")
@@ -140,7 +158,11 @@ def test_from_labelled_answers_to_a_head_that_verifies_live_and_acts(
     assert report["features"][0].startswith("judge") == (reads != "draft")
     code, out, _ = cli("heads", "verify", head, "--live", "--on", collection, "--json")
     found = json.loads(out)
-    assert (code, found["on"]["n"], found["live"]["n"]) == (0, 70, report["splits"]["test"])
+    assert (code, found["on"]["test"]["n"], found["live"]["n"]) == (
+        0,
+        report["splits"]["test"],
+        report["splits"]["test"],
+    )
     assert found["live"]["most_drift"] < 0.01
     with hive.Hive(toy, gate=head, shadow=True, judge=judge, max_tokens=2) as h:
         assert h.ask("Is 1 fine?").p_correct is None  # it never ends a draft, so no head reads one
@@ -180,7 +202,7 @@ def test_the_intern_gate_reads_its_prompt_position_and_layers_on_a_qwen35(cli, t
 
 
 def test_a_head_fitted_from_states_gates_the_same_prompt(toy, tmp_path):
-    rows, prompt = answers(70), "Q: {question}\nA: {answer}"
+    rows, prompt = answers(70), 'Q: {question}\nA: {answer} {{"ok": '
     with hive.Hive(toy) as h:
         x = h.states([prompt.format(question=row["prompt"], answer=row["answer"]) for row in rows], [2])
         asked = h.states([prompt.format(question="Well?", answer="ok")], [2])
@@ -224,5 +246,5 @@ def test_a_real_model_is_labelled_by_key_and_judges_itself_on_its_live_cache(col
 @pytest.mark.parametrize("name", placing.shipped())
 def test_every_shipped_head_verifies_and_fits_todays_prompts(name):
     assert verify(name)["ok"]
-    kinds = load(placing.find(name)).binding.kinds
+    kinds = load(name).binding.kinds
     assert kinds and all(words == FRAMES[kind].instruction for kind, words in kinds.items())

@@ -31,7 +31,7 @@ def states(n, signal=2.5, seed=0):
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fitted")
-    return folder, fit(*states(900), folder, layers=[4, 8, "final"])
+    return folder, fit(*states(900), folder, layers=[4, 8, "final"], questions=range(900))
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_a_fit_finds_the_layer_and_holds_on_fresh_answers(fitted):
 def test_the_test_split_has_no_say_in_the_weights_or_the_threshold(fitted, tmp_path):
     x, right = states(900)
     in_test = np.array([int(question_key(n), 16) / 2**64 >= 0.7 for n in range(900)])
-    report = fit(x, right ^ in_test, tmp_path, layers=[4, 8, "final"])
+    report = fit(x, right ^ in_test, tmp_path, layers=[4, 8, "final"], questions=range(900))
     assert np.array_equal(load(tmp_path).weights, load(fitted[0]).weights)
     assert report["threshold"] == fitted[1]["threshold"]
     assert report["auc"] == pytest.approx(1 - fitted[1]["auc"])
@@ -82,6 +82,21 @@ def test_more_examples_move_no_question_to_another_split():
         return [set(part["question"]) for part in Promise().parts(Examples(items, {}, None, []))]
 
     assert all(few < many for few, many in zip(split(100), split(300), strict=True))
+
+
+def test_repeated_rows_cannot_certify_noise(tmp_path):
+    x, right = states(100, signal=0)
+    assert fit(x.repeat(6, 0), right.repeat(6), tmp_path)["test"]["auc"]["low"] < 0.5
+
+
+def test_an_edited_report_fails(head):
+    report = json.loads((head / "report.json").read_text())
+    report["test"]["false_flags"]["count"] += 1
+    (head / "report.json").write_text(json.dumps(report | {"outcome": "OFF"}))
+    assert [problem.split(" is ")[0] for problem in verify(head)["problems"]] == [
+        "the outcome",
+        "the number of false flags",
+    ]
 
 
 def test_states_that_say_nothing_give_a_head_that_is_off(tmp_path):
@@ -129,6 +144,8 @@ def test_a_budget_cannot_change_once_stated_and_other_files_are_not_overwritten(
         ({"layers": [1]}, "3 layers"),
         ({"questions": ["a"]}, "number of questions"),
         ({"model": "m.gguf"}, "all three"),
+        ({"model": "m.gguf", "layers": np.arange(3), "prompt": "{q} {answer}"}, "no other field"),
+        ({"model": "m.gguf", "layers": np.arange(3), "prompt": "{answer!r}"}, "no other field"),
     ],
 )
 def test_bad_arrays_are_refused_with_nothing_written(tmp_path, change, message):

@@ -83,7 +83,7 @@ def test_chows_rule_decides_escalation_and_the_budget_only_findings(gated, p, la
     assert (result.tier, bool(result.attempts[0].findings), result.ok) == (tier, flagged, True)
 
 
-@pytest.mark.parametrize(("p", "tier", "n_requests"), [(0.3, 1, 1), (0.7, 0, 2)])
+@pytest.mark.parametrize(("p", "tier", "n_requests"), [(0.54, 1, 1), (0.56, 0, 2)])
 def test_a_head_on_the_question_skips_a_tier_before_it_writes(gated, p, tier, n_requests):
     head = {"feature": "question@2", "upper": (0.6, 2)}
     result, lower, _ = gated([believed(p, ""), "Final answer: 7"], [UPPERS], head=head)
@@ -155,6 +155,7 @@ def test_two_heads_on_the_same_answers_are_refused(script, tmp_path):
         ({}, 2, {}, True),
         ({}, 1, {}, False),
         ({}, 2, {"gate": "off"}, False),
+        ({}, 2, {"temperature": 0.7}, False),
         ({"outcome": "OFF"}, 2, {}, False),
         ({"writer": "other"}, 2, {}, False),
         ({"feature": "question@2", "upper": (0.6, 2)}, 2, {}, False),

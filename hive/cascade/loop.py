@@ -83,7 +83,7 @@ class Cascade:
 
     def _gate(self, tier: int, task: Task, *, forecasts: bool) -> Gate | None:
         here = (gate for gate in self.gates if (gate.tier, gate.forecasts) == (tier, forecasts))
-        return next((gate for gate in here if gate.covers(task.kind)), None)
+        return next((gate for gate in here if gate.covers(task)), None)
 
     def attempt(self, stage: Stage, tier: int, task: Task, request: Request) -> Steps[Attempt]:
         """A checked draft. One that ran out of tokens goes on, once, to double the budget."""

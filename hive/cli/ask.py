@@ -101,4 +101,5 @@ def _explain(result: Result) -> None:
         "fail": f"no answer is served. Try {remedy}, or see the drafts with --json",
         "error": str(result.error),
     }
-    say(f"{result.verdict}: {outcome[result.status]}")
+    doubted = ". It is served, but a head doubts it" if result.ok and result.findings else ""
+    say(f"{result.verdict}: {outcome[result.status]}{doubted}")

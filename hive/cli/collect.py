@@ -14,7 +14,7 @@ from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
 from hive.cli.run import MOST_WARNINGS
 from hive.core import validate
-from hive.core.errors import HiveError
+from hive.core.errors import HiveError, brief
 from hive.core.records import Layer
 from hive.core.task import Task
 from hive.judge.prompts import PROMPTS
@@ -51,13 +51,27 @@ def collect(
     validate.require(prompt.lower() in PROMPTS, "--prompt", " or ".join(PROMPTS), prompt)
     named_layers, first_rows = _layers(layers), islice(read_rows(file), 100)
     labelled = any(isinstance(row, dict) and "correct" in row for _, row in first_rows)
-    task_set = TaskSet(
-        file, limit, 1 if labelled else samples, kind and Task("", kind=kind.lower()).kind, labelled
-    )
-    about, faulty, _ = task_set.survey()
+    task_set = TaskSet(file, limit, samples, kind and Task("", kind=kind.lower()).kind, labelled)
+    about, faulty, ignored = task_set.survey()
+    if misnamed := [name for name in ignored if re.search("label|correct|right|verdict", name)]:
+        raise HiveError(
+            f"{file} has {misnamed[0]}, but no column named correct. If its answers are labelled, rename "
+            "that to correct. If they are keys, delete it."
+        )
+    if labelled and (samples > 1 or (model and judge)):
+        raise HiveError("labelled answers are read once, by one model: give -m or --judge, and no --samples")
+    if ignored:
+        say(f"{file}: these fields are not used: {brief(', '.join(ignored))}")
     for entry in faulty[:MOST_WARNINGS]:
         say(f"{file}, {entry.fault} (left out)")
     entries = _labelable(task_set, about["n"] - len(faulty))
+    kinds = {str(entry.task.kind) for entry in entries}
+    doing = (
+        "Reading {} labelled answers"
+        if labelled
+        else "Drafting {} answers, to be labelled by the file's keys"
+    )
+    say(f"{doing.format(len(entries))}. The head will be for tasks of kind {' and '.join(sorted(kinds))}.")
     writes = not (labelled and judge)
     hive = options.open_hive(
         config,
@@ -73,7 +87,7 @@ def collect(
     )
     with hive:
         collector = Collector(Parts(hive), writes, PROMPTS[prompt.lower()], named_layers)
-        collected = json.loads(json.dumps(collector.about({str(entry.task.kind) for entry in entries})))
+        collected = json.loads(json.dumps(collector.about(kinds)))  # as a stored manifest will read
         manifest = make_manifest(setup_of(hive), about, False) | {"file": file.name, "collected": collected}
         with Bundle(out, manifest) as bundle, showing_progress(of_bytes=False) as progress:
             done = bundle.journal

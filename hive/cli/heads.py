@@ -12,6 +12,7 @@ from hive.api import Parts
 from hive.cli import options
 from hive.cli.collect import collect
 from hive.cli.output import say, show_table, showing_progress
+from hive.core.errors import HiveError
 
 app = Typer(
     help="Fit and verify heads that catch silent errors.", no_args_is_help=True, rich_markup_mode=None
@@ -56,7 +57,7 @@ def fit(
             sys.stdout.write(f"{title}\n")
             show_table(*table)
             sys.stdout.write("\n")
-        sys.stdout.write(f"{card.outcome(report)}\n")
+        sys.stdout.writelines(f"{line}\n" for line in card.remarks(report))
     say(f"The head, which reads {', '.join(report['features'])}, is in {out} with its card and curves.")
 
 
@@ -75,6 +76,8 @@ def verify(
     from hive.offline.heads import card, verifying
     from hive.offline.heads.examples import read_collections
 
+    if (model or judge) and not live:
+        raise HiveError("-m and --judge name the models for --live. Without it, no model is read.")
     found, folder = verifying.verify(head, min_auc), verifying.folder_of(head)
     if on and found["auc"] is not None:
         found["on"] = verifying.audit(folder, read_collections([on]))
@@ -87,13 +90,16 @@ def verify(
         sys.stdout.write(f"{json.dumps(found)}\n")
     else:
         aucs = [
-            f"{one:.4f}" if isinstance(one, float) else one for one in (found["auc"], found["stored_auc"])
+            f"{one:.4f}" if isinstance(one, float) else "-" for one in (found["auc"], found["stored_auc"])
         ]
         show_table(
             ["AUC", "stored AUC", "n", "verified"], [[*aucs, found["n"], "yes" if found["ok"] else "NO"]]
         )
         if "on" in found:
-            show_table(*card.performance_table({str(on): found["on"]}))
+            sys.stdout.write(
+                f"\nOn {on}, less {found['on']['left_out']} answers to questions it was fitted on\n"
+            )
+            show_table(*card.performance_table(found["on"]))
         if "live" in found:
             show_table([name.replace("_", " ") for name in found["live"]], [found["live"].values()])
     for problem in found["problems"]:
@@ -120,7 +126,7 @@ def import_(
         judge = fetch(model, progress).fingerprint() if model else None
     report = import_head(file, out, judge, variant, states)
     if states:
-        show_table(*card.performance_table({"published test split": report["test"]}))
+        show_table(*card.performance_table(report))
     say(f"The head is in {out}. Its threshold, {report['threshold']:g}, is its publisher's: no guarantee.")
     if not model:
         say("It is bound to no model, so it only reads arrays. Import it with -m to use it as a gate.")

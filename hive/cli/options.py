@@ -66,7 +66,7 @@ def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
     """A head that was named and then reads nothing would look like one that had no doubts."""
     parts = Parts(hive)
     if parts.cascade.settings.gates:
-        unread = sorted(str(kind) for kind in set(kinds) if not any(g.covers(kind) for g in parts.gates))
+        unread = sorted(str(kind) for kind in set(kinds) if not any(g.knows(kind) for g in parts.gates))
         known = sorted({kind for gate in parts.gates for kind in gate.head.binding.kinds})
         if unread:
             say(f"No head reads tasks of kind {' or '.join(unread)}, only {' and '.join(known)}. See --kind.")

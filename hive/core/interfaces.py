@@ -59,7 +59,7 @@ class Gate(Protocol):
     def forecasts(self) -> bool:
         """Whether it reads the question alone, before the tier writes."""
 
-    def covers(self, kind: str | None) -> bool: ...
+    def covers(self, task: Task) -> bool: ...
 
     def prepare(self, request: Request) -> Request:
         """The request for a draft, now also asking for the states that `score` will read."""

@@ -1,6 +1,7 @@
 """A head at work on one tier: it says what to read, and turns that into a probability."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,12 +23,16 @@ class HeadGate:
     judge: int  # the tier that reads the judge prompt, if the head has one
     flag_below: float
     escalate_below: float
+    admits: Callable[[Task], bool] = lambda task: True
 
     @property
     def forecasts(self) -> bool:
-        return self.head.places == {"question"}
+        return self.head.forecasts
 
-    def covers(self, kind: str | None) -> bool:
+    def covers(self, task: Task) -> bool:
+        return self.knows(task.kind) and self.admits(task)
+
+    def knows(self, kind: str | None) -> bool:
         return not self.head.binding.kinds or kind in self.head.binding.kinds
 
     def describe(self) -> dict[str, Any]:

@@ -50,10 +50,6 @@ class Upper:
     accuracy: float
     cost: float  # its time for a draft, over the lower tier's
 
-    def bar(self, lambda_: float) -> float:
-        """Chow's rule: a lower probability than this is worth escalating."""
-        return self.accuracy - lambda_ * self.cost
-
 
 @dataclass(frozen=True, eq=False)
 class Head:
@@ -70,6 +66,14 @@ class Head:
     def places(self) -> set[str]:
         return {place_of(name) for name in self.features}
 
+    @property
+    def forecasts(self) -> bool:
+        return self.places == {"question"}
+
+    def bar(self, upper: Upper, lambda_: float) -> float:
+        """Chow's rule: a lower probability is worth escalating. To skip a tier also saves its draft."""
+        return upper.accuracy - lambda_ * (upper.cost - self.forecasts)
+
     def predict(self, states: ArrayLike) -> NDArray[np.float64]:
         """The probability for each row. A row holds the head's features, or all that it was offered."""
         rows, size = np.asarray(states, np.float32), len(self.weights)
@@ -78,6 +82,7 @@ class Head:
         rows = np.ascontiguousarray(rows)
         fits = rows.ndim > 1 and np.prod(rows.shape[1:]) == size
         validate.require(bool(fits), "the shape of the states", f"[n, {size}]", list(rows.shape))
+        validate.require(bool(np.isfinite(rows).all()), "every state", "finite", "NaN or infinity")
         weights = ffi.from_buffer("double[]", self.weights)
         return np.array(
             [lib.hive_readout(ffi.from_buffer("float[]", row), weights, size, self.bias) for row in rows]
@@ -89,9 +94,9 @@ class Head:
         return save(tensors, {"hive": json.dumps(about)})
 
 
-def load(path: str | Path) -> Head:
+def read_head(path: Path) -> Head:
     """Reads a head from its folder, or from the file in it."""
-    path = Path(path) / FILE if Path(path).is_dir() else Path(path)
+    path = path / FILE if path.is_dir() else path
     if path.suffix.lower() in (".json", ".npz"):
         raise HiveError(f"{path} is not a hive head. `hive heads import` converts the published formats.")
     try:
@@ -125,7 +130,7 @@ def require_sound(head: Head) -> None:
     if not np.isfinite([*head.weights, head.bias, head.threshold]).all():
         raise ValueError("its weights are not all finite")
     after_writing = head.places <= {"judge", LOGPROB, *TRACED}
-    if not head.features or not (after_writing or head.places == {"question"}):
+    if not head.features or not (after_writing or head.forecasts):
         raise ValueError(f"it cannot read {', '.join(head.features) or 'nothing'}")
     writer, judge = head.binding.writer, head.binding.judge
     if not (writer or judge):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import NoReturn
@@ -11,9 +11,9 @@ from hive.checks.frames import FRAMES
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
 from hive.core.settings import DEFAULT_LAMBDA, Settings
-from hive.core.task import KINDS
+from hive.core.task import KINDS, Task
 from hive.judge.gate import HeadGate
-from hive.judge.head import FILE, Head, load
+from hive.judge.head import FILE, Head, read_head
 from hive.judge.prompts import INTERN_MODEL, INTERN_NAME
 
 PACKAGE = Path(__file__).parents[1]
@@ -39,6 +39,11 @@ def find(name: str) -> Path:
     raise HiveError(f"there is no head named {name!r}. Name a head's folder, or: {', '.join(shipped())}")
 
 
+def load(name: str | os.PathLike[str]) -> Head:
+    """A head, by its name or its folder."""
+    return read_head(find(os.fspath(name)))
+
+
 def judge_of(settings: Settings) -> str | None:
     """The model to load beside the ladder. A head's file never chooses one, since that may be a download."""
     asks_for_intern = INTERN_NAME in map(str.lower, settings.gates or ())
@@ -47,10 +52,14 @@ def judge_of(settings: Settings) -> str | None:
 
 def named_heads(settings: Settings) -> dict[str, Head]:
     """Those that the user asked for, read before any model is."""
-    heads = {name: load(find(name)) for name in settings.gates or ()}
+    heads = {name: load(name) for name in settings.gates or ()}
     for name, head in heads.items():
         if head.outcome not in ("ON", "UNCERTIFIED") and not (settings.force_gate or settings.shadow):
-            why = "missed its budget" if head.outcome == "OFF" else "has too few examples to be certified"
+            why = (
+                "missed its budget, or is no better than chance"
+                if head.outcome == "OFF"
+                else "has too few examples to be certified"
+            )
             raise HiveError(
                 f"the head {name} {why}; its card has the figures. Record its scores with --shadow, "
                 "or let it act all the same with --force-gate."
@@ -69,7 +78,7 @@ class Ladder:
         if self.settings.gates is None:
             gates = list(self._defaults())
         for one, other in combinations(gates, 2):
-            shared = any(one.covers(kind) and other.covers(kind) for kind in KINDS)
+            shared = any(one.knows(kind) and other.knows(kind) for kind in KINDS)
             if shared and (one.tier, one.forecasts) == (other.tier, other.forecasts):
                 raise HiveError(f"the heads {one.name} and {other.name} read the same answers. Name one.")
         self._require_used(gates)
@@ -78,10 +87,16 @@ class Ladder:
     def _defaults(self) -> Iterator[HeadGate]:
         """Shipped heads that met their budget and judge a draft, wherever a tier above can take over."""
         for name in shipped():
-            head = load(SHIPPED / name)
-            if head.outcome == "ON" and "question" not in head.places and (writer := head.binding.writer):
-                tiers = range(self.n_tiers if self.settings.shadow else self.n_tiers - 1)
-                yield from (self._gate(name, head, n, n) for n in tiers if writer.matches(self.models[n]))
+            head = read_head(SHIPPED / name)
+            if head.outcome == "ON" and not head.forecasts and (writer := head.binding.writer):
+                for tier in range(self.n_tiers if self.settings.shadow else self.n_tiers - 1):
+                    if writer.matches(self.models[tier]):
+                        yield replace(self._gate(name, head, tier, tier), admits=self._is_plain)
+
+    def _is_plain(self, task: Task) -> bool:
+        """Like the tasks that the shipped heads were certified on: one message, answered greedily."""
+        temperature = self.settings.temperature if task.temperature is None else task.temperature
+        return len(task.messages) == 1 and not temperature
 
     def _place(self, name: str, head: Head) -> list[HeadGate]:
         binding = head.binding
@@ -97,7 +112,7 @@ class Ladder:
         if binding.judge and "judge" in head.places:
             judges = self._matching(name, binding.judge, len(self.models), "--judge")
         gates = [self._gate(name, head, tier, tier if tier in judges else judges[0]) for tier in tiers]
-        if gates[0].forecasts and not self.settings.shadow and not self._bar(head, tiers[0]):
+        if gates[0].forecasts and not self.settings.shadow and self._bar(head, tiers[0]) is None:
             raise HiveError(
                 f"the head {name} reads only the question, so all that it can do is skip a tier. That needs "
                 "--escalate-to a model which it was measured with (`hive heads fit --upper`)."
@@ -114,23 +129,26 @@ class Ladder:
         if self.settings.shadow:
             return HeadGate(name, head, tier, judge, 0, 0)
         # Where the tier above has not been measured, a finding is the only reason to go there.
-        unmeasured = 0 if "question" in head.places else head.threshold
-        return HeadGate(name, head, tier, judge, head.threshold, *self._bar(head, tier) or [unmeasured])
+        bar = self._bar(head, tier)
+        return HeadGate(name, head, tier, judge, head.threshold, head.threshold if bar is None else bar)
 
-    def _bar(self, head: Head, tier: int) -> list[float]:
+    def _bar(self, head: Head, tier: int) -> float | None:
         """Chow's bar for leaving `tier`, if there is a tier above and the head has its figures."""
         lambda_ = DEFAULT_LAMBDA if self.settings.lambda_ is None else self.settings.lambda_
         above = self.models[tier + 1 : self.n_tiers][:1]
-        return [up.bar(lambda_) for model in above for up in head.uppers if up.model.matches(model)][:1]
+        known = (upper for model in above for upper in head.uppers if upper.model.matches(model))
+        return next((head.bar(upper, lambda_) for upper in known), None)
 
     def _require_used(self, gates: list[HeadGate]) -> None:
         """An option that changed nothing would look like one that worked."""
         settings = self.settings
-        if settings.judge and not any("judge" in gate.head.places for gate in gates):
-            raise HiveError(f"no head reads the judge {settings.judge}. Name one with --gate.")
+        read = [gate.head.binding.judge for gate in gates if gate.head.binding.judge]
+        if settings.judge and not any(judge.matches(self.models[-1]) for judge in read):
+            instead = f"It was fitted on {read[0]}." if read else "Name one with --gate."
+            raise HiveError(f"no head reads the judge {self.models[-1]}. {instead}")
         if settings.shadow and not gates:
             raise HiveError(f"no head ships for {self.models[0]}, so --shadow needs one named with --gate")
-        if settings.lambda_ is not None and not any(self._bar(gate.head, gate.tier) for gate in gates):
+        if settings.lambda_ is not None and all(self._bar(gate.head, gate.tier) is None for gate in gates):
             raise HiveError(
                 "--lambda needs a head that knows the accuracy and cost of the tier above its own. "
                 "`hive heads fit --upper` measures them."

@@ -25,7 +25,7 @@ NATIVE_FIELDS = {
     *NUMERIC_FIELDS,
     *("id", "task_id", "unique_id", "benchmark", "checker", "kind", "type", "system", "schema"),
     *("tests", "prelude", "footer", "hidden_tests", "expect", "expected", "answer"),
-    *("difficulty", "level"),
+    *("difficulty", "level", "group"),
 }
 LABELS = dict.fromkeys(["true", "1", "1.0", "yes", "y", "right", "correct"], True)
 LABELS |= dict.fromkeys(["false", "0", "0.0", "no", "n", "wrong", "incorrect"], False)
@@ -40,6 +40,7 @@ class Entry:
     ignored: tuple[str, ...] = ()  # fields of a native row that mean nothing to hive
     fault: str | None = None  # why the row could not be made a task
     difficulty: str | None = None
+    group: str | None = None  # tasks that are variants of one another share it
     answer: str | None = None  # of a labelled row: somebody's answer, and whether it is right
     correct: bool | None = None
 
@@ -49,8 +50,13 @@ def row_id(row: Fields) -> Any:
 
 
 def split_row(row: Fields, default_kind: str | None) -> Entry:
-    entry, level = _split(row, default_kind), _first(row, "difficulty", "level")
-    return entry if level is None else replace(entry, difficulty=str(level).strip().lower())
+    return _classed(_split(row, default_kind), row)
+
+
+def _classed(entry: Entry, row: Fields) -> Entry:
+    given = {"difficulty": _first(row, "difficulty", "level"), "group": row.get("group")}
+    named: Fields = {name: str(value).strip().lower() for name, value in given.items() if value is not None}
+    return replace(entry, **named)
 
 
 def split_labelled(row: Fields, default_kind: str | None) -> Entry:
@@ -59,9 +65,9 @@ def split_labelled(row: Fields, default_kind: str | None) -> Entry:
     if label not in LABELS:
         validate.refuse("correct", "true or false, yes or no, or 1 or 0", row.get("correct"))
     if answer is None or not (text := answer if isinstance(answer, str) else json.dumps(answer)).strip():
-        raise HiveError("it has no answer")
+        raise HiveError(f"it has no answer; its fields are: {', '.join(row)}")
     validate.text("the answer", text)
-    return replace(_native(row, default_kind), answer=text, correct=LABELS[label], ignored=())
+    return replace(_classed(_native(row, default_kind), row), answer=text, correct=LABELS[label], ignored=())
 
 
 def _split(row: Fields, default_kind: str | None) -> Entry:

@@ -31,7 +31,8 @@ class TaskSet:
     def entries(self) -> Iterator[Entry]:
         """A row that cannot be a task becomes an entry with a fault, and the rest go on."""
         for number, (place, row) in enumerate(islice(read_rows(self.path), self.limit), 1):
-            named = row_id(row) if isinstance(row, dict) else None
+            # Several labelled answers may carry the id of one question.
+            named = row_id(row) if isinstance(row, dict) and not self.labelled else None
             task_id = number if named is None else named if isinstance(named, int) else str(named)
             try:
                 if not isinstance(row, dict):

@@ -48,10 +48,13 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     """Why a run cannot resume with these settings. The rest of a manifest only says where it began."""
 
     def binding(manifest: dict[str, Any]) -> dict[str, Any]:
+        collected = manifest.get("collected", {})
         return {
             "the models' sha256": [model["sha256"][:12] for model in manifest["models"]],
             "the gates' sha256": [gate["sha256"][:12] for gate in manifest.get("gates", [])],
-            "the states collected": manifest.get("collected"),
+            "the layers collected": collected.get("layers"),
+            "the judge prompt's word for yes": collected and collected["prompt"]["yes"],
+            "whether a writer is read": bool(collected.get("writer")),
             "trace": manifest["trace"],
             **{f"the task set's {name}": value for name, value in manifest["task_set"].items()},
             **manifest["decode"],

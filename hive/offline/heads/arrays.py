@@ -1,9 +1,11 @@
 """Fits a head on states that the caller has read."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from string import Formatter
 from typing import Any
 
 import numpy as np
@@ -41,13 +43,29 @@ def fit(
     if model or prompt:
         from hive.models.store import fetch  # loads llama.cpp
 
-        if not (model and prompt and layers):
+        if not (model and prompt) or layers is None:
             raise HiveError("to bind a head, give all three of model, layers and prompt")
-        says = "".join(message["content"] for message in as_messages(prompt))
-        validate.require("{answer" in says, "the prompt", "one with {answer} in it", prompt)
-        binding = Binding(judge=fetch(model).fingerprint(), prompt=JudgePrompt(prompt))
-        examples = replace(examples, binding=binding)
+        judged = _judge_prompt(prompt)
+        examples = replace(examples, binding=Binding(judge=fetch(model).fingerprint(), prompt=judged))
+    budget, confidence, split = (np.asarray(given).tolist() for given in (budget, confidence, split))
     return fit_examples(examples, Path(out), Promise(budget, confidence, tuple(split)))
+
+
+def _judge_prompt(prompt: str | list[Message]) -> JudgePrompt:
+    """The caller filled it in with `str.format`, so the gate must give the same text."""
+    wanted = "a format string with {answer}, perhaps {question}, and no other field"
+    try:
+        messages = as_messages(prompt)
+        fields = {field[1:] for one in messages for field in Formatter().parse(one["content"])}
+    except ValueError:
+        validate.refuse("the prompt", wanted, prompt)
+    others = fields - {("answer", "", None), ("question", "", None), (None, None, None)}
+    validate.require(("answer", "", None) in fields and not others, "the prompt", wanted, prompt)
+    plain = [
+        {**one, "content": one["content"].format(question="{question}", answer="{answer}")}
+        for one in messages
+    ]
+    return JudgePrompt(plain[0]["content"] if isinstance(prompt, str) else plain)
 
 
 def _examples(states: Any, correct: Any, questions: Any, layers: Sequence[Layer] | None) -> Examples:
@@ -60,7 +78,8 @@ def _examples(states: Any, correct: Any, questions: Any, layers: Sequence[Layer]
     validate.require(bool(np.isfinite(x).all()), "every state", "finite", "NaN or infinity")
     labelled = right.shape == x.shape[:1] and bool(np.isin(right, (0, 1)).all())
     validate.require(labelled, "correct", f"true or false for each of {len(x)} states", correct)
-    questions = range(len(x)) if questions is None else questions
+    if questions is None:  # a row that is repeated is still one question
+        questions = [zlib.crc32(row.tobytes()) for row in x]
     validate.require(len(questions) == len(x), "the number of questions", str(len(x)), len(questions))
     names = [f"judge@{layer}" for layer in (range(x.shape[1]) if layers is None else layers)]
     named = all(name[6:].isdigit() or name[6:] == "final" for name in names)

@@ -19,6 +19,8 @@ def rate(figure: dict[str, float] | None) -> str:
 
 def outcome(report: Report) -> str:
     budget, confidence = (f"{100 * report['registration'][name]:g}%" for name in ("budget", "confidence"))
+    if report["outcome"] == "ON" and report["registration"]["reads"] == "question":
+        return "ON: it ranks questions better than chance. It flags nothing, so it has no budget."
     if report["outcome"] == "ON":
         return (
             f"ON: below p = {report['threshold']:.3f}, at most {budget} of right answers are flagged, "
@@ -29,7 +31,19 @@ def outcome(report: Report) -> str:
     return f"Needs {report['needs']} more examples to certify {budget} at {confidence}: {report['reason']}."
 
 
-def performance_table(groups: dict[str, Report]) -> Table:
+def remarks(report: Report) -> list[str]:
+    said = [outcome(report)]
+    if routing := report.get("routing"):
+        ours, alone = routing["all"], routing["references"]["upper tier alone"]
+        if alone["accuracy"]["rate"] >= ours["accuracy"]["rate"] and alone["cost"] <= ours["cost"]:
+            said.append(
+                "On these tasks the upper tier alone was at least as accurate and as fast as the ladder."
+            )
+    return said
+
+
+def performance_table(report: Report) -> Table:
+    groups = {"all": report["test"]} | ({"no check failed": report["silent"]} if "silent" in report else {})
     head = ["answers", "n", "AUC", "wrong ones caught", "right ones flagged", "calibration error"]
     return head, [
         [name, one["n"], interval(one["auc"]), rate(one["caught"]), rate(one["false_flags"]), error]
@@ -39,14 +53,13 @@ def performance_table(groups: dict[str, Report]) -> Table:
 
 
 def tables(report: Report) -> dict[str, Table]:
-    groups = {"all": report["test"]} | ({"no check failed": report["silent"]} if "silent" in report else {})
     rivals = [
         [BASELINES[name], interval(one["auc"]), interval(one["lead"])]
         for name, one in report["baselines"].items()
     ]
     control = ["the head, refitted on shuffled labels", f"{report['shuffled_auc'] or 0.5:.3f}", "-"]
     found: dict[str, Table] = {
-        "Test split": performance_table(groups),
+        "Test split": performance_table(report),
         "Baselines": (["score", "AUC", "the head's lead"], [*rivals, control]),
     }
     return found | (_routing_tables(report["routing"]) if "routing" in report else {})
@@ -81,7 +94,7 @@ def card(report: Report) -> str:
         "answers": f"{sizes}, split by question",
         "data": ", ".join(source["file"] for source in report["sources"]) or "arrays",
     }
-    sections = ["# Head card", outcome(report), markdown_table(["", ""], about.items())]
+    sections = ["# Head card", *remarks(report), markdown_table(["", ""], about.items())]
     for title, table in tables(report).items():
         sections += [f"## {as_text(title)}", markdown_table(*table)]
     sections.append("![ROC, reliability, and risk against coverage](curves.png)")
@@ -95,5 +108,5 @@ def imported_card(report: Report) -> str:
         f"# Head card\n\nImported. It reads {', '.join(report['features'])} of "
         f"{as_text(report['judge'] or 'no named model')}, and flags below p = {report['threshold']:.3f}. "
         "That threshold is its publisher's, and carries no guarantee.\n\n"
-        f"{markdown_table(*performance_table({'published test split': report['test']}))}\n"
+        f"{markdown_table(*performance_table(report))}\n"
     )

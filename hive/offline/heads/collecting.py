@@ -67,6 +67,7 @@ class Collector:
         computed = draft.usage.prompt_tokens - draft.usage.cached_tokens
         item = {
             "question": question_key(task.question),
+            "group": entry.group and question_key(entry.group),
             "difficulty": entry.difficulty,
             "task": {"prompt": task.messages, "kind": task.kind, "tests": task.tests, "schema": task.schema},
             "text": draft.text,

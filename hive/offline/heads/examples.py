@@ -66,9 +66,18 @@ class Examples:
         return {name: self[name] for name in BASELINES if all(name in item for item in self.items)}
 
     @property
+    def groups(self) -> Array:
+        """Answers in one group are not independent. A question is its own group unless it names one."""
+        return np.array([item.get("group") or item["question"] for item in self.items])
+
+    @property
+    def keys(self) -> Array:
+        return np.array([int(group, 16) for group in self.groups], np.uint64)
+
+    @property
     def positions(self) -> Array:
-        """Each question's fixed place from 0 to 1, so that more data never moves one to another split."""
-        return np.array([int(question, 16) / 2**64 for question in self["question"]])
+        """Each group's fixed place from 0 to 1, so that more data never moves one to another split."""
+        return self.keys / 2.0**64
 
 
 def read_collections(folders: Sequence[Path]) -> Examples:

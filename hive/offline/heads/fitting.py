@@ -14,7 +14,8 @@ from hive.offline.heads import figures, pictures, routing
 from hive.offline.heads import folder as files
 from hive.offline.heads.card import card
 from hive.offline.heads.examples import Examples, require_alike
-from hive.offline.heads.promise import SPLITS, Promise, certified, require_enough
+from hive.offline.heads.figures import Array
+from hive.offline.heads.promise import SPLITS, Promise, certified, measured, require_enough
 from hive.offline.heads.training import READS, Readout, choose
 
 SHUFFLES, PROBES = 20, 16
@@ -38,7 +39,7 @@ def fit_examples(
     usable = examples if reads == "question" else examples.where(examples["finished"])
     train, calibration, test = parts = promise.parts(usable)
     require_enough(len(usable), promise, *parts)
-    files.register(out, asdict(promise))
+    files.register(out, registration := asdict(promise) | {"reads": reads})
 
     recipe, tried = choose(train, reads)
     readout = recipe.fitted(train)
@@ -51,28 +52,31 @@ def fit_examples(
     report = {
         **outcome,
         "auc": figures.auc(test["right"], p),
-        "registration": asdict(promise),
+        "registration": registration,
         "features": head.features,
         "C": recipe.strength,
         **{role: (model := getattr(head.binding, role)) and str(model) for role in ("writer", "judge")},
         "kinds": list(head.binding.kinds),
         "splits": dict(zip(SPLITS, map(len, parts), strict=True)),
-        **_tested(head, readout, train, test),
+        **measured(head, test),
+        **_rivals(p, readout, train, test),
         "readout_error": np.abs(p - platt.predict_proba(readout.logits(test)[:, None])[:, 1]).max(),
         "cross_validation": tried,
         "sources": [_source(manifest) for manifest in examples.sources],
     }
     if upper:
         head, report["routing"] = _routed(head, promise, examples, upper)
-    return _write(out, head, report, test, probes or test)
+    return _write(out, head, report, test, probes or test, np.union1d(train.keys, calibration.keys))
 
 
-def _write(out: Path, head: Head, report: dict[str, Any], test: Examples, probes: Examples) -> dict[str, Any]:
+def _write(
+    out: Path, head: Head, report: dict[str, Any], test: Examples, probes: Examples, fitted_on: Array
+) -> dict[str, Any]:
     probes = probes.where(probes["finished"])
     with_text = [item for item in probes.items[:PROBES] if "task" in item]
     texts = [{name: item[name] for name in ("task", "text", "tokens")} for item in with_text]
     x = test.matrix(head.features)
-    frozen = {"states": x, "labels": test["right"], "p": head.predict(x)}
+    frozen = {"states": x, "labels": test["right"], "p": head.predict(x), "fitted_on": fitted_on}
     frozen["probes"] = probes.matrix(head.features)[: len(texts)]
     report = files.seal(out, head, frozen, texts, report)
     files.write(out / files.CARD, card(report))
@@ -108,26 +112,18 @@ def _source(manifest: dict[str, Any]) -> dict[str, Any]:
     return {"file": manifest["file"], **manifest["task_set"], **decode, "versions": manifest["versions"]}
 
 
-def _tested(head: Head, readout: Readout, train: Examples, test: Examples) -> dict[str, Any]:
-    right, questions, clean = test["right"], test["question"], test["clean"]
-    p, random = head.predict(test.matrix(head.features)), np.random.default_rng(0)
+def _rivals(p: Array, readout: Readout, train: Examples, test: Examples) -> dict[str, Any]:
+    right, random = test["right"], np.random.default_rng(0)
     controls = (readout.recipe.fitted(train, random.permutation(train["right"])) for _ in range(SHUFFLES))
-    found = {
-        "test": figures.performance(right, p, head.threshold, questions),
-        "baselines": {
-            name: {
-                "auc": figures.auc_interval(right, scores, questions),
-                "lead": figures.auc_interval(right, p, questions, less=scores),
-            }
-            for name, scores in test.baselines.items()
-        },
-        "shuffled_auc": round(
-            float(np.mean([figures.auc(right, one.logits(test)) or 0 for one in controls])), 4
-        ),
+    baselines = {
+        name: {
+            "auc": figures.auc_interval(right, scores, test.groups),
+            "lead": figures.auc_interval(right, p, test.groups, less=scores),
+        }
+        for name, scores in test.baselines.items()
     }
-    if not clean.all():
-        found["silent"] = figures.performance(right[clean], p[clean], head.threshold, questions[clean])
-    return found
+    shuffled = np.mean([figures.auc(right, control.logits(test)) or 0 for control in controls])
+    return {"baselines": baselines, "shuffled_auc": round(float(shuffled), 4)}
 
 
 def _routed(head: Head, promise: Promise, lower: Examples, upper: Examples) -> tuple[Head, dict[str, Any]]:

@@ -24,6 +24,8 @@ def register(folder: Path, promise: dict[str, Any]) -> None:
         if changed := [name for name in promise if stored.get(name) != promise[name]]:
             was = ", ".join(f"{name} {stored.get(name)}" for name in changed)
             raise HiveError(f"{folder} was registered with {was}, which cannot change. Use another folder.")
+    elif folder.is_file():
+        raise HiveError(f"{folder} is a file. Name a folder for the head.")
     elif folder.exists() and any(folder.iterdir()):
         raise HiveError(f"{folder} holds files, and no head. Use another folder.")
     folder.mkdir(parents=True, exist_ok=True)

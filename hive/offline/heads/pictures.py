@@ -24,7 +24,7 @@ def curves(right: Array, p: Array, threshold: float, baselines: dict[str, Array]
     roc.plot((p[right] < threshold).mean(), (p[~right] < threshold).mean(), "ko", label="its threshold")
     roc.plot([0, 1], [0, 1], **GUIDE)
     roc.set(title="ROC", xlabel="right answers flagged", ylabel="wrong answers caught")
-    roc.legend(loc="lower right")
+    roc.legend(loc="lower right", fontsize=8)
     said, found, _ = zip(*reliability(right, p), strict=True)
     calibration.plot([0, 1], [0, 1], **GUIDE)
     calibration.plot(said, found, "o-")
@@ -47,6 +47,7 @@ def sweep(routing: dict[str, Any]) -> bytes:
         axes.annotate(f"λ={point['lambda']:.2g}", place, (3, -13), textcoords="offset points", fontsize=8)
     for marker, (name, point) in zip("sD*", routing["references"].items(), strict=True):
         axes.plot(point["cost"], point["accuracy"]["rate"], marker, label=name, markersize=8)
+    axes.margins(x=0.1)
     axes.set(title="Accuracy against cost", xlabel="time for a task, in first drafts", ylabel="served right")
     axes.legend(loc="lower right")
     return _png(figure)

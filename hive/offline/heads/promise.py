@@ -40,14 +40,14 @@ class Promise:
 def _more_needed(n: int, promise: Promise, examples: Sequence[Examples]) -> int:
     """At the rate at which right answers to new questions have come so far."""
     wanted = figures.fewest_right(promise.budget, promise.confidence)
-    have = [len(set(part["question"][part["right"]])) for part in examples]
+    have = [len(set(part.groups[part["right"]])) for part in examples]
     rate = max(sum(have), 1) / max(n, 1) * promise.split[1] / sum(promise.split)
     return max(math.ceil((wanted - have[1]) / rate), 1)
 
 
 def require_enough(n: int, promise: Promise, *parts: Examples) -> None:
     for name, part, least in zip(SPLITS, parts, (FOLDS, 1, 1), strict=True):
-        n_right, n_wrong = (len(set(part["question"][part["right"] == label])) for label in (True, False))
+        n_right, n_wrong = (len(set(part.groups[part["right"] == label])) for label in (True, False))
         if min(n_right, n_wrong) < least:
             more = f"Needs {_more_needed(n, promise, parts)} more examples" if n_right < least else "Add some"
             raise HiveError(
@@ -61,18 +61,19 @@ def certified(
 ) -> tuple[Head, dict[str, Any]]:
     """Sets the threshold from the calibration split. The test split can only switch the head off."""
     rights = calibration.where(calibration["right"])
-    independent = np.unique(rights["question"], return_index=True)[1]
+    independent = np.unique(rights.groups, return_index=True)[1]
     scores = head.predict(rights.matrix(head.features))[independent]
-    threshold = figures.certified_threshold(scores, promise.budget, promise.confidence)
+    # A head on the question flags nothing, so it has no budget to keep.
+    threshold = (
+        0 if head.forecasts else figures.certified_threshold(scores, promise.budget, promise.confidence)
+    )
     if threshold is None:
         head = replace(head, threshold=float(np.quantile(scores, promise.budget)), outcome="NEEDS MORE")
         wanted = figures.fewest_right(promise.budget, promise.confidence)
         needs = math.ceil((wanted - len(scores)) * n / len(scores))
         reason = f"the calibration split has right answers to {len(scores)} questions, and needs {wanted}"
     else:
-        found = figures.performance(
-            test["right"], head.predict(test.matrix(head.features)), threshold, test["question"]
-        )
+        found = measured(replace(head, threshold=threshold), test)["test"]
         needs, reason = 0, ""
         if (flags := found["false_flags"])["count"] > promise.budget * flags["n"]:
             reason = (
@@ -83,3 +84,14 @@ def certified(
         head = replace(head, threshold=threshold, outcome="OFF" if reason else "ON")
     about = {"outcome": head.outcome, "reason": reason, "needs": needs, "threshold": head.threshold}
     return head, about | {"certified_on": len(scores)}
+
+
+def measured(head: Head, examples: Examples) -> dict[str, Any]:
+    """The head's figures on all the answers, and on the silent ones, which no check failed."""
+
+    def on(some: Examples) -> dict[str, Any]:
+        p = head.predict(some.matrix(head.features))
+        return figures.performance(some["right"], p, head.threshold, some.groups)
+
+    clean = examples["clean"]
+    return {"test": on(examples)} | ({} if clean.all() else {"silent": on(examples.where(clean))})

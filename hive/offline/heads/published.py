@@ -29,6 +29,8 @@ def import_head(
     source: Path, out: Path, model: Fingerprint | None, variant: str, states: Path | None
 ) -> dict[str, Any]:
     """Its threshold is the publisher's, so it carries no guarantee. With no model, it only reads arrays."""
+    if absent := [path for path in (source, states) if path and not path.is_file()]:
+        raise HiveError(f"there is no file at {absent[0]}")
     try:
         is_npz = source.suffix.lower() == ".npz"
         head, columns = _from_npz(source, model, variant) if is_npz else _from_json(source, model)
@@ -62,6 +64,8 @@ def _from_json(path: Path, model: Fingerprint | None) -> tuple[Head, list[str]]:
         raise ValueError(f"it has {len(parts['w'])} weights for {stored['readout']['dim']} dimensions")
     binding = Binding(judge=model, prompt=_prompt(stored["prompt"])) if model else Binding()
     threshold = (stored.get("test") or {}).get("threshold", DEFAULT_THRESHOLD)
+    if not (str(layer).isdigit() or str(layer).lower().startswith("final")):
+        raise ValueError(f'its layer must be a number or "final", not {layer!r}')
     layers: list[Layer] = [int(layer) if str(layer).isdigit() else "final"]
     return _head(layers, [parts[name] for name in ("w", "mu", "sd", "b", "platt")], threshold, binding), [
         "L1"

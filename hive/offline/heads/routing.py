@@ -65,14 +65,17 @@ class Replay:
         [above], difficulties = self.head.uppers, self.lower["difficulty"]
         everyone, nobody = np.ones(len(self.p), bool), np.zeros(len(self.p), bool)
         levels = sorted({level for level in difficulties if level is not None})
-        # From "never" at the high end, to the most that Chow's rule will escalate, at 0.
-        sweep = np.linspace(0, above.accuracy / above.cost, SWEEP_POINTS).round(4)
+        never = above.accuracy / max(above.cost - self.head.forecasts, 0.1)  # the λ that puts the bar at 0
+        sweep = np.linspace(0, never, SWEEP_POINTS).round(4)
         return {
             "upper": {"model": str(above.model), "accuracy": above.accuracy, "cost": above.cost},
             "lambda": DEFAULT_LAMBDA,
             "all": self._figures(everyone),
             "by_difficulty": {level: self._figures(difficulties == level) for level in levels},
-            "sweep": [{"lambda": one, **self._means(*self._route(self.p < above.bar(one)))} for one in sweep],
+            "sweep": [
+                {"lambda": one, **self._means(*self._route(self.p < self.head.bar(above, one)))}
+                for one in sweep
+            ],
             "references": {
                 "checks alone": self._means(*self._route(nobody)),
                 "upper tier alone": self._means(*self._alone(self.upper)),
@@ -81,11 +84,11 @@ class Replay:
         }
 
     def _figures(self, rows: Array) -> dict[str, Any]:
-        doubted = self.p < self.head.uppers[0].bar(DEFAULT_LAMBDA)
+        doubted = self.p < self.head.bar(self.head.uppers[0], DEFAULT_LAMBDA)
         escalated, easy = doubted | ~self.lower["clean"], _served_right(self.lower)
-        (right, cost), questions = self._route(doubted), self.lower["question"]
+        (right, cost), questions = self._route(doubted), self.lower.groups
         regret = (_reward(*self._oracle()) - _reward(right, cost))[rows]
-        read = rows & (self.lower["finished"] | (self.head.places == {"question"}))
+        read = rows & (self.lower["finished"] | self.head.forecasts)
         return {
             "n": int(rows.sum()),
             **self._means(right, cost, rows),
@@ -104,7 +107,7 @@ class Replay:
         (low_right, low_cost), (up_right, up_cost) = self._alone(self.lower), self._alone(self.upper)
         escalated = doubted | ~self.lower["clean"]
         settled_above = escalated & self.upper["clean"]
-        if self.head.places == {"question"}:
+        if self.head.forecasts:
             low_cost = np.where(doubted & settled_above, low_cost * self.lower["prefill"], low_cost)
         return np.where(settled_above, up_right, low_right), low_cost + escalated * up_cost
 
@@ -115,7 +118,7 @@ class Replay:
         return np.where(better_above, up[0], low[0]), np.where(better_above, up[1], low[1])
 
     def _means(self, right: Array, cost: Array, rows: Array | slice = slice(None)) -> dict[str, Any]:
-        accuracy = share(right[rows], self.lower["question"][rows])
+        accuracy = share(right[rows], self.lower.groups[rows])
         return {"accuracy": accuracy, "cost": round(float(cost[rows].mean()), 3)}
 
 

@@ -65,7 +65,7 @@ def folded(w: Array, mean: Array, sd: Array, b: float, slope: float, shift: floa
 
 def choose(train: Examples, reads: str) -> tuple[Recipe, dict[str, float]]:
     """The narrowest recipe that cross-validates about as well as any, and each feature set's best AUC."""
-    folds = StratifiedGroupKFold(FOLDS).split(train["right"], train["right"], train["question"])
+    folds = StratifiedGroupKFold(FOLDS).split(train["right"], train["right"], train.groups)
     held_out = [np.isin(np.arange(len(train)), rows) for _, rows in folds]
     pairs = [(train.where(~rows), train.where(rows)) for rows in held_out]
     pairs = [(rest, out) for rest, out in pairs if len(set(rest["right"])) == len(set(out["right"])) == 2]

@@ -17,11 +17,12 @@ from hive.core.interfaces import Steps
 from hive.core.records import Draft
 from hive.core.task import Task
 from hive.judge import placing
-from hive.judge.head import FILE, load
+from hive.judge.head import FILE, Head, read_head
 from hive.offline.heads import folder as files
 from hive.offline.heads.collecting import dictating
 from hive.offline.heads.examples import Examples, require_alike
-from hive.offline.heads.figures import Array, auc, performance
+from hive.offline.heads.figures import Array, auc
+from hive.offline.heads.promise import measured
 
 TOLERANCE = 1e-5
 MOST_MEAN_DRIFT = 0.05  # in p; rounding in another batch or on another processor stays well under it
@@ -46,19 +47,39 @@ def verify(head: str | PathLike[str], min_auc: float | None = None) -> dict[str,
     found, n, stored = None, 0, report.get("auc")
     try:
         frozen = _frozen(folder)
-        p, n = load(folder).predict(frozen["states"]), len(frozen["labels"])
-        found = auc(frozen["labels"].astype(bool), p)
+        loaded, right = read_head(folder), frozen["labels"].astype(bool)
+        p, n = loaded.predict(frozen["states"]), len(right)
+        if (found := auc(right, p)) is not None:
+            problems += _misreported(report, loaded, right, p, found)
         if n and not (gap := np.abs(p - frozen["p"]).max()) <= TOLERANCE:
             problems.append(f"the head's probabilities differ from the stored ones by up to {gap:.2g}")
-    except (HiveError, KeyError, ValueError, IndexError) as error:
+    except (HiveError, KeyError, ValueError, IndexError, TypeError) as error:
         problems.append(f"the AUC cannot be recomputed: {error}")
     if found is None:
-        problems.append("there are no frozen test states of both right and wrong answers")
+        problems.append(
+            "there are no frozen test states of both labels. An import freezes them with --states."
+        )
     elif not isinstance(stored, float | int) or not abs(found - stored) <= TOLERANCE:
         problems.append(f"the AUC is {found:.4f}, and the report says {stored}")
     if found is not None and min_auc is not None and found < min_auc:
         problems.append(f"the AUC is {found:.4f}, below the {min_auc} that was asked for")
     return {"ok": not problems, "auc": found, "stored_auc": stored, "n": n, "problems": problems}
+
+
+def _misreported(report: dict[str, Any], head: Head, right: Array, p: Array, found: float) -> list[str]:
+    test, flagged = report["test"], p < head.threshold
+    claims = {
+        "outcome": (report["outcome"], head.outcome),
+        "threshold": (report["threshold"], head.threshold),
+        "test AUC": (test["auc"]["value"], round(found, 4)),
+        "number caught": (test["caught"]["count"], flagged[~right].sum()),
+        "number of false flags": (test["false_flags"]["count"], flagged[right].sum()),
+    }
+    return [
+        f"the {name} is {true}, and the report says {said}"
+        for name, (said, true) in claims.items()
+        if said != true
+    ]
 
 
 def _frozen(folder: Path) -> dict[str, Array]:
@@ -80,7 +101,7 @@ def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str
         return given or bound.name
 
     _probes(folder)
-    binding = load(folder).binding
+    binding = read_head(folder).binding
     if not (first := binding.writer or binding.judge):
         raise HiveError(f"{folder} is bound to no model")
     options = {"gate": folder, "shadow": True}
@@ -127,9 +148,9 @@ def _drift(folder: Path, parts: Parts) -> dict[str, Any]:
 
 
 def audit(folder: Path, examples: Examples) -> dict[str, Any]:
-    """The head's figures on a collection, at its own threshold."""
-    head = load(folder)
+    """The head's figures on a collection, at its own threshold, less the questions that it was fitted on."""
+    head = read_head(folder)
     require_alike(head.binding, examples.binding, "the head and the collection")
-    read = examples if head.places == {"question"} else examples.where(examples["finished"])
-    p = head.predict(read.matrix(head.features))
-    return performance(read["right"], p, head.threshold, read["question"])
+    read = examples if head.forecasts else examples.where(examples["finished"])
+    known = np.isin(read.keys, _frozen(folder).get("fitted_on", np.zeros(0, np.uint64)))
+    return measured(head, read.where(~known)) | {"left_out": int(known.sum())}
