@@ -57,29 +57,30 @@ class Cascade:
         if attempts and (faults := attempts[-1].report.findings):
             messages = _with_warning(messages, faults)
         gate, request = self._gate(tier, task, forecasts=False), self.request(task, tier, messages)
-        request, asked = gate.prepare(request) if gate else request, messages
-        attempts.append((yield from self.attempt("escalate" if tier else "solve", tier, task, request)))
+        first = gate.prepare(request) if gate else request
+        attempts.append((yield from self.attempt("escalate" if tier else "solve", tier, task, first)))
+        draft = attempts[-1].draft
+        attempts[-1] = replace(attempts[-1], draft=replace(draft, states=None))  # too large to keep
 
         for _ in range(self.settings.repairs):
             last = attempts[-1]
             if last.report.status != "fail" or last.draft.truncated:
                 break
-            again = messages + _correction(last)
-            repair = replace(request, prompt=again, temperature=0.0)
+            repair = replace(request, prompt=messages + _correction(last), temperature=0.0)
             if (attempt := (yield from _if_it_fits(self.attempt("repair", tier, task, repair)))) is None:
                 break
             attempts.append(attempt)
-            asked = again
+            draft = attempt.draft
             if attempt.text == last.text:
                 break
 
-        if gate:
-            last = attempts[-1]
-            attempts[:] = [replace(one, draft=replace(one.draft, states=None)) for one in attempts]  # large
-            if last.clean and (score := (yield from _if_it_fits(gate.score(task, asked, last.draft)))):
-                if any(test.status == "pass" for test in last.report.tests):  # a head never overrules tests
-                    score = replace(score, finding=None, escalate=False)
-                attempts[-1] = replace(attempts[-1], score=score)
+        last = attempts[-1]
+        # A repair copies from the draft before it, so the model is sure of it whether or not it is right.
+        readable = last.clean and not (first.traced and last.stage == "repair")
+        if gate and readable and (score := (yield from _if_it_fits(gate.score(task, messages, draft)))):
+            if any(test.status == "pass" for test in last.report.tests):  # a head never overrules tests
+                score = replace(score, finding=None, escalate=False)
+            attempts[-1] = replace(last, score=score)
 
     def _gate(self, tier: int, task: Task, *, forecasts: bool) -> Gate | None:
         here = (gate for gate in self.gates if (gate.tier, gate.forecasts) == (tier, forecasts))
