@@ -61,9 +61,9 @@ class Hive:
         self._scheduler = Scheduler(self._tiers, chosen.slots)
         self._close = weakref.finalize(self, self._scheduler.close)
         ladder = [tier.name for tier in self._tiers[: -1 if judge else None]]
+        self._models = [tier.fingerprint() for tier in self._tiers]
         try:
-            models = [tier.fingerprint() for tier in self._tiers]
-            self._gates = placing.Ladder(models, len(ladder), chosen).gates(heads)
+            self._gates = placing.Ladder(self._models, len(ladder), chosen).gates(heads)
         except HiveError:
             self.close()
             raise
@@ -153,8 +153,7 @@ class Parts:
     """The inside of a `Hive`, for offline work that runs other steps than the loop's on its models."""
 
     def __init__(self, hive: Hive) -> None:
-        self._hive, self.cascade, self.gates = hive, hive._cascade, hive._gates
-        self.models = [tier.fingerprint() for tier in hive._tiers]
+        self._hive, self.cascade, self.gates, self.models = hive, hive._cascade, hive._gates, hive._models
 
     def work(self, jobs: Iterable[Steps[T]]) -> Generator[T, None, None]:
         """Each result comes as it finishes."""

@@ -12,9 +12,8 @@ from typer import Argument, Exit, Option
 from hive.api import Parts, setup_of
 from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
-from hive.cli.run import MOST_WARNINGS
 from hive.core import validate
-from hive.core.errors import HiveError, brief
+from hive.core.errors import HiveError
 from hive.core.records import Layer
 from hive.core.task import Task
 from hive.judge.prompts import PROMPTS
@@ -60,11 +59,8 @@ def collect(
         )
     if labelled and (samples > 1 or (model and judge)):
         raise HiveError("labelled answers are read once, by one model: give -m or --judge, and no --samples")
-    if ignored:
-        say(f"{file}: these fields are not used: {brief(', '.join(ignored))}")
-    for entry in faulty[:MOST_WARNINGS]:
-        say(f"{file}, {entry.fault} (left out)")
-    entries = _labelable(task_set, about["n"] - len(faulty))
+    options.warn_of_rows(file, faulty, ignored, "left out")
+    entries = _labelable(task_set)
     kinds = {str(entry.task.kind) for entry in entries}
     doing = (
         "Reading {} labelled answers"
@@ -109,10 +105,11 @@ def _layers(typed: str | None) -> tuple[Layer, ...]:
     return tuple(dict.fromkeys("final" if name == "final" else int(name) for name in names))
 
 
-def _labelable(task_set: TaskSet, n_sound: int) -> list[Entry]:
+def _labelable(task_set: TaskSet) -> list[Entry]:
     sound = [entry for entry in task_set.entries() if not entry.fault]
     if not task_set.labelled:
         scoring.require_scorer()
+        n_sound = len(sound)
         if not (sound := [entry for entry in sound if scoring.has_key(entry)]):
             raise HiveError(f"{task_set.path} has no keys or tests to label by, and no column named correct")
         if len(sound) < n_sound:
@@ -122,7 +119,7 @@ def _labelable(task_set: TaskSet, n_sound: int) -> list[Entry]:
 
 def _show_counts(items: list[dict[str, Any]]) -> None:
     errors = [item for item in items if "error" in item]
-    for item in errors[:MOST_WARNINGS]:
+    for item in errors[: options.MOST_WARNINGS]:
         say(f"{item['id']} is left out: {item['error']}")
     finished = [item["right"] for item in items if item.get("finished")]
     counts = [sum(finished), finished.count(False), len(items) - len(finished) - len(errors), len(errors)]

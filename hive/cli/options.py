@@ -9,11 +9,13 @@ from typer import Option
 
 from hive.api import Hive, Parts
 from hive.cli.output import say, showing_progress
-from hive.core.errors import HiveError
+from hive.core.errors import HiveError, brief
 from hive.core.settings import DEFAULT_LAMBDA
 from hive.core.task import KINDS
+from hive.offline.formats import Entry
 
 CONFIG_FORMAT = 1
+MOST_WARNINGS = 10
 LADDER = ("escalate_to", "gate", "judge", "shadow", "force_gate", "lambda_")
 SPEC = "a GGUF file, a folder of safetensors, hf:org/repo[:file or quant] or ollama:name"
 
@@ -60,6 +62,13 @@ def open_hive(config: Path | None, ignoring: tuple[str, ...] = (), **flags: Any)
     with showing_progress(of_bytes=True) as progress:
         settings["progress"] = progress
         return Hive(**settings)
+
+
+def warn_of_rows(path: Path, faulty: list[Entry], ignored_fields: list[str], fate: str) -> None:
+    if ignored_fields:
+        say(f"{path}: these fields are not used: {brief(', '.join(ignored_fields))}")
+    for entry in faulty[:MOST_WARNINGS]:
+        say(f"{path}, {entry.fault} ({fate})")
 
 
 def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:

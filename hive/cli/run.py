@@ -10,7 +10,6 @@ from typer import Argument, Exit, Option
 from hive.api import Hive, setup_of
 from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
-from hive.core.errors import brief
 from hive.core.records import Result
 from hive.core.task import Task
 from hive.offline import scoring
@@ -19,7 +18,6 @@ from hive.offline.taskset import TaskSet
 from hive.runs.bundle import Bundle
 from hive.runs.manifest import make_manifest
 
-MOST_WARNINGS = 10
 MOST_LISTED = 12  # a run this small shows each task
 
 
@@ -50,10 +48,7 @@ def run(
         scoring.require_scorer()
     task_set = TaskSet(tasks, limit, samples, kind and Task("", kind=kind.lower()).kind)
     about, faulty, ignored_fields = task_set.survey()
-    if ignored_fields:
-        say(f"{tasks}: these fields are not used: {brief(', '.join(ignored_fields))}")
-    for entry in faulty[:MOST_WARNINGS]:
-        say(f"{tasks}, {entry.fault} (recorded as an error)")
+    options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")
     hive = options.open_hive(
         config,
         model=model,

@@ -86,10 +86,11 @@ class Ladder:
 
     def _defaults(self) -> Iterator[HeadGate]:
         """Shipped heads that met their budget and judge a draft, wherever a tier above can take over."""
-        for name in shipped():
+        tiers = range(self.n_tiers if self.settings.shadow else self.n_tiers - 1)
+        for name in shipped() if tiers else ():
             head = read_head(SHIPPED / name)
             if head.outcome == "ON" and not head.forecasts and (writer := head.binding.writer):
-                for tier in range(self.n_tiers if self.settings.shadow else self.n_tiers - 1):
+                for tier in tiers:
                     if writer.matches(self.models[tier]):
                         yield replace(self._gate(name, head, tier, tier), admits=self._is_plain)
 

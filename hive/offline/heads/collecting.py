@@ -35,7 +35,7 @@ class Collector:
     def about(self, kinds: set[str]) -> dict[str, Any]:
         models, words = self.parts.models, {kind: FRAMES[kind].instruction for kind in sorted(kinds)}
         binding = Binding(models[0] if self.writes else None, models[-1], self.prompt, words)
-        return asdict(binding) | {"layers": self._layers(-1)}
+        return asdict(binding) | {"layers": self._layers(self._judge)}
 
     def records(self, entries: Iterator[Entry]) -> Iterator[dict[str, Any]]:
         """Labels are worked out here, after the models have done with an answer."""
@@ -47,10 +47,15 @@ class Collector:
                 )
             yield {"version": FORMAT, "item": {"id": entry.task.id, **item}, "features": packed(features)}
 
+    @property
+    def _judge(self) -> int:
+        return len(self.parts.models) - 1
+
     def _layers(self, model: int) -> tuple[Layer, ...]:
-        models = self.parts.models
-        default = self.prompt.layers(models[model].n_layers)
-        return self.named_layers or default if models[model] is models[-1] else default
+        """Layers that the user named are the judge's."""
+        if self.named_layers and model == self._judge:
+            return self.named_layers
+        return self.prompt.layers(self.parts.models[model].n_layers)
 
     def _or_error(self, entry: Entry) -> Steps[Read]:
         try:
@@ -83,7 +88,7 @@ class Collector:
             item["logprob"] = sum(draft.logprobs)
             item["digit_logprob"] = sum(compress(draft.logprobs, holding(draft, DIGIT)))
         if not draft.truncated:
-            judge, layers = len(self.parts.models) - 1, self._layers(-1)
+            judge, layers = self._judge, self._layers(self._judge)
             ask = self.prompt.request(asked, task.question, reply_of(draft.text), layers)
             yes = yield judge, replace(ask, max_tokens=1, traced=True, dictated=self.prompt.yes)
             no = yield judge, replace(ask, max_tokens=1, traced=True, dictated=self.prompt.no, layers=())

@@ -73,7 +73,7 @@ def certified(
         needs = math.ceil((wanted - len(scores)) * n / len(scores))
         reason = f"the calibration split has right answers to {len(scores)} questions, and needs {wanted}"
     else:
-        found = measured(replace(head, threshold=threshold), test)["test"]
+        found = _performance(replace(head, threshold=threshold), test)
         needs, reason = 0, ""
         if (flags := found["false_flags"])["count"] > promise.budget * flags["n"]:
             reason = (
@@ -88,10 +88,10 @@ def certified(
 
 def measured(head: Head, examples: Examples) -> dict[str, Any]:
     """The head's figures on all the answers, and on the silent ones, which no check failed."""
+    found, clean = {"test": _performance(head, examples)}, examples["clean"]
+    return found if clean.all() else found | {"silent": _performance(head, examples.where(clean))}
 
-    def on(some: Examples) -> dict[str, Any]:
-        p = head.predict(some.matrix(head.features))
-        return figures.performance(some["right"], p, head.threshold, some.groups)
 
-    clean = examples["clean"]
-    return {"test": on(examples)} | ({} if clean.all() else {"silent": on(examples.where(clean))})
+def _performance(head: Head, examples: Examples) -> dict[str, Any]:
+    p = head.predict(examples.matrix(head.features))
+    return figures.performance(examples["right"], p, head.threshold, examples.groups)
