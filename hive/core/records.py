@@ -1,6 +1,7 @@
 """What passes between the parts: a request, its draft, what was found in it, and the result."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -56,6 +57,7 @@ class Request:
     opening: str = ""  # the reply is begun with this, as the end of the prompt
     dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
+    until: Callable[[str], bool] | None = None  # asked after each line whether the text so far is enough
 
 
 @dataclass(frozen=True)

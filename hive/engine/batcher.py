@@ -4,6 +4,7 @@ It knows only token ids, and none of its choices depends on the clock.
 """
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,12 +26,13 @@ class Sequence:
     layers: tuple[Layer, ...] = ()
     traced: bool = False
     dictated: list[int] | None = None  # the tokens to write, if they are not to be sampled
+    enough: Callable[[list[int]], bool] | None = None  # asked after each token whether to stop there
     slot: int = -1
     last_step: int = 0
     reused: int | None = None  # tokens that were in the cache when it first started
     states: list[Any] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
-    stopped: bool = False  # by the model, rather than by the limit
+    stopped: bool = False  # by the model or by `enough`, rather than by the limit
     n_given: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -95,6 +97,7 @@ class Batcher:
         sequence.tokens.append(token)
         if sequence.traced:
             sequence.logprobs.append(self._context.logprob(row, token))
+        sequence.stopped = bool(sequence.enough and sequence.enough(sequence.tokens))
 
     def _backlog(self, sequence: Sequence) -> int:
         return len(sequence.tokens) - len(self._slots.held[sequence.slot])
@@ -120,10 +123,15 @@ class Batcher:
         return coming >= self._slots.best_prefix(sequence.tokens, sequence.depth)[0] + WORTH_WAITING
 
     def _plan(self) -> dict[Sequence, Chunk]:
-        """Those that have waited longest go first; among equals, a draft's one token before a prompt."""
-        plan, room = {}, min(self._context.batch_size, sum(map(self._backlog, self._running)))
+        """Those that have waited longest go first; among equals, a draft's one token before a prompt.
+
+        Prompts and drafts take turns. In a mixed batch, llama.cpp has each token scan every sequence's cells.
+        """
+        due = sorted(self._running, key=lambda s: (s.last_step, self._backlog(s) > 1))
+        due = [one for one in due if (self._backlog(one) > 1) == (self._backlog(due[0]) > 1)]
+        plan, room = {}, min(self._context.batch_size, sum(map(self._backlog, due)))
         room = room - room % self._context.tile or room
-        for sequence in sorted(self._running, key=lambda s: (s.last_step, self._backlog(s) > 1)):
+        for sequence in due:
             if not room:
                 break
             start = len(self._slots.held[sequence.slot])

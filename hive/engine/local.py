@@ -103,6 +103,10 @@ class LocalTier:
         given = request.dictated
         dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
         sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
+        if until := request.until:
+            sequence.enough = lambda held: "\n" in chat.text(held[-1:]) and until(
+                opening + chat.text(held[len(prompt) :])
+            )
         self._work[sequence] = _Work(request, len(prompt), opening, time.time(), time.perf_counter())
         batcher.add(sequence)
 
