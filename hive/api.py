@@ -17,13 +17,13 @@ from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-from hive.cascade.loop import Cascade, single
+from hive.cascade.loop import Cascade
 from hive.cascade.scheduler import Scheduler
 from hive.cascade.window import Job, Window
 from hive.checks.checker import Checks
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
-from hive.core.interfaces import Progress, Steps, T, Tier
+from hive.core.interfaces import Progress, Steps, T, Tier, single
 from hive.core.records import Draft, Layer, Request, Result
 from hive.core.settings import Settings
 from hive.core.task import Prompt, Task, as_messages
@@ -60,7 +60,7 @@ class Hive:
         self._tiers = _open_tiers([model, *above, *([judge] if judge else [])], chosen, progress)
         self._scheduler = Scheduler(self._tiers, chosen.slots)
         self._close = weakref.finalize(self, self._scheduler.close)
-        ladder = [tier.name for tier in self._tiers[: -1 if judge else None]]
+        ladder = self._tiers[: -1 if judge else None]
         self._models = [tier.fingerprint() for tier in self._tiers]
         try:
             self._gates = placing.Ladder(self._models, len(ladder), chosen).gates(heads)
@@ -137,7 +137,7 @@ class Hive:
 
     def _job(self, task: Task, number: int) -> Job[Result]:
         task = replace(task, id=number) if task.id is None else task
-        return self._cascade.run(task), task.timeout
+        return self._cascade.run(task), task.timeout or self._settings.timeout
 
 
 def setup_of(hive: Hive) -> dict[str, Any]:

@@ -33,6 +33,8 @@ def scripted_model(name):
 class ScriptedTier:
     """Plays queued replies, or asks a function for each, and remembers its requests."""
 
+    rewinds = False
+
     def __init__(self, name, script, log):
         self.name, self.requests, self.waiting, self.log = name, [], [], log
         replies = None if callable(script) else iter(script)

@@ -1,6 +1,6 @@
 """The one loop: solve, detect, repair, escalate.
 
-It is a generator that yields (tier, request) and is sent the draft, so it never waits, and a
+It is a generator that yields a tier and requests, and is sent their drafts. So it never waits, and a
 scheduler can interleave many tasks on shared batches.
 """
 
@@ -8,23 +8,18 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from hive.cascade import strategies
+from hive.cascade.turn import Turn, if_it_fits
 from hive.core.errors import TaskError
-from hive.core.interfaces import Checker, Gate, Steps, T
-from hive.core.records import Attempt, Draft, Finding, Message, Request, Result, Score, Stage, derive_seed
-from hive.core.settings import Settings
+from hive.core.interfaces import Checker, Gate, Steps, Tier
+from hive.core.records import Attempt, Message, Request, Result, Score, derive_seed
+from hive.core.settings import EFFORTS, Settings
 from hive.core.task import Task
-from hive.core.thinking import reply_of
-
-MOST_QUOTED = 3
-
-
-class OutOfTime(TaskError):
-    """Thrown into a task's steps when its time limit passes."""
 
 
 @dataclass(frozen=True)
 class Cascade:
-    models: Sequence[str]
+    tiers: Sequence[Tier]
     checker: Checker
     settings: Settings
     gates: Sequence[Gate] = ()
@@ -41,109 +36,93 @@ class Cascade:
         return Result(task.id, attempts, None if served else error or attempts[-1].report.error, forecasts)
 
     def _climb(self, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[None]:
-        for tier in range(len(self.models)):
+        for tier in range(len(self.tiers)):
             if gate := self._gate(tier, task, forecasts=True):
                 forecasts.append((yield from gate.score(task, self.checker.messages(task), None)))
                 if forecasts[-1].escalate:
                     continue
-            yield from self._work_at(tier, task, attempts)
-            last = attempts[-1]
-            if last.report.status != "fail" and not (last.score and last.score.escalate):
+            if (yield from self._work_at(tier, task, attempts)) or attempts[-1].report.error:
                 return
 
-    def _work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[None]:
-        """One tier's draft, its repairs while they are needed and can help, and then the gate's score."""
-        messages = self.checker.messages(task)
-        if attempts and (faults := attempts[-1].report.findings):
-            messages = _with_warning(messages, faults)
-        gate, request = self._gate(tier, task, forecasts=False), self.request(task, tier, messages)
-        first = gate.prepare(request) if gate else request
-        attempts.append((yield from self.attempt("escalate" if tier else "solve", tier, task, first)))
-        draft = attempts[-1].draft
-        attempts[-1] = replace(attempts[-1], draft=replace(draft, states=None))  # too large to keep
+    def _work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[bool]:
+        """One tier's turn, and whether it has settled the task."""
+        settings, effort = self.settings, EFFORTS[self.settings.effort]
+        turn, messages = (
+            Turn(self.checker, task, tier, self.tiers[tier].name, attempts),
+            self.checker.messages(task),
+        )
+        if attempts and settings.strategy != "vote" and (faults := attempts[-1].report.findings):
+            messages = strategies.with_warning(messages, faults)
+        request, gate = self.request(task, tier, messages), self._gate(tier, task, forecasts=False)
+        if settings.strategy == "vote":
+            yield from strategies.by_vote(turn, request, effort.votes)
+            return any(one.clean for one in turn.attempts)
 
-        for _ in range(self.settings.repairs):
-            last = attempts[-1]
-            if last.report.status != "fail" or last.draft.truncated:
-                break
-            repair = replace(request, prompt=messages + _correction(last), temperature=0.0)
-            if (attempt := (yield from _if_it_fits(self.attempt("repair", tier, task, repair)))) is None:
-                break
-            attempts.append(attempt)
-            draft = attempt.draft
-            if attempt.text == last.text:
-                break
-
+        # A shortcut leaves no room to think, and writes nothing that a head which the user named could read.
+        wanted_whole = settings.thinking or (gate and (settings.gates or settings.shadow))
+        if self._steers(tier) and not wanted_whole and (shortcut := self.checker.shortcut(task)):
+            samples = effort.samples_on_ladder if len(self.tiers) > 1 else effort.samples
+            weight = yield from if_it_fits(
+                strategies.by_shortcut(turn, request, shortcut, samples, effort.enough)
+            )
+            may_need_more = self._is_last(tier) and not shortcut.always_suffices
+            if weight is not None and (
+                weight >= effort.least or not may_need_more or attempts[-1].report.error
+            ):
+                return weight >= effort.enough
+        yield from self._at_length(turn, messages, request, gate)
         last = attempts[-1]
+        return last.clean and not (last.score and last.score.escalate)
+
+    def _at_length(
+        self, turn: Turn, messages: list[Message], request: Request, gate: Gate | None
+    ) -> Steps[None]:
+        """A draft as the model would write it, its repairs, and then the gate's score."""
+        task, steers = turn.task, self._steers(turn.tier)
+        if steers and not self.settings.thinking:
+            request = replace(request, until=self.checker.until(task))
+        first = gate.prepare(request) if gate else request
+        drafted = yield from turn.write(first)
+        if not (steers and self.checker.spliced(task, drafted.draft)):
+            yield from strategies.reask(turn, request, self.settings.repairs)
+        elif self.settings.repairs and self._is_last(turn.tier):  # a tier above mends far more than a splice
+            yield from strategies.splice(turn, request)
+
+        last = turn.record[-1]
         # A repair copies from the draft before it, so the model is sure of it whether or not it is right.
-        readable = last.clean and not (first.traced and last.stage == "repair")
-        if gate and readable and (score := (yield from _if_it_fits(gate.score(task, messages, draft)))):
+        readable = last.clean and (last is drafted or not first.traced)
+        if gate and readable and (score := (yield from if_it_fits(gate.score(task, messages, turn.draft)))):
             if any(test.status == "pass" for test in last.report.tests):  # a head never overrules tests
                 score = replace(score, finding=None, escalate=False)
-            attempts[-1] = replace(last, score=score)
+            turn.record[-1] = replace(last, score=score)
+
+    def _steers(self, tier: int) -> bool:
+        """Whether hive may begin, stop and rewind this tier's drafts."""
+        return self.settings.strategy == "auto" and self.tiers[tier].rewinds
+
+    def _is_last(self, tier: int) -> bool:
+        return tier == len(self.tiers) - 1
 
     def _gate(self, tier: int, task: Task, *, forecasts: bool) -> Gate | None:
         here = (gate for gate in self.gates if (gate.tier, gate.forecasts) == (tier, forecasts))
         return next((gate for gate in here if gate.covers(task)), None)
 
-    def attempt(self, stage: Stage, tier: int, task: Task, request: Request) -> Steps[Attempt]:
-        """A checked draft. One that ran out of tokens goes on, once, to double the budget."""
-        draft, more = (yield tier, request), None
-        if draft.truncated:
-            longer = replace(
-                request, resume=draft, max_tokens=2 * request.max_tokens, seed=derive_seed(request.seed)
-            )
-            if more := (yield from _if_it_fits(single(tier, longer))):
-                draft = replace(more, usage=draft.usage + more.usage, started_at=draft.started_at)
-        return Attempt(stage, tier, self.models[tier], draft, self.checker.inspect(task, draft), bool(more))
-
     def request(self, task: Task, tier: int, messages: list[Message]) -> Request:
         settings = self.settings
+        temperature = settings.temperature if task.temperature is None else task.temperature
         if task.seed is not None:
             seed = derive_seed(task.seed, tier)
         elif settings.seed is not None:
             seed = derive_seed(settings.seed, tier, task.id, task.messages)
-        else:
-            seed = secrets.randbits(31)
-        temperature = settings.temperature if task.temperature is None else task.temperature
+        else:  # whoever asks at temperature 0 expects the same answer again, even if samples are forked
+            seed = secrets.randbits(31) if temperature else derive_seed(tier, task.messages)
         budget = task.max_tokens or settings.max_tokens
         return Request(messages, budget, temperature, seed, schema=self.checker.schema(task))
 
 
-def single(tier: int, request: Request) -> Steps[Draft]:
-    return (yield tier, request)
-
-
-def _error_of(steps: Steps[None]) -> Steps[str | None]:
+def _error_of(steps: Steps[object]) -> Steps[str | None]:
     try:
         yield from steps
     except TaskError as error:
         return str(error)
     return None
-
-
-def _if_it_fits(steps: Steps[T]) -> Steps[T | None]:
-    """A follow-up that the context cannot hold is skipped; the task still has the tiers above."""
-    try:
-        return (yield from steps)
-    except OutOfTime:
-        raise
-    except TaskError:
-        return None
-
-
-def _quote(findings: list[Finding]) -> str:
-    return "\n".join(f"- {finding.message}" for finding in findings[:MOST_QUOTED])
-
-
-def _correction(attempt: Attempt) -> list[Message]:
-    request = (
-        f"A check found a problem:\n{_quote(attempt.findings)}\nFix it, and give the whole answer again."
-    )
-    reply = reply_of(attempt.text)
-    return [{"role": "assistant", "content": reply}, {"role": "user", "content": request}]
-
-
-def _with_warning(messages: list[Message], findings: list[Finding]) -> list[Message]:
-    warning = f"An earlier answer was rejected. Avoid its faults:\n{_quote(findings)}"
-    return [*messages[:-1], {**messages[-1], "content": f"{messages[-1]['content']}\n\n{warning}"}]

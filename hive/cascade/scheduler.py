@@ -14,12 +14,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from hive.cascade.loop import OutOfTime
+from hive.cascade.turn import OutOfTime
 from hive.core.errors import HiveError
 from hive.core.interfaces import Steps, T, Tier
 from hive.core.records import Draft, Request
 
 TURN = 2048  # steps that a tier may keep the processor from another that has work
+CLOSED_EARLY = "this Hive was closed before the task was done"
 
 
 @dataclass(eq=False)
@@ -28,7 +29,7 @@ class _Job:
     timeout: float | None
     future: Future[Any] = field(default_factory=Future)
     deadline: float | None = None
-    request: Request | None = None  # the one it waits on; None until it has started
+    drafts: dict[Request, Draft | None] = field(default_factory=dict)  # it waits on these, once started
 
 
 @dataclass(eq=False)
@@ -45,6 +46,11 @@ class _Lane:
     def hurried(self) -> bool:
         """Whether a task's clock is running, so that it cannot wait out another tier's turn."""
         return any(job.deadline for job in (*self.queued, *self.running.values()))
+
+    def withdraw(self, job: _Job) -> None:
+        for request in job.drafts:
+            if self.running.pop(request, None):
+                self.tier.cancel(request)
 
 
 def _settle(future: Future[Any], outcome: object) -> None:
@@ -130,14 +136,12 @@ class Scheduler:
     def _drop_unwanted(self) -> None:
         now = time.monotonic()
         for lane in self._lanes:
-            for job in [*lane.running.values(), *lane.queued]:
+            for job in dict.fromkeys([*lane.running.values(), *lane.queued]):
                 if not job.future.cancelled() and (job.deadline is None or now < job.deadline):
                     continue
-                if job.request in lane.running:
-                    del lane.running[job.request]
-                    lane.tier.cancel(job.request)
-                else:
+                if job in lane.queued:
                     lane.queued.remove(job)
+                lane.withdraw(job)
                 if not job.future.cancelled():
                     self._advance(lane, job, OutOfTime(f"the time limit of {job.timeout:g} s passed"))
 
@@ -152,16 +156,17 @@ class Scheduler:
         return self._lane
 
     def _admit(self, lane: _Lane, job: _Job) -> None:
-        if job.request is None:  # a task's clock starts with its first draft
+        if not job.drafts:  # a task's clock starts with its first draft
             job.deadline = None if job.timeout is None else time.monotonic() + job.timeout
             self._advance(lane, job, None)
             return
         try:
-            lane.tier.submit(job.request)
+            for request in job.drafts:
+                lane.tier.submit(request)
+                lane.running[request] = job
         except Exception as error:
+            lane.withdraw(job)
             self._advance(lane, job, error)
-        else:
-            lane.running[job.request] = job
 
     def _step(self, lane: _Lane) -> None:
         try:
@@ -169,22 +174,35 @@ class Scheduler:
         except Exception as error:
             lane.tier.close()  # its cache can no longer be trusted
             ended = [(request, error) for request in lane.running]
+        outcomes: dict[_Job, Exception | None] = {}
         for request, outcome in ended:
-            if not self._closed:
-                self._advance(lane, lane.running.pop(request), outcome)
-
-    def _advance(self, lane: _Lane, job: _Job, outcome: Draft | Exception | None) -> None:
-        """Runs a job's own logic, checks included, up to its next request."""
-        try:
+            job = lane.running.pop(request)
             if isinstance(outcome, Exception):
-                level, job.request = job.steps.throw(outcome)
+                outcomes[job] = outcome
             else:
-                level, job.request = job.steps.send(outcome) if outcome else next(job.steps)
+                job.drafts[request] = outcome
+                if all(job.drafts.values()):
+                    outcomes[job] = None
+        for job, fault in outcomes.items():
+            lane.withdraw(job)
+            self._advance(lane, job, fault)
+
+    def _advance(self, lane: _Lane, job: _Job, fault: Exception | None) -> None:
+        """Runs a job's own logic, checks included, up to its next requests."""
+        drafts = [draft for draft in job.drafts.values() if draft]
+        try:
+            if self._closed:
+                raise HiveError(CLOSED_EARLY)
+            if fault:
+                level, requests = job.steps.throw(fault)
+            else:
+                level, requests = job.steps.send(drafts) if drafts else next(job.steps)
         except StopIteration as stop:
             _settle(job.future, stop.value)
         except BaseException as error:  # the caller gets it; this thread must outlive any check
             _settle(job.future, error)
         else:
+            job.drafts = dict.fromkeys(requests)
             if self._lanes[level] is lane:  # at once, while its draft is still in the KV cache
                 self._admit(lane, job)
             else:
@@ -193,7 +211,7 @@ class Scheduler:
     def _shut_down(self) -> None:
         jobs = self._arrived + [job for lane in self._lanes for job in (*lane.running.values(), *lane.queued)]
         for job in jobs:
-            _settle(job.future, HiveError("this Hive was closed before the task was done"))
+            _settle(job.future, HiveError(CLOSED_EARLY))
         for _, signal in self._waits:
             _settle(signal, None)
         for lane in self._lanes:

@@ -2,23 +2,29 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hive.checks.arithmetic import check_arithmetic
+from hive.checks.arithmetic import check_arithmetic, first_correction
+from hive.checks.calculation import Calculation
 from hive.checks.choice import check_choice
 from hive.checks.code import check_code
 from hive.checks.frames import FRAMES, Found
 from hive.checks.own import check_with, name_of
 from hive.checks.prompt import completed
 from hive.checks.schema import as_json_schema, check_schema
+from hive.checks.stopping import is_looping, is_over
+from hive.checks.terse import TerseCode
 from hive.core.errors import HiveError, TaskError, brief
-from hive.core.records import Draft, Finding, Message, Report
+from hive.core.interfaces import Shortcut
+from hive.core.records import Draft, Finding, Message, Report, Splice
 from hive.core.task import Task
 from hive.core.thinking import reply_start
 
 MOST_CHARACTERS = 100_000  # in an answer, its thinking aside
 MOST_SHOWN_TESTS = 1000  # characters; longer tests are run, but not put in the prompt
+WORKED = ("number", "boxed")  # the kinds whose drafts work towards a final answer
 
 
 @dataclass(frozen=True)
@@ -40,15 +46,32 @@ class Checks:
                 raise TaskError(
                     f"the schema cannot be written as JSON Schema: {brief(str(error))}"
                 ) from error
-        if not re.search(frame.stated, last["content"], re.IGNORECASE):
-            tests = str(task.tests or "").strip()
-            if len(tests) <= MOST_SHOWN_TESTS and tests not in last["content"]:
-                parts.append(f"The code must pass these tests:\n{tests}")
-            parts.append(frame.instruction)
+        if not _states_frame(task):
+            parts += [*_tests_to_show(task), frame.instruction]
         return [*earlier, {**last, "content": "\n\n".join(parts)}]
 
     def schema(self, task: Task) -> dict[str, Any] | None:
         return None if task.schema is None else as_json_schema(task.schema)
+
+    def shortcut(self, task: Task) -> Shortcut | None:
+        if len(task.messages) > 1:  # a conversation or a system prompt has set the manner of the answer
+            return None
+        if task.tests:
+            question = "\n\n".join([task.question, *_tests_to_show(task)])
+            return TerseCode(question, f"{task.prelude or ''}\n{task.tests}")
+        return Calculation.of(task.question) if task.kind == "number" and not _states_frame(task) else None
+
+    def until(self, task: Task) -> Callable[[str], bool] | None:
+        return is_over if task.kind in WORKED else None
+
+    def spliced(self, task: Task, draft: Draft) -> Draft | None:
+        offset = reply_start(draft.text)
+        if task.kind not in WORKED or not (correction := first_correction(draft.text[offset:])):
+            return None
+        start, end, truth = offset + correction[0], offset + correction[1], correction[2]
+        earlier = (one for one in draft.splices if one.span[1] <= start)
+        splice = Splice((start, start + len(truth)), draft.text[start:end])
+        return Draft(draft.text[:start] + truth, splices=(*earlier, splice))
 
     def inspect(self, task: Task, draft: Draft) -> Report:
         start = reply_start(draft.text)
@@ -58,6 +81,8 @@ class Checks:
         if len(reply) > MOST_CHARACTERS:
             message = f"the answer has {len(reply):,} characters, and hive reads at most {MOST_CHARACTERS:,}"
             return _failed(reply, "size", message) if self.serving or task.tests else Report(reply)
+        if self.serving and task.kind in WORKED and is_looping(draft.text[start:]):
+            return _failed(reply, "loop", "the answer repeats itself, and does not come to an end.")
 
         frame = FRAMES[str(task.kind)]
         found = frame.find(reply)
@@ -72,7 +97,8 @@ class Checks:
                 findings = check_choice(task.question, draft.text[start:], report.value)
                 report = _adding(report, "choice", _shifted(findings, start))
             if task.kind not in ("code", "json"):
-                findings = check_arithmetic(draft.text[start:], report.value)
+                supplied = [one.span[0] - start for one in draft.splices]
+                findings = check_arithmetic(draft.text[start:], report.value, supplied)
                 if task.kind == "choice" and not found:  # true sums earn nothing where no choice was made
                     findings = findings or None
                 report = _adding(report, "arithmetic", _shifted(findings, start))
@@ -89,6 +115,16 @@ class Checks:
             reason = str(error) if isinstance(error, TaskError) else f"a check raised {error!r}"
             return replace(report, error=brief(reason))
         return report
+
+
+def _states_frame(task: Task) -> bool:
+    return bool(re.search(FRAMES[str(task.kind)].stated, task.question, re.IGNORECASE))
+
+
+def _tests_to_show(task: Task) -> list[str]:
+    tests = str(task.tests or "").strip()
+    shown = len(tests) <= MOST_SHOWN_TESTS and tests not in task.question
+    return [f"The code must pass these tests:\n{tests}"] if shown else []
 
 
 def _check_json(task: Task, report: Report) -> Report:

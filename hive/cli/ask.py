@@ -24,8 +24,10 @@ def ask(
         Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must fit.")
     ] = None,
     system: Annotated[str | None, Option(help="A system prompt.")] = None,
-    timeout: Annotated[float | None, Option(help="Give up after this many seconds.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the whole record.")] = False,
+    effort: options.Effort = None,
+    timeout: options.Timeout = None,
+    strategy: options.Strategy = None,
     model: options.Model = None,
     escalate_to: options.EscalateTo = None,
     gate: options.Gate = None,
@@ -47,12 +49,14 @@ def ask(
         tests=options.read_text(tests) if tests else None,
         schema=_read_schema(schema) if schema else None,
         system=system,
-        timeout=timeout,
     )
     if not task.question.strip():
         raise HiveError("the prompt is empty")
     with options.open_hive(
         config,
+        effort=effort,
+        timeout=timeout,
+        strategy=strategy,
         model=model,
         escalate_to=escalate_to,
         gate=gate,
@@ -88,9 +92,12 @@ def _explain(result: Result) -> None:
         say(
             f"tier {forecast.tier} forecast: p = {forecast.p_correct:.3f}{', so skipped' * forecast.escalate}"
         )
-    for attempt in result.attempts:
+    for place, attempt in enumerate(result.attempts):
         for finding in attempt.findings:
             say(f"tier {attempt.tier} {attempt.stage}: {finding.message}")
+        for splice in attempt.splices if place == result.served else ():
+            if splice.replaced and (put := attempt.text[slice(*splice.span)]) != splice.replaced:
+                say(f"tier {attempt.tier} {attempt.stage}: hive put {put} in place of {splice.replaced}")
         if attempt.score and not attempt.score.finding:
             say(f"tier {attempt.tier} {attempt.stage}: its head gives p = {attempt.p_correct:.3f}")
     cut_off = any(finding.check == "truncated" for finding in result.findings)

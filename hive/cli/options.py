@@ -10,11 +10,10 @@ from typer import Option
 from hive.api import Hive, Parts
 from hive.cli.output import say, showing_progress
 from hive.core.errors import HiveError, brief
-from hive.core.settings import DEFAULT_LAMBDA
+from hive.core.settings import CONFIG_FORMAT, DEFAULT_LAMBDA
 from hive.core.task import KINDS
 from hive.offline.formats import Entry
 
-CONFIG_FORMAT = 1
 MOST_WARNINGS = 10
 LADDER = ("escalate_to", "gate", "judge", "shadow", "force_gate", "lambda_")
 SPEC = "a GGUF file, a folder of safetensors, hf:org/repo[:file or quant] or ollama:name"
@@ -22,6 +21,17 @@ SPEC = "a GGUF file, a folder of safetensors, hf:org/repo[:file or quant] or oll
 Model = Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}.")]
 EscalateTo = Annotated[list[str] | None, Option(metavar="SPEC", help="A further tier. Repeat it for more.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A hive.toml of settings. Flags override it.")]
+Effort = Annotated[
+    str | None,
+    Option(metavar="low|medium|high", help="How many drafts a hard task may take. Default: medium."),
+]
+Timeout = Annotated[
+    float | None, Option(help="Seconds for each task. Past them, the best answer so far is served.")
+]
+Strategy = Annotated[
+    str | None,
+    Option(metavar="auto|reask|vote", help="How to repair. Default: auto, the best for each kind."),
+]
 Temperature = Annotated[float | None, Option(help="0, the default, is greedy.")]
 Seed = Annotated[int | None, Option(help="Makes sampling repeatable.")]
 MaxTokens = Annotated[

@@ -29,6 +29,9 @@ def run(
     kind: options.Kind = None,
     score: Annotated[bool, Option("--score", help="Afterwards, score against the file's keys.")] = False,
     trace: Annotated[bool, Option("--trace", help="Write the timestamped drafts to streams.json.")] = False,
+    effort: options.Effort = None,
+    timeout: options.Timeout = None,
+    strategy: options.Strategy = None,
     model: options.Model = None,
     escalate_to: options.EscalateTo = None,
     gate: options.Gate = None,
@@ -51,6 +54,9 @@ def run(
     options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")
     hive = options.open_hive(
         config,
+        effort=effort,
+        timeout=timeout,
+        strategy=strategy,
         model=model,
         escalate_to=escalate_to,
         gate=gate,

@@ -4,20 +4,26 @@ from collections.abc import Callable, Generator
 from typing import Any, Protocol, TypeVar
 
 from hive.core.fingerprint import Fingerprint
-from hive.core.records import Draft, Message, Report, Request, Score
+from hive.core.records import Draft, Finding, Message, Report, Request, Score
 from hive.core.task import Task
 
 T = TypeVar("T")
-# Work that needs models: it yields (tier, request), and is sent each draft.
-Steps = Generator[tuple[int, Request], Draft, T]
+# Work that needs models: it yields a tier and requests for it, and is sent their drafts.
+Steps = Generator[tuple[int, list[Request]], list[Draft], T]
 # Told what is being fetched or converted, the bytes done, and the bytes in all.
 Progress = Callable[[str, int, int], None]
+
+
+def single(tier: int, request: Request) -> Steps[Draft]:
+    [draft] = yield tier, [request]
+    return draft
 
 
 class Tier(Protocol):
     """A model that works on many requests at once. One thread drives it; any may `interrupt`."""
 
     name: str
+    rewinds: bool  # it can go on from any point of a text that it has read, without reading that again
 
     def describe(self) -> dict[str, Any]:
         """What a manifest needs to name this model exactly."""
@@ -39,6 +45,19 @@ class Tier(Protocol):
         """Drops every request and frees the model. A later `submit` starts afresh."""
 
 
+class Shortcut(Protocol):
+    """A way to ask for a task's answer in few tokens, so that many drafts cost what one would."""
+
+    @property
+    def always_suffices(self) -> bool:
+        """Whether every right answer can be written this way."""
+
+    def request(self, plain: Request) -> Request: ...
+
+    def finish(self, draft: Draft) -> tuple[Draft, list[Finding]]:
+        """The draft as an answer to be checked, and any faults that rule it out before that."""
+
+
 class Checker(Protocol):
     def messages(self, task: Task) -> list[Message]:
         """The task's messages, asking for an answer in the form that `inspect` reads."""
@@ -47,6 +66,14 @@ class Checker(Protocol):
         """The JSON Schema that a draft should be held to while it is written."""
 
     def inspect(self, task: Task, draft: Draft) -> Report: ...
+
+    def shortcut(self, task: Task) -> Shortcut | None: ...
+
+    def until(self, task: Task) -> Callable[[str], bool] | None:
+        """Says of a draft's lines so far that the rest is not worth writing."""
+
+    def spliced(self, task: Task, draft: Draft) -> Draft | None:
+        """The draft up to its first false equation, which now ends in the true value."""
 
 
 class Gate(Protocol):

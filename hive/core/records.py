@@ -1,14 +1,15 @@
 """What passes between the parts: a request, its draft, what was found in it, and the result."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 Kind = Literal["number", "boxed", "choice", "code", "json", "text"]
 Status = Literal["pass", "fail", "unknown", "error"]
 Verdict = Literal["accepted", "accepted_repaired", "escalated", "error"]
-Stage = Literal["solve", "repair", "escalate"]
+Stage = Literal["solve", "sample", "repair", "escalate"]
 Layer = int | Literal["final"]
 Message = dict[str, str]
 
@@ -23,10 +24,18 @@ class Usage:
     prompt_tokens: int = 0
     cached_tokens: int = 0  # those of the prompt that did not have to be computed
     completion_tokens: int = 0
-    seconds: float = 0.0
+    seconds: float = 0.0  # its share of the engine's time, so that those of a batch add up to the batch's
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+@dataclass(frozen=True)
+class Splice:
+    """What hive wrote into a draft, such as a true value, and what the model had put there."""
+
+    span: tuple[int, int]
+    replaced: str
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,7 @@ class Draft:
     states: Any = None
     logprobs: tuple[float, ...] = ()  # of each token of a traced draft
     pieces: tuple[str, ...] = ()  # and its text
+    splices: tuple[Splice, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +64,7 @@ class Request:
     resume: Draft | None = None  # go on from this draft, whose tokens count towards max_tokens
     layers: tuple[Layer, ...] = ()
     traced: bool = False  # read those layers at every token written, and note its log-probability
-    opening: str = ""  # the reply is begun with this, as the end of the prompt
+    opening: str = ""  # the draft is begun with this, which the model reads as the end of the prompt
     dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
     until: Callable[[str], bool] | None = None  # asked after each line whether the text so far is enough
@@ -131,10 +141,15 @@ class Attempt:
     report: Report = field(repr=False)
     continued: bool = False  # it ran out of tokens once, and was given as many again
     score: Score | None = None
+    weight: float = 1  # of its vote, where several drafts are clean
 
     @property
     def text(self) -> str:
         return self.draft.text
+
+    @property
+    def splices(self) -> tuple[Splice, ...]:
+        return self.draft.splices
 
     @property
     def findings(self) -> list[Finding]:
@@ -162,6 +177,8 @@ class Attempt:
             "text": self.text,
             "continued": self.continued,
             "truncated": self.draft.truncated,
+            "splices": [{"span": list(one.span), "replaced": one.replaced} for one in self.splices],
+            "weight": self.weight,
             **self.report.to_dict(),
             "findings": [finding.to_dict() for finding in self.findings],
             "p_correct": self.p_correct,
@@ -169,19 +186,35 @@ class Attempt:
         }
 
 
+def standings(attempts: Sequence[Attempt]) -> dict[int, float]:
+    """The weight behind each answer of the last tier that gave a clean one, by where it was first given."""
+    clean = {place: one for place, one in enumerate(attempts) if one.clean}
+    weights: dict[int, float] = {}
+    for place, one in clean.items():
+        if one.tier == clean[max(clean)].tier:
+            first = next((n for n in weights if clean[n].report.value == one.report.value), place)
+            weights[first] = weights.get(first, 0) + one.weight
+    return weights
+
+
 @dataclass(frozen=True, repr=False)
 class Result:
-    """A task's outcome. All of it follows from the attempts: the last clean one, or else the last."""
+    """A task's outcome. All of it follows from the attempts: the one that leads, or else the last."""
 
     id: str | int | None
     attempts: list[Attempt]
     error: str | None = None
     forecasts: list[Score] = field(default_factory=list)
 
+    @cached_property
+    def served(self) -> int | None:
+        """The place in `attempts` of the answer."""
+        weights = standings(self.attempts)
+        return max(weights, key=weights.__getitem__, default=None)
+
     @property
     def _deciding(self) -> Attempt | None:
-        candidates = [attempt for attempt in self.attempts if attempt.clean] or self.attempts
-        return candidates[-1] if candidates else None
+        return self.attempts[-1 if self.served is None else self.served] if self.attempts else None
 
     @property
     def _report(self) -> Report:
@@ -201,7 +234,7 @@ class Result:
             return "error"
         if not self.ok or self.findings or any(attempt.tier for attempt in self.attempts):
             return "escalated"
-        return "accepted" if len(self.attempts) == 1 else "accepted_repaired"
+        return "accepted" if self.served == 0 else "accepted_repaired"
 
     @property
     def answer(self) -> str | None:
@@ -248,6 +281,7 @@ class Result:
             "status": self.status,
             "error": self.error,
             "tier": self.tier,
+            "served": self.served,
             "p_correct": self.p_correct,
             "forecasts": [
                 {"tier": one.tier, "p_correct": one.p_correct, "skipped": one.escalate}

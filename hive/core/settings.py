@@ -3,14 +3,35 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hive.core import validate
 
+CONFIG_FORMAT = 1
 DEFAULT_LAMBDA = 0.05  # a first-tier draft's time is worth five points of accuracy
+STRATEGIES = ("auto", "reask", "vote")
+
+
+class Effort(NamedTuple):
+    samples: int  # the most that a lone tier forks after a short first draft
+    samples_on_ladder: int  # fewer, since the next tier is a better use of the time
+    enough: float  # an answer with this weight ends the sampling, and goes to no tier above
+    least: float  # with less than this, the last tier also answers at length
+    votes: int  # whole drafts, where the strategy is to vote
+
+
+EFFORTS = {
+    "low": Effort(samples=2, samples_on_ladder=2, enough=1e-9, least=1e-9, votes=3),
+    "medium": Effort(samples=12, samples_on_ladder=2, enough=0.2, least=0.1, votes=5),
+    "high": Effort(samples=32, samples_on_ladder=12, enough=0.5, least=0.2, votes=9),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    effort: str = "medium"
+    timeout: float | None = None
+    strategy: str = "auto"
     temperature: float = 0.0
     seed: int | None = None
     max_tokens: int = 512
@@ -39,6 +60,12 @@ class Settings:
         return [name for name in map(str, named) if name.lower() != "off"]
 
     def __post_init__(self) -> None:
+        for name, known in (("effort", tuple(EFFORTS)), ("strategy", STRATEGIES)):
+            word = str(getattr(self, name)).strip().lower()
+            validate.require(word in known, name, f"one of {', '.join(known)}", getattr(self, name))
+            object.__setattr__(self, name, word)
+        if self.timeout is not None:
+            validate.amount("timeout", self.timeout, zero=False)
         validate.decoding(self.max_tokens, self.temperature, self.seed)
         validate.whole("repairs", self.repairs, 0, 100)
         validate.whole("context", self.context, 16)

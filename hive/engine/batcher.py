@@ -3,6 +3,7 @@
 It knows only token ids, and none of its choices depends on the clock.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Sequence:
     states: list[Any] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     stopped: bool = False  # by the model or by `enough`, rather than by the limit
+    seconds: float = 0.0  # of each step, its share by tokens
     n_given: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -61,6 +63,7 @@ class Batcher:
 
     def step(self) -> list[Sequence]:
         """Decodes one batch, and returns the sequences that ended."""
+        start = time.perf_counter()
         self._admit()
         while (outputs := self._decode(plan := self._plan())) is None:
             self._make_room()
@@ -78,6 +81,9 @@ class Batcher:
             if sequence.stopped or len(sequence.tokens) >= sequence.limit:
                 self.remove(sequence)
                 ended.append(sequence)
+        per_token = (time.perf_counter() - start) / sum(len(chunk.tokens) for chunk in plan.values())
+        for sequence, chunk in plan.items():
+            sequence.seconds += per_token * len(chunk.tokens)
         return ended
 
     def _decode(self, plan: dict[Sequence, Chunk]) -> list[Output] | None:
@@ -106,13 +112,21 @@ class Batcher:
         while self._waiting and self._slots.idle and not self._crowded:
             if sum(map(self._backlog, self._running)) >= self._context.batch_size:
                 return
-            sequence = self._waiting[0]
+            sequence = self._next_in_line()
             if self._prefix_is_coming(sequence):
                 return
             sequence.slot = self._slots.take(sequence.tokens, sequence.depth)
             if sequence.reused is None:
                 sequence.reused = len(self._slots.held[sequence.slot])
-            self._running.append(self._waiting.popleft())
+            self._waiting.remove(sequence)
+            self._running.append(sequence)
+
+    def _next_in_line(self) -> Sequence:
+        """Where there are too few slots, one goes to whichever can keep most of what it holds."""
+        if len(self._waiting) <= len(self._slots.idle):
+            return self._waiting[0]
+        held = self._slots.held[self._slots.idle[0]]
+        return max(self._waiting, key=lambda sequence: common_length(held, sequence.tokens))
 
     def _prefix_is_coming(self, sequence: Sequence) -> bool:
         if not self._context.keeps_order:  # a recurrent state cannot be shared from part of the way

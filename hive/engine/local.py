@@ -1,5 +1,6 @@
 """A tier that runs a GGUF in this process. It loads its weights once, when first needed."""
 
+import re
 import time
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from hive.models import cache, machine
 from hive.models.store import Model
 
 MOST_CHARACTERS_PER_TOKEN = 100  # past this a prompt is refused without being tokenised
+RECURRENT = re.compile(r"\.(?:ssm|wkv|shortconv)\.")  # the metadata of layers whose state cannot go back
 
 
 def ladder(models: list[Model], settings: Settings) -> list["LocalTier"]:
@@ -50,12 +52,12 @@ class _Work(NamedTuple):
     n_prompt: int
     opening: str
     started_at: float
-    clock: float
 
 
 class LocalTier:
     def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
         self.name, self.model, self.repack = model.spec, model, repack
+        self.rewinds = not any(RECURRENT.search(key) for key in model.header.metadata)
         self._settings = settings
         self._loaded: _Loaded | None = None
         self._work: dict[Sequence, _Work] = {}
@@ -88,7 +90,9 @@ class LocalTier:
                 raise HiveError(
                     f'{self.name} has layers 0 to {context.n_layers - 1} and "final", not {layer}'
                 )
-        prompt, opening = self._encode(request)
+        start = time.perf_counter()
+        prompt, thought = self._encode(request)
+        opening = thought + request.opening
         tokens = [*prompt, *(request.resume.tokens if request.resume else ())]
         if len(tokens) >= context.size:
             raise self._too_long(f"{len(tokens)} tokens")
@@ -96,7 +100,7 @@ class LocalTier:
             raise TaskError("the prompt is empty")
         limit = min(len(prompt) + request.max_tokens, context.size)
         sampler = Sampler(request.temperature, request.seed)
-        thinks = self._settings.thinking or opening  # a grammar would leave it no room to
+        thinks = self._settings.thinking or thought  # a grammar would leave it no room to
         if request.schema is not None and not thinks and (grammar := grammar_for(request.schema)):
             sampler.hold_to(grammar, context.vocab, tokens[len(prompt) :])
         depth = context.full_depth if request.max_tokens else context.depth_for(request.layers)
@@ -104,10 +108,11 @@ class LocalTier:
         dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
         sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
         if until := request.until:
-            sequence.enough = lambda held: "\n" in chat.text(held[-1:]) and until(
-                opening + chat.text(held[len(prompt) :])
+            sequence.enough = lambda held: (
+                "\n" in chat.text(held[-1:]) and until(opening + chat.text(held[len(prompt) :]))
             )
-        self._work[sequence] = _Work(request, len(prompt), opening, time.time(), time.perf_counter())
+        sequence.seconds = time.perf_counter() - start
+        self._work[sequence] = _Work(request, len(prompt), opening, time.time())
         batcher.add(sequence)
 
     def _encode(self, request: Request) -> tuple[list[int], str]:
@@ -137,7 +142,7 @@ class LocalTier:
                 return HiveError(f"{tensor_name(layer)} cannot be read from {self.name} ({architecture})")
         written = tuple(sequence.tokens[work.n_prompt :])
         n_new = len(sequence.tokens) - sequence.n_given
-        usage = Usage(sequence.n_given, sequence.reused or 0, n_new, time.perf_counter() - work.clock)
+        usage = Usage(sequence.n_given, sequence.reused or 0, n_new, sequence.seconds)
         chat = self.load().chat
         text = work.opening + chat.text(written)
         draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states)

@@ -5,22 +5,23 @@ Each token has a depth, the layers that were computed for it, and is reused only
 """
 
 from bisect import bisect_right
-from operator import neg
+from itertools import compress, count
+from operator import ne, neg
 from typing import Any
 
 from hive.models.llama import api
 
 
 def common_length(a: list[int], b: list[int]) -> int:
-    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    return next(compress(count(), map(ne, a, b)), min(len(a), len(b)))
 
 
 class Slots:
-    def __init__(self, memory: Any, count: int) -> None:
+    def __init__(self, memory: Any, n_slots: int) -> None:
         self._memory = memory
-        self.held: list[list[int]] = [[] for _ in range(count)]
-        self.depths: list[list[int]] = [[] for _ in range(count)]  # of each token held; they never rise
-        self.idle = list(range(count))  # the longest idle comes first
+        self.held: list[list[int]] = [[] for _ in range(n_slots)]
+        self.depths: list[list[int]] = [[] for _ in range(n_slots)]  # of each token held; they never rise
+        self.idle = list(range(n_slots))  # the longest idle comes first
 
     def best_prefix(self, tokens: list[int], depth: int) -> tuple[int, int]:
         """The longest start of `tokens` that can be reused, and the slot that holds it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hive.core.interfaces import Steps
+from hive.core.interfaces import Steps, single
 from hive.core.records import Draft, Finding, Message, Request, Score, Usage
 from hive.core.task import Task
 from hive.core.thinking import reply_of
@@ -40,6 +40,7 @@ class HeadGate:
         return about | {"sha256": hashlib.sha256(self.head.to_bytes()).hexdigest()}
 
     def prepare(self, request: Request) -> Request:
+        request = replace(request, until=None)  # it was fitted on drafts that the model itself ended
         if not self.head.places & {*TRACED, LOGPROB}:
             return request
         return replace(request, layers=layers_of(self.head.features, TRACED), traced=True)
@@ -57,11 +58,12 @@ class HeadGate:
         if draft is None:
             # "final" keeps the graph whole, so that the draft can go on from this prefill.
             layers = (*layers_of(names, ["question"]), "final")
-            question = yield self.tier, Request(asked, layers=layers)
+            question = yield from single(self.tier, Request(asked, layers=layers))
             features, usage = of_prompt(question, layers, "question"), question.usage
         else:
             features = of_traced(draft, layers_of(names, TRACED))
             if (layers := layers_of(names, ["judge"])) and (prompt := self.head.binding.prompt):
-                verdict = yield self.judge, prompt.request(asked, task.question, reply_of(draft.text), layers)
+                request = prompt.request(asked, task.question, reply_of(draft.text), layers)
+                verdict = yield from single(self.judge, request)
                 features, usage = features | of_prompt(verdict, layers, "judge"), verdict.usage
         return np.concatenate([features[name] for name in names]), usage

@@ -120,11 +120,10 @@ def _truthfulqa(row: Fields) -> Entry:
 
 def _mbpp(row: Fields) -> Entry:
     setup = [line for line in (*row.get("test_imports", []), row.get("test_setup_code")) if line]
-    visible, hidden = (
-        "\n".join(setup + tests).replace("\r", "") for tests in (row["test_list"][:1], row["test_list"])
-    )
+    shown, kept = row["test_list"][:1], row["test_list"][1:]
+    visible, hidden = ("\n".join(setup + tests).replace("\r", "") for tests in (shown, kept))
     prompt = f"{_first(row, 'text', 'prompt')}\n\nThe code must pass this test:\n{visible}"
-    return Entry(Task(prompt, tests=visible), "mbpp", hidden_tests=hidden)
+    return Entry(Task(prompt, tests=visible), "mbpp", hidden_tests=hidden if kept else None)
 
 
 def _humaneval(row: Fields) -> Entry:

@@ -73,8 +73,7 @@ def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
     if item["verdict"] == "accepted":
         served_right = first_right
     else:
-        clean = [attempt for attempt in item["attempts"] if attempt["status"] in ("pass", "unknown")]
-        served_right = item["ok"] and is_right(entry, clean[-1]["text"])
+        served_right = item["ok"] and is_right(entry, item["attempts"][item["served"]]["text"])
     return {
         "n": 1,
         "served": item["ok"],

@@ -16,6 +16,7 @@ from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT, differences, model_card
 
 DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", "scores.json")
+COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
 
 
 class Bundle:
@@ -38,7 +39,7 @@ class Bundle:
     def _begin_or_resume(self, wanted: dict[str, Any]) -> dict[str, Any]:
         path, way_out = self.folder / "manifest.json", "Use another --out, or delete that folder."
         if not path.exists():
-            for name in (*DERIVED, "journal.jsonl"):
+            for name in (*DERIVED, *(COMPARED if wanted.get("compares") else ()), "journal.jsonl"):
                 if (other := self.folder / name).exists() and other.stat().st_size:
                     raise HiveError(f"{self.folder} has a {name} but no manifest.json. {way_out}")
             self.write_json(path.name, wanted)
@@ -52,7 +53,9 @@ class Bundle:
             changed = differences(stored, wanted)
         except (ValueError, KeyError, TypeError):
             raise HiveError(f"{path} is not the manifest of a hive run. {way_out}") from None
-        if changed and not (self.folder / "journal.jsonl").stat().st_size:  # there is nothing to mix with
+        if changed and not any(
+            file.stat().st_size for file in self.folder.glob("*.jsonl")
+        ):  # nothing to mix with
             self.write_json(path.name, wanted)
             return wanted
         if changed:
@@ -81,13 +84,15 @@ class Bundle:
                     file.write(json.dumps(_escalation(task, record["item"])) + "\n")
         if self.manifest["trace"]:
             self._write_list("streams.json", {}, "streams", (_stream(record) for _, record in records()))
-        with self._writing("MODEL-CARD.md") as file:
-            file.write(model_card(self.manifest, summary))
+        self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
         return summary
 
     def write_json(self, name: str, document: dict[str, Any]) -> None:
+        self.write_text(name, json.dumps(document, indent=2) + "\n")
+
+    def write_text(self, name: str, text: str) -> None:
         with self._writing(name) as file:
-            file.write(json.dumps(document, indent=2) + "\n")
+            file.write(text)
 
     def _write_list(self, name: str, head: dict[str, Any], key: str, items: Iterable[Any]) -> None:
         """An item at a time, so that memory does not grow with the run."""

@@ -55,6 +55,7 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
             "the layers collected": collected.get("layers"),
             "the judge prompt's word for yes": collected and collected["prompt"]["yes"],
             "whether a writer is read": bool(collected.get("writer")),
+            "whether it is a comparison": "compares" in manifest,
             "trace": manifest["trace"],
             **{f"the task set's {name}": value for name, value in manifest["task_set"].items()},
             **manifest["decode"],

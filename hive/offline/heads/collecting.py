@@ -6,9 +6,10 @@ from itertools import compress
 from typing import Any
 
 from hive.api import Parts
+from hive.cascade.turn import Turn
 from hive.checks.frames import FRAMES
 from hive.core.errors import TaskError
-from hive.core.interfaces import Steps
+from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Draft, Layer, Request
 from hive.core.task import Task
 from hive.core.thinking import reply_of
@@ -90,8 +91,9 @@ class Collector:
         if not draft.truncated:
             judge, layers = self._judge, self._layers(self._judge)
             ask = self.prompt.request(asked, task.question, reply_of(draft.text), layers)
-            yes = yield judge, replace(ask, max_tokens=1, traced=True, dictated=self.prompt.yes)
-            no = yield judge, replace(ask, max_tokens=1, traced=True, dictated=self.prompt.no, layers=())
+            ask = replace(ask, max_tokens=1, traced=True)
+            yes = yield from single(judge, replace(ask, dictated=self.prompt.yes))
+            no = yield from single(judge, replace(ask, dictated=self.prompt.no, layers=()))
             features |= of_prompt(yes, layers, "judge")
             item["yes_or_no"] = sum(yes.logprobs) - sum(no.logprobs)
         return entry, item, features
@@ -99,8 +101,9 @@ class Collector:
     def _attempt(self, task: Task, request: Request, answer: str | None) -> Steps[Attempt]:
         cascade = self.parts.cascade
         if answer is None:
-            return (yield from cascade.attempt("solve", 0, task, request))
-        draft = (yield 0, dictating(request, answer)) if self.writes else Draft(answer)
+            turn = Turn(cascade.checker, task, 0, "")
+            return replace((yield from turn.write(request)), draft=turn.draft)
+        draft = (yield from single(0, dictating(request, answer))) if self.writes else Draft(answer)
         return Attempt("solve", 0, "", draft, cascade.checker.inspect(task, draft))
 
 

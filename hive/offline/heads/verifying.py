@@ -13,7 +13,7 @@ from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.files import digest
 from hive.core.fingerprint import Fingerprint
-from hive.core.interfaces import Steps
+from hive.core.interfaces import Steps, single
 from hive.core.records import Draft
 from hive.core.task import Task
 from hive.judge import placing
@@ -131,7 +131,7 @@ def _drift(folder: Path, parts: Parts) -> dict[str, Any]:
         task, draft = Task(**probe["task"]), None if gate.forecasts else Draft(probe["text"])
         asked = parts.cascade.checker.messages(task)
         if (request := gate.prepare(parts.cascade.request(task, 0, asked))).traced:
-            draft = yield 0, dictating(request, tuple(probe["tokens"]))
+            draft = yield from single(0, dictating(request, tuple(probe["tokens"])))
         return number, (yield from gate.read(task, asked, draft))[0]
 
     rows = dict(parts.work(read(*probe) for probe in enumerate(_probes(folder))))

@@ -1,0 +1,75 @@
+"""One tier's turn at one task. It has drafts written, checks them, and puts them on the task's record."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from hive.core.errors import TaskError
+from hive.core.interfaces import Checker, Shortcut, Steps, T, single
+from hive.core.records import Attempt, Draft, Report, Request, Splice, Stage, derive_seed
+from hive.core.task import Task
+
+
+class OutOfTime(TaskError):
+    """Thrown into a task's steps when its time limit passes."""
+
+
+@dataclass
+class Turn:
+    checker: Checker
+    task: Task
+    tier: int
+    model: str
+    record: list[Attempt] = field(default_factory=list)  # of every tier so far
+    draft: Draft = field(init=False)  # the latest, with the states that are too large for the record
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [one for one in self.record if one.tier == self.tier]
+
+    def write(
+        self, request: Request, shortcut: Shortcut | None = None, splices: tuple[Splice, ...] = ()
+    ) -> Steps[Attempt]:
+        """A draft that runs out of tokens goes on, once, to double the budget."""
+        draft, more = (yield from single(self.tier, request)), None
+        if draft.truncated:
+            longer = replace(
+                request, resume=draft, max_tokens=2 * request.max_tokens, seed=derive_seed(request.seed)
+            )
+            if more := (yield from if_it_fits(single(self.tier, longer))):
+                draft = replace(more, usage=draft.usage + more.usage, started_at=draft.started_at)
+        stage: Stage = "repair" if self.attempts else "escalate" if self.tier else "solve"
+        return self._add(stage, replace(draft, splices=splices), shortcut, continued=bool(more))
+
+    def fork(
+        self, request: Request, count: int, temperature: float, shortcut: Shortcut | None = None
+    ) -> Steps[None]:
+        """Fresh samples in one batch, from the prompt that is still in the KV cache."""
+        first = len(self.attempts)
+        sample = replace(request, temperature=temperature, max_tokens=2 * request.max_tokens)
+        seeds = (derive_seed(request.seed, n) for n in range(first, first + count))
+        for draft in (yield self.tier, [replace(sample, seed=seed) for seed in seeds]):
+            self._add("sample", draft, shortcut)
+
+    def _add(self, stage: Stage, draft: Draft, shortcut: Shortcut | None, continued: bool = False) -> Attempt:
+        draft, faults = shortcut.finish(draft) if shortcut else (draft, [])
+        report = Report(draft.text, findings=faults) if faults else self.checker.inspect(self.task, draft)
+        weight = _probability(draft, self.attempts) if shortcut else 1
+        self.draft, kept = draft, replace(draft, states=None)
+        self.record.append(Attempt(stage, self.tier, self.model, kept, report, continued, weight=weight))
+        return self.record[-1]
+
+
+def _probability(draft: Draft, earlier: Sequence[Attempt]) -> float:
+    """What a draft adds to the model's probability of its answer. One that was not traced counts as sure."""
+    return 0 if any(one.text == draft.text for one in earlier) else math.exp(sum(draft.logprobs))
+
+
+def if_it_fits(steps: Steps[T]) -> Steps[T | None]:
+    """A follow-up that the context cannot hold is skipped; the task still has the tiers above."""
+    try:
+        return (yield from steps)
+    except OutOfTime:
+        raise
+    except TaskError:
+        return None

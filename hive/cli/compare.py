@@ -1,0 +1,139 @@
+"""`hive compare`: greedy decoding, a vote, a larger model and hive, side by side on the user's tasks."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from hive.api import Parts, setup_of
+from hive.cli import options
+from hive.cli.output import say, show_table, showing_progress
+from hive.core.errors import HiveError
+from hive.core.task import Task
+from hive.offline import scoring
+from hive.offline.formats import Entry
+from hive.offline.taskset import TaskSet
+from hive.runs.bundle import Bundle
+from hive.runs.journal import Journal
+from hive.runs.manifest import make_manifest
+
+if TYPE_CHECKING:
+    from hive.offline.compare.running import Trial
+
+MOST_TASKS = 100_000
+
+
+def compare(
+    tasks: Annotated[Path, Argument(help="A task file with keys: JSON, JSONL or CSV, gzipped or not.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder. Default: runs/compare-NAME.")] = None,
+    arm: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Only greedy and these: sampled, checks, repair, gate, vote, hive, ladder, top.",
+        ),
+    ] = None,
+    seeds: Annotated[int, Option(min=1, max=100, help="How many seeds, counting up from --seed.")] = 3,
+    limit: Annotated[int | None, Option(min=1, help="Only the first N tasks.")] = None,
+    kind: options.Kind = None,
+    effort: options.Effort = None,
+    model: options.Model = None,
+    escalate_to: options.EscalateTo = None,
+    gate: options.Gate = None,
+    judge: options.Judge = None,
+    force_gate: options.ForceGate = None,
+    lambda_: options.Lambda = None,
+    config: options.Config = None,
+    temperature: Annotated[float | None, Option(help="Of the sampled arm, 0.7 by default.")] = None,
+    seed: options.Seed = None,
+    max_tokens: options.MaxTokens = None,
+    thinking: options.Thinking = None,
+    chat_template: options.ChatTemplate = None,
+) -> None:
+    """Compare ways to answer your tasks, by accuracy and time. The same command resumes."""
+    from hive.offline.compare.arms import arms_for
+    from hive.offline.compare.running import Trial
+
+    scoring.require_scorer()
+    task_set = TaskSet(tasks, limit, kind=kind and Task("", kind=kind.lower()).kind)
+    about, faulty, ignored_fields = task_set.survey()
+    if about.pop("n") > MOST_TASKS:  # without n in the manifest, a larger --limit goes on from a smaller
+        raise HiveError(f"{tasks} has over {MOST_TASKS:,} tasks, which is the most to compare. Use --limit.")
+    options.warn_of_rows(tasks, faulty, ignored_fields, "left out")
+    entries = _with_keys(task_set)
+    out = out or Path("runs") / f"compare-{tasks.name.partition('.')[0]}"
+    hive = options.open_hive(
+        config,
+        ("timeout", "strategy"),
+        effort=effort,
+        model=model,
+        escalate_to=escalate_to,
+        gate=gate,
+        judge=judge,
+        force_gate=force_gate,
+        lambda_=lambda_,
+        temperature=temperature,
+        seed=seed,
+        max_tokens=max_tokens,
+        thinking=thinking,
+        chat_template=chat_template,
+    )
+    with hive:
+        parts = Parts(hive)
+        named = [name.strip().lower() for names in arm or () for name in names.split(",")]
+        arms = arms_for(parts.cascade, named, any(g.covers(e.task) for g in parts.gates for e in entries))
+        first = parts.cascade.settings.seed or 0
+        trial = Trial(parts, arms, entries, range(first, first + seeds))
+        manifest = make_manifest(setup_of(hive), about, trace=False) | {"compares": True}
+        with Bundle(out, manifest) as bundle, closing(Journal(out / "drafts.jsonl")) as drafts:
+            drafts.recover()
+            try:
+                _run(trial, bundle.journal, drafts)
+            except KeyboardInterrupt:
+                say("Stopped. The same command resumes.")
+                raise Exit(130) from None
+            finally:
+                hive.close()
+                _report(trial, bundle, tasks.name)
+
+
+def _with_keys(task_set: TaskSet) -> list[Entry]:
+    """Code counts only with tests that the loop never sees."""
+    entries = [entry for entry in task_set.entries() if not entry.fault]
+    keyed = [e for e in entries if (e.hidden_tests if e.task.kind == "code" else scoring.has_key(e))]
+    needed = "`expect`, or for code `hidden_tests`"
+    if not keyed:
+        raise HiveError(f"no task of {task_set.path} has a key to score it with. Give each {needed}.")
+    if len(keyed) < len(entries):
+        say(f"{len(entries) - len(keyed)} of {len(entries)} tasks are left out for want of a key: {needed}.")
+    if all(entry.task.kind == "text" for entry in keyed):
+        say("These tasks are of kind text, so a whole reply must equal its key. See --kind.")
+    return keyed
+
+
+def _run(trial: "Trial", journal: Journal, drafts: Journal) -> None:
+    if done := len(trial.items(journal)):
+        say(f"Resuming: {done} of {len(trial)} answers are done.")
+    with showing_progress(of_bytes=False) as progress:
+        for count, record in enumerate(trial.records(journal, drafts), done + 1):
+            journal.append(record)
+            progress("answers", count, len(trial))
+
+
+def _report(trial: "Trial", bundle: Bundle, title: str) -> None:
+    from hive.offline.compare import figures, report
+
+    whole = trial.parts.cascade
+    if not (summary := figures.summarise(trial.items(bundle.journal), trial.arms, len(trial.seeds))):
+        return
+    best = next(arm for arm in trial.arms if arm.name == summary["best"])
+    bundle.write_json("compare.json", summary)
+    bundle.write_text("compare.html", report.page(summary, title, [tier.name for tier in whole.tiers]))
+    bundle.write_text("hive.toml", report.config(best, whole))
+    for table in report.tables(summary):
+        show_table(*table)
+        sys.stdout.write("\n")
+    sys.stdout.write(f"{report.conclusion(summary)}\n")
+    say(f"Its settings are in {bundle.folder / 'hive.toml'}, and the chart is in compare.html beside it.")

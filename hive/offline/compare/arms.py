@@ -1,0 +1,80 @@
+"""The arms of a comparison. Each is the one loop with other settings, tiers and checks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from hive.cascade.loop import Cascade
+from hive.checks.checker import Checks
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.core.records import Draft, Report
+from hive.core.task import Task
+
+SAMPLING_TEMPERATURE = 0.7
+ONE_DRAFT = {"strategy": "reask", "repairs": 0}
+FIRST, ALL, TOP = slice(1), slice(None), slice(-1, None)
+BASELINE, ORACLE = "greedy", "oracle"
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    about: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    tiers: slice = field(default_factory=lambda: FIRST)
+    checker: Checks = field(default_factory=Checks)
+    gated: bool = False
+
+    def places(self, whole: Cascade) -> range:
+        """Its tiers' places on the whole ladder."""
+        return range(len(whole.tiers))[self.tiers]
+
+    def cascade(self, whole: Cascade, seed: int) -> Cascade:
+        common: dict[str, Any] = {"temperature": 0, "strategy": "auto", "seed": seed}
+        settings = replace(whole.settings, **common | self.settings)
+        return Cascade(whole.tiers[self.tiers], self.checker, settings, whole.gates if self.gated else ())
+
+
+@dataclass(frozen=True)
+class Unchecked(Checks):
+    """Takes whatever answer a draft holds, even one that was cut off, as a user without hive would."""
+
+    runs_tests: bool = False
+
+    def inspect(self, task: Task, draft: Draft) -> Report:
+        report = Checks(serving=False).inspect(
+            replace(task, checks=(), tests=task.tests if self.runs_tests else None),
+            replace(draft, truncated=False),
+        )
+        stands = report.value is not None and not (self.runs_tests and task.tests)
+        return Report(report.answer, report.value) if stands else report
+
+
+def arms_for(whole: Cascade, named: Sequence[str], is_read: bool) -> list[Arm]:
+    """Those named, or else all that these models allow. `is_read` says that a head reads some task."""
+    sampled = ONE_DRAFT | {"temperature": whole.settings.temperature or SAMPLING_TEMPERATURE}
+    arms = [
+        Arm(BASELINE, "one greedy draft, unchecked", ONE_DRAFT, checker=Unchecked()),
+        Arm("sampled", "one sampled draft, unchecked", sampled, checker=Unchecked()),
+        Arm("checks", "the greedy draft, withheld if a check fails it", ONE_DRAFT),
+        Arm("repair", "checks, and a re-ask that quotes the finding", {"strategy": "reask"}),
+        Arm("gate", "checks, re-asks and heads, on every tier", {"strategy": "reask"}, ALL, gated=True),
+        Arm(
+            "vote",
+            "majority vote, or resampling until the tests pass",
+            {"strategy": "vote"},
+            checker=Unchecked(runs_tests=True),
+        ),
+        Arm("hive", "hive's default on the first model"),
+        Arm("ladder", "hive's default on every tier", tiers=ALL, gated=True),
+        Arm("top", "the top tier's greedy draft, unchecked", ONE_DRAFT, TOP, Unchecked()),
+    ]
+    needs = {} if len(whole.tiers) > 1 else dict.fromkeys(["ladder", "top"], "--escalate-to")
+    needs |= {} if is_read else {"gate": "a head that reads these tasks (--gate)"}
+    known = [arm.name for arm in arms]
+    for name in named:
+        validate.require(name in known, "an arm", f"one of {', '.join(known)}", name)
+        if name in needs:
+            raise HiveError(f"the arm {name} needs {needs[name]}")
+    return [arm for arm in arms if arm.name in (BASELINE, *(named or known)) and arm.name not in needs]

@@ -1,0 +1,90 @@
+"""Runs the arms and scores each answer as it comes. What is in the journal is not run again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from hive.api import Parts
+from hive.core.interfaces import Steps
+from hive.core.records import Result, derive_seed
+from hive.offline.compare.arms import Arm
+from hive.offline.compare.sharing import sharing
+from hive.offline.formats import Entry
+from hive.offline.scoring import is_right
+from hive.runs.journal import Journal
+from hive.runs.manifest import FORMAT
+
+BLOCK = 100  # tasks that one arm does before the next has its turn, so that a machine's drift falls on all
+
+
+@dataclass(frozen=True)
+class Trial:
+    parts: Parts
+    arms: Sequence[Arm]
+    entries: Sequence[Entry]
+    seeds: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.arms) * len(self.entries) * len(self.seeds)
+
+    def items(self, journal: Journal) -> list[dict[str, Any]]:
+        """What has been done of it."""
+        names = (
+            _name(arm, seed, entry) for arm in self.arms for seed in self.seeds for entry in self.entries
+        )
+        return [journal[name]["item"] for name in names if name in journal]
+
+    def records(self, journal: Journal, drafts: Journal) -> Iterator[dict[str, Any]]:
+        # An arm that follows a draft up goes first, so that it finds the draft in the KV cache, as if alone.
+        order = sorted(self.arms, key=lambda arm: (not arm.gated, arm.settings.get("repairs") == 0))
+        entries = iter(self.entries)
+        while block := list(islice(entries, BLOCK)):
+            for seed in self.seeds:
+                for arm in order:
+                    todo = (entry for entry in block if _name(arm, seed, entry) not in journal)
+                    for entry, result, own in self.parts.work(
+                        self._job(arm, seed, one, drafts) for one in todo
+                    ):
+                        yield {"version": FORMAT, "item": _scored(arm, seed, entry, result, own)}
+
+    def _job(self, arm: Arm, seed: int, entry: Entry, drafts: Journal) -> Steps[tuple[Entry, Result, float]]:
+        whole, task = self.parts.cascade, entry.task
+        task = replace(
+            task, temperature=None, seed=None if task.seed is None else derive_seed(task.seed, seed)
+        )
+        result, own = yield from sharing(arm.cascade(whole, seed).run(task), arm.places(whole), drafts)
+        return entry, result, own
+
+
+def _name(arm: Arm, seed: int, entry: Entry) -> str:
+    return f"{arm.name}/{seed}/{entry.task.id}"
+
+
+def _scored(arm: Arm, seed: int, entry: Entry, result: Result, own: float) -> dict[str, Any]:
+    right = cache(lambda text: is_right(entry, text))
+    attempts, first = result.attempts, next(iter(result.attempts), None)
+
+    def serves_right(stopped: Result) -> bool:
+        return stopped.served is not None and right(attempts[stopped.served].text)
+
+    ends = {one.tier: end for end, one in enumerate(attempts, 1)}
+    return {
+        "id": _name(arm, seed, entry),
+        "arm": arm.name,
+        "seed": seed,
+        "task": str(entry.task.id),
+        "served": result.ok,
+        "right": serves_right(result),
+        "passed_tests": result.ok and any(test.status == "pass" for test in result.tests),
+        "first_flagged": bool(first and first.findings),
+        "first_right": bool(first and right(first.text)),
+        "right_after_tier": {
+            str(tier): serves_right(Result(None, attempts[:end])) for tier, end in ends.items()
+        },
+        "drafts": len(attempts),
+        "usage": asdict(result.usage) | {"seconds": result.usage.seconds + own},
+        "answer": result.answer,
+        "error": result.error,
+    }

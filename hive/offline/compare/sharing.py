@@ -1,0 +1,60 @@
+"""Lets arms share drafts. A draft is written once, and its cost is charged to every arm that asks for it."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from hive.core.errors import TaskError
+from hive.core.interfaces import Steps
+from hive.core.records import Draft, Request, Result, Usage
+from hive.runs.journal import Journal
+from hive.runs.manifest import FORMAT
+
+
+def sharing(steps: Steps[Result], places: Sequence[int], drafts: Journal) -> Steps[tuple[Result, float]]:
+    """Runs an arm's loop on its `places` in the ladder. Also returns the loop's own seconds."""
+    own, advance = 0.0, steps.__next__
+    while True:
+        start = time.perf_counter()
+        try:
+            tier, requests = advance()
+        except StopIteration as stop:
+            return stop.value, own + time.perf_counter() - start
+        own += time.perf_counter() - start
+        try:
+            place = places[tier] if tier < len(places) else tier  # a judge comes after the ladder
+            advance = partial(steps.send, (yield from _drafts(place, requests, drafts)))
+        except TaskError as error:
+            advance = partial(steps.throw, error)
+
+
+def _drafts(tier: int, requests: list[Request], stored: Journal) -> Steps[list[Draft]]:
+    keys = {request: _key(tier, request) for request in requests}
+    # States are too large to store, so a draft that a head reads is always written.
+    missing = [request for request in requests if request.layers or keys[request] not in stored]
+    written = dict(zip(missing, (yield tier, missing), strict=True)) if missing else {}
+    for request, draft in written.items():
+        if keys[request] not in stored:
+            stored.append({"version": FORMAT, "item": {"id": keys[request], **_packed(draft)}})
+    return [written.get(request) or _unpacked(stored[keys[request]]["item"]) for request in requests]
+
+
+def _key(tier: int, request: Request) -> str:
+    seed = request.seed if request.temperature else None
+    resumed = request.resume and request.resume.tokens
+    stops = request.until is not None
+    parts = tier, request.prompt, request.opening, request.schema, request.max_tokens, resumed, stops
+    return hashlib.sha256(repr((*parts, float(request.temperature), seed)).encode()).hexdigest()
+
+
+def _packed(draft: Draft) -> dict[str, Any]:
+    kept = {name: getattr(draft, name) for name in ("text", "truncated", "tokens", "logprobs")}
+    return kept | {"usage": asdict(draft.usage)}
+
+
+def _unpacked(item: dict[str, Any]) -> Draft:
+    tokens, logprobs = tuple(item["tokens"]), tuple(item["logprobs"])
+    return Draft(item["text"], item["truncated"], Usage(**item["usage"]), tokens, logprobs=logprobs)
