@@ -1,0 +1,171 @@
+"""`hive compare`, on scripted tiers whose every answer is known, and once on a real model."""
+
+import json
+import random
+import re
+import tomllib
+
+import pytest
+
+from hive.core.errors import TaskError
+from hive.offline.compare.figures import difference
+
+# What the first tier says to each task, greedily, when sampled and when corrected. Every key is 12.
+RIGHT, SLIP, MISREAD = "3 * 4 = 12", "3 * 4 = 11", "3 + 4 = 7"
+SAYS = {
+    "easy": (RIGHT, RIGHT, None),
+    "slip": (SLIP, RIGHT, RIGHT),
+    "stuck": (SLIP, MISREAD, SLIP),
+    "unseen": (MISREAD, MISREAD, None),
+    "lucky": ("2 + 2 = 5, but 3 * 4 = 12", MISREAD, MISREAD),
+}
+
+
+def lower(request):
+    greedy, sampled, corrected = SAYS[request.prompt[0]["content"].split()[0]]
+    return corrected if len(request.prompt) > 1 else sampled if request.temperature else greedy
+
+
+def upper(request):
+    return RIGHT
+
+
+@pytest.fixture
+def compare(tmp_path, cli, script):
+    def run(*flags, rows=None, scripts=(lower, upper), name="tasks.jsonl"):
+        rows = rows or [{"id": one, "prompt": one, "kind": "number", "expect": 12} for one in SAYS]
+        (path := tmp_path / name).write_text("\n".join(map(json.dumps, rows)))
+        run.tiers = script(*scripts)
+        code, run.out, run.err = cli("compare", path, "--out", tmp_path / "out", *flags)
+        return json.loads((tmp_path / "out/compare.json").read_text()) if code == 0 else code
+
+    return run
+
+
+def test_every_arm_is_scored_on_the_same_tasks(compare):
+    summary = compare("--seeds", 2)
+    arms = summary["arms"]
+    assert (summary["n"], summary["seeds"]) == (5, 2)
+    assert {name: arm["served_correct"]["rate"] for name, arm in arms.items()} == {
+        "greedy": 0.4,
+        "sampled": 0.4,
+        "checks": 0.2,
+        "repair": 0.4,
+        "vote": 0.4,
+        "hive": 0.4,
+        "ladder": 0.6,
+        "top": 1,
+        "oracle": 1,
+    }
+    checks = arms["checks"]
+    assert [checks[name] for name in ("precision", "coverage", "catches", "false_rejects")] == [
+        0.5,
+        0.4,
+        4,
+        2,
+    ]
+    assert arms["ladder"]["changes"] == {
+        "repair": {"mended": 2, "broken": 2},
+        "tier 1": {"mended": 2, "broken": 0},
+    }
+    assert arms["ladder"]["against"]["greedy"]["lead"] == 0.2
+    assert re.search(r"ladder .*\+20\.0 .*within noise", compare.out)
+
+
+def test_a_shared_draft_is_written_once_and_charged_to_every_arm(compare):
+    arms = compare("--seeds", 3, "--arm", "Checks, repair")["arms"]
+    assert list(arms) == ["greedy", "checks", "repair"]
+    assert len(compare.tiers[0].requests) == 5 + 3
+    assert [arm["tokens_written"] for arm in arms.values()] == [3, 3, 4.8]
+    assert all(arm["seconds"] >= 0.5 * arm["drafts"] for arm in arms.values())
+
+
+def test_seeds_vary_the_samples(compare):
+    compare("--seeds", 3, "--arm", "sampled")
+    assert len({request.seed for request in compare.tiers[0].requests if request.temperature}) == 15
+
+
+def test_it_resumes_and_grows_without_writing_a_draft_again(compare):
+    compare("--limit", 3, "--arm", "repair")
+    grown = compare("--arm", "repair,checks")
+    assert grown["n"] == 5 and "Resuming" in compare.err
+    assert {request.prompt[0]["content"].split()[0] for request in compare.tiers[0].requests} == {
+        "unseen",
+        "lucky",
+    }
+    assert compare("--arm", "repair,checks") == grown and compare.tiers[0].requests == []
+    assert compare("--max-tokens", 99) == 2 and "max_tokens" in compare.err
+
+
+def test_code_is_scored_only_by_tests_that_the_loop_never_saw(compare):
+    task = {"prompt": "Double it.", "tests": "assert f(2) == 4"}
+    rows = [task | {"hidden_tests": "assert f(5) == 10"}, task]
+    code = "```python\ndef f(x):\n    return x * x\n```"
+    summary = compare("--seeds", 1, "--arm", "hive", rows=rows, scripts=[lambda request: code])
+    arm = summary["arms"]["hive"]
+    assert (summary["n"], arm["passed_tests_but_wrong"], arm["served_correct"]["rate"]) == (1, 1, 0)
+    assert "1 of 2 tasks are left out" in compare.err
+    assert not any("f(5)" in repr(request.prompt) for request in compare.tiers[0].requests)
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(compare, tmp_path):
+    compare(name="<img src=x>.jsonl")
+    page = (tmp_path / "out/compare.html").read_text()
+    assert "<svg" in page and "&lt;img src=x&gt;" in page
+    assert not re.search(r'<(img|script|link)|href="[^#]', page)
+
+
+def test_the_best_arm_is_written_as_a_config_that_hive_reads(compare, tmp_path, cli, script):
+    rows = [{"id": n, "prompt": f"slip {n}", "kind": "number", "expect": 12} for n in range(12)]
+    assert compare("--arm", "repair,vote", "--max-tokens", 77, rows=rows)["best"] == "repair"
+    config = tmp_path / "out/hive.toml"
+    written = tomllib.loads(config.read_text())
+    assert written == {
+        "version": 1,
+        "model": "tier0",
+        "escalate_to": [],
+        "strategy": "reask",
+        "max_tokens": 77,
+    }
+    [tier] = script(lower)
+    code, out, _ = cli("ask", "slip", "--kind", "number", "--config", config)
+    assert code == 0 and "12" in out and tier.requests[0].max_tokens == 77
+
+
+def test_a_task_that_cannot_be_done_counts_as_wrong(compare):
+    summary = compare("--arm", "hive", scripts=[lambda request: TaskError("too long")])
+    assert summary["arms"]["hive"]["errors"] == 15 and "ended in an error" in compare.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "rows", "says"),
+    [
+        (["--arm", "best"], None, "one of greedy"),
+        (["--arm", "ladder"], None, "needs --escalate-to"),
+        (["--arm", "gate"], None, "needs a head"),
+        ([], [{"prompt": "easy"}], "has a key"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(compare, flags, rows, says):
+    assert compare(*flags, rows=rows, scripts=[lower]) == 2 and says in compare.err
+
+
+def test_the_paired_interval_covers_the_true_lead_and_is_never_certain():
+    rng, covered = random.Random(0), 0
+    for _ in range(1000):
+        ours, theirs = zip(*rng.choices([(1, 0), (0, 1), (1, 1), (0, 0)], [15, 5, 30, 50], k=60), strict=True)
+        lead = difference(ours, theirs)
+        covered += lead["low"] <= 0.1 <= lead["high"]
+    assert 930 <= covered <= 975
+    assert difference([1, 1], [0, 0])["within_noise"] and not difference([1] * 9, [0] * 9)["within_noise"]
+
+
+def test_a_real_model_is_compared(smol, cli, tmp_path):
+    (tasks := tmp_path / "tasks.csv").write_text(
+        "Question;Answer\nAnn has 31 pens. She gives away 12. How many are left?;19\n"
+    )
+    flags = "--kind", "number", "--seeds", 1, "--max-tokens", 16, "--effort", "low", "--out", tmp_path / "out"
+    assert cli("compare", tasks, "-m", smol[0], *flags)[0] == 0
+    arms = json.loads((tmp_path / "out/compare.json").read_text())["arms"]
+    assert arms["greedy"]["tokens_written"] == arms["checks"]["tokens_written"] > 0
+    assert arms["vote"]["seconds"] > arms["greedy"]["seconds"] > 0

@@ -1,0 +1,115 @@
+"""The parsers behind short drafts and early stops."""
+
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hive.checks.calculation import Calculation
+from hive.checks.stopping import is_looping, is_over
+from hive.checks.terse import TerseCode
+from hive.core.records import Draft
+
+STORY = "A shop gets 17 crates of 24 eggs. 39 break. How many are left?"
+
+
+@pytest.mark.parametrize(
+    ("question", "suits"),
+    [
+        (STORY, True),
+        (STORY.upper(), True),
+        (STORY.replace(". ", ".\n"), True),
+        ("What is 17 * 24?", False),
+        ("Ann has 31 pens. How many has she?", False),
+        ("Ann has 30 pens and 2 bags. She loses half. How many are left?", False),
+        ("A coat of $80 is 25% off. How much is it?", False),
+        (f"{STORY} Explain each step.", False),
+        ("It rained. " * 40 + STORY, False),
+    ],
+)
+def test_only_short_stories_with_plain_numbers_are_calculated(question, suits):
+    assert (Calculation.of(question) is not None) == suits
+
+
+@pytest.mark.parametrize(
+    ("written", "fault"),
+    [
+        (" 17 * 24 - 39\n", None),
+        ("(17 x 24) - 39 = 1.", None),
+        ("369", "no calculation"),
+        ("17 * 24 -", "no calculation"),
+        ("17 * 24 eggs, less the broken ones", "no calculation"),
+        ("__import__('os').getpid() + 17", "no calculation"),
+        ("17 / (24 - 24)", "no calculation"),
+        ("17 * 25", "does not give"),
+        ("17 * 17", "twice"),
+        ("17 - 39", "below zero"),
+        ("39 / 24", "not whole"),
+    ],
+)
+def test_a_calculation_is_worked_out_or_faulted(written, fault):
+    draft, findings = Calculation(STORY).finish(Draft(written))
+    assert fault in findings[0].message if fault else draft.text.endswith("= 369") and not findings
+
+
+@given(st.lists(st.integers(1, 999), min_size=3, max_size=3), st.sampled_from("+-*"), st.sampled_from("+-*"))
+def test_a_calculation_agrees_with_python(numbers, first, second):
+    written = "{} {first} {} {second} {}".format(*numbers, first=first, second=second)
+    draft, findings = Calculation("{}, {} and {}".format(*numbers)).finish(Draft(written))
+    value = eval(written)
+    assert Fraction(draft.text[slice(*draft.splices[0].span)].replace(",", "")) == value
+    assert bool(findings) == (value < 0)
+
+
+@given(st.text("0123456789 +-*/()=.,^!x$\n", max_size=30))
+def test_any_text_is_a_true_equation_or_has_a_finding(text):
+    draft, findings = Calculation(STORY).finish(Draft(text))
+    assert findings or (draft.splices and draft.text.count("=") == 1)
+
+
+@pytest.mark.parametrize(
+    ("code", "tests"),
+    [
+        ("def double(x):\n    return 2 * x", "assert double(3) == 6"),
+        ("def helper(x):\n    return x", "assert f(1) == g(1)"),
+        ("def helper(x):\n    return x", "from math import sqrt\nassert sqrt(len('a')) == 1"),
+        ("def helper(x):\n    return x", "def check(candidate):\n    assert candidate(1) == 1"),
+        ("def helper(x):\n    return x", "assert f(helper(1)) == 1"),
+        ("def helper(x):\n    return x", "assert (("),
+    ],
+)
+def test_a_function_is_renamed_only_where_one_name_is_plainly_meant(code, tests):
+    assert TerseCode("", tests).finish(Draft(code)) == (Draft(code), [])
+
+
+def test_renaming_leaves_methods_and_longer_names_alone():
+    draft, _ = TerseCode("", "assert f([1])").finish(Draft("def count(x):\n    return x.count(recount(1))"))
+    assert draft.text == "def f(x):\n    return x.count(recount(1))"
+
+
+@pytest.mark.parametrize(
+    ("text", "over"),
+    [
+        ("So 3 + 4 = 7.\n", False),
+        ("So 3 + 4 = 8.\n", True),
+        ("So 3 + 4 = 7.\nFinal answer: 7\n", True),
+        ("**Final answer:** $1,200.\n", True),
+        ("Final answer:\n", False),
+        ("The final answer is 3 plus the rest, so\n", False),
+        ("<think>\n3 + 4 = 8\nFinal answer: 8\n", False),
+        ("She then has the same number of pens again.\n\n" * 2, False),
+        ("She then has the same number of pens again.\n\n" * 3, True),
+        ("0\n" * 5, False),
+    ],
+)
+def test_a_draft_is_over_once_it_has_answered_gone_wrong_or_looped(text, over):
+    assert is_over(text) == over
+
+
+@given(
+    st.lists(st.text("abc ", min_size=1).map(lambda s: f"line of some length: {s}"), min_size=1, max_size=8)
+)
+def test_any_run_of_lines_three_times_over_is_a_loop_and_numbered_lines_are_not(run):
+    assert is_looping("Start.\n" + "\n".join(run * 3) + "\n")
+    assert not is_looping("".join(f"{n}. {line}\n" for n, line in enumerate(run * 3)))
