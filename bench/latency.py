@@ -37,7 +37,7 @@ def ratios(ours, theirs, inputs):
 
 
 def ask(model, rounds):
-    with hive.Hive(model.path, repairs=0) as h, closing(plain_llama(model.path)) as llama:
+    with hive.Hive(model.path, strategy="reask", repairs=0) as h, closing(plain_llama(model.path)) as llama:
         found = ratios(
             lambda task: h.ask(replace(task, max_tokens=CAP // 2)),  # which hive doubles
             lambda task: llama.create_chat_completion(messages_of(task), max_tokens=CAP, temperature=0),

@@ -5,8 +5,11 @@ import subprocess
 import sys
 from contextlib import closing
 from fractions import Fraction
+from functools import partial
+from itertools import count
 
 import jsonschema
+import pytest
 from common import SMOL, messages_of, plain_llama
 
 import hive
@@ -71,8 +74,41 @@ def test_a_json_check_over_jsonschema(latency_gate):
     )
 
 
-def test_an_ask_over_plain_llama(latency_gate):
-    path = fetch(f"{SMOL}-135M-Instruct").path
+@pytest.fixture(scope="module")
+def path():
+    return fetch(f"{SMOL}-135M-Instruct").path
+
+
+def test_a_batch_of_first_drafts_over_plain_llama(latency_gate, path):
+    numbers = count()  # so that no prompt is in either cache
+
+    def tasks():
+        return [
+            hive.Task(f"Count up from {next(numbers)} by ones, for ever.", max_tokens=4) for _ in range(8)
+        ]
+
+    with hive.Hive(path) as h, closing(plain_llama(path)) as llama:
+        answer = partial(llama.create_chat_completion, max_tokens=8, temperature=0)
+        latency_gate(
+            lambda: list(h.map(tasks())), reference=lambda: [answer(messages_of(task)) for task in tasks()]
+        )
+
+
+def test_a_draft_and_two_forks_over_three_plain_samples(latency_gate, path):
+    numbers = count()
+
+    def task():
+        return hive.Task(f"Write riddle {next(numbers)} as a function.", tests="assert not f", max_tokens=2)
+
+    def resample(messages):
+        return [llama.create_chat_completion(messages, max_tokens=4, temperature=1) for _ in range(3)]
+
+    with hive.Hive(path, effort="low") as h, closing(plain_llama(path)) as llama:
+        assert len(h.ask(task()).attempts) == 3
+        latency_gate(lambda: h.ask(task()), reference=lambda: resample(messages_of(task())))
+
+
+def test_an_ask_over_plain_llama(latency_gate, path):
     task = hive.Task("Count from 1 to 100.", max_tokens=8)  # which hive doubles
     with hive.Hive(path) as h, closing(plain_llama(path)) as llama:
         assert h.ask(task).usage.completion_tokens == 16

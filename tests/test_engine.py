@@ -182,10 +182,18 @@ def test_a_truncated_draft_goes_on_from_its_cache(toys, architecture, batches):
 
 
 def test_each_repair_reuses_its_own_drafts_cache_though_tasks_outnumber_slots(tmp_path):
-    with hive.Hive(write_parrot(tmp_path / "p.gguf", b"1+2=4"), slots=3) as h:
+    with hive.Hive(write_parrot(tmp_path / "p.gguf", b"1+2=4"), slots=3, strategy="reask") as h:
         results = list(h.map(hive.Task(words(30, n), kind="number") for n in range(10)))
     for first, repair in ([attempt.draft.usage for attempt in result.attempts] for result in results):
         assert repair.cached_tokens >= first.prompt_tokens + first.completion_tokens
+
+
+def test_a_splice_computes_only_the_true_value(tmp_path):
+    with hive.Hive(write_parrot(tmp_path / "p.gguf", b"1+2=4"), slots=3) as h:
+        results = list(h.map(hive.Task(words(30, n), kind="number") for n in range(10)))
+    for first, spliced in (result.attempts[:2] for result in results):
+        assert (first.text, spliced.text[:5]) == ("1+2=4", "1+2=3")
+        assert spliced.usage.cached_tokens == first.usage.prompt_tokens + len("1+2=")
 
 
 @every_architecture

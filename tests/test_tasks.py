@@ -194,7 +194,7 @@ def test_the_loop_sees_only_mbpps_first_assert(read):
         "x = 1\nassert f(1) == 1",
         "import re\nassert f(1) == 1",
     )
-    assert full.hidden_tests.endswith("\n".join(tests)) and "SECRET" not in repr((full.task, sanitized.task))
+    assert full.hidden_tests == f"x = 1\n{tests[1]}" and "SECRET" not in repr((full.task, sanitized.task))
 
 
 def test_the_loop_sees_only_humanevals_docstring_examples(read):

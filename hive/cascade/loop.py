@@ -13,7 +13,7 @@ from hive.cascade.turn import Turn, if_it_fits
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Gate, Steps, Tier
 from hive.core.records import Attempt, Message, Request, Result, Score, derive_seed
-from hive.core.settings import EFFORTS, Settings
+from hive.core.settings import EFFORTS, Effort, Settings
 from hive.core.task import Task
 
 
@@ -46,33 +46,34 @@ class Cascade:
 
     def _work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[bool]:
         """One tier's turn, and whether it has settled the task."""
-        settings, effort = self.settings, EFFORTS[self.settings.effort]
-        turn, messages = (
-            Turn(self.checker, task, tier, self.tiers[tier].name, attempts),
-            self.checker.messages(task),
-        )
-        if attempts and settings.strategy != "vote" and (faults := attempts[-1].report.findings):
-            messages = strategies.with_warning(messages, faults)
-        request, gate = self.request(task, tier, messages), self._gate(tier, task, forecasts=False)
-        if settings.strategy == "vote":
-            yield from strategies.by_vote(turn, request, effort.votes)
+        turn = Turn(self.checker, task, tier, self.tiers[tier].name, attempts)
+        messages, gate = self.checker.messages(task), self._gate(tier, task, forecasts=False)
+        if self.settings.strategy == "vote":
+            yield from strategies.by_vote(turn, self.request(task, tier, messages), self._effort.votes)
             return any(one.clean for one in turn.attempts)
 
-        # A shortcut leaves no room to think, and writes nothing that a head which the user named could read.
-        wanted_whole = settings.thinking or (gate and (settings.gates or settings.shadow))
-        if self._steers(tier) and not wanted_whole and (shortcut := self.checker.shortcut(task)):
-            samples = effort.samples_on_ladder if len(self.tiers) > 1 else effort.samples
-            weight = yield from if_it_fits(
-                strategies.by_shortcut(turn, request, shortcut, samples, effort.enough)
-            )
-            may_need_more = self._is_last(tier) and not shortcut.always_suffices
-            if weight is not None and (
-                weight >= effort.least or not may_need_more or attempts[-1].report.error
-            ):
-                return weight >= effort.enough
+        if attempts and (faults := attempts[-1].report.findings):
+            messages = strategies.with_warning(messages, faults)
+        request = self.request(task, tier, messages)
+        settled = yield from if_it_fits(self._in_short(turn, request, gate))
+        if settled is not None:
+            return settled
         yield from self._at_length(turn, messages, request, gate)
         last = attempts[-1]
         return last.clean and not (last.score and last.score.escalate)
+
+    def _in_short(self, turn: Turn, request: Request, gate: Gate | None) -> Steps[bool | None]:
+        """Whether a shortcut has settled the task, or None if this tier should answer at length."""
+        settings, effort = self.settings, self._effort
+        # A shortcut leaves no room to think, and writes nothing that a head which the user named could read.
+        wanted_whole = settings.thinking or (gate and (settings.gates or settings.shadow))
+        if wanted_whole or not self._steers(turn.tier) or not (shortcut := self.checker.shortcut(turn.task)):
+            return None
+        samples = effort.samples_on_ladder if len(self.tiers) > 1 else effort.samples
+        weight = yield from strategies.by_shortcut(turn, request, shortcut, samples, effort.enough)
+        if weight < effort.least and self._is_last(turn.tier) and not shortcut.always_suffices:
+            return False if turn.attempts[-1].report.error else None
+        return weight >= effort.enough
 
     def _at_length(
         self, turn: Turn, messages: list[Message], request: Request, gate: Gate | None
@@ -95,6 +96,10 @@ class Cascade:
             if any(test.status == "pass" for test in last.report.tests):  # a head never overrules tests
                 score = replace(score, finding=None, escalate=False)
             turn.record[-1] = replace(last, score=score)
+
+    @property
+    def _effort(self) -> Effort:
+        return EFFORTS[self.settings.effort]
 
     def _steers(self, tier: int) -> bool:
         """Whether hive may begin, stop and rewind this tier's drafts."""

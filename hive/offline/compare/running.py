@@ -1,9 +1,9 @@
 """Runs the arms and scores each answer as it comes. What is in the journal is not run again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache
-from itertools import islice
+from functools import cache, partial
+from itertools import islice, product
 from typing import Any
 
 from hive.api import Parts
@@ -41,13 +41,12 @@ class Trial:
         order = sorted(self.arms, key=lambda arm: (not arm.gated, arm.settings.get("repairs") == 0))
         entries = iter(self.entries)
         while block := list(islice(entries, BLOCK)):
-            for seed in self.seeds:
-                for arm in order:
-                    todo = (entry for entry in block if _name(arm, seed, entry) not in journal)
-                    for entry, result, own in self.parts.work(
-                        self._job(arm, seed, one, drafts) for one in todo
-                    ):
-                        yield {"version": FORMAT, "item": _scored(arm, seed, entry, result, own)}
+            scorers = {entry.task.id: cache(partial(is_right, entry)) for entry in block}
+            for seed, arm in product(self.seeds, order):
+                todo = (entry for entry in block if _name(arm, seed, entry) not in journal)
+                for entry, result, own in self.parts.work(self._job(arm, seed, one, drafts) for one in todo):
+                    about = {"id": _name(arm, seed, entry), "arm": arm.name, "seed": seed}
+                    yield {"version": FORMAT, "item": about | _scored(result, own, scorers[entry.task.id])}
 
     def _job(self, arm: Arm, seed: int, entry: Entry, drafts: Journal) -> Steps[tuple[Entry, Result, float]]:
         whole, task = self.parts.cascade, entry.task
@@ -62,8 +61,7 @@ def _name(arm: Arm, seed: int, entry: Entry) -> str:
     return f"{arm.name}/{seed}/{entry.task.id}"
 
 
-def _scored(arm: Arm, seed: int, entry: Entry, result: Result, own: float) -> dict[str, Any]:
-    right = cache(lambda text: is_right(entry, text))
+def _scored(result: Result, own: float, right: Callable[[str], bool]) -> dict[str, Any]:
     attempts, first = result.attempts, next(iter(result.attempts), None)
 
     def serves_right(stopped: Result) -> bool:
@@ -71,10 +69,7 @@ def _scored(arm: Arm, seed: int, entry: Entry, result: Result, own: float) -> di
 
     ends = {one.tier: end for end, one in enumerate(attempts, 1)}
     return {
-        "id": _name(arm, seed, entry),
-        "arm": arm.name,
-        "seed": seed,
-        "task": str(entry.task.id),
+        "task": str(result.id),
         "served": result.ok,
         "right": serves_right(result),
         "passed_tests": result.ok and any(test.status == "pass" for test in result.tests),
