@@ -5,6 +5,7 @@ sandbox, and a failure is quoted back twice at most.
 """
 
 import logging
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -58,20 +59,24 @@ def with_instructor(path, given, shape):
                 max_tokens=given.cap,
                 temperature=0,
             )
-        except (InstructorRetryException, IncompleteOutputException):
+        except (InstructorRetryException, IncompleteOutputException) as error:
+            failures[type(error.__cause__ or error).__name__] += 1
             return None
         return reply.code if task.tests else f"Final answer: {reply.answer}"
 
+    failures = Counter()
     logging.disable()
     with llama_server(path, given) as address, ThreadPoolExecutor(given.slots) as clients:
         http = DefaultHttpxClient(trust_env=False)
         openai = OpenAI(base_url=address, api_key="none", timeout=3600, http_client=http)
         client = instructor.from_openai(openai, mode=instructor.Mode.JSON_SCHEMA)
         yield lambda tasks: list(clients.map(answer, tasks))
+    print(f"Instructor gave no answer for these causes: {dict(failures)}", flush=True)
 
 
 def main():
-    given = parser_for(__doc__, limit=50, rounds=1).parse_args()
+    # Long turns, since a stopped arm's sandbox runs on, and an endless loop there lasts five seconds.
+    given = parser_for(__doc__, limit=50, rounds=1, turn=20).parse_args()
     path = fetch(given.model).path
     arms = {
         "hive": partial(with_hive, path, given),

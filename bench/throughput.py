@@ -20,6 +20,10 @@ def request(task, given):
     return {"messages": messages_of(task), "max_tokens": given.cap, "temperature": 0}
 
 
+def first_draft(result):
+    return result.attempts[0].text
+
+
 def text_of(reply):
     return reply["choices"][0]["message"]["content"]
 
@@ -31,27 +35,28 @@ def with_plain_loop(path, given):
 
 
 @contextmanager
-def with_server(path, given):
+def with_server(path, given, *flags):
     def answer(task):
         body = json.dumps(request(task, given)).encode()
         with LOOPBACK.open(f"{address}/chat/completions", body, timeout=3600) as reply:
             return text_of(json.load(reply))
 
-    with llama_server(path, given) as address, ThreadPoolExecutor(given.slots) as clients:
+    with llama_server(path, given, *flags) as address, ThreadPoolExecutor(given.slots) as clients:
         yield lambda tasks: list(clients.map(answer, tasks))
 
 
 def main():
-    parser = parser_for(__doc__, limit=32, rounds=3)
+    parser = parser_for(__doc__, limit=32, rounds=3, turn=1)
     parser.add_argument("--plain", action="store_true", help="also time the Llama() loop, which is slow")
     given = parser.parse_args()
     path = fetch(given.model).path
     arms = {
-        "hive, the same messages": partial(with_hive, path, given, strategy="reask", repairs=0),
+        "hive, the same messages": partial(with_hive, path, given, first_draft, strategy="reask", repairs=0),
         "hive, effort low": partial(with_hive, path, given, effort="low"),
     }
     if shutil.which(given.server):
         arms["llama-server"] = partial(with_server, path, given)
+        arms["llama-server -kvu"] = partial(with_server, path, given, "-kvu", "--cache-ram", "0")
     else:
         print(f"{given.server} was not found, so it is left out. docs/measurements.md says how to build it.")
     if given.plain:

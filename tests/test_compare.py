@@ -6,6 +6,7 @@ import re
 import tomllib
 
 import pytest
+from toys import write_parrot
 
 from hive.core.errors import TaskError
 from hive.offline.compare.figures import difference
@@ -158,6 +159,19 @@ def test_the_paired_interval_covers_the_true_lead_and_is_never_certain():
         covered += lead["low"] <= 0.1 <= lead["high"]
     assert 930 <= covered <= 975
     assert difference([1, 1], [0, 0])["within_noise"] and not difference([1] * 9, [0] * 9)["within_noise"]
+
+
+def test_an_arm_is_charged_the_same_whether_or_not_it_wrote_its_first_draft(cli, tmp_path):
+    parrot, tasks = write_parrot(tmp_path / "p.gguf", b"1+2=4"), tmp_path / "tasks.jsonl"
+    rows = ({"prompt": f"{n} " * 30, "kind": "number", "expect": 3} for n in range(40))
+    tasks.write_text("\n".join(map(json.dumps, rows)))
+    read = []
+    for name, arms in {"alone": "vote", "after": "repair,vote"}.items():
+        assert (
+            cli("compare", tasks, "-m", parrot, "--seeds", 1, "--arm", arms, "--out", tmp_path / name)[0] == 0
+        )
+        read.append(json.loads((tmp_path / name / "compare.json").read_text())["arms"]["vote"]["tokens_read"])
+    assert read[1] == pytest.approx(read[0], rel=0.05)
 
 
 def test_a_real_model_is_compared(smol, cli, tmp_path):

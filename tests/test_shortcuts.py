@@ -24,6 +24,8 @@ STORY = "A shop gets 17 crates of 24 eggs. 39 break. How many are left?"
         ("Ann has 31 pens. How many has she?", False),
         ("Ann has 30 pens and 2 bags. She loses half. How many are left?", False),
         ("A coat of $80 is 25% off. How much is it?", False),
+        ("Bo reads 12 pages a day for 3 weeks. How many pages is that?", False),
+        ("Bo reads 12 pages a day for 3 days. How many pages is that?", True),
         (f"{STORY} Explain each step.", False),
         ("It rained. " * 40 + STORY, False),
     ],
@@ -51,6 +53,11 @@ def test_only_short_stories_with_plain_numbers_are_calculated(question, suits):
 def test_a_calculation_is_worked_out_or_faulted(written, fault):
     draft, findings = Calculation(STORY).finish(Draft(written))
     assert fault in findings[0].message if fault else draft.text.endswith("= 369") and not findings
+
+
+def test_an_amount_may_be_a_fraction():
+    draft, findings = Calculation("Ann pays $9 for 2 pens. How much is each?").finish(Draft("9 / 2"))
+    assert (draft.text, findings) == ("9 / 2 = 4.5", [])
 
 
 @given(st.lists(st.integers(1, 999), min_size=3, max_size=3), st.sampled_from("+-*"), st.sampled_from("+-*"))

@@ -80,6 +80,12 @@ def test_a_doubtful_calculation_goes_up_and_a_sure_one_does_not(steer):
     assert result.verdict == "accepted" and upper.requests == []
 
 
+def test_an_answer_at_length_is_not_warned_off_what_a_calculation_may_not_do(steer):
+    rejected = [sure("12 - 31", 0.9)] * 3
+    result, _, upper = steer(rejected, [*rejected, "Final answer: -19"], kind="number")
+    assert result.value == -19 and "rejected" not in upper.requests[-1].prompt[-1]["content"]
+
+
 def test_the_first_sample_that_passes_the_tests_is_served(steer):
     result, tier = steer([BAD, BAD, BAD, GOOD, GOOD.replace("2 * x", "x + x")], tests=TESTS)
     assert (result.verdict, result.status, result.served) == ("accepted_repaired", "pass", 3)
@@ -158,6 +164,7 @@ def test_a_vote_on_code_resamples_until_the_tests_pass(ask):
 def test_the_time_limit_serves_the_best_answer_so_far_and_frees_the_forks(steer):
     result, tier = steer([sure("31 - 12", 0.05), None, None], kind="number", settings={"timeout": 0.2})
     assert (result.ok, result.value, result.error) == (True, 19, None) and tier.waiting == []
+    assert result.to_dict()["timed_out"]
 
 
 def test_the_time_limit_is_an_error_where_nothing_can_be_served(steer):

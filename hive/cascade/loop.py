@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hive.cascade import strategies
-from hive.cascade.turn import Turn, if_it_fits
+from hive.cascade.turn import OutOfTime, Turn, if_it_fits
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Gate, Steps, Tier
 from hive.core.records import Attempt, Message, Request, Result, Score, derive_seed
@@ -33,7 +33,8 @@ class Cascade:
             if forecast.escalate and not any(one.clean for one in attempts):
                 error = yield from _error_of(self._work_at(forecast.tier, task, attempts))
         served = any(one.clean for one in attempts)
-        return Result(task.id, attempts, None if served else error or attempts[-1].report.error, forecasts)
+        why_not = None if served else str(error) if error else attempts[-1].report.error
+        return Result(task.id, attempts, why_not, forecasts, timed_out=isinstance(error, OutOfTime))
 
     def _climb(self, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[None]:
         for tier in range(len(self.tiers)):
@@ -52,8 +53,8 @@ class Cascade:
             yield from strategies.by_vote(turn, self.request(task, tier, messages), self._effort.votes)
             return any(one.clean for one in turn.attempts)
 
-        if attempts and (faults := attempts[-1].report.findings):
-            messages = strategies.with_warning(messages, faults)
+        if attempts:
+            messages = strategies.with_warning(messages, attempts[-1].report.findings)
         request = self.request(task, tier, messages)
         settled = yield from if_it_fits(self._in_short(turn, request, gate))
         if settled is not None:
@@ -125,9 +126,9 @@ class Cascade:
         return Request(messages, budget, temperature, seed, schema=self.checker.schema(task))
 
 
-def _error_of(steps: Steps[object]) -> Steps[str | None]:
+def _error_of(steps: Steps[object]) -> Steps[TaskError | None]:
     try:
         yield from steps
     except TaskError as error:
-        return str(error)
+        return error
     return None

@@ -59,6 +59,9 @@ def reask(turn: Turn, request: Request, times: int) -> Steps[None]:
 
 
 def with_warning(messages: list[Message], findings: list[Finding]) -> list[Message]:
+    # What rules out a lone calculation is no fault in an answer at length.
+    if not (findings := [finding for finding in findings if finding.check != "calculation"]):
+        return messages
     warning = f"An earlier answer was rejected. Avoid its faults:\n{_quote(findings)}"
     return [*messages[:-1], {**messages[-1], "content": f"{messages[-1]['content']}\n\n{warning}"}]
 

@@ -27,6 +27,17 @@ UNSUITED = re.compile(
     ),
     re.IGNORECASE,
 )
+COUNT = re.compile(r"\bhow many\b", re.IGNORECASE)
+# Two units of one measure call for a number that the problem does not give, such as a week's 7 days.
+MEASURES = [
+    "seconds minute hour day week month year",
+    "inch foot feet yard mile",
+    "millimetre millimeter centimetre centimeter cm metre meter kilometre kilometer km",
+    "ounce pound ton gram kilogram kg",
+    "millilitre milliliter ml litre liter pint quart gallon",
+    "cent dollar",
+]
+UNITS = [re.compile(rf"\b({'|'.join(units.split())})(?:e?s)?\b") for units in MEASURES]
 EXAMPLES = """\
 Problem: A library lent 19 novels and 7 atlases on Monday, and 48 novels on Tuesday. \
 How many more novels did it lend on Tuesday than on Monday?
@@ -81,6 +92,8 @@ class Calculation:
     def of(cls, question: str) -> "Calculation | None":
         if len(question) > MOST_CHARACTERS or UNSUITED.search(question):
             return None
+        if any(len(set(units.findall(question.lower()))) > 1 for units in UNITS):
+            return None
         one = cls(question)
         return one if STORY.search(one._question) and 2 <= one._given.total() <= MOST_NUMBERS else None
 
@@ -100,10 +113,11 @@ class Calculation:
         return replace(draft, text=text, splices=(splice,)), faults
 
     def _faults(self, read: Expression) -> Iterator[str]:
-        """Such calculations are almost never right. Where one was needed, the answer at length gives it."""
+        """From a small model, such calculations are almost never right."""
         if not Counter(decimal(n) for n in read.numbers if NUMBERS.fullmatch(n)) <= self._given:
             yield "uses a number that the problem does not give, or uses one twice"
         if read.value < 0:
             yield "is below zero"
-        if read.value.denominator > 1 and all(number.denominator == 1 for number in self._given):
-            yield "is not whole, though every number in the problem is"
+        counts = COUNT.search(self._question) and all(number.denominator == 1 for number in self._given)
+        if counts and read.value.denominator > 1:
+            yield "is not whole, though the problem asks how many"

@@ -93,13 +93,17 @@ def _explain(result: Result) -> None:
             f"tier {forecast.tier} forecast: p = {forecast.p_correct:.3f}{', so skipped' * forecast.escalate}"
         )
     for place, attempt in enumerate(result.attempts):
-        for finding in attempt.findings:
+        for finding in attempt.findings if attempt.stage != "sample" else ():
             say(f"tier {attempt.tier} {attempt.stage}: {finding.message}")
         for splice in attempt.splices if place == result.served else ():
             if splice.replaced and (put := attempt.text[slice(*splice.span)]) != splice.replaced:
                 say(f"tier {attempt.tier} {attempt.stage}: hive put {put} in place of {splice.replaced}")
         if attempt.score and not attempt.score.finding:
             say(f"tier {attempt.tier} {attempt.stage}: its head gives p = {attempt.p_correct:.3f}")
+    if samples := [attempt for attempt in result.attempts if attempt.stage == "sample"]:
+        say(f"{sum(not one.clean for one in samples)} of {len(samples)} further samples failed a check")
+    if result.timed_out and result.ok:
+        say("the time limit passed, so this is the best answer so far")
     cut_off = any(finding.check == "truncated" for finding in result.findings)
     remedy = "a larger --max-tokens" if cut_off else "--escalate-to a larger model"
     outcome = {

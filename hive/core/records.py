@@ -205,6 +205,7 @@ class Result:
     attempts: list[Attempt]
     error: str | None = None
     forecasts: list[Score] = field(default_factory=list)
+    timed_out: bool = False
 
     @cached_property
     def served(self) -> int | None:
@@ -282,6 +283,7 @@ class Result:
             "error": self.error,
             "tier": self.tier,
             "served": self.served,
+            "timed_out": self.timed_out,
             "p_correct": self.p_correct,
             "forecasts": [
                 {"tier": one.tier, "p_correct": one.p_correct, "skipped": one.escalate}

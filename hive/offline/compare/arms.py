@@ -73,6 +73,7 @@ def arms_for(whole: Cascade, named: Sequence[str], is_read: bool) -> list[Arm]:
     needs = {} if len(whole.tiers) > 1 else dict.fromkeys(["ladder", "top"], "--escalate-to")
     needs |= {} if is_read else {"gate": "a head that reads these tasks (--gate)"}
     known = [arm.name for arm in arms]
+    named = ["top" if name == ORACLE else name for name in named]  # which the oracle is computed from
     for name in named:
         validate.require(name in known, "an arm", f"one of {', '.join(known)}", name)
         if name in needs:

@@ -86,6 +86,8 @@ def _figures(items: Sequence[Item], n_tasks: int) -> dict[str, Any]:
         "served_correct": wilson(right / n * n_tasks, n_tasks),
         "precision": round(right / served, 4) if served else None,
         "coverage": round(served / n, 4),
+        "first_draft_correct": wilson(count("first_right") / n * n_tasks, n_tasks),
+        "first_drafts_truncated": count("first_cut_off"),
         "catches": count("first_flagged", but="first_right"),
         "false_rejects": count("first_flagged", "first_right"),
         "passed_tests": count("passed_tests"),

@@ -62,6 +62,8 @@ def _working(name: str, arm: dict[str, Any]) -> dict[str, str]:
     tested = arm["passed_tests"]
     return {
         "arm": name,
+        "first right": f"{arm['first_draft_correct']['rate']:.1%}",
+        "cut off": str(arm["first_drafts_truncated"]),
         "caught": str(arm["catches"]),
         "false rejects": str(arm["false_rejects"]),
         "mended, broken": ", ".join(changes),
@@ -85,6 +87,8 @@ def conclusion(summary: dict[str, Any]) -> str:
     errors = max(arm["errors"] for arm in summary["arms"].values())
     faults = f" Up to {errors} of an arm's answers ended in an error; see journal.jsonl." if errors else ""
     extent = f"{summary['n']} tasks and {summary['seeds']} seed{'s' * (summary['seeds'] > 1)}"
+    if not best["served_correct"]["rate"]:
+        return f"On {extent}, no arm stands out from getting nothing right. See the keys and --kind.{faults}"
     return f"On {extent}, the best arm is {summary['best']}: {best['about']}.{noise}{faults}"
 
 

@@ -37,7 +37,7 @@ class Trial:
         return [journal[name]["item"] for name in names if name in journal]
 
     def records(self, journal: Journal, drafts: Journal) -> Iterator[dict[str, Any]]:
-        # An arm that follows a draft up goes first, so that it finds the draft in the KV cache, as if alone.
+        # An arm that follows a draft up goes first, while the draft is still in the KV cache.
         order = sorted(self.arms, key=lambda arm: (not arm.gated, arm.settings.get("repairs") == 0))
         entries = iter(self.entries)
         while block := list(islice(entries, BLOCK)):
@@ -73,7 +73,8 @@ def _scored(result: Result, own: float, right: Callable[[str], bool]) -> dict[st
         "served": result.ok,
         "right": serves_right(result),
         "passed_tests": result.ok and any(test.status == "pass" for test in result.tests),
-        "first_flagged": bool(first and first.findings),
+        "first_cut_off": bool(first and first.draft.truncated),
+        "first_flagged": bool(first and first.findings and not first.draft.truncated),
         "first_right": bool(first and right(first.text)),
         "right_after_tier": {
             str(tier): serves_right(Result(None, attempts[:end])) for tier, end in ends.items()

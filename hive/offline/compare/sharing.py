@@ -17,6 +17,7 @@ from hive.runs.manifest import FORMAT
 def sharing(steps: Steps[Result], places: Sequence[int], drafts: Journal) -> Steps[tuple[Result, float]]:
     """Runs an arm's loop on its `places` in the ladder. Also returns the loop's own seconds."""
     own, advance = 0.0, steps.__next__
+    unread: dict[int, Request] = {}
     while True:
         start = time.perf_counter()
         try:
@@ -26,20 +27,28 @@ def sharing(steps: Steps[Result], places: Sequence[int], drafts: Journal) -> Ste
         own += time.perf_counter() - start
         try:
             place = places[tier] if tier < len(places) else tier  # a judge comes after the ladder
-            advance = partial(steps.send, (yield from _drafts(place, requests, drafts)))
+            advance = partial(steps.send, (yield from _drafts(place, requests, drafts, unread)))
         except TaskError as error:
             advance = partial(steps.throw, error)
 
 
-def _drafts(tier: int, requests: list[Request], stored: Journal) -> Steps[list[Draft]]:
+def _drafts(
+    tier: int, requests: list[Request], stored: Journal, unread: dict[int, Request]
+) -> Steps[list[Draft]]:
+    """`unread` has, for each tier, what would be in its KV cache had this arm written its last draft."""
     keys = {request: _key(tier, request) for request in requests}
     # States are too large to store, so a draft that a head reads is always written.
     missing = [request for request in requests if request.layers or keys[request] not in stored]
+    if missing and tier in unread:
+        yield tier, [unread.pop(tier)]  # at no charge, since the arm has paid for those tokens
     written = dict(zip(missing, (yield tier, missing), strict=True)) if missing else {}
     for request, draft in written.items():
         if keys[request] not in stored:
             stored.append({"version": FORMAT, "item": {"id": keys[request], **_packed(draft)}})
-    return [written.get(request) or _unpacked(stored[keys[request]]["item"]) for request in requests]
+    drafts = [written.get(request) or _unpacked(stored[keys[request]]["item"]) for request in requests]
+    if not missing and drafts[-1].tokens:
+        unread[tier] = Request(requests[-1].prompt, opening=requests[-1].opening, resume=drafts[-1])
+    return drafts
 
 
 def _key(tier: int, request: Request) -> str:
