@@ -2,7 +2,8 @@
 
     python bench/trials.py sets/SVAMP-open.jsonl
 
-Seconds are the engine's, for one task, in batches. The key is used only to count what is right.
+Repairs and the upper tier get only the drafts with a false equation. Seconds are the engine's,
+for one task, in batches. The key is used only to count what is right.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from hive.engine.slots import common_length
 from hive.offline.scoring import is_right
 from hive.offline.taskset import TaskSet
 
-CAP, CHECKS = 256, Checks()
+SMALL, CAP, CHECKS = f"{SMOL}-360M-Instruct", 256, Checks()
 PROGRAM = """# Mina had some stamps. She gave 15 to her cousin and now has 32. How many did she have at first?
 given = 15
 left = 32
@@ -124,34 +125,41 @@ def votes(entries, rounds):
         report(name, hits, [draft for voters in rounds for draft, _ in voters])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", type=Path)
-    parser.add_argument("--limit", type=int, default=100)
-    given = parser.parse_args()
-    entries, model = list(TaskSet(given.tasks, given.limit).entries()), f"{SMOL}-360M-Instruct"
-    print(hardware())
+def efforts(entries):
     for effort in ("low", "medium", "high"):
-        with hive.Hive(model, effort=effort, max_tokens=CAP // 2) as h:
+        with hive.Hive(SMALL, effort=effort, max_tokens=CAP // 2) as h:
             results = list(h.map(entry.task for entry in entries))
         hits = [r.ok and is_right(e, r.answer) for e, r in zip(entries, results, strict=True)]
         report(f"effort {effort}", hits, [one.draft for result in results for one in result.attempts])
 
-    with hive.Hive(model, f"{SMOL}-1.7B-Instruct") as h:
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path)
+    parser.add_argument("--limit", type=int, default=100)
+    parser.add_argument("--skip", nargs="*", choices=["votes", "efforts"], default=[])
+    given = parser.parse_args()
+    entries = list(TaskSet(given.tasks, given.limit).entries())
+    print(hardware())
+    with hive.Hive(SMALL, f"{SMOL}-1.7B-Instruct") as h:
         parts = Parts(h)
-        program(parts, entries)
-        rounds = [
-            each(parts, (scored(parts.gates[0], entry, seed) for entry in entries)) for seed in range(3)
-        ]
-        pairs = [(entry, draft) for entry, (draft, _) in zip(entries, rounds[0], strict=True)]
-        drafts = [draft for _, draft in pairs]
+
+        def drafted(seed):
+            return each(parts, (scored(parts.gates[0], entry, seed) for entry in entries))
+
+        greedy = drafted(0)
+        drafts = [draft for draft, _ in greedy]
+        pairs = list(zip(entries, drafts, strict=True))
         report("a greedy draft at length", [is_right(entry, draft.text) for entry, draft in pairs], drafts)
         stopping(entries, drafts)
-        votes(entries, rounds)
+        program(parts, entries)
         flagged = [(e, draft) for e, draft in pairs if CHECKS.spliced(e.task, draft) and not draft.truncated]
-        print("Of the drafts with a false equation:")
         repairs(parts, flagged)
         handovers(parts, flagged)
+        if "votes" not in given.skip:
+            votes(entries, [greedy, drafted(1), drafted(2)])
+    if "efforts" not in given.skip:
+        efforts(entries)
 
 
 if __name__ == "__main__":
