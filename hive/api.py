@@ -12,29 +12,40 @@ from collections.abc import (
 )
 from contextlib import aclosing
 from dataclasses import asdict, fields, replace
+from functools import cached_property
 from itertools import count
 from numbers import Integral
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
 
+from hive.cascade.budget import Budget
+from hive.cascade.human import HumanGate, Person
 from hive.cascade.loop import Cascade
 from hive.cascade.scheduler import Scheduler
 from hive.cascade.window import Job, Window
 from hive.checks.checker import Checks
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
-from hive.core.interfaces import Progress, Steps, T, Tier, single
-from hive.core.records import Draft, Layer, Request, Result
-from hive.core.settings import Settings
+from hive.core.fingerprint import Fingerprint
+from hive.core.interfaces import Gate, Progress, Steps, T, Tier, single
+from hive.core.records import Attempt, Draft, Layer, Request, Result
+from hive.core.settings import Settings, is_url
 from hive.core.task import Prompt, Task, as_messages
+from hive.runs import escalations
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from hive.judge.gate import HeadGate
+
 Spec = str | PathLike[str]
 
 READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
+# Names, for which a manifest has what they named; and limits, which a resumed run may change.
+UNRECORDED = {"gate", "judge", "verdict_url", "api", "log", "human_timeout"}
+UNRECORDED |= {"budget_usd", "budget_tokens", "budget_seconds"}
 
 
 class Hive:
@@ -49,6 +60,7 @@ class Hive:
         model: Spec | None = None,
         escalate_to: Spec | Sequence[Spec] | None = (),
         *,
+        human: Person | None = None,
         progress: Progress | None = None,
         **settings: Any,
     ) -> None:
@@ -56,18 +68,29 @@ class Hive:
 
         self._settings = chosen = _build(Settings, "option", **settings)
         above = escalate_to if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
+        validate.require(human is None or callable(human), "human", "a function", human)
+        if chosen.api and not human:
+            raise HiveError("api is where a person may send a task. To send every such task, escalate to it.")
+        if chosen.log:
+            escalations.append(Path(chosen.log), "")  # so that a bad path fails now
         heads, judge = placing.named_heads(chosen), placing.judge_of(chosen)
-        self._tiers = _open_tiers([model, *above, *([judge] if judge else [])], chosen, progress)
-        self._scheduler = Scheduler(self._tiers, chosen.slots)
+        beside = [spec for spec in (chosen.api, judge) if spec]
+        self._tiers = _open_tiers([model, *above, *beside], chosen, progress)
+        self._budget = Budget(self._tiers, chosen)
+        self._scheduler = Scheduler(self._tiers, chosen.slots, self._budget)
         self._close = weakref.finalize(self, self._scheduler.close)
-        ladder = self._tiers[: -1 if judge else None]
+        ladder = self._tiers[: len(self._tiers) - len(beside)]
         self._models = [tier.fingerprint() for tier in self._tiers]
+        self._placing = placing.Ladder(self._models, len(ladder), chosen)
         try:
-            self._gates = placing.Ladder(self._models, len(ladder), chosen).gates(heads)
+            self._gates = [] if chosen.verdict_url else self._placing.gates(heads)
+            gates = _remote_gates(chosen, self._models[: len(ladder)]) or self._gates
         except HiveError:
             self.close()
             raise
-        self._cascade = Cascade(ladder, Checks(), chosen, self._gates)
+        self._cascade = Cascade(ladder, Checks(), chosen, gates)
+        api = self._tiers[len(ladder)] if chosen.api else None
+        self._human = HumanGate(human, chosen.human_timeout, api) if human else None
 
     def ask(self, prompt: Prompt | Task, **options: Any) -> Result:
         """Answers one task. `options` are those of `Task`."""
@@ -137,38 +160,80 @@ class Hive:
 
     def _job(self, task: Task, number: int) -> Job[Result]:
         task = replace(task, id=number) if task.id is None else task
-        return self._cascade.run(task), task.timeout or self._settings.timeout
+        return _answering(self._cascade, self._human, task, []), task.timeout or self._settings.timeout
+
+
+def _answering(
+    cascade: Cascade, human: HumanGate | None, task: Task, attempts: list[Attempt]
+) -> Steps[Result]:
+    result = yield from cascade.run(task, attempts)
+    if human:
+        result = yield from human.settle(cascade, task, result)
+    if (log := cascade.settings.log) and (line := escalations.escalation(task, result.to_dict())):
+        escalations.append(Path(log), line)
+    return result
 
 
 def setup_of(hive: Hive) -> dict[str, Any]:
     """The models, gates and settings, as a run's manifest records them."""
-    decode = asdict(hive._settings)
+    decode = {name: value for name, value in asdict(hive._settings).items() if name not in UNRECORDED}
     machine = {name: decode.pop(name) for name in ("threads", "gpu_layers", "repack")}
-    del decode["gate"], decode["judge"]  # these are only names; what they named is recorded
-    models, gates = [tier.describe() for tier in hive._tiers], [gate.describe() for gate in hive._gates]
+    models = [tier.describe() for tier in hive._tiers]
+    gates = [gate.describe() for gate in hive._cascade.gates]
     return {"models": models, "gates": gates, "decode": decode, "machine": machine}
 
 
 class Parts:
-    """The inside of a `Hive`, for offline work that runs other steps than the loop's on its models."""
+    """The inside of a `Hive`, for commands that run other steps than the loop's on its models."""
 
     def __init__(self, hive: Hive) -> None:
         self._hive, self.cascade, self.gates, self.models = hive, hive._cascade, hive._gates, hive._models
+        self.human, self.budget = hive._human, hive._budget
+
+    @cached_property
+    def readers(self) -> dict[str, "HeadGate"]:
+        return self._hive._placing.readers(self.gates)
+
+    def answering(self, task: Task, attempts: list[Attempt], **settings: Any) -> Steps[Result]:
+        """The steps of `ask`, with these settings changed."""
+        cascade = replace(self.cascade, settings=replace(self.cascade.settings, **settings))
+        return _answering(cascade, self.human, task, attempts)
 
     def work(self, jobs: Iterable[Steps[T]]) -> Generator[T, None, None]:
         """Each result comes as it finishes."""
         return self._hive._window(ordered=False).results((steps, None) for steps in jobs)
 
+    async def awork(self, steps: Steps[T], timeout: float | None = None) -> T:
+        job = steps, timeout or self.cascade.settings.timeout
+        [result] = [one async for one in self._hive._window().aresults(_aiter([job]))]
+        return cast(T, result)
+
 
 def _open_tiers(specs: list[Any], settings: Settings, progress: Progress | None) -> Sequence[Tier]:
-    # Imported here, so that `import hive` and `check` do not load llama.cpp.
-    from hive.engine.local import ladder
-    from hive.models.store import DEFAULT_MODEL, fetch
+    # Imported here, so that `import hive`, `check` and a ladder of endpoints do not load llama.cpp.
+    tiers: dict[int, Tier] = {}
+    if urls := {place: spec for place, spec in enumerate(specs) if is_url(spec)}:
+        from hive.engine.remote import RemoteTier
 
-    specs[0] = DEFAULT_MODEL if specs[0] is None else specs[0]
-    tiers = ladder([fetch(spec, progress) for spec in specs], settings)
-    tiers[0].load()
-    return tiers
+        tiers |= {place: RemoteTier(spec, settings) for place, spec in urls.items()}
+    if places := [place for place in range(len(specs)) if place not in urls]:
+        from hive.engine.local import ladder
+        from hive.models.store import DEFAULT_MODEL, fetch
+
+        specs[0] = DEFAULT_MODEL if specs[0] is None else specs[0]
+        local = ladder([fetch(specs[place], progress) for place in places], settings)
+        if 0 in places:
+            local[0].load()
+        tiers |= zip(places, local, strict=True)
+    return [tiers[place] for place in range(len(specs))]
+
+
+def _remote_gates(settings: Settings, tiers: Sequence[Fingerprint]) -> Sequence[Gate]:
+    if not settings.verdict_url:
+        return []
+    from hive.engine.verdicts import remote_gates
+
+    return remote_gates(settings, tiers)
 
 
 def _build(record: type[T], noun: str, *arguments: Any, **options: Any) -> T:

@@ -146,7 +146,7 @@ def test_the_hub_librarys_own_cache_is_used(hub, tmp_path):
         ("hf:../../etc", "not of the form"),
         ("org/repo", "no model at org/repo.*hf:org/repo"),
         ("ollama:absent", "ollama pull absent"),
-        ("http://127.0.0.1:1/v1", "local models only"),
+        ("http://127.0.0.1:1/v1", "which an endpoint does not give"),
     ],
 )
 def test_a_wrong_name_says_what_to_try(hub, spec, message):

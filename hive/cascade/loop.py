@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hive.cascade import strategies
-from hive.cascade.turn import OutOfTime, Turn, if_it_fits
+from hive.cascade.turn import Turn, if_it_fits
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Gate, Steps, Tier
 from hive.core.records import Attempt, Message, Request, Result, Score, derive_seed
@@ -24,17 +24,18 @@ class Cascade:
     settings: Settings
     gates: Sequence[Gate] = ()
 
-    def run(self, task: Task) -> Steps[Result]:
-        attempts: list[Attempt] = []
+    def run(self, task: Task, attempts: list[Attempt] | None = None) -> Steps[Result]:
+        """`attempts` is an empty list of the caller's, to watch them come in."""
+        attempts = [] if attempts is None else attempts
         forecasts: list[Score] = []
         error = yield from _error_of(self._climb(task, attempts, forecasts))
         # A head alone never costs the answer: what it skipped gets its turn, and what it doubted is served.
         for forecast in reversed(forecasts):
             if forecast.escalate and not any(one.clean for one in attempts):
-                error = yield from _error_of(self._work_at(forecast.tier, task, attempts))
+                error = yield from _error_of(self.work_at(forecast.tier, task, attempts))
         served = any(one.clean for one in attempts)
         why_not = None if served else str(error) if error else attempts[-1].report.error
-        return Result(task.id, attempts, why_not, forecasts, timed_out=isinstance(error, OutOfTime))
+        return Result(task.id, attempts, why_not, forecasts, error.cause if error else None)
 
     def _climb(self, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[None]:
         for tier in range(len(self.tiers)):
@@ -42,10 +43,10 @@ class Cascade:
                 forecasts.append((yield from gate.score(task, self.checker.messages(task), None)))
                 if forecasts[-1].escalate:
                     continue
-            if (yield from self._work_at(tier, task, attempts)) or attempts[-1].report.error:
+            if (yield from self.work_at(tier, task, attempts)) or attempts[-1].report.error:
                 return
 
-    def _work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[bool]:
+    def work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[bool]:
         """One tier's turn, and whether it has settled the task."""
         turn = Turn(self.checker, task, tier, self.tiers[tier].name, attempts)
         messages, gate = self.checker.messages(task), self._gate(tier, task, forecasts=False)
@@ -67,7 +68,8 @@ class Cascade:
         """Whether a shortcut has settled the task, or None if this tier should answer at length."""
         settings, effort = self.settings, self._effort
         # A shortcut leaves no room to think, and writes nothing that a head which the user named could read.
-        wanted_whole = settings.thinking or (gate and (settings.gates or settings.shadow))
+        named = settings.gates or settings.shadow or settings.verdict_url
+        wanted_whole = settings.thinking or turn.task.stop or (gate and named)
         if wanted_whole or not self._steers(turn.tier) or not (shortcut := self.checker.shortcut(turn.task)):
             return None
         samples = effort.samples_on_ladder if len(self.tiers) > 1 else effort.samples
@@ -123,7 +125,8 @@ class Cascade:
         else:  # whoever asks at temperature 0 expects the same answer again, even if samples are forked
             seed = secrets.randbits(31) if temperature else derive_seed(tier, task.messages)
         budget = task.max_tokens or settings.max_tokens
-        return Request(messages, budget, temperature, seed, schema=self.checker.schema(task))
+        schema, stop = self.checker.schema(task), tuple(task.stop)
+        return Request(messages, budget, temperature, seed, schema=schema, stop=stop, top_p=task.top_p)
 
 
 def _error_of(steps: Steps[object]) -> Steps[TaskError | None]:

@@ -1,9 +1,11 @@
 """One thread that owns the tiers and interleaves every caller's tasks on them.
 
 It works only while some caller is waiting, and wakes callers only between steps. So with one
-caller, what shares a batch depends on the order of calls and never on the clock.
+caller, what shares a batch depends on the order of calls and never on the clock. Endpoints and
+people are waited for on another thread, and hold up no one else.
 """
 
+import math
 import os
 import threading
 import time
@@ -12,14 +14,16 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
-from hive.cascade.turn import OutOfTime
-from hive.core.errors import HiveError
-from hive.core.interfaces import Steps, T, Tier
+from hive.cascade.budget import Budget
+from hive.cascade.errands import Errands
+from hive.core.errors import HiveError, OutOfTime
+from hive.core.interfaces import ELSEWHERE, Endpoint, Engine, Steps, T, Tier, relayed
 from hive.core.records import Draft, Request
 
 TURN = 2048  # steps that a tier may keep the processor from another that has work
+TICK = 0.05  # seconds between looks at the clock, while all the work is elsewhere
 CLOSED_EARLY = "this Hive was closed before the task was done"
 
 
@@ -34,13 +38,26 @@ class _Job:
 
 @dataclass(eq=False)
 class _Lane:
-    tier: Tier
+    tier: Engine
+    slots: float
     queued: deque[_Job] = field(default_factory=deque)
     running: dict[Request, _Job] = field(default_factory=dict)
 
     @property
     def busy(self) -> bool:
         return bool(self.queued or self.running)
+
+    @property
+    def distant(self) -> bool:
+        return isinstance(self.tier, Errands)
+
+    @property
+    def can_admit(self) -> bool:
+        return bool(self.queued) and len(self.running) < self.slots
+
+    @property
+    def ready(self) -> bool:
+        return self.can_admit or (self.tier.any_ended if isinstance(self.tier, Errands) else self.busy)
 
     @property
     def hurried(self) -> bool:
@@ -62,9 +79,11 @@ def _settle(future: Future[Any], outcome: object) -> None:
 
 
 class Scheduler:
-    def __init__(self, tiers: Sequence[Tier], slots: int) -> None:
-        self._lanes = [_Lane(tier) for tier in tiers]
-        self._lane, self._turn_left, self._slots = self._lanes[0], TURN, slots
+    def __init__(self, tiers: Sequence[Tier], slots: int, budget: Budget) -> None:
+        engines = (Errands(self._wake, t) if isinstance(t, Endpoint) else cast(Engine, t) for t in tiers)
+        self._lanes = [*(_Lane(engine, slots) for engine in engines), _Lane(Errands(self._wake), math.inf)]
+        self._local = deque(lane for lane in self._lanes if not lane.distant)  # the first has its turn
+        self._turn_left, self._budget = TURN, budget
         self._changed = threading.Condition()  # guards the three below, which callers touch
         self._arrived: list[_Job] = []
         self._waits: list[tuple[list[Future[Any]], Future[None]]] = []
@@ -81,7 +100,7 @@ class Scheduler:
             raise HiveError(
                 "a check cannot call the Hive that is running it: give the check a Hive of its own"
             )
-        job = _Job(steps, timeout)
+        job = _Job(relayed(steps, self._budget.drafts), timeout)
         with self._changed:
             if self._closed:
                 raise HiveError("this Hive is closed")
@@ -109,51 +128,67 @@ class Scheduler:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify()
+
     def _serve(self) -> None:
-        while self._await_demand():
+        while not self._closed:
             self._drop_unwanted()
-            lane = self._choose_lane()
-            while lane.queued and len(lane.running) < self._slots and not self._closed:
-                self._admit(lane, lane.queued.popleft())
-            if lane.running:
-                self._step(lane)
+            if not self._await_work():
+                continue
+            for lane in [*(lane for lane in self._lanes if lane.distant), *self._choose_local()]:
+                while lane.can_admit and not self._closed:
+                    self._admit(lane, lane.queued.popleft())
+                if lane.running:
+                    self._step(lane)
         self._shut_down()
 
-    def _await_demand(self) -> bool:
+    def _await_work(self) -> bool:
+        """Whether some caller is waiting and a lane can go on. If not, sleeps until that may have changed."""
         with self._changed:
-            while not self._closed:
-                for futures, signal in self._waits:
-                    if any(future.done() for future in futures):
-                        _settle(signal, None)
-                self._waits = [wait for wait in self._waits if not wait[1].done()]
-                if self._waits:
-                    self._lanes[0].queued += self._arrived
-                    self._arrived = []
+            for futures, signal in self._waits:
+                if any(future.done() for future in futures):
+                    _settle(signal, None)
+            self._waits = [wait for wait in self._waits if not wait[1].done()]
+            if self._waits:
+                self._lanes[0].queued += (job for job in self._arrived if not job.future.cancelled())
+                self._arrived = []
+                if any(lane.ready for lane in self._lanes):
                     return True
-                self._changed.wait()
+            if not self._closed:
+                self._changed.wait(TICK if self._waits or any(lane.busy for lane in self._lanes) else None)
         return False
 
     def _drop_unwanted(self) -> None:
-        now = time.monotonic()
+        now, overdue = time.monotonic(), self._budget.overdue()
         for lane in self._lanes:
             for job in dict.fromkeys([*lane.running.values(), *lane.queued]):
-                if not job.future.cancelled() and (job.deadline is None or now < job.deadline):
+                late = job.deadline is not None and now >= job.deadline
+                if not (job.future.cancelled() or late or (overdue and job.drafts)):
                     continue
                 if job in lane.queued:
                     lane.queued.remove(job)
                 lane.withdraw(job)
-                if not job.future.cancelled():
+                if job.future.cancelled():
+                    job.steps.close()
+                elif late:
                     self._advance(lane, job, OutOfTime(f"the time limit of {job.timeout:g} s passed"))
+                else:
+                    self._advance(lane, job, self._budget.overdue())
 
-    def _choose_lane(self) -> _Lane:
-        """Stays with a tier until it runs dry, so that models do not push each other out of memory."""
+    def _choose_local(self) -> list[_Lane]:
+        """Stays with a model until it runs dry, so that models do not push each other out of memory."""
+        if not any(lane.busy for lane in self._local):
+            return []
+        current, *others = self._local
         self._turn_left -= 1
-        hurried = any(lane.hurried for lane in self._lanes if lane is not self._lane)
-        if not self._lane.busy or not self._turn_left or hurried:
-            after = self._lanes.index(self._lane) + 1
-            in_turn = self._lanes[after:] + self._lanes[:after]
-            self._lane, self._turn_left = next((lane for lane in in_turn if lane.busy), self._lane), TURN
-        return self._lane
+        if not current.busy or not self._turn_left or any(lane.hurried for lane in others):
+            self._local.rotate(-1)
+            while not self._local[0].busy:
+                self._local.rotate(-1)
+            self._turn_left = TURN
+        return [self._local[0]]
 
     def _admit(self, lane: _Lane, job: _Job) -> None:
         if not job.drafts:  # a task's clock starts with its first draft
@@ -205,6 +240,8 @@ class Scheduler:
             job.drafts = dict.fromkeys(requests)
             if self._lanes[level] is lane:  # at once, while its draft is still in the KV cache
                 self._admit(lane, job)
+            elif lane is self._lanes[ELSEWHERE]:  # it has waited once already
+                self._lanes[level].queued.appendleft(job)
             else:
                 self._lanes[level].queued.append(job)
 

@@ -52,7 +52,7 @@ def reask(turn: Turn, request: Request, times: int) -> Steps[None]:
         last = turn.attempts[-1]
         if last.report.status != "fail" or last.draft.truncated:
             return
-        again = replace(request, prompt=[*request.prompt, *_correction(last)], temperature=0.0)
+        again = replace(request, prompt=[*request.prompt, *correction(last)], temperature=0.0)
         attempt = yield from if_it_fits(turn.write(again))
         if attempt is None or attempt.text == last.text:
             return
@@ -66,7 +66,7 @@ def with_warning(messages: list[Message], findings: list[Finding]) -> list[Messa
     return [*messages[:-1], {**messages[-1], "content": f"{messages[-1]['content']}\n\n{warning}"}]
 
 
-def _correction(attempt: Attempt) -> list[Message]:
+def correction(attempt: Attempt) -> list[Message]:
     request = (
         f"A check found a problem:\n{_quote(attempt.findings)}\nFix it, and give the whole answer again."
     )

@@ -10,10 +10,6 @@ from hive.core.records import Attempt, Draft, Report, Request, Splice, Stage, de
 from hive.core.task import Task
 
 
-class OutOfTime(TaskError):
-    """Thrown into a task's steps when its time limit passes."""
-
-
 @dataclass
 class Turn:
     checker: Checker
@@ -31,33 +27,42 @@ class Turn:
         self, request: Request, shortcut: Shortcut | None = None, splices: tuple[Splice, ...] = ()
     ) -> Steps[Attempt]:
         """A draft that runs out of tokens goes on, once, to double the budget."""
-        draft, more = (yield from single(self.tier, request)), None
-        if draft.truncated:
+        draft, more = _until_stop((yield from single(self.tier, request)), request), None
+        if draft.truncated and self.task.extend:
             longer = replace(
                 request, resume=draft, max_tokens=2 * request.max_tokens, seed=derive_seed(request.seed)
             )
             if more := (yield from if_it_fits(single(self.tier, longer))):
+                more = _until_stop(more, request)
                 draft = replace(more, usage=draft.usage + more.usage, started_at=draft.started_at)
         stage: Stage = "repair" if self.attempts else "escalate" if self.tier else "solve"
-        return self._add(stage, replace(draft, splices=splices), shortcut, continued=bool(more))
+        return self.add(stage, replace(draft, splices=splices), shortcut, continued=bool(more))
 
     def fork(
         self, request: Request, count: int, temperature: float, shortcut: Shortcut | None = None
     ) -> Steps[None]:
         """Fresh samples in one batch, from the prompt that is still in the KV cache."""
         first = len(self.attempts)
-        sample = replace(request, temperature=temperature, max_tokens=2 * request.max_tokens)
+        budget = request.max_tokens * (2 if self.task.extend else 1)
+        sample = replace(request, temperature=temperature, max_tokens=budget)
         seeds = (derive_seed(request.seed, n) for n in range(first, first + count))
         for draft in (yield self.tier, [replace(sample, seed=seed) for seed in seeds]):
-            self._add("sample", draft, shortcut)
+            self.add("sample", _until_stop(draft, request), shortcut)
 
-    def _add(self, stage: Stage, draft: Draft, shortcut: Shortcut | None, continued: bool = False) -> Attempt:
+    def add(
+        self, stage: Stage, draft: Draft, shortcut: Shortcut | None = None, continued: bool = False
+    ) -> Attempt:
         draft, faults = shortcut.finish(draft) if shortcut else (draft, [])
         report = Report(draft.text, findings=faults) if faults else self.checker.inspect(self.task, draft)
         weight = _probability(draft, self.attempts) if shortcut else 1
         self.draft, kept = draft, replace(draft, states=None)
         self.record.append(Attempt(stage, self.tier, self.model, kept, report, continued, weight=weight))
         return self.record[-1]
+
+
+def _until_stop(draft: Draft, request: Request) -> Draft:
+    places = [at for stop in request.stop if (at := draft.text.find(stop, len(request.opening))) >= 0]
+    return replace(draft, text=draft.text[: min(places)], truncated=False) if places else draft
 
 
 def _probability(draft: Draft, earlier: Sequence[Attempt]) -> float:
@@ -69,7 +74,7 @@ def if_it_fits(steps: Steps[T]) -> Steps[T | None]:
     """A follow-up that the context cannot hold is skipped; the task still has the tiers above."""
     try:
         return (yield from steps)
-    except OutOfTime:
-        raise
-    except TaskError:
+    except TaskError as error:
+        if error.cause != "task":
+            raise
         return None

@@ -25,7 +25,9 @@ from hive.runs.bundle import Bundle
 from hive.runs.manifest import make_manifest
 
 
+@options.taking(options.WRITING | options.BUDGETS)
 def collect(
+    settings: options.Flags,
     file: Annotated[Path, Argument(help="Tasks with keys, or answers with prompt, answer and correct.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the collection.")],
     limit: Annotated[int | None, Option(min=1, help="Only the first N rows.")] = None,
@@ -35,14 +37,7 @@ def collect(
         str | None, Option(help="Such as 15,23,final. Default: four, from half way up.")
     ] = None,
     prompt: Annotated[str, Option(help=f"How the judge is asked: {' or '.join(PROMPTS)}.")] = "suffix",
-    model: options.Model = None,
     judge: options.Judge = None,
-    config: options.Config = None,
-    temperature: options.Temperature = None,
-    seed: options.Seed = None,
-    max_tokens: options.MaxTokens = None,
-    thinking: options.Thinking = None,
-    chat_template: options.ChatTemplate = None,
 ) -> None:
     """Store labelled answers with their hidden states. The same command resumes."""
     from hive.offline.heads.collecting import Collector
@@ -57,7 +52,7 @@ def collect(
             f"{file} has {misnamed[0]}, but no column named correct. If its answers are labelled, rename "
             "that to correct. If they are keys, delete it."
         )
-    if labelled and (samples > 1 or (model and judge)):
+    if labelled and (samples > 1 or (settings.get("model") and judge)):
         raise HiveError("labelled answers are read once, by one model: give -m or --judge, and no --samples")
     options.warn_of_rows(file, faulty, ignored, "left out")
     entries = _labelable(task_set)
@@ -69,18 +64,8 @@ def collect(
     )
     say(f"{doing.format(len(entries))}. The head will be for tasks of kind {' and '.join(sorted(kinds))}.")
     writes = not (labelled and judge)
-    hive = options.open_hive(
-        config,
-        options.LADDER,
-        model=model if writes else judge,
-        escalate_to=judge if writes else None,
-        gate="off",
-        temperature=temperature,
-        seed=seed,
-        max_tokens=max_tokens,
-        thinking=thinking,
-        chat_template=chat_template,
-    )
+    models = {"escalate_to": judge} if writes else {"model": judge}
+    hive = options.open_hive(settings | models | {"gate": "off"})
     with hive:
         collector = Collector(Parts(hive), writes, PROMPTS[prompt.lower()], named_layers)
         collected = json.loads(json.dumps(collector.about(kinds)))  # as a stored manifest will read

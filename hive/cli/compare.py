@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 MOST_TASKS = 100_000
 
 
+@options.taking(options.UNATTENDED, without=["timeout", "strategy", "shadow"])
 def compare(
+    settings: options.Flags,
     tasks: Annotated[Path, Argument(help="A task file with keys: JSON, JSONL or CSV, gzipped or not.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder. Default: runs/compare-NAME.")] = None,
     arm: Annotated[
@@ -38,21 +40,11 @@ def compare(
     seeds: Annotated[int, Option(min=1, max=100, help="How many seeds, counting up from --seed.")] = 3,
     limit: Annotated[int | None, Option(min=1, help="Only the first N tasks.")] = None,
     kind: options.Kind = None,
-    effort: options.Effort = None,
-    model: options.Model = None,
-    escalate_to: options.EscalateTo = None,
-    gate: options.Gate = None,
-    judge: options.Judge = None,
-    force_gate: options.ForceGate = None,
-    lambda_: options.Lambda = None,
-    config: options.Config = None,
-    temperature: Annotated[float | None, Option(help="Of the sampled arm, 0.7 by default.")] = None,
-    seed: options.Seed = None,
-    max_tokens: options.MaxTokens = None,
-    thinking: options.Thinking = None,
-    chat_template: options.ChatTemplate = None,
 ) -> None:
-    """Compare ways to answer your tasks, by accuracy and time. The same command resumes."""
+    """Compare ways to answer your tasks, by accuracy and time. The same command resumes.
+
+    --temperature is that of the sampled arm, 0.7 by default.
+    """
     from hive.offline.compare.arms import arms_for
     from hive.offline.compare.running import Trial
 
@@ -64,22 +56,7 @@ def compare(
     options.warn_of_rows(tasks, faulty, ignored_fields, "left out")
     entries = _with_keys(task_set)
     out = out or Path("runs") / f"compare-{tasks.name.partition('.')[0]}"
-    hive = options.open_hive(
-        config,
-        ("timeout", "strategy"),
-        effort=effort,
-        model=model,
-        escalate_to=escalate_to,
-        gate=gate,
-        judge=judge,
-        force_gate=force_gate,
-        lambda_=lambda_,
-        temperature=temperature,
-        seed=seed,
-        max_tokens=max_tokens,
-        thinking=thinking,
-        chat_template=chat_template,
-    )
+    hive = options.open_hive(settings)
     with hive:
         parts = Parts(hive)
         named = [name.strip().lower() for names in arm or () for name in names.split(",")]

@@ -62,14 +62,15 @@ def fit(
 
 
 @app.command()
+@options.taking({name: options.WRITING[name] for name in ("config", "thinking", "chat_template")})
 def verify(
+    settings: options.Flags,
     head: Annotated[str, Argument(help="A head's folder, or the name of one that ships.")],
     min_auc: Annotated[float | None, Option(help="Also fail below this test AUC.")] = None,
     live: Annotated[bool, Option("--live", help="Read states afresh, and report the drift.")] = False,
     on: Annotated[Path | None, Option(metavar="DIR", help="Also measure it on this collection.")] = None,
     model: options.Model = None,
     judge: options.Judge = None,
-    config: options.Config = None,
     as_json: AsJson = False,
 ) -> None:
     """Recompute a head's AUC from its frozen states. Exits 1 on a mismatch."""
@@ -82,9 +83,7 @@ def verify(
     if on and found["auc"] is not None:
         found["on"] = verifying.audit(folder, read_collections([on]))
     if live and found["ok"]:
-        with options.open_hive(
-            config, options.LADDER, **verifying.live_options(folder, model, judge)
-        ) as hive:
+        with options.open_hive(settings | verifying.live_options(folder, model, judge)) as hive:
             found = verifying.with_drift(found, folder, Parts(hive))
     if as_json:
         sys.stdout.write(f"{json.dumps(found)}\n")

@@ -1,59 +1,108 @@
 """The options that every command which generates shares, and the `Hive` they describe."""
 
+import json
+import sys
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from hive.api import Hive, Parts
+from hive.cascade.human import Person
 from hive.cli.output import say, showing_progress
+from hive.cli.terminal import Terminal
+from hive.core import validate
 from hive.core.errors import HiveError, brief
 from hive.core.settings import CONFIG_FORMAT, DEFAULT_LAMBDA
-from hive.core.task import KINDS
+from hive.core.task import KINDS, Task
 from hive.offline.formats import Entry
 
 MOST_WARNINGS = 10
-LADDER = ("escalate_to", "gate", "judge", "shadow", "force_gate", "lambda_")
-SPEC = "a GGUF file, a folder of safetensors, hf:org/repo[:file or quant] or ollama:name"
+ESCALATION_LOG = "escalation.jsonl"
+SPEC = "a GGUF file, a folder of safetensors, hf:org/repo[:file or quant], ollama:name or URL[#model]"
 
-Model = Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}.")]
-EscalateTo = Annotated[list[str] | None, Option(metavar="SPEC", help="A further tier. Repeat it for more.")]
-Config = Annotated[Path | None, Option(metavar="FILE", help="A hive.toml of settings. Flags override it.")]
-Effort = Annotated[
-    str | None,
-    Option(metavar="low|medium|high", help="How many drafts a hard task may take. Default: medium."),
-]
-Timeout = Annotated[
-    float | None, Option(help="Seconds for each task. Past them, the best answer so far is served.")
-]
-Strategy = Annotated[
-    str | None,
-    Option(metavar="auto|reask|vote", help="How to repair. Default: auto, the best for each kind."),
-]
-Temperature = Annotated[float | None, Option(help="0, the default, is greedy.")]
-Seed = Annotated[int | None, Option(help="Makes sampling repeatable.")]
-MaxTokens = Annotated[
-    int | None, Option(help="A draft's budget, 512 by default. It is doubled once if it runs out.")
-]
-Thinking = Annotated[
-    bool | None, Option("--thinking/--no-thinking", help="Let a reasoning model think first.")
-]
-ChatTemplate = Annotated[
-    str | None, Option(help="'chatml' or a Jinja template, in place of the model's own.")
-]
-Gate = Annotated[
-    list[str] | None, Option(metavar="NAME|PATH", help="A decision head, or off. Repeat it for more.")
-]
-Judge = Annotated[str | None, Option(metavar="SPEC", help="A separate model that reads each answer.")]
-Shadow = Annotated[bool | None, Option("--shadow/--no-shadow", help="Record a head's scores, and never act.")]
-ForceGate = Annotated[bool | None, Option("--force-gate", help="Use a head that did not meet its budget.")]
-Lambda = Annotated[
-    float | None,
-    Option("--lambda", help=f"The accuracy that a first draft's time is worth, {DEFAULT_LAMBDA} by default."),
-]
+Flags = dict[str, Any]
 Kind = Annotated[str | None, Option(help=f"The kind of answer: {', '.join(KINDS)}.")]
+Prompt = Annotated[str, Argument(help="The question, or - to read it from standard input.")]
+Tests = Annotated[Path | None, Option(metavar="FILE", help="Python tests that the code must pass.")]
+Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must fit.")]
+System = Annotated[str | None, Option(help="A system prompt.")]
+Json = Annotated[bool, Option("--json", help="Print the whole record.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A hive.toml of settings. Flags override it.")]
+Judge = Annotated[str | None, Option(metavar="SPEC", help="A separate model that reads each answer.")]
+Model = Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}.")]
+
+
+def _flag(of: Any, about: str, *names: str, metavar: str | None = None) -> Any:
+    return Annotated[of | None, Option(*names, help=about, metavar=metavar)]
+
+
+SOLVING = {
+    "effort": _flag(str, "How many drafts a hard task may take. Default: medium.", metavar="low|medium|high"),
+    "timeout": _flag(float, "Seconds for each task. Past them, the best answer so far is served."),
+    "strategy": _flag(
+        str, "How to repair. Default: auto, the best for each kind.", metavar="auto|reask|vote"
+    ),
+}
+WRITING = {
+    "model": Model,
+    "config": Config,
+    "temperature": _flag(float, "Of a first draft. 0 is greedy."),
+    "seed": _flag(int, "Makes sampling repeatable."),
+    "max_tokens": _flag(int, "A draft's budget, 512 by default. It is doubled once if it runs out."),
+    "thinking": _flag(bool, "Let a reasoning model think first.", "--thinking/--no-thinking"),
+    "chat_template": _flag(str, "'chatml' or a Jinja template, in place of the model's own."),
+}
+LADDER = {
+    "escalate_to": _flag(list[str], "A further tier. Repeat it for more.", metavar="SPEC"),
+    "gate": _flag(list[str], "A decision head, or off. Repeat it for more.", metavar="NAME|PATH"),
+    "judge": Judge,
+    "verdict_url": _flag(str, "Another `hive serve`, whose heads read each answer.", metavar="URL"),
+    "shadow": _flag(bool, "Record a head's scores, and never act.", "--shadow/--no-shadow"),
+    "force_gate": _flag(bool, "Use a head that did not meet its budget.", "--force-gate"),
+    "lambda_": _flag(
+        float, f"The accuracy that a first draft's time is worth, {DEFAULT_LAMBDA} by default.", "--lambda"
+    ),
+}
+BUDGETS = {
+    "budget_usd": _flag(float, "The most that endpoints may cost in all. Write URL#MODEL,price=IN/OUT."),
+    "budget_tokens": _flag(int, "The most tokens in all, read and written, on every tier."),
+    "budget_seconds": _flag(float, "The most seconds in all, from the first draft."),
+}
+HUMAN = {
+    "human": _flag(bool, "Ask a person about what the ladder cannot settle.", "--human/--no-human"),
+    "human_timeout": _flag(float, "Seconds to wait for the person, 120 by default."),
+    "api": _flag(str, "An endpoint that gets a task only when the person says so.", metavar="URL"),
+    "log": _flag(Path, f"Add each escalation to this. With --human: {ESCALATION_LOG}.", metavar="FILE"),
+}
+UNATTENDED = SOLVING | WRITING | LADDER | BUDGETS
+
+
+def taking(
+    shared: Flags, without: Iterable[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command these flags. It gets their values, laid over those of the config, as `settings`."""
+    shared = {name: flag for name, flag in shared.items() if name not in without}
+    unused = (UNATTENDED | HUMAN).keys() - shared.keys()  # a config may be meant for other commands too
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_flags(**given: Any) -> None:
+            flags = {name: value for name in shared if (value := given.pop(name)) not in (None, [])}
+            stored = _read_config(flags.pop("config")) if "config" in flags else {}
+            command({name: value for name, value in stored.items() if name not in unused} | flags, **given)
+
+        _, *own = signature(command).parameters.values()
+        own += [Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=f) for n, f in shared.items()]
+        with_flags.__signature__ = Signature(own)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {one.name: one.annotation for one in own}
+        return with_flags
+
+    return decorate
 
 
 def read_text(path: Path) -> str:
@@ -65,13 +114,36 @@ def read_text(path: Path) -> str:
         raise HiveError(f"cannot read {path}: {error.strerror}") from error
 
 
-def open_hive(config: Path | None, ignoring: tuple[str, ...] = (), **flags: Any) -> Hive:
-    """`ignoring` names the config's settings that this command has no use for."""
-    settings = {k: v for k, v in (_read_config(config) if config else {}).items() if k not in ignoring}
-    settings |= {name: value for name, value in flags.items() if value not in (None, [])}
+def read_task(
+    prompt: str, kind: str | None, tests: Path | None, schema: Path | None, system: str | None
+) -> Task:
+    try:
+        shape = json.loads(read_text(schema)) if schema else None
+    except (ValueError, RecursionError) as error:
+        raise HiveError(f"{schema} is not valid JSON: {error}") from None
+    task = Task(
+        sys.stdin.read() if prompt == "-" else prompt,
+        kind=kind and kind.lower(),
+        tests=read_text(tests) if tests else None,
+        schema=shape,
+        system=system,
+    )
+    if not task.question.strip():
+        raise HiveError("the prompt is empty")
+    return task
+
+
+def open_hive(settings: Flags, person: Callable[[], Person] = Terminal) -> Hive:
+    """`person` makes what `--human` asks."""
+    validate.require(isinstance(asks := settings.get("human", False), bool), "human", "true or false", asks)
     with showing_progress(of_bytes=True) as progress:
-        settings["progress"] = progress
+        settings = settings | {"human": person() if asks else None, "progress": progress}
         return Hive(**settings)
+
+
+def logged(settings: Flags) -> Flags:
+    """What a person decides is kept even by a command that writes no bundle."""
+    return {"log": ESCALATION_LOG} | settings if settings.get("human") else settings
 
 
 def warn_of_rows(path: Path, faulty: list[Entry], ignored_fields: list[str], fate: str) -> None:

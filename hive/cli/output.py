@@ -1,5 +1,6 @@
 """How commands show things. Text from users and models is never read as markup."""
 
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -12,10 +13,15 @@ from rich.table import Table
 from hive.core.interfaces import Progress
 
 SECONDS_BETWEEN_LINES = 10
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model's escape codes must not drive the terminal
 
 
 def say(message: str) -> None:
-    sys.stderr.write(f"{message}\n")
+    sys.stderr.write(f"{_inert(message)}\n")
+
+
+def _inert(value: object) -> str:
+    return CONTROL.sub(lambda found: repr(found[0])[1:-1], str(value))
 
 
 def show_table(head: list[str], rows: Iterable[Iterable[object]]) -> None:
@@ -23,7 +29,7 @@ def show_table(head: list[str], rows: Iterable[Iterable[object]]) -> None:
     for name in head:
         table.add_column(name, overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*map(_inert, row))
     width = None if sys.stdout.isatty() else 10_000  # a pipe gets one line to a row
     lines = Console(markup=False, highlight=False, emoji=False, width=width, color_system=None)
     with lines.capture() as captured:

@@ -2,14 +2,18 @@
 
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from hive.api import Hive, setup_of
+from hive.api import Hive, Parts, setup_of
 from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
+from hive.core.errors import HiveError
 from hive.core.records import Result
 from hive.core.task import Task
 from hive.offline import scoring
@@ -18,10 +22,15 @@ from hive.offline.taskset import TaskSet
 from hive.runs.bundle import Bundle
 from hive.runs.manifest import make_manifest
 
+if TYPE_CHECKING:
+    from hive.serve.cluster import Cluster
+
 MOST_LISTED = 12  # a run this small shows each task
 
 
+@options.taking(options.UNATTENDED | options.HUMAN, without=["log"])
 def run(
+    settings: options.Flags,
     tasks: Annotated[Path, Argument(help="A task file: JSON, JSONL or CSV, gzipped or not.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the run's files.")],
     limit: Annotated[int | None, Option(min=1, help="Only the first N tasks.")] = None,
@@ -29,22 +38,12 @@ def run(
     kind: options.Kind = None,
     score: Annotated[bool, Option("--score", help="Afterwards, score against the file's keys.")] = False,
     trace: Annotated[bool, Option("--trace", help="Write the timestamped drafts to streams.json.")] = False,
-    effort: options.Effort = None,
-    timeout: options.Timeout = None,
-    strategy: options.Strategy = None,
-    model: options.Model = None,
-    escalate_to: options.EscalateTo = None,
-    gate: options.Gate = None,
-    judge: options.Judge = None,
-    shadow: options.Shadow = None,
-    force_gate: options.ForceGate = None,
-    lambda_: options.Lambda = None,
-    config: options.Config = None,
-    temperature: options.Temperature = None,
-    seed: options.Seed = None,
-    max_tokens: options.MaxTokens = None,
-    thinking: options.Thinking = None,
-    chat_template: options.ChatTemplate = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the tasks over this Ray cluster.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, max=4096, help="With --ray: engines. Default: one a node.")
+    ] = None,
 ) -> None:
     """Answer a file of tasks. The same command resumes an interrupted run."""
     if score:
@@ -52,62 +51,86 @@ def run(
     task_set = TaskSet(tasks, limit, samples, kind and Task("", kind=kind.lower()).kind)
     about, faulty, ignored_fields = task_set.survey()
     options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")
-    hive = options.open_hive(
-        config,
-        effort=effort,
-        timeout=timeout,
-        strategy=strategy,
-        model=model,
-        escalate_to=escalate_to,
-        gate=gate,
-        judge=judge,
-        shadow=shadow,
-        force_gate=force_gate,
-        lambda_=lambda_,
-        temperature=temperature,
-        seed=seed,
-        max_tokens=max_tokens,
-        thinking=thinking,
-        chat_template=chat_template,
-    )
-    with hive, Bundle(out, make_manifest(setup_of(hive), about, trace)) as bundle:
-        options.warn_of_unread(hive, (entry.task.kind for entry in task_set.entries() if not entry.fault))
+    with (
+        _opened(settings, ray, workers, task_set) as (hive, setup),
+        Bundle(out, make_manifest(setup, about, trace)) as bundle,
+    ):
         if samples > 1 and not bundle.manifest["decode"]["temperature"]:
             say("At temperature 0 the samples of a task are alike. Add --temperature 0.7 to vary them.")
         try:
-            _answer(hive, task_set, faulty, bundle, about["n"] * samples)
+            finished = _answer(
+                hive, task_set, faulty, bundle, about["n"] * samples, settings.get("human", False)
+            )
         except KeyboardInterrupt:
             say(f"Stopped with {len(bundle.journal)} tasks done. The same command resumes.")
             raise Exit(130) from None
         finally:
             hive.close()
             summary = bundle.write_reports(task_set.tasks)
-        if summary["n"] <= MOST_LISTED:
+        if summary["n"] <= MOST_LISTED and finished:
             _show_items([bundle.journal[task.id]["item"] for task in task_set.tasks()])
         show_table(
             ["tasks", "served", *summary["verdicts"]],
             [[summary["n"], summary["served"], *summary["verdicts"].values()]],
         )
-        if score:
+        if isinstance(hive, Hive) and (spent := Parts(hive).budget.spent).usd:
+            say(f"Spent ${spent.usd:.4g} and {spent.tokens:,} tokens.")
+        if score and finished:
             bundle.write_json("scores.json", scores := scoring.score(task_set, bundle.journal))
             _show_scores(scores)
     say(f"The run's files are in {out}")
+    raise Exit(0 if finished else 1)
 
 
-def _answer(hive: Hive, task_set: TaskSet, faulty: list[Entry], bundle: Bundle, total: int) -> None:
-    done = bundle.journal
+@contextmanager
+def _opened(
+    settings: options.Flags, ray: str | None, workers: int | None, task_set: TaskSet
+) -> Iterator[tuple["Hive | Cluster", dict[str, Any]]]:
+    if ray is not None:
+        from hive.serve.cluster import Cluster
+
+        with closing(Cluster(ray, workers, settings, say)) as cluster:
+            yield cluster, cluster.setup
+    elif workers:
+        raise HiveError("--workers needs --ray. One process already answers many tasks at once.")
+    else:
+        with options.open_hive(settings) as hive:
+            options.warn_of_unread(hive, (entry.task.kind for entry in task_set.entries() if not entry.fault))
+            yield hive, setup_of(hive)
+
+
+def _answer(
+    hive: "Hive | Cluster", task_set: TaskSet, faulty: list[Entry], bundle: Bundle, total: int, asks: bool
+) -> bool:
+    """Whether every task is done, which it is unless a budget ran out."""
+    done, refusal = bundle.journal, None
     if len(done):
         say(f"Resuming: {len(done)} of {total} tasks are done.")
     for entry in faulty:
         for task in task_set.samples_of(entry.task):
             if task.id not in done:
                 bundle.add(Result(task.id, [], entry.fault))
-    with showing_progress(of_bytes=False) as progress:
+
+    def is_due(task: Task) -> bool:  # an endpoint that was down may be back
+        return task.id not in done or done[task.id]["item"].get("stopped_by") == "endpoint"
+
+    due = takewhile(lambda _: not refusal, filter(is_due, task_set.tasks()))
+    # A progress bar would write over the questions to a person.
+    with nullcontext(lambda *_: None) if asks else showing_progress(of_bytes=False) as progress:
         progress("tasks", len(done), total)
         # Unordered, so that a finished task is on disk at once and never waits for a slower one.
-        for result in hive.map((task for task in task_set.tasks() if task.id not in done), ordered=False):
-            bundle.add(result)
-            progress("tasks", len(done), total)
+        for result in hive.map(due, ordered=False):
+            if result.stopped_by == "budget":
+                refusal = refusal or result.error or "the budget is spent"
+            else:
+                bundle.add(result)
+                progress("tasks", len(done), total)
+    if refusal:
+        say(
+            f"Stopped with {len(done)} of {total} tasks done: {refusal}. "
+            "The same command resumes, with a new budget."
+        )
+    return not refusal
 
 
 def _show_items(items: list[dict[str, Any]]) -> None:

@@ -8,6 +8,29 @@ class HiveError(Exception):
 class TaskError(Exception):
     """One task cannot be done. It becomes that task's `error`, and the others go on."""
 
+    cause = "task"
+    unbilled = True  # no model has worked on the request that failed
+
+
+class OutOfTime(TaskError):
+    """Thrown into a task's steps when its time limit passes."""
+
+    cause, unbilled = "time", False
+
+
+class OverBudget(TaskError):
+    cause, unbilled = "budget", False
+
+
+class EndpointFault(TaskError):
+    """An endpoint failed, through no fault of the task."""
+
+    cause = "endpoint"
+
+    def __init__(self, message: str, *, transient: bool = True, unbilled: bool = False) -> None:
+        super().__init__(message)
+        self.transient, self.unbilled = transient, unbilled
+
 
 def brief(text: str, most: int = 300) -> str:
     """`text` cut to about `most` characters, so that a message or a repair prompt stays short."""

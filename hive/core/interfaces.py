@@ -1,10 +1,12 @@
 """The seams of the loop: a tier writes drafts, a checker finds their faults, and a gate scores them."""
 
-from collections.abc import Callable, Generator
-from typing import Any, Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Generator
+from functools import partial
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
+from hive.core.errors import TaskError
 from hive.core.fingerprint import Fingerprint
-from hive.core.records import Draft, Finding, Message, Report, Request, Score
+from hive.core.records import Draft, Finding, Message, Report, Request, Score, Usage
 from hive.core.task import Task
 
 T = TypeVar("T")
@@ -13,14 +15,43 @@ Steps = Generator[tuple[int, list[Request]], list[Draft], T]
 # Told what is being fetched or converted, the bytes done, and the bytes in all.
 Progress = Callable[[str, int, int], None]
 
+ELSEWHERE = -1  # in place of a tier, for work that needs none
+
 
 def single(tier: int, request: Request) -> Steps[Draft]:
     [draft] = yield tier, [request]
     return draft
 
 
+def elsewhere(call: Callable[[], Awaitable[T]]) -> Steps[T]:
+    """Waits on a person or a service, while other tasks go on."""
+    outcome: list[T] = []
+
+    async def errand() -> Draft:
+        outcome.append(await call())
+        return Draft("")
+
+    yield ELSEWHERE, [Request("", errand=errand)]
+    return outcome[0]
+
+
+def relayed(steps: Steps[T], through: Callable[[int, list[Request]], Steps[list[Draft]]]) -> Steps[T]:
+    """The same work, with the drafts that it asks of a tier got by `through`."""
+    advance = steps.__next__
+    while True:
+        try:
+            tier, requests = advance()
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+        try:
+            drafts = (yield tier, requests) if tier == ELSEWHERE else (yield from through(tier, requests))
+            advance = partial(steps.send, drafts)
+        except TaskError as error:
+            advance = partial(steps.throw, error)
+
+
 class Tier(Protocol):
-    """A model that works on many requests at once. One thread drives it; any may `interrupt`."""
+    """A model that writes drafts: an `Engine` or an `Endpoint`."""
 
     name: str
     rewinds: bool  # it can go on from any point of a text that it has read, without reading that again
@@ -29,6 +60,21 @@ class Tier(Protocol):
         """What a manifest needs to name this model exactly."""
 
     def fingerprint(self) -> Fingerprint: ...
+
+
+@runtime_checkable
+class Endpoint(Tier, Protocol):
+    """A tier that runs somewhere else."""
+
+    def cost(self, usage: Usage) -> float: ...
+
+    async def write(self, request: Request) -> Draft: ...
+
+    async def aclose(self) -> None: ...
+
+
+class Engine(Protocol):
+    """Works on many requests at once. One thread drives it; any may `interrupt`."""
 
     def submit(self, request: Request) -> None:
         """Takes a request, or raises `TaskError` if it can never be done."""
@@ -87,6 +133,8 @@ class Gate(Protocol):
         """Whether it reads the question alone, before the tier writes."""
 
     def covers(self, task: Task) -> bool: ...
+
+    def describe(self) -> dict[str, Any]: ...
 
     def prepare(self, request: Request) -> Request:
         """The request for a draft, now also asking for the states that `score` will read."""

@@ -1,7 +1,7 @@
 """What passes between the parts: a request, its draft, what was found in it, and the result."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -9,9 +9,11 @@ from typing import Any, Literal
 Kind = Literal["number", "boxed", "choice", "code", "json", "text"]
 Status = Literal["pass", "fail", "unknown", "error"]
 Verdict = Literal["accepted", "accepted_repaired", "escalated", "error"]
-Stage = Literal["solve", "sample", "repair", "escalate"]
+Stage = Literal["solve", "sample", "repair", "escalate", "human"]
 Layer = int | Literal["final"]
-Message = dict[str, str]
+Message = dict[str, Any]
+
+TEMPLATE_TOKENS = 100  # allowed for what a chat template adds to the messages
 
 
 def derive_seed(*parts: object) -> int:
@@ -25,6 +27,11 @@ class Usage:
     cached_tokens: int = 0  # those of the prompt that did not have to be computed
     completion_tokens: int = 0
     seconds: float = 0.0  # its share of the engine's time, so that those of a batch add up to the batch's
+    usd: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -51,6 +58,7 @@ class Draft:
     logprobs: tuple[float, ...] = ()  # of each token of a traced draft
     pieces: tuple[str, ...] = ()  # and its text
     splices: tuple[Splice, ...] = ()
+    calls: tuple[dict[str, Any], ...] = ()  # of tools, as OpenAI's API writes them
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +76,17 @@ class Request:
     dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
     until: Callable[[str], bool] | None = None  # asked after each line whether the text so far is enough
+    stop: tuple[str, ...] = ()  # the draft ends before the first of these
+    top_p: float | None = None
+    tools: tuple[dict[str, Any], ...] = ()  # function schemas, which only an endpoint takes
+    errand: Callable[[], Awaitable[Draft]] | None = None  # work that needs no tier: see `elsewhere`
+
+    @property
+    def most(self) -> Usage:
+        """The most that it can take, since no token is shorter than a byte."""
+        read = repr([self.prompt, self.opening, self.schema, self.tools])
+        written = self.max_tokens if self.dictated is None else len(repr(self.dictated).encode())
+        return Usage(len(read.encode()) + TEMPLATE_TOKENS, 0, written)
 
 
 @dataclass(frozen=True)
@@ -186,6 +205,14 @@ class Attempt:
         }
 
 
+@dataclass(frozen=True)
+class Decision:
+    """What a person made of a case: again, keep, answer (with its text), api or skip; or else timeout."""
+
+    action: str
+    text: str = ""
+
+
 def standings(attempts: Sequence[Attempt]) -> dict[int, float]:
     """The weight behind each answer of the last tier that gave a clean one, by where it was first given."""
     clean = {place: one for place, one in enumerate(attempts) if one.clean}
@@ -205,11 +232,19 @@ class Result:
     attempts: list[Attempt]
     error: str | None = None
     forecasts: list[Score] = field(default_factory=list)
-    timed_out: bool = False
+    stopped_by: str | None = None  # the cause of the `TaskError` that cut it short
+    decisions: list[Decision] = field(default_factory=list)
+    chosen: int | None = None  # the attempt that those decisions led to
+
+    @property
+    def timed_out(self) -> bool:
+        return self.stopped_by == "time"
 
     @cached_property
     def served(self) -> int | None:
         """The place in `attempts` of the answer."""
+        if self.chosen is not None:
+            return self.chosen
         weights = standings(self.attempts)
         return max(weights, key=weights.__getitem__, default=None)
 
@@ -227,13 +262,13 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        return self.status in ("pass", "unknown")
+        return not self.error and self.served is not None
 
     @property
     def verdict(self) -> Verdict:
         if self.error:
             return "error"
-        if not self.ok or self.findings or any(attempt.tier for attempt in self.attempts):
+        if not self.ok or self.findings or self.decisions or any(attempt.tier for attempt in self.attempts):
             return "escalated"
         return "accepted" if self.served == 0 else "accepted_repaired"
 
@@ -284,6 +319,8 @@ class Result:
             "tier": self.tier,
             "served": self.served,
             "timed_out": self.timed_out,
+            "stopped_by": self.stopped_by,
+            "decisions": [asdict(one) for one in self.decisions],
             "p_correct": self.p_correct,
             "forecasts": [
                 {"tier": one.tier, "p_correct": one.p_correct, "skipped": one.escalate}

@@ -1,15 +1,29 @@
 """The options of a `Hive`, which are also the keys of hive.toml."""
 
+import ipaddress
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hive.core import validate
+from hive.core.errors import HiveError
 
 CONFIG_FORMAT = 1
 DEFAULT_LAMBDA = 0.05  # a first-tier draft's time is worth five points of accuracy
+KEY_VARIABLE = "HIVE_API_KEY"  # of `hive serve`, and of whoever asks it for verdicts
 STRATEGIES = ("auto", "reask", "vote")
+
+
+def is_url(spec: object) -> bool:
+    return isinstance(spec, str) and spec.lower().startswith(("http://", "https://"))
+
+
+def is_loopback(host: str | None) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host or "").is_loopback
+    return host == "localhost"
 
 
 class Effort(NamedTuple):
@@ -48,6 +62,13 @@ class Settings:
     shadow: bool = False
     force_gate: bool = False
     lambda_: float | None = None
+    verdict_url: str | None = None
+    api: str | None = None
+    human_timeout: float = 120
+    log: str | os.PathLike[str] | None = None
+    budget_usd: float | None = None
+    budget_tokens: int | None = None
+    budget_seconds: float | None = None
 
     @property
     def gates(self) -> list[str] | None:
@@ -64,8 +85,20 @@ class Settings:
             word = str(getattr(self, name)).strip().lower()
             validate.require(word in known, name, f"one of {', '.join(known)}", getattr(self, name))
             object.__setattr__(self, name, word)
-        if self.timeout is not None:
-            validate.amount("timeout", self.timeout, zero=False)
+        for name in ("timeout", "budget_seconds"):
+            if getattr(self, name) is not None:
+                validate.amount(name, getattr(self, name), zero=False)
+        validate.amount("human_timeout", self.human_timeout, zero=False)
+        if self.budget_usd is not None:
+            validate.amount("budget_usd", self.budget_usd, zero=True)
+        if self.budget_tokens is not None:
+            validate.whole("budget_tokens", self.budget_tokens, 1, 10**15)
+        for name in ("api", "verdict_url"):
+            if (url := getattr(self, name)) is not None and not is_url(url):
+                raise HiveError(f"{name} must be an http or https URL")
+        if self.verdict_url and self.gates is not None:
+            raise HiveError("verdict_url takes the place of gate. Give one of them.")
+        validate.require(isinstance(self.log, str | os.PathLike | None), "log", "a file's path", self.log)
         validate.decoding(self.max_tokens, self.temperature, self.seed)
         validate.whole("repairs", self.repairs, 0, 100)
         validate.whole("context", self.context, 16)

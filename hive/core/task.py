@@ -9,6 +9,7 @@ from hive.core.records import Kind, Message
 
 KINDS: tuple[str, ...] = get_args(Kind)
 ROLES = ("system", "user", "assistant")
+MOST_STOPS = 16
 
 Prompt = str | Sequence[Mapping[str, str]]
 
@@ -30,6 +31,9 @@ class Task:
     temperature: float | None = None
     seed: int | None = None
     timeout: float | None = None
+    stop: str | Sequence[str] = ()
+    top_p: float | None = None
+    extend: bool = True
 
     def __post_init__(self) -> None:
         def settle(name: str, value: object) -> None:
@@ -41,6 +45,8 @@ class Task:
             settle("kind", "code" if self.tests is not None else "text" if self.schema is None else "json")
         if self.checks is None:
             settle("checks", ())
+        if isinstance(self.stop, str | None):
+            settle("stop", () if self.stop is None else (self.stop,))
         self._validate()
 
     def _validate(self) -> None:
@@ -63,6 +69,12 @@ class Task:
         validate.decoding(self.max_tokens, self.temperature, self.seed)
         if self.timeout is not None:
             validate.amount("timeout", self.timeout, zero=False)
+        texts = isinstance(self.stop, list | tuple) and all(isinstance(one, str) and one for one in self.stop)
+        require(texts and len(self.stop) <= MOST_STOPS, "stop", f"up to {MOST_STOPS} texts", self.stop)
+        if self.top_p is not None:
+            validate.amount("top_p", self.top_p, zero=True)
+            require(self.top_p <= 1, "top_p", "1 at most", self.top_p)
+        require(isinstance(self.extend, bool), "extend", "true or false", self.extend)
 
     @property
     def messages(self) -> list[Message]:

@@ -3,7 +3,8 @@
 They run before every `check`, so plain types are asked for first, and messages are made last.
 """
 
-from collections.abc import AsyncIterable, Iterable, Mapping
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -17,6 +18,17 @@ def refuse(name: str, wanted: str, value: object) -> NoReturn:
 def require(holds: bool, name: str, wanted: str, value: object) -> None:
     if not holds:
         refuse(name, wanted, value)
+
+
+@contextmanager
+def needing(extra: str, what: str) -> Iterator[None]:
+    """Around the imports that an extra provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise HiveError(
+            f"{what} needs {error.name}. In hive's clone, run: pip install '.[{extra}]'"
+        ) from None
 
 
 def whole(name: str, value: Any, least: int, most: int = 2**31 - 1) -> None:

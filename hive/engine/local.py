@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,14 @@ class _Work(NamedTuple):
     started_at: float
 
 
+def _is_enough(request: Request, chat: Chat, n_prompt: int, opening: str, held: list[int]) -> bool:
+    # A token has a byte at least, so a stop lies within as many tokens as it has bytes.
+    if any(stop in chat.text(held[max(n_prompt, len(held) - len(stop.encode())) :]) for stop in request.stop):
+        return True
+    until = request.until
+    return bool(until and "\n" in chat.text(held[-1:]) and until(opening + chat.text(held[n_prompt:])))
+
+
 class LocalTier:
     def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
         self.name, self.model, self.repack = model.spec, model, repack
@@ -99,7 +108,7 @@ class LocalTier:
         if not tokens:
             raise TaskError("the prompt is empty")
         limit = min(len(prompt) + request.max_tokens, context.size)
-        sampler = Sampler(request.temperature, request.seed)
+        sampler = Sampler(request.temperature, request.seed, request.top_p)
         thinks = self._settings.thinking or thought  # a grammar would leave it no room to
         if request.schema is not None and not thinks and (grammar := grammar_for(request.schema)):
             sampler.hold_to(grammar, context.vocab, tokens[len(prompt) :])
@@ -107,10 +116,8 @@ class LocalTier:
         given = request.dictated
         dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
         sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
-        if until := request.until:
-            sequence.enough = lambda held: (
-                "\n" in chat.text(held[-1:]) and until(opening + chat.text(held[len(prompt) :]))
-            )
+        if request.until or request.stop:
+            sequence.enough = partial(_is_enough, request, chat, len(prompt), opening)
         sequence.seconds = time.perf_counter() - start
         self._work[sequence] = _Work(request, len(prompt), opening, time.time())
         batcher.add(sequence)

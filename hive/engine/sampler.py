@@ -16,13 +16,13 @@ CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)
 class Sampler:
     """Greedy at temperature 0; above it, llama.cpp's default chain."""
 
-    def __init__(self, temperature: float, seed: int) -> None:
+    def __init__(self, temperature: float, seed: int, top_p: float | None = None) -> None:
         self.chain = self._own(api.llama_sampler_chain_init(api.llama_sampler_chain_default_params()))
         self._grammar: Any = None
         if temperature:
             stages = [
                 api.llama_sampler_init_top_k(40),
-                api.llama_sampler_init_top_p(0.95, 1),
+                api.llama_sampler_init_top_p(0.95 if top_p is None else top_p, 1),
                 api.llama_sampler_init_min_p(0.05, 1),
                 api.llama_sampler_init_temp(temperature),
                 api.llama_sampler_init_dist(seed),

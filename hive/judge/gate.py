@@ -52,6 +52,13 @@ class HeadGate:
         finding = Finding("gate", doubt) if draft and p < self.flag_below else None
         return Score(self.tier, p, finding, p < self.escalate_below, usage)
 
+    def score_text(self, task: Task, asked: list[Message], answer: str) -> Steps[Score]:
+        """Of an answer that was written somewhere else."""
+        draft, request = Draft(answer), self.prepare(Request(asked))
+        if request.traced:
+            draft = yield from single(self.tier, dictating(request, answer))
+        return (yield from self.score(task, asked, draft))
+
     def read(self, task: Task, asked: list[Message], draft: Draft | None) -> Steps[tuple[Vector, Usage]]:
         """The head's features in one row, and what they cost beyond the draft."""
         names, usage = self.head.features, Usage()
@@ -67,3 +74,8 @@ class HeadGate:
                 verdict = yield from single(self.judge, request)
                 features, usage = features | of_prompt(verdict, layers, "judge"), verdict.usage
         return np.concatenate([features[name] for name in names]), usage
+
+
+def dictating(request: Request, answer: str | tuple[int, ...]) -> Request:
+    """Has a model read an answer as if it were writing it. Only its context limits the length."""
+    return replace(request, dictated=answer, max_tokens=2**31, schema=None)

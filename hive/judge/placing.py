@@ -75,8 +75,8 @@ class Ladder:
 
     def gates(self, named: dict[str, Head]) -> list[HeadGate]:
         gates = [gate for name, head in named.items() for gate in self._place(name, head)]
-        if self.settings.gates is None:
-            gates = list(self._defaults())
+        if self.settings.gates is None:  # wherever a tier above can take over
+            gates = list(self._defaults(self.n_tiers if self.settings.shadow else self.n_tiers - 1))
         for one, other in combinations(gates, 2):
             shared = any(one.knows(kind) and other.knows(kind) for kind in KINDS)
             if shared and (one.tier, one.forecasts) == (other.tier, other.forecasts):
@@ -84,9 +84,14 @@ class Ladder:
         self._require_used(gates)
         return gates
 
-    def _defaults(self) -> Iterator[HeadGate]:
-        """Shipped heads that met their budget and judge a draft, wherever a tier above can take over."""
-        tiers = range(self.n_tiers if self.settings.shadow else self.n_tiers - 1)
+    def readers(self, gates: Sequence[HeadGate]) -> dict[str, HeadGate]:
+        """The heads that can give a verdict on request: those named, or else any that ship for a tier."""
+        heads = self._defaults(self.n_tiers) if self.settings.gates is None else gates
+        return {gate.name: gate for gate in heads if not gate.forecasts}
+
+    def _defaults(self, n_tiers: int) -> Iterator[HeadGate]:
+        """Shipped heads that met their budget and judge a draft."""
+        tiers = range(n_tiers)
         for name in shipped() if tiers else ():
             head = read_head(SHIPPED / name)
             if head.outcome == "ON" and not head.forecasts and (writer := head.binding.writer):
@@ -97,7 +102,7 @@ class Ladder:
     def _is_plain(self, task: Task) -> bool:
         """Like the tasks that the shipped heads were certified on: one message, answered greedily."""
         temperature = self.settings.temperature if task.temperature is None else task.temperature
-        return len(task.messages) == 1 and not temperature
+        return len(task.messages) == 1 and not temperature and not task.stop
 
     def _place(self, name: str, head: Head) -> list[HeadGate]:
         binding = head.binding

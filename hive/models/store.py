@@ -11,6 +11,7 @@ from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Progress
+from hive.core.settings import is_url
 from hive.models import cache, ollama
 from hive.models.header import Header, read_header, shard_names
 from hive.models.trial import require_loadable
@@ -59,8 +60,8 @@ def fetch(spec: Spec, progress: Progress | None = None) -> Model:
 def _locate(spec: str, progress: Progress) -> Path:
     if spec.startswith("ollama:"):
         return ollama.find(spec.removeprefix("ollama:"))
-    if spec.startswith(("http://", "https://")):
-        raise HiveError(f"this version runs local models only, and {spec} is a URL. Name {FORMS}.")
+    if is_url(spec):
+        raise HiveError(f"this needs a model's weights, which an endpoint does not give. Name {FORMS}.")
     if spec.startswith("hf:"):
         from hive.models import hub  # slow to import, and a plain GGUF does not need it
 

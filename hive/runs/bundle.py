@@ -12,6 +12,7 @@ from hive.core.errors import HiveError
 from hive.core.files import replacing
 from hive.core.records import Result, Status, Usage, Verdict
 from hive.core.task import Task
+from hive.runs.escalations import escalation
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT, differences, model_card
 
@@ -79,9 +80,7 @@ class Bundle:
             "report.json", {"summary": summary}, "items", (record["item"] for _, record in records())
         )
         with self._writing("escalation.jsonl") as file:
-            for task, record in records():
-                if record["item"]["verdict"] == "escalated":
-                    file.write(json.dumps(_escalation(task, record["item"])) + "\n")
+            file.writelines(escalation(task, record["item"]) for task, record in records())
         if self.manifest["trace"]:
             self._write_list("streams.json", {}, "streams", (_stream(record) for _, record in records()))
         self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
@@ -121,18 +120,6 @@ def _summarise(items: Iterable[dict[str, Any]]) -> dict[str, Any]:
         usage += Usage(**item["usage"])
     counts = {"n": verdicts.total(), "served": served, "verdicts": verdicts, "statuses": statuses}
     return {**counts, "findings": findings, "usage": asdict(usage)}
-
-
-def _escalation(task: Task, item: dict[str, Any]) -> dict[str, Any]:
-    asked = {name: getattr(task, name) for name in ("prompt", "system", "kind", "tests", "prelude", "schema")}
-    resolution = {name: item[name] for name in ("ok", "status", "tier", "answer", "checks_run", "findings")}
-    return {
-        "version": FORMAT,
-        "id": item["id"],
-        "task": asked,
-        "attempts": item["attempts"],
-        "resolution": resolution,
-    }
 
 
 def _stream(record: dict[str, Any]) -> dict[str, Any]:

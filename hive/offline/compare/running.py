@@ -7,6 +7,7 @@ from itertools import islice, product
 from typing import Any
 
 from hive.api import Parts
+from hive.core.errors import HiveError
 from hive.core.interfaces import Steps
 from hive.core.records import Result, derive_seed
 from hive.offline.compare.arms import Arm
@@ -54,6 +55,8 @@ class Trial:
             task, temperature=None, seed=None if task.seed is None else derive_seed(task.seed, seed)
         )
         result, own = yield from sharing(arm.cascade(whole, seed).run(task), arm.places(whole), drafts)
+        if result.stopped_by in ("budget", "endpoint"):  # scoring that as a wrong answer would skew the arm
+            raise HiveError(f"the {result.stopped_by} stopped the comparison. {result.error or ''}")
         return entry, result, own
 
 

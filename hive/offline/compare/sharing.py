@@ -4,11 +4,9 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
-from hive.core.errors import TaskError
-from hive.core.interfaces import Steps
+from hive.core.interfaces import Steps, relayed
 from hive.core.records import Draft, Request, Result, Usage
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
@@ -16,20 +14,20 @@ from hive.runs.manifest import FORMAT
 
 def sharing(steps: Steps[Result], places: Sequence[int], drafts: Journal) -> Steps[tuple[Result, float]]:
     """Runs an arm's loop on its `places` in the ladder. Also returns the loop's own seconds."""
-    own, advance = 0.0, steps.__next__
     unread: dict[int, Request] = {}
-    while True:
-        start = time.perf_counter()
-        try:
-            tier, requests = advance()
-        except StopIteration as stop:
-            return stop.value, own + time.perf_counter() - start
-        own += time.perf_counter() - start
+    start, waited = time.perf_counter(), 0.0
+
+    def shared(tier: int, requests: list[Request]) -> Steps[list[Draft]]:
+        nonlocal waited
+        asked = time.perf_counter()
         try:
             place = places[tier] if tier < len(places) else tier  # a judge comes after the ladder
-            advance = partial(steps.send, (yield from _drafts(place, requests, drafts, unread)))
-        except TaskError as error:
-            advance = partial(steps.throw, error)
+            return (yield from _drafts(place, requests, drafts, unread))
+        finally:
+            waited += time.perf_counter() - asked
+
+    result = yield from relayed(steps, shared)
+    return result, time.perf_counter() - start - waited
 
 
 def _drafts(

@@ -8,12 +8,13 @@ from typing import Any
 from hive.api import Parts
 from hive.cascade.turn import Turn
 from hive.checks.frames import FRAMES
-from hive.core.errors import TaskError
+from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Draft, Layer, Request
 from hive.core.task import Task
 from hive.core.thinking import reply_of
 from hive.judge.features import DIGIT, Features, holding, of_prompt, of_traced
+from hive.judge.gate import dictating
 from hive.judge.head import Binding
 from hive.judge.prompts import JudgePrompt
 from hive.offline.formats import Entry
@@ -62,6 +63,8 @@ class Collector:
         try:
             return (yield from self._read(entry))
         except TaskError as error:
+            if error.cause != "task":
+                raise HiveError(str(error)) from None
             return entry, {"error": str(error)}, {}
 
     def _read(self, entry: Entry) -> Steps[Read]:
@@ -105,8 +108,3 @@ class Collector:
             return replace((yield from turn.write(request)), draft=turn.draft)
         draft = (yield from single(0, dictating(request, answer))) if self.writes else Draft(answer)
         return Attempt("solve", 0, "", draft, cascade.checker.inspect(task, draft))
-
-
-def dictating(request: Request, answer: str | tuple[int, ...]) -> Request:
-    """Has a model read an answer as if it were writing it. Only its context limits the length."""
-    return replace(request, dictated=answer, max_tokens=2**31, schema=None)

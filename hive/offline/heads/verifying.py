@@ -15,11 +15,12 @@ from hive.core.files import digest
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps, single
 from hive.core.records import Draft
+from hive.core.settings import is_url
 from hive.core.task import Task
 from hive.judge import placing
+from hive.judge.gate import dictating
 from hive.judge.head import FILE, Head, read_head
 from hive.offline.heads import folder as files
-from hive.offline.heads.collecting import dictating
 from hive.offline.heads.examples import Examples, require_alike
 from hive.offline.heads.figures import Array, auc
 from hive.offline.heads.promise import measured
@@ -94,6 +95,10 @@ def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str
     from hive.models import hub
 
     def named(given: str | None, bound: Fingerprint, flag: str) -> str:
+        if not given and is_url(bound.name):
+            raise HiveError(
+                f"the head names an endpoint, whose states cannot be read. Name a model with {flag}."
+            )
         repo, _, quant = bound.name.removeprefix("hf:").partition(":")
         here = not bound.name.startswith("hf:") or hub.on_disk(repo, quant)
         if not (given or here or folder.resolve().parent == placing.SHIPPED.resolve()):

@@ -1,0 +1,141 @@
+"""The human gate: a person decides what the ladder could not settle, while other tasks go on."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
+from threading import Thread
+from typing import cast
+
+from hive.cascade.loop import Cascade
+from hive.cascade.strategies import VOTE_TEMPERATURE
+from hive.core import validate
+from hive.core.errors import HiveError, TaskError, brief
+from hive.core.interfaces import Steps, Tier, elsewhere
+from hive.core.records import Attempt, Decision, Draft, Finding, Result, derive_seed
+from hive.core.task import Task
+
+MOST_ROUNDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """What a person is shown, and the actions that they may choose from besides skip."""
+
+    task: Task
+    draft: str
+    findings: list[Finding]
+    choices: tuple[str, ...]
+
+
+Person = Callable[[Case], Decision | Awaitable[Decision | None] | None]
+
+
+class HumanGate:
+    def __init__(self, person: Person, timeout: float, api: Tier | None) -> None:
+        self._person, self._timeout, self._api = person, timeout, api
+        self._last_heard = 0.0
+        self._one_at_a_time = asyncio.Lock()
+
+    def settle(self, cascade: Cascade, task: Task, result: Result) -> Steps[Result]:
+        """Asks until an answer is clean, or the person keeps one, skips or stays silent."""
+        attempts, faults = result.attempts, list[Finding]()
+        if not attempts or attempts[-1].report.error or result.stopped_by in ("time", "budget"):
+            return result
+        shown = len(attempts) - 1 if result.served is None else result.served
+        while attempts[shown].findings and len(result.decisions) < MOST_ROUNDS:
+            choices = ("again", "keep", "answer", *(["api"] if self._api else []))
+            case = Case(task, attempts[shown].text, attempts[shown].findings + faults, choices)
+            try:
+                decision = yield from self.ask(case)
+            except TaskError as error:  # a limit has passed, or the callback is at fault
+                decision = Decision("skip" if error.cause == "task" else "timeout", str(error))
+                result = replace(result, stopped_by=error.cause, error=None if result.ok else str(error))
+            result = replace(result, decisions=[*result.decisions, decision])
+            if decision.action == "keep":
+                return replace(result, chosen=shown, error=None)
+            if decision.action not in choices:
+                break
+            start, faults = len(attempts), []
+            try:
+                yield from self._carry_out(decision, cascade, task, attempts)
+            except TaskError as error:
+                faults = [Finding(error.cause, str(error))]
+            if (served := Result(None, attempts[start:]).served) is not None:
+                shown = start + served
+                result = replace(result, chosen=shown, error=None)
+            elif attempts[start:] and attempts[-1].findings:
+                shown = len(attempts) - 1
+        return replace(result)  # which forgets what was worked out from fewer attempts
+
+    def _carry_out(
+        self, decision: Decision, cascade: Cascade, task: Task, attempts: list[Attempt]
+    ) -> Steps[None]:
+        tiers = [*cascade.tiers, *([self._api] if self._api else [])]
+        if decision.action == "again":  # at temperature 0, the same draft would come back
+            fresh = replace(task, temperature=VOTE_TEMPERATURE, seed=derive_seed(task.seed, len(attempts)))
+            attempts += (again := (yield from cascade.run(fresh))).attempts
+            if again.error:
+                raise TaskError(again.error)
+        elif decision.action == "api":
+            yield from replace(cascade, tiers=tiers).work_at(len(cascade.tiers), task, attempts)
+        else:
+            typed = Draft(decision.text, started_at=time.time())
+            attempts.append(
+                Attempt("human", len(tiers), "a person", typed, cascade.checker.inspect(task, typed))
+            )
+
+    def ask(self, case: Case) -> Steps[Decision]:
+        return elsewhere(partial(self._decide, case))
+
+    async def _decide(self, case: Case) -> Decision:
+        """A case waits for as long as the person is busy with others, and then for the timeout."""
+        asked, reply = time.monotonic(), asyncio.ensure_future(self._call(case))
+        try:
+            while (
+                not reply.done()
+                and (left := max(asked, self._last_heard) + self._timeout - time.monotonic()) > 0
+            ):
+                await asyncio.wait([reply], timeout=left)
+            if not reply.done():
+                return Decision("timeout")
+            self._last_heard = time.monotonic()
+            return checked(reply.result() or Decision("skip"), case)
+        except Exception as error:
+            raise TaskError(brief(f"the human callback failed: {error!r}")) from error
+        finally:
+            reply.cancel()
+
+    async def _call(self, case: Case) -> object:
+        if any(map(inspect.iscoroutinefunction, [self._person, type(self._person).__call__])):
+            return await cast(Awaitable[object], self._person(case))
+        async with self._one_at_a_time:
+            reply = await asyncio.wrap_future(_in_thread(partial(self._person, case)))
+        return await reply if inspect.isawaitable(reply) else reply
+
+
+def checked(decision: object, case: Case) -> Decision:
+    if not isinstance(decision, Decision):
+        raise HiveError(f"a decision must be a hive.Decision or None, not {brief(repr(decision), 80)}")
+    known = (*case.choices, "skip")
+    validate.require(decision.action in known, "the action", f"one of {', '.join(known)}", decision.action)
+    validate.text("the answer", decision.text)
+    return decision
+
+
+def _in_thread(call: Callable[[], object]) -> Future[object]:
+    """A daemon, unlike an executor's, so that a callback which never returns cannot keep Python alive."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+    Thread(target=run, name="hive human", daemon=True).start()
+    return outcome

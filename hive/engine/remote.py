@@ -1,0 +1,142 @@
+"""A tier behind an OpenAI-compatible endpoint. Replies are asked for whole, so none is half read."""
+
+import asyncio
+import hashlib
+import json
+import time
+from dataclasses import replace
+from typing import Any
+
+from hive.core.errors import EndpointFault, HiveError, TaskError, brief
+from hive.core.fingerprint import Fingerprint
+from hive.core.records import Draft, Request, Usage
+from hive.core.settings import Settings
+from hive.engine.endpoint import Connection, Refused
+
+WHOLE = ("stop", "tool_calls", "eos", "end_turn")  # the finish reasons of a reply that the model ended
+OF_THE_TASK = (400, 413, 422)
+
+
+class RemoteTier:
+    rewinds = False
+
+    def __init__(self, spec: str, settings: Settings) -> None:
+        self._connection = connection = Connection(spec, "OPENAI_API_KEY")
+        self.name, self._price = spec, connection.price or (0, 0)
+        if settings.budget_usd is not None and connection.price is None:
+            raise HiveError(
+                f"a budget in money needs the price of {connection.url}, in dollars for a million tokens "
+                "in and out. Write URL#MODEL,price=0.15/0.60, or price=0/0 if it is free."
+            )
+        self._model = self._choose_model()
+        self._cap = "max_tokens"
+
+    def _choose_model(self) -> str:
+        """Also shows at once an endpoint that is down, or that refuses the key."""
+        connection = self._connection
+        try:
+            names = [str(one["id"]) for one in connection.get("/models")["data"]]
+        except EndpointFault as fault:
+            if fault.status == 401 if isinstance(fault, Refused) else fault.unbilled:
+                raise HiveError(str(fault)) from None
+            names = []  # not every endpoint lists its models
+        except (KeyError, TypeError):
+            names = []
+        if not connection.model and len(names) > 1:
+            raise HiveError(
+                f"{connection.url} has several models. Name one, as in {connection.url}#{names[0]}. "
+                f"It has: {brief(', '.join(names))}"
+            )
+        return connection.model or next(iter(names), "default")
+
+    def describe(self) -> dict[str, Any]:
+        """The hash is of the address and the model's name, since the weights cannot be seen."""
+        named = hashlib.sha256(f"{self._connection.url}#{self._model}".encode()).hexdigest()
+        return {"spec": self.name, "architecture": "remote", "type": self._model, "sha256": named}
+
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.name, "remote", self._model, 0, 0, self.describe()["sha256"], "")
+
+    def cost(self, usage: Usage) -> float:
+        return (usage.prompt_tokens * self._price[0] + usage.completion_tokens * self._price[1]) / 1e6
+
+    async def write(self, request: Request) -> Draft:
+        """A draft that ran out cannot be resumed, so it is written again with the larger budget."""
+        if request.layers or isinstance(request.prompt, str):
+            raise HiveError(f"{self.name} is an endpoint, and its hidden states cannot be read")
+        while (pause := self._connection.quiet_until - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        started_at = time.time()
+        reply = await self._complete(self._body(request))
+        try:
+            draft = self._draft(reply, request)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise self._connection.fault("sent a reply that is not a chat completion") from None
+        usage = replace(draft.usage, seconds=time.time() - started_at, usd=self.cost(draft.usage))
+        return replace(draft, usage=usage, started_at=started_at)
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        held = {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.schema}}
+        body = {
+            "model": self._model,
+            "messages": request.prompt,
+            self._cap: request.max_tokens,
+            "temperature": request.temperature,
+            "seed": request.seed,
+            "top_p": request.top_p,
+            "stop": request.stop or None,
+            "tools": request.tools or None,
+            "response_format": None if request.schema is None else held,
+        }
+        return {name: value for name, value in body.items() if value is not None}
+
+    async def _complete(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Endpoints differ in what they take. hive checks the schema and cuts at a stop by itself."""
+        while True:
+            try:
+                return await self._connection.post("/chat/completions", body)
+            except Refused as refused:
+                if refused.status not in OF_THE_TASK:
+                    raise
+                named = refused.body.get("param")
+                if named == "max_tokens" and named in body:
+                    self._cap = "max_completion_tokens"
+                    body[self._cap] = body.pop(named)
+                elif named in ("temperature", "seed", "top_p", "stop") and named in body:
+                    del body[named]
+                elif not body.pop("response_format", None):
+                    raise TaskError(str(refused)) from None
+
+    def _draft(self, reply: dict[str, Any], request: Request) -> Draft:
+        choice, counted = reply["choices"][0], reply.get("usage") or {}
+        message, reason = choice["message"], choice.get("finish_reason")
+        if choice.get("error") or reason == "error":
+            raise self._connection.fault(f"failed in the middle of its reply: {choice.get('error', '')}")
+        text, calls = message.get("content") or "", tuple(map(_call, message.get("tool_calls") or ()))
+        if isinstance(text, list):
+            text = "".join(part["text"] for part in text if part["type"] == "text")
+        text.encode()  # JSON can spell half a character, which could then be neither shown nor stored
+        if reason == "content_filter":  # whatever it let through is not the model's whole answer
+            text, reason = "", "stop"
+
+        usage = request.most  # where the endpoint does not count, a budget must still hold
+        if is_counted := counted.get("completion_tokens") is not None:
+            cached = (counted.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+            read = counted.get("prompt_tokens", usage.prompt_tokens)
+            usage = Usage(*(max(int(n), 0) for n in (read, cached, counted["completion_tokens"])))
+        at_cap = is_counted and usage.completion_tokens >= request.max_tokens
+        only_thought = not (text.strip() or calls) and (
+            message.get("reasoning") or message.get("reasoning_content")
+        )
+        truncated = bool(reason not in WHOLE or at_cap or only_thought)
+        return Draft(text, truncated, usage, calls=calls if request.tools else ())
+
+
+def _call(call: dict[str, Any]) -> dict[str, Any]:
+    """Some endpoints send the arguments as an object, and some leave out the id."""
+    name, arguments = str(call["function"]["name"]), call["function"].get("arguments") or {}
+    function = {"name": name, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
+    return call | {"id": call.get("id") or name, "type": "function", "function": function}

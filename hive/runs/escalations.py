@@ -1,0 +1,38 @@
+"""The lines of escalation.jsonl: each task that went past the first tier's checks, and how it ended."""
+
+import fcntl
+import json
+from pathlib import Path
+from typing import Any
+
+from hive.checks.schema import as_json_schema
+from hive.core.errors import HiveError
+from hive.core.task import Task
+from hive.runs.manifest import FORMAT
+
+RESOLUTION = ("ok", "status", "tier", "answer", "checks_run", "findings", "decisions")
+
+
+def escalation(task: Task, item: dict[str, Any]) -> str:
+    """A result's line, or nothing if it has earned none."""
+    if item["verdict"] != "escalated" and not item.get("decisions"):
+        return ""
+    asked = {name: getattr(task, name) for name in ("prompt", "system", "kind", "tests", "prelude")}
+    line = {
+        "version": FORMAT,
+        "id": item["id"],
+        "task": asked | {"schema": None if task.schema is None else as_json_schema(task.schema)},
+        "attempts": item["attempts"],
+        "resolution": {name: item.get(name) for name in RESOLUTION},
+    }
+    return json.dumps(line, default=str) + "\n"
+
+
+def append(path: Path, lines: str) -> None:
+    """Several processes may share the file."""
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(lines)
+    except OSError as error:
+        raise HiveError(f"cannot write to the log {path}: {error.strerror}") from None
