@@ -13,6 +13,7 @@ from hive.cli.doctor import doctor
 from hive.cli.models import models, pull
 from hive.cli.output import say
 from hive.cli.run import run
+from hive.cli.serve import drive, mcp, serve
 from hive.core.errors import HiveError
 from hive.runs.manifest import versions
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (ask, run, compare, check, models, pull, doctor):
+for command in (ask, run, check, serve, mcp, drive, compare, models, pull, doctor):
     app.command()(command)
 app.add_typer(heads.app, name="heads")
 

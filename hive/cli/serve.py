@@ -1,0 +1,90 @@
+"""`hive serve`, `hive mcp` and `hive drive`: the ways in which other programs use hive."""
+
+import asyncio
+import json
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hive.api import Parts
+from hive.cli import options
+from hive.cli.ask import finish
+from hive.cli.output import say
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.core.settings import KEY_VARIABLE, is_url
+
+DRIVE_TOKENS = 100_000
+
+
+@options.taking(options.UNATTENDED | options.HUMAN)
+def serve(
+    settings: options.Flags,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8799,
+    host: Annotated[str, Option(help=f"Any but loopback needs a key in {KEY_VARIABLE}.")] = "127.0.0.1",
+    queue: Annotated[int, Option(min=1, help="Requests held at once, running or waiting.")] = 64,
+) -> None:
+    """Serve OpenAI's chat API with checked answers, and a console."""
+    with validate.needing("serve", "hive serve"):
+        from hive.serve import server
+        from hive.serve.board import Board
+
+    key, board = os.environ.get(KEY_VARIABLE, "").strip(), Board()
+    with (
+        server.listening(host, port, key) as listener,
+        options.open_hive(options.logged(settings), lambda: board.ask_person) as hive,
+    ):
+        address = server.address_of(listener)
+        say(f"Serving {address}/v1, with a console at {address}/cascade")
+        server.serve(listener, Parts(hive), board, key, queue)
+
+
+@options.taking(options.UNATTENDED)
+def mcp(
+    settings: options.Flags,
+    schemas: Annotated[bool, Option("--schemas", help="Only print the tools as OpenAI functions.")] = False,
+) -> None:
+    """Offer hive's tools to an agent, over MCP on stdio."""
+    with validate.needing("mcp", "hive mcp"):
+        from hive.serve import tools
+
+        if schemas:
+            sys.stdout.write(f"{json.dumps(tools.schemas(), indent=2)}\n")
+            return
+        from hive.serve.mcp import serve_stdio
+
+    asyncio.run(serve_stdio(lambda: options.open_hive(settings)))
+
+
+@options.taking(options.UNATTENDED | {"human_timeout": options.HUMAN["human_timeout"]})
+def drive(
+    settings: options.Flags,
+    prompt: options.Prompt,
+    planner: Annotated[str, Option(metavar="URL", help="The endpoint that plans, and calls the tools.")],
+    kind: options.Kind = None,
+    tests: options.Tests = None,
+    schema: options.Schema = None,
+    system: options.System = None,
+    max_steps: Annotated[int, Option(min=1, max=1000, help="The most replies from the planner.")] = 8,
+    log: Annotated[Path, Option(metavar="FILE", help="Every step is added to this.")] = Path("steps.jsonl"),
+    as_json: options.Json = False,
+) -> None:
+    """Have a remote model solve one task with hive's tools."""
+    with validate.needing("remote", "hive drive"):
+        from hive.serve.driver import Driver
+
+    if not is_url(planner):
+        raise HiveError("--planner must be an http or https URL")
+    task = options.read_task(prompt, kind, tests, schema, system)
+    if not settings.keys() & {"budget_usd", "budget_tokens"}:
+        settings["budget_tokens"] = DRIVE_TOKENS
+    with options.open_hive(settings | {"api": planner, "human": True}) as hive:
+        result = asyncio.run(Driver(parts := Parts(hive), task, log).run(max_steps))
+    spent = parts.budget.spent
+    money = f" and ${spent.usd:.4g}" if spent.usd else ""
+    say(f"Spent {spent.tokens:,} tokens{money}. The steps are in {log}")
+    finish(result, as_json, usage=asdict(spent))

@@ -1,0 +1,159 @@
+"""Spreads tasks over Ray actors with one engine each.
+
+A task is with one worker at a time, and goes back in the queue only when Ray says that worker is dead.
+So each has exactly one result. Only tasks travel: their keys stay with the caller.
+"""
+
+import logging
+import math
+import socket
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from hive.api import Hive, setup_of
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.core.records import Result
+from hive.core.task import Task
+
+with validate.needing("ray", "--ray"):
+    import ray
+    from ray.exceptions import RayActorError, RayTaskError
+
+MOST_DEATHS = 3  # for each worker, with no task finished in between
+ONE_PROCESS = ("human", "api", "budget_usd", "budget_tokens", "budget_seconds")
+
+
+class Worker:
+    async def open(self, settings: dict[str, Any]) -> dict[str, Any]:
+        self._hive = Hive(**settings)
+        return setup_of(self._hive)
+
+    async def ask(self, task: Task) -> Result:
+        return await self._hive.aask(task)
+
+
+class Cluster:
+    def __init__(
+        self, address: str, workers: int | None, settings: dict[str, Any], say: Callable[[str], None]
+    ) -> None:
+        if named := [
+            name for name in ONE_PROCESS if settings.get(name) is not None and settings[name] is not False
+        ]:
+            raise HiveError(f"--{named[0].replace('_', '-')} works within one process, and so not with --ray")
+        _connect(address)
+        self._say, self.setup = say, dict[str, Any]()
+        self._pending: dict[
+            Any, tuple[Any, Task | None]
+        ] = {}  # each call's worker, and its task unless it opens
+        self._load: Counter[Any] = Counter()  # of the workers that are ready
+        self._returned: deque[Task] = deque()
+        self._deaths = 0
+        try:
+            self._start_all(workers, {name: _absolute(name, value) for name, value in settings.items()})
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_all(self, workers: int | None, settings: dict[str, Any]) -> None:
+        nodes = ray.nodes()  # type: ignore[no-untyped-call]
+        cores = [node["Resources"].get("CPU", 0) for node in nodes if node["Alive"]]
+        if not (cores := [n for n in cores if n]):
+            raise HiveError("the Ray cluster has no node with a CPU")
+        self._size = workers or len(cores)
+        to_a_node = math.ceil(self._size / len(cores))
+        self._share = min(cores) // to_a_node or math.floor(min(cores) / to_a_node * 1000) / 1000
+        self._settings = ({"threads": math.ceil(self._share)} if to_a_node > 1 else {}) | settings
+        self._say(f"Starting {self._size} workers, with {self._share:g} of Ray's CPUs each.")
+        for _ in range(self._size):
+            self._start()
+        while not self.setup:
+            self._next()
+
+    def _start(self) -> None:
+        worker: Any = ray.remote(num_cpus=self._share)(Worker).remote()
+        self._pending[worker.open.remote(self._settings)] = worker, None
+
+    def map(self, tasks: Iterable[Task], *, ordered: bool) -> Iterator[Result]:
+        """Results come as they finish."""
+        assert not ordered
+        fresh, slots = iter(tasks), self.setup["decode"]["slots"]
+        while True:
+            while (worker := min(self._load, key=self._load.__getitem__, default=None)) and self._load[
+                worker
+            ] < slots:
+                if not (task := self._returned.popleft() if self._returned else next(fresh, None)):
+                    if not self._load.total():
+                        return
+                    break
+                self._pending[worker.ask.remote(task)] = worker, task
+                self._load[worker] += 1
+            if result := self._next():
+                yield result
+
+    def _next(self) -> Result | None:
+        [call], _ = ray.wait(list(self._pending))
+        worker, task = self._pending.pop(call)
+        try:
+            outcome: Any = ray.get(call)
+        except RayTaskError as error:
+            raise HiveError(f"a worker failed: {error.cause}") from None
+        except RayActorError as error:
+            self._returned += [task] if task else []
+            if not task or worker in self._load:
+                self._replace(worker, error)
+            return None
+        if not task:
+            self._welcome(worker, outcome)
+            return None
+        self._deaths = 0
+        if worker in self._load:
+            self._load[worker] -= 1
+        return outcome  # type: ignore[no-any-return]
+
+    def _welcome(self, worker: Any, setup: dict[str, Any]) -> None:
+        self.setup = self.setup or setup
+        if any(
+            [one["sha256"] for one in setup[part]] != [one["sha256"] for one in self.setup[part]]
+            for part in ("models", "gates")
+        ):
+            raise HiveError("the workers' models or heads differ. Copy the same files to every node.")
+        self._load[worker] = 0
+
+    def _replace(self, worker: Any, error: Exception) -> None:
+        del self._load[worker]
+        ray.kill(worker)  # it may only be out of reach
+        self._deaths += 1
+        if self._deaths > MOST_DEATHS * self._size:
+            raise HiveError(f"workers keep dying. The same command resumes. The last: {error}")
+        self._say("A worker died. Another is starting, and its tasks go to the rest.")
+        self._start()
+
+    def close(self) -> None:
+        ray.shutdown()
+
+
+def _connect(address: str) -> None:
+    """hive only joins a cluster: starting one would have Ray ask cloud hosts about this machine."""
+    try:
+        if address != "auto":  # Ray would keep trying for minutes
+            place = urlsplit(address if "://" in address else f"//{address}")
+            if not (place.hostname and place.port):
+                raise ValueError("give auto or HOST:PORT")
+            socket.create_connection((place.hostname, place.port), timeout=10).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError) as error:
+        raise HiveError(f"no Ray cluster is at {address} ({error}). `ray start --head` starts one.") from None
+
+
+def _absolute(name: str, value: Any) -> Any:
+    """Workers have another working directory."""
+    if isinstance(value, list):
+        return [_absolute(name, one) for one in value]
+    is_path = (
+        name in ("model", "escalate_to", "gate", "judge") and isinstance(value, str) and Path(value).exists()
+    )
+    return str(Path(value).absolute()) if is_path else value

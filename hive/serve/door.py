@@ -1,0 +1,116 @@
+"""What every request passes first: who may ask, how much, how many at once, and if they are still there."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from hive.core.settings import is_loopback
+
+MOST_BYTES = 1 << 20
+BODY_SECONDS = 30
+PUBLIC = ("/", "/health", "/cascade", "/cascade/console.js", "/cascade/console.css")  # these hold no data
+
+
+class Refusal(Exception):
+    """An error in the shape that OpenAI's clients read."""
+
+    def __init__(self, status: int, code: str, message: str, param: str | None = None, **more: Any) -> None:
+        kind = "invalid_request_error" if status < 500 else "server_error"
+        self.status, self.headers = status, {"retry-after": "1"} if code == "queue_full" else {}
+        self.body = {"error": {"message": message, "type": kind, "code": code, "param": param}, **more}
+        if "hive" in more:  # hive has tried all that is worth trying
+            self.headers["x-should-retry"] = "false"
+
+    def response(self) -> JSONResponse:
+        return JSONResponse(self.body, self.status, self.headers)
+
+
+class Door:
+    def __init__(self, app: ASGIApp, key: str, queue: int, count: Callable[[int], None]) -> None:
+        self.held = 0
+        self._app, self._key, self._queue, self._count = app, key, queue, count
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def counting(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self._count(message["status"])
+            await send(message)
+
+        request = Request(scope, receive)
+        works = request.method == "POST" and scope["path"].startswith("/v1/")
+        self.held += works
+        try:
+            self._admit(request)
+            if works and self.held > self._queue:
+                raise Refusal(
+                    429, "queue_full", f"hive holds {self._queue} requests already. Try again soon."
+                )
+            await self._while_there(scope, await _body_of(request), receive, counting)
+        except Refusal as refusal:
+            await refusal.response()(scope, receive, counting)
+        except ClientDisconnect:
+            pass
+        finally:
+            self.held -= works
+
+    def _admit(self, request: Request) -> None:
+        headers = request.headers
+        host = headers.get("host", "").lower()
+        if "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}"):
+            raise Refusal(403, "foreign_origin", "a page from another origin may not use this server")
+        if not self._key:
+            # A page can point its own name at this machine, and would then be of the same origin.
+            if not is_loopback(_name_in(host)):
+                raise Refusal(
+                    403, "foreign_host", "without a key, hive answers only as localhost or 127.0.0.1"
+                )
+        elif request.scope["path"] not in PUBLIC:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), self._key.encode()):
+                raise Refusal(401, "invalid_api_key", "send the server's key as `Authorization: Bearer KEY`")
+
+    async def _while_there(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """A client that leaves cancels its work, which frees its slot."""
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        working, leaving = (
+            asyncio.ensure_future(self._app(scope, replay, send)),
+            asyncio.ensure_future(receive()),
+        )
+        try:
+            await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            working.cancel()
+            leaving.cancel()
+        if working.done():
+            working.result()
+
+
+async def _body_of(request: Request) -> bytes:
+    body = bytearray()
+    declared = int(request.headers.get("content-length", 0))
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            pieces = request.stream()
+            while max(declared, len(body)) <= MOST_BYTES:
+                if not (piece := await anext(pieces)):
+                    return bytes(body)
+                body += piece
+    except TimeoutError:
+        raise Refusal(408, "slow_body", f"the body did not arrive within {BODY_SECONDS} s") from None
+    raise Refusal(413, "body_too_large", f"a body may have {MOST_BYTES:,} bytes at most")
+
+
+def _name_in(host: str) -> str | None:
+    try:
+        return urlsplit(f"//{host}").hostname
+    except ValueError:
+        return None

@@ -1,0 +1,111 @@
+"""The API driver: a remote model plans, and calls hive's tools.
+
+What a tool told the planner settles nothing. Only the task's own checks, run on the final answer, do.
+"""
+
+import json
+import secrets
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from hive.api import Parts
+from hive.cascade.human import Case
+from hive.cascade.strategies import correction
+from hive.cascade.turn import Turn
+from hive.core.errors import TaskError
+from hive.core.interfaces import Steps, single
+from hive.core.records import Attempt, Draft, Message, Result
+from hive.core.task import Task
+from hive.runs.escalations import append
+from hive.runs.manifest import FORMAT
+from hive.serve import tools
+
+MOST_CALLS = 8  # in one step
+BRIEF = (
+    "Solve the user's task with the tools. ask_local is cheap, so give it the bulk of the work. run_checker "
+    "executes an answer, and outranks get_verdict, which only estimates. Use ask_human only for what no one "
+    "else can know. When you are done, reply with the final answer and call no tool. It will be checked."
+)
+
+
+class AskHuman(tools.Tool):
+    """Ask the person who set the task a question. The answer is null if no one replies."""
+
+    name = "ask_human"
+    question: str
+
+    async def run(self, parts: Parts) -> dict[str, Any]:
+        assert parts.human
+        decision = await parts.awork(parts.human.ask(Case(Task(self.question), "", [], ("answer",))))
+        return {"answer": decision.text if decision.action == "answer" else None}
+
+
+OFFERED = tools.TOOLS | {AskHuman.name: AskHuman}
+
+
+class Driver:
+    """The planner is the Hive's `api`, so its requests count against the same budgets as the tools'."""
+
+    def __init__(self, parts: Parts, task: Task, log: Path) -> None:
+        self._parts, self._task, self._log, self._id = parts, task, log, secrets.token_hex(6)
+        self._tier, self._step = len(parts.cascade.tiers), 0
+        self._turn = Turn(parts.cascade.checker, task, self._tier, parts.models[self._tier].name)
+
+    async def run(self, max_steps: int) -> Result:
+        task = self._task
+        self._note("task", prompt=task.messages, kind=task.kind, tests=task.tests, schema=task.schema)
+        try:
+            await self._plan(max_steps)
+            result = Result(self._id, self._turn.record, self._turn.record[-1].report.error)
+        except TaskError as error:
+            result = Result(self._id, self._turn.record, str(error), stopped_by=error.cause)
+        self._note("result", answer=result.answer, error=result.error, **tools.summary(result))
+        return result
+
+    async def _plan(self, max_steps: int) -> None:
+        task = replace(self._task, system="\n\n".join(filter(None, [BRIEF, self._task.system])))
+        messages = self._parts.cascade.checker.messages(task)
+        for self._step in range(1, max_steps + 1):
+            reply = await self._parts.awork(self._reply(messages))
+            if isinstance(reply, Draft):
+                messages = [
+                    *messages,
+                    {"role": "assistant", "content": reply.text, "tool_calls": reply.calls},
+                ]
+                messages += [await self._call(call, place) for place, call in enumerate(reply.calls)]
+            elif reply.report.status == "fail":
+                messages = [*messages, *correction(reply)]
+            else:
+                return
+        if not self._turn.record:
+            raise TaskError(f"the planner gave no answer in {max_steps} steps. Raise --max-steps.")
+
+    def _reply(self, messages: list[Message]) -> Steps[Draft | Attempt]:
+        """The planner's calls, or else its answer with what the checks made of it."""
+        request = self._parts.cascade.request(self._task, self._tier, messages)
+        functions = tuple(tool.function() for tool in OFFERED.values())
+        request = replace(request, tools=functions, schema=None, max_tokens=2 * request.max_tokens)
+        draft = yield from single(self._tier, request)
+        self._note("plan", text=draft.text, calls=draft.calls, usage=asdict(draft.usage))
+        if draft.calls and not draft.truncated:
+            return draft
+        attempt = self._turn.add("escalate", draft)
+        self._note("check", **attempt.report.to_dict())
+        return attempt
+
+    async def _call(self, call: dict[str, Any], place: int) -> Message:
+        name, arguments = call["function"]["name"], call["function"]["arguments"]
+        try:
+            if place >= MOST_CALLS:
+                raise tools.BadArguments(f"a step may make {MOST_CALLS} calls at most")
+            outcome = await tools.parse(name, arguments, OFFERED).run(self._parts)
+        except tools.BadArguments as error:
+            outcome = {"error": str(error)}
+        self._note("tool", name=name, arguments=arguments, outcome=outcome)
+        return {"role": "tool", "tool_call_id": call["id"], "content": json.dumps(outcome)}
+
+    def _note(self, event: str, **fields: Any) -> None:
+        line = {"version": FORMAT, "id": self._id, "at": time.time(), "step": self._step, "event": event}
+        append(self._log, f"{json.dumps(line | fields)}\n")

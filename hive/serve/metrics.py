@@ -1,0 +1,43 @@
+"""The server's figures, for Prometheus."""
+
+from collections.abc import Callable
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from hive.cascade.budget import Budget
+from hive.core.records import Result, Verdict
+
+BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120, 300)
+
+
+class Metrics:
+    def __init__(self, budget: Budget, held: Callable[[], int]) -> None:
+        self.registry = kept = CollectorRegistry()
+        self._tasks = Counter("hive_tasks", "Tasks that ended.", ["verdict"], registry=kept)
+        self._tokens = Counter("hive_tokens", "Tokens of those tasks.", ["of"], registry=kept)
+        self._responses = Counter("hive_responses", "HTTP responses.", ["code"], registry=kept)
+        self._seconds = Histogram(
+            "hive_task_seconds", "From request to result.", buckets=BUCKETS, registry=kept
+        )
+        self._ended = self._escalated = 0
+        for verdict in get_args(Verdict):
+            self._tasks.labels(verdict)
+        Gauge("hive_requests_held", "Requests running or waiting.", registry=kept).set_function(held)
+        Gauge("hive_spent_usd", "Charged to the budget.", registry=kept).set_function(
+            lambda: budget.spent.usd
+        )
+        Gauge(
+            "hive_escalation_rate", "The share of ended tasks that were escalated.", registry=kept
+        ).set_function(lambda: self._escalated / max(self._ended, 1))
+
+    def responded(self, status: int) -> None:
+        self._responses.labels(status).inc()
+
+    def ended(self, result: Result, seconds: float) -> None:
+        self._ended += 1
+        self._escalated += result.verdict == "escalated"
+        self._tasks.labels(result.verdict).inc()
+        self._tokens.labels("prompt").inc(result.usage.prompt_tokens)
+        self._tokens.labels("completion").inc(result.usage.completion_tokens)
+        self._seconds.observe(seconds)

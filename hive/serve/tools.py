@@ -1,0 +1,157 @@
+"""The tools that agents get. MCP, the driver and the server's routes all run these."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hive.api import Hive, Parts
+from hive.checks.standalone import check
+from hive.core.errors import HiveError, TaskError, brief
+from hive.core.records import Kind, Message, Result
+from hive.core.task import Task
+
+SUMMARY = ("verdict", "ok", "status", "findings", "checks_run", "tier", "p_correct")
+
+
+class BadArguments(HiveError):
+    """The caller can mend this, as it cannot a sandbox that will not start."""
+
+    def __init__(self, error: Exception | str) -> None:
+        self.param = None
+        if isinstance(error, ValidationError):
+            fault = max(error.errors(), key=lambda one: len(one["loc"]))  # of a union, the nearest miss
+            self.param = ".".join(str(step) for step in fault["loc"] if "[" not in str(step)) or None
+            why = "hive does not support this" if fault["type"] == "extra_forbidden" else fault["msg"]
+            error = ": ".join(filter(None, [self.param, why.removeprefix("Value error, ")]))
+        super().__init__(brief(str(error)))
+
+
+def summary(result: Result) -> dict[str, Any]:
+    whole = result.to_dict()
+    return {name: whole[name] for name in SUMMARY}
+
+
+class Tool(BaseModel):
+    """Its fields are the arguments, and its docstring is what an agent is told."""
+
+    model_config = ConfigDict(extra="forbid")
+    name: ClassVar[str]
+
+    @classmethod
+    def parse(cls, arguments: str | bytes | Mapping[str, Any]) -> "Tool":
+        try:
+            return cls.model_validate_json(
+                json.dumps(arguments) if isinstance(arguments, Mapping) else arguments
+            )
+        except ValidationError as error:
+            raise BadArguments(error) from None
+
+    @classmethod
+    def function(cls) -> dict[str, Any]:
+        parameters = cls.model_json_schema()
+        about = " ".join(parameters.pop("description").split())
+        return {
+            "type": "function",
+            "function": {"name": cls.name, "description": about, "parameters": parameters},
+        }
+
+    async def run(self, parts: Parts) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class Checked(Tool):
+    kind: Kind | None = Field(None, description="The kind of answer. Left out: code, json or text.")
+    tests: str | list[str] | None = Field(None, description="Python asserts that the code must pass.")
+    prelude: str | None = Field(None, description="Python to run before the code, such as imports.")
+    schema_: dict[str, Any] | None = Field(None, alias="schema", description="A JSON Schema for the answer.")
+
+    def options(self) -> dict[str, Any]:
+        return {"kind": self.kind, "tests": self.tests, "prelude": self.prelude, "schema": self.schema_}
+
+
+def task_of(prompt: Any, **options: Any) -> Task:
+    try:
+        return Task(prompt, **options)
+    except HiveError as error:
+        raise BadArguments(error) from None
+
+
+class AskLocal(Checked):
+    """Have the local models answer a task. The answer is checked and repaired, and is null if a check
+    still fails it. Only the status `pass` means that a check ran which could have failed."""
+
+    name = "ask_local"
+    prompt: str = Field(min_length=1)
+
+    async def run(self, parts: Parts) -> dict[str, Any]:
+        result = await parts.awork(parts.cascade.run(task_of(self.prompt, **self.options())))
+        return {"answer": result.answer, **summary(result), "error": result.error}
+
+
+class RunChecker(Checked):
+    """Check an answer by execution: code against tests in a sandbox, arithmetic, or JSON against a schema.
+    The status is pass, fail, error, or unknown if nothing could be checked."""
+
+    name = "run_checker"
+    answer: str
+    prompt: str | None = Field(None, description="What was asked.")
+
+    async def run(self, parts: Parts | None) -> dict[str, Any]:
+        task_of(self.prompt or "", **self.options())
+        return (await asyncio.to_thread(check, self.answer, prompt=self.prompt, **self.options())).to_dict()
+
+
+class GetVerdict(Tool):
+    """A decision head's probability that an answer is right. It is an estimate, fitted on the answers of
+    one model, and never overrules run_checker."""
+
+    name = "get_verdict"
+    prompt: str | list[Message] = Field(description="What was asked.")
+    answer: str = Field(min_length=1)
+    kind: Kind | None = Field(None, description="The kind of answer. Left out: the one that the head knows.")
+    head: str | None = Field(None, description="Which head, if there are several.")
+
+    async def run(self, parts: Parts) -> dict[str, Any]:
+        gates = [gate for name, gate in parts.readers.items() if self.head in (None, name)]
+        if not (gate := next((gate for gate in gates if not self.kind or gate.knows(self.kind)), None)):
+            known = [
+                f"{name} ({', '.join(g.head.binding.kinds) or 'any kind'})"
+                for name, g in parts.readers.items()
+            ]
+            raise BadArguments(f"no head reads this. The heads are: {', '.join(known) or 'none; see --gate'}")
+        task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
+        try:
+            score = await parts.awork(
+                gate.score_text(task, parts.cascade.checker.messages(task), self.answer)
+            )
+        except TaskError as error:
+            raise BadArguments(error) from None
+        writer = gate.head.binding.writer
+        return {
+            "p_correct": score.p_correct,
+            "finding": score.finding and score.finding.message,
+            "head": gate.name,
+            "fitted_on": writer and str(writer),
+        }
+
+
+TOOLS: dict[str, type[Tool]] = {tool.name: tool for tool in (AskLocal, RunChecker, GetVerdict)}
+
+
+def schemas() -> list[dict[str, Any]]:
+    """The tools as OpenAI function schemas."""
+    return [tool.function() for tool in TOOLS.values()]
+
+
+def parse(name: str, arguments: str | Mapping[str, Any], tools: Mapping[str, type[Tool]] = TOOLS) -> Tool:
+    if name not in tools:
+        raise BadArguments(f"there is no tool named {name!r}. These exist: {', '.join(tools)}")
+    return tools[name].parse(arguments)
+
+
+async def call(hive: Hive, name: str, arguments: str | Mapping[str, Any]) -> dict[str, Any]:
+    """Runs a call that a model made. `arguments` may be its JSON text."""
+    return await parse(name, arguments).run(Parts(hive))
