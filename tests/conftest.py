@@ -1,10 +1,13 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
+from servers import Endpoint, Served
 from toys import ARCHITECTURES, write_architecture
 
 import hive
@@ -152,6 +155,35 @@ def python():
     for child in children:
         with child:
             child.kill()
+
+
+@pytest.fixture
+def endpoint(monkeypatch):
+    """Starts a mock of an OpenAI-compatible endpoint, which plays these replies."""
+    monkeypatch.setattr("hive.engine.endpoint.PAUSE", 0.01)
+    with ExitStack() as stack:
+        yield lambda *replies, **options: stack.enter_context(Endpoint(*replies, **options))
+
+
+@pytest.fixture
+def serve(script):
+    """Starts the server in this process, on these scripted tiers or else on the settings' models."""
+
+    def start(*scripts, **options):
+        tiers = script(*scripts) if scripts else []
+        server = stack.enter_context(Served(**options))
+        server.tiers = tiers
+        return server
+
+    with ExitStack() as stack:
+        yield start
+
+
+def program(name):
+    """A program that some tests need. CI has them all, and never skips."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("HIVE_WERROR") else pytest.skip)(f"{name} is not on the PATH")
+    return path
 
 
 @pytest.fixture

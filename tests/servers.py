@@ -1,0 +1,123 @@
+"""Servers on loopback: a mock endpoint, and hive's own."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+import openai
+
+import hive
+from hive.api import Parts
+from hive.serve.board import Board
+from hive.serve.server import Server, address_of, listening
+
+
+class Raw(NamedTuple):
+    status: int
+    body: bytes | dict
+    headers: tuple = ()
+    missing: int = 0  # bytes that are promised and never sent
+
+
+def completion(content, reason="stop", tokens=(10, 5), **message):
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": content, **message},
+        "finish_reason": reason,
+    }
+    usage = tokens and {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}
+    return Raw(200, {"object": "chat.completion", "choices": [choice], "usage": usage})
+
+
+def calling(name, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return completion(None, "tool_calls", tool_calls=[{"id": "c1", "type": "function", "function": function}])
+
+
+class Endpoint(ThreadingHTTPServer):
+    """Each reply is text, a `Raw`, or a function of the request's body. The last one repeats."""
+
+    request_queue_size = 128
+
+    def __init__(self, *replies, models=("mock",)):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.replies, self.models, self.bodies, self.keys = list(replies), models, [], []
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        models = self.server.models
+        self.reply(models if isinstance(models, Raw) else Raw(200, {"data": [{"id": one} for one in models]}))
+
+    def do_POST(self):
+        server = self.server
+        server.bodies.append(body := json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        server.keys.append(self.headers["authorization"])
+        reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
+        reply = reply(body) if callable(reply) else reply
+        self.reply(completion(reply) if isinstance(reply, str) else reply)
+
+    def reply(self, raw):
+        body = raw.body if isinstance(raw.body, bytes) else json.dumps(raw.body).encode()
+        with suppress(ConnectionError):
+            self.send_response(raw.status)
+            for header in [
+                ("content-type", "application/json"),
+                ("content-length", len(body) + raw.missing),
+                *raw.headers,
+            ]:
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+class Served:
+    def __init__(self, key="", queue=64, human=False, **settings):
+        self.board = Board()
+        self.hive = hive.Hive(human=self.board.ask_person if human else None, **settings)
+        listener = listening("127.0.0.1", 0, key)
+        self.url, self.port = address_of(listener), listener.getsockname()[1]
+        self.server = Server(Parts(self.hive), self.board, key, queue)
+        self.thread = threading.Thread(target=self.server.run, args=[[listener]], daemon=True)
+        self.http = openai.DefaultHttpxClient(base_url=self.url, trust_env=False)
+        self.client = openai.OpenAI(
+            base_url=f"{self.url}/v1", api_key=key or "none", max_retries=0, http_client=self.http
+        )
+
+    def __enter__(self):
+        self.thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.hive.close()
+        self.server.should_exit = True
+        self.thread.join()
+
+    def chat(self, content="How many?", **options):
+        options = {"model": "any", "messages": [{"role": "user", "content": content}]} | options
+        return self.client.chat.completions.create(extra_body={"hive": options.pop("hive", None)}, **options)
+
+    def begin(self, content="How many?", **fields):
+        """Sends a request, and returns its socket with the reply unread."""
+        body = json.dumps({"messages": [{"role": "user", "content": content}], **fields}).encode()
+        connection = socket.create_connection(("127.0.0.1", self.port))
+        head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+        connection.sendall(head.encode() + body)
+        return connection
+
+    def metric(self, name):
+        lines = self.http.get("/metrics").text.splitlines()
+        return float(next(line for line in lines if line.startswith(f"{name} ")).split()[-1])

@@ -1,0 +1,291 @@
+"""Endpoints as tiers: a mock for the faults, and a real llama-server for the protocol."""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from conftest import program, until
+from hypothesis import given
+from hypothesis import strategies as st
+from servers import Raw, completion
+
+import hive
+from heads import save
+from hive.core.errors import EndpointFault
+from hive.engine.endpoint import Connection
+from hive.judge.head import Binding, Head
+from hive.judge.prompts import SUFFIX
+from hive.models.store import fetch
+
+RIGHT, WRONG = "2 + 2 = 4\nFinal answer: 4", "2 + 2 = 5\nFinal answer: 5"
+KEY = "sk-made-up-for-this-test"
+
+
+def ask(spec, prompt="What is 2 + 2?", settings=None, **task):
+    with hive.Hive(spec, **settings or {}) as h:
+        return h.ask(prompt, **task)
+
+
+def test_an_endpoint_is_checked_repaired_and_escalated_like_any_tier(endpoint):
+    lower, upper = endpoint(WRONG, f"Still, {WRONG}"), endpoint(RIGHT)
+    result = ask(lower.url, settings={"escalate_to": f"{upper.url}#large,price=1/2"}, kind="number")
+    assert (result.verdict, result.status, result.value, result.tier) == ("escalated", "pass", 4, 1)
+    assert "2 + 2 = 5 is false" in lower.bodies[1]["messages"][-1]["content"]
+    assert [body["model"] for body in lower.bodies + upper.bodies] == ["mock", "mock", "large"]
+    assert (result.usage.tokens, result.usage.usd) == (45, pytest.approx(20e-6))
+
+
+def test_a_clean_answer_never_reaches_the_tier_above(endpoint):
+    upper = endpoint(RIGHT)
+    assert ask(endpoint(RIGHT).url, settings={"escalate_to": upper.url}, kind="number").verdict == "accepted"
+    assert not upper.bodies
+
+
+def test_a_local_tier_goes_on_while_an_endpoint_is_silent(endpoint, toy):
+    release = threading.Event()
+    upper = endpoint(lambda _: release.wait(60) and "settled")
+    task = hive.Task("a", checks=[lambda text: text == "settled"])
+    with hive.Hive(toy, upper.url, max_tokens=4, slots=1) as h:
+        waiting = threading.Thread(target=h.ask, args=[task])
+        waiting.start()
+        until(lambda: upper.bodies)
+        assert h.states(["still working"]).shape[0] == 1 and waiting.is_alive()
+        release.set()
+        waiting.join()
+
+
+@pytest.mark.parametrize("kind", ["text", "number"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        completion(None, reasoning=RIGHT),
+        completion("", reasoning_content=RIGHT),
+        completion(" "),
+        completion(None),
+        completion(RIGHT, "length"),
+        completion(RIGHT, None),
+        completion(RIGHT, "content_filter"),
+        lambda body: completion(RIGHT, tokens=(10, body["max_tokens"])),
+    ],
+)
+def test_an_empty_or_unfinished_reply_is_never_accepted(endpoint, reply, kind):
+    result = ask(endpoint(reply).url, kind=kind)
+    assert (result.ok, result.answer, result.status) == (False, None, "fail")
+
+
+def test_a_reply_at_the_cap_is_asked_for_again_with_twice_the_budget(endpoint):
+    mock = endpoint(completion("2 + 2", tokens=(10, 8)), RIGHT)
+    assert ask(mock.url, max_tokens=8, kind="number").answer == RIGHT
+    assert [body["max_tokens"] for body in mock.bodies] == [8, 16]
+
+
+FAULTS = [
+    Raw(429, {"error": {"message": "slow down"}}),
+    Raw(500, b"<html>oops</html>"),
+    Raw(200, {"error": {"message": "upstream failed"}}),
+    Raw(200, {"choices": []}),
+    Raw(200, b'{"choices": [{"message": {"content": "Final answer: 4'),
+    Raw(200, b"[" * 100_000),
+    completion(RIGHT)._replace(missing=9),
+    completion(RIGHT, "error"),
+    completion("half \ud83d"),
+    completion({"not": "text"}),
+]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_retried_and_then_reported(endpoint, fault):
+    assert ask(endpoint(fault, fault, RIGHT).url).answer == RIGHT
+    result = ask((mock := endpoint(fault)).url)
+    assert (result.verdict, result.answer, result.stopped_by, len(mock.bodies)) == (
+        "error",
+        None,
+        "endpoint",
+        4,
+    )
+    assert result.error.startswith(mock.url)
+
+
+def test_retry_after_is_waited_for_unless_it_is_long(endpoint):
+    times = []
+    mock = endpoint(Raw(429, {}, [("retry-after", "0.3")]), lambda _: times.append(time.monotonic()) or RIGHT)
+    start = time.monotonic()
+    assert ask(mock.url).ok and times[0] - start >= 0.3
+    mock = endpoint(Raw(429, {}, [("retry-after", "3600")]))
+    assert "429" in ask(mock.url).error and len(mock.bodies) == 1
+
+
+def test_each_sample_is_a_request_of_its_own(endpoint):
+    mock = endpoint(RIGHT)
+    result = ask(mock.url, settings={"strategy": "vote"}, kind="number")
+    assert len(result.attempts) == len({body["seed"] for body in mock.bodies}) == 3
+    assert not any("n" in body for body in mock.bodies)
+
+
+def test_what_an_endpoint_does_not_take_is_left_out_or_renamed(endpoint):
+    def picky(body):
+        for name in ("max_tokens", "temperature", "response_format"):
+            if name in body:
+                return Raw(400, {"error": {"message": "no", "param": name}})
+        return '{"n": 1}'
+
+    mock = endpoint(picky)
+    assert ask(mock.url, schema={"type": "object"}).value == {"n": 1}
+    assert mock.bodies[0]["response_format"]["json_schema"]["schema"] == {"type": "object"}
+    assert mock.bodies[-1]["max_completion_tokens"] == 512
+
+
+def test_a_prompt_that_the_endpoint_refuses_is_that_tasks_error(endpoint):
+    mock = endpoint(Raw(400, {"error": {"message": "too long"}}))
+    result = ask(mock.url)
+    assert "too long" in result.error and (result.stopped_by, len(mock.bodies)) == ("task", 1)
+
+
+def test_a_redirect_and_a_proxy_are_not_followed(endpoint, monkeypatch):
+    other = endpoint(RIGHT)
+    monkeypatch.setenv("HTTP_PROXY", other.url.removesuffix("/v1"))
+    monkeypatch.setenv("NO_PROXY", "")
+    monkeypatch.setenv("no_proxy", "")
+    mock = endpoint(Raw(307, {}, [("location", f"{other.url}/chat/completions")]))
+    assert "307" in ask(mock.url).error and not other.bodies
+
+
+def test_the_key_is_sent_and_is_in_no_output_or_file(endpoint, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-another-host")
+    monkeypatch.setenv("THEIRS", KEY)
+    mock = endpoint(RIGHT, Raw(401, {"error": {"message": f"the key {KEY} is wrong"}}))
+    (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "a"}\n{"prompt": "b"}\n')
+    command = "run", tasks, "--out", tmp_path / "out", "--trace", "-m", f"{mock.url}#key=THEIRS"
+    code, out, err = cli(*command)
+    written = "".join(path.read_text() for path in (tmp_path / "out").iterdir())
+    assert code == 0 and set(mock.keys) == {f"Bearer {KEY}"}
+    assert "the key [key] is wrong" in written and KEY not in written + out + err
+
+    mock.replies[:] = [RIGHT]  # only the task that the endpoint failed is run again
+    assert cli(*command)[0] == 0 and len(mock.bodies) == 3
+    assert json.loads((tmp_path / "out/report.json").read_text())["summary"]["served"] == 2
+
+
+@pytest.mark.parametrize(
+    ("ending", "says"),
+    [
+        (f"?key={KEY}", "no password or query"),
+        (f"#m,key={KEY}", "environment variable"),
+        ("#m,price=3", "price must be"),
+        ("#m,price=-1/nan", "price must be"),
+        ("#m,cost=1/2", "is written URL"),
+        ("", "several models. Name one"),
+    ],
+)
+def test_a_bad_spec_is_refused_without_quoting_a_key(endpoint, ending, says):
+    with pytest.raises(hive.HiveError, match=says) as refusal:
+        hive.Hive(endpoint(models=("a", "b")).url + ending)
+    assert KEY not in str(refusal.value)
+
+
+@pytest.mark.parametrize("path", ["", "/", "/v1/", "/v1/chat/completions"])
+def test_a_url_may_be_written_as_people_paste_it(path):
+    connection = Connection(f"HTTP://localhost:1{path}#llama3.2:3b, Price = $0.1/$0.2", "UNSET")
+    assert (connection.url, connection.model, connection.price) == (
+        "http://localhost:1/v1",
+        "llama3.2:3b",
+        (0.1, 0.2),
+    )
+
+
+@given(st.text("a:/#,=@[]?.1$ price key"))
+def test_any_spec_is_read_or_refused(rest):
+    with suppress(hive.HiveError):  # nothing is sent until the first call
+        assert Connection(f"http://{rest}", "UNSET").url.startswith("http://")
+
+
+def test_an_endpoint_that_is_down_or_refuses_the_key_fails_at_once(endpoint):
+    with socket.socket() as ours:  # bound and not listening
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(hive.HiveError, match="no whole reply"):
+            hive.Hive(f"http://127.0.0.1:{ours.getsockname()[1]}")
+    with pytest.raises(hive.HiveError, match="OPENAI_API_KEY"):
+        hive.Hive(endpoint(models=Raw(401, {})).url)
+    assert ask(endpoint(RIGHT, models=Raw(404, {})).url).ok
+
+
+def test_a_time_limit_a_cancelled_call_and_close_do_not_wait_for_the_endpoint(endpoint):
+    release = threading.Event()
+    mock = endpoint(lambda body: RIGHT if "quick" in str(body) or release.wait(60) else "")
+
+    async def cancel_one(h):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(h.aask("slow"), 0.2)
+        return await h.aask("quick")
+
+    with hive.Hive(mock.url, slots=1) as h:
+        assert h.ask("slow", timeout=0.2).timed_out
+        assert asyncio.run(cancel_one(h)).ok
+    release.set()
+    until(lambda: not any(thread.name == "hive errands" for thread in threading.enumerate()))
+
+
+def test_a_local_judge_reads_an_endpoints_answers(endpoint, toy, tmp_path):
+    judge = fetch(toy).fingerprint()
+    head = Head(("judge@1",), np.full(judge.width, 0.1), 0.0, 0.0, "ON", Binding(None, judge, SUFFIX))
+    settings = {"gate": save(tmp_path, head), "judge": str(toy)}
+    scores = {ask(endpoint(text).url, settings=settings).p_correct for text in ("one", "another")}
+    assert len(scores) == 2 and all(0 < p < 1 for p in scores)
+
+
+def test_endpoints_alone_do_not_load_llama_cpp(endpoint):
+    code = (
+        "import hive, sys; assert hive.Hive(sys.argv[1]).ask('Hi').ok; assert 'llama_cpp' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code, endpoint(RIGHT).url], check=True)
+
+
+def test_a_real_llama_server_is_a_tier(smol):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [
+        program("llama-server"),
+        "-m",
+        smol[0],
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "-c",
+        "512",
+        "-np",
+        "1",
+    ]
+
+    def is_up():
+        assert server.poll() is None
+        with suppress(EndpointFault):
+            return Connection(url, "UNSET").get("/models")
+
+    url, schema = (
+        f"http://127.0.0.1:{port}",
+        {
+            "properties": {"ok": {"type": "boolean"}},
+            "required": ["ok"],
+            "additionalProperties": False,
+            "type": "object",
+        },
+    )
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            until(is_up)
+            with hive.Hive(url) as h:
+                assert "Paris" in h.ask("What is the capital of France?", stop=".").answer
+                assert h.ask("Is water wet?", schema=schema).value in ({"ok": True}, {"ok": False})
+                cut = h.ask("Tell a long story.", max_tokens=3)
+                assert (cut.ok, cut.findings[0].check, cut.usage.completion_tokens) == (False, "truncated", 9)
+                assert "context" in h.ask("word " * 2000).error
+        finally:
+            server.kill()
