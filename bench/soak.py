@@ -1,0 +1,115 @@
+"""Many requests to the server on a scripted tier, with clients that leave and bad bodies among them.
+
+Exits 1 if a request is lost, gets another's answer, or leaves anything held in the server.
+"""
+
+import argparse
+import http.client
+import json
+import multiprocessing
+import random
+import socket
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from unittest.mock import patch
+
+import psutil
+from common import hardware
+
+import hive
+from hive.api import Parts
+from hive.core.fingerprint import Fingerprint
+from hive.core.records import Draft
+from hive.serve.board import Board
+from hive.serve.server import listening, serve
+
+CHAT = "/v1/chat/completions"
+SHARES = {
+    "plain": 45,
+    "stream": 25,
+    "flagged": 10,
+    "leaves": 7,
+    "half a body": 3,
+    "bad body": 9,
+    "too large": 1,
+}
+
+
+class Echo:
+    """Repeats the question. It never ends a draft for "leaves", so a slot that is not freed stays lost."""
+
+    name, rewinds = "echo", False
+
+    def __init__(self):
+        self.held = []
+        self.submit, self.cancel = self.held.append, self.held.remove
+        self.close = self.interrupt = lambda: None
+
+    def fingerprint(self):
+        return Fingerprint("echo", "script", "none", 0, 0, "echo", "")
+
+    def step(self):
+        time.sleep(0.001)
+        ended = [request for request in self.held if "leaves" not in request.prompt[0]["content"]]
+        for request in ended:
+            self.held.remove(request)
+        return [(request, Draft(request.prompt[0]["content"])) for request in ended]
+
+
+def run_server(listener):
+    with patch("hive.api._open_tiers", lambda *_: [Echo()]), hive.Hive() as h:
+        serve(listener, Parts(h), Board(), key="", queue=64)
+
+
+def exchange(port, method, path, body=None):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request(method, path, body)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def goes_right(port, number, way):
+    text = f"{way} <{number}>" + "\n2 + 2 = 5" * (way == "flagged")
+    streams = way == "stream" or (way == "leaves" and number % 2 == 0)
+    body = json.dumps({"messages": [{"role": "user", "content": text}], "stream": streams})
+    if way in ("leaves", "half a body"):
+        head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+        with socket.create_connection(("127.0.0.1", port)) as connection:
+            connection.sendall((head + (body if way == "leaves" else body[:9])).encode())
+            time.sleep(number % 5 / 100)
+        return True
+    sent = {"bad body": body[: number % len(body)], "too large": body + " " * (1 << 20)}.get(way, body)
+    status, reply = exchange(port, "POST", CHAT, sent)
+    if way == "flagged":
+        return status == 200 and "content_filter" in reply and f"<{number}>" not in reply
+    return status == {"bad body": 400, "too large": 413}.get(way, 200) and (status != 200 or text in reply)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=5000)
+    total = parser.parse_args().requests
+    ways = random.Random(0).choices(list(SHARES), list(SHARES.values()), k=total)
+    listener = listening("127.0.0.1", 0, "")
+    port = listener.getsockname()[1]
+    child = multiprocessing.get_context("spawn").Process(target=run_server, args=[listener], daemon=True)
+    child.start()
+    server, lost, held = psutil.Process(child.pid), 0, 0
+    print(f"{hardware()}\n{dict(Counter(ways))}\n| requests | lost | held | resident MiB | descriptors |")
+    exchange(port, "GET", "/health")
+    with ThreadPoolExecutor(16) as clients:
+        for start in range(0, total, 1000):
+            numbers = range(start, min(start + 1000, total))
+            lost += list(clients.map(partial(goes_right, port), numbers, ways[start:])).count(False)
+            time.sleep(0.5)
+            held += float(exchange(port, "GET", "/metrics")[1].split("\nhive_requests_held ")[1].split()[0])
+            resident = server.memory_info().rss / 2**20
+            print(f"| {numbers.stop} | {lost} | {held:.0f} | {resident:.1f} | {server.num_fds()} |")
+    raise SystemExit(bool(lost or held))
+
+
+if __name__ == "__main__":
+    main()
