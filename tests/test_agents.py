@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+import time
 
 import jsonschema
 import pytest
@@ -112,3 +113,11 @@ def test_a_bad_call_is_told_to_the_planner(drive):
 def test_steps_and_spending_are_bounded(drive, flags, says, steps):
     code, result, log, planner = drive(calling("run_checker", answer="1"), flags=flags)
     assert (code, len(planner.bodies), log[-1]["event"]) == (1, steps, "result") and says in result["error"]
+
+
+def test_the_time_limit_is_for_all_the_steps_together(drive):
+    def slowly(_):
+        time.sleep(0.2)
+        return calling("run_checker", answer="1")
+
+    assert drive(slowly, flags=["--timeout", 1, "--max-steps", 50])[1]["timed_out"]

@@ -1,14 +1,18 @@
 """Budgets hold when many requests are in flight, and a run that reaches one keeps its work."""
 
+import asyncio
 import json
 import threading
 import time
+from contextlib import suppress
 
 import pytest
+from conftest import until
 from servers import Raw, completion
 
 import hive
 from hive.api import Parts
+from hive.core.records import Draft
 
 
 def billing(bill):
@@ -37,7 +41,12 @@ def test_a_budget_is_nearly_used_and_never_passed_by_many_threads(endpoint, budg
 
 
 @pytest.mark.parametrize(
-    "reply", [completion("An answer.", tokens=None), completion("Cut")._replace(missing=5)]
+    "reply",
+    [
+        completion("An answer.", tokens=None),
+        completion("An answer.", tokens=(0, 0)),
+        completion("Cut")._replace(missing=5),
+    ],
 )
 def test_what_an_endpoint_did_not_count_is_charged_in_full(endpoint, reply):
     with hive.Hive((mock := endpoint(reply)).url, max_tokens=1000, budget_tokens=2500) as h:
@@ -46,17 +55,32 @@ def test_what_an_endpoint_did_not_count_is_charged_in_full(endpoint, reply):
 
 
 def test_a_refused_request_costs_nothing(endpoint):
-    with hive.Hive(endpoint(Raw(429, {}), Raw(429, {}), "Yes.").url, budget_tokens=800) as h:
+    with hive.Hive(endpoint(Raw(429, {}), Raw(502, {}), "Yes.").url, budget_tokens=800) as h:
         assert h.ask("Why?").ok and Parts(h).budget.spent.tokens == 15
 
 
-def test_an_abandoned_task_gives_back_its_hold(script):
-    script(lambda request: None if "slow" in str(request.prompt) else "Yes.")
-    with hive.Hive(max_tokens=100, budget_tokens=600) as h:
-        results = h.map(["quick", "slow"])
-        next(results)
-        results.close()
-        assert h.ask("quick").ok
+def test_a_cancelled_task_gives_back_its_hold_and_one_that_was_never_sent_costs_nothing(script):
+    lower, upper = script(lambda _: Draft(""), lambda _: None)
+
+    async def give_up(h):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*(h.aask("slow") for _ in range(3))), 0.5)
+
+    with hive.Hive(max_tokens=1000, budget_tokens=100_000, slots=1, repairs=0) as h:
+        asyncio.run(give_up(h))
+        until(lambda: not Parts(h).budget._held)
+        assert (len(lower.requests), len(upper.requests)) == (3, 1)
+        assert Parts(h).budget.spent.tokens == upper.requests[0].most.tokens
+
+
+def test_near_the_cap_the_tasks_that_have_begun_are_finished_first(endpoint):
+    def second_time(body):
+        return completion("Fine." if len(body["messages"]) > 1 else "2 + 2 = 5", tokens=(50, 90))
+
+    with hive.Hive(endpoint(second_time).url, max_tokens=100, budget_tokens=5000) as h:
+        results = list(h.map(["Why?"] * 100))
+    # A task takes 280 tokens. The 520 that 16 leave are enough for two first drafts, and for no repair.
+    assert sum(r.ok for r in results) == 16 and sum(bool(r.attempts) and not r.ok for r in results) <= 2
 
 
 def test_money_that_is_gone_does_not_stop_a_free_tier(endpoint):
@@ -93,3 +117,11 @@ def test_a_comparison_does_not_score_a_spent_budget_as_a_wrong_answer(script, cl
     (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "a", "kind": "number", "expect": 1}')
     code, _, err = cli("compare", tasks, "--out", tmp_path / "out", "--budget-tokens", 10)
     assert code == 2 and "budget" in err and not (tmp_path / "out/journal.jsonl").read_text()
+
+
+def test_a_task_too_large_for_the_budget_does_not_hold_up_the_rest(endpoint, cli, tmp_path):
+    (tasks := tmp_path / "tasks.jsonl").write_text(
+        json.dumps({"prompt": "x" * 9000}) + '\n{"prompt": "a"}' * 200
+    )
+    code, _, err = cli("run", tasks, "--out", tmp_path, "-m", endpoint("Yes.").url, "--budget-tokens", 8000)
+    assert code == 1 and "200 of 201 tasks done" in err

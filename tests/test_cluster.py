@@ -56,7 +56,7 @@ def test_a_worker_killed_mid_run_loses_no_task_and_doubles_none(cluster, endpoin
         return body["messages"][0]["content"]
 
     mock = endpoint(echo)
-    command = command_for(cluster, tmp_path, 200, "-m", mock.url, "--out", "out")
+    command = command_for(cluster, tmp_path, 200, "-m", mock.url, "--out", "out", "--no-human")
     with subprocess.Popen(command, cwd=tmp_path, env=cluster[1], stderr=subprocess.PIPE, text=True) as run:
         try:
             until(lambda: len(mock.bodies) >= 56)  # a worker now holds 16 tasks

@@ -70,6 +70,11 @@ def test_the_api_gets_a_task_only_when_the_person_says_so(decide, endpoint):
         hive.Hive(api.url, api=api.url)
 
 
+def test_a_person_can_settle_what_an_endpoint_failed_to(decide, endpoint):
+    result, *_ = decide([WRONG], Decision("answer", "4"), escalate_to=endpoint(Raw(500, {})).url)
+    assert (result.value, result.error, result.stopped_by) == (4, None, None)  # so a resumed run keeps it
+
+
 def test_a_new_answer_takes_the_place_of_one_that_a_head_doubts(script, tmp_path):
     script([believed(0.1), believed(0.9, "Final answer: 8")])
     with hive.Hive(gate=scripted_head(tmp_path), human=lambda _: Decision("again")) as h:

@@ -166,7 +166,7 @@ def test_the_key_is_sent_and_is_in_no_output_or_file(endpoint, cli, tmp_path, mo
     code, out, err = cli(*command)
     written = "".join(path.read_text() for path in (tmp_path / "out").iterdir())
     assert code == 0 and set(mock.keys) == {f"Bearer {KEY}"}
-    assert "the key [key] is wrong" in written and KEY not in written + out + err
+    assert "the key [key] is wrong" in written and "answered 401" in err and KEY not in written + out + err
 
     mock.replies[:] = [RIGHT]  # only the task that the endpoint failed is run again
     assert cli(*command)[0] == 0 and len(mock.bodies) == 3
@@ -198,6 +198,17 @@ def test_a_url_may_be_written_as_people_paste_it(path):
         "llama3.2:3b",
         (0.1, 0.2),
     )
+
+
+def test_the_usual_key_is_not_meant_for_other_hosts(monkeypatch):
+    def variables(*urls):  # nothing is sent until the first call
+        return [Connection(url).key_variable for url in urls]
+
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    assert variables("https://api.openai.com", "http://localhost:1") == ["OPENAI_API_KEY"] * 2
+    assert variables("https://other.example", "http://api.openai.com") == ["", ""]
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://other.example/v1")
+    assert variables("https://other.example", "https://api.openai.com") == ["OPENAI_API_KEY", ""]
 
 
 @given(st.text("a:/#,=@[]?.1$ price key"))

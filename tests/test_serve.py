@@ -151,6 +151,7 @@ def tool(name):
         ({"messages": [{"role": "assistant", "content": "So"}]}, "the last one"),
         ({"messages": [{"role": "user"}]}, "needs content"),
         ({"response_format": {"type": "json_schema"}}, "response_format"),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": {"type": "x"}}}}, "not valid"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"temperature": -1}, "temperature"),
         ({"stop": [""]}, "stop"),
@@ -309,9 +310,28 @@ def test_another_hive_gets_its_verdicts_here(serve, script, tmp_path):
         hive.Hive(verdict_url=judge.url)
 
 
+def test_a_reply_says_when_the_verdict_could_not_be_had(serve, endpoint):
+    head = {"name": "h", "writer": None, "kinds": []}
+    failing = endpoint(Raw(500, {}), models=Raw(200, {"heads": [head]}))
+    reply = serve([RIGHT], verdict_url=failing.url).chat()
+    assert (reply.hive["ok"], reply.hive["p_correct"], reply.hive["stopped_by"]) == (True, None, "endpoint")
+
+
+def test_a_pattern_that_backtracks_without_end_is_an_error(serve):
+    body = {"answer": f'"{"a" * 60}!"', "schema": {"pattern": "^(a|aa)+$"}}
+    assert "took over 1 s" in serve([]).http.post("/v1/check", json=body).json()["error"]
+
+
 def test_a_server_with_no_head_gives_no_verdict(serve):
     response = serve([]).http.post("/v1/verdict", json={"prompt": "a", "answer": "b"})
     assert response.status_code == 400 and "--gate" in response.json()["error"]["message"]
+
+
+def test_a_connection_that_outlives_the_start_of_a_drain_is_closed(serve):
+    server = serve([])
+    server.server.config.app.draining = True
+    response = server.http.post(CHAT, json=HELLO)
+    assert (response.status_code, response.headers["connection"]) == (503, "close")
 
 
 def test_sigterm_lets_requests_finish_and_takes_no_more(endpoint):
@@ -321,7 +341,7 @@ def test_sigterm_lets_requests_finish_and_takes_no_more(endpoint):
 
     def refuses():
         try:
-            http.get("/health", timeout=1)
+            return http.get("/health", timeout=1).status_code == 503
         except Exception:
             return True
 

@@ -12,16 +12,20 @@ from dataclasses import replace
 from functools import partial
 
 from hive.core.errors import EndpointFault, OverBudget, TaskError
-from hive.core.interfaces import Endpoint, Steps, Tier, elsewhere
+from hive.core.interfaces import Endpoint, Steps, T, Tier, elsewhere, relayed
 from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 
 RETRIES = 3
+HEADROOM = 3  # further requests that are left room for, for each task in progress
 
 
 class Budget:
     def __init__(self, tiers: Sequence[Tier], settings: Settings) -> None:
         self.spent = Usage()
+        self.sent: set[Request] = set()  # the scheduler adds what has reached its tier
+        self._is_capped = settings.budget_usd is not None or settings.budget_tokens is not None
+        self._begun: set[object] = set()
         self._endpoints = {place: tier for place, tier in enumerate(tiers) if isinstance(tier, Endpoint)}
         self._settings = settings
         self._held: list[Usage] = []
@@ -34,43 +38,62 @@ class Budget:
             return OverBudget(f"the budget of {seconds:g} seconds is spent")
         return None
 
-    def drafts(self, tier: int, requests: list[Request]) -> Steps[list[Draft]]:
-        for _ in range(RETRIES):
-            try:
-                return (yield from self._once(tier, requests))
-            except EndpointFault as fault:
-                if not fault.transient:
-                    raise
-        return (yield from self._once(tier, requests))
+    def metering(self, steps: Steps[T]) -> Steps[T]:
+        """The same work, with each request retried and charged."""
+        task = object()
 
-    def _once(self, tier: int, requests: list[Request]) -> Steps[list[Draft]]:
-        taken = most = sum((request.most for request in requests), Usage())
+        def drafts(tier: int, requests: list[Request]) -> Steps[list[Draft]]:
+            for _ in range(RETRIES):
+                try:
+                    return (yield from self._once(task, tier, requests))
+                except EndpointFault as fault:
+                    if not fault.transient:
+                        raise
+            return (yield from self._once(task, tier, requests))
+
+        try:
+            return (yield from relayed(steps, drafts))
+        finally:
+            self._begun.discard(task)
+            self._release()
+
+    def _once(self, task: object, tier: int, requests: list[Request]) -> Steps[list[Draft]]:
+        most = sum((request.most for request in requests), Usage())
         if endpoint := self._endpoints.get(tier):
-            taken = most = replace(most, usd=endpoint.cost(most))
-        yield from self._set_aside(most)
+            most = replace(most, usd=endpoint.cost(most))
+        yield from self._set_aside(task, most)
+        taken = most  # unless it turns out to be less
         try:
             drafts = yield tier, requests
-            taken = sum((draft.usage for draft in drafts), Usage())
+            if not endpoint or all(d.usage.prompt_tokens and d.usage.completion_tokens for d in drafts):
+                taken = sum((draft.usage for draft in drafts), Usage())
             return drafts
         except TaskError as error:
             taken = Usage() if error.unbilled and len(requests) == 1 else most
             raise
         finally:
+            self.spent += taken if requests[0] in self.sent else Usage()
+            self.sent.difference_update(requests)
             self._held.remove(most)
-            self.spent += taken
-            while self._waiting:
-                if (waiter := self._waiting.pop(0)).set_running_or_notify_cancel():
-                    waiter.set_result(None)
+            self._release()
 
-    def _set_aside(self, most: Usage) -> Steps[None]:
+    def _set_aside(self, task: object, most: Usage) -> Steps[None]:
+        """Near a cap, a new task waits for those that have begun, so that what is paid for gets finished."""
         self._began = self._began or time.monotonic()
         while True:
             if refusal := self.overdue() or self._refusal(self.spent, most):
                 raise refusal
-            if not self._refusal(sum(self._held, self.spent), most):
+            headroom = 0 if task in self._begun else HEADROOM * len(self._begun)
+            if not (self._is_capped and self._refusal(sum(self._held + [most] * headroom, self.spent), most)):
+                self._begun.add(task)
                 return self._held.append(most)
             self._waiting.append(released := Future[None]())  # others will give back what they did not use
             yield from elsewhere(partial(asyncio.wrap_future, released))
+
+    def _release(self) -> None:
+        while self._waiting:
+            if (waiter := self._waiting.pop(0)).set_running_or_notify_cancel():
+                waiter.set_result(None)
 
     def _refusal(self, gone: Usage, most: Usage) -> OverBudget | None:
         usd, tokens = self._settings.budget_usd, self._settings.budget_tokens

@@ -56,7 +56,7 @@ class HumanGate:
                 result = replace(result, stopped_by=error.cause, error=None if result.ok else str(error))
             result = replace(result, decisions=[*result.decisions, decision])
             if decision.action == "keep":
-                return replace(result, chosen=shown, error=None)
+                return replace(result, chosen=shown, error=None, stopped_by=None)
             if decision.action not in choices:
                 break
             start, faults = len(attempts), []
@@ -66,7 +66,7 @@ class HumanGate:
                 faults = [Finding(error.cause, str(error))]
             if (served := Result(None, attempts[start:]).served) is not None:
                 shown = start + served
-                result = replace(result, chosen=shown, error=None)
+                result = replace(result, chosen=shown, error=None, stopped_by=None)
             elif attempts[start:] and attempts[-1].findings:
                 shown = len(attempts) - 1
         return replace(result)  # which forgets what was worked out from fewer attempts

@@ -19,7 +19,7 @@ from typing import Any, cast
 from hive.cascade.budget import Budget
 from hive.cascade.errands import Errands
 from hive.core.errors import HiveError, OutOfTime
-from hive.core.interfaces import ELSEWHERE, Endpoint, Engine, Steps, T, Tier, relayed
+from hive.core.interfaces import ELSEWHERE, Endpoint, Engine, Steps, T, Tier
 from hive.core.records import Draft, Request
 
 TURN = 2048  # steps that a tier may keep the processor from another that has work
@@ -100,7 +100,7 @@ class Scheduler:
             raise HiveError(
                 "a check cannot call the Hive that is running it: give the check a Hive of its own"
             )
-        job = _Job(relayed(steps, self._budget.drafts), timeout)
+        job = _Job(self._budget.metering(steps), timeout)
         with self._changed:
             if self._closed:
                 raise HiveError("this Hive is closed")
@@ -199,6 +199,8 @@ class Scheduler:
             for request in job.drafts:
                 lane.tier.submit(request)
                 lane.running[request] = job
+                if not request.errand:
+                    self._budget.sent.add(request)
         except Exception as error:
             lane.withdraw(job)
             self._advance(lane, job, error)

@@ -1,6 +1,6 @@
 """Validates a JSON answer against a JSON Schema or a pydantic model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -8,6 +8,7 @@ from hive.core.errors import TaskError, brief
 from hive.core.records import Finding
 
 MOST_FINDINGS = 10
+PATTERN_SECONDS = 1
 
 
 def as_json_schema(schema: Any) -> dict[str, Any]:
@@ -26,17 +27,31 @@ def check_schema(schema: Any, text: str, value: Any) -> tuple[Any, list[Finding]
         return value, _findings([(fault["loc"], fault["msg"]) for fault in invalid.errors()])
 
 
-def _schema_faults(schema: dict[str, Any], value: Any) -> list[tuple[Iterable[int | str], str]]:
+def validator_of(schema: dict[str, Any]) -> Any:
     import jsonschema  # slow to import
+    import regex
     from referencing import Registry
+
+    def pattern(_: Any, wanted: str, value: object, __: Any) -> Iterator[Exception]:
+        """Python's `re` could take years over one string, and would hold up every thread meanwhile."""
+        try:
+            if isinstance(value, str) and not regex.search(wanted, value, timeout=PATTERN_SECONDS):
+                yield jsonschema.ValidationError(f"{value!r} does not match {wanted!r}")
+        except TimeoutError:
+            raise TaskError(f"the schema's pattern {brief(wanted)} took over {PATTERN_SECONDS} s") from None
 
     validator = jsonschema.validators.validator_for(schema)
     try:
         validator.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise TaskError(f"the schema is not valid JSON Schema: {brief(error.message)}") from error
+    bounded = jsonschema.validators.extend(validator, {"pattern": pattern})  # type: ignore[no-untyped-call]
     # An empty registry, or jsonschema would fetch a `$ref` from the network.
-    faults = validator(schema, registry=Registry()).iter_errors(value)
+    return bounded(schema, registry=Registry())
+
+
+def _schema_faults(schema: dict[str, Any], value: Any) -> list[tuple[Iterable[int | str], str]]:
+    faults = validator_of(schema).iter_errors(value)
     return [(fault.absolute_path, fault.message) for fault in faults if not _is_float_noise(fault)]
 
 

@@ -103,7 +103,7 @@ def _answer(
     hive: "Hive | Cluster", task_set: TaskSet, faulty: list[Entry], bundle: Bundle, total: int, asks: bool
 ) -> bool:
     """Whether every task is done, which it is unless a budget ran out."""
-    done, refusal = bundle.journal, None
+    done, refusal, is_spent, any_failed = bundle.journal, "", False, False
     if len(done):
         say(f"Resuming: {len(done)} of {total} tasks are done.")
     for entry in faulty:
@@ -111,25 +111,28 @@ def _answer(
             if task.id not in done:
                 bundle.add(Result(task.id, [], entry.fault))
 
-    def is_due(task: Task) -> bool:  # an endpoint that was down may be back
-        return task.id not in done or done[task.id]["item"].get("stopped_by") == "endpoint"
+    def is_due(task: Task) -> bool:
+        """An endpoint that failed a task may be back."""
+        item = done[task.id]["item"] if task.id in done else {}
+        return not item or (item.get("stopped_by") == "endpoint" and not (item["ok"] or item["decisions"]))
 
-    due = takewhile(lambda _: not refusal, filter(is_due, task_set.tasks()))
+    due = takewhile(lambda _: not is_spent, filter(is_due, task_set.tasks()))
     # A progress bar would write over the questions to a person.
     with nullcontext(lambda *_: None) if asks else showing_progress(of_bytes=False) as progress:
         progress("tasks", len(done), total)
         # Unordered, so that a finished task is on disk at once and never waits for a slower one.
         for result in hive.map(due, ordered=False):
-            if result.stopped_by == "budget":
-                refusal = refusal or result.error or "the budget is spent"
-            else:
-                bundle.add(result)
-                progress("tasks", len(done), total)
+            if result.stopped_by == "budget" and not result.decisions:
+                refusal = result.error or "the budget is spent"
+                is_spent |= bool(result.attempts)  # one that is refused outright may only be too large
+                continue
+            if result.error and not any_failed:
+                say(f"Task {result.id} is the first to end in an error: {result.error}")
+                any_failed = True
+            bundle.add(result)
+            progress("tasks", len(done), total)
     if refusal:
-        say(
-            f"Stopped with {len(done)} of {total} tasks done: {refusal}. "
-            "The same command resumes, with a new budget."
-        )
+        say(f"Stopped with {len(done)} of {total} tasks done: {refusal}. The same command resumes.")
     return not refusal
 
 

@@ -26,12 +26,12 @@ class Refused(EndpointFault):
     """The endpoint answered with an error status. `body` is its JSON error, if it sent one."""
 
     def __init__(self, message: str, status: int, body: object, transient: bool) -> None:
-        super().__init__(message, transient=transient, unbilled=status < 500 or status == 503)
+        super().__init__(message, transient=transient, unbilled=status not in (408, 504))
         self.status, self.body = status, body if isinstance(body, dict) else {}
 
 
 class Connection:
-    def __init__(self, spec: str, key_variable: str) -> None:
+    def __init__(self, spec: str, key_variable: str | None = None) -> None:
         try:
             url = urlsplit(spec.strip())
             if not url.hostname or url.port == 0:
@@ -39,13 +39,13 @@ class Connection:
         except ValueError:
             raise HiveError(f"an endpoint's host or port is not valid. Write {FORM}.") from None
         if url.username or url.password or url.query:  # the spec is recorded, and so is not quoted here
-            raise HiveError(f"an endpoint's URL takes no password or query. Put its key in {key_variable}.")
+            raise HiveError("an endpoint's URL takes no password or query. Name a variable with #key=.")
         path = url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/verdict") or "/v1"
         self.url = url._replace(path=path, fragment="").geturl()
         self.model, self.price, named = _options(url.fragment)
         if named and not os.environ.get(named):
             raise HiveError(f"key= of {self.url} must name an environment variable that is set to the key")
-        self.key_variable = named or key_variable
+        self.key_variable = named or key_variable or _usual_key(self.url)
         self._key = os.environ.get(self.key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise HiveError(f"{self.key_variable} has a character that no key has")
@@ -101,8 +101,11 @@ class Connection:
             status, pause = error.status_code, _retry_after(error.response.headers.get("retry-after", ""))
             if transient := (status in TRANSIENT or status >= 500) and pause <= LONGEST_PAUSE:
                 self._pause(pause)
-            hint = f" Its key is read from {self.key_variable}." if status in (401, 403) else ""
-            message = self._message(f"answered {status}: {_said(error.body)}") + hint
+            message = self._message(f"answered {status}: {_said(error.body)}")
+            if status in (401, 403):
+                message += (
+                    f" Its key is read from {self.key_variable or 'the variable named in URL#key=NAME'}."
+                )
             raise Refused(message, status, error.body, transient) from None
         except openai.APIConnectionError as error:
             fault = self.fault(f"gave no whole reply: {str(error.__cause__ or '') or error}")
@@ -114,6 +117,12 @@ class Connection:
 
     def _message(self, what: str) -> str:
         return f"{self.url} {brief(what.replace(self._key, '[key]') if self._key else what)}"
+
+
+def _usual_key(url: str) -> str:
+    """OPENAI_API_KEY leaves this machine only for the host that it is meant for."""
+    place, meant = urlsplit(url), urlsplit(os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com")
+    return "OPENAI_API_KEY" if is_loopback(place.hostname) or place[:2] == meant[:2] else ""
 
 
 def _options(fragment: str) -> tuple[str, tuple[float, float] | None, str]:

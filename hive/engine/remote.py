@@ -21,7 +21,7 @@ class RemoteTier:
     rewinds = False
 
     def __init__(self, spec: str, settings: Settings) -> None:
-        self._connection = connection = Connection(spec, "OPENAI_API_KEY")
+        self._connection = connection = Connection(spec)
         self.name, self._price = spec, connection.price or (0, 0)
         if settings.budget_usd is not None and connection.price is None:
             raise HiveError(
@@ -122,12 +122,10 @@ class RemoteTier:
         if reason == "content_filter":  # whatever it let through is not the model's whole answer
             text, reason = "", "stop"
 
-        usage = request.most  # where the endpoint does not count, a budget must still hold
-        if is_counted := counted.get("completion_tokens") is not None:
-            cached = (counted.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-            read = counted.get("prompt_tokens", usage.prompt_tokens)
-            usage = Usage(*(max(int(n), 0) for n in (read, cached, counted["completion_tokens"])))
-        at_cap = is_counted and usage.completion_tokens >= request.max_tokens
+        cached = (counted.get("prompt_tokens_details") or {}).get("cached_tokens")
+        counts = counted.get("prompt_tokens"), cached, counted.get("completion_tokens")
+        usage = Usage(*(max(int(count or 0), 0) for count in counts))
+        at_cap = usage.completion_tokens >= request.max_tokens
         only_thought = not (text.strip() or calls) and (
             message.get("reasoning") or message.get("reasoning_content")
         )

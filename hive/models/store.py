@@ -71,7 +71,9 @@ def _locate(spec: str, progress: Progress) -> Path:
         name, _, quant = (spec, "", "") if Path(spec).expanduser().exists() else spec.rpartition(":")
         path = Path(name).expanduser().absolute()
         if not name or not (path.is_dir() or (path.is_file() and not quant)):
-            raise HiveError(f"there is no model at {spec}. Name {FORMS}.")
+            raise HiveError(
+                f"there is no model at {spec}. Name {FORMS}. A URL begins with http:// or https://."
+            )
     if path.is_file():
         return path
     if not (path / "config.json").exists() and (inside := sorted(path.glob("*.gguf"))):

@@ -201,15 +201,17 @@ class Chat(Part):
     def completion(self, result: Result) -> dict[str, Any]:
         """Only an answer with no finding ends in `stop` or `tool_calls`, for clients that ignore `hive`."""
         message: dict[str, Any] = {"role": "assistant", "content": result.answer, "refusal": None}
+        is_cut_off = any(finding.check == "truncated" for finding in result.findings)
         if not result.ok:
-            message["refusal"] = f"hive withheld the answer: {result.findings[0].message}"
+            why = "it ran out of tokens. Raise max_tokens." if is_cut_off else result.findings[0].message
+            message["refusal"] = f"hive withheld the answer: {why}"
         elif function := self.function:
             called = {"name": function.name, "arguments": result.answer}
             call = {"id": f"call_{secrets.token_hex(12)}", "type": "function", "function": called}
             message |= {"content": None, "tool_calls": [call]}
         reason = "tool_calls" if self.function else "stop"
         if result.findings:
-            reason = "length" if result.findings[0].check == "truncated" else "content_filter"
+            reason = "length" if is_cut_off else "content_filter"
         usage = result.usage
         return {
             "id": result.id,

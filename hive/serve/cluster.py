@@ -21,7 +21,7 @@ from hive.core.task import Task
 
 with validate.needing("ray", "--ray"):
     import ray
-    from ray.exceptions import RayActorError, RayTaskError
+    from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 MOST_DEATHS = 3  # for each worker, with no task finished in between
 ONE_PROCESS = ("human", "api", "budget_usd", "budget_tokens", "budget_seconds")
@@ -40,16 +40,15 @@ class Cluster:
     def __init__(
         self, address: str, workers: int | None, settings: dict[str, Any], say: Callable[[str], None]
     ) -> None:
-        if named := [
-            name for name in ONE_PROCESS if settings.get(name) is not None and settings[name] is not False
-        ]:
+        settings = {name: value for name, value in settings.items() if name != "human" or value}
+        if named := [name for name in ONE_PROCESS if name in settings]:
             raise HiveError(f"--{named[0].replace('_', '-')} works within one process, and so not with --ray")
         _connect(address)
         self._say, self.setup = say, dict[str, Any]()
         self._pending: dict[
             Any, tuple[Any, Task | None]
         ] = {}  # each call's worker, and its task unless it opens
-        self._load: Counter[Any] = Counter()  # of the workers that are ready
+        self._ready: list[Any] = []
         self._returned: deque[Task] = deque()
         self._deaths = 0
         try:
@@ -82,15 +81,14 @@ class Cluster:
         assert not ordered
         fresh, slots = iter(tasks), self.setup["decode"]["slots"]
         while True:
-            while (worker := min(self._load, key=self._load.__getitem__, default=None)) and self._load[
-                worker
-            ] < slots:
-                if not (task := self._returned.popleft() if self._returned else next(fresh, None)):
-                    if not self._load.total():
-                        return
-                    break
-                self._pending[worker.ask.remote(task)] = worker, task
-                self._load[worker] += 1
+            load = Counter(worker for worker, task in self._pending.values() if task)
+            freest = min(self._ready, key=load.__getitem__, default=None)
+            if freest and load[freest] < slots:
+                if task := self._returned.popleft() if self._returned else next(fresh, None):
+                    self._pending[freest.ask.remote(task)] = freest, task
+                    continue
+                if not load:
+                    return
             if result := self._next():
                 yield result
 
@@ -101,17 +99,15 @@ class Cluster:
             outcome: Any = ray.get(call)
         except RayTaskError as error:
             raise HiveError(f"a worker failed: {error.cause}") from None
-        except RayActorError as error:
+        except (RayActorError, OutOfMemoryError) as error:
             self._returned += [task] if task else []
-            if not task or worker in self._load:
+            if not task or worker in self._ready:
                 self._replace(worker, error)
             return None
         if not task:
             self._welcome(worker, outcome)
             return None
         self._deaths = 0
-        if worker in self._load:
-            self._load[worker] -= 1
         return outcome  # type: ignore[no-any-return]
 
     def _welcome(self, worker: Any, setup: dict[str, Any]) -> None:
@@ -121,10 +117,10 @@ class Cluster:
             for part in ("models", "gates")
         ):
             raise HiveError("the workers' models or heads differ. Copy the same files to every node.")
-        self._load[worker] = 0
+        self._ready.append(worker)
 
     def _replace(self, worker: Any, error: Exception) -> None:
-        del self._load[worker]
+        self._ready = [other for other in self._ready if other is not worker]
         ray.kill(worker)  # it may only be out of reach
         self._deaths += 1
         if self._deaths > MOST_DEATHS * self._size:

@@ -14,6 +14,7 @@ from hive.core.settings import is_loopback
 
 MOST_BYTES = 1 << 20
 BODY_SECONDS = 30
+HEADERS = {"queue_full": {"retry-after": "1"}, "stopping": {"connection": "close"}}
 PUBLIC = ("/", "/health", "/cascade", "/cascade/console.js", "/cascade/console.css")  # these hold no data
 
 
@@ -22,7 +23,7 @@ class Refusal(Exception):
 
     def __init__(self, status: int, code: str, message: str, param: str | None = None, **more: Any) -> None:
         kind = "invalid_request_error" if status < 500 else "server_error"
-        self.status, self.headers = status, {"retry-after": "1"} if code == "queue_full" else {}
+        self.status, self.headers = status, dict(HEADERS.get(code, {}))
         self.body = {"error": {"message": message, "type": kind, "code": code, "param": param}, **more}
         if "hive" in more:  # hive has tried all that is worth trying
             self.headers["x-should-retry"] = "false"
@@ -33,7 +34,7 @@ class Refusal(Exception):
 
 class Door:
     def __init__(self, app: ASGIApp, key: str, queue: int, count: Callable[[int], None]) -> None:
-        self.held = 0
+        self.held, self.draining = 0, False
         self._app, self._key, self._queue, self._count = app, key, queue, count
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -60,6 +61,8 @@ class Door:
             self.held -= works
 
     def _admit(self, request: Request) -> None:
+        if self.draining:  # a connection that opened just then could otherwise keep the server up for ever
+            raise Refusal(503, "stopping", "the server is stopping")
         headers = request.headers
         host = headers.get("host", "").lower()
         if "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}"):

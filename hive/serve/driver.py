@@ -3,9 +3,11 @@
 What a tool told the planner settles nothing. Only the task's own checks, run on the final answer, do.
 """
 
+import asyncio
 import json
 import secrets
 import time
+from collections.abc import Awaitable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from hive.api import Parts
 from hive.cascade.human import Case
 from hive.cascade.strategies import correction
 from hive.cascade.turn import Turn
-from hive.core.errors import TaskError
+from hive.core.errors import OutOfTime, TaskError
 from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Draft, Message, Result
 from hive.core.task import Task
@@ -57,12 +59,19 @@ class Driver:
         task = self._task
         self._note("task", prompt=task.messages, kind=task.kind, tests=task.tests, schema=task.schema)
         try:
-            await self._plan(max_steps)
+            await self._in_time(self._plan(max_steps))
             result = Result(self._id, self._turn.record, self._turn.record[-1].report.error)
         except TaskError as error:
             result = Result(self._id, self._turn.record, str(error), stopped_by=error.cause)
         self._note("result", answer=result.answer, error=result.error, **tools.summary(result))
         return result
+
+    async def _in_time(self, work: Awaitable[None]) -> None:
+        seconds = self._parts.cascade.settings.timeout
+        try:
+            await asyncio.wait_for(work, seconds)
+        except TimeoutError:
+            raise OutOfTime(f"the time limit of {seconds:g} s passed") from None
 
     async def _plan(self, max_steps: int) -> None:
         task = replace(self._task, system="\n\n".join(filter(None, [BRIEF, self._task.system])))

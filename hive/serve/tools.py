@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hive.api import Hive, Parts
+from hive.checks.schema import validator_of
 from hive.checks.standalone import check
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.records import Kind, Message, Result
 from hive.core.task import Task
 
-SUMMARY = ("verdict", "ok", "status", "findings", "checks_run", "tier", "p_correct")
+SUMMARY = ("verdict", "ok", "status", "findings", "checks_run", "tier", "p_correct", "stopped_by")
 
 
 class BadArguments(HiveError):
@@ -74,8 +75,11 @@ class Checked(Tool):
 
 def task_of(prompt: Any, **options: Any) -> Task:
     try:
-        return Task(prompt, **options)
-    except HiveError as error:
+        task = Task(prompt, **options)
+        if task.schema is not None:
+            validator_of(task.schema)
+        return task
+    except (HiveError, TaskError) as error:
         raise BadArguments(error) from None
 
 
