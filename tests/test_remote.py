@@ -220,7 +220,7 @@ def test_any_spec_is_read_or_refused(rest):
 def test_an_endpoint_that_is_down_or_refuses_the_key_fails_at_once(endpoint):
     with socket.socket() as ours:  # bound and not listening
         ours.bind(("127.0.0.1", 0))
-        with pytest.raises(hive.HiveError, match="no whole reply"):
+        with pytest.raises(hive.HiveError, match="cannot be reached"):
             hive.Hive(f"http://127.0.0.1:{ours.getsockname()[1]}")
     with pytest.raises(hive.HiveError, match="OPENAI_API_KEY"):
         hive.Hive(endpoint(models=Raw(401, {})).url)

@@ -108,8 +108,10 @@ class Connection:
                 )
             raise Refused(message, status, error.body, transient) from None
         except openai.APIConnectionError as error:
-            fault = self.fault(f"gave no whole reply: {str(error.__cause__ or '') or error}")
-            fault.unbilled = type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout")
+            unreached = type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout")
+            what = "cannot be reached" if unreached else "gave no whole reply"
+            fault = self.fault(f"{what}: {str(error.__cause__ or '') or error}")
+            fault.unbilled = unreached
             raise fault from None
 
     def _pause(self, seconds: float) -> None:
