@@ -185,3 +185,10 @@ def test_importing_and_checking_load_neither_llama_cpp_nor_the_offline_code():
     code = "import hive, sys; hive.check('x = 1', tests='assert x'); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "hive.api" in loaded and not loaded & {"llama_cpp", "sklearn", "numpy", "hive.offline"}
+
+
+@pytest.mark.parametrize(("final", "served"), [(420, None), (408, 408)])
+def test_a_repair_that_only_copies_the_finding_out_has_mended_nothing(ask, final, served):
+    copied = f"17 * 24 = 420 is false: 17 * 24 is 408\nFinal answer: {final}"
+    result, _ = ask(["17 * 24 = 420\nFinal answer: 420", copied], kind="number")
+    assert (result.value, bool(result.findings)) == (served, served is None)

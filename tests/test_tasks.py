@@ -134,7 +134,7 @@ def test_any_row_is_a_task_or_a_fault(tmp_path_factory, row):
 def test_the_runtime_task_has_no_field_for_a_key():
     assert {field.name for field in dataclasses.fields(hive.Task)} == {
         *("prompt", "id", "kind", "tests", "prelude", "schema", "checks"),
-        *("system", "max_tokens", "temperature", "seed", "timeout"),
+        *("system", "max_tokens", "temperature", "seed", "timeout", "stop", "top_p", "extend"),
     }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Shortcut, Steps, T, single
-from hive.core.records import Attempt, Draft, Report, Request, Splice, Stage, derive_seed
+from hive.core.records import Attempt, Draft, Finding, Report, Request, Splice, Stage, derive_seed
 from hive.core.task import Task
 
 
@@ -54,6 +54,8 @@ class Turn:
     ) -> Attempt:
         draft, faults = shortcut.finish(draft) if shortcut else (draft, [])
         report = Report(draft.text, findings=faults) if faults else self.checker.inspect(self.task, draft)
+        if report.status == "unknown":
+            report = replace(report, findings=_only_repeated(report, self.record))
         weight = _probability(draft, self.attempts) if shortcut else 1
         self.draft, kept = draft, replace(draft, states=None)
         self.record.append(Attempt(stage, self.tier, self.model, kept, report, continued, weight=weight))
@@ -63,6 +65,13 @@ class Turn:
 def _until_stop(draft: Draft, request: Request) -> Draft:
     places = [at for stop in request.stop if (at := draft.text.find(stop, len(request.opening))) >= 0]
     return replace(draft, text=draft.text[: min(places)], truncated=False) if places else draft
+
+
+def _only_repeated(report: Report, earlier: Sequence[Attempt]) -> list[Finding]:
+    """A weak model copies the finding out and keeps its answer, which leaves nothing to check."""
+    same = (one.report for one in earlier if one.report.value == report.value)
+    quoted = (finding for one in same for finding in one.findings if finding.message in report.answer)
+    return [Finding(one.check, f"{one.message}, and the answer has not changed") for one in quoted][:1]
 
 
 def _probability(draft: Draft, earlier: Sequence[Attempt]) -> float:
