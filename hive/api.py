@@ -6,6 +6,7 @@ from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
     AsyncIterator,
+    Callable,
     Generator,
     Iterable,
     Sequence,
@@ -32,6 +33,8 @@ from hive.core.interfaces import Gate, Progress, Steps, T, Tier, single
 from hive.core.records import Attempt, Draft, Layer, Request, Result
 from hive.core.settings import Settings, is_url
 from hive.core.task import Prompt, Task, as_messages
+from hive.jobs.job import MAX_STEPS, TEST_TIMEOUT, CodeJob
+from hive.jobs.outcome import JobResult, JobTurn
 from hive.runs import escalations
 
 if TYPE_CHECKING:
@@ -115,6 +118,25 @@ class Hive:
         async with aclosing(self._window(ordered).aresults(jobs)) as results:
             async for result in results:
                 yield result
+
+    def code(
+        self,
+        objective: str | PathLike[str],
+        workspace: str | PathLike[str],
+        *,
+        max_steps: int = MAX_STEPS,
+        test_timeout: float = TEST_TIMEOUT,
+        on_turn: Callable[[JobTurn], object] | None = None,
+    ) -> JobResult:
+        """Writes files into `workspace` until their asserts pass. `objective` is text, or a file's `Path`."""
+
+        def work(steps: Steps[T]) -> T:
+            [outcome] = self._window().results(iter([(steps, self._settings.timeout)]))
+            return cast(T, outcome)
+
+        validate.require(on_turn is None or callable(on_turn), "on_turn", "a function", on_turn)
+        job = CodeJob(objective, workspace, max_steps, test_timeout)
+        return job.run(self._cascade, self._human, work, on_turn or (lambda _: None))
 
     def states(self, texts: Iterable[Prompt], layers: Sequence[Layer] = ("final",)) -> "NDArray[np.float32]":
         """The first model's hidden state at each text's last token, as float32 [texts, layers, width].

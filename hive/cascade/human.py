@@ -40,14 +40,14 @@ class HumanGate:
         self._last_heard = 0.0
         self._one_at_a_time = asyncio.Lock()
 
-    def settle(self, cascade: Cascade, task: Task, result: Result) -> Steps[Result]:
+    def settle(self, cascade: Cascade, task: Task, result: Result, may_keep: bool = True) -> Steps[Result]:
         """Asks until an answer is clean, or the person keeps one, skips or stays silent."""
         attempts, faults = result.attempts, list[Finding]()
         if not attempts or attempts[-1].report.error or result.stopped_by in ("time", "budget"):
             return result
         shown = len(attempts) - 1 if result.served is None else result.served
         while attempts[shown].findings and len(result.decisions) < MOST_ROUNDS:
-            choices = ("again", "keep", "answer", *(["api"] if self._api else []))
+            choices = ("again", *["keep"] * may_keep, "answer", *["api"] * bool(self._api))
             case = Case(task, attempts[shown].text, attempts[shown].findings + faults, choices)
             try:
                 decision = yield from self.ask(case)

@@ -23,6 +23,7 @@ class Cascade:
     checker: Checker
     settings: Settings
     gates: Sequence[Gate] = ()
+    lowest: int = 0  # the tier that a task starts on
 
     def run(self, task: Task, attempts: list[Attempt] | None = None) -> Steps[Result]:
         """`attempts` is an empty list of the caller's, to watch them come in."""
@@ -38,7 +39,7 @@ class Cascade:
         return Result(task.id, attempts, why_not, forecasts, error.cause if error else None)
 
     def _climb(self, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[None]:
-        for tier in range(len(self.tiers)):
+        for tier in range(self.lowest, len(self.tiers)):
             if gate := self._gate(tier, task, forecasts=True):
                 forecasts.append((yield from gate.score(task, self.checker.messages(task), None)))
                 if forecasts[-1].escalate:

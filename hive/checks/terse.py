@@ -44,7 +44,7 @@ class TerseCode:
 
     def request(self, plain: Request) -> Request:
         messages = [*EXAMPLES, {"role": "user", "content": self.question}]
-        return replace(plain, prompt=messages, opening=OPENING, until=_is_over)
+        return replace(plain, prompt=messages, opening=OPENING, until=is_closed)
 
     def finish(self, draft: Draft) -> tuple[Draft, list[Finding]]:
         if is_looping(draft.text):
@@ -75,5 +75,6 @@ def _wanted(tests: str) -> set[str]:
     return called - {*bound, *names(tree, ast.Store), *BUILTINS}
 
 
-def _is_over(text: str) -> bool:
+def is_closed(text: str) -> bool:
+    """Whether the code block has ended, or never will."""
     return bool(CLOSED.search(text)) or is_looping(text)

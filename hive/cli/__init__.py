@@ -8,6 +8,7 @@ import typer
 from hive.cli import heads
 from hive.cli.ask import ask
 from hive.cli.check import check
+from hive.cli.code import code
 from hive.cli.compare import compare
 from hive.cli.doctor import doctor
 from hive.cli.models import models, pull
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (ask, run, check, serve, mcp, drive, compare, models, pull, doctor):
+for command in (ask, run, check, code, serve, mcp, drive, compare, models, pull, doctor):
     app.command()(command)
 app.add_typer(heads.app, name="heads")
 

@@ -17,6 +17,7 @@ from hive.cli.output import say, showing_progress
 from hive.cli.terminal import Terminal
 from hive.core import validate
 from hive.core.errors import HiveError, brief
+from hive.core.files import read_text
 from hive.core.settings import CONFIG_FORMAT, DEFAULT_LAMBDA
 from hive.core.task import KINDS, Task
 from hive.offline.formats import Entry
@@ -103,15 +104,6 @@ def taking(
         return with_flags
 
     return decorate
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise HiveError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise HiveError(f"cannot read {path}: {error.strerror}") from error
 
 
 def read_task(

@@ -20,6 +20,10 @@ def say(message: str) -> None:
     sys.stderr.write(f"{_inert(message)}\n")
 
 
+def show(text: str) -> None:
+    sys.stdout.write(f"{_inert(text)}\n")
+
+
 def _inert(value: object) -> str:
     return CONTROL.sub(lambda found: repr(found[0])[1:-1], str(value))
 

@@ -1,10 +1,21 @@
-"""Hashing files, and writing one so that a crash leaves either all of it or none."""
+"""Reading and hashing files, and writing one so that a crash leaves either all of it or none."""
 
 import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from hive.core.errors import HiveError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise HiveError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise HiveError(f"cannot read {path}: {error.strerror}") from error
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from hive.runs.manifest import FORMAT
 RESOLUTION = ("ok", "status", "tier", "answer", "checks_run", "findings", "decisions")
 
 
-def escalation(task: Task, item: dict[str, Any]) -> str:
+def escalation(task: Task, item: dict[str, Any], **more: Any) -> str:
     """A result's line, or nothing if it has earned none."""
     if item["verdict"] != "escalated" and not item.get("decisions"):
         return ""
@@ -25,7 +25,7 @@ def escalation(task: Task, item: dict[str, Any]) -> str:
         "attempts": item["attempts"],
         "resolution": {name: item.get(name) for name in RESOLUTION},
     }
-    return json.dumps(line, default=str) + "\n"
+    return json.dumps(line | more, default=str) + "\n"
 
 
 def append(path: Path, lines: str) -> None:

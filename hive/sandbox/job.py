@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hive.core.errors import HiveError, TaskError, brief
+from hive.sandbox.modules import Sources
 from hive.sandbox.pool import MOST_WORKERS, Lost, Worker, discard, pool
 
 PARENTS = 2  # tried for a job, since the first may have been killed
@@ -34,6 +35,7 @@ class Job(NamedTuple):
     subjects: tuple[str, ...] = ()  # the functions that the prompt asks for, the main one last
     timeout: float = 5
     memory_mb: int = 1024
+    modules: Sources | None = None  # the files that it and its tests can import
 
 
 class Stopped(Exception):
@@ -65,7 +67,9 @@ def _attend(worker: Worker, job: Job, plan: Callable[[], bytes]) -> list[Row] | 
     proof = os.urandom(16).hex()  # the code can write to the channel, so a reply must carry this
     channel.settimeout(START_SECONDS + job.timeout)
     limits = float(job.timeout), int(job.memory_mb) << 20
-    _send(channel, marshal.dumps((job.code, job.prelude, list(job.subjects), proof, *limits)))
+    _send(
+        channel, marshal.dumps((job.code, job.prelude, list(job.subjects), job.modules or {}, proof, *limits))
+    )
     _send(channel, plan())
     greeting, _, reply = _receive(channel).partition(b"\n")
     if greeting.startswith(b"unconfined "):

@@ -9,6 +9,7 @@ from types import CodeType, CoroutineType, FrameType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
 from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, Liars, Tools
+from hive.sandbox.modules import Modules, Sources
 from hive.sandbox.names import Names
 from hive.sandbox.runners import Unrunnable, run_all
 
@@ -63,6 +64,7 @@ class Step:
         kind, said = type(error).__name__, _shown(error, str)
         source, file = self._trial.plan.source, files[-1] if files else ""
         lacks_import = file == "<tests>" and isinstance(error, ImportError) and error.name != "solution"
+        lacks_import = lacks_import and getattr(error, "name", None) not in self._trial.modules
         if isinstance(error, Unrunnable) or lacks_import:
             self.end("error", line, said)
         elif kind in ("SkipTest", "Skipped") and "<solution>" not in files and "skip" in source.lower():
@@ -78,9 +80,9 @@ class Step:
 
 
 class Trial:
-    def __init__(self, code: str, prelude: str, subjects: list[str]) -> None:
+    def __init__(self, code: str, prelude: str, subjects: list[str], modules: Sources) -> None:
         """Only compiles, so that it can begin while the host is still preparing the tests."""
-        self._subjects = subjects
+        self._subjects, self.modules = subjects, Modules(modules)
         self._steps: dict[int | str, Step] = {WHOLE: Step(self)}
         self.running = [self._steps[WHOLE]]
         self._got: object = NOTHING
@@ -107,12 +109,13 @@ class Trial:
         return [(key, step.status, step.line, step.detail) for key, step in self._steps.items()]
 
     def _load(self) -> bool:
-        for name in self.plan.imports:
+        for name in (name for name in self.plan.imports if name not in self.modules):
             with suppress(Exception):  # the tests will meet it again, and may expect it
                 __import__(name)
         self._run_prelude()
         self._names = Names(self._scope, self.plan, self._subjects)
         self._tools = Tools(self.plan.imports, self._names.used, self._scope)
+        self.modules.install(sys.modules["solution"])
         exec(self._code, self._scope)
         self._scope["__builtins__"] = vars(builtins)
         if own := self._names.shadowed():

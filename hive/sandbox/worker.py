@@ -52,11 +52,11 @@ def work(setup: Setup, scratch: str, parent: int) -> None:
         signal.setitimer(signal.ITIMER_REAL, 0)
     random.seed(0)  # so that a verdict repeats
 
-    code, prelude, subjects, proof, seconds, memory_bytes = _receive()
+    code, prelude, subjects, modules, proof, seconds, memory_bytes = _receive()
     if _refused(lib.hive_limit(setup.own_bytes + memory_bytes, int(seconds) + 2)):
         return
     write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
-    trial = Trial(code, prelude, subjects)
+    trial = Trial(code, prelude, subjects, modules)
     plan = Plan(*_receive())
     signal.setitimer(signal.ITIMER_REAL, seconds)
     trial.run(plan)
@@ -67,7 +67,7 @@ def work(setup: Setup, scratch: str, parent: int) -> None:
 def rehearse(setup: Setup) -> None:
     """A forked process copies each page when it first writes there, which would double a job's time."""
     code, tests = setup.rehearsal
-    trial = Trial(code, "", [])
+    trial = Trial(code, "", [], {})
     trial.run(Plan(*marshal.loads(tests)))
     _encode("", trial)
 

@@ -1,0 +1,89 @@
+"""A file's acceptance contract, and the part of it that a model may see."""
+
+import ast
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+from hive.checks.solution import BUILTINS, names
+from hive.core.errors import HiveError, TaskError
+from hive.sandbox.suite import prepare
+
+ENOUGH = 4  # tests, from which a third are held back
+
+
+@dataclass(frozen=True)
+class Contract:
+    whole: str
+    shown: str
+    n_tests: int
+    n_held: int
+    set_up: frozenset[str]  # the names of its statements that assert nothing
+
+    @classmethod
+    def of(cls, source: str, header_line: int) -> Self:
+        """`source` has each line where the objective has it, so that an error names the right one."""
+        try:
+            compile(source, "<tests>", "exec")
+            suite = prepare(source).suite
+        except SyntaxError as error:
+            line = error.lineno or header_line
+            quoted = source.split("\n")[line - 1].strip()[:200]
+            raise HiveError(
+                f"the contract does not compile at line {line}: {error.msg}\n  {quoted}"
+            ) from None
+        except (TaskError, ValueError, RecursionError, MemoryError) as error:
+            reason = str(error) or "it is nested too deeply"
+            raise HiveError(f"the contract at line {header_line} is refused: {reason}") from None
+        n_tests = sum(step.asserts for step in suite.steps)
+        if not n_tests and not suite.classes:
+            raise HiveError(f"the contract at line {header_line} asserts nothing")
+        held = _held_back(ast.parse(source, "<tests>").body)
+        hidden = {line for node in held for line in _lines(node)}
+        shown = "\n".join(line for n, line in enumerate(source.split("\n"), 1) if n not in hidden)
+        set_up = frozenset(step.name for step in suite.steps if not step.asserts)
+        return cls(source, shown.strip(), n_tests, len(held), set_up)
+
+
+def _held_back(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The last tests that the others can do without, and that ask for nothing of which those say nothing."""
+    tests = [node for node in body if _is_test(node)]
+    most = len(tests) // 3 if len(tests) >= ENOUGH else 0
+    variables = {name for node in body if not _is_test(node) for name in _bound(node)}
+    mentions = Counter(word for node in tests for word in _interface(node))
+    copies = Counter(map(ast.dump, tests))
+    on_line = Counter(line for node in body for line in _lines(node))
+    held: list[ast.stmt] = []
+    needed: set[str] = set()  # by a later statement that is shown, so a test before it may have changed them
+    for node in reversed(body):
+        if len(held) == most:
+            break
+        used, asked = names(node) & variables, _interface(node) - variables
+        is_free = _is_test(node) and not used & needed and not _bound(node) & needed
+        is_free = is_free and copies[ast.dump(node)] == 1 and all(on_line[n] == 1 for n in _lines(node))
+        if is_free and all(mentions[word] > 1 for word in asked):
+            held.append(node)
+            mentions.subtract(asked)
+        else:
+            needed |= names(node)
+    return held
+
+
+def _is_test(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assert) or (
+        isinstance(node, ast.FunctionDef) and node.name.startswith("test")
+    )
+
+
+def _bound(node: ast.stmt) -> set[str]:
+    return {node.name} if isinstance(node, ast.FunctionDef | ast.ClassDef) else names(node, ast.Store)
+
+
+def _interface(node: ast.stmt) -> set[str]:
+    attributes = {one.attr for one in ast.walk(node) if isinstance(one, ast.Attribute)}
+    return (names(node) - names(node, ast.Store) - BUILTINS) | attributes
+
+
+def _lines(node: ast.stmt) -> range:
+    first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or first) + 1)

@@ -1,0 +1,148 @@
+"""A code job: takes steps on each ticket until its tests pass, and keeps the best version on disk."""
+
+import time
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, cast
+
+from hive.cascade.human import HumanGate
+from hive.cascade.loop import Cascade
+from hive.core import validate
+from hive.core.errors import HiveError, TaskError
+from hive.core.files import read_text
+from hive.core.interfaces import Steps, T, relayed
+from hive.core.records import Draft, Request, Result, Usage
+from hive.core.task import Task
+from hive.jobs import records
+from hive.jobs.grading import Grader
+from hive.jobs.objective import read_objective
+from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
+from hive.jobs.plan import Ticket, plan
+from hive.jobs.step import Ratchet, Step
+from hive.jobs.workspace import Workspace
+
+MAX_STEPS, TEST_TIMEOUT = 30, 5.0
+
+
+class CodeJob:
+    """Making one needs no model, writes nothing, and refuses whatever would doom the job."""
+
+    def __init__(
+        self,
+        objective: str | PathLike[str],
+        workspace: str | PathLike[str],
+        max_steps: int,
+        test_timeout: float,
+    ) -> None:
+        validate.whole("max_steps", max_steps, 1)
+        validate.amount("test_timeout", test_timeout, zero=False)
+        self._max_steps, self._workspace = max_steps, Workspace(workspace)
+        self._objective = read_objective(objective, self._workspace)
+        for path in (*self._objective.files, *records.PATHS):
+            if (place := self._workspace.place(path)).exists() and path in self._objective.files:
+                read_text(place)  # a file that is not UTF-8 could not be edited without harm
+        self._grader = Grader(self._objective.files, self._workspace.files, test_timeout)
+        try:
+            self._best = self._grader.grade({})
+        except TaskError as error:
+            raise HiveError(f"the contract is refused: {error}") from None
+        for path, standing in self._best.standings.items():
+            if not standing.findings and not self._workspace.files.get(path, b"").strip():
+                raise HiveError(f"the contract for {path} holds for an empty file, so it checks nothing")
+        self._turns: list[JobTurn] = []
+        self._usage = Usage()
+
+    def run(
+        self,
+        cascade: Cascade,
+        human: HumanGate | None,
+        work: Callable[[Steps[Any]], Any],
+        on_turn: Callable[[JobTurn], object],
+    ) -> JobResult:
+        """`work` takes steps to their end on the tiers. Files are written here, on the caller's thread."""
+        began, log = time.perf_counter(), cascade.settings.log
+        kept = records.Records(self._workspace, Path(log) if log else None)
+        tickets: list[Ticket] = []
+        halt: tuple[Halt, str] = "cap reached", "the job was interrupted"
+
+        def step(ticket: Ticket) -> Result:
+            task, result, stalls = work(self._counted(self._step(ticket, cascade, human)))
+            self._turns.append(turn := self._keep(ticket, result, stalls, len(cascade.tiers)))
+            kept.add_turn(turn, task, result)
+            on_turn(turn)
+            return cast(Result, result)
+
+        with self._workspace.held():
+            try:
+                tickets = work(self._counted(plan(self._objective, cascade)))
+                halt = self._work_through(tickets, step)
+            finally:
+                files = list(map(self._file, self._objective.files))
+                seconds = round(time.perf_counter() - began, 3)
+                result = JobResult(*halt, files, self._turns, self._workspace.backups, self._usage, seconds)
+                kept.finish(result, tickets)
+        return result
+
+    def _work_through(self, tickets: list[Ticket], step: Callable[[Ticket], Result]) -> tuple[Halt, str]:
+        """A ticket that stalls on the last tier is left as it is, and the others still get their turn."""
+        stalled: set[str] = set()
+        while unmet := [ticket for ticket in tickets if self._best.standings[ticket.path].findings]:
+            open_ = [ticket for ticket in unmet if ticket.path not in stalled]
+            if not open_:
+                return "cannot", f"no tier could take {', '.join(ticket.path for ticket in unmet)} further"
+            if len(self._turns) == self._max_steps:
+                return "cap reached", f"the limit of {self._max_steps} steps is used up"
+            result = step(open_[0])
+            if result.error:
+                return "cap reached" if result.stopped_by in ("time", "budget") else "cannot", result.error
+            if not self._turns[-1].kept:
+                stalled.add(open_[0].path)
+        n_tests = sum(one.total for one in map(self._file, self._objective.files))
+        return "solved", f"all {n_tests} tests pass" if n_tests else "no contract was given"
+
+    def _step(
+        self, ticket: Ticket, cascade: Cascade, human: HumanGate | None
+    ) -> Steps[tuple[Task, Result, list[str]]]:
+        ratchet = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
+        step = Step(cascade.tiers, ratchet, cascade.settings, lowest=ticket.tier)
+        name = f"{ticket.path}, step {len(self._turns) + 1}"
+        tests = ticket.contract.shown if ticket.contract else None
+        task = Task(ratchet.prompt()[-1]["content"], id=name, kind="code", tests=tests)
+        result = yield from step.run(task)
+        if human:
+            result = yield from human.settle(step, task, result, may_keep=False)
+        return task, result, step.stalls
+
+    def _keep(self, ticket: Ticket, result: Result, stalls: list[str], n_tiers: int) -> JobTurn:
+        """Samples of one batch may each mend something else, so each is laid over the one before."""
+        before = self._best
+        for attempt in (one for one in result.attempts if one.clean):
+            version = Ratchet(grader=self._grader, ticket=ticket, best=self._best).applied(
+                attempt.report.value
+            )
+            if version.merit > self._best.merit:
+                self._workspace.write(ticket.path, version.edits[ticket.path])
+                self._best = version
+        best, last = self._best, next(reversed(result.attempts), None)
+        tier = last.tier if last else ticket.tier
+        ticket.tier = max(ticket.tier, min(tier, n_tiers - 1))
+        return JobTurn(
+            *(len(self._turns) + 1, ticket.path, tier, last.model if last else "", len(result.attempts)),
+            *(best is not before, round(best.fix_rate(before), 4), len(best.passing), best.total, stalls),
+        )
+
+    def _counted(self, steps: Steps[T]) -> Steps[T]:
+        def drafts(tier: int, requests: list[Request]) -> Steps[list[Draft]]:
+            written = yield tier, requests
+            self._usage = sum((draft.usage for draft in written), self._usage)
+            return written
+
+        return relayed(steps, drafts)
+
+    def _file(self, path: str) -> JobFile:
+        standing, contract = self._best.standings[path], self._objective.files[path]
+        status = "fail" if standing.findings else "pass" if contract else "unknown"
+        counts = (len(standing.passing), standing.total, contract.n_held) if contract else (0, 0, 0)
+        findings = [finding.message for finding in standing.findings]
+        return JobFile(path, status, path in self._best.edits, *counts, standing.possibly_gamed, findings)

@@ -1,0 +1,89 @@
+"""What a job tells of itself: each turn, and how it halted."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from hive.core.records import Usage
+
+Halt = Literal["solved", "cannot", "cap reached"]
+
+
+@dataclass(frozen=True)
+class JobTurn:
+    """One step. `passed` and `total` count the tests of the whole job after it."""
+
+    number: int
+    path: str
+    tier: int
+    model: str
+    drafts: int
+    kept: bool
+    fix_rate: float
+    passed: int
+    total: int
+    stalls: list[str]
+
+    def __str__(self) -> str:
+        fate = f"kept, fix rate {self.fix_rate:.2f}" if self.kept else "nothing kept"
+        why = f" ({'; '.join(self.stalls)})" if self.stalls else ""
+        where = f"{self.path}, tier {self.tier}, {self.drafts} draft{'s' * (self.drafts != 1)}"
+        return f"step {self.number}: {self.passed} of {self.total} pass. {where}: {fate}{why}"
+
+
+@dataclass(frozen=True)
+class JobFile:
+    """`status` is pass, fail, or unknown where there is no contract and nothing failed."""
+
+    path: str
+    status: str
+    written: bool
+    passed: int
+    total: int
+    held_back: int
+    possibly_gamed: bool
+    findings: list[str]
+
+    def __str__(self) -> str:
+        if self.status == "unknown":
+            return f"{self.path}: unverified. It has no contract; it can be imported, and no review objects"
+        count = f"{self.passed} of {self.total} pass, {self.held_back or 'none'} held back from the model"
+        if self.possibly_gamed:
+            return (
+                f"{self.path}: possibly gamed. It passes every test shown, and fails one held back ({count})"
+            )
+        return "\n  ".join(
+            [f"{self.path}: {count if self.total else 'unverified, and failing'}", *self.findings]
+        )
+
+
+@dataclass(frozen=True)
+class JobResult:
+    halt: Halt
+    reason: str
+    files: list[JobFile]
+    turns: list[JobTurn]
+    backups: list[str]
+    usage: Usage
+    seconds: float
+
+    @property
+    def ok(self) -> bool:
+        return self.halt == "solved"
+
+    @property
+    def verified(self) -> bool:
+        """Whether every file has a contract, and passes it."""
+        return all(file.status == "pass" for file in self.files)
+
+    @property
+    def possibly_gamed(self) -> bool:
+        return any(file.possibly_gamed for file in self.files)
+
+    def to_dict(self) -> dict[str, Any]:
+        derived = {name: getattr(self, name) for name in ("halt", "ok", "verified", "possibly_gamed")}
+        return derived | asdict(self)
+
+    def __str__(self) -> str:
+        halt = "solved, but unverified" if self.ok and not self.verified else self.halt
+        copies = (f"Your earlier file is kept as {path}" for path in self.backups)
+        return "\n".join([f"{halt}: {self.reason}", *map(str, self.files), *copies])

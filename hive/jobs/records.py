@@ -1,0 +1,65 @@
+"""What a job leaves in outputs/ beside its code: LOOP.md, the rejection ledger, metrics and the harvest."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from hive.core.records import Result
+from hive.core.task import Task
+from hive.jobs.outcome import JobResult, JobTurn
+from hive.jobs.plan import Ticket
+from hive.jobs.step import fingerprint
+from hive.jobs.workspace import Workspace
+from hive.runs import escalations
+from hive.runs.manifest import as_text, markdown_table
+
+FORMAT = 1
+LOOP, LEDGER = "outputs/LOOP.md", "outputs/rejection_ledger.jsonl"
+METRICS, HARVEST = "outputs/metrics.jsonl", "outputs/escalation.jsonl"
+PATHS = (LOOP, LEDGER, METRICS, HARVEST)
+TITLE = "<!-- Written by hive code. The next job replaces it. -->\n"
+
+
+class Records:
+    def __init__(self, workspace: Workspace, log: Path | None) -> None:
+        self._workspace, self._log = workspace, log
+        self._job = {"version": FORMAT, "job": datetime.now(UTC).isoformat(timespec="milliseconds")}
+
+    def add_turn(self, turn: JobTurn, task: Task, result: Result) -> None:
+        rejections = (
+            {"step": turn.number, "path": turn.path, "tier": one.tier, "model": one.model}
+            | {"feed": one.findings[0].check, "fingerprint": fingerprint(one.findings)}
+            | {"findings": [finding.message for finding in one.findings], "draft": one.text}
+            for one in result.attempts
+            if one.findings
+        )
+        self._workspace.append(LEDGER, "".join(map(self._line, rejections)))
+        step = {name: getattr(turn, name) for name in ("path", "fix_rate", "passed", "total")}
+        line = escalations.escalation(task, result.to_dict(), step=step)
+        if line and turn.kept:
+            self._workspace.append(HARVEST, line)
+        if line and self._log:
+            escalations.append(self._log, line)
+
+    def finish(self, result: JobResult, tickets: list[Ticket]) -> None:
+        self._workspace.append(LEDGER, "")
+        self._workspace.append(METRICS, self._line(result.to_dict()))
+        rows = (
+            (t.number, t.path, t.model, t.drafts, t.fix_rate, f"{t.passed} of {t.total}", "; ".join(t.stalls))
+            for t in result.turns
+        )
+        usage = result.usage
+        sections = [
+            f"{TITLE}# The job of {self._job['job']}",
+            "\n".join(f"- {as_text(line)}" for line in str(result).split("\n")),
+            f"It took {result.seconds:.1f} s, {usage.tokens:,} tokens and ${usage.usd:.4f}.",
+            "## Tickets",
+            markdown_table(["file", "tier", "goal"], ((t.path, t.tier, t.goal) for t in tickets)),
+            "## Steps",
+            markdown_table(["step", "file", "model", "drafts", "fix rate", "passing", "stalls"], rows),
+        ]
+        self._workspace.write(LOOP, "\n\n".join(sections) + "\n", ours=TITLE.encode())
+
+    def _line(self, fields: dict[str, Any]) -> str:
+        return json.dumps(self._job | fields) + "\n"

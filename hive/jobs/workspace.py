@@ -1,0 +1,121 @@
+"""The only code that writes for a job: inside src/ and outputs/, atomically, and losing nothing."""
+
+import fcntl
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from hive.core import validate
+from hive.core.errors import HiveError, brief
+
+FOLDERS = ("src", "outputs")
+MOST_FILES, MOST_BYTES = 1000, 16 << 20  # of the Python that is there already
+MOST_NAME = 200
+
+
+def job_path(named: str) -> str:
+    """The path within a workspace. A name without a folder goes to outputs/."""
+    path = PurePosixPath(named)
+    first, *rest = path.parts if len(path.parts) > 1 else ("outputs", path.name)
+    if first.lower() not in FOLDERS or ".." in rest or any(len(part.encode()) > MOST_NAME for part in rest):
+        raise HiveError(
+            f"cannot write {brief(named, 80)}: a job writes only inside the workspace's src/ and outputs/. "
+            f"Name it as in outputs/{brief(path.name, 40)}"
+        )
+    return "/".join([first.lower(), *rest])
+
+
+class Workspace:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        validate.require(isinstance(folder, str | os.PathLike), "the workspace", "a folder's path", folder)
+        self.root = Path(os.path.realpath(folder))
+        self.files = dict(self._python())  # as they were at the start
+        self.backups: list[str] = []
+        self._written: dict[str, bytes] = {}
+
+    def place(self, path: str) -> Path:
+        """Where a file goes. A link is refused even if it leads back in, since the link would be lost."""
+        target = self.root / job_path(path)
+        for one in (target, *target.parents):
+            if one.is_symlink():
+                raise HiveError(f"cannot write {path}: {one} is a symbolic link, and a job follows none")
+            if one.exists() and not (one.is_file() if one == target else one.is_dir()):
+                raise HiveError(
+                    f"cannot write {path}: {one} is not a {'file' if one == target else 'folder'}"
+                )
+        return target
+
+    def read(self, path: str) -> bytes | None:
+        return target.read_bytes() if (target := self.place(path)).exists() else None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps other jobs out."""
+        (folder := self.place("outputs/lock").parent).mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise HiveError(f"another job is at work in {self.root}") from None
+            yield
+        finally:
+            os.close(descriptor)
+
+    def write(self, path: str, text: str, *, ours: bytes | None = None) -> None:
+        """What was there is copied first, unless this job wrote it or it begins with `ours`."""
+        old, new = self.read(path), text.encode(errors="replace")
+        if (
+            old is not None
+            and old not in (new, self._written.get(path))
+            and not (ours and old.startswith(ours))
+        ):
+            self._back_up(path, old)
+        self._replace(path, new)
+        self._written[path] = new
+
+    def append(self, path: str, lines: str) -> None:
+        """Rewrites the file, since a kill could cut an append short, or a hard link lead it outside."""
+        old = self.read(path) or b""
+        self._replace(path, old + b"\n" * (old[-1:] not in (b"", b"\n")) + lines.encode())
+
+    def _back_up(self, path: str, old: bytes) -> None:
+        copies = (f"{path}.{n}.bak" for n in count(1))
+        copy = next(one for one in copies if not os.path.lexists(self.root / one))
+        self._replace(copy, old, like=self.place(path))
+        self.backups.append(copy)
+
+    def _replace(self, path: str, data: bytes, like: Path | None = None) -> None:
+        target = self.place(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{secrets.token_hex(8)}.part")
+        try:
+            with partial.open("xb") as file:
+                if (like := like or target).exists():
+                    shutil.copymode(like, partial)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _python(self) -> Iterator[tuple[str, bytes]]:
+        n_files = size = 0
+        for top in (self.root / name for name in FOLDERS if not (self.root / name).is_symlink()):
+            for folder, inner, files in os.walk(top):
+                inner[:] = sorted(name for name in inner if name.isidentifier())
+                for file in (Path(folder, name) for name in sorted(files) if name.endswith(".py")):
+                    if file.is_symlink() or not file.is_file():
+                        continue
+                    n_files, size = n_files + 1, size + file.stat().st_size
+                    if n_files > MOST_FILES or size > MOST_BYTES:
+                        raise HiveError(
+                            f"{self.root} has more than {MOST_FILES:,} Python files or "
+                            f"{MOST_BYTES >> 20} MiB of them in src/ and outputs/. Use a smaller workspace."
+                        )
+                    yield file.relative_to(self.root).as_posix(), file.read_bytes()
