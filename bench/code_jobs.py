@@ -21,9 +21,10 @@ from common import SMOL, hardware, rate
 
 import hive
 from hive.checks.solution import find_solution
-from hive.jobs import edits
 from hive.jobs.contract import Contract
+from hive.jobs.edits import definitions
 from hive.jobs.grading import Grader, module_of
+from hive.jobs.tidying import tidied, with_imports, without_asserts
 from hive.jobs.workspace import Workspace
 from hive.runs.manifest import commit
 
@@ -45,13 +46,18 @@ def with_hive(h, objective, job):
 
 
 def in_one_shot(h, objective, job):
-    """One greedy reply for each file. It sees the whole contract and the earlier files, and loses its asserts."""
+    """One greedy reply for each file, which sees the whole contract and the earlier files.
+
+    Its own asserts and examples are dropped and its imports added, as in a job.
+    """
     files = {}
     for path in sorted(job["hidden"], key=lambda path: not path.startswith("src/")):
         earlier = "".join(f"Import from {module_of(p)}:\n```python\n{c}\n```\n\n" for p, c in files.items())
         prompt = f"{objective}\n\n{earlier}Write {path} in one ```python block, with no tests or examples."
         reply = h.ask(prompt, stop="\n```\n\n").attempts[0].text
-        files[path] = edits.without_asserts(find_solution(reply) or "")
+        homes = {name: module_of(other) for other, code in files.items() for name in definitions(code)}
+        code = tidied(without_asserts(find_solution(reply) or ""), "", objective, ())
+        files[path] = with_imports(code, homes)
     return {path: code.encode() for path, code in files.items()}, {"code": files}
 
 

@@ -20,6 +20,10 @@ class Contract:
     n_held: int
     set_up: frozenset[str]  # the names of its statements that assert nothing
 
+    @property
+    def names(self) -> set[str]:
+        return names(ast.parse(self.shown, "<tests>"))
+
     @classmethod
     def of(cls, source: str, header_line: int) -> Self:
         """`source` has each line where the objective has it, so that an error names the right one."""

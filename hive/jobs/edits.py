@@ -1,11 +1,10 @@
 """Lays a reply's definitions over a file's, so that a model rewrites only what is wrong. Nothing is run."""
 
 import ast
-import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from hive.checks.solution import BUILTINS, names, parse
+from hive.checks.solution import parse
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
@@ -133,29 +132,17 @@ def _under_comments(old: str, new: str) -> str:
     return "\n".join(above[: start(above)] + below[start(below) :])
 
 
-def without_asserts(code: str) -> str:
-    """Beside a contract, a model's own asserts can only reject code that is right."""
-    return "\n".join(part.text for part in parts(code) if not isinstance(part.node, ast.Assert))
+def without(code: str, keys: Collection[str]) -> str:
+    """The code less these definitions, with a method as `Class.method`."""
+    kept = []
+    for part in (one for one in parts(code) if one.key not in keys):
+        head, members = _members(part)
+        kept += [head, *(one.text for one in members if f"{part.key}.{one.key}" not in keys)]
+    return "\n".join(kept)
 
 
 def definitions(code: str) -> list[str]:
     return [part.key for part in parts(code) if isinstance(part.node, (*FUNCTIONS, ast.ClassDef))]
-
-
-def with_imports(code: str, homes: Mapping[str, str]) -> str:
-    """Adds the imports that small models forget. `homes` has the module of each name that others define."""
-    if not isinstance(tree := parse(code), ast.Module):
-        return code
-    nodes = list(ast.walk(tree))
-    bound = {getattr(node, field, None) for node in nodes for field in ("name", "asname", "arg")}
-    bound = {name.partition(".")[0] for name in bound if isinstance(name, str)} | names(tree, ast.Store)
-    owners = {getattr(node.value, "id", "") for node in nodes if isinstance(node, ast.Attribute)}
-    lines = [
-        f"from {homes[name]} import {name}" if name in homes else f"import {name}"
-        for name in sorted(names(tree) - bound - BUILTINS)
-        if name in homes or (name in owners and (name in sys.stdlib_module_names or name in homes.values()))
-    ]
-    return merged(code, "\n".join(lines), ()) if lines and "*" not in bound else code
 
 
 def outline(code: str) -> str:

@@ -12,7 +12,7 @@ from hive.sandbox.run import Job, Run, run_tests
 
 STAND_INS = (("it can be imported", 1), ("its review has no objection", 1))  # for a contract
 GAMED = "passes the tests shown, but fails on other inputs. Follow the description, and not only its examples"
-CALLED = re.compile(r"(\w+)\(")
+CALLED = re.compile(r"(\.?\w+)\(")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Standing:
     passing: frozenset[tuple[str, int]]  # a test's text, and which of those with that text it is
     total: int
     findings: list[Finding]
-    suspects: tuple[str, ...] = ()  # what the failing tests call
+    suspects: tuple[str, ...] = ()  # what the failing tests call, with a dot before a method
     possibly_gamed: bool = False
 
 

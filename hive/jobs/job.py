@@ -108,7 +108,7 @@ class CodeJob:
         step = Step(cascade.tiers, ratchet, cascade.settings, lowest=ticket.tier)
         name = f"{ticket.path}, step {len(self._turns) + 1}"
         tests = ticket.contract.shown if ticket.contract else None
-        task = Task(ratchet.prompt()[-1]["content"], id=name, kind="code", tests=tests)
+        task = Task(ratchet.prompt()[0][-1]["content"], id=name, kind="code", tests=tests)
         result = yield from step.run(task)
         if human:
             result = yield from human.settle(step, task, result, may_keep=False)

@@ -3,8 +3,10 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from hive.checks.solution import BUILTINS
+from hive.checks.terse import OPENING
 from hive.core.errors import brief
 from hive.core.records import Finding, Message
 from hive.jobs import edits
@@ -16,7 +18,7 @@ FEEDS = {
     "runtime": "Runtime faults (what happened when the code ran)",
     "review": "Review faults (code that ran, but is not what was asked for)",
 }
-MOST_IN_FEED = 2
+MOST_IN_FEED = 3  # of which the file as it stands may fill all but one
 MOST_TESTS, MOST_OUTLINES = 3000, 2000  # characters in a prompt; every test is run all the same
 SYSTEM = "Reply with short Python code in one block and nothing else. Write no tests and no examples."
 EXAMPLE = [
@@ -28,27 +30,35 @@ EXAMPLE = [
     },
     {
         "role": "assistant",
-        "content": "```python\nimport math\n\ndef diagonal(w, h):\n    return math.sqrt(w * w + h * h)\n\n"
+        "content": "```python\ndef diagonal(w, h):\n    return (w * w + h * h) ** 0.5\n\n"
         "def long_enough(words, n):\n    return [w for w in words if len(w) >= n]\n```",
     },
 ]
 
 
-def edit(ticket: Ticket, files: Mapping[str, str], standing: Standing, afresh: bool = False) -> list[Message]:
-    """What changes least comes first, to stay in the KV cache. `afresh` hides the code that fails."""
-    code, sections = files[ticket.path], [ticket.goal, _outlines(ticket, files)]
+View = Literal["whole", "working", "none"]  # how much of the file a prompt shows
+
+
+def edit(
+    ticket: Ticket, files: Mapping[str, str], standing: Standing, view: View
+) -> tuple[list[Message], str]:
+    """The messages, and how the reply may be begun. What changes least comes first, for the KV cache."""
+    code, sections = files[ticket.path].strip(), [ticket.goal, _outlines(ticket, files)]
     if ticket.contract:
         tests = ticket.contract.shown
         tests = tests if len(tests) <= MOST_TESTS else tests[:MOST_TESTS].rpartition("\n")[0]
         sections.append(f"The code must pass these tests:\n{tests}")
-    wrong = _wrong(code, standing.suspects) if code.strip() else []
-    if code.strip() and not afresh:
-        sections.append(f"{ticket.path} so far:\n{_fenced(code)}")
-    current = standing.findings[::-1] if code.strip() else []
-    sections += _feeds([*ticket.failures, *current])
+    wrong, opening = _wrong(code, standing.suspects) if code else [], OPENING
+    if view == "none":
+        wrong = list(dict.fromkeys(name.partition(".")[0] for name in wrong))
+    elif shown := edits.without(code, wrong) if view == "working" and wrong else code:
+        sections.append(f"{ticket.path} so far:\n{_fenced(shown)}")
+    if wrong and "." in wrong[0]:
+        opening += "class {}:\n    def {}".format(*wrong[0].split("."))
+    sections += _feeds([*ticket.failures, *(standing.findings[: MOST_IN_FEED - 1][::-1] if code else [])])
     sections.append(f"Write only {' and '.join(wrong)}." if wrong else f"Write {ticket.path}.")
     question = "\n\n".join(filter(None, sections))
-    return [{"role": "system", "content": SYSTEM}, *EXAMPLE, {"role": "user", "content": question}]
+    return [{"role": "system", "content": SYSTEM}, *EXAMPLE, {"role": "user", "content": question}], opening
 
 
 def review(ticket: Ticket, code: str) -> list[Message]:
@@ -66,14 +76,18 @@ def objection(reply: str) -> str | None:
 
 
 def _wrong(code: str, suspects: Sequence[str]) -> list[str]:
-    """The definitions to write: those that failing tests call, with a method standing for its class."""
-    homes: dict[str, str] = {}
-    for part in edits.parts(code):
-        if isinstance(part.node, ast.ClassDef):
-            homes |= {getattr(member, "name", ""): part.key for member in part.node.body}
+    """What the failing tests call, whether or not it has been written, with a method as `Class.method`."""
     defined = edits.definitions(code)
-    named = (name if name in defined else homes.get(name, name) for name in suspects)
-    return [name for name in dict.fromkeys(named) if name in defined or name not in BUILTINS]
+    classes = {part.key: part.node.body for part in edits.parts(code) if isinstance(part.node, ast.ClassDef)}
+    owners = {getattr(member, "name", ""): name for name, body in classes.items() for member in body}
+    wrong = []
+    for suspect in suspects:
+        name = suspect.lstrip(".")
+        if name != suspect and name in owners:
+            wrong.append(f"{owners[name]}.{name}")
+        elif name in defined or (name == suspect and name not in BUILTINS):
+            wrong.append(name)
+    return [name for name in dict.fromkeys(wrong) if not any(one.startswith(f"{name}.") for one in wrong)]
 
 
 def _outlines(ticket: Ticket, files: Mapping[str, str]) -> str:

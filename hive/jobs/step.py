@@ -7,22 +7,25 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from hive.cascade.loop import Cascade
+from hive.cascade.strategies import FORK_TEMPERATURE
 from hive.cascade.turn import Turn, if_it_fits
 from hive.checks.checker import Checks
-from hive.checks.terse import OPENING, is_closed
+from hive.checks.terse import is_closed
 from hive.core.errors import TaskError
 from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Draft, Finding, Message, Report, Request
 from hive.core.task import Task
 from hive.core.thinking import reply_of
-from hive.jobs import edits, prompts
+from hive.jobs import edits, prompts, tidying
 from hive.jobs.grading import Grader, Version, module_of, text_of
 from hive.jobs.plan import Ticket
 
 ANY_CODE = Task("", kind="code")
 MOST_TRIED_ALONE = 12  # of the definitions in one reply
-FORK_WIDTH, TEMPERATURE = 4, 0.8
+FORK_WIDTH = 4
 REVIEW_TOKENS = 60
+# A small model that is shown wrong code copies it, so it is shown that last.
+VIEWS: tuple[prompts.View, ...] = ("working", "none", "working", "whole")
 PLACES = re.compile(r"\bline \d+|\b0x[0-9a-f]+|(?<=\.py):\d+", re.IGNORECASE)
 
 
@@ -43,8 +46,8 @@ class Ratchet(Checks):
     def files(self) -> dict[str, str]:
         return {path: text_of(data) for path, data in self.grader.files(self.best.edits).items()}
 
-    def prompt(self, afresh: bool = False) -> list[Message]:
-        return prompts.edit(self.ticket, self.files, self.best.standings[self.ticket.path], afresh)
+    def prompt(self, view: prompts.View = "whole") -> tuple[list[Message], str]:
+        return prompts.edit(self.ticket, self.files, self.best.standings[self.ticket.path], view)
 
     def inspect(self, task: Task, draft: Draft) -> Report:
         found = Checks().inspect(ANY_CODE, draft)
@@ -58,32 +61,43 @@ class Ratchet(Checks):
         return Report(found.answer, found.value, faults, ["fix rate" if self.ticket.contract else "import"])
 
     def applied(self, reply: str) -> Version:
-        """The best that can be made of a reply: all of it, or only those of its definitions that help."""
-        code = self.files[self.ticket.path]
-        reply = edits.without_asserts(reply) if self.ticket.contract else reply
-        changed = edits.rewritten(code, reply)
-        versions = [self._with(edits.merged(code, reply, changed))]
-        findings = versions[0].standings[self.ticket.path].findings
-        if not findings or not code.strip() or any("did not finish" in one.message for one in findings):
-            return versions[0]
-        if set(edits.definitions(code)) <= set(edits.definitions(reply)):  # the fault may lie between them
-            versions.append(self._with(reply.strip() + "\n"))
-        if self.ticket.contract and 0 < len(changed) <= MOST_TRIED_ALONE:
-            taken, best = list[str](), self._with(edits.merged(code, reply, ()))
+        """The best that can be made of a reply. On a tie, the smaller change wins."""
+        code, ticket = self.files[self.ticket.path], self.ticket
+        if not ticket.contract:  # so nothing could tell the ways below apart
+            return self._with(edits.merged(code, reply, edits.rewritten(code, reply)))
+        whole = tidying.without_asserts(reply)
+        tidy = tidying.tidied(whole, code, f"{ticket.goal}\n{ticket.contract.shown}", self._elsewhere)
+        changed = edits.rewritten(code, tidy)
+        versions = [self._with(edits.merged(code, tidy, changed))]
+        if any("did not finish" in one.message for one in versions[0].standings[ticket.path].findings):
+            return versions[0]  # each further try could take as long
+        if 0 < len(changed) <= MOST_TRIED_ALONE:
+            taken, best = list[str](), self._with(edits.merged(code, tidy, ()))
             for name in changed:
-                if (tried := self._with(edits.merged(code, reply, [*taken, name]))).merit > best.merit:
+                if (tried := self._with(edits.merged(code, tidy, [*taken, name]))).merit > best.merit:
                     taken, best = [*taken, name], tried
-            if best.merit > self.best.merit:  # on a tie, the smaller change wins
+            if best.merit > self.best.merit:
                 versions.insert(0, best)
+        if whole != tidy:
+            versions.append(self._with(edits.merged(code, whole, edits.rewritten(code, whole))))
+        if code and set(edits.definitions(code)) <= set(edits.definitions(whole)):
+            versions.append(self._with(whole.strip() + "\n"))  # the fault may lie between the definitions
         return max(versions, key=lambda version: version.merit)
 
     def _with(self, code: str) -> Version:
-        return self.grader.grade(self.best.edits | {self.ticket.path: edits.with_imports(code, self._homes)})
+        code = tidying.with_imports(code, self._homes)
+        return self.grader.grade(self.best.edits | {self.ticket.path: code})
 
     @cached_property
     def _homes(self) -> dict[str, str]:
         others = ((module_of(path), code) for path, code in self.files.items() if path != self.ticket.path)
         return {name: module for module, code in others for name in edits.definitions(code)}
+
+    @cached_property
+    def _elsewhere(self) -> set[str]:
+        """The names that belong in other files: defined there, or tested there and not here."""
+        tested = {path: one.names for path, one in self.grader.contracts.items() if one}
+        return set(self._homes).union(*tested.values()) - tested[self.ticket.path]
 
     def _faults(self, version: Version) -> list[Finding]:
         own = self.ticket.path
@@ -110,9 +124,11 @@ class Step(Cascade):
         most = 1 + (self._effort.samples if persists else self._effort.samples_on_ladder)
         seen, rounds = set[str](), 0
         while (done := len(attempts) - start) < most:
-            request = self._request(task, tier, afresh=persists and rounds % 2 == 1)
+            request = self._request(task, tier, VIEWS[rounds % len(VIEWS)])
             if done:
-                yield from turn.fork(request, min(FORK_WIDTH, most - done) if persists else 1, TEMPERATURE)
+                yield from turn.fork(
+                    request, min(FORK_WIDTH, most - done) if persists else 1, FORK_TEMPERATURE
+                )
             else:
                 yield from turn.write(request)
             if attempts[-1].clean and not ticket.contract:
@@ -128,10 +144,11 @@ class Step(Cascade):
         self.stalls.append(f"tier {tier} stalled after {most} drafts")
         return False
 
-    def _request(self, task: Task, tier: int, afresh: bool) -> Request:
-        request = self.request(task, tier, self.checker.prompt(afresh))
-        is_begun = self.tiers[tier].rewinds and not self.settings.thinking
-        return replace(request, opening=OPENING, until=is_closed) if is_begun else request
+    def _request(self, task: Task, tier: int, view: prompts.View) -> Request:
+        if not self.tiers[tier].rewinds or self.settings.thinking:
+            return self.request(task, tier, self.checker.prompt()[0])
+        messages, opening = self.checker.prompt(view)
+        return replace(self.request(task, tier, messages), opening=opening, until=is_closed)
 
     def _review(self, turn: Turn) -> Steps[None]:
         """The tier that wrote a file reads it. An objection counts as a test that fails."""

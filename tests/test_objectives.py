@@ -1,0 +1,164 @@
+"""Reading objectives and contracts, merging edits, and the benchmark's own jobs."""
+
+import ast
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hive import HiveError
+from hive.jobs import edits
+from hive.jobs.contract import Contract
+from hive.jobs.grading import Grader
+from hive.jobs.objective import read_objective
+from hive.jobs.workspace import Workspace
+
+BENCH = Path(__file__).parents[1] / "bench"
+NOWHERE = Workspace(BENCH / "jobs")
+TESTS = "assert f(1) == 2\nassert f(2) == 3"
+PROSE = "Write f. Save it to outputs/f.py"
+
+
+def read(text, workspace=NOWHERE):
+    return read_objective(text, workspace)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{PROSE}\nACCEPTANCE\n{TESTS}",
+        f"\ufeff{PROSE}.\n\nACCEPTANCE outputs\\f.py\n{TESTS}\n".replace("\n", "\r\n"),
+        f"{PROSE}\n## Acceptance: `./Outputs/f.py`\n\n```python\n{TESTS}\n```\nThanks!",
+        f"{PROSE}\n```\nACCEPTANCE f.py\n{TESTS}\n```",
+        f"{PROSE}\n**Acceptance tests:**\n    assert f(1) == 2\n    assert f(2) == 3",
+        f"{PROSE}\nAcceptance criteria\n- fast\nACCEPTANCE [outputs/f.py]\n~~~\n{TESTS}\n~~~",
+        "Write f, which is like setup.py. Save it as `f.py`.\nACCEPTANCE\nassert f(1) == 2\n"
+        "ACCEPTANCE outputs/f.py\nassert f(2) == 3",
+    ],
+)
+def test_an_objective_as_people_write_it_reads_as_a_clean_one(text):
+    [(path, contract)] = (objective := read(text)).files.items()
+    assert (path, ast.unparse(ast.parse(contract.whole))) == ("outputs/f.py", TESTS)
+    assert "assert" not in objective.prose
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f"{PROSE}\n\nACCEPTANCE\n```python\n{TESTS}\nassert f(3) = 4\n```", "line 7"),
+        (f"{PROSE}\nACCEPTANCE\nreturn 1", "line 3"),
+        (f"{PROSE}\nACCEPTANCE\n", "asserts nothing"),
+        (f"{PROSE}\nACCEPTANCE\nassert (f(1), 'why')", "line 3 asserts a tuple"),
+        (f"{PROSE}\nACCEPTANCE f.js\n{TESTS}", "line 2"),
+        (f"{PROSE}\nACCEPTANCE\nassert {'-' * 100_000}f", "line"),
+        (f"Write src/a.py and src/b.py\nACCEPTANCE\n{TESTS}", "which one"),
+        (f"ACCEPTANCE\n{TESTS}", "what to build"),
+        ("x" * 1_000_001, "at most"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_bad_objective_is_refused_with_its_cause(text, said):
+    with pytest.raises(HiveError, match=said):
+        read(text)
+
+
+def test_an_existing_file_is_only_edited_when_that_is_asked(tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/old.py").touch()
+    assert list(read(f"Use src/old.py. {PROSE}", Workspace(tmp_path)).files) == ["outputs/f.py"]
+    assert list(read("Fix the bug in src/old.py", Workspace(tmp_path)).files) == ["src/old.py"]
+
+
+def test_a_long_contract_is_run_to_its_end():
+    contract = Contract.of("\n".join(f"assert f({n}) == {n}" for n in range(1500)), 1)
+    version = Grader({"src/f.py": contract}, {}, 5).grade({"src/f.py": "def f(n): return min(n, 1498)"})
+    assert (len(version.passing), version.total, contract.n_held) == (1499, 1500, 500)
+
+
+@pytest.mark.parametrize(
+    ("source", "held"),
+    [
+        ("assert f(1)\nassert f(2)\nassert f(3)", []),
+        ("assert f(1)\nassert f(2)\nassert f(3)\nassert g(4)", ["assert f(3)"]),
+        ("assert f(1)\nassert f(2)\nassert f(3)\nassert f(3)", ["assert f(2)"]),
+        ("s = S()\nassert s.a(1)\nassert s.a(2)\nassert s.a(3)\nassert s.b()", []),
+        ("s = S()\nassert s.b()\nassert s.a(1)\nassert s.a(2)\nassert s.a(3)", ["assert s.a(3)"]),
+        ("\n".join(f"def test_{n}(): assert f({n})" for n in range(4)), ["def test_3(): assert f(3)"]),
+    ],
+)
+def test_what_is_held_back_is_needed_by_no_shown_test(source, held):
+    shown = Contract.of(source, 1).shown.split("\n")
+    assert [line for line in source.split("\n") if line not in shown] == held
+
+
+PIECES = ["ACCEPTANCE", "acceptance", " src/a.py", " ../b.py", "Save it to", "```", "assert f(1)", "\n", "\r"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "\n", " ", "(", "\0", "\f", "é"]), max_size=25).map("".join))
+def test_any_text_is_read_or_refused(text):
+    with suppress(HiveError):
+        assert all(path.startswith(("src/", "outputs/")) and ".." not in path for path in read(text).files)
+
+
+STATEMENTS = st.builds(
+    str.format,
+    st.sampled_from(
+        [
+            "def {0}():\n    return {1}",
+            "# why\n@staticmethod\ndef {0}(): return {1}",
+            "class C:\n    def {0}(self):\n        return {1}",
+            "class C:\n  'doc'\n  @property\n  def {0}(self): return {1}",
+            "class C: x = {1}",
+            "class D(\n    int,\n):\n    {0} = {1}; y = 2",
+            "{0} = {1}; z = '''\n\f'''",
+            "import os",
+            "if __name__ == '__main__':\n    print({1})",
+        ]
+    ),
+    st.sampled_from("fgh"),
+    st.integers(0, 2),
+)
+MODULES = st.lists(STATEMENTS, min_size=1, max_size=5).map("\n\n".join)
+
+
+@given(MODULES, MODULES, st.booleans())
+def test_a_merge_is_python_and_loses_no_definition(old, new, takes):
+    merged = edits.merged(old, new, edits.rewritten(old, new) if takes else ())
+    ast.parse(merged)
+    assert set(edits.definitions(old)) <= {part.key for part in edits.parts(merged)} | {"z"}
+
+
+def test_a_method_is_replaced_within_its_class():
+    old = "class C:\n    def a(self):\n        return 1\n\n    def b(self):\n        return 2\n"
+    new = "class C:\n    def b(self):\n        return 3"
+    assert edits.merged(old, new, edits.rewritten(old, new)) == old.replace("2", "3")
+
+
+@pytest.mark.parametrize("file", sorted(BENCH.glob("jobs/*/*.toml")), ids=lambda file: file.stem)
+def test_a_benchmark_job_can_be_solved_and_its_hidden_tests_are_other_ones(file):
+    job = tomllib.loads(file.read_text())
+    hidden = {path: Contract.of(tests, 1) for path, tests in job["hidden"].items()}
+    for contracts in (read(job["objective"]).files, hidden):
+        standings = Grader(contracts, {}, 5).grade(job["reference"]).standings
+        assert not any(one.findings for one in standings.values()) and standings.keys() == hidden.keys()
+    asserts = [line for tests in job["hidden"].values() for line in tests.split("\n") if "assert" in line]
+    assert not set(asserts) & set(job["objective"].split("\n"))
+
+
+def test_the_benchmark_s_check_finds_regressions_against_clean_runs_only(monkeypatch):
+    monkeypatch.syspath_prepend(BENCH)
+    from code_jobs import is_clean, regressions
+
+    def run(solved=True, seconds=10, clean=True, subject="contracts"):
+        arms = {"hive": seconds, "one shot": 5}
+        rows = [{"arm": arm, "job": "j", "solved": solved, "seconds": took} for arm, took in arms.items()]
+        return {"subject": subject, "clean": clean, "rows": rows}
+
+    assert regressions(run(seconds=12.4), [run()]) == regressions(run(False), [run(), run(False)]) == []
+    assert "1.26 times" in regressions(run(seconds=12.6), [run(), run(seconds=99, clean=False)])[0]
+    assert "always solved" in regressions(run(False), [run(), run(False, clean=False)])[0]
+    assert "no baseline" in regressions(run(), [run(clean=False), run(subject="none")])[0]
+    assert is_clean("a", "a") and not any([is_clean("a-dirty"), is_clean("a", "b"), is_clean(None)])
