@@ -31,9 +31,8 @@ from hive.core.errors import HiveError, TaskError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Gate, Progress, Steps, T, Tier, single
 from hive.core.records import Attempt, Draft, Layer, Request, Result
-from hive.core.settings import Settings, is_url
+from hive.core.settings import MAX_STEPS, TEST_TIMEOUT, Settings, is_url
 from hive.core.task import Prompt, Task, as_messages
-from hive.jobs.job import MAX_STEPS, TEST_TIMEOUT, CodeJob
 from hive.jobs.outcome import JobResult, JobTurn
 from hive.runs import escalations
 
@@ -129,6 +128,7 @@ class Hive:
         on_turn: Callable[[JobTurn], object] | None = None,
     ) -> JobResult:
         """Writes files into `workspace` until their asserts pass. `objective` is text, or a file's `Path`."""
+        from hive.jobs.job import CodeJob  # so that `import hive` stays quick
 
         def work(steps: Steps[T]) -> T:
             [outcome] = self._window().results(iter([(steps, self._settings.timeout)]))

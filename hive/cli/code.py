@@ -11,7 +11,8 @@ from typer import Argument, Exit, Option
 
 from hive.cli import options
 from hive.cli.output import say, show
-from hive.jobs.job import MAX_STEPS, TEST_TIMEOUT, CodeJob
+from hive.core.settings import MAX_STEPS, TEST_TIMEOUT
+from hive.jobs.job import CodeJob
 from hive.jobs.records import LOOP
 
 UNUSED = ["strategy", *options.LADDER.keys() - {"escalate_to"}]  # no head overrules tests

@@ -22,8 +22,6 @@ from hive.jobs.plan import Ticket, plan
 from hive.jobs.step import Ratchet, Step
 from hive.jobs.workspace import Workspace
 
-MAX_STEPS, TEST_TIMEOUT = 30, 5.0
-
 
 class CodeJob:
     """Making one needs no model, writes nothing, and refuses whatever would doom the job."""
