@@ -210,6 +210,66 @@ def test_with_no_sound_plan_the_job_goes_on_without(job):
     assert job(TWO_FILES.replace(".\n\nIn src", ". In src"), ["no", "plan", DOUBLE, fenced(QUAD)])[0].ok
 
 
+def given(folder, files):
+    for path, code in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(code)
+
+
+def test_a_reply_with_a_block_for_each_file_serves_each_ticket(job):
+    reply = f"util.py:\n{DOUBLE}\n\napp.py:\n" + fenced(f"from util import double\n{QUAD}")
+    assert job(TWO_FILES, lambda _: reply)[0].verified
+
+
+def test_a_package_that_imports_its_own_modules_is_loaded_as_python_would(job, tmp_path):
+    files = {"__init__": "from .m import f", "m": "from .k import K\ndef f(): return K", "k": "K = 1"}
+    given(tmp_path, {f"src/p/{name}.py": code for name, code in files.items()})
+    assert job("Fix m.py\nACCEPTANCE\nimport p\nassert p.f() == f() == 1", [])[0].verified
+
+
+def test_a_file_hides_the_standard_module_of_its_name(job):
+    objective = "Save it to bisect.py\nACCEPTANCE\nfrom bisect import f\nassert f() == 0"
+    replies = (fenced(f"import bisect\ndef f(): return {value}") for value in ("bisect.bisect([], 1)", 0))
+    assert job(objective, replies)[0].turns[0].drafts == 2
+
+
+@pytest.mark.parametrize(
+    ("contract", "reply"),
+    [
+        (
+            "assert n() == 0\nassert add() == 1\nassert add() + 0 == 2\nassert n() + n.__defaults__[0] == 2",
+            "xs = []\ndef n(x=0): return len(xs)\ndef add(): return xs.append(1) or n()",
+        ),
+        ("def test_a():\n    assert f(1) == 1\ntest_a()", "def f(n): return n"),
+        ("assert f(1) == 1", "def f(n): return n\nn = int(input())\nprint(f(n))"),
+    ],
+)
+def test_right_code_is_taken_at_once(job, contract, reply):
+    assert job(f"Write it.\nACCEPTANCE\n{contract}", [fenced(reply)])[0].verified
+
+
+def test_a_method_may_come_without_its_class(job, tmp_path):
+    given(tmp_path, {"src/s.py": "class S:\n    def pop(self):\n        return 0\n"})
+    assert job("Fix s.py\nACCEPTANCE\nassert S().pop() == 1", [fenced("def pop(self):\n    return 1")])[0].ok
+
+
+def test_no_placeholder_or_needless_rewrite_replaces_a_user_s_code(job, tmp_path):
+    mine = "# Licence\nimport missing\nTABLE = {}\n" + "".join(f"def {name}(): return 9\n" for name in "abcd")
+    given(tmp_path, {"src/m.py": mine})
+    reply = fenced("def a(): return 1\ndef b(): return 2\ndef c(): ...\ndef d(): return 0")
+    assert job("Fix m.py\nACCEPTANCE\nassert a() + b() == 3", [reply])[0].ok
+    wanted = mine.replace("import missing\n", "").replace("9", "1", 1).replace("9", "2", 1)
+    assert (tmp_path / "src/m.py").read_text() == wanted
+
+
+def test_a_user_s_file_stays_if_it_is_not_python_or_every_review_objects(job, tmp_path):
+    given(tmp_path, {"src/m.py": "def sign(n): return 9\n", "src/bad.py": "\ndef f(n)\n"})
+    result, _ = job("Fix m.py", [ONE, "No, it is wrong."] * 3)
+    assert result.halt == "cannot" and "it is wrong" in str(result) and not result.files[0].written
+    with pytest.raises(hive.HiveError, match="line 2"):
+        job("Fix bad.py", [])
+
+
 def test_a_user_s_file_keeps_its_other_code_and_is_copied_first(job, tmp_path):
     mine = "# Mine.\nimport os\n\n\n# Why.\ndef sign(n):\n    return 9\n\n\ndef other():\n    pass\n"
     (tmp_path / "outputs").mkdir()

@@ -35,6 +35,7 @@ def read(text, workspace=NOWHERE):
         f"{PROSE}\n```\nACCEPTANCE f.py\n{TESTS}\n```",
         f"{PROSE}\n**Acceptance tests:**\n    assert f(1) == 2\n    assert f(2) == 3",
         f"{PROSE}\nAcceptance criteria\n- fast\nACCEPTANCE [outputs/f.py]\n~~~\n{TESTS}\n~~~",
+        f"{PROSE}\n3. ACCEPTANCE TESTS FOR f.py\n-----\n```py\n{TESTS}\n```\n## Notes\n```sh\nls -l\n```",
         "Write f, which is like setup.py. Save it as `f.py`.\nACCEPTANCE\nassert f(1) == 2\n"
         "ACCEPTANCE outputs/f.py\nassert f(2) == 3",
     ],
@@ -45,6 +46,7 @@ def test_an_objective_as_people_write_it_reads_as_a_clean_one(text):
     assert "assert" not in objective.prose
 
 
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -56,6 +58,12 @@ def test_an_objective_as_people_write_it_reads_as_a_clean_one(text):
         (f"{PROSE}\nACCEPTANCE\nassert {'-' * 100_000}f", "line"),
         (f"Write src/a.py and src/b.py\nACCEPTANCE\n{TESTS}", "which one"),
         (f"ACCEPTANCE\n{TESTS}", "what to build"),
+        (f"{PROSE}\n## Acceptance tests (must pass)\n{TESTS}", "line 3 has an assert"),
+        ("Write f. ACCEPTANCE assert f(1) == 2", "line 1 has an assert"),
+        (f"{PROSE}\nACCEPTANCE\n```\n{TESTS}\n```\nAlso `assert f(5) == 6`", "line 7 has an assert"),
+        (f"{PROSE}\nACCEPTANCE\n{TESTS}\ndef check():\n    assert f(5) == 6", "nothing calls check"),
+        ("Write f.\\nACCEPTANCE\\nassert f(1) == 2", "line 1 has an assert"),
+        ("Write f. Save it to outputs/f.js", "name a .py file"),
         ("x" * 1_000_001, "at most"),
     ],
     ids=lambda value: value[-20:],
@@ -65,11 +73,26 @@ def test_a_bad_objective_is_refused_with_its_cause(text, said):
         read(text)
 
 
-def test_an_existing_file_is_only_edited_when_that_is_asked(tmp_path):
+@pytest.mark.parametrize(
+    ("prose", "wanted"),
+    [
+        (f"Use src/old.py. {PROSE}", "outputs/f.py"),
+        ("Fix the bug in old.py", "src/old.py"),
+        ("src/old.py has a bug.", "src/old.py"),
+        ("There is a bug somewhere in old.py", "src/old.py"),
+        ("Create outputs/new.py. Also fix g in src/old.py", "outputs/new.py src/old.py"),
+        ("Write f, using g from src/old.py", "outputs/main.py"),
+        ("Write f. Do not touch src/old.py", "outputs/main.py"),
+        ("Write a function that parses setup.py or lib/x.py", "outputs/main.py"),
+        ("Write a module called cases.py", "outputs/cases.py"),
+        ("Implement `cases.py`", "outputs/cases.py"),
+        ("Write a.py, b.py and c.py", "outputs/a.py outputs/b.py outputs/c.py"),
+    ],
+)
+def test_the_files_to_write_are_those_that_are_asked_for(tmp_path, prose, wanted):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/old.py").touch()
-    assert list(read(f"Use src/old.py. {PROSE}", Workspace(tmp_path)).files) == ["outputs/f.py"]
-    assert list(read("Fix the bug in src/old.py", Workspace(tmp_path)).files) == ["src/old.py"]
+    assert list(read(prose, Workspace(tmp_path)).files) == wanted.split()
 
 
 def test_a_long_contract_is_run_to_its_end():

@@ -35,7 +35,7 @@ def stub(prompt: str) -> str:
     sources = [*(fence["body"] for fence in FENCE.finditer(prompt)), prompt]
     for source in sources[-2:] if "def " in prompt and len(prompt) <= MOST_CHARACTERS else []:
         match parse(source):
-            case ast.Module([*_, ast.FunctionDef(body=body)]) if all(map(_is_filler, body)):
+            case ast.Module([*_, ast.FunctionDef(body=body)]) if all(map(is_filler, body)):
                 return source.rstrip() + "\n"
     return ""
 
@@ -58,7 +58,7 @@ def completed(prompt: str, reply: str) -> str | None:
     return None
 
 
-def _is_filler(node: ast.stmt) -> bool:
+def is_filler(node: ast.stmt) -> bool:
     return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +15,6 @@ from hive.jobs.job import CodeJob
 from hive.jobs.records import LOOP
 
 UNUSED = ["strategy", *options.LADDER.keys() - {"escalate_to"}]  # no head overrules tests
-FILE_NAME = re.compile(r"\S+\.(?:md|txt)|\S*/\S*", re.IGNORECASE)
 
 
 @options.taking(options.UNATTENDED | options.HUMAN, without=UNUSED)
@@ -35,7 +33,8 @@ def code(
 ) -> None:
     """Write files until their asserts pass. Exits 1 if they do not."""
     given = _text_or_file(objective)
-    CodeJob(given, workspace, max_steps, test_timeout)  # so that a bad one is refused before a model loads
+    job = CodeJob(given, workspace, max_steps, test_timeout)  # a bad one is refused before a model loads
+    say(f"To write in {workspace}: {', '.join(job.paths)}")
     with options.open_hive(settings) as hive:
         result = hive.code(
             given, workspace, max_steps=max_steps, test_timeout=test_timeout, on_turn=lambda t: say(str(t))
@@ -50,4 +49,4 @@ def _text_or_file(objective: str) -> str | Path:
         return sys.stdin.read()
     name = objective.removeprefix("@")
     # Path.exists raises for a long text. A mistyped name must not be taken for the job itself.
-    return Path(name) if os.path.exists(name) or FILE_NAME.fullmatch(name) else objective  # noqa: PTH110
+    return Path(name) if os.path.exists(name) or len(name.split()) == 1 else objective  # noqa: PTH110

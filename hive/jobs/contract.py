@@ -39,13 +39,24 @@ class Contract:
         except (TaskError, ValueError, RecursionError, MemoryError) as error:
             reason = str(error) or "it is nested too deeply"
             raise HiveError(f"the contract at line {header_line} is refused: {reason}") from None
-        n_tests = sum(step.asserts for step in suite.steps)
+        tree = ast.parse(source, "<tests>")
+        asserting = {
+            node.name: node for node in tree.body if isinstance(node, ast.FunctionDef) and _asserts(node)
+        }
+        for name in sorted(asserting.keys() - names(tree) - suite.functions.keys()):
+            if not (name == "check" and suite.checks):
+                line = asserting[name].lineno
+                raise HiveError(f"line {line}: nothing calls {name}. Call it, or name it test_{name}.")
+        are_tests = [step.asserts or step.name.partition("(")[0] in asserting for step in suite.steps]
+        n_tests = sum(are_tests)
         if not n_tests and not suite.classes:
             raise HiveError(f"the contract at line {header_line} asserts nothing")
-        held = _held_back(ast.parse(source, "<tests>").body)
+        held, lines = _held_back(tree.body), source.split("\n")
         hidden = {line for node in held for line in _lines(node)}
-        shown = "\n".join(line for n, line in enumerate(source.split("\n"), 1) if n not in hidden)
-        set_up = frozenset(step.name for step in suite.steps if not step.asserts)
+        for n in range(len(lines) - 1, 0, -1):  # a comment may give away the test below it
+            hidden |= {n} if n + 1 in hidden and lines[n - 1].startswith("#") else set()
+        shown = "\n".join(line for n, line in enumerate(lines, 1) if n not in hidden)
+        set_up = frozenset(step.name for step, test in zip(suite.steps, are_tests, strict=True) if not test)
         return cls(source, shown.strip(), n_tests, len(held), set_up)
 
 
@@ -77,6 +88,10 @@ def _is_test(node: ast.stmt) -> bool:
     return isinstance(node, ast.Assert) or (
         isinstance(node, ast.FunctionDef) and node.name.startswith("test")
     )
+
+
+def _asserts(node: ast.stmt) -> bool:
+    return any(isinstance(one, ast.Assert) for one in ast.walk(node))
 
 
 def _bound(node: ast.stmt) -> set[str]:

@@ -2,8 +2,10 @@
 
 import ast
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
+from hive.checks.prompt import is_filler
 from hive.checks.solution import parse
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -71,8 +73,13 @@ def _differences(old: list[Part], new: list[Part], prefix: str) -> Iterator[str]
     for part in (one for one in new if one.key in known):
         if _are_classes(known[part.key], part):
             yield from _differences(_members(known[part.key])[1], _members(part)[1], f"{part.key}.")
-        elif ast.dump(known[part.key].node) != ast.dump(part.node):
+        elif ast.dump(known[part.key].node) != ast.dump(part.node) and not _is_placeholder(part.node):
             yield prefix + part.key
+
+
+def _is_placeholder(node: ast.stmt) -> bool:
+    """As in `def f(): ...  # unchanged`."""
+    return isinstance(node, (*FUNCTIONS, ast.ClassDef)) and all(map(is_filler, node.body))
 
 
 def _are_classes(old: Part, new: Part) -> bool:
@@ -84,7 +91,7 @@ def _are_classes(old: Part, new: Part) -> bool:
 def merged(code: str, reply: str, taken: Collection[str]) -> str:
     """The file with all that is new in the reply, and with those of its `rewritten` that are `taken`."""
     if not (old := parts(code)):
-        return f"{code.rstrip()}\n{reply}".strip() + "\n" if isinstance(parse(code), ast.Module) else reply
+        return f"{code.rstrip()}\n{reply}".strip() + "\n"
     return _merged(old, parts(reply), taken, "").strip("\n") + "\n"
 
 
@@ -122,27 +129,38 @@ def _spaced(part: Part, prefix: str) -> Part:
     return part._replace(text=gap + part.text.lstrip("\n"))
 
 
+def _comments_above(text: str) -> list[str]:
+    return list(takewhile(lambda line: line.lstrip()[:1] in ("", "#"), text.split("\n")))
+
+
 def _under_comments(old: str, new: str) -> str:
     """The new statement, below the comments and blank lines that were above the old one."""
-
-    def start(lines: list[str]) -> int:
-        return next(n for n, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#"))
-
-    above, below = old.split("\n"), new.split("\n")
-    return "\n".join(above[: start(above)] + below[start(below) :])
+    return "\n".join(_comments_above(old) + new.split("\n")[len(_comments_above(new)) :])
 
 
 def without(code: str, keys: Collection[str]) -> str:
     """The code less these definitions, with a method as `Class.method`."""
     kept = []
-    for part in (one for one in parts(code) if one.key not in keys):
+    for part in parts(code):
         head, members = _members(part)
-        kept += [head, *(one.text for one in members if f"{part.key}.{one.key}" not in keys)]
+        if part.key in keys:
+            kept += _comments_above(part.text)
+        else:
+            kept += [head, *(one.text for one in members if f"{part.key}.{one.key}" not in keys)]
     return "\n".join(kept)
 
 
 def definitions(code: str) -> list[str]:
     return [part.key for part in parts(code) if isinstance(part.node, (*FUNCTIONS, ast.ClassDef))]
+
+
+def imports(code: str) -> list[str]:
+    return [part.key for part in parts(code) if isinstance(part.node, IMPORTS)]
+
+
+def owners(code: str) -> dict[str, str]:
+    """The class of each method."""
+    return {member.key: part.key for part in parts(code) for member in _members(part)[1]}
 
 
 def outline(code: str) -> str:

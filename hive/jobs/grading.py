@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from hive.core.records import Finding
 from hive.jobs.contract import Contract
 from hive.sandbox.modules import Sources
-from hive.sandbox.run import Job, Run, run_tests
+from hive.sandbox.run import MOST_FINDINGS, Job, Run, run_tests
 
 STAND_INS = (("it can be imported", 1), ("its review has no objection", 1))  # for a contract
-GAMED = "passes the tests shown, but fails on other inputs. Follow the description, and not only its examples"
+GAMED = "the code passes the tests shown, but fails on other inputs. Follow the description, not the examples"
 CALLED = re.compile(r"(\.?\w+)\(")
 
 
@@ -56,14 +57,16 @@ class Grader:
     present: Mapping[str, bytes]
     timeout: float
     objections: dict[str, str] = field(default_factory=dict)  # of reviews, by the code that was read
+    _runs: dict[object, Run] = field(default_factory=dict)  # drafts repeat, and so do their parts
 
     def grade(self, edits: dict[str, str]) -> Version:
         """Every file is run, since an edit of one can break another that imports it."""
-        files = self.files(edits)
-        standings = {}
+        files, standings = self.files(edits), {}
         for path, contract in self.contracts.items():
-            job = Job(text_of(files[path]), "", timeout=self.timeout, modules=_modules(files, path))
-            standings[path] = _by_contract(job, contract) if contract else self._by_review(job, path in edits)
+            run = partial(self._run, files, path)
+            standings[path] = (
+                _by_contract(run, contract) if contract else self._by_review(run, edits.get(path), path)
+            )
         return Version(edits, standings)
 
     def files(self, edits: Mapping[str, str]) -> dict[str, bytes]:
@@ -71,38 +74,53 @@ class Grader:
         edited = {path: code.encode(errors="replace") for path, code in edits.items()}
         return {**dict.fromkeys(self.contracts, b""), **self.present, **edited}
 
-    def _by_review(self, job: Job, is_written: bool) -> Standing:
-        if not is_written:
-            return Standing(frozenset(), 2, [Finding("unwritten", "it has not been written")])
-        if faults := _runtime(run_tests(job)):
-            return Standing(frozenset(), 2, faults)
-        if objection := self.objections.get(job.code):
-            return Standing(frozenset(STAND_INS[:1]), 2, [Finding("review", objection)])
-        return Standing(frozenset(STAND_INS), 2, [])
+    def _run(self, files: dict[str, bytes], path: str, tests: str) -> Run:
+        if (key := (path, tests, *map(files.get, self.contracts))) not in self._runs:
+            job = Job(text_of(files[path]), tests, timeout=self.timeout, modules=_modules(files, path))
+            self._runs[key] = run_tests(job)
+        return self._runs[key]
+
+    def _by_review(self, run: Callable[[str], Run], edit: str | None, path: str) -> Standing:
+        """A user's file that can be imported gives way only to one that a review does not object to."""
+        faults = _runtime(run("").findings)
+        undone = [Finding("unwritten", "it has not been edited")] if edit is None else []
+        if faults or (undone and not self.present.get(path, b"").strip()):
+            return Standing(frozenset(), 2, faults or undone)
+        objections = [Finding("review", self.objections[edit])] if edit in self.objections else undone
+        return Standing(frozenset(STAND_INS[: 1 if objections else 2]), 2, objections)
 
 
-def _by_contract(job: Job, contract: Contract) -> Standing:
-    """The shown tests run alone first, so that nothing of the others can reach a finding."""
-    whole = shown = run_tests(job._replace(tests=contract.shown))
-    if contract.n_held and not any("did not finish" in one.message for one in shown.findings):
-        whole = run_tests(job._replace(tests=contract.whole))
+def _by_contract(run: Callable[[str], Run], contract: Contract) -> Standing:
+    """The whole contract decides. Findings come from a run of the shown tests alone, so none leaks."""
+    shown = run(contract.shown)
+    whole = run(contract.whole) if contract.n_held and not hangs(shown.findings) else shown
     tests = [test for test in whole.tests if test.name not in contract.set_up and test.message != "skipped"]
-    passes = Counter(test.name for test in tests if test.status == "pass")
-    if {one.message for one in whole.findings} - {test.message for test in whole.tests}:
-        passes.clear()  # the fault is the whole run's, such as a patched builtin
-    failing = [test for test in (whole if shown.passed else shown).tests if test.status == "fail"]
-    suspects = tuple(dict.fromkeys(name for test in failing for name in CALLED.findall(test.name)))
-    is_gamed = shown.passed and not whole.passed
-    findings = [Finding("review", f"the code {GAMED}")] if is_gamed else _runtime(shown)
-    if not findings and not whole.passed:
-        findings = [Finding("runtime", "no assert of the contract was reached")]
+    passes = Counter(test.name for test in ([] if _of_the_run(whole) else tests) if test.status == "pass")
     passing = frozenset((name, n) for name, times in passes.items() for n in range(times))
-    total = max(len(tests), contract.n_tests if findings else 0)
-    return Standing(passing, total, findings, suspects, is_gamed)
+    if whole.passed:
+        return Standing(passing, len(tests), [])
+    failed = [test.name for test in whole.tests if test.status == "fail"]
+    seen = [test for test in shown.tests if test.status == "fail" and test.name in failed]
+    findings = _runtime([*_of_the_run(shown), *(Finding("", test.message) for test in seen)])[:MOST_FINDINGS]
+    is_gamed = not findings and bool(whole.findings)
+    otherwise = Finding("review", GAMED) if is_gamed else Finding("runtime", "no assert was reached")
+    called = (name for text in [test.name for test in seen] or failed for name in CALLED.findall(text))
+    total = max(len(tests), contract.n_tests)
+    return Standing(passing, total, findings or [otherwise], tuple(dict.fromkeys(called)), is_gamed)
 
 
-def _runtime(run: Run) -> list[Finding]:
-    return [replace(finding, check="runtime") for finding in run.findings]
+def hangs(findings: list[Finding]) -> bool:
+    """If so, each further run of much the same code would take the whole time limit too."""
+    return any("did not finish" in one.message for one in findings)
+
+
+def _of_the_run(run: Run) -> list[Finding]:
+    """Faults that are no one test's, such as a failed import or a patched builtin."""
+    return [one for one in run.findings if all(one.message != test.message for test in run.tests)]
+
+
+def _runtime(findings: list[Finding]) -> list[Finding]:
+    return [replace(finding, check="runtime") for finding in findings]
 
 
 def text_of(data: bytes) -> str:
@@ -121,6 +139,6 @@ def _modules(files: Mapping[str, bytes], own: str) -> Sources:
         short = module_of(path)
         for name in filter(None, (short, f"{path.split('/')[0]}.{short}".rstrip("."))):
             sources[name] = None if path == own else files[path]
-            while name := name.rpartition(".")[0]:
+            while name := name.rpartition(".")[0]:  # a folder is a package even without an __init__.py
                 sources.setdefault(name, b"")
     return sources

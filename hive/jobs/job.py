@@ -8,18 +8,20 @@ from typing import Any, cast
 
 from hive.cascade.human import HumanGate
 from hive.cascade.loop import Cascade
+from hive.checks.solution import parse
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.files import read_text
 from hive.core.interfaces import Steps, T, relayed
-from hive.core.records import Draft, Request, Result, Usage
+from hive.core.records import Draft, Finding, Request, Result, Usage
 from hive.core.task import Task
 from hive.jobs import records
 from hive.jobs.grading import Grader
 from hive.jobs.objective import read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
 from hive.jobs.plan import Ticket, plan
-from hive.jobs.step import Ratchet, Step
+from hive.jobs.ratchet import Ratchet
+from hive.jobs.step import Step
 from hive.jobs.workspace import Workspace
 
 
@@ -37,9 +39,16 @@ class CodeJob:
         validate.amount("test_timeout", test_timeout, zero=False)
         self._max_steps, self._workspace = max_steps, Workspace(workspace)
         self._objective = read_objective(objective, self._workspace)
-        for path in (*self._objective.files, *records.PATHS):
-            if (place := self._workspace.place(path)).exists() and path in self._objective.files:
-                read_text(place)  # a file that is not UTF-8 could not be edited without harm
+        self.paths = list(self._objective.files)
+        for path in (*self.paths, *records.PATHS):
+            place = self._workspace.place(path)
+            # What cannot be read cannot be edited in part, and to write it anew would drop the rest.
+            if (
+                path in self.paths
+                and place.exists()
+                and isinstance(e := parse(read_text(place)), SyntaxError)
+            ):
+                raise HiveError(f"{place} is not valid Python at line {e.lineno}: {e.msg}. Mend that first.")
         self._grader = Grader(self._objective.files, self._workspace.files, test_timeout)
         try:
             self._best = self._grader.grade({})
@@ -49,6 +58,7 @@ class CodeJob:
             if not standing.findings and not self._workspace.files.get(path, b"").strip():
                 raise HiveError(f"the contract for {path} holds for an empty file, so it checks nothing")
         self._turns: list[JobTurn] = []
+        self._rejected: dict[str, list[Finding]] = {}  # the faults of each file's last draft
         self._usage = Usage()
 
     def run(
@@ -116,18 +126,26 @@ class CodeJob:
         """Samples of one batch may each mend something else, so each is laid over the one before."""
         before = self._best
         for attempt in (one for one in result.attempts if one.clean):
-            version = Ratchet(grader=self._grader, ticket=ticket, best=self._best).applied(
-                attempt.report.value
-            )
+            ratchet = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
+            version = ratchet.applied(attempt.report.value)
             if version.merit > self._best.merit:
                 self._workspace.write(ticket.path, version.edits[ticket.path])
                 self._best = version
         best, last = self._best, next(reversed(result.attempts), None)
         tier = last.tier if last else ticket.tier
         ticket.tier = max(ticket.tier, min(tier, n_tiers - 1))
+        self._rejected[ticket.path] = last.findings if last else []
         return JobTurn(
-            *(len(self._turns) + 1, ticket.path, tier, last.model if last else "", len(result.attempts)),
-            *(best is not before, round(best.fix_rate(before), 4), len(best.passing), best.total, stalls),
+            number=len(self._turns) + 1,
+            path=ticket.path,
+            tier=tier,
+            model=last.model if last else "",
+            drafts=len(result.attempts),
+            kept=best is not before,
+            fix_rate=round(best.fix_rate(before), 4),
+            passed=len(best.passing),
+            total=best.total,
+            stalls=stalls,
         )
 
     def _counted(self, steps: Steps[T]) -> Steps[T]:
@@ -143,4 +161,7 @@ class CodeJob:
         status = "fail" if standing.findings else "pass" if contract else "unknown"
         counts = (len(standing.passing), standing.total, contract.n_held) if contract else (0, 0, 0)
         findings = [finding.message for finding in standing.findings]
+        if findings and path not in self._best.edits:
+            last = [f"its last draft: {finding.message}" for finding in self._rejected.get(path, [])]
+            findings = [*findings, *last[:1]] if path in self._workspace.files else ["not written", *last]
         return JobFile(path, status, path in self._best.edits, *counts, standing.possibly_gamed, findings)

@@ -11,7 +11,8 @@ from hive.core.records import Finding
 from hive.core.task import Task
 from hive.jobs.contract import Contract
 from hive.jobs.grading import module_of
-from hive.jobs.objective import Objective, mentions
+from hive.jobs.objective import Objective
+from hive.jobs.paths import mentions
 
 PARAGRAPH = re.compile(r"\n\s*\n|\n(?=[-*] |\d+\. )")
 MOST_GOAL = 300  # characters

@@ -1,6 +1,5 @@
 """What a job asks of a model: an edit, or a review."""
 
-import ast
 import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -71,16 +70,15 @@ def review(ticket: Ticket, code: str) -> list[Message]:
 
 def objection(reply: str) -> str | None:
     """Only a plain no is one. The result is called unverified whatever a review says."""
-    refusal = re.match(r"(?is)\W*(?:no\b(?! \w+ (?:found|seen))|fail\w*|reject\w*)\W*(.*)", reply)
+    refusal = re.match(
+        r"(?is)\W*(?:no\b(?! \w+ (?:found|seen))|fail\w*|reject\w*|[\w ]{0,30}incorrect)\W*(.*)", reply
+    )
     return refusal and f"the review objects: {brief(' '.join(refusal[1].split()), 200) or 'no reason given'}"
 
 
 def _wrong(code: str, suspects: Sequence[str]) -> list[str]:
     """What the failing tests call, whether or not it has been written, with a method as `Class.method`."""
-    defined = edits.definitions(code)
-    classes = {part.key: part.node.body for part in edits.parts(code) if isinstance(part.node, ast.ClassDef)}
-    owners = {getattr(member, "name", ""): name for name, body in classes.items() for member in body}
-    wrong = []
+    defined, owners, wrong = edits.definitions(code), edits.owners(code), []
     for suspect in suspects:
         name = suspect.lstrip(".")
         if name != suspect and name in owners:

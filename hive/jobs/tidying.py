@@ -3,10 +3,13 @@
 import ast
 import re
 import sys
+import textwrap
 from collections.abc import Collection, Mapping
+from itertools import islice
 
-from hive.checks.solution import BUILTINS, names, parse
-from hive.jobs.edits import IMPORTS, MAIN, Part, definitions, merged, parts
+from hive.checks.solution import BUILTINS, FENCE, MOST_BLOCKS, names, parse
+from hive.core.thinking import reply_of
+from hive.jobs.edits import FUNCTIONS, IMPORTS, MAIN, Part, definitions, merged, owners, parts
 
 
 def without_asserts(code: str) -> str:
@@ -14,23 +17,53 @@ def without_asserts(code: str) -> str:
     return "\n".join(part.text for part in parts(code) if not isinstance(part.node, ast.Assert))
 
 
-def tidied(reply: str, code: str, asked: str, elsewhere: Collection[str]) -> str:
+def tidied(reply: str, code: str, asked: str, elsewhere: Collection[str], mends: bool = False) -> str:
     """The reply less what nobody has `asked` for, as an edit of `code`. `elsewhere` is for other files."""
     pieces, defined, present = parts(reply), definitions(reply), definitions(code)
     last = max((n for n, part in enumerate(pieces) if part.key in defined), default=len(pieces))
-    used = {name for part in [*pieces[: last + 1], *parts(code)] for name in names(part.node)}
-    used |= {name for part in pieces if part.key == MAIN for name in names(part.node)}
-    words = set(re.findall(r"\w+", asked))
+    staying = [*pieces[: last + 1], *parts(code), *(part for part in pieces if part.key == MAIN)]
+    used = {name for part in staying for name in _free(part.node)}
+    used |= {word for word in re.findall(r"\w+", asked) if len(word) > 2 or word in defined}
 
     def belongs(n: int, part: Part) -> bool:
         if part.key in defined and part.key not in present:
             is_copy = part.key in elsewhere and part.key != "main"
-            is_stray = part.key not in used | words and (bool(present) or part.key.startswith("test"))
+            is_stray = part.key not in used and (mends or part.key.startswith("test"))
             return not (is_copy or is_stray)
         is_needed = part.key in (MAIN, *used) or part.key.isupper() or isinstance(part.node, IMPORTS)
         return n <= last or is_needed or "print" in asked.lower()
 
     return "\n".join(part.text for n, part in enumerate(pieces) if belongs(n, part))
+
+
+def _free(node: ast.stmt) -> set[str]:
+    arguments = {one.arg for one in ast.walk(node) if isinstance(one, ast.arg)}
+    return names(node) - arguments - names(node, ast.Store)
+
+
+def own_blocks(reply: str, path: str, tested: Collection[str]) -> str:
+    """Of a reply with a block for each file, those that define what is `tested`, or else that name `path`."""
+    blocks = list(islice(FENCE.finditer(reply_of(reply)), MOST_BLOCKS))
+
+    def label(block: re.Match[str]) -> str:
+        above = block.string[: block.start()].rstrip().rpartition("\n")[2]
+        return " ".join([above, *block[0].split("\n")[:2]])
+
+    own = [one for one in blocks if set(definitions(one["body"])) & set(tested)]
+    own = own or [one for one in blocks if path.rpartition("/")[2] in label(one)]
+    return "\n\n".join(one[0] for one in own) if own and len(blocks) > 1 else reply
+
+
+def methods_in_class(reply: str, code: str) -> str:
+    """Asked for one method, a model may leave out its class."""
+    homes, classes, rest = owners(code), dict[str, str](), []
+    for part in parts(reply):
+        takes = [one.arg for one in part.node.args.args[:1]] if isinstance(part.node, FUNCTIONS) else []
+        if takes == ["self"] and (home := homes.get(part.key) or next(iter(homes.values()), None)):
+            classes[home] = f"{classes.get(home, f'class {home}:')}\n{textwrap.indent(part.text, '    ')}"
+        else:
+            rest.append(part.text)
+    return "\n".join([*rest, *classes.values()])
 
 
 def with_imports(code: str, homes: Mapping[str, str]) -> str:

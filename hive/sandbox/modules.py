@@ -2,7 +2,7 @@
 
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 
 Sources = dict[str, bytes | None]  # by dotted name; None marks the names of the solution itself
 
@@ -14,13 +14,22 @@ class Modules:
     def __contains__(self, name: str | None) -> bool:
         return (name or "").partition(".")[0] in self._sources
 
-    def install(self, solution: ModuleType) -> None:
+    def make_room(self) -> None:
+        """A file hides a standard module of its name, as it would outside."""
+        for name in self._sources.keys() - {"solution", *sys.builtin_module_names}:
+            sys.modules.pop(name, None)
+
+    def load(self, code: CodeType) -> None:
+        """Runs the solution as an import of it would: after its package, which may itself import it."""
+        self._unrun = [code]
         if own := [name for name, source in self._sources.items() if source is None]:
-            name = min(own, key=len)
-            solution.__package__ = name if self._is_package(name) else name.rpartition(".")[0]
-            if self._is_package(name):
-                solution.__path__ = []
             sys.meta_path.insert(0, self)
+            __import__(min(own, key=len))
+        self._run_once()
+
+    def _run_once(self) -> None:
+        if self._unrun:
+            exec(self._unrun.pop(), vars(sys.modules["solution"]))
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in self._sources:
@@ -32,7 +41,12 @@ class Modules:
 
     def exec_module(self, module: ModuleType) -> None:
         if (source := self._sources[module.__name__]) is None:
-            sys.modules[module.__name__] = sys.modules["solution"]
+            sys.modules[module.__name__] = solution = sys.modules["solution"]
+            if self._unrun:
+                vars(solution).update(
+                    {k: v for k, v in vars(module).items() if k in ("__package__", "__path__")}
+                )
+            self._run_once()
         else:  # under the solution's file name, so that it is watched and blamed alike
             exec(compile(source, "<solution>", "exec"), vars(module))
 

@@ -109,14 +109,14 @@ class Trial:
         return [(key, step.status, step.line, step.detail) for key, step in self._steps.items()]
 
     def _load(self) -> bool:
+        self.modules.make_room()
         for name in (name for name in self.plan.imports if name not in self.modules):
             with suppress(Exception):  # the tests will meet it again, and may expect it
                 __import__(name)
         self._run_prelude()
         self._names = Names(self._scope, self.plan, self._subjects)
         self._tools = Tools(self.plan.imports, self._names.used, self._scope)
-        self.modules.install(sys.modules["solution"])
-        exec(self._code, self._scope)
+        self.modules.load(self._code)
         self._scope["__builtins__"] = vars(builtins)
         if own := self._names.shadowed():
             self.step(WHOLE).end("fail", 0, f"redefines the builtin `{own}`, which the tests use. Rename it")

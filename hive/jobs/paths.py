@@ -1,0 +1,57 @@
+"""Which of the files that an objective speaks of it wants written."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Literal, NamedTuple
+
+from hive.core.errors import HiveError
+from hive.jobs.workspace import FOLDERS, job_path
+
+DEFAULT_PATH = "outputs/main.py"
+PATH = re.compile(r"(?<![\w./\\~:-])(?:[A-Za-z]:)?[\w./\\~-]{1,300}\.py\b(?![./\\]\w)", re.I)
+SAVED_AS_OTHER = re.compile(r"\bsave it to\s+(\S*[./]\w.{0,60})", re.I | re.M)
+
+# Each of these is matched against the text just before a path.
+END = r"\s*[`'\"*]*\Z"
+IN_SENTENCE = r"(?:(?!\.\s|\n\s*\n).)*"
+SAVED = re.compile(rf"\b(?:save|store|put|write)(?: \w+){{0,2}}\s(?:to|in|into|as|at):?{END}", re.I)
+USED = re.compile(r"(?:\b(?:from|use|uses|using|imports?|like)|(?:\bnot|n't) \w+)\b[^.,;\n]{0,40}\Z", re.I)
+VERB = r"\b(?:save|store|put|write|create|build|implement|add|fix|edit|change|update|extend)\b"
+JOINT = r"(?:\b(?:to|in|into|as|called|named|and|files?|modules?|script)|\.py[`'\"*]*,|:)"
+WANTED = re.compile(
+    rf"(?:^[\s\d.*#-]*(?:in)?|\.\s+in|{VERB}(?:{IN_SENTENCE}{JOINT})?){END}", re.I | re.M | re.S
+)
+
+
+class Mention(NamedTuple):
+    path: str
+    role: Literal["wanted", "used", "named"]
+
+
+def mentions(prose: str) -> Iterator[Mention]:
+    for found in PATH.finditer(prose):
+        before, path = prose[max(0, found.start() - 120) : found.start()], found[0].replace("\\", "/")
+        is_used = USED.search(before) and not SAVED.search(before)
+        yield Mention(path, "used" if is_used else "wanted" if WANTED.search(before) else "named")
+
+
+def wanted_paths(prose: str, headed: list[str], present: Collection[str]) -> list[str]:
+    """A file that is only named is wanted if it is missing from src/ or outputs/, or if no other is."""
+    named = list(dict.fromkeys([*mentions(prose), *(Mention(path, "wanted") for path in headed)]))
+    rooted = [job_path(path) for path, _ in named if path.removeprefix("./").split("/")[0].lower() in FOLDERS]
+    known = [*rooted, *present]
+    wanted = [completed(path, known) for path, role in named if role == "wanted"]
+    wanted += [path for path in rooted if path not in present]
+    spoken_of = (completed(path, known) for path, role in named if role == "named" and _is_in(path, known))
+    if not (paths := list(dict.fromkeys(wanted or spoken_of))) and (other := SAVED_AS_OTHER.search(prose)):
+        raise HiveError(f"cannot save it to {other[1]}: name a .py file, with no spaces in its path")
+    return paths or [DEFAULT_PATH]
+
+
+def completed(path: str, known: Collection[str]) -> str:
+    """A path may be short for a known one that ends in it."""
+    return next((one for one in known if _is_in(path, [one])), None) or job_path(path)
+
+
+def _is_in(path: str, known: Collection[str]) -> bool:
+    return any(f"/{one}".endswith(f"/{path.removeprefix('./')}") for one in known)
