@@ -11,6 +11,7 @@ from hive.cli.check import check
 from hive.cli.code import code
 from hive.cli.compare import compare
 from hive.cli.doctor import doctor
+from hive.cli.harvest import harvest
 from hive.cli.models import models, pull
 from hive.cli.output import say
 from hive.cli.run import run
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (ask, run, check, code, serve, mcp, drive, compare, models, pull, doctor):
+for command in (ask, run, check, code, serve, mcp, drive, compare, harvest, models, pull, doctor):
     app.command()(command)
 app.add_typer(heads.app, name="heads")
 

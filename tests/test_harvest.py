@@ -1,0 +1,64 @@
+"""From escalations to training data."""
+
+import json
+
+import pytest
+
+import hive
+from hive.offline.scoring import is_right
+from hive.offline.taskset import TaskSet
+
+RIGHT, WRONG = "2 + 2 = 4\nFinal answer: 4", "2 + 2 = 5\nFinal answer: 5"
+
+
+def rows(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.fixture
+def log(ask, tmp_path):
+    """A settled task twice over, one that nothing could check, and one that no tier settled."""
+    settings = {"log": tmp_path / "escalation.jsonl", "repairs": 0}
+    for prompt, last in (("Sum?", RIGHT), ("Sum?", RIGHT), ("Guess?", "Final answer: 9"), ("Hard?", WRONG)):
+        ask([WRONG], [last], settings=settings, prompt=prompt, kind="number")
+    return settings["log"]
+
+
+def test_each_consumer_gets_each_settled_answer_once_with_its_origin(cli, log, tmp_path):
+    out = tmp_path / "out"
+    assert cli("harvest", tmp_path, log, "--out", out)[0] == 0
+    summary = json.loads((out / "harvest.json").read_text())
+    assert (summary["escalations"], summary["unsettled"], summary["duplicates"]) == (4, 1, 3)
+
+    checked, unchecked = rows(out / "distillation.jsonl")
+    assert [one["role"] for one in checked["messages"]] == ["user", "assistant"]
+    assert (checked["verified_by"], unchecked["verified_by"]) == ("arithmetic", "nothing")
+    assert checked["origin"] == {"file": str(log), "id": "0", "model": "tier1"}
+
+    repair, _ = rows(out / "repairs.jsonl")
+    question, draft, finding = (one["content"] for one in repair["prompt"])
+    assert question.startswith("Sum?") and draft == WRONG and "2 + 2 = 5 is false" in finding
+    assert repair["completion"] == [{"role": "assistant", "content": RIGHT}]
+
+    entry, _ = TaskSet(out / "tasks.jsonl").entries()
+    assert not entry.ignored and is_right(entry, RIGHT) and not is_right(entry, WRONG)
+
+
+def test_a_job_s_step_says_how_many_tests_it_passed(cli, script, tmp_path):
+    script(lambda _: "No.", lambda _: "def f(n): return 1")
+    with hive.Hive() as h:
+        h.code("Write f.\nACCEPTANCE\nassert f(1) == 1\nassert f(2) == 2", tmp_path)
+    cli("harvest", tmp_path, "--out", out := tmp_path / "out")
+    assert [row["verified_by"] for row in rows(out / "distillation.jsonl")] == ["1 of a job's 2 tests"]
+    assert rows(out / "tasks.jsonl") == []
+
+
+def test_a_bad_line_or_folder_is_refused_and_nothing_is_lost(cli, log, tmp_path):
+    cli("harvest", log, "--out", out := tmp_path / "out")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    log.write_text(log.read_text()[:-30])
+    assert "line 4" in cli("harvest", log, "--out", out)[2]
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+    (tmp_path / "tasks.jsonl").write_text("mine")
+    assert "another --out" in cli("harvest", log, "--out", tmp_path)[2]
+    assert cli("harvest", out, "--out", out)[0] == 2
