@@ -35,6 +35,7 @@ from hive.core.settings import MAX_STEPS, TEST_TIMEOUT, Settings, is_url
 from hive.core.task import Prompt, Task, as_messages
 from hive.jobs.outcome import JobResult, JobTurn
 from hive.runs import escalations
+from hive.runs.cache import Cache
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,7 +47,7 @@ Spec = str | PathLike[str]
 
 READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
 # Names, for which a manifest has what they named; and limits, which a resumed run may change.
-UNRECORDED = {"gate", "judge", "verdict_url", "api", "log", "human_timeout"}
+UNRECORDED = {"gate", "judge", "verdict_url", "api", "log", "cache", "human_timeout"}
 UNRECORDED |= {"budget_usd", "budget_tokens", "budget_seconds"}
 
 
@@ -78,6 +79,7 @@ class Hive:
         heads, judge = placing.named_heads(chosen), placing.judge_of(chosen)
         beside = [spec for spec in (chosen.api, judge) if spec]
         self._tiers = _open_tiers([model, *above, *beside], chosen, progress)
+        self._cache: Cache | None = None
         self._budget = Budget(self._tiers, chosen)
         self._scheduler = Scheduler(self._tiers, chosen.slots, self._budget)
         self._close = weakref.finalize(self, self._scheduler.close)
@@ -87,10 +89,11 @@ class Hive:
         try:
             self._gates = [] if chosen.verdict_url else self._placing.gates(heads)
             gates = _remote_gates(chosen, self._models[: len(ladder)]) or self._gates
+            self._cascade = Cascade(ladder, Checks(), chosen, gates)
+            self._cache = Cache(chosen.cache, self._models, self._cascade) if chosen.cache else None
         except HiveError:
             self.close()
             raise
-        self._cascade = Cascade(ladder, Checks(), chosen, gates)
         api = self._tiers[len(ladder)] if chosen.api else None
         self._human = HumanGate(human, chosen.human_timeout, api) if human else None
 
@@ -164,6 +167,8 @@ class Hive:
     def close(self) -> None:
         """Frees the models. Calls that are still waiting raise `HiveError`."""
         self._close()
+        if self._cache:
+            self._cache.close()
 
     def __enter__(self) -> Self:
         return self
@@ -182,17 +187,24 @@ class Hive:
 
     def _job(self, task: Task, number: int) -> Job[Result]:
         task = replace(task, id=number) if task.id is None else task
-        return _answering(self._cascade, self._human, task, []), task.timeout or self._settings.timeout
+        return _answering(
+            self._cascade, self._human, self._cache, task, []
+        ), task.timeout or self._settings.timeout
 
 
 def _answering(
-    cascade: Cascade, human: HumanGate | None, task: Task, attempts: list[Attempt]
+    cascade: Cascade, human: HumanGate | None, cache: Cache | None, task: Task, attempts: list[Attempt]
 ) -> Steps[Result]:
+    if cache and (hit := cache.get(cascade, task)):
+        attempts.append(hit)
+        return Result(task.id, attempts)
     result = yield from cascade.run(task, attempts)
     if human:
         result = yield from human.settle(cascade, task, result)
     if (log := cascade.settings.log) and (line := escalations.escalation(task, result.to_dict())):
         escalations.append(Path(log), line)
+    if cache:
+        cache.put(cascade, task, result)
     return result
 
 
@@ -219,7 +231,7 @@ class Parts:
     def answering(self, task: Task, attempts: list[Attempt], **settings: Any) -> Steps[Result]:
         """The steps of `ask`, with these settings changed."""
         cascade = replace(self.cascade, settings=replace(self.cascade.settings, **settings))
-        return _answering(cascade, self.human, task, attempts)
+        return _answering(cascade, self.human, self._hive._cache, task, attempts)
 
     def work(self, jobs: Iterable[Steps[T]]) -> Generator[T, None, None]:
         """Each result comes as it finishes."""

@@ -80,6 +80,7 @@ HUMAN = {
     "api": _flag(str, "An endpoint that gets a task only when the person says so.", metavar="URL"),
     "log": _flag(Path, f"Add each escalation to this. With --human: {ESCALATION_LOG}.", metavar="FILE"),
 }
+CACHE = {"cache": _flag(Path, "Keep served answers here, and serve repeats from it.", metavar="FILE")}
 UNATTENDED = SOLVING | WRITING | LADDER | BUDGETS
 
 
@@ -88,7 +89,9 @@ def taking(
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command these flags. It gets their values, laid over those of the config, as `settings`."""
     shared = {name: flag for name, flag in shared.items() if name not in without}
-    unused = (UNATTENDED | HUMAN).keys() - shared.keys()  # a config may be meant for other commands too
+    unused = (
+        UNATTENDED | HUMAN | CACHE
+    ).keys() - shared.keys()  # a config may be meant for other commands too
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 Kind = Literal["number", "boxed", "choice", "code", "json", "text"]
 Status = Literal["pass", "fail", "unknown", "error"]
 Verdict = Literal["accepted", "accepted_repaired", "escalated", "error"]
-Stage = Literal["solve", "sample", "repair", "escalate", "human"]
+Stage = Literal["solve", "sample", "repair", "escalate", "human", "cache"]
 Layer = int | Literal["final"]
 Message = dict[str, Any]
 
@@ -268,6 +268,8 @@ class Result:
     def verdict(self) -> Verdict:
         if self.error:
             return "error"
+        if self.ok and self.attempts[0].stage == "cache":
+            return "accepted"
         if not self.ok or self.findings or self.decisions or any(attempt.tier for attempt in self.attempts):
             return "escalated"
         return "accepted" if self.served == 0 else "accepted_repaired"

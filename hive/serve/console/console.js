@@ -4,7 +4,7 @@ const POLL_MS = 400;
 const PAGE = 50;
 const MOST_ASKED = 4; // a browser opens six connections to a host, and polling needs one
 const MOST_REPORT_BYTES = 200e6;
-const STAGES = { solve: "draft", sample: "sample", repair: "repair", escalate: "draft", human: "typed" };
+const STAGES = { solve: "draft", sample: "sample", repair: "repair", escalate: "draft", human: "typed", cache: "cached" };
 const ACTIONS = { again: "Solve again", keep: "Keep the draft", answer: "Use my answer", api: "Send to the API", skip: "Skip" };
 const MEANINGS = { unknown: "nothing could be checked", fail: "a check fails it", error: "it could not be done" };
 

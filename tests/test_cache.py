@@ -1,0 +1,145 @@
+"""The cache of served answers."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hive
+from hive.runs.wording import gist
+
+RIGHT, WRONG = "2 + 2 = 4\nFinal answer: 4", "2 + 2 = 5\nFinal answer: 5"
+FILLS = """
+import sys, hive
+with hive.Hive(sys.argv[1], cache=sys.argv[2]) as h:
+    assert all(h.ask(f"{sys.argv[3]} {n}").ok for n in range(20))
+"""
+
+
+@pytest.fixture
+def cached(ask, tmp_path):
+    def run(*scripts, settings=(), **options):
+        return ask(*scripts, settings={"cache": tmp_path / "c.db", **dict(settings)}, **options)[0]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("What is 2+2?", "  what is 2 + 2 "),
+        ("A shop has 3 eggs. How many?", "a shop has  3 eggs.\r\nhow many"),
+        ("Say hello!", "say hello."),
+        ("What is 5!?", "What is 5!"),
+        ("Add (1,  2)", "Add ( 1, 2 )"),
+    ],
+)
+def test_spacing_sentence_case_and_closing_punctuation_do_not_count(one, other):
+    assert gist(one) == gist(other)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("What is 5!", "What is 5"),
+        ("Simplify n!", "Simplify n"),
+        ("Round 1.5", "Round 1. 5"),
+        ("Sum 1,000", "Sum 1, 000"),
+        ("Sum 1 000", "Sum 1000"),
+        ("Sort 3 -2", "Sort 3 - 2"),
+        ("What is 2**3", "What is 2* *3"),
+        ("Is it safe?", "Is it not safe?"),
+        ("Define userId", "Define userid"),
+        ("X = 3, so?", "x = 3, so?"),
+        ("Foo(3) gives?", "foo(3) gives?"),
+        ("Foo is 1 and Foo is odd", "foo is 1 and Foo is odd"),
+        ("US or them", "us or them"),
+        ("Count 'a  b'", "Count 'a b'"),
+        ('Echo "Hi. There"', 'Echo "Hi. there"'),
+        ("Run:\nif x:\n  a()\n  b()", "Run:\nif x:\n  a()\nb()"),
+    ],
+)
+def test_what_could_change_the_answer_counts(one, other):
+    assert gist(one) != gist(other)
+
+
+@given(st.text("aB1 .,-'\"`!?\n(+é", max_size=30))
+def test_a_gist_loses_no_letter_digit_or_operator(text):
+    def content(text):
+        return [char for char in text.lower() if char not in " \n.?!"]
+
+    assert content("".join(gist(text))) == content(text)
+
+
+def test_a_hit_is_served_with_no_generation(cached):
+    first = cached([WRONG, WRONG], [RIGHT], prompt="What is 2+2?", kind="number")
+    again = cached([], [], prompt="what is 2 + 2", kind="number")
+    assert (first.verdict, again.verdict, again.attempts[0].stage) == ("escalated", "accepted", "cache")
+    assert (again.answer, again.status, again.tier, again.usage.tokens) == (first.answer, "pass", 1, 0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"kind": "number"},
+        {"system": "Be brief."},
+        {"schema": {"type": "integer"}},
+        {"max_tokens": 9},
+        {"temperature": 0.5},
+        {"settings": {"effort": "high"}},
+    ],
+)
+def test_another_task_is_never_a_hit(cached, change):
+    cached(["4"])
+    assert cached(["4", "4"], **change).attempts[0].stage == "solve"
+    assert cached([]).attempts[0].stage == "cache"
+
+
+def test_other_tests_or_another_ladder_are_never_a_hit(cached):
+    code = "def f(): return 1"
+    cached([code], tests="assert f()")
+    assert cached([code], tests="assert f() == 1").attempts[0].stage == "solve"
+    assert cached([code], [], tests="assert f()").attempts[0].stage == "solve"
+
+
+def test_only_served_answers_are_stored_and_a_hit_is_checked_again(cached):
+    assert not cached([WRONG, WRONG], kind="number").ok
+    assert cached([RIGHT], kind="number").attempts[0].stage == "solve"
+    assert cached(["Final answer: 7"], kind="number", checks=[lambda value: value == 7]).value == 7
+    assert cached([], kind="number").value == 7
+
+
+def test_a_hit_claims_no_more_than_the_first_answer_did(script, tmp_path):
+    [tier] = script([WRONG, "2 + 2 = 4\nFinal answer: 4"])
+    tier.rewinds = True
+    with hive.Hive(cache=tmp_path / "c.db") as h:
+        first, again = (h.ask("How many?", kind="number") for _ in range(2))
+    assert again.attempts[0].splices == first.attempts[-1].splices != ()
+    assert (again.status, again.checks_run) == (first.status, first.checks_run)
+
+
+@pytest.mark.parametrize(
+    ("statement", "said"),
+    [("PRAGMA user_version=2", "format 2"), ("PRAGMA application_id=0", "other program")],
+)
+def test_a_file_that_is_not_this_hive_s_cache_is_refused_untouched(cached, tmp_path, statement, said):
+    cached(["4"])
+    with closing(sqlite3.connect(path := tmp_path / "c.db")) as db:
+        db.execute(statement)
+    for content, reason in ((path.read_bytes(), said), (b"my notes\n" * 100, "not a database")):
+        path.write_bytes(content)
+        with pytest.raises(hive.HiveError, match=reason):
+            cached([])
+        assert path.read_bytes() == content
+
+
+def test_processes_share_a_cache(endpoint, python, cli, tmp_path):
+    mock, path = endpoint("Hello."), tmp_path / "c.db"
+    children = [python(FILLS, mock.url, path, name) for name in "xyz"]
+    assert [child.wait() for child in children] == [0, 0, 0]
+    with hive.Hive(mock.url, cache=path) as h:
+        assert all(one.ok for one in h.map(f"{name} {n}" for name in "xyz" for n in range(20)))
+    assert cli("ask", "x  7?", "-m", mock.url, "--cache", path)[:2] == (0, "Hello.\n")
+    assert len(mock.bodies) == 60
