@@ -140,7 +140,7 @@ def test_a_repeated_error_escalates_with_the_progress_and_never_comes_down(job, 
 def test_a_stall_escalates_and_a_step_that_fails_is_not_harvested(job, tmp_path):
     result, *_ = job(SIGN, map(sign, "789"), map(sign, "789"))
     assert result.turns[0].stalls == [f"tier {n} stalled after 3 drafts" for n in (0, 1)]
-    assert not (tmp_path / "outputs/escalation.jsonl").exists()
+    assert lines(tmp_path / "outputs/escalation.jsonl") == []
 
 
 def test_a_fingerprint_ignores_lines_and_addresses_only():

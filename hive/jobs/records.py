@@ -43,7 +43,8 @@ class Records:
             escalations.append(self._log, line)
 
     def finish(self, result: JobResult, tickets: list[Ticket]) -> None:
-        self._workspace.append(LEDGER, "")
+        for path in (LEDGER, HARVEST):  # they exist even if they are empty
+            self._workspace.append(path, "")
         self._workspace.append(METRICS, self._line(result.to_dict()))
         rows = (
             (t.number, t.path, t.model, t.drafts, t.fix_rate, f"{t.passed} of {t.total}", "; ".join(t.stalls))
