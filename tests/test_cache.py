@@ -33,6 +33,12 @@ def cached(ask, tmp_path):
         ("A shop has 3 eggs. How many?", "a shop has  3 eggs.\r\nhow many"),
         ("Say hello!", "say hello."),
         ("What is 5!?", "What is 5!"),
+        ("What's 3*-2?", "what's 3 * -2"),
+        ("Calculate: $5+$3", "calculate: $5 + $3."),
+        ("Compute (2+3)*50%*8", "compute (2 + 3) * 50% * 8"),
+        ("He has 3.How many?", "he has 3. how many ?"),
+        ("Count the\nwords", "Count the words"),
+        ("你好吗？", "你好吗"),
         ("Add (1,  2)", "Add ( 1, 2 )"),
     ],
 )
@@ -44,6 +50,11 @@ def test_spacing_sentence_case_and_closing_punctuation_do_not_count(one, other):
     ("one", "other"),
     [
         ("What is 5!", "What is 5"),
+        ("As a fraction: 0.333...", "As a fraction: 0.333"),
+        ("Explain git add .", "Explain git add"),
+        ("Sum column one:\n1 2\n3 4\n5 6", "Sum column one:\n1 2 3\n4 5 6"),
+        ("x = 1 # set\nprint(x)", "x = 1 # set print(x)"),
+        ("Mb in 8 GB?", "mb in 8 GB?"),
         ("Simplify n!", "Simplify n"),
         ("Round 1.5", "Round 1. 5"),
         ("Sum 1,000", "Sum 1, 000"),
@@ -76,7 +87,7 @@ def test_a_gist_loses_no_letter_digit_or_operator(text):
 def test_a_hit_is_served_with_no_generation(cached):
     first = cached([WRONG, WRONG], [RIGHT], prompt="What is 2+2?", kind="number")
     again = cached([], [], prompt="what is 2 + 2", kind="number")
-    assert (first.verdict, again.verdict, again.attempts[0].stage) == ("escalated", "accepted", "cache")
+    assert (first.verdict, again.verdict, again.cached) == ("escalated", "accepted", True)
     assert (again.answer, again.status, again.tier, again.usage.tokens) == (first.answer, "pass", 1, 0)
 
 
@@ -133,6 +144,23 @@ def test_a_file_that_is_not_this_hive_s_cache_is_refused_untouched(cached, tmp_p
         with pytest.raises(hive.HiveError, match=reason):
             cached([])
         assert path.read_bytes() == content
+
+
+def test_a_reader_or_a_damaged_row_costs_no_answer(cached, tmp_path):
+    cached(["4"])
+    with closing(sqlite3.connect(tmp_path / "c.db", isolation_level=None)) as db:
+        db.execute("UPDATE answers SET splices = 'x'")
+        db.execute("BEGIN")
+        db.execute("SELECT * FROM answers").fetchall()
+        assert [cached(script).cached for script in (["5"], [])] == [False, True]
+
+
+def test_a_run_counts_its_hits_and_refuses_to_score_them(cli, endpoint, tmp_path):
+    (tasks := tmp_path / "t.jsonl").write_text('{"prompt": "Hi"}')
+    words = "run", tasks, "-m", endpoint("Hello.").url, "--cache", tmp_path / "c.db", "--out"
+    assert ["from the cache" in cli(*words, tmp_path / name)[2] for name in "ab"] == [False, True]
+    assert "from a cache" in (tmp_path / "b/MODEL-CARD.md").read_text()
+    assert cli(*words, tmp_path / "c", "--score")[0] == 2
 
 
 def test_processes_share_a_cache(endpoint, python, cli, tmp_path):

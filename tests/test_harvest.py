@@ -44,6 +44,28 @@ def test_each_consumer_gets_each_settled_answer_once_with_its_origin(cli, log, t
     assert not entry.ignored and is_right(entry, RIGHT) and not is_right(entry, WRONG)
 
 
+def test_a_person_s_copy_wins_and_keys_that_disagree_are_dropped(ask, cli, tmp_path):
+    settings = {"log": tmp_path / "escalation.jsonl", "repairs": 0}
+    for prompt, number in (("A?", 4), ("B?", 4), ("B?", 6)):
+        ask([WRONG], [f"Final answer: {number}"], settings=settings, prompt=prompt, kind="number")
+    for prompt, decision in (
+        ("A?", hive.Decision("answer", "Final answer: 4")),
+        ("C?", hive.Decision("again")),
+    ):
+        ask(
+            [WRONG, RIGHT],
+            settings=settings | {"human": lambda _, d=decision: d},
+            prompt=prompt,
+            kind="number",
+        )
+    cli("harvest", tmp_path, "--out", out := tmp_path / "out")
+    assert [(row["prompt"], row["verified_by"]) for row in rows(out / "tasks.jsonl")] == [("A?", "a person")]
+    assert ["C?" in (out / name).read_text() for name in ("repairs.jsonl", "distillation.jsonl")] == [
+        True,
+        False,
+    ]
+
+
 def test_a_job_s_step_says_how_many_tests_it_passed(cli, script, tmp_path):
     script(lambda _: "No.", lambda _: "def f(n): return 1")
     with hive.Hive() as h:
@@ -56,9 +78,14 @@ def test_a_job_s_step_says_how_many_tests_it_passed(cli, script, tmp_path):
 def test_a_bad_line_or_folder_is_refused_and_nothing_is_lost(cli, log, tmp_path):
     cli("harvest", log, "--out", out := tmp_path / "out")
     before = {path: path.read_bytes() for path in out.iterdir()}
-    log.write_text(log.read_text()[:-30])
-    assert "line 4" in cli("harvest", log, "--out", out)[2]
+    whole = log.read_text()
+    for text, said in ((whole[:-30] + "\n", "line 4"), ("", "nothing to harvest")):
+        log.write_text(text)
+        assert said in cli("harvest", log, "--out", out)[2]
     assert {path: path.read_bytes() for path in out.iterdir()} == before
+    log.write_text(whole[:-30])
+    cli("harvest", log, "--out", out)
+    assert json.loads((out / "harvest.json").read_text())["cut short"] == 1
     (tmp_path / "tasks.jsonl").write_text("mine")
     assert "another --out" in cli("harvest", log, "--out", tmp_path)[2]
     assert cli("harvest", out, "--out", out)[0] == 2

@@ -63,6 +63,7 @@ def test_a_conversation_reaches_the_model_and_the_reply_says_what_was_checked(se
         "findings": [],
         "tier": 0,
         "p_correct": None,
+        "cached": False,
     }
     assert reply.hive.items() >= expected.items()
     assert [model.id for model in server.client.models.list()] == ["hive"]

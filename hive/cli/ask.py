@@ -58,7 +58,7 @@ def _explain(result: Result) -> None:
                 say(f"tier {attempt.tier} {attempt.stage}: hive put {put} in place of {splice.replaced}")
         if attempt.score and not attempt.score.finding:
             say(f"tier {attempt.tier} {attempt.stage}: its head gives p = {attempt.p_correct:.3f}")
-    if any(attempt.stage == "cache" for attempt in result.attempts):
+    if result.cached:
         say("this answer is from the cache, and was checked again")
     if samples := [attempt for attempt in result.attempts if attempt.stage == "sample"]:
         say(f"{sum(not one.clean for one in samples)} of {len(samples)} further samples failed a check")

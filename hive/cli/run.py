@@ -46,6 +46,8 @@ def run(
     ] = None,
 ) -> None:
     """Answer a file of tasks. The same command resumes an interrupted run."""
+    if score and settings.get("cache"):
+        raise HiveError("--score cannot be used with a cache, whose hits would count as right first drafts")
     if score:
         scoring.require_scorer()
     task_set = TaskSet(tasks, limit, samples, kind and Task("", kind=kind.lower()).kind)
@@ -73,6 +75,8 @@ def run(
             ["tasks", "served", *summary["verdicts"]],
             [[summary["n"], summary["served"], *summary["verdicts"].values()]],
         )
+        if summary["cached"]:
+            say(f"{summary['cached']} of the accepted answers are from the cache.")
         if isinstance(hive, Hive) and (spent := Parts(hive).budget.spent).usd:
             say(f"Spent ${spent.usd:.4g} and {spent.tokens:,} tokens.")
         if score and finished:

@@ -240,6 +240,10 @@ class Result:
     def timed_out(self) -> bool:
         return self.stopped_by == "time"
 
+    @property
+    def cached(self) -> bool:
+        return any(attempt.stage == "cache" for attempt in self.attempts)
+
     @cached_property
     def served(self) -> int | None:
         """The place in `attempts` of the answer."""
@@ -268,7 +272,7 @@ class Result:
     def verdict(self) -> Verdict:
         if self.error:
             return "error"
-        if self.ok and self.attempts[0].stage == "cache":
+        if self.ok and self.cached:
             return "accepted"
         if not self.ok or self.findings or self.decisions or any(attempt.tier for attempt in self.attempts):
             return "escalated"
@@ -320,6 +324,7 @@ class Result:
             "error": self.error,
             "tier": self.tier,
             "served": self.served,
+            "cached": self.cached,
             "timed_out": self.timed_out,
             "stopped_by": self.stopped_by,
             "decisions": [asdict(one) for one in self.decisions],

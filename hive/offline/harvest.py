@@ -21,34 +21,45 @@ Row = dict[str, Any]
 
 NAMES = ("tasks.jsonl", "repairs.jsonl", "distillation.jsonl")
 SUMMARY = "harvest.json"
-ABOUT = ("id", "origin", "verified_by")  # two rows that differ only in these are duplicates
+FORM_ALONE = ("choice", "json")  # checks that say nothing of what an answer holds
 
 
 def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
     """Writes the three files, and returns how many rows went where."""
     logs = list(dict.fromkeys(map(_log_of, runs)))
-    for path in (out / name for name in NAMES):
-        if path.exists() and not (out / SUMMARY).exists():
-            raise HiveError(f"{path} is not from an earlier harvest. Use another --out.")
+    taken = [out] if out.is_file() else [] if (out / SUMMARY).exists() else [out / name for name in NAMES]
+    for path in filter(Path.exists, taken):
+        raise HiveError(f"{path} is not from an earlier harvest. Use another --out.")
+    counts = Counter(dict.fromkeys(["escalations", "unsettled", "cut short", "duplicates", "conflicts"], 0))
+    kept: dict[str, dict[str, Row]] = {name: {} for name in NAMES}
+    conflicts = set()
+    for rows in (rows for log in logs for rows in _read(log)):
+        counts.update(["cut short"] if rows is None else ["escalations", *([] if rows else ["unsettled"])])
+        for name, row in (rows or {}).items():
+            content = {key: row[key] for key in row.keys() - {"origin", "verified_by", "expect"}}
+            mark = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+            if earlier := kept[name].get(mark):
+                counts["duplicates"] += 1
+                conflicts |= {mark} if earlier.get("expect") != row.get("expect") else set()
+            kept[name][mark] = max(earlier or row, row, key=_trust)
+    if not any(kept.values()):
+        raise HiveError(f"there is nothing to harvest: {counts['escalations']} escalations, and none settled")
+    counts["conflicts"] = len(conflicts)
     out.mkdir(parents=True, exist_ok=True)
-    counts, seen = Counter(dict.fromkeys(["escalations", "unsettled", "duplicates", *NAMES], 0)), set()
-    with ExitStack() as stack:
-        partials = {name: stack.enter_context(replacing(out / name)) for name in NAMES}
-        files = {
-            name: stack.enter_context(path.open("w", encoding="utf-8")) for name, path in partials.items()
-        }
-        for rows in (rows for log in logs for rows in _read(log)):
-            counts.update(["escalations", *([] if rows else ["unsettled"])])
-            for name, row in rows.items():
-                content = {key: value for key, value in row.items() if key not in ABOUT}
-                mark = hashlib.sha256(repr((name, content)).encode()).hexdigest()
-                counts["duplicates" if mark in seen else name] += 1
-                if mark not in seen:
-                    seen.add(mark)
-                    files[name].write(json.dumps(row | {"id": mark[:16]}) + "\n")
+    with ExitStack() as stack:  # so that a failure replaces no file
+        for name, found in kept.items():
+            lines = [
+                json.dumps({"id": mark} | row) + "\n" for mark, row in found.items() if mark not in conflicts
+            ]
+            stack.enter_context(replacing(out / name)).write_text("".join(lines))
+            counts[name] = len(lines)
         summary = {"version": FORMAT, "from": list(map(str, logs)), **counts}
         stack.enter_context(replacing(out / SUMMARY)).write_text(json.dumps(summary, indent=2) + "\n")
     return dict(counts)
+
+
+def _trust(row: Row) -> tuple[bool, bool]:
+    return "a person" in row["verified_by"], row["verified_by"] != "nothing"
 
 
 def _log_of(run: Path) -> Path:
@@ -60,7 +71,8 @@ def _log_of(run: Path) -> Path:
     return log
 
 
-def _read(log: Path) -> Iterator[dict[str, Row]]:
+def _read(log: Path) -> Iterator[dict[str, Row] | None]:
+    """None stands for a last line that its writer did not finish."""
     with log.open("rb") as file:
         for number, text in enumerate(file, 1):
             if not text.strip():
@@ -73,9 +85,9 @@ def _read(log: Path) -> Iterator[dict[str, Row]]:
             except HiveError as error:
                 raise HiveError(f"{log}, line {number}: {error}") from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                raise HiveError(
-                    f"{log}, line {number}: this is not a whole line of an escalation.jsonl"
-                ) from None
+                if text.endswith(b"\n"):
+                    raise HiveError(f"{log}, line {number}: this is no line of an escalation.jsonl") from None
+                yield None
 
 
 def _rows(line: Row, log: Path) -> dict[str, Row]:
@@ -85,21 +97,25 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
         return {}
     task, answer = Task(**line["task"]), resolution["answer"]
     author = next(one for one in reversed(attempts) if one["tier"] == resolution["tier"])
-    checks = [f"{step['passed']} of a job's {step['total']} tests"] if step else resolution["checks_run"]
+    checks = [name for name in resolution["checks_run"] if name not in FORM_ALONE]
+    checks = [f"{step['passed']} of a job's {step['total']} tests"] if step else checks
     about = {
         "origin": {"file": str(log), "id": str(line["id"]), "model": author["model"]},
         "verified_by": ", ".join(checks + ["a person"] * (author["stage"] == "human")) or "nothing",
     }
     asked = task.messages if step else Checks().messages(task)
     reply = [{"role": "assistant", "content": answer}]
-    rows = {"distillation.jsonl": {"messages": asked + reply, **about}}
+    rows: dict[str, Row] = {}
     if failed := next(filter(None, map(_failed, attempts)), None):
         # As a completion, the fix alone is trained on. As messages, the wrong draft would be too.
         rows["repairs.jsonl"] = {"prompt": asked + correction(failed), "completion": reply, **about}
+    if not resolution["tier"]:  # a model is no teacher or judge of itself
+        return rows
+    rows["distillation.jsonl"] = {"messages": asked + reply, **about}
     found = FRAMES[str(task.kind)].find(answer) if task.kind in COMPARABLE else None
     if found or (task.tests and not step):
         given = {name: value for name, value in line["task"].items() if value is not None}
-        rows["tasks.jsonl"] = given | ({"expect": found.value} if found else {})
+        rows["tasks.jsonl"] = given | ({"expect": found.value} if found else {}) | about
     return rows
 
 

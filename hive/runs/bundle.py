@@ -111,15 +111,16 @@ def _summarise(items: Iterable[dict[str, Any]]) -> dict[str, Any]:
     verdicts = Counter(dict.fromkeys(get_args(Verdict), 0))
     statuses = Counter(dict.fromkeys(get_args(Status), 0))
     findings: Counter[str] = Counter()
-    served, usage = 0, Usage()
+    served, cached, usage = 0, 0, Usage()
     for item in items:
         verdicts[item["verdict"]] += 1
         statuses[item["status"]] += 1
         findings.update(finding["check"] for attempt in item["attempts"] for finding in attempt["findings"])
         served += item["ok"]
+        cached += item.get("cached", False)
         usage += Usage(**item["usage"])
     counts = {"n": verdicts.total(), "served": served, "verdicts": verdicts, "statuses": statuses}
-    return {**counts, "findings": findings, "usage": asdict(usage)}
+    return {**counts, "cached": cached, "findings": findings, "usage": asdict(usage)}
 
 
 def _stream(record: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from hive.core.task import Task
 from hive.runs.wording import gist
 
 FORMAT, APPLICATION = 1, 0x68697665  # "hive"
-BUSY_SECONDS = 5
+BUSY_SECONDS = 5  # to open it
+BUSY_MS = 200  # later, when every other task would wait too
 SETTINGS = ("effort", "strategy", "max_tokens", "repairs", "thinking", "shadow", "lambda_")
 TABLE = "CREATE TABLE answers (key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT)"
 
@@ -55,9 +56,13 @@ class Cache:
             raise HiveError(f"{path} is some other program's database. Name another file as the cache.")
         if version != FORMAT:
             raise HiveError(f"{path} is a cache of format {version}, and this hive reads format {FORMAT}")
+        with suppress(sqlite3.OperationalError):  # another process is making the same change
+            self._db.execute("PRAGMA journal_mode=WAL")  # so that readers and the writer never wait
+        self._db.execute("PRAGMA synchronous=NORMAL")
+        self._db.execute(f"PRAGMA busy_timeout={BUSY_MS}")
 
     def get(self, cascade: Cascade, task: Task) -> Attempt | None:
-        with suppress(sqlite3.Error, TaskError):
+        with suppress(sqlite3.Error, TaskError, ValueError, TypeError):
             query = "SELECT tier, model, text, splices FROM answers WHERE key = ?"
             for tier, model, text, stored in self._db.execute(query, [self._key(cascade, task)]).fetchall():
                 # Without its splices, a value that hive put in would count as one that it had checked.

@@ -90,6 +90,7 @@ def model_card(manifest: dict[str, Any], summary: dict[str, Any]) -> str:
         markdown_table(["tier", *columns], models),
         *(["## Gates", markdown_table(list(gates[0]), [gate.values() for gate in gates])] if gates else []),
         "## Outcomes",
+        *([f"{n} answers are from a cache, and count as accepted."] if (n := summary["cached"]) else []),
         markdown_table(["verdict", "tasks"], summary["verdicts"].items()),
         markdown_table(["status", "tasks"], summary["statuses"].items()),
         "## Settings",

@@ -5,34 +5,42 @@ Where a difference could matter it is kept, since a miss costs one draft and a f
 
 import re
 
-VERBATIM = re.compile(r"```|\n[ \t]+\S")  # code, in which spacing has a meaning
+MOST_CHARACTERS = 20_000  # a longer prompt must match exactly
+CODE = re.compile(r"```|\n[ \t]+\S|(?:#|//)[^\n#/]*+\n")  # in which spacing has a meaning
+WRAP = re.compile(r"(?<=[^\W\d]{2}|.[.,:?!])[ \t]*+\n+(?=[^\W\d]{2}|[AaI] )")  # a line break within prose
+# Not the dots of 0.3... or `git add .`, nor the factorial of 5! or n!
+CLOSING = re.compile(r"(?:(?<![.\s])\.|(?<=[^\W\d]{2}) ?[!?]{1,9}| ?\?{1,9}|[。？！])\Z")
 TOKEN = re.compile(
     r"""
     "[^"]*" | `[^`]*` | “[^“”]*” | (?<!\w)'(?:[^']|\b'\b)*+'  # what is quoted stays as it is
-    | (?:(?<!\S)[-+−.])? \w+ (?:(?:[.'’]|(?<=\d)[,:](?=\d))\w+)*  # -3, 1,000.5, os.path, don't
-    | [()\[\]{}] | [^\w\s()\[\]{}"`]+ | \S
+    | (?<=[\w)]\ )-(?=\w)\w+  # the -2 of `3 -2` may be a number of its own
+    | (?:(?<!\S)\.)? \w+ (?:(?:['’] | (?<!\d)\. | (?<=\d)[.,:](?=\d))\w+)*  # .5, 1,000.5, os.path, don't
+    | \+\+ | -[->] | [*/<>=!&|.:]+ | \S | \n
     """,
     re.VERBOSE,
 )
 ENDS = (".", "?", "!")
-MOST_CHARACTERS = 20_000  # a longer prompt must match exactly
+WORD = re.compile(r"[^\W\d_]+(?:['’][a-z]+)?")
+SHORT_WORDS = {"a", "an", "am", "as", "at", "be", "by", "do", "go", "he", "hi", "i", "if", "in", "is", "it"}
+SHORT_WORDS |= {"me", "my", "no", "of", "on", "or", "so", "to", "up", "we"}  # unlike Mb, which is not mb
 
 
 def gist(prompt: str) -> list[str]:
-    text = prompt.replace("\r\n", "\n").strip()
-    if len(text) > MOST_CHARACTERS or VERBATIM.search(text):
+    text = "\n".join(line.rstrip() for line in prompt.strip().replace("\r\n", "\n").split("\n"))
+    if len(text) > MOST_CHARACTERS or CODE.search(text):
         return [text]
-    text = text.rstrip(".? \n")
-    if re.search(
-        r"(?:^|\s)[^\W\d]{2,}\s*\Z", (calm := text.rstrip("!.? \n"))[-50:]
-    ):  # 5! and n! are factorials
-        text = calm
-    tokens = TOKEN.findall(text)
-    starts = {n for n in range(len(tokens)) if n == 0 or tokens[n - 1] in ENDS}
-    names = {token for n, token in enumerate(tokens) if n not in starts}  # a capital there is no sentence's
-    for n in starts:
-        word, following = tokens[n], tokens[n + 1] if n + 1 < len(tokens) else ","
-        is_plain = word.isalpha() and word[1:] == word[1:].lower() and (len(word) > 1 or word in "AI")
-        if is_plain and word not in names - {"I"} and (following[0].isalnum() or following == ","):
-            tokens[n] = word.lower()
-    return tokens
+    text = re.sub(r"(?<=\w)[ \t]+(?=-)", " ", CLOSING.sub("", WRAP.sub(" ", text)))
+    found = list(TOKEN.finditer(text))
+    starts = {n for n in range(len(found)) if n == 0 or found[n - 1][0] in ENDS}
+    names = {one[0] for n, one in enumerate(found) if n not in starts} - {"I"}  # capitals of no sentence
+    return [
+        one[0].lower() if n in starts and one[0] not in names and _is_plain(one) else one[0]
+        for n, one in enumerate(found)
+    ]
+
+
+def _is_plain(token: re.Match[str]) -> bool:
+    """Whether it is a word whose capital can only be the sentence's, unlike `US`, `X = 3` or `Foo(3)`."""
+    word, after = token[0], token.string[token.end() : token.end() + 20]
+    is_word = bool(WORD.fullmatch(word)) and word[1:] == word[1:].lower()
+    return is_word and (len(word) > 2 or word.lower() in SHORT_WORDS) and not re.match(r"[(\[]|\s*=", after)
