@@ -48,7 +48,7 @@ def passing(tests):
 def with_instructor(path, given, shape):
     def answer(task):
         question = task.question + (
-            f"\n\nThe code must be Python, and pass these tests:\n{task.tests}" if task.tests else ""
+            f"\n\nThe code must pass these tests:\n{task.tests}" if task.tests else ""
         )
         try:
             reply = client.create(
@@ -66,10 +66,7 @@ def with_instructor(path, given, shape):
 
     failures = Counter()
     logging.disable()
-    with (
-        llama_server(path, given, "-kvu", "--cache-ram", "0") as address,
-        ThreadPoolExecutor(given.slots) as clients,
-    ):
+    with llama_server(path, given) as address, ThreadPoolExecutor(given.slots) as clients:
         http = DefaultHttpxClient(trust_env=False)
         openai = OpenAI(base_url=address, api_key="none", timeout=3600, http_client=http)
         client = instructor.from_openai(openai, mode=instructor.Mode.JSON_SCHEMA)
