@@ -35,13 +35,13 @@ from hive.core.settings import MAX_STEPS, TEST_TIMEOUT, Settings, is_url
 from hive.core.task import Prompt, Task, as_messages
 from hive.jobs.outcome import JobResult, JobTurn
 from hive.runs import escalations
-from hive.runs.cache import Cache
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     from hive.judge.gate import HeadGate
+    from hive.runs.cache import Cache
 
 Spec = str | PathLike[str]
 
@@ -90,7 +90,10 @@ class Hive:
             self._gates = [] if chosen.verdict_url else self._placing.gates(heads)
             gates = _remote_gates(chosen, self._models[: len(ladder)]) or self._gates
             self._cascade = Cascade(ladder, Checks(), chosen, gates)
-            self._cache = Cache(chosen.cache, self._models, self._cascade) if chosen.cache else None
+            if chosen.cache:
+                from hive.runs import cache  # loads SQLite
+
+                self._cache = cache.Cache(chosen.cache, self._models, self._cascade)
         except HiveError:
             self.close()
             raise
@@ -187,13 +190,12 @@ class Hive:
 
     def _job(self, task: Task, number: int) -> Job[Result]:
         task = replace(task, id=number) if task.id is None else task
-        return _answering(
-            self._cascade, self._human, self._cache, task, []
-        ), task.timeout or self._settings.timeout
+        steps = _answering(self._cascade, self._human, self._cache, task, [])
+        return steps, task.timeout or self._settings.timeout
 
 
 def _answering(
-    cascade: Cascade, human: HumanGate | None, cache: Cache | None, task: Task, attempts: list[Attempt]
+    cascade: Cascade, human: HumanGate | None, cache: "Cache | None", task: Task, attempts: list[Attempt]
 ) -> Steps[Result]:
     if cache and (hit := cache.get(cascade, task)):
         attempts.append(hit)

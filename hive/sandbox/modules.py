@@ -16,8 +16,9 @@ class Modules:
 
     def make_room(self) -> None:
         """A file hides a standard module of its name, as it would outside."""
-        for name in self._sources.keys() - {"solution", *sys.builtin_module_names}:
-            sys.modules.pop(name, None)
+        for name in self._sources:
+            if name != "solution" and name not in sys.builtin_module_names:
+                sys.modules.pop(name, None)
 
     def load(self, code: CodeType) -> None:
         """Runs the solution as an import of it would: after its package, which may itself import it."""
