@@ -59,6 +59,7 @@ class Draft:
     pieces: tuple[str, ...] = ()  # and its text
     splices: tuple[Splice, ...] = ()
     calls: tuple[dict[str, Any], ...] = ()  # of tools, as OpenAI's API writes them
+    chunks: tuple[tuple[float, str], ...] = ()  # each token's time by `perf_counter`, and the text it added
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,6 +33,7 @@ class Sequence:
     reused: int | None = None  # tokens that were in the cache when it first started
     states: list[Any] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)  # of each token written; one step's are the same
     stopped: bool = False  # by the model or by `enough`, rather than by the limit
     seconds: float = 0.0  # of each step, its share by tokens
     n_given: int = field(init=False)
@@ -72,12 +73,12 @@ class Batcher:
             sequence.last_step = self._steps
             self._slots.extend(chunk.slot, chunk.tokens, sequence.depth)
 
-        ended = []
+        ended, now = [], time.perf_counter()
         for sequence, output in zip((s for s in plan if plan[s].output), outputs, strict=True):
             if plan[sequence].layers:
                 sequence.states.append(output.states)
             if len(sequence.tokens) < sequence.limit:
-                self._write(sequence, output.row)
+                self._write(sequence, output.row, now)
             if sequence.stopped or len(sequence.tokens) >= sequence.limit:
                 self.remove(sequence)
                 ended.append(sequence)
@@ -92,7 +93,7 @@ class Batcher:
             depths += [held[-1] for held in self._slots.depths if held]
         return self._context.decode(list(plan.values()), max(depths))
 
-    def _write(self, sequence: Sequence, row: int) -> None:
+    def _write(self, sequence: Sequence, row: int, now: float) -> None:
         if sequence.dictated is None:
             token: int | None = self._context.sample(sequence.sampler, row)
         else:
@@ -101,6 +102,7 @@ class Batcher:
             sequence.stopped = True
             return
         sequence.tokens.append(token)
+        sequence.times.append(now)
         if sequence.traced:
             sequence.logprobs.append(self._context.logprob(row, token))
         sequence.stopped = bool(sequence.enough and sequence.enough(sequence.tokens))

@@ -1,9 +1,10 @@
 """Between messages and tokens. Only the template can produce a control token: text stays text."""
 
+import codecs
 import ctypes
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -66,6 +67,11 @@ class Chat:
     def text(self, tokens: Iterable[int]) -> str:
         # Joined as bytes first, since a character can span tokens.
         return b"".join(map(self._piece, tokens)).decode(errors="replace")
+
+    def increments(self, tokens: Iterable[int]) -> Iterator[str]:
+        """What each token adds to the text."""
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        return (decoder.decode(self._piece(token)) for token in tokens)
 
     def _piece(self, token: int) -> bytes:
         if token not in self._pieces:

@@ -152,11 +152,14 @@ class LocalTier:
         usage = Usage(sequence.n_given, sequence.reused or 0, n_new, sequence.seconds)
         chat = self.load().chat
         text = work.opening + chat.text(written)
-        draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states)
+        earlier = work.request.resume
+        chunks = tuple(zip(sequence.times, chat.increments(sequence.tokens[sequence.n_given :]), strict=True))
+        chunks = earlier.chunks + chunks if earlier else chunks
+        draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states, chunks=chunks)
         if not work.request.traced:
             return draft
         logprobs, pieces = tuple(sequence.logprobs), tuple(chat.text([token]) for token in written)
-        if earlier := work.request.resume:
+        if earlier:
             logprobs = earlier.logprobs + logprobs
             states = None if states is None else np.concatenate([earlier.states, states])
         return replace(draft, states=states, logprobs=logprobs, pieces=pieces)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -67,6 +67,7 @@ class Bundle:
         record = {"version": FORMAT, "item": result.to_dict()}
         if self.manifest["trace"]:
             record["started_at"] = [attempt.draft.started_at for attempt in result.attempts]
+            record["chunks"] = [_from_the_first(attempt.draft.chunks) for attempt in result.attempts]
         self.journal.append(record)
 
     def write_reports(self, tasks: Callable[[], Iterable[Task]]) -> dict[str, Any]:
@@ -123,10 +124,16 @@ def _summarise(items: Iterable[dict[str, Any]]) -> dict[str, Any]:
     return {**counts, "cached": cached, "findings": findings, "usage": asdict(usage)}
 
 
+def _from_the_first(chunks: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
+    return [(round(at - chunks[0][0], 4), text) for at, text in chunks]
+
+
 def _stream(record: dict[str, Any]) -> dict[str, Any]:
+    attempts = record["item"]["attempts"]
+    chunks = record.get("chunks") or [[] for _ in attempts]
     drafts = [
-        {"started_at": at, "seconds": attempt["usage"]["seconds"]}
-        | {k: attempt[k] for k in ("stage", "tier", "text")}
-        for at, attempt in zip(record["started_at"], record["item"]["attempts"], strict=True)
+        {"started_at": at, "seconds": attempt["usage"]["seconds"], "chunks": timed}
+        | {k: attempt[k] for k in ("stage", "tier", "status", "text")}
+        for at, timed, attempt in zip(record["started_at"], chunks, attempts, strict=True)
     ]
     return {"id": record["item"]["id"], "drafts": drafts}
