@@ -70,6 +70,16 @@ def performance(right: Array, p: Array, threshold: float, questions: Array) -> d
     }
 
 
+def routing_faults(escalated: Array, easy: Array, regret: Array, questions: Array) -> dict[str, Any]:
+    """How a router erred. `easy` marks the answers that were right without an escalation."""
+    return {
+        "recall_on_hard": share(escalated[~easy], questions[~easy]),
+        "false_escalations": share(escalated[easy], questions[easy]),
+        "regret": round(float(regret.mean()), 4),
+        "regret_margin": round(float(1.96 * regret.std() / len(regret) ** 0.5), 4),
+    }
+
+
 def fewest_right(budget: float, confidence: float) -> int:
     """How many right answers can certify the budget, if none of them is flagged."""
     return math.ceil(math.log(1 - confidence) / math.log(1 - budget))

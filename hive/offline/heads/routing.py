@@ -12,7 +12,7 @@ from hive.core.errors import HiveError
 from hive.core.settings import DEFAULT_LAMBDA
 from hive.judge.head import Head, Upper
 from hive.offline.heads.examples import Examples
-from hive.offline.heads.figures import Array, auc_interval, share
+from hive.offline.heads.figures import Array, auc_interval, routing_faults, share
 
 FEWEST_SHARED = 20
 SWEEP_POINTS = 21
@@ -92,10 +92,7 @@ class Replay:
         return {
             "n": int(rows.sum()),
             **self._means(right, cost, rows),
-            "recall_on_hard": share(escalated[rows & ~easy], questions[rows & ~easy]),
-            "false_escalations": share(escalated[rows & easy], questions[rows & easy]),
-            "regret": round(float(regret.mean()), 4),
-            "regret_margin": round(float(1.96 * regret.std() / len(regret) ** 0.5), 4),
+            **routing_faults(escalated[rows], easy[rows], regret, questions[rows]),
             "auroc": auc_interval(self.lower["right"][read], self.p[read], questions[read]),
         }
 

@@ -1,0 +1,31 @@
+"""Problems with a real teacher: a task file's `number` tasks, and what a finished hive run served."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+
+from hive.checks.frames import numbers_in
+from hive.core.errors import HiveError
+from hive.core.validate import require
+from hive.offline.finished import keyed_results
+from hive.offline.router.options import Source
+from hive.offline.router.problems import Problem
+from hive.offline.scoring import is_right
+
+
+def from_table(source: Source) -> list[Problem]:
+    assert source.teacher_run and source.teacher_tasks
+    if not (problems := list(_taught(source.teacher_run, source.teacher_tasks))):
+        raise HiveError(f"{source.teacher_run} answered no `number` task that has a key and a plain prompt")
+    known = ["mix", *sorted({one.difficulty for one in problems if one.difficulty})]
+    require(source.difficulty in known, "difficulty", f"one of {', '.join(known)}", source.difficulty)
+    Random(source.seed).shuffle(problems)
+    return [one for one in problems if source.difficulty in ("mix", one.difficulty)][: source.n_items]
+
+
+def _taught(run: Path, path: Path) -> Iterator[Problem]:
+    for entry, items in keyed_results(run, path):
+        if (task := entry.task).kind == "number" and len(task.messages) == 1 and not task.images:
+            teacher = sum(is_right(entry, item["answer"] or "") for item in items) / len(items)
+            [key] = numbers_in(str(entry.expect))
+            yield Problem(str(task.id), task.question, entry.difficulty, key, teacher)
