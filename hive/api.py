@@ -35,19 +35,21 @@ from hive.core.settings import MAX_STEPS, TEST_TIMEOUT, Settings, is_url
 from hive.core.task import Prompt, Task, as_messages
 from hive.jobs.outcome import JobResult, JobTurn
 from hive.runs import escalations
+from hive.runs.service import Service
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     from hive.judge.gate import HeadGate
+    from hive.retrieval.documents import Documents
     from hive.runs.cache import Cache
 
 Spec = str | PathLike[str]
 
 READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
 # Names, for which a manifest has what they named; and limits, which a resumed run may change.
-UNRECORDED = {"gate", "judge", "verdict_url", "api", "log", "cache", "human_timeout"}
+UNRECORDED = {"gate", "judge", "verdict_url", "api", "log", "cache", "docs", "human_timeout"}
 UNRECORDED |= {"budget_usd", "budget_tokens", "budget_seconds"}
 
 
@@ -76,6 +78,7 @@ class Hive:
             raise HiveError("api is where a person may send a task. To send every such task, escalate to it.")
         if chosen.log:
             escalations.append(Path(chosen.log), "")  # so that a bad path fails now
+        documents = _read_documents(chosen, progress)
         heads, judge = placing.named_heads(chosen), placing.judge_of(chosen)
         beside = [spec for spec in (chosen.api, judge) if spec]
         self._tiers = _open_tiers([model, *above, *beside], chosen, progress)
@@ -99,6 +102,7 @@ class Hive:
             raise
         api = self._tiers[len(ladder)] if chosen.api else None
         self._human = HumanGate(human, chosen.human_timeout, api) if human else None
+        self._service = Service(self._cascade, self._human, self._cache, documents)
 
     def ask(self, prompt: Prompt | Task, **options: Any) -> Result:
         """Answers one task. `options` are those of `Task`."""
@@ -190,30 +194,15 @@ class Hive:
 
     def _job(self, task: Task, number: int) -> Job[Result]:
         task = replace(task, id=number) if task.id is None else task
-        steps = _answering(self._cascade, self._human, self._cache, task, [])
-        return steps, task.timeout or self._settings.timeout
-
-
-def _answering(
-    cascade: Cascade, human: HumanGate | None, cache: "Cache | None", task: Task, attempts: list[Attempt]
-) -> Steps[Result]:
-    if cache and (hit := cache.get(cascade, task)):
-        attempts.append(hit)
-        return Result(task.id, attempts)
-    result = yield from cascade.run(task, attempts)
-    if human:
-        result = yield from human.settle(cascade, task, result)
-    if (log := cascade.settings.log) and (line := escalations.escalation(task, result.to_dict())):
-        escalations.append(Path(log), line)
-    if cache:
-        cache.put(cascade, task, result)
-    return result
+        return self._service.answering(task, []), task.timeout or self._settings.timeout
 
 
 def setup_of(hive: Hive) -> dict[str, Any]:
     """The models, gates and settings, as a run's manifest records them."""
     decode = {name: value for name, value in asdict(hive._settings).items() if name not in UNRECORDED}
     machine = {name: decode.pop(name) for name in ("threads", "gpu_layers", "repack")}
+    if documents := hive._service.documents:
+        decode["docs"] = documents.digest
     models = [tier.describe() for tier in hive._tiers]
     gates = [gate.describe() for gate in hive._cascade.gates]
     return {"models": models, "gates": gates, "decode": decode, "machine": machine}
@@ -224,7 +213,7 @@ class Parts:
 
     def __init__(self, hive: Hive) -> None:
         self._hive, self.cascade, self.gates, self.models = hive, hive._cascade, hive._gates, hive._models
-        self.human, self.budget = hive._human, hive._budget
+        self.human, self.budget, self.service = hive._human, hive._budget, hive._service
 
     @cached_property
     def readers(self) -> dict[str, "HeadGate"]:
@@ -233,7 +222,7 @@ class Parts:
     def answering(self, task: Task, attempts: list[Attempt], **settings: Any) -> Steps[Result]:
         """The steps of `ask`, with these settings changed."""
         cascade = replace(self.cascade, settings=replace(self.cascade.settings, **settings))
-        return _answering(cascade, self.human, self._hive._cache, task, attempts)
+        return replace(self.service, cascade=cascade).answering(task, attempts)
 
     def work(self, jobs: Iterable[Steps[T]]) -> Generator[T, None, None]:
         """Each result comes as it finishes."""
@@ -262,6 +251,14 @@ def _open_tiers(specs: list[Any], settings: Settings, progress: Progress | None)
             local[0].load()
         tiers |= zip(places, local, strict=True)
     return [tiers[place] for place in range(len(specs))]
+
+
+def _read_documents(settings: Settings, progress: Progress | None) -> "Documents | None":
+    if settings.docs is None:
+        return None
+    from hive.retrieval.documents import Documents
+
+    return Documents(Path(settings.docs), settings.threads, progress or (lambda *_: None))
 
 
 def _remote_gates(settings: Settings, tiers: Sequence[Fingerprint]) -> Sequence[Gate]:

@@ -36,7 +36,7 @@ def scripted_model(name):
 class ScriptedTier:
     """Plays queued replies, or asks a function for each, and remembers its requests."""
 
-    rewinds = False
+    rewinds = has_eyes = False
 
     def __init__(self, name, script, log):
         self.name, self.requests, self.waiting, self.log = name, [], [], log
@@ -48,6 +48,9 @@ class ScriptedTier:
 
     def fingerprint(self):
         return scripted_model(self.name)
+
+    def sees(self):
+        return self.has_eyes
 
     def submit(self, request):
         self.requests.append(request)

@@ -4,12 +4,11 @@ import asyncio
 import inspect
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
-from threading import Thread
 from typing import cast
 
+from hive.cascade.beside import in_thread
 from hive.cascade.loop import Cascade
 from hive.cascade.strategies import VOTE_TEMPERATURE
 from hive.core import validate
@@ -113,7 +112,7 @@ class HumanGate:
         if any(map(inspect.iscoroutinefunction, [self._person, type(self._person).__call__])):
             return await cast(Awaitable[object], self._person(case))
         async with self._one_at_a_time:
-            reply = await asyncio.wrap_future(_in_thread(partial(self._person, case)))
+            reply = await asyncio.wrap_future(in_thread(partial(self._person, case)))
         return await reply if inspect.isawaitable(reply) else reply
 
 
@@ -124,18 +123,3 @@ def checked(decision: object, case: Case) -> Decision:
     validate.require(decision.action in known, "the action", f"one of {', '.join(known)}", decision.action)
     validate.text("the answer", decision.text)
     return decision
-
-
-def _in_thread(call: Callable[[], object]) -> Future[object]:
-    """A daemon, unlike an executor's, so that a callback which never returns cannot keep Python alive."""
-    outcome: Future[object] = Future()
-
-    def run() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(call())
-            except Exception as error:
-                outcome.set_exception(error)
-
-    Thread(target=run, name="hive human", daemon=True).start()
-    return outcome

@@ -16,6 +16,8 @@ from hive.core.records import Attempt, Message, Request, Result, Score, derive_s
 from hive.core.settings import EFFORTS, Effort, Settings
 from hive.core.task import Task
 
+SEEING_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
+
 
 @dataclass(frozen=True)
 class Cascade:
@@ -39,13 +41,24 @@ class Cascade:
         return Result(task.id, attempts, why_not, forecasts, error.cause if error else None)
 
     def _climb(self, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[None]:
-        for tier in range(self.lowest, len(self.tiers)):
+        for tier in self._able(task):
             if gate := self._gate(tier, task, forecasts=True):
                 forecasts.append((yield from gate.score(task, self.checker.messages(task), None)))
                 if forecasts[-1].escalate:
                     continue
+            if forecasts and not attempts and tier and self._is_last(tier):  # sent straight to the dearest
+                task = replace(task, extend=False)
             if (yield from self.work_at(tier, task, attempts)) or attempts[-1].report.error:
                 return
+
+    def _able(self, task: Task) -> list[int]:
+        tiers = range(self.lowest, len(self.tiers))
+        if able := [tier for tier in tiers if not task.images or self.tiers[tier].sees()]:
+            return able
+        raise TaskError(
+            f"{' and '.join(self.tiers[tier].name for tier in tiers)} cannot see images. Name a vision model "
+            f"such as {SEEING_MODEL}, a GGUF that has its mmproj file beside it, or an endpoint."
+        )
 
     def work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[bool]:
         """One tier's turn, and whether it has settled the task."""
@@ -114,7 +127,7 @@ class Cascade:
 
     def _gate(self, tier: int, task: Task, *, forecasts: bool) -> Gate | None:
         here = (gate for gate in self.gates if (gate.tier, gate.forecasts) == (tier, forecasts))
-        return next((gate for gate in here if gate.covers(task)), None)
+        return next((gate for gate in here if gate.covers(task) and not task.images), None)
 
     def request(self, task: Task, tier: int, messages: list[Message]) -> Request:
         settings = self.settings

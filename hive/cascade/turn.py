@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from hive.cascade.beside import beside
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Shortcut, Steps, T, single
 from hive.core.records import Attempt, Draft, Finding, Report, Request, Splice, Stage, derive_seed
@@ -36,7 +38,7 @@ class Turn:
                 more = _until_stop(more, request)
                 draft = replace(more, usage=draft.usage + more.usage, started_at=draft.started_at)
         stage: Stage = "repair" if self.attempts else "escalate" if self.tier else "solve"
-        return self.add(stage, replace(draft, splices=splices), shortcut, continued=bool(more))
+        return (yield from self.add(stage, replace(draft, splices=splices), shortcut, continued=bool(more)))
 
     def fork(
         self, request: Request, count: int, temperature: float, shortcut: Shortcut | None = None
@@ -47,19 +49,26 @@ class Turn:
         sample = replace(request, temperature=temperature, max_tokens=budget)
         seeds = (derive_seed(request.seed, n) for n in range(first, first + count))
         for draft in (yield self.tier, [replace(sample, seed=seed) for seed in seeds]):
-            self.add("sample", _until_stop(draft, request), shortcut)
+            yield from self.add("sample", _until_stop(draft, request), shortcut)
 
     def add(
         self, stage: Stage, draft: Draft, shortcut: Shortcut | None = None, continued: bool = False
-    ) -> Attempt:
+    ) -> Steps[Attempt]:
         draft, faults = shortcut.finish(draft) if shortcut else (draft, [])
-        report = Report(draft.text, findings=faults) if faults else self.checker.inspect(self.task, draft)
+        report = Report(draft.text, findings=faults) if faults else (yield from self._inspect(draft))
         if report.status == "unknown":
             report = replace(report, findings=_only_repeated(report, self.record))
         weight = _probability(draft, self.attempts) if shortcut else 1
         self.draft, kept = draft, replace(draft, states=None)
         self.record.append(Attempt(stage, self.tier, self.model, kept, report, continued, weight=weight))
         return self.record[-1]
+
+    def _inspect(self, draft: Draft) -> Steps[Report]:
+        """Tests may run for seconds. A user's own checks stay on one thread, so that they need no lock."""
+        inspect = partial(self.checker.inspect, self.task, draft)
+        return (
+            (yield from beside(inspect)) if self.task.kind == "code" and not self.task.checks else inspect()
+        )
 
 
 def _until_stop(draft: Draft, request: Request) -> Draft:

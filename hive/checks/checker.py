@@ -56,6 +56,8 @@ class Checks:
     def shortcut(self, task: Task) -> Shortcut | None:
         if len(task.messages) > 1:  # a conversation or a system prompt has set the manner of the answer
             return None
+        if task.images or task.passages:  # a shortcut shows the model the question alone
+            return None
         if task.tests:
             question = "\n\n".join([task.question, *_tests_to_show(task)])
             return TerseCode(question, f"{task.prelude or ''}\n{task.tests}")

@@ -1,6 +1,7 @@
 """The command line: thin commands over the library. Data goes to stdout, all else to stderr."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -47,6 +48,7 @@ def _options(
 
 
 def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: say(str(message))
     try:
         app()
     except (HiveError, OSError) as error:

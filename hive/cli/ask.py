@@ -2,9 +2,10 @@
 
 import json
 import sys
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Exit
+from typer import Exit, Option
 
 from hive.cli import options
 from hive.cli.output import say
@@ -18,7 +19,7 @@ STOPS = {
 }
 
 
-@options.taking(options.UNATTENDED | options.CACHE | options.HUMAN)
+@options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN)
 def ask(
     settings: options.Flags,
     prompt: options.Prompt,
@@ -26,10 +27,11 @@ def ask(
     tests: options.Tests = None,
     schema: options.Schema = None,
     system: options.System = None,
+    image: Annotated[list[Path] | None, Option(metavar="FILE", help="An image to show the model.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Answer one task. Exits 1 if no answer is served."""
-    task = options.read_task(prompt, kind, tests, schema, system)
+    task = options.read_task(prompt, kind, tests, schema, system, image=image)
     with options.open_hive(options.logged(settings)) as hive:
         options.warn_of_unread(hive, [task.kind])
         result = hive.ask(task)
@@ -46,6 +48,10 @@ def finish(result: Result, as_json: bool, **more: Any) -> None:
 
 
 def _explain(result: Result) -> None:
+    for passage in result.passages:
+        say(f"shown to the model: {passage.file}, lines {passage.lines[0]} to {passage.lines[1]}")
+    if result.path == "P2" and not result.passages:
+        say("no passage shares a word with the question, so the model was shown none")
     for forecast in result.forecasts:
         say(
             f"tier {forecast.tier} forecast: p = {forecast.p_correct:.3f}{', so skipped' * forecast.escalate}"

@@ -80,7 +80,10 @@ HUMAN = {
     "api": _flag(str, "An endpoint that gets a task only when the person says so.", metavar="URL"),
     "log": _flag(Path, f"Add each escalation to this. With --human: {ESCALATION_LOG}.", metavar="FILE"),
 }
-CACHE = {"cache": _flag(Path, "Keep served answers here, and serve repeats from it.", metavar="FILE")}
+SOURCES = {
+    "cache": _flag(Path, "Keep served answers here, and serve repeats from it.", metavar="FILE"),
+    "docs": _flag(Path, "Show the model the passages of these text files that suit a task.", metavar="DIR"),
+}
 UNATTENDED = SOLVING | WRITING | LADDER | BUDGETS
 
 
@@ -89,9 +92,7 @@ def taking(
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command these flags. It gets their values, laid over those of the config, as `settings`."""
     shared = {name: flag for name, flag in shared.items() if name not in without}
-    unused = (
-        UNATTENDED | HUMAN | CACHE
-    ).keys() - shared.keys()  # a config may be meant for other commands too
+    unused = (UNATTENDED | HUMAN | SOURCES).keys() - shared.keys()  # a config may be for other commands too
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
@@ -110,7 +111,7 @@ def taking(
 
 
 def read_task(
-    prompt: str, kind: str | None, tests: Path | None, schema: Path | None, system: str | None
+    prompt: str, kind: str | None, tests: Path | None, schema: Path | None, system: str | None, **more: Any
 ) -> Task:
     try:
         shape = json.loads(read_text(schema)) if schema else None
@@ -122,6 +123,7 @@ def read_task(
         tests=read_text(tests) if tests else None,
         schema=shape,
         system=system,
+        **more,
     )
     if not task.question.strip():
         raise HiveError("the prompt is empty")

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 MOST_LISTED = 12  # a run this small shows each task
 
 
-@options.taking(options.UNATTENDED | options.CACHE | options.HUMAN, without=["log"])
+@options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN, without=["log"])
 def run(
     settings: options.Flags,
     tasks: Annotated[Path, Argument(help="A task file: JSON, JSONL or CSV, gzipped or not.")],

@@ -21,7 +21,7 @@ from hive.core.settings import KEY_VARIABLE, is_url
 DRIVE_TOKENS = 100_000
 
 
-@options.taking(options.UNATTENDED | options.CACHE | options.HUMAN)
+@options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN)
 def serve(
     settings: options.Flags,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8799,
@@ -43,7 +43,7 @@ def serve(
         server.serve(listener, Parts(hive), board, key, queue)
 
 
-@options.taking(options.UNATTENDED | options.CACHE)
+@options.taking(options.UNATTENDED | options.SOURCES)
 def mcp(
     settings: options.Flags,
     schemas: Annotated[bool, Option("--schemas", help="Only print the tools as OpenAI functions.")] = False,

@@ -61,6 +61,9 @@ class Tier(Protocol):
 
     def fingerprint(self) -> Fingerprint: ...
 
+    def sees(self) -> bool:
+        """Whether it can be shown an image."""
+
 
 @runtime_checkable
 class Endpoint(Tier, Protocol):

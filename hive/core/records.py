@@ -6,14 +6,18 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from hive.core.image import Image
+
 Kind = Literal["number", "boxed", "choice", "code", "json", "text"]
 Status = Literal["pass", "fail", "unknown", "error"]
 Verdict = Literal["accepted", "accepted_repaired", "escalated", "error"]
 Stage = Literal["solve", "sample", "repair", "escalate", "human", "cache"]
+PathName = Literal["P0", "P1", "P2", "P3", "P4", "P5", "P6"]
 Layer = int | Literal["final"]
-Message = dict[str, Any]
+Message = dict[str, Any]  # a role and its content, and perhaps `images`
 
 TEMPLATE_TOKENS = 100  # allowed for what a chat template adds to the messages
+IMAGE_TOKENS = 50_000  # and for an image, of which some endpoints make nearly this many
 
 
 def derive_seed(*parts: object) -> int:
@@ -83,11 +87,29 @@ class Request:
     errand: Callable[[], Awaitable[Draft]] | None = None  # work that needs no tier: see `elsewhere`
 
     @property
+    def images(self) -> list[Image]:
+        return (
+            [] if isinstance(self.prompt, str) else [one for m in self.prompt for one in m.get("images", ())]
+        )
+
+    @property
     def most(self) -> Usage:
         """The most that it can take, since no token is shorter than a byte."""
         read = repr([self.prompt, self.opening, self.schema, self.tools])
         written = self.max_tokens if self.dictated is None else len(repr(self.dictated).encode())
-        return Usage(len(read.encode()) + TEMPLATE_TOKENS, 0, written)
+        return Usage(len(read.encode()) + TEMPLATE_TOKENS + len(self.images) * IMAGE_TOKENS, 0, written)
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A piece of one of the user's documents, which the model was shown."""
+
+    file: str
+    lines: tuple[int, int]  # the first and the last, from 1
+    text: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "lines": list(self.lines)}
 
 
 @dataclass(frozen=True)
@@ -236,6 +258,8 @@ class Result:
     stopped_by: str | None = None  # the cause of the `TaskError` that cut it short
     decisions: list[Decision] = field(default_factory=list)
     chosen: int | None = None  # the attempt that those decisions led to
+    path: PathName | None = None
+    passages: list[Passage] = field(default_factory=list)
 
     @property
     def timed_out(self) -> bool:
@@ -324,6 +348,8 @@ class Result:
             "status": self.status,
             "error": self.error,
             "tier": self.tier,
+            "path": self.path,
+            "passages": [passage.to_dict() for passage in self.passages],
             "served": self.served,
             "cached": self.cached,
             "timed_out": self.timed_out,

@@ -68,6 +68,7 @@ class Settings:
     human_timeout: float = 120
     log: str | os.PathLike[str] | None = None
     cache: str | os.PathLike[str] | None = None
+    docs: str | os.PathLike[str] | None = None
     budget_usd: float | None = None
     budget_tokens: int | None = None
     budget_seconds: float | None = None
@@ -100,8 +101,8 @@ class Settings:
                 raise HiveError(f"{name} must be an http or https URL")
         if self.verdict_url and self.gates is not None:
             raise HiveError("verdict_url takes the place of gate. Give one of them.")
-        for name, path in (("log", self.log), ("cache", self.cache)):
-            validate.require(isinstance(path, str | os.PathLike | None), name, "a file's path", path)
+        for name, path in (("log", self.log), ("cache", self.cache), ("docs", self.docs)):
+            validate.require(isinstance(path, str | os.PathLike | None), name, "a path", path)
         validate.decoding(self.max_tokens, self.temperature, self.seed)
         validate.whole("repairs", self.repairs, 0, 100)
         validate.whole("context", self.context, 16)

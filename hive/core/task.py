@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, get_args
+from os import PathLike
+from typing import Any, cast, get_args
 
 from hive.core import validate
-from hive.core.records import Kind, Message
+from hive.core.image import Image, read_images
+from hive.core.records import Kind, Message, Passage
 
 KINDS: tuple[str, ...] = get_args(Kind)
 ROLES = ("system", "user", "assistant")
 MOST_STOPS = 16
+FROM_PASSAGES = "Use the passages above to answer this."
 
 Prompt = str | Sequence[Mapping[str, str]]
+Source = str | PathLike[str] | bytes | Image
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Task:
     stop: str | Sequence[str] = ()
     top_p: float | None = None
     extend: bool = True
+    image: Source | Sequence[Source] | None = ()
+    passages: Sequence[Passage] | None = None  # hive fills them in, where it has documents
 
     def __post_init__(self) -> None:
         def settle(name: str, value: object) -> None:
@@ -47,6 +53,7 @@ class Task:
             settle("checks", ())
         if isinstance(self.stop, str | None):
             settle("stop", () if self.stop is None else (self.stop,))
+        settle("image", read_images(self.image))
         self._validate()
 
     def _validate(self) -> None:
@@ -75,11 +82,21 @@ class Task:
             validate.amount("top_p", self.top_p, zero=True)
             require(self.top_p <= 1, "top_p", "1 at most", self.top_p)
         require(isinstance(self.extend, bool), "extend", "true or false", self.extend)
+        found = isinstance(self.passages, list) and all(isinstance(one, Passage) for one in self.passages)
+        require(found or self.passages is None, "passages", "those of a result", self.passages)
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return cast(tuple[Image, ...], self.image)
 
     @property
     def messages(self) -> list[Message]:
         opening = [{"role": "system", "content": self.system}] if self.system else []
-        return opening + as_messages(self.prompt)
+        *earlier, last = opening + as_messages(self.prompt)
+        if self.passages:
+            shown = "\n\n".join(passage.text for passage in self.passages)
+            last["content"] = f"{shown}\n\n{FROM_PASSAGES}\n\n{last['content']}"
+        return [*earlier, last | {"images": self.images} if self.images else last]
 
     @property
     def question(self) -> str:

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from hive.core.errors import HiveError
@@ -28,6 +29,7 @@ class Sequence:
     traced: bool = False
     dictated: list[int] | None = None  # the tokens to write, if they are not to be sampled
     enough: Callable[[list[int]], bool] | None = None  # asked after each token whether to stop there
+    pieces: dict[int, Callable[[Any, int, int], int]] = field(default_factory=dict)  # of images: see eyes.py
     slot: int = -1
     last_step: int = 0
     reused: int | None = None  # tokens that were in the cache when it first started
@@ -145,13 +147,18 @@ class Batcher:
         """
         due = sorted(self._running, key=lambda s: (s.last_step, self._backlog(s) > 1))
         due = [one for one in due if (self._backlog(one) > 1) == (self._backlog(due[0]) > 1)]
-        plan, room = {}, min(self._context.batch_size, sum(map(self._backlog, due)))
+        plan, room = dict[Sequence, Chunk](), min(self._context.batch_size, sum(map(self._backlog, due)))
         room = room - room % self._context.tile or room
         for sequence in due:
             if not room:
                 break
             start = len(self._slots.held[sequence.slot])
             tokens = sequence.tokens[start : start + room]
+            if sequence.pieces:  # a piece of an image is a batch of its own
+                if show := sequence.pieces.get(tokens[0]):
+                    whole = list(takewhile(tokens[0].__eq__, sequence.tokens[start:]))
+                    return plan or {sequence: Chunk(sequence.slot, start, whole, False, show=show)}
+                tokens = list(takewhile(lambda token: token >= 0, tokens))
             output = start + len(tokens) == len(sequence.tokens)
             layers = sequence.layers if output and (sequence.traced or not sequence.states) else ()
             plan[sequence] = Chunk(sequence.slot, start, tokens, output, layers)

@@ -5,6 +5,7 @@ import ctypes
 import re
 import secrets
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -16,12 +17,17 @@ from hive.core.records import Message
 from hive.models.llama import api, tokenize
 
 CONTROL = api.LLAMA_TOKEN_ATTR_CONTROL | api.LLAMA_TOKEN_ATTR_UNKNOWN
+IMAGE = -1  # stands for an image among the tokens of a prompt
 NAMED_TEMPLATES = {"chatml": CHATML_CHAT_TEMPLATE}
 HOW = 'Pass chat_template="chatml" (--chat-template chatml), or a Jinja template in its place.'
 
 
 def no_template(name: str) -> HiveError:
     return HiveError(f"{name} has no chat template. {HOW}")
+
+
+def _in_parts(messages: list[Message]) -> list[Message]:
+    return [{**one, "content": [{"type": "text", "text": one["content"]}]} for one in messages]
 
 
 class Chat:
@@ -47,7 +53,10 @@ class Chat:
 
     def prompt(self, messages: list[Message], opening: str = "") -> tuple[list[int], str]:
         """The tokens, and the "<think>" with which the template has already begun the reply, if any."""
-        masked = [{**message, "content": self._hide(message["content"])} for message in messages]
+        masked = [
+            {"role": one["role"], "content": self._marks(one) + self._hide(one["content"])}
+            for one in messages
+        ]
         rendered = self._render(masked) + self._hide(opening)
         parts = self._control.split(rendered)  # text, control, text, ...
         controls = [self._controls[spelling] for spelling in parts[1::2]]
@@ -59,7 +68,8 @@ class Chat:
                 text = text.lstrip()
             if self._swallows(after, api.LLAMA_TOKEN_ATTR_LSTRIP):
                 text = text.rstrip()
-            tokens += tokenize(self._vocab, self._reveal(text))
+            for place, words in enumerate(text.split(f"{self._mask};")):
+                tokens += [IMAGE] * bool(place) + tokenize(self._vocab, self._reveal(words))
         if tokens[:1] != self._bos:
             tokens = self._bos + tokens
         return tokens, "<think>" if rendered.rstrip().endswith("<think>") else ""
@@ -85,6 +95,9 @@ class Chat:
         """Whether a control token takes up the white space on that side of it."""
         return control is not None and bool(api.llama_vocab_get_attr(self._vocab, control) & side)
 
+    def _marks(self, message: Message) -> str:
+        return f"{self._mask};" * len(message.get("images", ()))
+
     def _hide(self, text: str) -> str:
         return self._control.sub(lambda found: f"{self._mask}{self._controls[found[0]]};", text)
 
@@ -106,12 +119,25 @@ class Chat:
                 f"the chat template of {self._name} is not valid Jinja ({error}). {HOW}"
             ) from error
 
+    @cached_property
+    def _wants_parts(self) -> bool:
+        """Some vision models' templates read only a list of parts, and drop a plain text."""
+
+        def shows(messages: list[Message]) -> bool:
+            with suppress(Exception):
+                return self._mask in self._formatter(messages=messages).prompt
+            return False
+
+        probe = [{"role": "user", "content": self._mask}]
+        return not shows(probe) and shows(_in_parts(probe))
+
     def _render(self, messages: list[Message]) -> str:
         """A template with no system role refuses it or drops it; then its text opens the next message."""
         formatter, first, rest = self._formatter, messages[0], messages[1:]
+        given = _in_parts(messages) if self._wants_parts else messages
         can_merge = first["role"] == "system" and bool(rest)
         try:
-            rendered: str = formatter(messages=messages, enable_thinking=self._thinking).prompt
+            rendered: str = formatter(messages=given, enable_thinking=self._thinking).prompt
             if not can_merge or first["content"].strip() in rendered:
                 return rendered
         except Exception as error:  # a template is a program, and can raise anything

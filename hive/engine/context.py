@@ -1,5 +1,6 @@
 """A loaded model and its llama.cpp context: decodes one batch, and samples from it."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class Chunk(NamedTuple):
     tokens: list[int]
     output: bool  # whether the last token's logits are wanted
     layers: tuple[Layer, ...] = ()  # and these of its states
+    show: Callable[[Any, int, int], int] | None = None  # decodes the piece of an image that they stand for
 
 
 class Output(NamedTuple):
@@ -34,10 +36,24 @@ class Output(NamedTuple):
     states: NDArray[np.float32]
 
 
+def threads_of(settings: Settings) -> int:
+    return settings.threads or machine.cores()
+
+
+def uses_gpu(settings: Settings) -> bool:
+    return bool(settings.gpu_layers and api.llama_supports_gpu_offload())
+
+
+def _fitted(code: int) -> bool:
+    if code and code != NO_ROOM:
+        raise failure(f"llama.cpp could not decode (code {code})")
+    return not code
+
+
 class Context:
     def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
-        gpu_layers = settings.gpu_layers if api.llama_supports_gpu_offload() else 0
-        self._on_gpu = bool(gpu_layers)
+        self._on_gpu = uses_gpu(settings)
+        gpu_layers = settings.gpu_layers if self._on_gpu else 0
         # The kernels for repacked 4-bit weights take four tokens at a time, and read every weight again
         # for each token left over. So a batch is cut to whole tiles, and the rest waits one step.
         self.tile = 4 if repack and not gpu_layers and "Q4" in model.header.main_type else 1
@@ -74,7 +90,7 @@ class Context:
         params.n_batch = params.n_ubatch = BATCH
         params.n_seq_max = params.n_outputs_max = settings.slots
         params.kv_unified = True  # one pool of cells: any sequence may fill it, and prefixes are shared
-        params.n_threads = params.n_threads_batch = settings.threads or machine.cores()
+        params.n_threads = params.n_threads_batch = threads_of(settings)
         self.tap.install(params)
         return params
 
@@ -86,6 +102,8 @@ class Context:
 
     def decode(self, chunks: list[Chunk], depth: int | None = None) -> list[Output] | None:
         """An output for each chunk that asked; or None, with nothing changed, if the KV cache is full."""
+        if chunks[0].show:
+            return self._show(chunks[0])
         batch, row, outputs = self._batch, 0, []
         tokens, positions, counts, slots, logits = (
             batch.token,
@@ -105,12 +123,18 @@ class Context:
         batch.n_tokens = row
         states = self.tap.aim(outputs, row)
         self.tap.leave_after(depth - 1 if depth and depth < self.full_depth else None)
-        code = api.llama_decode(self._context, batch)
-        if code == NO_ROOM:
+        if not _fitted(api.llama_decode(self._context, batch)):
             return None
-        if code:
-            raise failure(f"llama.cpp could not decode (code {code})")
         return [Output(row, state) for (row, _), state in zip(outputs, states, strict=True)]
+
+    def _show(self, chunk: Chunk) -> list[Output] | None:
+        assert chunk.show
+        self.tap.aim([], len(chunk.tokens))
+        self.tap.leave_after(None)
+        if _fitted(chunk.show(self._context, chunk.slot, chunk.position)):
+            return []
+        api.llama_memory_seq_rm(self.memory, chunk.slot, chunk.position, -1)  # what it had decoded of it
+        return None
 
     def sample(self, sampler: Sampler, row: int) -> int:
         token = int(api.llama_sampler_sample(sampler.chain, self._context, row))

@@ -3,8 +3,9 @@
 import re
 import time
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,15 @@ from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 from hive.engine.batcher import Batcher, Sequence
 from hive.engine.chat import Chat, no_template
-from hive.engine.context import Context
+from hive.engine.context import Context, threads_of, uses_gpu
 from hive.engine.grammar import grammar_for
 from hive.engine.sampler import Sampler
 from hive.engine.tap import tensor_name
-from hive.models import cache, machine
+from hive.models import cache, machine, projector
 from hive.models.store import Model
+
+if TYPE_CHECKING:
+    from hive.engine.eyes import Eyes
 
 MOST_CHARACTERS_PER_TOKEN = 100  # past this a prompt is refused without being tokenised
 RECURRENT = re.compile(r"\.(?:ssm|wkv|shortconv)\.")  # the metadata of layers whose state cannot go back
@@ -69,6 +73,7 @@ class LocalTier:
         self.rewinds = not any(RECURRENT.search(key) for key in model.header.metadata)
         self._settings = settings
         self._loaded: _Loaded | None = None
+        self._eyes: Eyes | None = None
         self._work: dict[Sequence, _Work] = {}
 
     def load(self) -> _Loaded:
@@ -87,10 +92,18 @@ class LocalTier:
             "type": header.main_type,
             "sha256": cache.sha256(header.shards),
             "repack": self.repack,
+            "device": "GPU" if uses_gpu(self._settings) else f"CPU, {threads_of(self._settings)} threads",
         }
 
     def fingerprint(self) -> Fingerprint:
         return self.model.fingerprint(self._settings.chat_template, self._settings.thinking)
+
+    def sees(self) -> bool:
+        return self._projector is not None
+
+    @cached_property
+    def _projector(self) -> Path | None:
+        return projector.find(self.model)
 
     def submit(self, request: Request) -> None:
         context, chat, batcher = self.load()
@@ -101,6 +114,9 @@ class LocalTier:
                 )
         start = time.perf_counter()
         prompt, thought = self._encode(request)
+        prompt, pieces = (
+            self._open_eyes().laid_into(prompt, request.images) if request.images else (prompt, {})
+        )
         opening = thought + request.opening
         tokens = [*prompt, *(request.resume.tokens if request.resume else ())]
         if len(tokens) >= context.size:
@@ -116,6 +132,7 @@ class LocalTier:
         given = request.dictated
         dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
         sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
+        sequence.pieces = pieces
         if request.until or request.stop:
             sequence.enough = partial(_is_enough, request, chat, len(prompt), opening)
         sequence.seconds = time.perf_counter() - start
@@ -130,6 +147,14 @@ class LocalTier:
         if length > context.size * MOST_CHARACTERS_PER_TOKEN:
             raise self._too_long(f"{length} characters")
         return (chat.plain(prompt), "") if isinstance(prompt, str) else chat.prompt(prompt, request.opening)
+
+    def _open_eyes(self) -> "Eyes":
+        from hive.engine.eyes import Eyes  # loads another library
+
+        if self._projector is None:
+            raise TaskError(f"{self.name} cannot see images")
+        self._eyes = self._eyes or Eyes(self._projector, self.load().context, self._settings)
+        return self._eyes
 
     def _too_long(self, size: str) -> TaskError:
         return TaskError(
@@ -175,6 +200,9 @@ class LocalTier:
 
     def close(self) -> None:
         loaded, self._loaded = self._loaded, None
+        eyes, self._eyes = self._eyes, None
         self._work.clear()
+        if eyes:
+            eyes.close()
         if loaded:
             loaded.context.close()

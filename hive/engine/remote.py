@@ -1,15 +1,16 @@
 """A tier behind an OpenAI-compatible endpoint. Replies are asked for whole, so none is half read."""
 
 import asyncio
+import base64
 import hashlib
 import json
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from hive.core.errors import EndpointFault, HiveError, TaskError, brief
 from hive.core.fingerprint import Fingerprint
-from hive.core.records import Draft, Request, Usage
+from hive.core.records import Draft, Message, Request, Usage
 from hive.core.settings import Settings
 from hive.engine.endpoint import Connection, Refused
 
@@ -52,10 +53,15 @@ class RemoteTier:
     def describe(self) -> dict[str, Any]:
         """The hash is of the address and the model's name, since the weights cannot be seen."""
         named = hashlib.sha256(f"{self._connection.url}#{self._model}".encode()).hexdigest()
-        return {"spec": self.name, "architecture": "remote", "type": self._model, "sha256": named}
+        about = {"spec": self.name, "architecture": "remote", "type": self._model, "sha256": named}
+        return about | {"device": "endpoint"}
 
     def fingerprint(self) -> Fingerprint:
         return Fingerprint(self.name, "remote", self._model, 0, 0, self.describe()["sha256"], "")
+
+    def sees(self) -> bool:
+        """Only the endpoint knows, and its refusal is passed on."""
+        return True
 
     def cost(self, usage: Usage) -> float:
         return (usage.prompt_tokens * self._price[0] + usage.completion_tokens * self._price[1]) / 1e6
@@ -82,7 +88,7 @@ class RemoteTier:
         held = {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.schema}}
         body = {
             "model": self._model,
-            "messages": request.prompt,
+            "messages": [_with_images(message) for message in cast(list[Message], request.prompt)],
             self._cap: request.max_tokens,
             "temperature": request.temperature,
             "seed": request.seed,
@@ -131,6 +137,16 @@ class RemoteTier:
         )
         truncated = bool(reason not in WHOLE or at_cap or only_thought)
         return Draft(text, truncated, usage, calls=calls if request.tools else ())
+
+
+def _with_images(message: Message) -> Message:
+    if "images" not in message:
+        return message
+    urls = (
+        f"data:{one.media_type};base64,{base64.b64encode(one.data).decode()}" for one in message["images"]
+    )
+    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    return {"role": message["role"], "content": [*parts, {"type": "text", "text": message["content"]}]}
 
 
 def _call(call: dict[str, Any]) -> dict[str, Any]:

@@ -102,7 +102,7 @@ class Ladder:
     def _is_plain(self, task: Task) -> bool:
         """Like the tasks that the shipped heads were certified on: one message, answered greedily."""
         temperature = self.settings.temperature if task.temperature is None else task.temperature
-        return len(task.messages) == 1 and not temperature and not task.stop
+        return len(task.messages) == 1 and not temperature and not (task.stop or task.passages)
 
     def _place(self, name: str, head: Head) -> list[HeadGate]:
         binding = head.binding

@@ -6,9 +6,10 @@ from typing import Any
 
 from hive.core.errors import HiveError
 
-INDEX = "model.safetensors.index.json"
+INDEX, PREPROCESSOR = "model.safetensors.index.json", "preprocessor_config.json"
 REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
-SIDE_FILES = (*REQUIRED, "generation_config.json", "chat_template.jinja", INDEX)
+SIDE_FILES = (*REQUIRED, "generation_config.json", "chat_template.jinja", INDEX, PREPROCESSOR)
+SEEING = ("idefics3", "smolvlm")  # SmolVLM: a Llama, with a vision encoder before it
 USE_GGUF = "Name a GGUF of this model instead, such as hf:org/repo-GGUF:Q4_K_M."
 
 
@@ -32,9 +33,19 @@ def is_complete(folder: Path) -> bool:
     return bool(weights) and all(path.is_file() for path in [*weights, *(folder / name for name in REQUIRED)])
 
 
+def sees(folder: Path) -> bool:
+    return read_json(folder / "config.json").get("model_type") in SEEING
+
+
+def is_of_vision(key: str) -> bool:
+    return key.startswith(("model.vision_model.", "model.connector."))
+
+
 def require_llama(folder: Path) -> dict[str, Any]:
-    """The folder's config.json, if hive can convert what it describes."""
+    """The config of the folder's language model, if hive can convert it."""
     config = read_json(folder / "config.json")
+    if sees(folder):
+        config |= {"model_type": "llama"} | config.get("text_config", {})
     if config.get("model_type") != "llama" or config.get("hidden_act", "silu") != "silu":
         raise HiveError(
             f"hive converts only the Llama architecture, and this is {config.get('model_type')}. {USE_GGUF}"

@@ -1,28 +1,23 @@
-"""Converts Llama-architecture safetensors to a quantised GGUF in one pass, a tensor at a time."""
+"""Converts Llama-architecture safetensors to a quantised GGUF in one pass."""
 
 import math
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gguf
-import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
-from filelock import FileLock
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
 
 from hive.core.errors import HiveError
-from hive.core.files import replacing
 from hive.core.interfaces import Progress
-from hive.models import cache, machine
-from hive.models.checkpoint import SIDE_FILES, USE_GGUF, require_llama, weight_files
-from hive.models.llama import ggml
+from hive.models import cache
+from hive.models.checkpoint import SIDE_FILES, USE_GGUF, is_of_vision, require_llama, sees, weight_files
+from hive.models.tensors import Weight, fitting, list_weights, made_once, reading, write_tensors
+from hive.models.vision import write_projector
 from hive.models.vocabulary import write_vocabulary
 
 RECIPE = 1  # part of a converted file's name: raise it when the output changes
@@ -35,15 +30,6 @@ QUANTS = {
     "Q4_K_M": Type.Q4_K,
     "Q4_0": Type.Q4_0,
 }
-ROWS_AT_ONCE = 256
-
-
-@dataclass(frozen=True)
-class Weight:
-    file: Path
-    key: str
-    name: str  # in the GGUF
-    shape: tuple[int, ...]
 
 
 def default_quant(parameters: int) -> str:
@@ -51,31 +37,19 @@ def default_quant(parameters: int) -> str:
     return "Q8_0" if parameters < 1e9 else "Q4_0"
 
 
-@contextmanager
-def _reading(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (SafetensorError, KeyError, IndexError, TypeError, ValueError) as error:
-        raise HiveError(
-            f"{folder} is damaged or incomplete ({type(error).__name__}: {error}). Download it again; "
-            "in a git clone, run `git lfs pull`."
-        ) from error
-
-
 def convert(folder: Path, quant: str, label: str, progress: Progress) -> Path:
-    """The cached GGUF of `folder`, made first if need be. Several processes may call this at once."""
+    """The cached GGUF of `folder`, made first if need be."""
     path, quant = destination(folder, quant, label)
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock"):
-            if not path.exists():
-                with _reading(folder), replacing(path) as partial:
-                    _write(folder, quant, partial, label, progress)
+    made_once(path, folder, partial(_write, folder, quant, label, progress))
+    if sees(folder):
+        made_once(
+            path.with_name(f"mmproj-{path.name}"), folder, partial(write_projector, folder, label, progress)
+        )
     return path
 
 
 def destination(folder: Path, quant: str, label: str) -> tuple[Path, str]:
-    with _reading(folder):
+    with reading(folder):
         weights = _list_weights(folder, require_llama(folder))
     quant = quant.upper() or default_quant(sum(math.prod(weight.shape) for weight in weights))
     if quant not in QUANTS:
@@ -85,55 +59,28 @@ def destination(folder: Path, quant: str, label: str) -> tuple[Path, str]:
 
 
 def _list_weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    weights = []
-    for file in weight_files(folder):
-        with safe_open(file, "np") as tensors:
-            for key in tensors.keys():  # noqa: SIM118  (not a dict)
-                if key.endswith("rotary_emb.inv_freq"):
-                    continue
-                if not (name := names.get_name(key, try_suffixes=(".weight", ".bias"))):
-                    raise HiveError(f"{file} holds {key}, which is no part of a Llama model. {USE_GGUF}")
-                weights.append(Weight(file, key, name, tuple(tensors.get_slice(key).get_shape())))
-    if not weights:
-        raise HiveError(
-            f"{folder} holds no .safetensors file. Name a .gguf file, or a folder of safetensors."
+    def wanted(key: str) -> str | None:
+        return (
+            None
+            if key.endswith("rotary_emb.inv_freq") or is_of_vision(key)
+            else key.replace("text_model.", "")
         )
-    return sorted(weights, key=lambda weight: weight.name)
+
+    weights = list_weights(folder, gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"], wanted)
+    return [replace(one, read=partial(_read, one, config)) for one in weights]
 
 
-def _write(folder: Path, quant: str, path: Path, label: str, progress: Progress) -> None:
+def _write(folder: Path, quant: str, label: str, progress: Progress, path: Path) -> None:
     config = require_llama(folder)
     weights = _list_weights(folder, config)
     head = "output.weight" if any(w.name == "output.weight" for w in weights) else "token_embd.weight"
-    types = [_type_of(weight, quant, head, config["num_hidden_layers"]) for weight in weights]
-    sizes = [
-        math.prod(gguf.quant_shape_to_byte_shape(w.shape, t)) for w, t in zip(weights, types, strict=True)
-    ]
-
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_file_type(getattr(gguf.LlamaFileType, "ALL_F32" if quant == "F32" else f"MOSTLY_{quant}"))
-    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
-    rope_factors = _write_shape(writer, config)
+    if (factors := _write_shape(writer, config)) is not None:
+        weights.append(Weight("rope_freqs.weight", factors.shape, lambda: factors))
     write_vocabulary(writer, folder, config)
-    for weight, kind, size in zip(weights, types, sizes, strict=True):
-        writer.add_tensor_info(weight.name, weight.shape, np.dtype(np.float32), size, kind)
-    if rope_factors is not None:
-        writer.add_tensor_info(
-            "rope_freqs.weight", rope_factors.shape, rope_factors.dtype, rope_factors.nbytes
-        )
-    try:
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-        with ThreadPoolExecutor(machine.cores()) as pool:
-            for done, (weight, kind) in enumerate(zip(weights, types, strict=True), 1):
-                writer.write_tensor_data(_quantise(_read(weight, config), kind, pool))
-                progress(f"converting {label} to {quant}", sum(sizes[:done]), sum(sizes))
-        if rope_factors is not None:
-            writer.write_tensor_data(rope_factors)
-    finally:
-        writer.close()
+    type_of = partial(_type_of, quant=quant, head=head, layers=config["num_hidden_layers"])
+    write_tensors(writer, weights, type_of, f"{label} to {quant}", progress)
 
 
 def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> NDArray[np.float32] | None:
@@ -171,8 +118,6 @@ def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> NDArray[np.
 
 def _type_of(weight: Weight, quant: str, head: str, layers: int) -> Type:
     """As in llama.cpp's own mixes, the output head and some sensitive tensors get more bits."""
-    if len(weight.shape) == 1:
-        return Type.F32
     kind = QUANTS[quant]
     if weight.name == head and quant.startswith(("Q4", "Q5")):
         kind = Type.Q6_K
@@ -182,30 +127,13 @@ def _type_of(weight: Weight, quant: str, head: str, layers: int) -> Type:
         layer, edge = int(match[1]), layers // 8
         if layer < edge or layer >= 7 * layers // 8 or (layer - edge) % 3 == 2:
             kind = Type.Q6_K
-    # A row must be a whole number of blocks.
-    return next(t for t in (kind, Type.Q8_0, Type.F16) if weight.shape[-1] % gguf.GGML_QUANT_SIZES[t][0] == 0)
+    return fitting(weight, kind)
 
 
 def _read(weight: Weight, config: dict[str, Any]) -> NDArray[Any]:
-    # Opened anew for each tensor, so that pages already read leave this process's memory.
-    with safe_open(weight.file, "np") as tensors:
-        data: NDArray[Any] = tensors.get_tensor(weight.key)
+    data = weight.read()
     if ".attn_q." in weight.name or ".attn_k." in weight.name:
         # transformers rotates the two halves of a head; llama.cpp rotates neighbouring pairs.
         head_width = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
         data = data.reshape(-1, 2, head_width // 2, *data.shape[1:]).swapaxes(1, 2).reshape(data.shape)
     return data
-
-
-def _quantise(data: NDArray[Any], kind: Type, pool: ThreadPoolExecutor) -> NDArray[np.uint8]:
-    rows = np.atleast_2d(data)
-    packed = np.empty(gguf.quant_shape_to_byte_shape(rows.shape, kind), np.uint8)
-
-    def pack(start: int) -> None:
-        chunk = np.ascontiguousarray(rows[start : start + ROWS_AT_ONCE], np.float32)
-        if not np.isfinite(chunk).all():
-            raise ValueError("a weight is not a finite number")
-        ggml.ggml_quantize_chunk(kind, chunk.ctypes.data, packed[start:].ctypes.data, 0, *chunk.shape, None)
-
-    list(pool.map(pack, range(0, len(rows), ROWS_AT_ONCE)))
-    return packed

@@ -5,8 +5,8 @@ starts an interrupted file again from nothing.
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import huggingface_hub as hf
@@ -24,15 +24,29 @@ from hive.models.header import shard_names
 REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
 
+Require = Callable[[Path], object]
 
-def find(repo: str, wanted: str, progress: Progress) -> Path:
-    """A GGUF file, or a folder of safetensors."""
+
+def find(repo: str, wanted: str, progress: Progress, require: Require = require_llama) -> Path:
+    """A GGUF file, or a folder of safetensors whose config `require` accepts."""
     if not REPO.fullmatch(repo):
         raise HiveError(f"hf:{repo} is not of the form hf:org/repo[:file or quant]")
     if found := on_disk(repo, wanted):
         return found
+    with _fetching(repo):
+        return _download(repo, wanted, progress, require)
+
+
+def download_projector(repo: str, choose: Callable[[list[str]], str | None]) -> Path | None:
+    with _fetching(repo):
+        files, fetch = _listed(repo, lambda *_: None)
+        return fetch([name]) / name if (name := choose(files)) else None
+
+
+@contextmanager
+def _fetching(repo: str) -> Iterator[None]:
     try:
-        return _download(repo, wanted, progress)
+        yield
     except HiveError:
         raise
     except Exception as error:  # the hub's errors and its HTTP client's share no base class
@@ -94,30 +108,33 @@ def _choose_gguf(files: list[str], wanted: str) -> list[str]:
     return shard_names(matches[0]) if matches else []
 
 
-def _download(repo: str, wanted: str, progress: Progress) -> Path:
+def _listed(repo: str, progress: Progress) -> tuple[list[str], Callable[[list[str]], Path]]:
+    """The repository's files, and a function that downloads some of them and returns their folder."""
     info = hf.HfApi().model_info(repo)
     files = [file.rfilename for file in info.siblings or [] if ".." not in file.rfilename.split("/")]
-    files = [name for name in files if not name.startswith("/")]
     folder = cache.folder("hub") / repo
 
-    def fetch(names: list[str]) -> None:
+    def fetch(names: list[str]) -> Path:
         for name in names:
             url = hf.hf_hub_url(repo, name, revision=info.sha)
             _download_file(url, folder / name, f"{repo}/{name}", progress)
+        return folder
 
+    return [name for name in files if not name.startswith("/")], fetch
+
+
+def _download(repo: str, wanted: str, progress: Progress, require: Require) -> Path:
+    files, fetch = _listed(repo, progress)
     if chosen := _choose_gguf(files, wanted):
-        fetch(chosen)
-        return folder / chosen[0]
+        return fetch(chosen) / chosen[0]
     weights = [name for name in files if re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", name)]
     if not weights or wanted.endswith(".gguf"):
         offered = brief(", ".join(name for name in files if name.endswith(".gguf"))) or "none"
         raise HiveError(
             f"hf:{repo} has no {wanted or 'GGUF or safetensors weights'}. Its GGUF files: {offered}"
         )
-    fetch([name for name in SIDE_FILES if name in files])
-    require_llama(folder)  # before gigabytes are fetched in vain
-    fetch(weights)
-    return folder
+    require(fetch([name for name in SIDE_FILES if name in files]))  # before gigabytes are fetched in vain
+    return fetch(weights)
 
 
 def _download_file(url: str, path: Path, label: str, progress: Progress) -> None:

@@ -17,6 +17,7 @@ from hive.models.header import Header, read_header, shard_names
 from hive.models.trial import require_loadable
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 FORMS = "a .gguf file, a folder of safetensors, hf:org/repo[:file or quant], or ollama:name"
 
 Spec = str | os.PathLike[str]
@@ -105,7 +106,7 @@ def on_disk() -> Iterator[Listing]:
     from hive.models.convert import QUANTS, destination
 
     listed = set()
-    for repo in hub.repos():
+    for repo in (repo for repo in hub.repos() if repo != EMBEDDER):
         names = {shard_names(name)[0]: folder for folder in hub.folders(repo) for name in hub.ggufs(folder)}
         for name, folder in names.items():
             found = describe(str(folder / name))
@@ -119,7 +120,6 @@ def on_disk() -> Iterator[Listing]:
             listed |= set(paths.values())
             converted = [describe(f"hf:{repo}:{quant}") for quant, path in paths.items() if path.exists()]
             yield from converted or [Listing(f"hf:{repo}", True, "safetensors, converted on first use")]
-    yield from (
-        describe(str(path)) for path in sorted(set(cache.folder("converted").glob("*.gguf")) - listed)
-    )
+    orphans = set(cache.folder("converted").glob("*.gguf")) - listed
+    yield from (describe(str(path)) for path in sorted(orphans) if not path.name.startswith("mmproj-"))
     yield from (describe(f"ollama:{name}") for name in ollama.names())

@@ -4,6 +4,7 @@ llama.cpp has fixed splitting rules to choose from. Each is tried on a probe tex
 tokenizer, and the first that agrees is written.
 """
 
+import json
 import re
 import tempfile
 from pathlib import Path
@@ -24,12 +25,16 @@ PROBE = (
 )
 
 
+def tokenizer_of(spec: dict[str, Any]) -> Any:
+    source: Any = Tokenizer.from_str(json.dumps(spec))
+    return source.compile() if hasattr(source, "compile") else source  # a step new in tokenizers 1.0
+
+
 def write_vocabulary(writer: GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
     spec = read_json(folder / "tokenizer.json")
     if spec["model"].get("type", "BPE") != "BPE":
         raise HiveError(f"hive converts only BPE tokenizers, and this is {spec['model']['type']}. {USE_GGUF}")
-    source: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    source = source.compile() if hasattr(source, "compile") else source  # a step new in tokenizers 1.0
+    source = tokenizer_of(spec)
     wanted = list(source.encode(PROBE, add_special_tokens=False).ids)
     rules = SENTENCEPIECE_RULES if spec["model"].get("byte_fallback") else BYTE_LEVEL_RULES
     rule = next((rule for rule in rules if _probe(spec, config["vocab_size"], rule) == wanted), None)

@@ -25,7 +25,7 @@ NATIVE_FIELDS = {
     *NUMERIC_FIELDS,
     *("id", "task_id", "unique_id", "benchmark", "checker", "kind", "type", "system", "schema"),
     *("tests", "prelude", "footer", "hidden_tests", "expect", "expected", "answer"),
-    *("difficulty", "level", "group", "origin", "verified_by"),
+    *("image", "difficulty", "level", "group", "origin", "verified_by"),
 }
 LABELS = dict.fromkeys(["true", "1", "1.0", "yes", "y", "right", "correct"], True)
 LABELS |= dict.fromkeys(["false", "0", "0.0", "no", "n", "wrong", "incorrect"], False)

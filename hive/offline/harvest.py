@@ -21,6 +21,7 @@ Row = dict[str, Any]
 
 NAMES = ("tasks.jsonl", "repairs.jsonl", "distillation.jsonl")
 SUMMARY = "harvest.json"
+DROPPED = UNSETTLED, CUT_SHORT, SHOWN_MORE = "unsettled", "cut short", "with images or passages"
 FORM_ALONE = ("choice", "json")  # checks that say nothing of what an answer holds
 
 
@@ -30,12 +31,15 @@ def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
     taken = [out] if out.is_file() else [] if (out / SUMMARY).exists() else [out / name for name in NAMES]
     for path in filter(Path.exists, taken):
         raise HiveError(f"{path} is not from an earlier harvest. Use another --out.")
-    counts = Counter(dict.fromkeys(["escalations", "unsettled", "cut short", "duplicates", "conflicts"], 0))
+    counts = Counter(dict.fromkeys(["escalations", *DROPPED, "duplicates", "conflicts"], 0))
     kept: dict[str, dict[str, Row]] = {name: {} for name in NAMES}
     conflicts = set()
     for rows in (rows for log in logs for rows in _read(log)):
-        counts.update(["cut short"] if rows is None else ["escalations", *([] if rows else ["unsettled"])])
-        for name, row in (rows or {}).items():
+        counts["escalations"] += rows != CUT_SHORT
+        if isinstance(rows, str):
+            counts[rows] += 1
+            continue
+        for name, row in rows.items():
             content = {key: row[key] for key in row.keys() - {"origin", "verified_by", "expect"}}
             mark = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
             if earlier := kept[name].get(mark):
@@ -71,8 +75,8 @@ def _log_of(run: Path) -> Path:
     return log
 
 
-def _read(log: Path) -> Iterator[dict[str, Row] | None]:
-    """None stands for a last line that its writer did not finish."""
+def _read(log: Path) -> Iterator[dict[str, Row] | str]:
+    """Each line's rows by file, or else why it gives none."""
     with log.open("rb") as file:
         for number, text in enumerate(file, 1):
             if not text.strip():
@@ -81,13 +85,13 @@ def _read(log: Path) -> Iterator[dict[str, Row] | None]:
                 line = json.loads(text)
                 if line["version"] != FORMAT:
                     raise HiveError(f"it has format {line['version']}, and this hive reads {FORMAT}")
-                yield _rows(line, log)
+                yield SHOWN_MORE if line.keys() & {"images", "passages"} else _rows(line, log) or UNSETTLED
             except HiveError as error:
                 raise HiveError(f"{log}, line {number}: {error}") from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 if text.endswith(b"\n"):
                     raise HiveError(f"{log}, line {number}: this is no line of an escalation.jsonl") from None
-                yield None
+                yield CUT_SHORT
 
 
 def _rows(line: Row, log: Path) -> dict[str, Row]:

@@ -38,6 +38,10 @@ class TaskSet:
                 if not isinstance(row, dict):
                     raise HiveError('a task must be an object, such as {"prompt": "..."}')
                 entry = (split_labelled if self.labelled else split_row)(row, self.kind)
+                if image := row.get("image"):
+                    names = image if isinstance(image, list) else [image]
+                    task = replace(entry.task, image=[self.path.parent / name for name in names])
+                    entry = replace(entry, task=task)
             except HiveError as error:
                 entry = Entry(Task(""), fault=f"{place}: {error}")
             except (KeyError, TypeError, AttributeError) as error:

@@ -111,17 +111,18 @@ class Bundle:
 def _summarise(items: Iterable[dict[str, Any]]) -> dict[str, Any]:
     verdicts = Counter(dict.fromkeys(get_args(Verdict), 0))
     statuses = Counter(dict.fromkeys(get_args(Status), 0))
-    findings: Counter[str] = Counter()
+    findings, paths = Counter[str](), Counter[str]()
     served, cached, usage = 0, 0, Usage()
     for item in items:
         verdicts[item["verdict"]] += 1
         statuses[item["status"]] += 1
         findings.update(finding["check"] for attempt in item["attempts"] for finding in attempt["findings"])
+        paths.update(filter(None, [item.get("path")]))
         served += item["ok"]
         cached += item.get("cached", False)
         usage += Usage(**item["usage"])
     counts = {"n": verdicts.total(), "served": served, "verdicts": verdicts, "statuses": statuses}
-    return {**counts, "cached": cached, "findings": findings, "usage": asdict(usage)}
+    return {**counts, "cached": cached, "paths": paths, "findings": findings, "usage": asdict(usage)}
 
 
 def _from_the_first(chunks: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:

@@ -90,7 +90,7 @@ class Cache:
         settings = cascade.settings
         if settings.temperature if task.temperature is None else task.temperature:
             return None
-        asked = [(message["role"], gist(message["content"])) for message in task.messages]
+        asked = [(one["role"], gist(one["content"]), *one.get("images", ())) for one in task.messages]
         try:
             schema = cascade.checker.schema(task)
         except Exception:  # the loop will say what is wrong with it

@@ -25,6 +25,8 @@ def escalation(task: Task, item: dict[str, Any], **more: Any) -> str:
         "attempts": item["attempts"],
         "resolution": {name: item.get(name) for name in RESOLUTION},
     }
+    shown = {"images": [image.name for image in task.images], "passages": item.get("passages")}
+    line |= {name: value for name, value in shown.items() if value}
     return json.dumps(line | more, default=str) + "\n"
 
 

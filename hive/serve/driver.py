@@ -100,7 +100,7 @@ class Driver:
         self._note("plan", text=draft.text, calls=draft.calls, usage=asdict(draft.usage))
         if draft.calls and not draft.truncated:
             return draft
-        attempt = self._turn.add("escalate", draft)
+        attempt = yield from self._turn.add("escalate", draft)
         self._note("check", **attempt.report.to_dict())
         return attempt
 

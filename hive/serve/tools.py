@@ -14,7 +14,10 @@ from hive.core.errors import HiveError, TaskError, brief
 from hive.core.records import Kind, Message, Result
 from hive.core.task import Task
 
-SUMMARY = ("verdict", "ok", "status", "findings", "checks_run", "tier", "p_correct", "stopped_by", "cached")
+SUMMARY = (
+    *("verdict", "ok", "status", "findings", "checks_run", "p_correct"),
+    *("tier", "path", "passages", "stopped_by", "cached"),
+)
 
 
 class BadArguments(HiveError):

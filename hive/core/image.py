@@ -1,0 +1,69 @@
+"""An image that a task shows to the model. It is read once, so that every tier sees the same bytes."""
+
+import hashlib
+import io
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from hive.core import validate
+from hive.core.errors import HiveError, TaskError
+
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF")  # those that endpoints take
+MOST_IMAGES, MOST_BYTES, MOST_PIXELS = 8, 20 * 2**20, 50_000_000
+
+
+@dataclass(frozen=True)
+class Image:
+    sha256: str
+    name: str = field(repr=False)
+    media_type: str = field(repr=False)
+    data: bytes = field(repr=False)
+
+    def rgb(self) -> tuple[int, int, bytes]:
+        """Width, height and pixels, as a viewer shows them: upright, and on white."""
+        from PIL import Image as Pillow
+        from PIL import ImageOps
+
+        try:
+            shown = ImageOps.exif_transpose(Pillow.open(io.BytesIO(self.data))).convert("RGBA")
+        except (OSError, SyntaxError, ValueError) as error:
+            raise TaskError(f"{self.name} is damaged: {error}") from None
+        flat = Pillow.alpha_composite(Pillow.new("RGBA", shown.size, "white"), shown).convert("RGB")
+        return flat.width, flat.height, flat.tobytes()
+
+
+def read_images(given: Any) -> tuple[Image, ...]:
+    """From a path, a file's bytes, or a list of them."""
+    listed = given if isinstance(given, list | tuple) else () if given is None else [given]
+    if len(listed) > MOST_IMAGES:
+        raise HiveError(f"a task may have {MOST_IMAGES} images, and this has {len(listed)}")
+    return tuple(one if isinstance(one, Image) else _read(one) for one in listed)
+
+
+def _read(source: Any) -> Image:
+    from PIL import Image as Pillow  # slow to import
+
+    validate.require(isinstance(source, str | os.PathLike | bytes), "image", "a path, or bytes", source)
+    name, data = ("the image", source) if isinstance(source, bytes) else (str(source), _bytes_of(source))
+    too_large = f"{name} is too large. An image may have {MOST_BYTES >> 20} MiB and {MOST_PIXELS:,} pixels."
+    if len(data) > MOST_BYTES:
+        raise HiveError(too_large)
+    try:
+        header = Pillow.open(io.BytesIO(data), formats=FORMATS)
+    except Pillow.DecompressionBombError:
+        raise HiveError(too_large) from None
+    except (OSError, ValueError):
+        raise HiveError(f"{name} is not a PNG, JPEG, WebP or GIF image") from None
+    if header.width * header.height > MOST_PIXELS:
+        raise HiveError(too_large)
+    kind = "jpeg" if header.format == "MPO" else str(header.format).lower()  # a camera's JPEG with a preview
+    return Image(hashlib.sha256(data).hexdigest(), name, f"image/{kind}", data)
+
+
+def _bytes_of(path: Any) -> bytes:
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123  (either text or a path)
+            return file.read(MOST_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise HiveError(f"cannot read the image {path}: {getattr(error, 'strerror', error)}") from None

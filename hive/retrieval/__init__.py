@@ -1,0 +1,1 @@
+"""Finds the passages of the user's documents that suit a question."""

@@ -1,0 +1,53 @@
+"""Retrieves by words with SQLite's FTS5, reranks by meaning, and prunes. Nothing is stored on disk."""
+
+import hashlib
+import re
+import sqlite3
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from hive.core.interfaces import Progress
+from hive.core.records import Passage
+from hive.models.embedder import Embedder
+from hive.retrieval.folder import read_passages
+
+RETRIEVED, KEPT = 20, 3
+WORDS_WEIGHT = 0.5  # of a passage's BM25 as a share of the best, beside its cosine
+MARGIN = 0.2  # a passage this far below the best is pruned
+MOST_TERMS = 64
+TABLE = "CREATE VIRTUAL TABLE passages USING fts5(file, text, content='', tokenize='porter unicode61')"
+QUERY = "SELECT rowid, rank FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?"
+
+
+class Documents:
+    """One thread at a time may use it."""
+
+    def __init__(self, root: Path, threads: int | None, progress: Progress) -> None:
+        self._passages = read_passages(root)
+        rows = [(place, one.file, one.text) for place, one in enumerate(self._passages)]
+        self.digest = hashlib.sha256(repr(rows).encode()).hexdigest()
+        self._index = sqlite3.connect(":memory:", check_same_thread=False)
+        self._index.execute(TABLE)
+        self._index.executemany("INSERT INTO passages (rowid, file, text) VALUES (?, ?, ?)", rows)
+        self._embed = lru_cache(maxsize=20_000)(Embedder(threads, progress).embed)
+
+    def passages(self, question: str) -> list[Passage]:
+        """The best first."""
+        ranked = self.reranked(question, self.retrieved(question))
+        return [one for score, one in ranked[:KEPT] if score >= ranked[0][0] - MARGIN]
+
+    def retrieved(self, question: str) -> list[tuple[float, Passage]]:
+        """Each word is quoted, so that none is read as FTS5's own syntax."""
+        words = list(dict.fromkeys(re.findall(r"[^\W_]+", question.lower())))[:MOST_TERMS]
+        terms = " OR ".join(f'"{word}"' for word in words)
+        found = self._index.execute(QUERY, (terms, RETRIEVED)).fetchall() if words else []
+        return [(rank / found[0][1], self._passages[place]) for place, rank in found]
+
+    def reranked(self, question: str, found: list[tuple[float, Passage]]) -> list[tuple[float, Passage]]:
+        def score(words: float, one: Passage) -> float:
+            meaning = np.dot(self._embed(question), self._embed(f"{one.file}: {one.text}"))
+            return float(meaning) + WORDS_WEIGHT * words
+
+        return sorted(((score(*pair), pair[1]) for pair in found), key=lambda pair: -pair[0])

@@ -1,0 +1,49 @@
+"""What stands around the loop for each task: documents and the cache before, a person and the log after."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hive.cascade.human import HumanGate
+from hive.cascade.loop import Cascade
+from hive.cascade.paths import path_of
+from hive.core.interfaces import Steps
+from hive.core.records import Attempt, Result
+from hive.core.task import Task
+from hive.runs import escalations
+
+if TYPE_CHECKING:
+    from hive.retrieval.documents import Documents
+    from hive.runs.cache import Cache
+
+
+@dataclass(frozen=True)
+class Service:
+    cascade: Cascade
+    human: HumanGate | None = None
+    cache: "Cache | None" = None
+    documents: "Documents | None" = None
+
+    def answering(self, task: Task, attempts: list[Attempt]) -> Steps[Result]:
+        cascade, task = self.cascade, self.grounded(task)
+        if self.cache and (hit := self.cache.get(cascade, task)):
+            attempts.append(hit)
+            return self.labelled(task, Result(task.id, attempts))
+        result = yield from cascade.run(task, attempts)
+        if self.human:
+            result = yield from self.human.settle(cascade, task, result)
+        result = self.labelled(task, result)
+        if (log := cascade.settings.log) and (line := escalations.escalation(task, result.to_dict())):
+            escalations.append(Path(log), line)
+        if self.cache:
+            self.cache.put(cascade, task, result)
+        return result
+
+    def grounded(self, task: Task) -> Task:
+        if self.documents is None or task.passages is not None:
+            return task
+        return replace(task, passages=self.documents.passages(task.question))
+
+    def labelled(self, task: Task, result: Result) -> Result:
+        path = path_of(task, result, len(self.cascade.tiers))
+        return replace(result, path=path, passages=list(task.passages or ()))
