@@ -12,7 +12,7 @@ from hive.core.records import Kind, Message, Passage
 KINDS: tuple[str, ...] = get_args(Kind)
 ROLES = ("system", "user", "assistant")
 MOST_STOPS = 16
-FROM_PASSAGES = "Use the passages above to answer this."
+FROM_PASSAGES = "Answer this question from the passages above, briefly and in your own words.\n\nQuestion:"
 
 Prompt = str | Sequence[Mapping[str, str]]
 Source = str | PathLike[str] | bytes | Image
@@ -94,8 +94,8 @@ class Task:
         opening = [{"role": "system", "content": self.system}] if self.system else []
         *earlier, last = opening + as_messages(self.prompt)
         if self.passages:
-            shown = "\n\n".join(passage.text for passage in self.passages)
-            last["content"] = f"{shown}\n\n{FROM_PASSAGES}\n\n{last['content']}"
+            shown = "\n\n".join(f'Passage from {one.file}:\n"""\n{one.text}\n"""' for one in self.passages)
+            last["content"] = f"{shown}\n\n{FROM_PASSAGES} {last['content']}"
         return [*earlier, last | {"images": self.images} if self.images else last]
 
     @property

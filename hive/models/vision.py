@@ -35,7 +35,7 @@ def write_projector(folder: Path, label: str, progress: Progress, path: Path) ->
     writer.add_vision_patch_size(vision["patch_size"])
     writer.add_vision_projector_scale_factor(config.get("scale_factor", 2))
     writer.add_vision_projection_dim(config["text_config"]["hidden_size"])
-    writer.add_vision_preproc_image_size(preparing["size"]["longest_edge"])
+    # With no longest edge set, llama.cpp does not blow a small image up into 16 tiles.
     writer.add_vision_image_mean(preparing["image_mean"])
     writer.add_vision_image_std(preparing["image_std"])
     weights = list_weights(folder, gguf.MODEL_ARCH.MMPROJ, layers, lambda k: k if is_of_vision(k) else None)

@@ -14,7 +14,7 @@ from hive.models.embedder import Embedder
 from hive.retrieval.folder import read_passages
 
 RETRIEVED, KEPT = 20, 3
-WORDS_WEIGHT = 0.5  # of a passage's BM25 as a share of the best, beside its cosine
+WORDS_WEIGHT = 0.25  # of a passage's BM25 as a share of the best, beside its cosine
 MARGIN = 0.2  # a passage this far below the best is pruned
 MOST_TERMS = 64
 TABLE = "CREATE VIRTUAL TABLE passages USING fts5(file, text, content='', tokenize='porter unicode61')"
