@@ -214,6 +214,7 @@ class Parts:
     def __init__(self, hive: Hive) -> None:
         self._hive, self.cascade, self.gates, self.models = hive, hive._cascade, hive._gates, hive._models
         self.human, self.budget, self.service = hive._human, hive._budget, hive._service
+        self.tiers = hive._tiers  # the ladder, and then any `api` and judge
 
     @cached_property
     def readers(self) -> dict[str, "HeadGate"]:

@@ -13,8 +13,10 @@ from hive.cli.code import code
 from hive.cli.compare import compare
 from hive.cli.doctor import doctor
 from hive.cli.harvest import harvest
+from hive.cli.hedge import hedge
 from hive.cli.models import models, pull
 from hive.cli.output import say
+from hive.cli.plan import plan
 from hive.cli.run import run
 from hive.cli.serve import drive, mcp, serve
 from hive.core.errors import HiveError
@@ -27,7 +29,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (ask, run, check, code, serve, mcp, drive, compare, harvest, models, pull, doctor):
+for command in (
+    ask,
+    run,
+    check,
+    plan,
+    code,
+    serve,
+    mcp,
+    drive,
+    compare,
+    harvest,
+    hedge,
+    models,
+    pull,
+    doctor,
+):
     app.command()(command)
 app.add_typer(heads.app, name="heads")
 

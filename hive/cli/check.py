@@ -33,7 +33,7 @@ def check(
     mutation: Annotated[bool, Option("--mutation", help="Warn if the tests pass a gutted solution.")] = False,
     workers: Annotated[int | None, Option(min=1, max=128, help="Checks at once. Default: the cores.")] = None,
 ) -> None:
-    """Check a file of answers, and print a line of JSON for each, in order."""
+    """Check a file of answers, with no model. Prints a line of JSON for each, in order."""
     shared: dict[str, Any] = {"timeout": timeout, "memory_mb": memory_mb, "mutation": mutation}
     check_many([], kind=(kind := kind and kind.lower()), **shared)  # refuses bad flags before any row
     statuses: Counter[str] = Counter()

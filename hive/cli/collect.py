@@ -15,7 +15,6 @@ from hive.cli.output import say, show_table, showing_progress
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.records import Layer
-from hive.core.task import Task
 from hive.judge.prompts import PROMPTS
 from hive.offline import scoring
 from hive.offline.formats import Entry
@@ -45,7 +44,7 @@ def collect(
     validate.require(prompt.lower() in PROMPTS, "--prompt", " or ".join(PROMPTS), prompt)
     named_layers, first_rows = _layers(layers), islice(read_rows(file), 100)
     labelled = any(isinstance(row, dict) and "correct" in row for _, row in first_rows)
-    task_set = TaskSet(file, limit, samples, kind and Task("", kind=kind.lower()).kind, labelled)
+    task_set = TaskSet(file, limit, samples, options.kind_of(kind), labelled)
     about, faulty, ignored = task_set.survey()
     if misnamed := [name for name in ignored if re.search("label|correct|right|verdict", name)]:
         raise HiveError(

@@ -11,7 +11,6 @@ from hive.api import Parts, setup_of
 from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
 from hive.core.errors import HiveError
-from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
@@ -38,7 +37,7 @@ def compare(
         ),
     ] = None,
     seeds: Annotated[int, Option(min=1, max=100, help="How many seeds, counting up from --seed.")] = 3,
-    limit: Annotated[int | None, Option(min=1, help="Only the first N tasks.")] = None,
+    limit: options.Limit = None,
     kind: options.Kind = None,
 ) -> None:
     """Compare ways to answer your tasks, by accuracy and time. The same command resumes.
@@ -49,7 +48,7 @@ def compare(
     from hive.offline.compare.running import Trial
 
     scoring.require_scorer()
-    task_set = TaskSet(tasks, limit, kind=kind and Task("", kind=kind.lower()).kind)
+    task_set = TaskSet(tasks, limit, kind=options.kind_of(kind))
     about, faulty, ignored_fields = task_set.survey()
     if about.pop("n") > MOST_TASKS:  # without n in the manifest, a larger --limit goes on from a smaller
         raise HiveError(f"{tasks} has over {MOST_TASKS:,} tasks, which is the most to compare. Use --limit.")

@@ -28,6 +28,8 @@ SPEC = "a GGUF file, a folder of safetensors, hf:org/repo[:file or quant], ollam
 
 Flags = dict[str, Any]
 Kind = Annotated[str | None, Option(help=f"The kind of answer: {', '.join(KINDS)}.")]
+Tasks = Annotated[Path, Argument(help="A task file: JSON, JSONL or CSV, gzipped or not.")]
+Limit = Annotated[int | None, Option(min=1, help="Only the first N tasks.")]
 Prompt = Annotated[str, Argument(help="The question, or - to read it from standard input.")]
 Tests = Annotated[Path | None, Option(metavar="FILE", help="Python tests that the code must pass.")]
 Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must fit.")]
@@ -108,6 +110,11 @@ def taking(
         return with_flags
 
     return decorate
+
+
+def kind_of(given: str | None) -> str | None:
+    """Refuses an unknown one before any file is read."""
+    return given and Task("", kind=given.lower()).kind
 
 
 def read_task(

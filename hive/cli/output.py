@@ -28,6 +28,10 @@ def _inert(value: object) -> str:
     return CONTROL.sub(lambda found: repr(found[0])[1:-1], str(value))
 
 
+def percent(share: dict[str, float] | None) -> str:
+    return "{rate:.0%} ({low:.0%}-{high:.0%})".format(**share) if share else "-"
+
+
 def show_table(head: list[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(box=None, pad_edge=False)
     for name in head:

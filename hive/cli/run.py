@@ -8,11 +8,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from hive.api import Hive, Parts, setup_of
 from hive.cli import options
-from hive.cli.output import say, show_table, showing_progress
+from hive.cli.output import percent, say, show_table, showing_progress
 from hive.core.errors import HiveError
 from hive.core.records import Result
 from hive.core.task import Task
@@ -31,9 +31,9 @@ MOST_LISTED = 12  # a run this small shows each task
 @options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN, without=["log"])
 def run(
     settings: options.Flags,
-    tasks: Annotated[Path, Argument(help="A task file: JSON, JSONL or CSV, gzipped or not.")],
+    tasks: options.Tasks,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the run's files.")],
-    limit: Annotated[int | None, Option(min=1, help="Only the first N tasks.")] = None,
+    limit: options.Limit = None,
     samples: Annotated[int, Option(min=1, max=10_000, help="Answer each task N times.")] = 1,
     kind: options.Kind = None,
     score: Annotated[bool, Option("--score", help="Afterwards, score against the file's keys.")] = False,
@@ -50,7 +50,7 @@ def run(
         raise HiveError("--score cannot be used with a cache, whose hits would count as right first drafts")
     if score:
         scoring.require_scorer()
-    task_set = TaskSet(tasks, limit, samples, kind and Task("", kind=kind.lower()).kind)
+    task_set = TaskSet(tasks, limit, samples, options.kind_of(kind))
     about, faulty, ignored_fields = task_set.survey()
     options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")
     with (
@@ -153,9 +153,6 @@ def _show_items(items: list[dict[str, Any]]) -> None:
 
 
 def _show_scores(scores: dict[str, Any]) -> None:
-    def percent(accuracy: dict[str, float]) -> str:
-        return "{rate:.0%} ({low:.0%}-{high:.0%})".format(**accuracy)
-
     if scores["n"]:
         groups = scores["benchmarks"] | ({"all": scores} if len(scores["benchmarks"]) > 1 else {})
         rates, counts = (

@@ -1,14 +1,16 @@
 """Replays a run's first drafts through the policy and through a fixed delay, and applies the frozen gate."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from pathlib import Path
 from statistics import median
 from typing import Any
 
+from hive.offline.finished import keyed_results
 from hive.offline.hedging import frozen, policy
-from hive.offline.scoring import wilson
+from hive.offline.scoring import is_right, wilson
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class Trace:
         """The seconds from the arrival of that many characters to the draft's end."""
         arrived = list(accumulate(len(text) for _, text in self.chunks))
         return self.seconds - self.chunks[bisect_left(arrived, characters)][0]
+
+
+def traces_of(run: Path, tasks: Path) -> Iterator[Trace]:
+    """The first draft of each task that has a key."""
+    for entry, streams in keyed_results(run, tasks, streams=True):
+        for first in (stream["drafts"][0] for stream in streams if stream["drafts"]):
+            if first["stage"] != "cache" and first["status"] != "error":
+                failed = first["status"] == "fail" or not is_right(entry, first["text"])
+                yield Trace(first["text"], failed, first["chunks"])
 
 
 def replay(traces: Sequence[Trace]) -> dict[str, Any]:

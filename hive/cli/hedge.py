@@ -1,0 +1,49 @@
+"""`hive hedge`: the offline replay of a traced run. It launches no model."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from hive.cli import options
+from hive.cli.output import percent, show, show_table
+from hive.offline import scoring
+from hive.offline.hedging import frozen
+from hive.offline.hedging.replay import replay, traces_of
+
+MARKS = {True: "yes", False: "no", None: "not known, since some drafts have no times"}
+
+
+def hedge(
+    run: Annotated[Path, Argument(help="The folder of a `hive run --trace`.")],
+    tasks: Annotated[Path, Argument(help="The task file that was run, with its keys.")],
+    as_json: options.Json = False,
+) -> None:
+    """Replay whether a draft's own words foretell its failure."""
+    scoring.require_scorer()
+    found = replay(list(traces_of(run, tasks)))
+    if as_json:
+        show(json.dumps(found, indent=2))
+        return
+    show(f"{found['n']} first drafts: {found['failures']} failed, {found['observed']} long enough to watch\n")
+    rows = [_row("trace risk", found["trace_risk"])]
+    if delayed := found["fixed_delay"]:
+        rows.append(_row(f"delay of {delayed['seconds']:.1f} s", delayed))
+    show_table(["policy", "launches", "failure recall", "false hedges", "median warning"], rows)
+    show("")
+    for criterion, met in found["criteria"].items():
+        show(f"{criterion}: {MARKS[met]}")
+    if not found["criteria"]:
+        show(f"The gate needs {frozen.FEWEST_OF_EACH} right drafts, and as many failed ones.")
+    show(found["outcome"])
+
+
+def _row(name: str, figures: dict[str, Any]) -> list[object]:
+    warning = "-" if figures["median_warning"] is None else f"{figures['median_warning']:.1f} s"
+    return [
+        name,
+        figures["launches"],
+        *map(percent, (figures["failure_recall"], figures["false_hedges"])),
+        warning,
+    ]

@@ -1,0 +1,72 @@
+"""`hive plan`: what `hive run` would take, with the same flags."""
+
+import json
+import time
+from collections import Counter
+from typing import Annotated, Any
+
+from typer import Option
+
+from hive.api import Parts
+from hive.cli import options
+from hive.cli.output import say, show, show_table, showing_progress
+from hive.core.interfaces import Endpoint
+from hive.offline.taskset import TaskSet
+
+PILOT = 32
+
+
+@options.taking(options.UNATTENDED | options.SOURCES, without=["timeout", "budget_seconds"])
+def plan(
+    settings: options.Flags,
+    tasks: options.Tasks,
+    pilot: Annotated[
+        int | None, Option(min=0, help=f"Answer about N tasks, to time them. Default: {PILOT}.", metavar="N")
+    ] = None,
+    limit: options.Limit = None,
+    kind: options.Kind = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show each task's path, and what a run would take."""
+    from hive.offline.planning import estimate  # loads SciPy
+
+    task_set = TaskSet(tasks, limit, kind=options.kind_of(kind))
+    _, faulty, ignored_fields = task_set.survey()
+    options.warn_of_rows(tasks, faulty, ignored_fields, "left out")
+    sound = [entry.task for entry in task_set.entries() if not entry.fault]
+    start = time.perf_counter()
+    with options.open_hive(settings) as hive, showing_progress(of_bytes=False) as progress:
+        parts, opening = Parts(hive), time.perf_counter() - start
+        if pilot is None and any(isinstance(tier, Endpoint) for tier in parts.cascade.tiers):
+            say(f"A pilot would send tasks to the endpoint. Add --pilot {PILOT} to get times and costs.")
+            pilot = 0
+        found = estimate.plan(parts, sound, PILOT if pilot is None else pilot, opening, progress)
+    if spent := parts.budget.spent.usd:
+        say(f"The pilot cost ${spent:.4g}.")
+    if as_json:
+        show(json.dumps(found, indent=2))
+    else:
+        _show(found)
+
+
+def _show(found: dict[str, Any]) -> None:
+    _table(found["tasks"])
+    if "seconds" not in found:
+        show_table(["path", "tasks"], sorted(Counter(task["path"] for task in found["tasks"]).items()))
+        return
+    _table(found["groups"])
+    _table(found["roles"])
+    cost = f", and ${found['usd']:.4g}" if found["usd"] else ""
+    show(f"Expect {found['seconds']:,.0f} ± {found['margin']:,.0f} seconds{cost}.")
+
+
+def _table(rows: list[dict[str, Any]]) -> None:
+    """Without the columns that are empty."""
+
+    def cell(name: str, value: object) -> object:
+        return "" if value is None else format(value, {"seconds": ".1f", "usd": ".5f"}.get(name, ""))
+
+    if rows:
+        names = [name for name in rows[0] if name == "id" or any(row[name] for row in rows)]
+        show_table(names, [[cell(name, row[name]) for name in names] for row in rows])
+        show("")
