@@ -37,7 +37,7 @@ def auc_interval(
     random = np.random.default_rng(0)
     counts = random.multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
     drawn = [measure(np.repeat(np.arange(len(right)), times[question_of])) for times in counts]
-    low, high = np.percentile([one for one in drawn if one is not None], [2.5, 97.5])
+    low, high = np.percentile([one for one in drawn if one is not None], [2.5, 97.5]).tolist()
     return {"value": round(value, 4), "low": round(low, 4), "high": round(high, 4)}
 
 

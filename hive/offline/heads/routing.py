@@ -66,7 +66,7 @@ class Replay:
         everyone, nobody = np.ones(len(self.p), bool), np.zeros(len(self.p), bool)
         levels = sorted({level for level in difficulties if level is not None})
         never = above.accuracy / max(above.cost - self.head.forecasts, 0.1)  # the λ that puts the bar at 0
-        sweep = np.linspace(0, never, SWEEP_POINTS).round(4)
+        sweep = np.linspace(0, never, SWEEP_POINTS).round(4).tolist()
         return {
             "upper": {"model": str(above.model), "accuracy": above.accuracy, "cost": above.cost},
             "lambda": DEFAULT_LAMBDA,
