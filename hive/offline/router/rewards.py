@@ -44,8 +44,9 @@ class Outcome:
             "incurred_cost": self._cost(escalated),
             "routing_bonus": self._credit * is_credited,
             "routing_regret": self.regret,
-            # These are left out where they do not apply, so that their means over rollouts are true.
-            "false_escalation_rate" if right else "escalation_recall_on_hard": escalated,
+            # `verifiers` averages over every rollout, so rates among right or wrong ones are the report's.
+            "missed_escalation": not (right or escalated),
+            "false_escalation": right and escalated,
             **({} if confidence is None else {"stated_confidence": confidence}),
         }
 
