@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SMOL := hf:HuggingFaceTB/SmolLM2
 
-.PHONY: all demo test lint bench
+.PHONY: all verifiers demo test lint bench
 
 all: .venv/installed
 
@@ -11,6 +11,14 @@ all: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip
 	$(BIN)/pip install --editable '.[dev]'
+	touch $@
+
+# For tests/test_router.py. It pins an older openai and mcp than the other tests need, so it is kept apart.
+verifiers: .venv/verifiers/installed
+
+.venv/verifiers/installed: .venv/installed
+	rm -rf $(@D)
+	$(BIN)/pip install --quiet --no-warn-conflicts --target $(@D) "$$(grep -o 'verifiers>=[^"]*' pyproject.toml)"
 	touch $@
 
 demo: all
