@@ -68,8 +68,10 @@ def main():
     for name, p in (("stated", said), ("head", read)):
         print(f"{name}: {p.min():.2f} to {p.max():.2f}, mean {p.mean():.2f}", end=", ")
         print("AUROC", auc_interval(right[has], p, questions))
+    by_level = np.array([right[levels == one].mean() for one in levels[has]])
+    print("the level alone: AUROC", auc_interval(right[has], by_level, questions))
     print("the head's lead:", auc_interval(right[has], read, questions, less=said))
-    columns = ["λ", "router", "reward", "accuracy", "hard ones escalated", "easy ones escalated", "regret"]
+    columns = ["λ", "router", "reward", "accuracy", "wrong ones escalated", "right ones escalated", "regret"]
     rows = [
         [lam, name, *row(figures(list(routed(scored, confidences, lam))))]
         for lam in LAMBDAS
