@@ -44,7 +44,13 @@ class ScriptedTier:
         self.reply = script if callable(script) else lambda request: next(replies)
 
     def describe(self):
-        return {"spec": self.name, "architecture": "script", "type": "none", "sha256": self.name}
+        return {
+            "spec": self.name,
+            "architecture": "script",
+            "type": "none",
+            "sha256": self.name,
+            "device": "none",
+        }
 
     def fingerprint(self):
         return scripted_model(self.name)
@@ -129,6 +135,12 @@ def smol(own_cache):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HIVE_CACHE", own_cache)
         return store.fetch(SMOL).path, hub.on_disk(SMOL.removeprefix("hf:"))
+
+
+@pytest.fixture
+def users_cache(own_cache, monkeypatch):
+    """For a test that fetches a real model by name."""
+    monkeypatch.setenv("HIVE_CACHE", own_cache)
 
 
 @pytest.fixture(scope="session")

@@ -91,6 +91,8 @@ def _layers(typed: str | None) -> tuple[Layer, ...]:
 
 def _labelable(task_set: TaskSet) -> list[Entry]:
     sound = [entry for entry in task_set.entries() if not entry.fault]
+    if any(entry.task.images for entry in sound):
+        raise HiveError(f"{task_set.path} has tasks with images, and no head reads those. Take them out.")
     if not task_set.labelled:
         scoring.require_scorer()
         n_sound = len(sound)

@@ -57,7 +57,8 @@ def _show(found: dict[str, Any]) -> None:
     _table(found["groups"])
     _table(found["roles"])
     cost = f", and ${found['usd']:.4g}" if found["usd"] else ""
-    show(f"Expect {found['seconds']:,.0f} ± {found['margin']:,.0f} seconds{cost}.")
+    margin = f" ± {found['margin']:,.0f}" if round(found["margin"]) else ""
+    show(f"Expect about {found['seconds']:,.0f}{margin} seconds{cost}.")
 
 
 def _table(rows: list[dict[str, Any]]) -> None:

@@ -17,6 +17,8 @@ RETRIEVED, KEPT = 20, 3
 WORDS_WEIGHT = 0.25  # of a passage's BM25 as a share of the best, beside its cosine
 MARGIN = 0.2  # a passage this far below the best is pruned
 MOST_TERMS = 64
+# Common in questions and rare in documents, so that BM25 would take them for telling words.
+ASKING = re.compile(r"\b(?:what|which|where|when|who|why|how|do|does|did|i|me|my|we|our)\b")
 TABLE = "CREATE VIRTUAL TABLE passages USING fts5(file, text, content='', tokenize='porter unicode61')"
 QUERY = "SELECT rowid, rank FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?"
 
@@ -40,7 +42,7 @@ class Documents:
 
     def retrieved(self, question: str) -> list[tuple[float, Passage]]:
         """Each word is quoted, so that none is read as FTS5's own syntax."""
-        words = list(dict.fromkeys(re.findall(r"[^\W_]+", question.lower())))[:MOST_TERMS]
+        words = list(dict.fromkeys(re.findall(r"[^\W_]+", ASKING.sub("", question.lower()))))[:MOST_TERMS]
         terms = " OR ".join(f'"{word}"' for word in words)
         found = self._index.execute(QUERY, (terms, RETRIEVED)).fetchall() if words else []
         return [(rank / found[0][1], self._passages[place]) for place, rank in found]

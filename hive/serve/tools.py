@@ -94,7 +94,7 @@ class AskLocal(Checked):
     prompt: str = Field(min_length=1)
 
     async def run(self, parts: Parts) -> dict[str, Any]:
-        result = await parts.awork(parts.cascade.run(task_of(self.prompt, **self.options())))
+        result = await parts.awork(parts.answering(task_of(self.prompt, **self.options()), []))
         return {"answer": result.answer, **summary(result), "error": result.error}
 
 

@@ -18,6 +18,7 @@ FORMAT = 1
 FEWEST = 2  # of each group, so that it has a spread
 UNWRITTEN = ("P0", REFUSED)
 RETRIEVAL = ("retrieval", None)
+ORDER = ("loading", "retrieval", "generation", "heads", "checks", "the last batches")
 
 
 def plan(
@@ -59,7 +60,7 @@ def plan(
         )
     return found | {
         "groups": summaries,
-        "roles": [_described(parts, role, roles[role]) for role in sorted(roles, key=str) if roles[role]],
+        "roles": [_described(parts, role, roles[role]) for role in sorted(roles, key=_order) if roles[role]],
         "seconds": sum(roles.values()),
         "margin": 1.96 * variance**0.5,
         "usd": sum(row["usd"] for row in rows.values()),
@@ -88,6 +89,10 @@ def _carried(
     spread = np.sum((amounts - scale * fitted) ** 2) / max(len(tried) - 2, 1)
     untried = len(group) - len(tried)
     return (terms(group) @ weights * scale).tolist(), float(spread * untried * len(group) / len(tried))
+
+
+def _order(role: Role) -> tuple[int, int]:
+    return ORDER.index(role[0]), role[1] or 0
 
 
 def _described(parts: Parts, role: Role, seconds: float) -> dict[str, Any]:
