@@ -42,7 +42,7 @@ def wanted_paths(prose: str, headed: list[str], present: Collection[str]) -> lis
     known = [*rooted, *present]
     wanted = [completed(path, known) for path, role in named if role == "wanted"]
     wanted += [path for path in rooted if path not in present]
-    spoken_of = (completed(path, known) for path, role in named if role == "named" and _is_in(path, known))
+    spoken_of = (completed(path, known) for path, role in named if role == "named" and is_in(path, known))
     if not (paths := list(dict.fromkeys(wanted or spoken_of))) and (other := SAVED_AS_OTHER.search(prose)):
         raise HiveError(f"cannot save it to {other[1]}: name a .py file, with no spaces in its path")
     return paths or [DEFAULT_PATH]
@@ -50,8 +50,8 @@ def wanted_paths(prose: str, headed: list[str], present: Collection[str]) -> lis
 
 def completed(path: str, known: Collection[str]) -> str:
     """A path may be short for a known one that ends in it."""
-    return next((one for one in known if _is_in(path, [one])), None) or job_path(path)
+    return next((one for one in known if is_in(path, [one])), None) or job_path(path)
 
 
-def _is_in(path: str, known: Collection[str]) -> bool:
+def is_in(path: str, known: Collection[str]) -> bool:
     return any(f"/{one}".endswith(f"/{path.removeprefix('./')}") for one in known)

@@ -12,7 +12,7 @@ from hive.core.task import Task
 from hive.jobs.contract import Contract
 from hive.jobs.grading import module_of
 from hive.jobs.objective import Objective
-from hive.jobs.paths import mentions
+from hive.jobs.paths import is_in, mentions
 
 PARAGRAPH = re.compile(r"\n\s*\n|\n(?=[-*] |\d+\. )")
 MOST_GOAL = 300  # characters
@@ -44,7 +44,7 @@ def _by_paragraph(prose: str, paths: list[str]) -> dict[str, str]:
     """A paragraph is about the first file that it names. One that names none is about them all."""
     paragraphs = PARAGRAPH.split(prose)
     owners = [
-        next((path for one in mentions(text) for path in paths if f"/{path}".endswith(f"/{one.path}")), None)
+        next((path for one in mentions(text) for path in paths if is_in(one.path, [path])), None)
         for text in paragraphs
     ]
     if not set(paths) <= set(owners):
