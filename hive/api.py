@@ -201,8 +201,8 @@ def setup_of(hive: Hive) -> dict[str, Any]:
     """The models, gates and settings, as a run's manifest records them."""
     decode = {name: value for name, value in asdict(hive._settings).items() if name not in UNRECORDED}
     machine = {name: decode.pop(name) for name in ("threads", "gpu_layers", "repack")}
-    if documents := hive._service.documents:
-        decode["docs"] = documents.digest
+    documents = hive._service.documents
+    decode["documents_sha256"] = documents and documents.digest[:12]
     models = [tier.describe() for tier in hive._tiers]
     gates = [gate.describe() for gate in hive._cascade.gates]
     return {"models": models, "gates": gates, "decode": decode, "machine": machine}

@@ -54,10 +54,10 @@ def test_the_tools_export_as_functions_and_run_from_a_models_call(cli, script, t
 
 @pytest.fixture
 def drive(endpoint, cli, tmp_path):
-    def run(*plan, flags=()):
+    def run(*plan, flags=(), local=GOOD):
         planner, log = endpoint(*plan), tmp_path / "steps.jsonl"
         (tests := tmp_path / "tests.py").write_text(TESTS)
-        models = "-m", f"{endpoint(GOOD).url}#price=0/0", "--planner", f"{planner.url}#price=1/1"
+        models = "-m", f"{endpoint(local).url}#price=0/0", "--planner", f"{planner.url}#price=1/1"
         code, out, _ = cli("drive", "Write f.", "--tests", tests, "--log", log, "--json", *models, *flags)
         return code, json.loads(out), [json.loads(line) for line in log.read_text().splitlines()], planner
 
@@ -96,6 +96,12 @@ def test_what_a_tool_said_does_not_save_an_answer_that_fails_the_users_tests(dri
     assert log[2]["outcome"]["status"] == "pass"
     assert (code, result["ok"], result["answer"], len(planner.bodies)) == (1, False, None, 3)
     assert "`assert f() == 2` failed" in planner.bodies[2]["messages"][-1]["content"]
+
+
+def test_a_local_answer_that_fails_goes_to_the_planner_and_not_to_the_person(drive, monkeypatch):
+    monkeypatch.setattr("hive.cascade.human.HumanGate.settle", lambda *_: pytest.fail("the person was asked"))
+    code, _, log, _ = drive(calling("ask_local", prompt="f?", tests=TESTS), GOOD, local=BAD)
+    assert (code, log[2]["outcome"]["status"], log[2]["outcome"]["path"]) == (0, "fail", "P4")
 
 
 def test_a_bad_call_is_told_to_the_planner(drive):

@@ -58,26 +58,39 @@ def test_meaning_outranks_shared_words_and_the_rest_is_pruned(ask, docs):
     assert text in shown and "Rex" not in shown and shown.endswith("Where is the vehicle?")
 
 
-@pytest.mark.parametrize("prompt", ['"dog" NEAR( AND * file: ^', "???", "zebra"])
-def test_a_question_is_never_read_as_a_query(ask, docs, prompt):
+@pytest.mark.parametrize(
+    "prompt", ['"dog" NEAR( AND * file: ^', "???", "zebra", "What is the capital of France?"]
+)
+def test_a_question_is_never_read_as_a_query_and_may_find_nothing(ask, docs, prompt):
     result, tier = ask(["No."], settings={"docs": docs}, prompt=prompt)
     assert [one.file for one in result.passages] == ["pets.md"] * ("dog" in prompt)
     assert result.passages or tier.requests[0].prompt[0]["content"] == prompt
 
 
 def test_a_changed_document_is_no_cache_hit_and_no_run_to_resume(ask, cli, script, docs, tmp_path):
-    def path_taken():
+    def path_taken(prompt="When is Rex fed?"):
         settings = {"docs": docs, "cache": tmp_path / "cache.db"}
-        return ask(["At noon."], settings=settings, prompt="When is Rex fed?")[0].path
+        return ask(["At noon."], settings=settings, prompt=prompt)[0].path
 
     (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "When is Rex fed?"}')
     run = "run", tasks, "--docs", docs, "--out", tmp_path / "run"
     script(["At noon."])
     assert cli(*run)[0] == 0
     assert json.loads((tmp_path / "run/report.json").read_text())["summary"]["paths"] == {"P2": 1}
-    assert [path_taken(), path_taken()] == ["P2", "P0"]
+    assert [path_taken(), path_taken("when is Rex fed")] == ["P2", "P0"]
     (docs / "pets.md").write_text("Rex is fed at six.")
-    assert path_taken() == "P2" and "other settings: docs" in cli(*run)[2]
+    assert path_taken() == "P2" and "other settings: documents" in cli(*run)[2]
+
+
+def test_a_run_keeps_its_keys_from_the_documents_and_cannot_gain_documents_midway(
+    cli, script, docs, tmp_path
+):
+    (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "When is Rex fed?", "expect": "noon"}')
+    run = "run", tasks, "--out", tmp_path / "run"
+    script(["At noon."])
+    assert "is among the documents" in cli(*run, "--docs", tmp_path)[2]
+    assert "docs must be a path" in cli(*run, "--docs", "")[2]
+    assert cli(*run)[0] == 0 and "other settings: documents" in cli(*run, "--docs", docs)[2]
 
 
 def test_hidden_files_and_links_that_lead_out_are_not_read(docs, tmp_path):

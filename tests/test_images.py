@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 import hive
 from hive.cascade.loop import SEEING_MODEL
-from hive.models.projector import _choose
+from hive.models import projector, store
 
 
 def picture(text="4817", form="PNG"):
@@ -32,6 +32,14 @@ def test_a_real_model_that_cannot_see_refuses(cli, smol, tmp_path):
     (path := tmp_path / "a.png").write_bytes(picture())
     code, out, err = cli("ask", "What is this?", "--image", path, "-m", smol[0])
     assert (code, out) == (1, "") and "cannot see images" in err
+
+
+def test_another_model_s_projector_costs_only_the_task_with_the_image(users_cache, smol, tmp_path):
+    (tmp_path / "text.gguf").symlink_to(smol[0])
+    (tmp_path / "mmproj-F16.gguf").symlink_to(projector.find(store.fetch(SEEING_MODEL)))
+    with hive.Hive(tmp_path / "text.gguf", max_tokens=2) as h:
+        shown, plain = h.map([hive.Task("What?", image=picture()), "Hello"])
+    assert "is for another model" in shown.error and plain.attempts
 
 
 def test_a_blind_tier_is_passed_over_and_an_endpoint_gets_the_file_as_it_is(endpoint, smol):
@@ -59,6 +67,8 @@ def test_a_task_file_names_images_beside_it_and_a_missing_one_costs_only_its_row
     assert "cannot read the image" in cli("run", tasks, "--out", tmp_path / "run")[2]
     items = json.loads((tmp_path / "run/report.json").read_text())["items"]
     assert [item["path"] for item in items] == ["P6", None, "P1"]
+    (tmp_path / "a.png").write_bytes(picture("1"))
+    assert "the task set's images" in cli("run", tasks, "--out", tmp_path / "run")[2]
 
 
 def test_transparency_is_shown_on_white_and_a_photograph_upright():
@@ -68,6 +78,11 @@ def test_transparency_is_shown_on_white_and_a_photograph_upright():
     assert hive.Task("?", image=file.getvalue()).images[0].rgb() == (1, 2, b"\xff" * 6)
 
 
+def test_sixteen_bits_of_grey_are_scaled():
+    Image.new("I;16", (1, 1), 257 * 100).save(file := io.BytesIO(), "PNG")
+    assert hive.Task("?", image=file.getvalue()).images[0].rgb()[2] == bytes([100] * 3)
+
+
 def huge():
     Image.new("1", (8000, 8000)).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
@@ -75,8 +90,14 @@ def huge():
 
 @pytest.mark.parametrize(
     ("image", "message"),
-    [(b"text", "not a PNG"), (huge(), "too large"), ([picture()] * 9, "8 images"), (7, "a path, or bytes")],
-    ids=["text", "huge", "many", "number"],
+    [
+        (b"text", "not a PNG"),
+        (picture()[:-200], "damaged"),
+        (huge(), "too large"),
+        ([picture()] * 9, "8 images"),
+        (7, "a path, or bytes"),
+    ],
+    ids=["text", "cut", "huge", "many", "number"],
 )
 def test_a_bad_image_is_refused(image, message):
     with pytest.raises(hive.HiveError, match=message):
@@ -92,4 +113,4 @@ def test_a_bad_image_is_refused(image, message):
     ],
 )
 def test_a_model_takes_no_other_model_s_projector(files, chosen):
-    assert _choose("Seer-2B-Q4_K_M.gguf", files) == chosen
+    assert projector._choose("Seer-2B-Q4_K_M.gguf", files) == chosen

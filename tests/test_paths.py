@@ -2,10 +2,11 @@
 
 import json
 import threading
+import time
 from dataclasses import replace
 
 import pytest
-from servers import completion
+from servers import Raw, completion
 
 import hive
 from heads import believed, scripted_head
@@ -55,6 +56,24 @@ def test_other_tasks_are_answered_while_slow_tests_run(script, monkeypatch):
         assert next(results).verdict == "accepted_repaired"
         other_is_done.set()
         assert next(results).status == "pass"
+
+
+def test_slow_tests_take_turns(script, monkeypatch):
+    running, most, inspect = [], [], Checks.inspect
+
+    def slow(self, task, draft):
+        running.append(task)
+        time.sleep(0.02)
+        most.append(len(running))
+        running.remove(task)
+        return inspect(self, task, draft)
+
+    monkeypatch.setattr(Checks, "inspect", slow)
+    monkeypatch.setattr("hive.cascade.beside.PATIENCE", 0)
+    script(lambda _: CODE)
+    with hive.Hive() as h:
+        assert all(result.ok for result in h.map([hive.Task("Write f.", tests=TESTS)] * 6))
+    assert most == [1] * 6
 
 
 @pytest.fixture
@@ -120,6 +139,15 @@ def test_an_endpoint_is_sent_nothing_unless_a_pilot_is_asked_for(endpoint, plann
     assert "Add --pilot" in planned(sums(20), *model) and not remote.bodies
     said = planned(sums(20), *model, "--pilot", 4)
     assert len(remote.bodies) == 4 and "and $0.04." in said and "The pilot cost $0.008." in said
+
+
+def test_a_pilot_s_errors_are_shown_and_nothing_is_estimated_from_errors_alone(
+    cli, endpoint, planned, tmp_path
+):
+    remote = endpoint(RIGHT, Raw(400, {"error": {"message": "too long"}}))
+    assert "too long" in planned(sums(2), "-m", remote.url, "--pilot", 2)
+    code, _, err = cli("plan", tmp_path / "tasks.jsonl", "-m", remote.url, "--pilot", 2)
+    assert code == 2 and "every task of the pilot" in err
 
 
 def test_what_half_empty_batches_cost_is_counted_once():

@@ -27,7 +27,9 @@ def ask(
     tests: options.Tests = None,
     schema: options.Schema = None,
     system: options.System = None,
-    image: Annotated[list[Path] | None, Option(metavar="FILE", help="An image to show the model.")] = None,
+    image: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="An image to show. Repeat it for more.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Answer one task. Exits 1 if no answer is served."""
@@ -51,7 +53,7 @@ def _explain(result: Result) -> None:
     for passage in result.passages:
         say(f"shown to the model: {passage.file}, lines {passage.lines[0]} to {passage.lines[1]}")
     if result.path == "P2" and not result.passages:
-        say("no passage shares a word with the question, so the model was shown none")
+        say("no passage suits the question, so the model was shown none")
     for forecast in result.forecasts:
         say(
             f"tier {forecast.tier} forecast: p = {forecast.p_correct:.3f}{', so skipped' * forecast.escalate}"

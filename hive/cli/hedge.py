@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from hive.cli import options
-from hive.cli.output import percent, show, show_table
+from hive.cli.output import percent, say, show, show_table
 from hive.offline import scoring
 from hive.offline.hedging import frozen
 from hive.offline.hedging.replay import replay, traces_of
@@ -23,6 +23,8 @@ def hedge(
     """Replay whether a draft's own words foretell its failure."""
     scoring.require_scorer()
     found = replay(list(traces_of(run, tasks)))
+    if not found["observed"]:
+        say(f"No draft has {frozen.FEWEST_WORDS} words. `hive run --strategy reask` writes them at length.")
     if as_json:
         show(json.dumps(found, indent=2))
         return

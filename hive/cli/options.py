@@ -37,7 +37,10 @@ System = Annotated[str | None, Option(help="A system prompt.")]
 Json = Annotated[bool, Option("--json", help="Print the whole record.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A hive.toml of settings. Flags override it.")]
 Judge = Annotated[str | None, Option(metavar="SPEC", help="A separate model that reads each answer.")]
-Model = Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}.")]
+Model = Annotated[
+    str | None,
+    Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}. Default: SmolLM2-1.7B."),
+]
 
 
 def _flag(of: Any, about: str, *names: str, metavar: str | None = None) -> Any:
@@ -84,7 +87,7 @@ HUMAN = {
 }
 SOURCES = {
     "cache": _flag(Path, "Keep served answers here, and serve repeats from it.", metavar="FILE"),
-    "docs": _flag(Path, "Show the model the passages of these text files that suit a task.", metavar="DIR"),
+    "docs": _flag(str, "Show the model the passages of these text files that suit a task.", metavar="DIR"),
 }
 UNATTENDED = SOLVING | WRITING | LADDER | BUDGETS
 
@@ -148,6 +151,14 @@ def open_hive(settings: Flags, person: Callable[[], Person] = Terminal) -> Hive:
 def logged(settings: Flags) -> Flags:
     """What a person decides is kept even by a command that writes no bundle."""
     return {"log": ESCALATION_LOG} | settings if settings.get("human") else settings
+
+
+def keep_from_documents(settings: Flags, *paths: Path) -> None:
+    """A task file among the documents would show the model its keys, and a run's folder changes them."""
+    docs = settings.get("docs")
+    for path in paths:
+        if docs and path.resolve().is_relative_to(Path(str(docs)).resolve()):
+            raise HiveError(f"{path} is among the documents, where the model would be shown it. Move it out.")
 
 
 def warn_of_rows(path: Path, faulty: list[Entry], ignored_fields: list[str], fate: str) -> None:

@@ -21,7 +21,10 @@ def plan(
     settings: options.Flags,
     tasks: options.Tasks,
     pilot: Annotated[
-        int | None, Option(min=0, help=f"Answer about N tasks, to time them. Default: {PILOT}.", metavar="N")
+        int | None,
+        Option(
+            min=0, help=f"Time about N tasks, and 2 of each kind at least. Default: {PILOT}.", metavar="N"
+        ),
     ] = None,
     limit: options.Limit = None,
     kind: options.Kind = None,
@@ -30,6 +33,7 @@ def plan(
     """Show each task's path, and what a run would take."""
     from hive.offline.planning import estimate  # loads SciPy
 
+    options.keep_from_documents(settings, tasks)
     task_set = TaskSet(tasks, limit, kind=options.kind_of(kind))
     _, faulty, ignored_fields = task_set.survey()
     options.warn_of_rows(tasks, faulty, ignored_fields, "left out")
@@ -58,14 +62,14 @@ def _show(found: dict[str, Any]) -> None:
     _table(found["roles"])
     cost = f", and ${found['usd']:.4g}" if found["usd"] else ""
     margin = f" ± {found['margin']:,.0f}" if round(found["margin"]) else ""
-    show(f"Expect about {found['seconds']:,.0f}{margin} seconds{cost}.")
+    show(f"Expect about {found['seconds']:,.0f}{margin} s{cost}.")
 
 
 def _table(rows: list[dict[str, Any]]) -> None:
     """Without the columns that are empty."""
 
     def cell(name: str, value: object) -> object:
-        return "" if value is None else format(value, {"seconds": ".1f", "usd": ".5f"}.get(name, ""))
+        return "" if value is None else format(value, {"seconds": ".2f", "usd": ".5f"}.get(name, ""))
 
     if rows:
         names = [name for name in rows[0] if name == "id" or any(row[name] for row in rows)]

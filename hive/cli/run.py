@@ -50,6 +50,7 @@ def run(
         raise HiveError("--score cannot be used with a cache, whose hits would count as right first drafts")
     if score:
         scoring.require_scorer()
+    options.keep_from_documents(settings, tasks, out)
     task_set = TaskSet(tasks, limit, samples, options.kind_of(kind))
     about, faulty, ignored_fields = task_set.survey()
     options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")

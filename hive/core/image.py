@@ -26,7 +26,10 @@ class Image:
         from PIL import ImageOps
 
         try:
-            shown = ImageOps.exif_transpose(Pillow.open(io.BytesIO(self.data))).convert("RGBA")
+            shown = ImageOps.exif_transpose(Pillow.open(io.BytesIO(self.data)))
+            if shown.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
+                shown = shown.point(lambda value: value / 257)
+            shown = shown.convert("RGBA")
         except (OSError, SyntaxError, ValueError) as error:
             raise TaskError(f"{self.name} is damaged: {error}") from None
         flat = Pillow.alpha_composite(Pillow.new("RGBA", shown.size, "white"), shown).convert("RGB")
@@ -51,10 +54,11 @@ def _read(source: Any) -> Image:
         raise HiveError(too_large)
     try:
         header = Pillow.open(io.BytesIO(data), formats=FORMATS)
+        header.verify()
     except Pillow.DecompressionBombError:
         raise HiveError(too_large) from None
-    except (OSError, ValueError):
-        raise HiveError(f"{name} is not a PNG, JPEG, WebP or GIF image") from None
+    except (OSError, SyntaxError, ValueError):
+        raise HiveError(f"{name} is damaged, or is not a PNG, JPEG, WebP or GIF image") from None
     if header.width * header.height > MOST_PIXELS:
         raise HiveError(too_large)
     kind = "jpeg" if header.format == "MPO" else str(header.format).lower()  # a camera's JPEG with a preview

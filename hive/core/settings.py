@@ -102,7 +102,7 @@ class Settings:
         if self.verdict_url and self.gates is not None:
             raise HiveError("verdict_url takes the place of gate. Give one of them.")
         for name, path in (("log", self.log), ("cache", self.cache), ("docs", self.docs)):
-            validate.require(isinstance(path, str | os.PathLike | None), name, "a path", path)
+            validate.require(isinstance(path, str | os.PathLike | None) and path != "", name, "a path", path)
         validate.decoding(self.max_tokens, self.temperature, self.seed)
         validate.whole("repairs", self.repairs, 0, 100)
         validate.whole("context", self.context, 16)

@@ -12,7 +12,8 @@ from hive.core.records import Kind, Message, Passage
 KINDS: tuple[str, ...] = get_args(Kind)
 ROLES = ("system", "user", "assistant")
 MOST_STOPS = 16
-FROM_PASSAGES = "Answer this question from the passages above, briefly and in your own words.\n\nQuestion:"
+FROM_PASSAGES = "Answer this question from the passages above, briefly and in your own words.\n\nQuestion: "
+WITH_PASSAGES = "Use the passages above for this task.\n\n"  # where a kind sets the answer's form
 
 Prompt = str | Sequence[Mapping[str, str]]
 Source = str | PathLike[str] | bytes | Image
@@ -82,7 +83,9 @@ class Task:
             validate.amount("top_p", self.top_p, zero=True)
             require(self.top_p <= 1, "top_p", "1 at most", self.top_p)
         require(isinstance(self.extend, bool), "extend", "true or false", self.extend)
-        found = isinstance(self.passages, list) and all(isinstance(one, Passage) for one in self.passages)
+        found = isinstance(self.passages, list | tuple) and all(
+            isinstance(one, Passage) for one in self.passages
+        )
         require(found or self.passages is None, "passages", "those of a result", self.passages)
 
     @property
@@ -95,7 +98,8 @@ class Task:
         *earlier, last = opening + as_messages(self.prompt)
         if self.passages:
             shown = "\n\n".join(f'Passage from {one.file}:\n"""\n{one.text}\n"""' for one in self.passages)
-            last["content"] = f"{shown}\n\n{FROM_PASSAGES} {last['content']}"
+            request = FROM_PASSAGES if self.kind == "text" else WITH_PASSAGES
+            last["content"] = f"{shown}\n\n{request}{last['content']}"
         return [*earlier, last | {"images": self.images} if self.images else last]
 
     @property

@@ -47,7 +47,7 @@ class Eyes:
         params = mtmd.mtmd_context_params_default()
         params.use_gpu, params.n_threads = uses_gpu(settings), threads_of(settings)
         params.print_timings, params.warmup, params.image_max_tokens = False, False, MOST_TOKENS
-        self._batch_size = context.batch_size
+        self._projector, self._batch_size = projector, context.batch_size
         self._eyes = mtmd.mtmd_init_from_file(os.fsencode(projector), context.model, params)
         if not self._eyes:
             raise TaskError(str(failure(f"llama.cpp cannot see with {projector}")))
@@ -68,7 +68,12 @@ class Eyes:
         for place in range(len(chunks)):
             if mtmd.mtmd_input_chunk_get_type(chunk := chunks[place]) == mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT:
                 count = ctypes.c_size_t()
-                tokens += mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(count))[: count.value]
+                marks = mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(count))[: count.value]
+                if any(token < 0 for token in marks):  # the vocabulary lacks them
+                    raise TaskError(
+                        f"{self._projector} is for another model. Keep each in a folder of its own."
+                    )
+                tokens += marks
             else:
                 name = -int(f"{image.sha256}{place:04x}", 16)
                 pieces[name] = partial(self._show, chunks, place)

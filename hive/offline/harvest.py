@@ -47,7 +47,8 @@ def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
                 conflicts |= {mark} if earlier.get("expect") != row.get("expect") else set()
             kept[name][mark] = max(earlier or row, row, key=_trust)
     if not any(kept.values()):
-        raise HiveError(f"there is nothing to harvest: {counts['escalations']} escalations, and none settled")
+        why = "".join(f", {counts[name]} {name}" for name in DROPPED if counts[name])
+        raise HiveError(f"there is nothing to harvest: {counts['escalations']} escalations{why}")
     counts["conflicts"] = len(conflicts)
     out.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:  # so that a failure replaces no file

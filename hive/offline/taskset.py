@@ -1,5 +1,6 @@
 """A task file, read afresh on each pass so that its size does not matter."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,7 +11,8 @@ from hive.core.errors import HiveError
 from hive.core.files import digest
 from hive.core.records import derive_seed
 from hive.core.task import Task
-from hive.offline.formats import Entry, row_id, split_labelled, split_row
+from hive.core.validate import require
+from hive.offline.formats import Entry, row_id, split_labelled, split_row, typed
 from hive.offline.rows import read_rows
 
 
@@ -39,14 +41,17 @@ class TaskSet:
                     raise HiveError('a task must be an object, such as {"prompt": "..."}')
                 entry = (split_labelled if self.labelled else split_row)(row, self.kind)
                 if image := row.get("image"):
-                    names = image if isinstance(image, list) else [image]
-                    task = replace(entry.task, image=[self.path.parent / name for name in names])
-                    entry = replace(entry, task=task)
+                    entry = replace(entry, task=replace(entry.task, image=self._beside(typed(image))))
             except HiveError as error:
                 entry = Entry(Task(""), fault=f"{place}: {error}")
             except (KeyError, TypeError, AttributeError) as error:
                 entry = Entry(Task(""), fault=f"{place}: a field is missing or of the wrong type ({error})")
             yield replace(entry, task=replace(entry.task, id=task_id))
+
+    def _beside(self, given: Any) -> list[Path]:
+        names = given if isinstance(given, list) else [given]
+        require(all(isinstance(name, str) for name in names), "image", "a path, or a list of paths", given)
+        return [self.path.parent / name for name in names]
 
     def samples_of(self, task: Task) -> list[Task]:
         if self.samples == 1:
@@ -65,15 +70,18 @@ class TaskSet:
             raise HiveError(f"{self.path} is not a regular file. A run reads its tasks more than once.")
         seen: set[str] = set()
         ignored: set[str] = set()
-        faulty = []
+        faulty, images = [], list[str]()
         for entry in self.entries():
             if (name := str(entry.task.id)) in seen:
                 raise HiveError(f"{self.path}: two tasks have the id {name!r}. Give each its own, or none.")
             seen.add(name)
             ignored.update(entry.ignored)
+            images += (image.sha256 for image in entry.task.images)
             faulty += [entry] if entry.fault else []
         if len(faulty) == len(seen):
             why = f" that can be run: {faulty[0].fault}" if faulty else ""
             raise HiveError(f"{self.path} holds no tasks{why}")
         about = {"sha256": digest(self.path), "n": len(seen), "samples": self.samples, "kind": self.kind}
+        if images:
+            about["images"] = hashlib.sha256(repr(images).encode()).hexdigest()[:12]
         return Survey(about, faulty, sorted(ignored))

@@ -16,6 +16,7 @@ from hive.retrieval.folder import read_passages
 RETRIEVED, KEPT = 20, 3
 WORDS_WEIGHT = 0.25  # of a passage's BM25 as a share of the best, beside its cosine
 MARGIN = 0.2  # a passage this far below the best is pruned
+LEAST_COSINE = 0.15  # below this, a passage has only some small word in common with the question
 MOST_TERMS = 64
 # Common in questions and rare in documents, so that BM25 would take them for telling words.
 ASKING = re.compile(r"\b(?:what|which|where|when|who|why|how|do|does|did|i|me|my|we|our)\b")
@@ -48,8 +49,9 @@ class Documents:
         return [(rank / found[0][1], self._passages[place]) for place, rank in found]
 
     def reranked(self, question: str, found: list[tuple[float, Passage]]) -> list[tuple[float, Passage]]:
-        def score(words: float, one: Passage) -> float:
-            meaning = np.dot(self._embed(question), self._embed(f"{one.file}: {one.text}"))
-            return float(meaning) + WORDS_WEIGHT * words
-
-        return sorted(((score(*pair), pair[1]) for pair in found), key=lambda pair: -pair[0])
+        scored = []
+        for words, one in found:
+            meaning = float(np.dot(self._embed(question), self._embed(f"{one.file}: {one.text}")))
+            if meaning >= LEAST_COSINE:
+                scored.append((meaning + WORDS_WEIGHT * words, one))
+        return sorted(scored, key=lambda pair: -pair[0])

@@ -90,11 +90,13 @@ class Cache:
         settings = cascade.settings
         if settings.temperature if task.temperature is None else task.temperature:
             return None
-        asked = [(one["role"], gist(one["content"]), *one.get("images", ())) for one in task.messages]
+        bare = replace(task, passages=None) if task.passages else task
+        asked = [(one["role"], gist(one["content"])) for one in bare.messages]
+        shown = [one.sha256 for one in task.images], [(one.file, one.text) for one in task.passages or ()]
         try:
             schema = cascade.checker.schema(task)
         except Exception:  # the loop will say what is wrong with it
             return None
         wanted = task.kind, task.tests, task.prelude, schema, list(task.stop), task.max_tokens, task.extend
-        parts = self._models, [getattr(settings, name) for name in SETTINGS], asked, wanted
+        parts = self._models, [getattr(settings, name) for name in SETTINGS], asked, shown, wanted
         return hashlib.sha256(repr(parts).encode()).digest()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -94,7 +95,8 @@ class AskLocal(Checked):
     prompt: str = Field(min_length=1)
 
     async def run(self, parts: Parts) -> dict[str, Any]:
-        result = await parts.awork(parts.answering(task_of(self.prompt, **self.options()), []))
+        unattended = replace(parts.service, human=None)  # the findings are the calling agent's to act on
+        result = await parts.awork(unattended.answering(task_of(self.prompt, **self.options()), []))
         return {"answer": result.answer, **summary(result), "error": result.error}
 
 

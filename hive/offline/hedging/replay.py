@@ -35,7 +35,8 @@ def traces_of(run: Path, tasks: Path) -> Iterator[Trace]:
         for first in (stream["drafts"][0] for stream in streams if stream["drafts"]):
             if first["stage"] != "cache" and first["status"] != "error":
                 failed = first["status"] == "fail" or not is_right(entry, first["text"])
-                yield Trace(first["text"], failed, first["chunks"])
+                written = "".join(text for _, text in first["chunks"])  # without what hive put in
+                yield Trace(written or first["text"], failed, first["chunks"])
 
 
 def replay(traces: Sequence[Trace]) -> dict[str, Any]:

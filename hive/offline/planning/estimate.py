@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from hive.api import Parts
+from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.core.task import Task
 from hive.models.machine import cores
@@ -41,6 +42,11 @@ def plan(
     share = size / max(sum(map(len, groups.values())), 1)
     chosen = {one for group in groups.values() for one in _spread(group, round(share * len(group)))}
     trials, roles = pilot(parts, [one for one in routed if one in chosen], progress) if chosen else ([], {})
+    errors = {trial.routed: trial.result.error for trial in trials if trial.result.error}
+    if trials and len(errors) == len(trials):
+        raise HiveError(f"every task of the pilot ended in an error. One says: {trials[0].result.error}")
+    for one, error in errors.items():
+        rows[one]["error"] = error
     roles = defaultdict(float, roles | {RETRIEVAL: sum(one.retrieval for one in routed)})
     roles[LOADING] += opening
     variance, summaries = 0.0, []
@@ -54,16 +60,21 @@ def plan(
         for role, spent in (pair for trial in tried for pair in trial.seconds.items()):
             roles[role] += spent and spent * sum(seconds) / sum(took)
         variance += unsure
-        escalated = sum(any(one.tier for one in trial.result.attempts) for trial in tried)
-        summaries.append(
-            {"path": path, "kind": kind, "tasks": len(group), "piloted": len(tried), "escalated": escalated}
-        )
+        summaries.append({"path": path, "kind": kind, "tasks": len(group)} | _outcomes(tried))
     return found | {
         "groups": summaries,
         "roles": [_described(parts, role, roles[role]) for role in sorted(roles, key=_order) if roles[role]],
         "seconds": sum(roles.values()),
         "margin": 1.96 * variance**0.5,
         "usd": sum(row["usd"] for row in rows.values()),
+    }
+
+
+def _outcomes(tried: Sequence[Trial]) -> dict[str, int]:
+    return {
+        "piloted": len(tried),
+        "escalated": sum(any(one.tier for one in trial.result.attempts) for trial in tried),
+        "errors": sum(bool(trial.result.error) for trial in tried),
     }
 
 
