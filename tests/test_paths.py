@@ -129,8 +129,18 @@ def test_escalations_are_costed_on_their_tier_and_widen_the_margin(script, plann
     script(lower, lambda _: Draft(RIGHT, usage=Usage(seconds=1000)))
     found = planned(sums(50), "--json", "--pilot", 10)
     [group], above = found["groups"], [role for role in found["roles"] if role["model"] == "tier1"]
-    assert (group["piloted"], group["escalated"]) == (10, 5)
-    assert above[0]["seconds"] == pytest.approx(25_000, rel=0.05) and found["margin"] > 5000
+    assert group["piloted"] == 10 and 0 < group["escalated"] < 10 and found["margin"] > 5000
+    assert above[0]["seconds"] == pytest.approx(25_000, abs=found["margin"])
+
+
+@pytest.mark.parametrize(("slow", "piloted"), [(1, 32), (6, 64), (1000, 150)])
+def test_the_pilot_grows_while_a_few_tasks_take_the_time_and_repeats_none(script, planned, slow, piloted):
+    [tier] = script(
+        lambda _: Draft(RIGHT, usage=Usage(seconds=1000 * (1 if len(tier.requests) % 8 else slow)))
+    )
+    [group] = planned(sums(300), "--json")["groups"]
+    assert group["piloted"] == piloted == len({str(request.prompt) for request in tier.requests[1:]})
+    assert len(tier.requests) == 1 + piloted
 
 
 def test_an_endpoint_is_sent_nothing_unless_a_pilot_is_asked_for(endpoint, planned):

@@ -13,8 +13,6 @@ from hive.cli.output import say, show, show_table, showing_progress
 from hive.core.interfaces import Endpoint
 from hive.offline.taskset import TaskSet
 
-PILOT = 32
-
 
 @options.taking(options.UNATTENDED | options.SOURCES, without=["timeout", "budget_seconds"])
 def plan(
@@ -22,9 +20,7 @@ def plan(
     tasks: options.Tasks,
     pilot: Annotated[
         int | None,
-        Option(
-            min=0, help=f"Time about N tasks, and 2 of each kind at least. Default: {PILOT}.", metavar="N"
-        ),
+        Option(min=0, help="Time about N tasks. Default: from 32 up to half of them.", metavar="N"),
     ] = None,
     limit: options.Limit = None,
     kind: options.Kind = None,
@@ -42,15 +38,17 @@ def plan(
     with options.open_hive(settings) as hive, showing_progress(of_bytes=False) as progress:
         parts, opening = Parts(hive), time.perf_counter() - start
         if pilot is None and any(isinstance(tier, Endpoint) for tier in parts.cascade.tiers):
-            say(f"A pilot would send tasks to the endpoint. Add --pilot {PILOT} to get times and costs.")
+            say("A pilot would send tasks to the endpoint. Add --pilot 32 to get times and costs.")
             pilot = 0
-        found = estimate.plan(parts, sound, PILOT if pilot is None else pilot, opening, progress)
+        found = estimate.plan(parts, sound, pilot, opening, progress)
     if spent := parts.budget.spent.usd:
         say(f"The pilot cost ${spent:.4g}.")
     if as_json:
         show(json.dumps(found, indent=2))
     else:
         _show(found)
+    if pilot != 0 and found["margin"] > estimate.NARROW * found["seconds"]:
+        say("A few tasks take much of the time, so this is rough. A larger --pilot narrows it.")
 
 
 def _show(found: dict[str, Any]) -> None:

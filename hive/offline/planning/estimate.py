@@ -1,10 +1,12 @@
 """Chooses the pilot's tasks, and carries what they took over to the tasks that are like them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.constants import golden
 from scipy.optimize import nnls
 
 from hive.api import Parts
@@ -13,43 +15,59 @@ from hive.core.interfaces import Progress
 from hive.core.task import Task
 from hive.models.machine import cores
 from hive.offline.planning.paths import REFUSED, Routed, route
-from hive.offline.planning.pilot import LOADING, Role, Trial, pilot
+from hive.offline.planning.pilot import Role, Trial, load, pilot
 
 FORMAT = 1
+FIRST, NARROW = 32, 0.25  # the size that a pilot starts at, and the margin that it grows for
 FEWEST = 2  # of each group, so that it has a spread
 UNWRITTEN = ("P0", REFUSED)
-RETRIEVAL = ("retrieval", None)
 ORDER = ("loading", "retrieval", "generation", "heads", "checks", "the last batches")
+LOADING: Role = "loading", None
+RETRIEVAL: Role = "retrieval", None
+LAST_BATCHES: Role = "the last batches", None
+
+Groups = dict[tuple[str, str | None], list[Routed]]  # by path and kind
 
 
 def plan(
-    parts: Parts, tasks: Sequence[Task], size: int, opening: float, progress: Progress
+    parts: Parts, tasks: Sequence[Task], size: int | None, opening: float, progress: Progress
 ) -> dict[str, Any]:
-    """`size` is the pilot's, and `opening` the seconds that the `Hive` took to open."""
+    """`opening` is the seconds that the `Hive` took to open.
+
+    With no `size`, the pilot doubles until its margin is narrow: a few long drafts can take most of a run.
+    """
     routed = route(parts, tasks, progress)
-    rows: dict[Routed, dict[str, Any]] = {
-        one: {"id": one.task.id, "kind": one.task.kind, "path": one.path, "error": one.error}
-        for one in routed
-    }
-    found = {"version": FORMAT, "tasks": list(rows.values())}
-    if not size:
-        return found
-    groups = defaultdict(list)
+    if size == 0:
+        return {"version": FORMAT, "tasks": list(map(_row, routed))}
+    groups: Groups = defaultdict(list)
     for one in routed:
-        rows[one] |= {"seconds": one.retrieval, "usd": 0.0}
         if one.path not in UNWRITTEN:
             groups[one.path, one.task.kind].append(one)
-    share = size / max(sum(map(len, groups.values())), 1)
-    chosen = {one for group in groups.values() for one in _spread(group, round(share * len(group)))}
-    trials, roles = pilot(parts, [one for one in routed if one in chosen], progress) if chosen else ([], {})
-    errors = {trial.routed: trial.result.error for trial in trials if trial.result.error}
-    if trials and len(errors) == len(trials):
-        raise HiveError(f"every task of the pilot ended in an error. One says: {trials[0].result.error}")
-    for one, error in errors.items():
-        rows[one]["error"] = error
-    roles = defaultdict(float, roles | {RETRIEVAL: sum(one.retrieval for one in routed)})
-    roles[LOADING] += opening
-    variance, summaries = 0.0, []
+    count, trials = sum(map(len, groups.values())), list[Trial]()
+    once = {LOADING: opening + (load(parts) if count else 0), RETRIEVAL: sum(one.retrieval for one in routed)}
+    wanted = size or FIRST
+    while True:
+        chosen = {one for group in groups.values() for one in _spread(group, wanted / count)}
+        chosen -= {trial.routed for trial in trials}
+        more, last_batches = pilot(parts, [one for one in routed if one in chosen], progress)
+        once[LAST_BATCHES] = max(once.get(LAST_BATCHES, 0), last_batches)
+        if (trials := trials + more) and all(trial.result.error for trial in trials):
+            raise HiveError(f"every task of the pilot ended in an error. One says: {trials[0].result.error}")
+        found = _estimate(parts, routed, groups, trials, once)
+        if size or found["margin"] <= NARROW * found["seconds"] or wanted >= count / 2:
+            return found
+        wanted = min(2 * wanted, math.ceil(count / 2))
+
+
+def _row(one: Routed) -> dict[str, Any]:
+    return {"id": one.task.id, "kind": one.task.kind, "path": one.path, "error": one.error}
+
+
+def _estimate(
+    parts: Parts, routed: list[Routed], groups: Groups, trials: list[Trial], once: dict[Role, float]
+) -> dict[str, Any]:
+    rows = {one: _row(one) | {"seconds": one.retrieval, "usd": 0.0} for one in routed}
+    roles, variance, summaries = defaultdict(float, once), 0.0, []
     for (path, kind), group in groups.items():
         tried = [trial for trial in trials if (trial.routed.path, trial.routed.task.kind) == (path, kind)]
         took = [sum(trial.seconds.values()) for trial in tried]
@@ -57,11 +75,15 @@ def plan(
         usd, _ = _carried(tried, [trial.result.usage.usd for trial in tried], group)
         for one, its_seconds, its_usd in zip(group, seconds, usd, strict=True):
             rows[one] |= {"seconds": one.retrieval + its_seconds, "usd": its_usd}
-        for role, spent in (pair for trial in tried for pair in trial.seconds.items()):
-            roles[role] += spent and spent * sum(seconds) / sum(took)
+        for trial in tried:
+            rows[trial.routed]["error"] = trial.result.error
+            for role, spent in trial.seconds.items():
+                roles[role] += spent and spent * sum(seconds) / sum(took)
         variance += unsure
         summaries.append({"path": path, "kind": kind, "tasks": len(group)} | _outcomes(tried))
-    return found | {
+    return {
+        "version": FORMAT,
+        "tasks": list(rows.values()),
         "groups": summaries,
         "roles": [_described(parts, role, roles[role]) for role in sorted(roles, key=_order) if roles[role]],
         "seconds": sum(roles.values()),
@@ -78,11 +100,11 @@ def _outcomes(tried: Sequence[Trial]) -> dict[str, int]:
     }
 
 
-def _spread(group: Sequence[Routed], count: int) -> list[Routed]:
-    """Evenly, from the shortest prompt to the longest."""
-    count = min(max(count, FEWEST), len(group))
+def _spread(group: Sequence[Routed], share: float) -> list[Routed]:
+    """Evenly, from the shortest prompt to the longest. The golden ratio keeps a smaller share in a larger."""
     by_length = sorted(group, key=lambda one: one.length)
-    return [by_length[(2 * n + 1) * len(group) // (2 * count)] for n in range(count)]
+    places = sorted(range(len(group)), key=lambda place: (place + 0.5) * golden % 1)
+    return [by_length[place] for place in places[: max(round(share * len(group)), FEWEST)]]
 
 
 def _carried(

@@ -14,7 +14,6 @@ from hive.core.records import Draft, Request, Result
 from hive.offline.planning.paths import Routed
 
 Role = tuple[str, int | None]  # what is done, and by which tier
-CHECKS, LOADING, LAST_BATCHES = ("checks", None), ("loading", None), ("the last batches", None)
 
 
 @dataclass
@@ -25,32 +24,36 @@ class Trial:
     seconds: defaultdict[Role, float] = field(default_factory=lambda: defaultdict(float))
 
 
-def pilot(
-    parts: Parts, chosen: Sequence[Routed], progress: Progress
-) -> tuple[list[Trial], dict[Role, float]]:
-    """The trials, and the seconds that a run takes once, whatever its length."""
-    tiers, slots = parts.tiers, parts.cascade.settings.slots
-    local = [place for place, tier in enumerate(tiers) if not isinstance(tier, Endpoint)]
+def load(parts: Parts) -> float:
+    """The seconds that the local models take to load and write a first token."""
     start = time.perf_counter()
-    list(parts.work(single(tier, Request(".", max_tokens=1)) for tier in local))
-    loaded, trials = time.perf_counter(), list[Trial]()
+    list(parts.work(single(tier, Request(".", max_tokens=1)) for tier in _local(parts)))
+    return time.perf_counter() - start
+
+
+def pilot(parts: Parts, chosen: Sequence[Routed], progress: Progress) -> tuple[list[Trial], float]:
+    """The trials, and the seconds lost as their last batches ran dry, which a run loses only once."""
+    local, slots = _local(parts), parts.cascade.settings.slots
+    start, trials = time.perf_counter(), list[Trial]()
     for trial in parts.work(_tried(parts, one) for one in chosen):
         trials.append(trial)
         progress("pilot", len(trials), len(chosen))
-    rest = time.perf_counter() - loaded
+    rest = time.perf_counter() - start
     for trial in trials:
         for tier, request, draft in trial.drafts:
             seconds = draft.usage.seconds / (1 if tier in local else slots)  # an endpoint takes many at once
             trial.seconds["generation" if request.max_tokens else "heads", tier] += seconds
-            rest -= seconds
-    once: dict[Role, float] = {LOADING: loaded - start}
-    once[LAST_BATCHES] = sum(_fill_batches(trials, tier, slots) for tier in local)
+            rest = max(rest - seconds, 0)
+    lost = sum(_fill_batches(trials, tier, slots) for tier in local)
     if any(tier not in local for trial in trials for tier, _, _ in trial.drafts):
-        once[LAST_BATCHES] += max(rest, 0)
-    else:
-        for trial in trials:
-            trial.seconds[CHECKS] = max(rest, 0) / len(trials)
-    return trials, once
+        return trials, lost + rest
+    for trial in trials:
+        trial.seconds["checks", None] = rest / len(trials)
+    return trials, lost
+
+
+def _local(parts: Parts) -> list[int]:
+    return [place for place, tier in enumerate(parts.tiers) if not isinstance(tier, Endpoint)]
 
 
 def _tried(parts: Parts, routed: Routed) -> Steps[Trial]:
