@@ -174,4 +174,4 @@ def test_what_half_empty_batches_cost_is_counted_once():
 
 def test_a_real_model_s_plan_names_its_device(planned, smol):
     said = planned(sums(3), "-m", smol[0], "--max-tokens", 8, "--effort", "low")
-    assert "generation" in said and "threads" in said and "Expect about" in said
+    assert "generation" in said and "CPU" in said and "Expect about" in said

@@ -244,10 +244,9 @@ def test_true_and_false_keys_give_the_same_runtime_files(cli, smol, tmp_path):
             *flags,
         )
         task_hash = load(tmp_path / name / "manifest.json")["task_set"]["sha256"]
+        times = r'"(seconds|started_at)": (\[.*?\]|[\d.e-]+)|(?<=\[)\d+\.\d+(?=, ")'
         return {
-            path.name: re.sub(r'"(seconds|started_at)": (\[.*?\]|[\d.e-]+)', "", path.read_text()).replace(
-                task_hash, ""
-            )
+            path.name: re.sub(times, "", path.read_text()).replace(task_hash, "")
             for path in (tmp_path / name).iterdir()
         }
 

@@ -15,7 +15,7 @@ from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 from hive.engine.batcher import Batcher, Sequence
 from hive.engine.chat import Chat, no_template
-from hive.engine.context import Context, threads_of, uses_gpu
+from hive.engine.context import Context, uses_gpu
 from hive.engine.grammar import grammar_for
 from hive.engine.sampler import Sampler
 from hive.engine.tap import tensor_name
@@ -92,7 +92,7 @@ class LocalTier:
             "type": header.main_type,
             "sha256": cache.sha256(header.shards),
             "repack": self.repack,
-            "device": "GPU" if uses_gpu(self._settings) else f"CPU, {threads_of(self._settings)} threads",
+            "device": "GPU" if uses_gpu(self._settings) else "CPU",
         }
 
     def fingerprint(self) -> Fingerprint:

@@ -13,7 +13,6 @@ from hive.api import Parts
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.core.task import Task
-from hive.models.machine import cores
 from hive.offline.planning.paths import REFUSED, Routed, route
 from hive.offline.planning.pilot import Role, Trial, load, pilot
 
@@ -130,7 +129,5 @@ def _order(role: Role) -> tuple[int, int]:
 
 def _described(parts: Parts, role: Role, seconds: float) -> dict[str, Any]:
     name, tier = role
-    model = (
-        {"spec": None, "device": f"CPU, {cores()} cores"} if tier is None else parts.tiers[tier].describe()
-    )
+    model = {"spec": None, "device": "CPU"} if tier is None else parts.tiers[tier].describe()
     return {"role": name, "model": model["spec"], "device": model["device"], "seconds": seconds}
