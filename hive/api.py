@@ -101,8 +101,8 @@ class Hive:
             self.close()
             raise
         api = self._tiers[len(ladder)] if chosen.api else None
-        self._human = HumanGate(human, chosen.human_timeout, api) if human else None
-        self._service = Service(self._cascade, self._human, self._cache, documents)
+        human_gate = HumanGate(human, chosen.human_timeout, api) if human else None
+        self._service = Service(self._cascade, human_gate, self._cache, documents)
 
     def ask(self, prompt: Prompt | Task, **options: Any) -> Result:
         """Answers one task. `options` are those of `Task`."""
@@ -146,7 +146,7 @@ class Hive:
 
         validate.require(on_turn is None or callable(on_turn), "on_turn", "a function", on_turn)
         job = CodeJob(objective, workspace, max_steps, test_timeout)
-        return job.run(self._cascade, self._human, work, on_turn or (lambda _: None))
+        return job.run(self._cascade, self._service.human, work, on_turn or (lambda _: None))
 
     def states(self, texts: Iterable[Prompt], layers: Sequence[Layer] = ("final",)) -> "NDArray[np.float32]":
         """The first model's hidden state at each text's last token, as float32 [texts, layers, width].
@@ -213,7 +213,7 @@ class Parts:
 
     def __init__(self, hive: Hive) -> None:
         self._hive, self.cascade, self.gates, self.models = hive, hive._cascade, hive._gates, hive._models
-        self.human, self.budget, self.service = hive._human, hive._budget, hive._service
+        self.human, self.budget, self.service = hive._service.human, hive._budget, hive._service
         self.tiers = hive._tiers  # the ladder, and then any `api` and judge
 
     @cached_property

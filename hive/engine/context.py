@@ -20,6 +20,9 @@ NO_ROOM = 1
 NEGLIGIBLE = 20  # nats below the best token; a whole vocabulary of such adds under 0.1% to the sum
 
 
+Show = Callable[[Any, int, int], int]  # decodes a piece of an image, given the context, slot and position
+
+
 class Chunk(NamedTuple):
     """The next tokens of one sequence."""
 
@@ -28,7 +31,7 @@ class Chunk(NamedTuple):
     tokens: list[int]
     output: bool  # whether the last token's logits are wanted
     layers: tuple[Layer, ...] = ()  # and these of its states
-    show: Callable[[Any, int, int], int] | None = None  # decodes the piece of an image that they stand for
+    show: Show | None = None  # of the piece of an image that they stand for
 
 
 class Output(NamedTuple):

@@ -7,7 +7,6 @@ hash. So the KV cache shares an image as it does any prefix, and a repair does n
 import ctypes
 import os
 import weakref
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,12 +17,10 @@ from hive.core.errors import TaskError
 from hive.core.image import Image
 from hive.core.settings import Settings
 from hive.engine.chat import IMAGE
-from hive.engine.context import Context, threads_of, uses_gpu
+from hive.engine.context import Context, Show, threads_of, uses_gpu
 from hive.models.llama import api, callback, failure
 
 MOST_TOKENS = 1024  # of one image, where the model scales to its size
-
-Show = Callable[[Any, int, int], int]
 
 mtmd.mtmd_helper_log_set(callback("hive_log", api.llama_log_callback), None)
 

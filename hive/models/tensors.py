@@ -44,7 +44,7 @@ def reading(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def made_once(path: Path, folder: Path, write: Callable[[Path], None]) -> Path:
+def made_once(path: Path, folder: Path, write: Callable[[Path], None]) -> None:
     """Several processes may call this at once."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -52,7 +52,6 @@ def made_once(path: Path, folder: Path, write: Callable[[Path], None]) -> Path:
             if not path.exists():
                 with reading(folder), replacing(path) as partial:
                     write(partial)
-    return path
 
 
 def list_weights(

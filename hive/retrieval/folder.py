@@ -49,7 +49,8 @@ def _files(root: Path) -> list[Path]:
         files += (Path(folder, name) for name in names if not name.startswith("."))
         if len(files) > MOST_FILES:
             raise HiveError(f"{root} holds over {MOST_FILES:,} files. Name a smaller folder.")
-    return sorted(path for path in files if path.is_file() and path.resolve().is_relative_to(root.resolve()))
+    real = root.resolve()
+    return sorted(path for path in files if path.is_file() and path.resolve().is_relative_to(real))
 
 
 def _text_of(path: Path) -> str | None:

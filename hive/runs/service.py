@@ -28,11 +28,11 @@ class Service:
         cascade, task = self.cascade, self.grounded(task)
         if self.cache and (hit := self.cache.get(cascade, task)):
             attempts.append(hit)
-            return self.labelled(task, Result(task.id, attempts))
+            return self._labelled(task, Result(task.id, attempts))
         result = yield from cascade.run(task, attempts)
         if self.human:
             result = yield from self.human.settle(cascade, task, result)
-        result = self.labelled(task, result)
+        result = self._labelled(task, result)
         if (log := cascade.settings.log) and (line := escalations.escalation(task, result.to_dict())):
             escalations.append(Path(log), line)
         if self.cache:
@@ -44,6 +44,6 @@ class Service:
             return task
         return replace(task, passages=self.documents.passages(task.question))
 
-    def labelled(self, task: Task, result: Result) -> Result:
+    def _labelled(self, task: Task, result: Result) -> Result:
         path = path_of(task, result, len(self.cascade.tiers))
         return replace(result, path=path, passages=list(task.passages or ()))
