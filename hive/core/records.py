@@ -64,6 +64,9 @@ class Draft:
     splices: tuple[Splice, ...] = ()
     calls: tuple[dict[str, Any], ...] = ()  # of tools, as OpenAI's API writes them
     chunks: tuple[tuple[float, str], ...] = ()  # each token's time by `perf_counter`, and the text it added
+    # What an endpoint sent of its thinking beside the text, under its own names. It may want that back.
+    reasoning: dict[str, Any] = field(default_factory=dict)
+    mostly_thinking: bool = False  # most of its tokens went on thinking that is not in the text
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,7 @@ class Request:
     stop: tuple[str, ...] = ()  # the draft ends before the first of these
     top_p: float | None = None
     tools: tuple[dict[str, Any], ...] = ()  # function schemas, which only an endpoint takes
+    patient: bool = True  # no tier is above, so an endpoint that fails is worth waiting for
     errand: Callable[[], Awaitable[Draft]] | None = None  # work that needs no tier: see `elsewhere`
 
     @property
@@ -236,6 +240,15 @@ class Decision:
     text: str = ""
 
 
+@dataclass(frozen=True)
+class Fault:
+    """Why a tier could not do its part of a task, which then went on to any tier above."""
+
+    tier: int
+    cause: str  # that of the `TaskError`
+    message: str
+
+
 def standings(attempts: Sequence[Attempt]) -> dict[int, float]:
     """The weight behind each answer of the last tier that gave a clean one, by where it was first given."""
     clean = {place: one for place, one in enumerate(attempts) if one.clean}
@@ -260,6 +273,7 @@ class Result:
     chosen: int | None = None  # the attempt that those decisions led to
     path: PathName | None = None
     passages: list[Passage] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
 
     @property
     def timed_out(self) -> bool:
@@ -354,6 +368,7 @@ class Result:
             "cached": self.cached,
             "timed_out": self.timed_out,
             "stopped_by": self.stopped_by,
+            "faults": [asdict(fault) for fault in self.faults],
             "decisions": [asdict(one) for one in self.decisions],
             "p_correct": self.p_correct,
             "forecasts": [
