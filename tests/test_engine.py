@@ -10,7 +10,10 @@ import hive
 from hive.core.records import Request
 from hive.core.settings import Settings
 from hive.engine import context
+from hive.engine.batcher import Sequence
 from hive.engine.local import LocalTier
+from hive.engine.sampler import Sampler
+from hive.models.llama import api
 from hive.models.store import fetch
 
 LAYERS = [0, 2, 3, "final"]
@@ -160,6 +163,46 @@ def test_a_again_a_changed_tail_and_b_each_equal_a_fresh_engine(toys, architectu
     with hive.Hive(toys[architecture], max_tokens=5, slots=2) as h:
         for prompt in (a, a, a[:-5] + "zzzzz", words(50), a):
             assert_greedy(architecture, chat_tokens(prompt), draft_of(h.ask(prompt)).tokens)
+
+
+@pytest.fixture
+def no_way_back(monkeypatch):
+    """A memory that can drop only a whole sequence. Gives the positions that it refused to go back to."""
+    refused, remove = [], api.llama_memory_seq_rm
+
+    def whole_or_nothing(memory, slot, start, end):
+        return bool(refused.append(start)) if start > 0 else remove(memory, slot, start, end)
+
+    monkeypatch.setattr(api, "llama_memory_seq_rm", whole_or_nothing)
+    return refused
+
+
+@pytest.mark.parametrize("slots", [1, 3])
+def test_a_memory_that_cannot_go_back_gets_a_full_prefill(toy, no_way_back, slots):
+    a = words(60)
+    with hive.Hive(toy, max_tokens=5, slots=slots) as h:
+        for prompt in (a, a, a[:-5] + "zzzzz"):
+            assert_greedy("llama", chat_tokens(prompt), draft_of(h.ask(prompt)).tokens)
+    assert len(no_way_back) == 2
+
+
+def test_an_image_that_ran_out_of_room_is_shown_again_after_a_full_prefill(open_tier, no_way_back):
+    tier, shown = open_tier(), []
+    drain(tier, Request("an idle prefix to evict", max_tokens=1))
+    engine, _, batcher = tier.load()
+
+    def show(_, slot, position):
+        shown.append(position)
+        assert engine.decode([context.Chunk(slot, position, list(b"xy"), False)]) == []
+        return context.NO_ROOM if len(shown) == 1 else 0
+
+    sequence = Sequence([*b"see", -1, -1, *b"it"], 10, Sampler(0, 0, None), engine.full_depth)
+    sequence.pieces = {-1: show}
+    batcher.add(sequence)
+    while not batcher.step():
+        pass
+    assert shown == [3, 3] and no_way_back == [3]
+    assert_greedy("llama", list(b"seexyit"), sequence.tokens[7:])
 
 
 def test_tasks_share_decode_steps_and_their_prefix_is_computed_once(toy, batches):

@@ -93,7 +93,11 @@ class Batcher:
         depths = [sequence.depth for sequence in plan]
         if not self._context.keeps_order:  # the graph also moves the recurrent states of the other slots
             depths += [held[-1] for held in self._slots.depths if held]
-        return self._context.decode(list(plan.values()), max(depths))
+        chunks = list(plan.values())
+        outputs = self._context.decode(chunks, max(depths))
+        if outputs is None and chunks[0].show:
+            self._slots.rewind(chunks[0].slot, chunks[0].position)
+        return outputs
 
     def _write(self, sequence: Sequence, row: int, now: float) -> None:
         if sequence.dictated is None:

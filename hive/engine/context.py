@@ -104,7 +104,7 @@ class Context:
         return max((int(layer) + 1 for layer in layers), default=self.full_depth)
 
     def decode(self, chunks: list[Chunk], depth: int | None = None) -> list[Output] | None:
-        """An output for each chunk that asked; or None, with nothing changed, if the KV cache is full."""
+        """An output for each chunk that asked; or None if the KV cache is full. Part of an image may stay."""
         if chunks[0].show:
             return self._show(chunks[0])
         batch, row, outputs = self._batch, 0, []
@@ -134,10 +134,7 @@ class Context:
         assert chunk.show
         self.tap.aim([], len(chunk.tokens))
         self.tap.leave_after(None)
-        if _fitted(chunk.show(self._context, chunk.slot, chunk.position)):
-            return []
-        api.llama_memory_seq_rm(self.memory, chunk.slot, chunk.position, -1)  # what it had decoded of it
-        return None
+        return [] if _fitted(chunk.show(self._context, chunk.slot, chunk.position)) else None
 
     def sample(self, sampler: Sampler, row: int) -> int:
         token = int(api.llama_sampler_sample(sampler.chain, self._context, row))

@@ -37,19 +37,23 @@ class Slots:
     def take(self, tokens: list[int], depth: int) -> int:
         """An idle slot, now holding as much of `tokens` as any slot did."""
         length, source = self.best_prefix(tokens, depth)
-        depths = self.depths[source][:length]
         extends = source in self.idle and 0 < length == len(self.held[source])
         slot = source if extends else self.idle[0]
         self.idle.remove(slot)
-        if slot == source and length:
-            if not extends:
-                api.llama_memory_seq_rm(self._memory, slot, length, -1)
+        if slot != source and length:  # all of it, since some kinds of memory abort on a copy of a part
+            self.clear(slot)
+            api.llama_memory_seq_cp(self._memory, source, slot, -1, -1)
+            self.held[slot], self.depths[slot] = list(self.held[source]), list(self.depths[source])
+        if length < len(self.held[slot]):
+            self.rewind(slot, length)
+        return slot
+
+    def rewind(self, slot: int, length: int) -> None:
+        """Keeps the first `length` tokens; or none, where the model's memory cannot go back that far."""
+        if length and api.llama_memory_seq_rm(self._memory, slot, length, -1):
+            del self.held[slot][length:], self.depths[slot][length:]
         else:
             self.clear(slot)
-            if length:
-                api.llama_memory_seq_cp(self._memory, source, slot, 0, length)
-        self.held[slot], self.depths[slot] = tokens[:length], depths
-        return slot
 
     def extend(self, slot: int, tokens: list[int], depth: int) -> None:
         self.held[slot] += tokens
