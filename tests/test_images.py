@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 import hive
 from hive.cascade.loop import SEEING_MODEL
-from hive.models import projector, store
+from hive.models import naming, projector, store
 
 
 def picture(text="4817", form="PNG"):
@@ -109,8 +109,11 @@ def test_a_bad_image_is_refused(image, message):
     [
         (["mmproj-F16.gguf"], "mmproj-F16.gguf"),
         (["mmproj-model-f16.gguf", "mmproj-Seer-2B-f16.gguf"], "mmproj-Seer-2B-f16.gguf"),
+        (["mmproj-model-f16-2B.gguf", "mmproj-model-f16-12B.gguf"], "mmproj-model-f16-2B.gguf"),
+        (["mmproj-model-f16-12B.gguf", "mmproj-1.2B.gguf"], None),
+        (["mmproj_model_bf16.gguf", "mmproj-F32.gguf"], "mmproj_model_bf16.gguf"),
         (["mmproj-Other-f16.gguf", "Seer-2B-F16.gguf"], None),
     ],
 )
 def test_a_model_takes_no_other_model_s_projector(files, chosen):
-    assert projector._choose("Seer-2B-Q4_K_M.gguf", files) == chosen
+    assert naming.projector_named_for("Seer-2B-Q4_K_M.gguf", files) == chosen

@@ -10,6 +10,7 @@ from checkpoints import save_checkpoint
 from huggingface_hub import constants
 
 import hive
+from hive.models import naming, projector
 from hive.models.store import fetch
 from hive.models.toy import write_toy
 
@@ -80,6 +81,54 @@ def test_one_file_is_chosen_and_then_needs_no_network(hub, toy, suffix, chosen):
     assert str(path).endswith(chosen) and steps[-1][1:] == (toy.stat().st_size,) * 2
     hub.requests.clear()
     assert fetch(f"hf:org/repo{suffix}").path == path and hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted", "chosen"),
+    [
+        ("eagle3-m-Q4_K_M m-MXFP4", "", "m-MXFP4"),
+        ("mtp-m-Q8_0 m-Q8_0 MTP/m-mtp-Q8_0", "Q8_0", "m-Q8_0"),
+        ("dflash-m-Q4_0 dspark-m-Q4_K_M m-F16", "", "m-F16"),
+        ("imatrix m-imatrix imatrix_team m-BF16", "", "m-BF16"),
+        ("m-imatrix m-imatrix-Q4_K_M m-imatrix-Q8_0", "", "m-imatrix-Q4_K_M"),
+        ("mtp-builds/m-MTP-Q8_0 mtp-m-Q8_0", "", "mtp-builds/m-MTP-Q8_0"),
+        ("m-Q4_K_M-v2 m-Q5_K_M-v2", "", "m-Q4_K_M-v2"),
+        ("m-F16-Q4_0 m-F16 m-BF16", "f16", "m-F16"),
+        ("m-mtp-Q4_0 m-Q8_0", "m-mtp-Q4_0.gguf", "m-mtp-Q4_0"),
+        ("eagle3-m-Q8_0 m-F16", "Q8_0", None),
+        ("mtp-m-Q4_0 imatrix mmproj-F16", "", None),
+    ],
+)
+def test_a_file_that_only_goes_with_a_model_is_not_taken_for_one(files, wanted, chosen):
+    names = [f"{name}.gguf" for name in files.split()]
+    assert naming.choose_model(names, wanted) == ([f"{chosen}.gguf"] if chosen else [])
+
+
+def test_a_draft_head_on_disk_is_neither_used_nor_listed(hub, toy, cli):
+    hub.files = dict.fromkeys(["eagle3-m-Q8_0.gguf", "m-F16.gguf"], toy.read_bytes())
+    fetch("hf:org/repo:eagle3-m-Q8_0.gguf")
+    assert fetch("hf:org/repo").path.name == "m-F16.gguf"
+    assert [line.split()[0] for line in cli("models")[1].splitlines()[1:]] == ["hf:org/repo:m-F16.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("model", "others", "chosen"),
+    [
+        ("seer-3-4b-it-q4_0", "mmproj-model-f16-4B", "mmproj-model-f16-4B"),
+        ("m-Q4_0", "vision-tower.mmproj-f16", "vision-tower.mmproj-f16"),
+        ("m-Q4_0", "mmproj-BF16 mmproj-F32 mmproj-Q8_0", "mmproj-Q8_0"),
+        ("Q4/m-Q4_0", "mmproj-F16 Q8/mmproj-Q8_0", "mmproj-F16"),
+        ("Q4/m-Q4_0", "mmproj-Q8_0 Q4/mmproj-tower-F16", "Q4/mmproj-tower-F16"),
+        ("m-7B-Q4_0", "m-2B-Q4_0 mmproj-m-2B-Q8_0 mmproj-m-7B-F16", "mmproj-m-7B-F16"),
+        ("m-7B-Q4_0", "m-2B-Q4_0 mmproj-m-2B-Q8_0", None),
+    ],
+)
+def test_a_repositorys_projector_is_found_and_then_needs_no_network(hub, toy, model, others, chosen):
+    hub.files = {f"{name}.gguf": toy.read_bytes() for name in [model, *others.split()]}
+    found = projector.find(seer := fetch(f"hf:org/repo:{model}.gguf"))
+    assert (found and str(found).partition("org/repo/")[2]) == (chosen and f"{chosen}.gguf")
+    hub.requests.clear()
+    assert not found or (projector.find(seer), hub.requests) == (found, [])
 
 
 def test_every_shard_is_downloaded(hub, tmp_path):
@@ -173,3 +222,62 @@ def test_ollamas_store_is_read_and_listed_with_what_will_not_load(hub, tmp_path,
     _, good, bad = cli("models")[1].splitlines()
     assert good.split()[:2] == ["ollama:toy:latest", "yes"]
     assert bad.split()[:2] == ["ollama:team/cut:1b", "no"] and "truncated" in bad
+
+
+class Ollama:
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "blobs").mkdir(parents=True)
+
+    def blob(self, data):
+        data = data if isinstance(data, bytes) else json.dumps(data).encode()
+        digest = hashlib.sha256(data).hexdigest()
+        (self.folder / f"blobs/sha256-{digest}").write_bytes(data)
+        return f"sha256:{digest}"
+
+    def manifest(self, weights, kind="model"):
+        return {
+            "layers": [{"mediaType": f"application/vnd.ollama.image.{kind}", "digest": self.blob(weights)}]
+        }
+
+    def link(self, name, digest):
+        (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(f"../../../../blobs/{digest.replace(':', '-')}")
+
+
+@pytest.fixture
+def ollama(hub, tmp_path):
+    return Ollama(tmp_path / "ollama")
+
+
+def test_ollamas_newer_layout_comes_first_unless_its_link_dangles(ollama, toy, cli):
+    good, stale = (ollama.blob(ollama.manifest(data)) for data in (toy.read_bytes(), b"stale"))
+    for name, newer, older in [("a", good, stale), ("b", "sha256:gone", good)]:
+        ollama.link(f"manifests-v2/ollama.com/library/{name}/latest", newer)
+        ollama.link(f"manifests/registry.ollama.ai/library/{name}/latest", older)
+    ollama.link("manifests-v2/hf.co/org/repo/Q4_0", good)
+    listed = [line.split()[:2] for line in cli("models")[1].splitlines()[1:]]
+    assert sorted(listed) == [
+        [f"ollama:{name}", "yes"] for name in ("a:latest", "b:latest", "hf.co/org/repo:Q4_0")
+    ]
+    assert fetch("ollama:registry.ollama.ai/library/a").path == fetch("ollama:Ollama.com/library/a").path
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_of_a_list_of_manifests_the_one_for_llama_cpp_is_taken(ollama, toy, inline):
+    ours = ollama.manifest(toy.read_bytes())
+    children = [
+        {"runner": "mlx", "digest": "sha256:never-pulled"},
+        {"runner": "ggml", "digest": ollama.blob(ollama.manifest(b"for Ollama's own engine"))},
+        {"runner": "llamacpp", **(ours if inline else {"digest": ollama.blob(ours)})},
+    ]
+    ollama.link("manifests-v2/ollama.com/library/toy/latest", ollama.blob({"manifests": children}))
+    assert fetch("ollama:toy").path.read_bytes() == toy.read_bytes()
+
+
+@pytest.mark.parametrize("manifest", [b"{", [], {"manifests": [{}]}, {"manifests": 3}, None])
+def test_a_manifest_with_no_gguf_says_so(ollama, manifest):
+    manifest = ollama.manifest(b"safetensors", "tensor") if manifest is None else manifest
+    ollama.link("manifests-v2/ollama.com/library/toy/latest", ollama.blob(manifest))
+    with pytest.raises(hive.HiveError, match="names no GGUF weights"):
+        fetch("ollama:toy")

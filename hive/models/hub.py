@@ -19,10 +19,9 @@ from hive.core.files import digest
 from hive.core.interfaces import Progress
 from hive.models import cache
 from hive.models.checkpoint import SIDE_FILES, is_complete, require_llama
-from hive.models.header import shard_names
+from hive.models.naming import choose_model
 
 REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
 
 Require = Callable[[Path], object]
 
@@ -59,7 +58,7 @@ def _fetching(repo: str) -> Iterator[None]:
 def on_disk(repo: str, wanted: str = "") -> Path | None:
     for folder in folders(repo):
         with suppress(HiveError):  # an ambiguous name is explained with the repository's full list
-            chosen = _choose_gguf(ggufs(folder), wanted)
+            chosen = choose_model(ggufs(folder), wanted)
             if chosen and all((folder / name).is_file() for name in chosen):
                 return folder / chosen[0]
         if is_complete(folder) and not wanted.endswith(".gguf"):
@@ -87,27 +86,6 @@ def ggufs(folder: Path) -> list[str]:
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*.gguf"))
 
 
-def _choose_gguf(files: list[str], wanted: str) -> list[str]:
-    """The shards of the one model that `wanted` names; none if no file matches."""
-    models = sorted(
-        {shard_names(name)[0] for name in files if name.endswith(".gguf") and "mmproj" not in name}
-    )
-
-    def tagged(tag: str) -> list[str]:
-        pattern = re.compile(rf"(^|[-._/]){re.escape(tag)}(-\d+-of-\d+)?\.gguf$", re.IGNORECASE)
-        return [name for name in models if pattern.search(name)]
-
-    if wanted.endswith(".gguf"):
-        matches = [name for name in models if name == shard_names(wanted)[0]]
-    else:
-        matches = tagged(wanted) if wanted else next(filter(None, map(tagged, PREFERRED)), models)
-    if len(matches) > 1:
-        raise HiveError(
-            f"several files match; add one to the name, after a colon: {brief(', '.join(matches))}"
-        )
-    return shard_names(matches[0]) if matches else []
-
-
 def _listed(repo: str, progress: Progress) -> tuple[list[str], Callable[[list[str]], Path]]:
     """The repository's files, and a function that downloads some of them and returns their folder."""
     info = hf.HfApi().model_info(repo)
@@ -125,7 +103,7 @@ def _listed(repo: str, progress: Progress) -> tuple[list[str], Callable[[list[st
 
 def _download(repo: str, wanted: str, progress: Progress, require: Require) -> Path:
     files, fetch = _listed(repo, progress)
-    if chosen := _choose_gguf(files, wanted):
+    if chosen := choose_model(files, wanted):
         return fetch(chosen) / chosen[0]
     weights = [name for name in files if re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", name)]
     if not weights or wanted.endswith(".gguf"):

@@ -12,8 +12,8 @@ from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Progress
 from hive.core.settings import is_url
-from hive.models import cache, ollama
-from hive.models.header import Header, read_header, shard_names
+from hive.models import cache, naming, ollama
+from hive.models.header import Header, read_header
 from hive.models.trial import require_loadable
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -77,8 +77,10 @@ def _locate(spec: str, progress: Progress) -> Path:
             )
     if path.is_file():
         return path
-    if not (path / "config.json").exists() and (inside := sorted(path.glob("*.gguf"))):
-        raise HiveError(f"{path} is a folder. Name one of its files, such as {inside[0]}")
+    if not (path / "config.json").exists() and (
+        inside := naming.models(file.name for file in path.iterdir())
+    ):
+        raise HiveError(f"{path} is a folder. Name one of its files, such as {path / inside[0]}")
     from hive.models.convert import convert  # likewise
 
     return convert(path, quant, Path(name).name, progress)
@@ -107,7 +109,7 @@ def on_disk() -> Iterator[Listing]:
 
     listed = set()
     for repo in (repo for repo in hub.repos() if repo != EMBEDDER):
-        names = {shard_names(name)[0]: folder for folder in hub.folders(repo) for name in hub.ggufs(folder)}
+        names = {name: folder for folder in hub.folders(repo) for name in naming.models(hub.ggufs(folder))}
         for name, folder in names.items():
             found = describe(str(folder / name))
             yield Listing(f"hf:{repo}:{name}", found.loads, found.note, found.header)
