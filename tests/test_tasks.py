@@ -16,15 +16,15 @@ from hive.offline.taskset import TaskSet
 
 @pytest.fixture
 def read(tmp_path):
-    def entries(content, name="tasks.json"):
+    def entries(content, name="tasks.json", kind=None):
         data = (
             content
             if isinstance(content, bytes)
             else (content if isinstance(content, str) else json.dumps(content)).encode()
         )
         (path := tmp_path / name).write_bytes(data)
-        TaskSet(path).survey()
-        return list(TaskSet(path).entries())
+        (tasks := TaskSet(path, kind=kind)).survey()
+        return list(tasks.entries())
 
     return entries
 
@@ -85,6 +85,13 @@ def test_every_spelling_gives_the_same_tasks(read, name, content):
         ("t.csv", "a,b\n1,2", "no header with a column named prompt"),
         ("t.csv", "prompt,expect\nOne, two,3", "line 2: 3 cells under 2 columns"),
         ("t.csv", 'prompt\n"open\nand on', "line 2: a quoted cell"),
+        ("t.csv", 'id,prompt\n1,Hi\n2,"Festina lente" means?', "line 3: a quoted cell"),
+        ("t.tsv", 'id\tprompt\n1\t"To be\n2\tA pipe of 3"\n', "line 2: the double quote .* line 3"),
+        ("t.tsv", 'prompt\r\n"To be\r\nWhy?\r\nA pipe of 3"\r\n', "line 2: the double quote .* line 4"),
+        ("t.tsv", 'prompt\texpect\tid\n"To be\tx\nPipe\t3"\n', "line 2: the double quote"),
+        ("t.tsv", 'prompt\texpect\n"To be\t3"\n', "line 2: the double quote"),
+        ("t.csv", "Question\nExported today\nprompt;notes\nHi;x", "line 1 or line 3 could be the header"),
+        ("t.csv", "prompt,expect\nHalf of 8?,4\nTotal,4", "line 3: this is a row of totals"),
         ("t.csv", "prompt,Prompt\na,b", "two columns"),
         ("t.csv", TABLE.encode("utf-16"), "not UTF-8"),
     ],
@@ -92,6 +99,50 @@ def test_every_spelling_gives_the_same_tasks(read, name, content):
 def test_a_file_that_cannot_be_read_names_the_cause(read, name, content, message):
     with pytest.raises(hive.HiveError, match=message):
         read(content, name)
+
+
+@pytest.mark.parametrize("name", ["t.tsv", "t.csv"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_quote_in_a_table_of_tabs_may_be_only_text(read, name, end):
+    prompts = ['A 3" nail', '"Festina lente" means what?', '"Never closed', "Plain", '"A" or "B"', '"Last']
+    rows = [f"{n}\t{prompt}\t{n}{end}" for n, prompt in enumerate(prompts)]
+    assert gist(read(f"id\tprompt\texpect{end}{''.join(rows)}", name)) == [
+        (str(n), prompt, "text", str(n)) for n, prompt in enumerate(prompts)
+    ]
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "Question\nid;prompt",
+        "Problem;\n;\nid;prompt",
+        "Prompt\nExported today\n\nid;question",
+        "Question, answer\nid;prompt",
+        "Question, second set\nid;prompt",
+        "sep=;\nQuestion\nID;Question",
+        "```csv\nid;prompt",
+    ],
+)
+def test_a_title_that_names_a_column_is_not_the_header(read, top):
+    entries = read(f"{top}\na;One, two\nb;question\n```\n", "t.csv")
+    assert [(entry.task.id, entry.task.prompt) for entry in entries] == [("a", "One, two"), ("b", "question")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "prompts"),
+    [
+        ("t.csv", "Question\n\nprompt\nHi", ["Hi"]),
+        ("t.csv", "Question\nprompt;notes\nHi;x", ["Hi"]),
+        ("t.csv", "prompt\nproblem\nhouse\nquestion", ["problem", "house", "question"]),
+        ("t.csv", "prompt,notes\nquestion,answer\nHi,", ["question", "Hi"]),
+        ("t.csv", 'prompt\n"Sort this:\nid,question\n1,x"', ["Sort this:\nid,question\n1,x"]),
+        ("t.tsv", "prompt\nRed, green; or blue?", ["Red, green; or blue?"]),
+        ("t.tsv", 'prompt\r\n"Two\nlines"\r\n', ["Two\nlines"]),
+        ("t.jsonl", '{"prompt": "Order these", "tasks": ["wash", "dry"]}', ["Order these"]),
+    ],
+)
+def test_no_row_is_taken_for_something_else(read, name, content, prompts):
+    assert [entry.task.prompt for entry in read(content, name)] == prompts
 
 
 cells = st.text(st.sampled_from('ab,;\t|"\né')).map(lambda text: f"x{text}x")
@@ -169,6 +220,81 @@ def test_a_stated_kind_beats_any_likeness_to_a_known_set(read):
     assert [(entry.task.kind, entry.ignored) for entry in read(rows)] == [("text", ()), ("text", ("body",))]
     [entry] = read([{"problem": "P", "type": "Algebra", "solution": "So \\boxed{3}."}])
     assert (entry.task.kind, entry.expect) == ("boxed", "3")
+
+
+@pytest.mark.parametrize(
+    ("row", "flag", "kind", "unused"),
+    [
+        ({"problem": "P", "solution": "S", "tests": "assert f()"}, "code", "code", ("solution",)),
+        ({"problem": "P", "solution": "S", "tests": "assert f()"}, None, "code", ("solution",)),
+        ({"problem": "P", "solution": "S", "schema": {"type": "array"}}, None, "json", ("solution",)),
+        ({"problem": "P", "solution": "S"}, "text", "text", ("solution",)),
+        ({"body": "B", "question": "P", "system": "Be kind."}, "text", "text", ("body",)),
+        ({"body": "B", "question": "P", "answer": "A refund"}, None, "text", ("body",)),
+        ({"question": "P", "answer": "#### 4"}, "choice", "choice", ()),
+        ({"question": "P", "answer": "#### Steps\nBoil it."}, None, "text", ()),
+        ({"prompt": "P", "test_list": ["a"]}, "text", "text", ("test_list",)),
+        ({"prompt": "P", "entry_point": "e", "test": "t"}, "json", "json", ("entry_point", "test")),
+    ],
+)
+def test_what_the_user_states_beats_a_guess_at_a_known_set(read, row, flag, kind, unused):
+    [entry] = read([row], kind=flag)
+    assert (entry.task.prompt, entry.task.kind, entry.benchmark, entry.ignored) == (
+        "P",
+        kind,
+        "tasks",
+        unused,
+    )
+    assert [getattr(entry.task, name) for name in ("tests", "schema", "system")] == [
+        row.get(name) for name in ("tests", "schema", "system")
+    ]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": "Q", "answer": "So\n#### 4"},
+        {"body": "B.", "question": "Q", "answer": 4, "equation": "4", "type": "Addition"},
+        {"problem": "P", "solution": "\\boxed{4}", "subject": "Algebra"},
+        {"question": "Q", "mc1_targets": {"x": 1}},
+        {"text": "T", "test_list": ["assert f()"], "code": "C"},
+        {"prompt": "def f(): ...", "entry_point": "f", "test": "T"},
+    ],
+)
+def test_fields_added_to_a_known_set_are_used_or_named(read, row):
+    [plain] = read([row])
+    [entry] = read([row | {"system": "S", "max_tokens": 9, "benchmark": "mine", "notes": "N"}])
+    assert entry.task == dataclasses.replace(plain.task, system="S", max_tokens=9)
+    assert (entry.benchmark, entry.expect, entry.ignored, plain.ignored) == (
+        "mine",
+        plain.expect,
+        ("notes",),
+        (),
+    )
+    assert read([row], kind=plain.task.kind) == [plain]
+
+
+@pytest.mark.parametrize(
+    ("fields", "unused"),
+    [
+        ({"question": "Q"}, "question"),
+        ({"PROMPT": "Q"}, "a second prompt"),
+        ({"expect": 1, "answer": 2}, "answer"),
+        ({"footer": "f()"}, "footer"),
+        ({"prelude": "import re"}, "prelude"),
+        ({"hidden_tests": "assert f()"}, "hidden_tests"),
+        ({"tests": "assert f()", "expect": 1}, "expect"),
+        ({"expect": 1, "checker": {"expect": 2}}, "the expect outside checker"),
+        ({"problem": "Q", "solution": "S"}, "the prompt of math"),
+    ],
+)
+def test_no_field_is_dropped_in_silence(read, fields, unused):
+    [entry] = read([{"prompt": "P"} | fields])
+    assert (entry.task.prompt, entry.ignored) == ("P", (unused,))
+
+
+def test_a_cell_under_no_name_is_named(read):
+    assert read("prompt,expect,\nOne, two,3", "t.csv")[0].ignored == ("column 3",)
 
 
 def test_the_loop_sees_only_mbpps_first_assert(read):

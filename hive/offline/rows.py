@@ -5,15 +5,14 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
 from hive.core.errors import HiveError
+from hive.offline.tables import TableError, field_name, read_table
 
 MOST_CHARACTERS = 64 * 2**20  # in a line, or in a JSON document, which is read whole
-MOST_TITLE_LINES = 20
-SEPARATORS = ",;\t|"
+SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|", ".tab": "\t,;|"}  # the first is that of a lone column
 PROMPT_COLUMNS = ("prompt", "question", "problem")
 
 Row = tuple[str, Any]  # where it is, in words, and its fields
@@ -25,9 +24,10 @@ def read_rows(path: Path, needed: tuple[str, ...] = PROMPT_COLUMNS, bad_lines: b
     opener = gzip.open if name.endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            tabular = name.removesuffix(".gz").endswith((".csv", ".tsv"))
-            for place, row in _table(path, file, needed) if tabular else _json(path, file, bad_lines):
-                yield place, lower_keys(row)
+            if separators := SEPARATORS.get(Path(name.removesuffix(".gz")).suffix):
+                yield from _table(path, file, needed, separators)
+            else:
+                yield from ((place, lower_keys(row)) for place, row in _json(path, file, needed, bad_lines))
     except UnicodeDecodeError:
         raise HiveError(
             f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')."
@@ -37,11 +37,21 @@ def read_rows(path: Path, needed: tuple[str, ...] = PROMPT_COLUMNS, bad_lines: b
 
 
 def lower_keys(row: Any) -> Any:
-    return {_name(key): value for key, value in row.items()} if isinstance(row, dict) else row
+    """Of two fields that differ only in case, the second gets a name that shows it to be unused."""
+    if not isinstance(row, dict):
+        return row
+    fields: dict[str, Any] = {}
+    for key, value in row.items():
+        fields[f"a second {name}" if (name := field_name(key)) in fields else name] = value
+    return fields
 
 
-def _name(key: str) -> str:
-    return "_".join(key.lower().split())
+def _table(path: Path, file: TextIO, needed: tuple[str, ...], separators: str) -> Iterator[Row]:
+    csv.field_size_limit(MOST_CHARACTERS)
+    try:
+        yield from ((f"line {n}", row) for n, row in read_table(_lines(path, file), needed, separators))
+    except TableError as error:
+        raise HiveError(f"{path}, {error}") from None
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[str]:
@@ -53,7 +63,7 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _json(path: Path, file: TextIO, bad_lines: bool) -> Iterator[Row]:
+def _json(path: Path, file: TextIO, needed: tuple[str, ...], bad_lines: bool) -> Iterator[Row]:
     """One value to a line; or, if the first line is no value by itself, one document."""
     is_jsonl = ".jsonl" in path.name.lower() or path.name == "stdin"
     lines = ((number, line) for number, line in enumerate(_lines(path, file), 1) if line.strip())
@@ -71,7 +81,8 @@ def _json(path: Path, file: TextIO, bad_lines: bool) -> Iterator[Row]:
                     f"{path} is over {MOST_CHARACTERS:,} characters. Use JSONL: a task a line."
                 ) from None
             value = _parse(path, line, number)
-        rows = lower_keys(value).get("tasks") if isinstance(value, dict) else value
+        is_wrapper = isinstance(value, dict) and not lower_keys(value).keys() & needed
+        rows = lower_keys(value).get("tasks") if is_wrapper else value
         if isinstance(rows, list):
             yield from ((f"task {n}", row) for n, row in enumerate(rows, 1))
         else:
@@ -90,42 +101,3 @@ def _parse(path: Path, text: str, first_line: int) -> Any:
         raise HiveError(
             f"{path}, line {first_line}: the JSON is nested too deeply, or has a huge number"
         ) from None
-
-
-def _table(path: Path, file: TextIO, needed: tuple[str, ...]) -> Iterator[Row]:
-    csv.field_size_limit(MOST_CHARACTERS)
-    lines = _lines(path, file)
-    skipped, separator, columns = _find_header(path, lines, needed)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    place = f"line {skipped + 1}"
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells[len(columns) :]):
-                raise HiveError(
-                    f"{path}, {place}: {len(cells)} cells under {len(columns)} columns. "
-                    f"Put double quotes around a cell that holds {separator!r}."
-                )
-            fields = {
-                name: cell.strip().replace("\r\n", "\n") for name, cell in zip(columns, cells, strict=False)
-            }
-            if fields := {name: cell for name, cell in fields.items() if cell}:
-                yield place, fields
-            place = f"line {skipped + reader.line_num + 1}"
-    except csv.Error as error:
-        raise HiveError(f"{path}, {place}: a quoted cell is not closed properly ({error})") from None
-
-
-def _find_header(path: Path, lines: Iterator[str], needed: tuple[str, ...]) -> tuple[int, str, list[str]]:
-    """The first line with a needed column, which also shows the separator. Titles are passed over."""
-    for number, line in enumerate(islice(lines, MOST_TITLE_LINES), 1):
-        for separator in SEPARATORS:
-            columns = [
-                _name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            ]
-            if set(columns) & set(needed):
-                if repeated := [name for name in columns if name and columns.count(name) > 1]:
-                    raise HiveError(
-                        f"{path}, line {number}: two columns are named {repeated[0]}. Rename one."
-                    )
-                return number, separator, columns
-    raise HiveError(f"{path} has no header with a column named {' or '.join(needed)}")
