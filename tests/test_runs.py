@@ -9,8 +9,10 @@ import tracemalloc
 
 import pytest
 from conftest import until
+from PIL import Image
+from servers import Raw
 
-from hive.core.errors import HiveError, TaskError
+from hive.core.errors import EndpointFault, HiveError, TaskError
 from hive.offline.scoring import wilson
 
 REPLIES = {
@@ -131,6 +133,7 @@ def test_samples_repeat_each_task_and_do_not_narrow_the_interval(cli, script, ta
         ({"type": "choice", "expect": "b"}, "B, surely", "C"),
         ({"type": "json", "expect": {"a": 1}}, '{ "a":1 }', '{"a": 2}'),
         ({"type": "text", "expect": "Paris"}, "paris.", "Rome"),
+        ({"type": "text", "expect": "Ni\u0302mes"}, "Nîmes", "Nimes"),
         (
             {"tests": "assert f(2) == 4", "hidden_tests": "assert f(3) == 9"},
             "f = lambda x: x * x",
@@ -178,6 +181,71 @@ def test_other_settings_are_refused_and_nothing_is_touched(cli, script, tasks, o
     code, _, said = cli("run", tasks, "--out", out, *(change if isinstance(change, list) else []))
     assert code == 2 and "other settings" in said
     assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+@pytest.mark.parametrize("change", ["shortened", "emptied", "half written", "deleted", "other keys"])
+def test_a_run_keeps_the_tasks_that_it_began_with(cli, script, tmp_path, out, change):
+    rows = [{"prompt": f"Q{n}", "kind": "number", "expect": 4, "image": "dot.png"} for n in range(20)]
+    tasks, image = write_tasks(tmp_path / "t.jsonl", rows), tmp_path / "dot.png"
+    Image.new("RGB", (2, 2)).save(image)
+    whole = tasks.read_text()
+    saved = {"shortened": whole[: whole.index("\n")], "half written": whole[:99], "emptied": ""}
+
+    def reply(request):
+        tasks.write_text(saved.get(change, whole.replace(": 4", ": 5")))
+        for path in (tasks, image) if change == "deleted" else ():
+            path.unlink(missing_ok=True)
+        return "Final answer: 4" if request.images else "Final answer: 0"
+
+    [tier] = script(reply)
+    tier.has_eyes = True
+    assert cli("run", tasks, "--out", out, "--score")[0] == 0
+    assert [item["id"] for item in load(out / "report.json")["items"]] == list(range(1, 21))
+    assert load(out / "scores.json")["served_correct"] == 20
+
+
+@pytest.mark.parametrize("message", ["Your account has no credit left.", "Bad request."])
+def test_tasks_that_an_endpoint_refused_are_tried_again_and_scored_anew(
+    cli, endpoint, tmp_path, out, message
+):
+    mock = endpoint(Raw(400, {"error": {"message": message}}))
+    command = "run", write_tasks(tmp_path / "t.jsonl", numbers("abc")), "--out", out, "-m", mock.url
+    for flags in (["--score"], []):
+        code, _, said = cli(*command, *flags)
+        assert (code, load(out / "scores.json")["served_correct"]) == (1, 0) and "tries them again" in said
+    mock.replies[:] = ["Final answer: 4"]
+    code, _, said = cli(*command)
+    assert (code, load(out / "scores.json")["served_correct"]) == (0, 3) and "0 of 3 tasks are done" in said
+    asked = len(mock.bodies)
+    assert cli(*command)[0] == 0 and len(mock.bodies) == asked
+
+
+def test_tasks_that_ran_out_of_time_are_tried_again_with_more(cli, script, tmp_path, out):
+    command = "run", write_tasks(tmp_path / "t.jsonl", numbers("ab")), "--out", out
+    script(lambda _: None)
+    assert cli(*command, "--timeout", 0.01)[0] == 1
+    script(lambda _: "Final answer: 4")
+    assert cli(*command, "--timeout", 200)[0] == 0
+    assert load(out / "report.json")["summary"]["served"] == 2
+    assert load(out / "manifest.json")["decode"]["timeout"] == 200
+
+
+def test_a_run_in_which_no_task_can_be_done_fails(cli, script, tmp_path, out):
+    script(play)
+    code, _, said = cli("run", write_tasks(tmp_path / "t.jsonl", numbers(["too long"])), "--out", out)
+    assert code == 1 and "No task could be done" in said
+
+
+@pytest.mark.parametrize("hindrance", ["no scorer", "a crash"])
+def test_scores_that_cannot_be_renewed_are_removed(cli, script, monkeypatch, tmp_path, out, hindrance):
+    command = "run", write_tasks(tmp_path / "t.jsonl", numbers("ab")), "--out", out
+    script(lambda _: EndpointFault("down"))
+    cli(*command, "--score")
+    assert (out / "scores.json").exists()
+    script(["Final answer: 4", "Final answer: 4" if hindrance == "no scorer" else HiveError("broken")])
+    monkeypatch.setattr("hive.offline.scoring.has_scorer", lambda: hindrance != "no scorer")
+    cli(*command)
+    assert load(out / "report.json")["summary"]["served"] and not (out / "scores.json").exists()
 
 
 def test_someone_elses_report_is_not_overwritten(cli, script, tasks, out):

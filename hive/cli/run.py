@@ -19,7 +19,7 @@ from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
-from hive.runs.bundle import Bundle
+from hive.runs.bundle import SCORES, Bundle
 from hive.runs.manifest import make_manifest
 
 if TYPE_CHECKING:
@@ -60,6 +60,8 @@ def run(
     ):
         if samples > 1 and not bundle.manifest["decode"]["temperature"]:
             say("At temperature 0 the samples of a task are alike. Add --temperature 0.7 to vary them.")
+        # New results remove the scores, so a run that had them is scored again.
+        score |= bundle.is_scored and scoring.has_scorer() and not settings.get("cache")
         try:
             finished = _answer(
                 hive, task_set, faulty, bundle, about["n"] * samples, settings.get("human", False)
@@ -81,10 +83,14 @@ def run(
         if isinstance(hive, Hive) and (spent := Parts(hive).budget.spent).usd:
             say(f"Spent ${spent.usd:.4g} and {spent.tokens:,} tokens.")
         if score and finished:
-            bundle.write_json("scores.json", scores := scoring.score(task_set, bundle.journal))
+            bundle.write_json(SCORES, scores := scoring.score(task_set, bundle.journal))
             _show_scores(scores)
+        if finished and (due := sum(_is_due(task, bundle) for task in task_set.tasks())):
+            say(f"An endpoint or a time limit stopped {due} of the tasks. The same command tries them again.")
+    if none_done := finished and summary["verdicts"]["error"] == summary["n"]:
+        say("No task could be done.")
     say(f"The run's files are in {out}")
-    raise Exit(0 if finished else 1)
+    raise Exit(0 if finished and not none_done else 1)
 
 
 @contextmanager
@@ -110,18 +116,13 @@ def _answer(
     """Whether every task is done, which it is unless a budget ran out."""
     done, refusal, is_spent, any_failed = bundle.journal, "", False, False
     if len(done):
-        say(f"Resuming: {len(done)} of {total} tasks are done.")
+        n_done = sum(not _is_due(task, bundle) for task in task_set.tasks())
+        say(f"Resuming: {n_done} of {total} tasks are done.")
     for entry in faulty:
         for task in task_set.samples_of(entry.task):
             if task.id not in done:
                 bundle.add(Result(task.id, [], entry.fault))
-
-    def is_due(task: Task) -> bool:
-        """An endpoint that failed a task may be back."""
-        item = done[task.id]["item"] if task.id in done else {}
-        return not item or (item.get("stopped_by") == "endpoint" and not (item["ok"] or item["decisions"]))
-
-    due = takewhile(lambda _: not is_spent, filter(is_due, task_set.tasks()))
+    due = takewhile(lambda _: not is_spent, (task for task in task_set.tasks() if _is_due(task, bundle)))
     # A progress bar would write over the questions to a person.
     with nullcontext(lambda *_: None) if asks else showing_progress(of_bytes=False) as progress:
         progress("tasks", len(done), total)
@@ -139,6 +140,17 @@ def _answer(
     if refusal:
         say(f"Stopped with {len(done)} of {total} tasks done: {refusal}. The same command resumes.")
     return not refusal
+
+
+def _is_due(task: Task, bundle: Bundle) -> bool:
+    """A task with no answer is tried again if what stopped it may have passed."""
+    if task.id not in bundle.journal:
+        return True
+    item = bundle.journal[task.id]["item"]
+    # An endpoint may blame the task for a fault of its own, as with a 400 for an empty account.
+    remote = any(model["architecture"] == "remote" for model in bundle.manifest["models"])
+    passing = ("time", "endpoint", "task") if remote else ("time", "endpoint")
+    return item.get("stopped_by") in passing and not (item["ok"] or item["decisions"])
 
 
 def _show_items(items: list[dict[str, Any]]) -> None:

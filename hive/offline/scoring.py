@@ -1,6 +1,7 @@
 """Scores a finished run against the keys. Nothing here feeds back into the loop."""
 
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
 from importlib.util import find_spec
@@ -30,8 +31,12 @@ COUNTS = (
 )
 
 
+def has_scorer() -> bool:
+    return bool(find_spec("math_verify"))
+
+
 def require_scorer() -> None:
-    if not find_spec("math_verify"):
+    if not has_scorer():
         raise HiveError(
             "Scoring needs math-verify. Run `pip install math-verify`, or install hive's `score` extra."
         )
@@ -107,7 +112,7 @@ def is_right(entry: Entry, text: str) -> bool:
 
 
 def _plain(text: object) -> str:
-    return " ".join(str(text).casefold().split()).strip(".()")
+    return " ".join(unicodedata.normalize("NFC", str(text)).casefold().split()).strip(".()")
 
 
 def _same_maths(expected: object, given: object) -> bool:

@@ -1,8 +1,8 @@
-"""A task file, read afresh on each pass so that its size does not matter."""
+"""A task file. Once surveyed, its tasks stay as they were, whatever then happens to the file."""
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from hive.core.task import Task
 from hive.core.validate import require
 from hive.offline.formats import Entry, row_id, split_labelled, split_row, typed
 from hive.offline.rows import read_rows
+from hive.offline.snapshot import Snapshot
 
 
 class Survey(NamedTuple):
@@ -22,15 +23,19 @@ class Survey(NamedTuple):
     ignored_fields: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass
 class TaskSet:
     path: Path
     limit: int | None = None
     samples: int = 1
     kind: str | None = None  # for rows that name none
     labelled: bool = False  # each row is an answer, with whether it is correct
+    _snapshot: Snapshot | None = field(default=None, init=False)
 
     def entries(self) -> Iterator[Entry]:
+        return iter(self._snapshot) if self._snapshot else self._read()
+
+    def _read(self) -> Iterator[Entry]:
         """A row that cannot be a task becomes an entry with a fault, and the rest go on."""
         for number, (place, row) in enumerate(islice(read_rows(self.path), self.limit), 1):
             # Several labelled answers may carry the id of one question.
@@ -68,6 +73,10 @@ class TaskSet:
         """Reads the whole file before any model loads."""
         if self.path.exists() and not self.path.is_file():
             raise HiveError(f"{self.path} is not a regular file. A run reads its tasks more than once.")
+        sha256 = digest(self.path) if self.path.exists() else None
+        self._snapshot = Snapshot(self._read())
+        if sha256 != digest(self.path):
+            raise HiveError(f"{self.path} was saved while it was being read. Give the command again.")
         seen: set[str] = set()
         ignored: set[str] = set()
         faulty, images = [], list[str]()
@@ -81,7 +90,7 @@ class TaskSet:
         if len(faulty) == len(seen):
             why = f" that can be run: {faulty[0].fault}" if faulty else ""
             raise HiveError(f"{self.path} holds no tasks{why}")
-        about = {"sha256": digest(self.path), "n": len(seen), "samples": self.samples, "kind": self.kind}
+        about = {"sha256": sha256, "n": len(seen), "samples": self.samples, "kind": self.kind}
         if images:
             about["images"] = hashlib.sha256(repr(images).encode()).hexdigest()[:12]
         return Survey(about, faulty, sorted(ignored))

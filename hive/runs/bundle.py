@@ -16,7 +16,8 @@ from hive.runs.escalations import escalation
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT, differences, model_card
 
-DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", "scores.json")
+SCORES = "scores.json"
+DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", SCORES)
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
 
 
@@ -61,9 +62,17 @@ class Bundle:
             return wanted
         if changed:
             raise HiveError(f"{self.folder} holds a run with other settings: {'; '.join(changed)}. {way_out}")
+        if stored["decode"].get("timeout") != (timeout := wanted["decode"].get("timeout")):
+            stored["decode"]["timeout"] = timeout
+            self.write_json(path.name, stored)
         return stored
 
+    @property
+    def is_scored(self) -> bool:
+        return (self.folder / SCORES).exists()
+
     def add(self, result: Result) -> None:
+        (self.folder / SCORES).unlink(missing_ok=True)  # first, so that not even a crash leaves them stale
         record = {"version": FORMAT, "item": result.to_dict()}
         if self.manifest["trace"]:
             record["started_at"] = [attempt.draft.started_at for attempt in result.attempts]

@@ -58,7 +58,7 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
             "whether it is a comparison": "compares" in manifest,
             "trace": manifest["trace"],
             **{f"the task set's {name}": value for name, value in manifest["task_set"].items()},
-            **manifest["decode"],
+            **{name: value for name, value in manifest["decode"].items() if name != "timeout"},
         }
 
     was, now = binding(stored), binding(wanted)
