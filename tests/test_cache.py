@@ -1,6 +1,8 @@
 """The cache of served answers."""
 
+import random
 import sqlite3
+import warnings
 from contextlib import closing
 
 import pytest
@@ -26,24 +28,35 @@ def cached(ask, tmp_path):
     return run
 
 
+@pytest.fixture
+def hits(cached):
+    """Whether the second prompt is served the first one's answer."""
+
+    def ask_both(first, second, kind="number", reply="Final answer: 4"):
+        assert cached(lambda _: reply, prompt=first, kind=kind).ok
+        assert cached([], prompt=first, kind=kind).cached
+        return cached(lambda _: reply, prompt=second, kind=kind).cached
+
+    return ask_both
+
+
 @pytest.mark.parametrize(
     ("one", "other"),
     [
         ("What is 2+2?", "  what is 2 + 2 "),
-        ("A shop has 3 eggs. How many?", "a shop has  3 eggs.\r\nhow many"),
+        ("A shop has 3 eggs. How many?", "a shop has  3 eggs. how many\r\n"),
         ("Say hello!", "say hello."),
         ("What is 5!?", "What is 5!"),
         ("What's 3*-2?", "what's 3 * -2"),
         ("Calculate: $5+$3", "calculate: $5 + $3."),
         ("Compute (2+3)*50%*8", "compute (2 + 3) * 50% * 8"),
         ("He has 3.How many?", "he has 3. how many ?"),
-        ("Count the\nwords", "Count the words"),
         ("你好吗？", "你好吗"),
         ("Add (1,  2)", "Add ( 1, 2 )"),
     ],
 )
-def test_spacing_sentence_case_and_closing_punctuation_do_not_count(one, other):
-    assert gist(one) == gist(other)
+def test_a_line_that_asks_for_a_number_may_be_typed_another_way(hits, one, other):
+    assert hits(one, other)
 
 
 @pytest.mark.parametrize(
@@ -70,10 +83,51 @@ def test_spacing_sentence_case_and_closing_punctuation_do_not_count(one, other):
         ("Count 'a  b'", "Count 'a b'"),
         ('Echo "Hi. There"', 'Echo "Hi. there"'),
         ("Run:\nif x:\n  a()\n  b()", "Run:\nif x:\n  a()\nb()"),
+        ("How many guests?\nJo Beth\nKim", "How many guests?\nJo\nBeth Kim"),
+        ("Sum column two: 5\t\t7", "Sum column two: 5\t7\t"),
+        ("Sum column two:\n\t5\n", "Sum column two:\n5\t\n"),
+        ("How many paths does ls /srv/www list?", "How many paths does ls / srv/www list?"),
+        ("How many paths does ls /srv list?", "How many paths does ls / srv list?"),
+        ("Work out 12/3 / 2", "Work out 12 / 3/2"),
+        ("How many characters in a  b", "How many characters in a b"),
+        ("Count the words: well-known", "Count the words: well- known"),
+        ("Count the question marks in this??", "Count the question marks in this?"),
+        ("Cats nap. Count the capitals.", "cats nap. count the capitals."),
     ],
 )
-def test_what_could_change_the_answer_counts(one, other):
-    assert gist(one) != gist(other)
+def test_what_could_change_a_number_counts(hits, one, other):
+    assert not hits(one, other)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply"),
+    [
+        ("text", "Yes."),
+        ("choice", "A"),
+        ("boxed", r"\boxed{4}"),
+        ("json", "[]"),
+        ("code", "def f(): return 1"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Is du /var/log safe", "Is du / var/log safe"),
+        ("It has rained.", "It has rained?"),
+        ("Polish is a word for what", "polish is a word for what"),
+        ("```\na \n```", "```\na\n```"),
+    ],
+)
+def test_every_other_kind_matches_exactly(hits, one, other, kind, reply):
+    assert not hits(one, other, kind, reply)
+
+
+def test_a_conversation_matches_loosely_only_if_all_of_it_may(hits):
+    def conversation(first):
+        turns = ("user", first), ("assistant", "Noted."), ("user", "How many characters was that?")
+        return [{"role": role, "content": content} for role, content in turns]
+
+    assert not hits(conversation("so  long"), conversation("so long"))
 
 
 @given(st.text("aB1 .,-'\"`!?\n(+é", max_size=30))
@@ -133,7 +187,7 @@ def test_a_hit_claims_no_more_than_the_first_answer_did(script, tmp_path):
 
 @pytest.mark.parametrize(
     ("statement", "said"),
-    [("PRAGMA user_version=2", "format 2"), ("PRAGMA application_id=0", "other program")],
+    [("PRAGMA user_version=3", "format 3"), ("PRAGMA application_id=0", "other program")],
 )
 def test_a_file_that_is_not_this_hive_s_cache_is_refused_untouched(cached, tmp_path, statement, said):
     cached(["4"])
@@ -155,6 +209,48 @@ def test_a_reader_or_a_damaged_row_costs_no_answer(cached, tmp_path):
         assert [cached(script).cached for script in (["5"], [])] == [False, True]
 
 
+@pytest.mark.parametrize("change", ["text = '5'", "tier = 1", "key = (SELECT min(key) FROM answers)"])
+def test_a_row_that_has_changed_is_a_miss(cached, tmp_path, change):
+    for prompt in "ab":
+        cached([prompt], prompt=prompt)
+    with closing(sqlite3.connect(tmp_path / "c.db", isolation_level=None)) as db:
+        db.execute(f"UPDATE OR REPLACE answers SET {change} WHERE key = (SELECT max(key) FROM answers)")
+    again = [cached([prompt], prompt=prompt) for prompt in "ab"]
+    assert [result.answer for result in again] == ["a", "b"] and not all(result.cached for result in again)
+
+
+def test_random_damage_gives_misses_and_never_a_wrong_answer(script, tmp_path):
+    def reply(prompt):
+        return f"The reply to {prompt}. " * 12
+
+    def answered(path):
+        script(lambda request: reply(request.prompt[0]["content"]))
+        with warnings.catch_warnings(action="ignore"), hive.Hive(cache=path) as h:
+            results = list(h.map(prompts))
+        assert [result.answer for result in results] == [reply(prompt).strip() for prompt in prompts]
+        return sum(result.cached for result in results)
+
+    prompts, chance, n_hits = [f"question {n}" for n in range(12)], random.Random(0), []
+    answered(whole := tmp_path / "whole.db")
+    marks = range(60, 72)  # with these changed, it is another format or another program's file
+    for trial in range(40):
+        data = bytearray(whole.read_bytes())
+        for place in chance.sample(range(len(data)), 12) + [chance.randrange(100)] * (trial % 4 == 0):
+            data[place] ^= 0 if place in marks else 1 << chance.randrange(8)
+        (path := tmp_path / f"{trial}.db").write_bytes(data[: -5000 if trial % 10 == 9 else None])
+        n_hits.append(answered(path))
+    assert min(n_hits) == 0 and 0 < sorted(n_hits)[20] < len(prompts)
+
+
+def test_a_cache_too_damaged_to_open_is_named_and_left_as_it_is(cached, tmp_path):
+    cached(["4"])
+    path = tmp_path / "c.db"
+    path.write_bytes(damaged := b"?" + path.read_bytes()[1:])
+    with pytest.warns(UserWarning, match="c.db .* delete it"):
+        assert cached(["5"]).answer == "5"
+    assert path.read_bytes() == damaged
+
+
 def test_a_run_counts_its_hits_and_refuses_to_score_them(cli, endpoint, tmp_path):
     (tasks := tmp_path / "t.jsonl").write_text('{"prompt": "Hi"}')
     words = "run", tasks, "-m", endpoint("Hello.").url, "--cache", tmp_path / "c.db", "--out"
@@ -169,5 +265,5 @@ def test_processes_share_a_cache(endpoint, python, cli, tmp_path):
     assert [child.wait() for child in children] == [0, 0, 0]
     with hive.Hive(mock.url, cache=path) as h:
         assert all(one.ok for one in h.map(f"{name} {n}" for name in "xyz" for n in range(20)))
-    assert cli("ask", "x  7?", "-m", mock.url, "--cache", path)[:2] == (0, "Hello.\n")
+    assert cli("ask", "x 7", "-m", mock.url, "--cache", path)[:2] == (0, "Hello.\n")
     assert len(mock.bodies) == 60

@@ -1,75 +1,66 @@
-"""Served answers, kept in SQLite for whoever asks the same again. A hit is checked like a new draft."""
+"""Served answers, kept in SQLite for whoever asks the same again. A hit is checked like a new draft.
+
+Each row is sealed with a hash of all that it holds, its key included, so damage can only give a miss.
+"""
 
 import hashlib
 import json
 import sqlite3
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
 from os import PathLike
+from pathlib import Path
 
 from hive.cascade.loop import Cascade
+from hive.cascade.turn import Turn
 from hive.core.errors import HiveError, TaskError
 from hive.core.fingerprint import Fingerprint
+from hive.core.interfaces import Steps
 from hive.core.records import Attempt, Draft, Result, Splice
 from hive.core.task import Task
-from hive.runs.wording import gist
+from hive.runs.wording import gist, is_prose, survives_trimming
 
-FORMAT, APPLICATION = 1, 0x68697665  # "hive"
+FORMAT = 2  # format 1 had no seals
+MARK, MARK_OFFSET = b"hive", 68  # SQLite's application id, and its place in the file
 BUSY_SECONDS = 5  # to open it
 BUSY_MS = 200  # later, when every other task would wait too
 SETTINGS = ("effort", "strategy", "max_tokens", "repairs", "thinking", "shadow", "lambda_")
-TABLE = "CREATE TABLE answers (key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT)"
+TABLE = """CREATE TABLE answers
+(key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT, seal BLOB)"""
+DAMAGE = (sqlite3.Error, UnicodeError, MemoryError)  # what a damaged file makes sqlite3 raise
 
 
 class Cache:
-    """One thread at a time may use it. A file that fails after it was opened only stops giving hits."""
+    """One thread at a time may use it. A file that is damaged, or that fails later, only gives misses."""
 
     def __init__(self, path: str | PathLike[str], ladder: Sequence[Fingerprint], cascade: Cascade) -> None:
         models = [astuple(replace(model, name="")) for model in ladder]
         gates = [gate.describe().get("sha256") for gate in cascade.gates]
         self._models = hashlib.sha256(repr((models, gates)).encode()).hexdigest()
         try:
-            self._db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-            try:
-                self._open(path)
-            except BaseException:
-                self.close()
-                raise
-        except sqlite3.Error as error:
-            raise HiveError(f"cannot use {path} as a cache: {error}") from None
+            self._db = _connect(path)
+        except DAMAGE as error:
+            if not _is_marked(Path(path)):
+                raise HiveError(f"cannot use {path} as a cache: {error}") from None
+            way_out = "If it is damaged, delete it."
+            warnings.warn(
+                f"cannot use the cache {path} ({error}), so it gives no hits. {way_out}", stacklevel=2
+            )
+            self._db = _connect(":memory:")
 
-    def _open(self, path: object) -> None:
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")  # another process may be making it too
-            if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                for statement in (
-                    TABLE,
-                    f"PRAGMA application_id={APPLICATION}",
-                    f"PRAGMA user_version={FORMAT}",
-                ):
-                    self._db.execute(statement)
-            marks = "SELECT * FROM pragma_application_id, pragma_user_version"
-            application, version = self._db.execute(marks).fetchone()
-        if application != APPLICATION:
-            raise HiveError(f"{path} is some other program's database. Name another file as the cache.")
-        if version != FORMAT:
-            raise HiveError(f"{path} is a cache of format {version}, and this hive reads format {FORMAT}")
-        with suppress(sqlite3.OperationalError):  # another process is making the same change
-            self._db.execute("PRAGMA journal_mode=WAL")  # so that readers and the writer never wait
-        self._db.execute("PRAGMA synchronous=NORMAL")
-        self._db.execute(f"PRAGMA busy_timeout={BUSY_MS}")
-
-    def get(self, cascade: Cascade, task: Task) -> Attempt | None:
-        with suppress(sqlite3.Error, TaskError, ValueError, TypeError):
-            query = "SELECT tier, model, text, splices FROM answers WHERE key = ?"
-            for tier, model, text, stored in self._db.execute(query, [self._key(cascade, task)]).fetchall():
-                # Without its splices, a value that hive put in would count as one that it had checked.
-                splices = tuple(Splice(tuple(span), replaced) for span, replaced in json.loads(stored))
-                draft = Draft(text, started_at=time.time(), splices=splices)
-                attempt = Attempt("cache", tier, model, draft, cascade.checker.inspect(task, draft))
-                return attempt if attempt.clean else None
+    def get(self, cascade: Cascade, task: Task) -> Steps[Attempt | None]:
+        if not (row := next(filter(None, map(self._row, self._keys(cascade, task))), None)):
+            return None
+        tier, model, text, stored = row
+        # Without its splices, a value that hive put in would count as one that it had checked.
+        splices = tuple(Splice(tuple(span), replaced) for span, replaced in json.loads(stored))
+        draft = Draft(text, started_at=time.time(), splices=splices)
+        with suppress(TaskError):  # the loop will meet it too, and report it
+            attempt = yield from Turn(cascade.checker, task, tier, model).add("cache", draft)
+            return attempt if attempt.clean else None
         return None
 
     def put(self, cascade: Cascade, task: Task, result: Result) -> None:
@@ -77,26 +68,93 @@ class Cache:
         if result.served is None or not result.ok or result.findings or result.stopped_by:
             return
         served = result.attempts[result.served]
-        row = served.tier, served.model, served.text, json.dumps(list(map(astuple, served.splices)))
-        with suppress(sqlite3.Error, UnicodeError):
-            if key := self._key(cascade, task):
-                self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", (key, *row))
+        for key in self._keys(cascade, task)[:1]:
+            row = key, served.tier, served.model, served.text, json.dumps(list(map(astuple, served.splices)))
+            with suppress(*DAMAGE):
+                self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))
 
     def close(self) -> None:
         self._db.close()
 
-    def _key(self, cascade: Cascade, task: Task) -> bytes | None:
-        """None, which matches no row, where the caller asks for a sample."""
+    def _row(self, key: bytes) -> tuple[int, str, str, str] | None:
+        with suppress(*DAMAGE):
+            query = "SELECT tier, model, text, splices, seal FROM answers WHERE key = ?"
+            for tier, model, text, splices, seal in self._db.execute(query, [key]).fetchall():
+                if seal == _seal(key, tier, model, text, splices):
+                    return tier, model, text, splices
+        return None
+
+    def _keys(self, cascade: Cascade, task: Task) -> list[bytes]:
+        """Where an answer is stored, and then where format 1 stored it. A sample has no key."""
         settings = cascade.settings
         if settings.temperature if task.temperature is None else task.temperature:
-            return None
-        bare = replace(task, passages=None) if task.passages else task
-        asked = [(one["role"], gist(one["content"])) for one in bare.messages]
-        shown = [one.sha256 for one in task.images], [(one.file, one.text) for one in task.passages or ()]
+            return []
+        shown = [image.sha256 for image in task.images], [(p.file, p.text) for p in task.passages or ()]
         try:
             schema = cascade.checker.schema(task)
         except Exception:  # the loop will say what is wrong with it
-            return None
+            return []
         wanted = task.kind, task.tests, task.prelude, schema, list(task.stop), task.max_tokens, task.extend
-        parts = self._models, [getattr(settings, name) for name in SETTINGS], asked, shown, wanted
-        return hashlib.sha256(repr(parts).encode()).digest()
+        decoding = [getattr(settings, name) for name in SETTINGS]
+        return [
+            hashlib.sha256(repr((self._models, decoding, asked, shown, wanted)).encode()).digest()
+            for asked in _wordings(replace(task, passages=None) if task.passages else task)
+        ]
+
+
+def _wordings(task: Task) -> list[list[tuple[str, object]]]:
+    """Only a number is sure not to echo how its question was typed.
+
+    Format 1 matched every kind loosely, and its wordings were lists. So no exact text meets one of them.
+    """
+    said = [(message["role"], message["content"]) for message in task.messages]
+    if task.kind == "number" and all(is_prose(text) for _, text in said):
+        return [[(role, gist(text)) for role, text in said]]
+    if all(survives_trimming(text) for _, text in said):
+        return [said, [(role, [text.strip()]) for role, text in said]]
+    return [said]
+
+
+def _seal(*row: object) -> bytes:
+    return hashlib.sha256(repr(row).encode()).digest()[:16]
+
+
+def _is_marked(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(MARK_OFFSET)
+        return file.read(len(MARK)) == MARK
+    return False
+
+
+def _connect(path: str | PathLike[str]) -> sqlite3.Connection:
+    db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        with db:
+            db.execute("BEGIN IMMEDIATE")  # another process may be making it too
+            _prepare(db, path)
+        with suppress(sqlite3.OperationalError):  # another process is making the same change
+            db.execute("PRAGMA journal_mode=WAL")  # so that readers and the writer never wait
+        db.execute("PRAGMA synchronous=NORMAL")
+        db.execute(f"PRAGMA busy_timeout={BUSY_MS}")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _prepare(db: sqlite3.Connection, path: object) -> None:
+    application, version = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+    if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        db.execute(TABLE)
+        db.execute(f"PRAGMA application_id={int.from_bytes(MARK)}")
+    elif application != int.from_bytes(MARK):
+        raise HiveError(f"{path} is some other program's database. Name another file as the cache.")
+    elif version == FORMAT:
+        return
+    elif version == 1:
+        db.create_function("sealed", 5, _seal)
+        db.execute("ALTER TABLE answers ADD COLUMN seal BLOB")
+        db.execute("UPDATE answers SET seal = sealed(key, tier, model, text, splices)")
+    else:
+        raise HiveError(f"{path} is a cache of format {version}, and this hive reads up to format {FORMAT}")
+    db.execute(f"PRAGMA user_version={FORMAT}")

@@ -26,7 +26,7 @@ class Service:
 
     def answering(self, task: Task, attempts: list[Attempt]) -> Steps[Result]:
         cascade, task = self.cascade, self.grounded(task)
-        if self.cache and (hit := self.cache.get(cascade, task)):
+        if self.cache and (hit := (yield from self.cache.get(cascade, task))):
             attempts.append(hit)
             return self._labelled(task, Result(task.id, attempts))
         result = yield from cascade.run(task, attempts)

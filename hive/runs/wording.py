@@ -1,13 +1,27 @@
-"""Tells when two prompts ask the same: they differ only in spacing, sentence case or closing punctuation.
+"""Tells when two prompts ask the same, though they are typed differently.
 
-Where a difference could matter it is kept, since a miss costs one draft and a false hit is a wrong answer.
+A miss costs one draft and a false hit is a wrong answer, so nearly every prompt must match exactly. Stored
+keys are made from `gist`, so a change to what it returns loses them.
 """
 
 import re
 
-MOST_CHARACTERS = 20_000  # a longer prompt must match exactly
-CODE = re.compile(r"```|\n[ \t]+\S|(?:#|//)[^\n#/]*+\n")  # in which spacing has a meaning
-WRAP = re.compile(r"(?<=[^\W\d]{2}|.[.,:?!])[ \t]*+\n+(?=[^\W\d]{2}|[AaI] )")  # a line break within prose
+MOST_CHARACTERS = 20_000
+LAYOUT = re.compile(
+    r"""
+    [^\S \xa0] | ``` | \|  # line breaks, code, and the cells of a table
+    | /\s*+\w++\s*+/ | \s/\s*+[^\W\d] | [^\W\d]/\s  # 6/2 / 3 is not 6 / 2/3, and /tmp is not / tmp
+    """,
+    re.VERBOSE,
+)
+ABOUT_TEXT = re.compile(
+    r"""\b(?:
+    words | char(?:acter)?s? | bytes | tokens | (?:white\ ?)?spaces | lines | names | arguments | strings?
+    | punctuation | (?:question|exclamation)\ marks? | full\ stops? | capitals? | (?:upper|lower)[ -]?case
+    | sentences | questions | symbols | text | phrase | len
+    )\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
 # Not the dots of 0.3... or `git add .`, nor the factorial of 5! or n!
 CLOSING = re.compile(r"(?:(?<![.\s])\.|(?<=[^\W\d]{2}) ?[!?]{1,9}| ?\?{1,9}|[。？！])\Z")
 TOKEN = re.compile(
@@ -15,7 +29,7 @@ TOKEN = re.compile(
     "[^"]*" | `[^`]*` | “[^“”]*” | (?<!\w)'(?:[^']|\b'\b)*+'  # what is quoted stays as it is
     | (?<=[\w)]\ )-(?=\w)\w+  # the -2 of `3 -2` may be a number of its own
     | (?:(?<!\S)\.)? \w+ (?:(?:['’] | (?<!\d)\. | (?<=\d)[.,:](?=\d))\w+)*  # .5, 1,000.5, os.path, don't
-    | \+\+ | -[->] | [*/<>=!&|.:]+ | \S | \n
+    | \+\+ | -[->] | [*/<>=!&|.:]+ | \S
     """,
     re.VERBOSE,
 )
@@ -25,17 +39,19 @@ SHORT_WORDS = {"a", "an", "am", "as", "at", "be", "by", "do", "go", "he", "hi", 
 SHORT_WORDS |= {"me", "my", "no", "of", "on", "or", "so", "to", "up", "we"}  # unlike Mb, which is not mb
 
 
-def gist(prompt: str) -> list[str]:
-    text = "\n".join(line.rstrip() for line in prompt.strip().replace("\r\n", "\n").split("\n"))
-    if len(text) > MOST_CHARACTERS or CODE.search(text):
-        return [text]
-    text = re.sub(r"(?<=\w)[ \t]+(?=-)", " ", CLOSING.sub("", WRAP.sub(" ", text)))
-    found = list(TOKEN.finditer(text))
-    starts = {n for n in range(len(found)) if n == 0 or found[n - 1][0] in ENDS}
-    names = {one[0] for n, one in enumerate(found) if n not in starts} - {"I"}  # capitals of no sentence
+def is_prose(prompt: str) -> bool:
+    """Whether it is one line, whose spacing, sentence case and closing punctuation no number depends on."""
+    line = prompt.strip(" \r\n")
+    return len(line) <= MOST_CHARACTERS and not (LAYOUT.search(line) or ABOUT_TEXT.search(line))
+
+
+def gist(prose: str) -> list[str]:
+    tokens = list(TOKEN.finditer(re.sub(r"(?<=\w) +(?=-)", " ", CLOSING.sub("", prose.strip()))))
+    starts = {n for n in range(len(tokens)) if n == 0 or tokens[n - 1][0] in ENDS}
+    names = {token[0] for n, token in enumerate(tokens) if n not in starts} - {"I"}  # capitals of no sentence
     return [
-        one[0].lower() if n in starts and one[0] not in names and _is_plain(one) else one[0]
-        for n, one in enumerate(found)
+        token[0].lower() if n in starts and token[0] not in names and _is_plain(token) else token[0]
+        for n, token in enumerate(tokens)
     ]
 
 
@@ -44,3 +60,12 @@ def _is_plain(token: re.Match[str]) -> bool:
     word, after = token[0], token.string[token.end() : token.end() + 20]
     is_word = bool(WORD.fullmatch(word)) and word[1:] == word[1:].lower()
     return is_word and (len(word) > 2 or word.lower() in SHORT_WORDS) and not re.match(r"[(\[]|\s*=", after)
+
+
+def survives_trimming(prompt: str) -> bool:
+    """Whether a format 1 key of the whole prompt, less the blanks that end its lines, can be trusted.
+
+    Those blanks may be a table's empty cells, or what is asked about. A lone token may be a gist instead.
+    """
+    text = prompt.strip("\n")
+    return not (re.search(r"(?im)\A\s|[^\S\n]$|\S\t|trailing|white ?space", text) or TOKEN.fullmatch(text))
