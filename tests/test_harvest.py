@@ -5,6 +5,7 @@ import json
 import pytest
 
 import hive
+from hive.offline.harvest import NAMES
 from hive.offline.scoring import is_right
 from hive.offline.taskset import TaskSet
 
@@ -64,6 +65,40 @@ def test_a_person_s_copy_wins_and_keys_that_disagree_are_dropped(ask, cli, tmp_p
         True,
         False,
     ]
+
+
+def test_a_second_harvest_adds_to_the_first_and_keeps_the_user_s_edits(ask, cli, log, tmp_path):
+    cli("harvest", log, "--out", out := tmp_path / "out")
+    with (out / "distillation.jsonl").open("a") as file:
+        file.write('{"messages":  "my own é"}')
+    before = {name: (out / name).read_text() for name in NAMES}
+    log.unlink()
+    settings = {"log": tmp_path / "later.jsonl", "repairs": 0}
+    for prompt, last in (("New?", RIGHT), ("Sum?", RIGHT), ("Guess?", "Final answer: 8")):
+        ask([WRONG], [last], settings=settings, prompt=prompt, kind="number")
+    for _ in range(2):
+        assert cli("harvest", settings["log"], "--out", out)[0] == 0
+        assert all((out / name).read_text().startswith(before[name]) for name in NAMES)
+        keys = [(row["prompt"], row["expect"]) for row in rows(out / "tasks.jsonl")]
+        assert keys == [("Sum?", 4), ("Guess?", 9), ("New?", 4)]
+    summary = json.loads((out / "harvest.json").read_text())
+    assert (summary["from"], summary["conflicts"]) == ([str(log), str(settings["log"])], 1)
+
+
+def test_a_later_harvest_records_that_a_person_has_confirmed_a_row(ask, cli, log, tmp_path):
+    cli("harvest", log, "--out", out := tmp_path / "out")
+    person = {"log": tmp_path / "later.jsonl", "human": lambda _: hive.Decision("answer", "Final answer: 9")}
+    ask([WRONG, WRONG], settings=person, prompt="Guess?", kind="number")
+    cli("harvest", person["log"], "--out", out)
+    assert [row["verified_by"] for row in rows(out / "tasks.jsonl")] == ["arithmetic", "a person"]
+
+
+def test_a_harvest_that_cannot_be_read_is_left_as_it_is(cli, log, tmp_path):
+    cli("harvest", log, "--out", out := tmp_path / "out")
+    (out / "distillation.jsonl").write_text("{half")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert "distillation.jsonl, line 1" in cli("harvest", log, "--out", out)[2]
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
 
 
 def test_a_job_s_step_says_how_many_tests_it_passed(cli, script, tmp_path):

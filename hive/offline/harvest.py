@@ -1,10 +1,12 @@
 """Turns the lines of escalation.jsonl into training data. No model is run, and no answer is checked anew."""
 
+import fcntl
 import hashlib
 import json
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from hive.cascade.strategies import COMPARABLE, correction
 from hive.checks.checker import Checks
 from hive.checks.frames import FRAMES
 from hive.core.errors import HiveError
-from hive.core.files import replacing
+from hive.core.files import read_text, replacing
 from hive.core.records import Attempt, Draft, Finding, Report
 from hive.core.task import Task
 from hive.runs.manifest import FORMAT
@@ -21,17 +23,34 @@ Row = dict[str, Any]
 
 NAMES = ("tasks.jsonl", "repairs.jsonl", "distillation.jsonl")
 SUMMARY = "harvest.json"
+ABOUT = ("origin", "verified_by")
 DROPPED = UNSETTLED, CUT_SHORT, SHOWN_MORE = "unsettled", "cut short", "with images or passages"
 FORM_ALONE = ("choice", "json")  # checks that say nothing of what an answer holds
 
 
 def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
-    """Writes the three files, and returns how many rows went where."""
+    """Adds to the three files, and returns how many rows went where. What they hold already stays."""
     logs = list(dict.fromkeys(map(_log_of, runs)))
     taken = [out] if out.is_file() else [] if (out / SUMMARY).exists() else [out / name for name in NAMES]
     for path in filter(Path.exists, taken):
         raise HiveError(f"{path} is not from an earlier harvest. Use another --out.")
     counts = Counter(dict.fromkeys(["escalations", *DROPPED, "duplicates", "conflicts"], 0))
+    found = _gather(logs, counts)
+    out.mkdir(parents=True, exist_ok=True)
+    with _locked(out), ExitStack() as stack:  # so that a failure replaces no file
+        sources = dict.fromkeys([*_earlier_sources(out / SUMMARY), *map(str, logs)])
+        for name, rows in found.items():
+            lines = _merged(out / name, rows, counts)
+            partial = stack.enter_context(replacing(out / name))
+            partial.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+            counts[name] = len(lines)
+        summary = {"version": FORMAT, "from": list(sources), **counts}
+        stack.enter_context(replacing(out / SUMMARY)).write_text(json.dumps(summary, indent=2) + "\n")
+    return dict(counts)
+
+
+def _gather(logs: list[Path], counts: Counter[str]) -> dict[str, dict[str, Row]]:
+    """Each file's rows by their ids, which are hashes of what they teach."""
     kept: dict[str, dict[str, Row]] = {name: {} for name in NAMES}
     conflicts = set()
     for rows in (rows for log in logs for rows in _read(log)):
@@ -40,7 +59,7 @@ def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
             counts[rows] += 1
             continue
         for name, row in rows.items():
-            content = {key: row[key] for key in row.keys() - {"origin", "verified_by", "expect"}}
+            content = {key: row[key] for key in row.keys() - {*ABOUT, "expect"}}
             mark = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
             if earlier := kept[name].get(mark):
                 counts["duplicates"] += 1
@@ -50,21 +69,55 @@ def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
         why = "".join(f", {counts[name]} {name}" for name in DROPPED if counts[name])
         raise HiveError(f"there is nothing to harvest: {counts['escalations']} escalations{why}")
     counts["conflicts"] = len(conflicts)
-    out.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:  # so that a failure replaces no file
-        for name, found in kept.items():
-            lines = [
-                json.dumps({"id": mark} | row) + "\n" for mark, row in found.items() if mark not in conflicts
-            ]
-            stack.enter_context(replacing(out / name)).write_text("".join(lines))
-            counts[name] = len(lines)
-        summary = {"version": FORMAT, "from": list(map(str, logs)), **counts}
-        stack.enter_context(replacing(out / SUMMARY)).write_text(json.dumps(summary, indent=2) + "\n")
-    return dict(counts)
+    return {name: {k: row for k, row in rows.items() if k not in conflicts} for name, rows in kept.items()}
+
+
+def _merged(path: Path, rows: dict[str, Row], counts: Counter[str]) -> list[str]:
+    """The file's lines, which the user may have edited, and then the rows that it lacks."""
+    lines, new = [], dict(rows)
+    for number, line in enumerate(read_text(path).split("\n") if path.exists() else [], 1):
+        if not line.strip():
+            continue
+        try:
+            earlier = json.loads(line)
+            row = new.pop(str(earlier.get("id")), None)
+        except (ValueError, AttributeError, RecursionError):
+            raise HiveError(
+                f"{path}, line {number}: this is no JSON object. Mend it, or use another --out."
+            ) from None
+        if row:
+            counts["duplicates" if row.get("expect") == earlier.get("expect") else "conflicts"] += 1
+            unedited = all(earlier.get(name) == row[name] for name in row.keys() - ABOUT)
+            if unedited and _trust(row) > _trust(earlier):
+                line = json.dumps(earlier | row)
+        lines.append(line)
+    return lines + [json.dumps({"id": mark} | row) for mark, row in new.items()]
+
+
+def _earlier_sources(path: Path) -> list[str]:
+    try:
+        summary = json.loads(read_text(path)) if path.exists() else {"version": FORMAT, "from": []}
+        if summary["version"] != FORMAT:
+            raise HiveError(f"{path} has format {summary['version']}, and this hive reads {FORMAT}")
+        return list(map(str, summary["from"]))
+    except (ValueError, KeyError, TypeError):
+        raise HiveError(f"{path} is not from an earlier harvest. Use another --out.") from None
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Two harvests at once would each write the files without the other's rows."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _trust(row: Row) -> tuple[bool, bool]:
-    return "a person" in row["verified_by"], row["verified_by"] != "nothing"
+    verified_by = str(row.get("verified_by", "nothing"))
+    return "a person" in verified_by, verified_by != "nothing"
 
 
 def _log_of(run: Path) -> Path:
