@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -158,16 +159,43 @@ def test_from_labelled_answers_to_a_head_that_verifies_live_and_acts(
     assert report["features"][0].startswith("judge") == (reads != "draft")
     code, out, _ = cli("heads", "verify", head, "--live", "--on", collection, "--json")
     found = json.loads(out)
-    assert (code, found["on"]["test"]["n"], found["live"]["n"]) == (
-        0,
-        report["splits"]["test"],
-        report["splits"]["test"],
-    )
+    assert (code, found["on"]["test"]["n"], found["live"]["n"]) == (0, report["splits"]["test"], 6)
     assert found["live"]["most_drift"] < 0.01
     with hive.Hive(toy, gate=head, shadow=True, judge=judge, max_tokens=2) as h:
         assert h.ask("Is 1 fine?").p_correct is None  # it never ends a draft, so no head reads one
     with pytest.raises(hive.HiveError, match=r"fitted on .*(llama|qwen3)\.gguf.*cannot read .*qwen2\.gguf"):
         hive.Hive(toys["qwen2"], gate=head, shadow=True)
+
+
+def test_a_head_s_folder_holds_the_user_s_text_only_when_asked(collect, cli, tmp_path):
+    def mentions(head):
+        return {
+            path.name for path in head.iterdir() if re.search(rb"(?i)secret| good|BAD!", path.read_bytes())
+        }
+
+    rows = [
+        row | {"prompt": f"Secret {n}?", "id": "secret", "group": f"secret {n}"}
+        for n, row in enumerate(answers(70))
+    ]
+    collection, head = collect(rows, "--layers", "1", name="secrets"), tmp_path / "h"
+    assert cli("heads", "fit", collection, "--out", head, "--probes", collection)[0] == 0
+    assert mentions(head) == {"probes.json"}
+    assert json.loads(cli("heads", "verify", head, "--live", "--json")[1])["live"]["n"] == 16
+    assert cli("heads", "fit", collection, "--out", head)[0] == 0
+    assert mentions(head) == set() and cli("heads", "verify", head, "--live")[0] == 0
+
+    (collection / "probes.jsonl").unlink()
+    cli("heads", "fit", collection, "--out", head)
+    assert mentions(head) == set() and verify(head)["ok"]
+    assert "collect` command again" in cli("heads", "verify", head, "--live")[2]
+    cli("heads", "fit", collect(rows, "--layers", "1", name="secrets"), "--out", head)
+    assert cli("heads", "verify", head, "--live")[0] == 0
+
+
+def test_a_column_beside_labelled_answers_that_is_not_used_is_named(cli, toy, tmp_path):
+    (table := tmp_path / "a.csv").write_text("prompt,answer,correct,labeller\np,a,1,me\n")
+    code, _, said = cli("heads", "collect", table, "--out", tmp_path / "c", "-m", toy)
+    assert code == 0 and "not used: labeller" in said
 
 
 def test_live_verification_fails_when_the_weights_have_changed_under_the_fingerprint(collect, cli, tmp_path):
@@ -177,7 +205,7 @@ def test_live_verification_fails_when_the_weights_have_changed_under_the_fingerp
     code, _, said = cli(
         "heads", "verify", head, "--live", "-m", write_toy(tmp_path / "m.gguf", weights=weights)
     )
-    assert code == 1 and "fresh states move p" in said
+    assert code == 1 and "fresh states move p" in said and "cosine" in said
 
 
 def test_the_intern_gate_reads_its_prompt_position_and_layers_on_a_qwen35(cli, toys, tmp_path, monkeypatch):

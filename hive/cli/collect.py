@@ -46,7 +46,8 @@ def collect(
     labelled = any(isinstance(row, dict) and "correct" in row for _, row in first_rows)
     task_set = TaskSet(file, limit, samples, options.kind_of(kind), labelled)
     about, faulty, ignored = task_set.survey()
-    if misnamed := [name for name in ignored if re.search("label|correct|right|verdict", name)]:
+    misnamed = [name for name in ignored if re.search("label|correct|right|verdict", name)]
+    if misnamed and not labelled:
         raise HiveError(
             f"{file} has {misnamed[0]}, but no column named correct. If its answers are labelled, rename "
             "that to correct. If they are keys, delete it."
@@ -75,10 +76,14 @@ def collect(
                 for record in collector.records(entry for entry in entries if entry.task.id not in done):
                     done.append(record)
                     progress("answers", len(done), len(entries))
+                collector.add_probes(out)
             except KeyboardInterrupt:
                 say(f"Stopped with {len(done)} answers stored. The same command resumes.")
                 raise Exit(130) from None
-            _show_counts([done[entry.task.id]["item"] for entry in entries])
+            _show_counts(items := [done[entry.task.id]["item"] for entry in entries])
+    if all("error" in item for item in items):
+        say("No answer could be stored.")
+        raise Exit(1)
     say(f"Next: hive heads fit {out} --out HEAD")
 
 

@@ -37,19 +37,20 @@ def fit(
         Path | None, Option(metavar="DIR", help="The upper tier's collection of the same tasks, for routing.")
     ] = None,
     probes: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep texts from this collection, and none of the test's.")
+        Path | None, Option(metavar="DIR", help="Put texts of this collection in the folder, for --live.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a head, certify its threshold, and test it."""
     from hive.offline.heads import card
-    from hive.offline.heads.examples import read_collections
+    from hive.offline.heads.examples import read_collections, read_probes
     from hive.offline.heads.fitting import fit_examples
     from hive.offline.heads.promise import Promise
 
     promise = Promise(budget, confidence, tuple(map(float, re.findall(r"-?\d*\.?\d+", split))))
-    above, texts = (read_collections([one]) if one else None for one in (upper, probes))
-    report = fit_examples(read_collections(collections), out, promise, reads and reads.lower(), above, texts)
+    examples, above = read_collections(collections), read_collections([upper]) if upper else None
+    texts = read_collections([probes]) if probes else read_probes(collections)
+    report = fit_examples(examples, out, promise, reads and reads.lower(), above, texts)
     if as_json:
         sys.stdout.write(f"{json.dumps(report)}\n")
     else:

@@ -92,7 +92,7 @@ def card(report: Report) -> str:
         "reads": ", ".join(report["features"]),
         "regularisation": f"C = {report['C']:g}",
         "answers": f"{sizes}, split by question",
-        "data": ", ".join(source["file"] for source in report["sources"]) or "arrays",
+        "data": ", ".join(f"SHA-256 {source['sha256'][:12]}" for source in report["sources"]) or "arrays",
     }
     sections = ["# Head card", *remarks(report), markdown_table(["", ""], about.items())]
     for title, table in tables(report).items():

@@ -1,8 +1,10 @@
 """Drafts answers, or reads a user's own, and stores each with its label and every feature."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 from hive.api import Parts
@@ -18,8 +20,10 @@ from hive.judge.gate import dictating
 from hive.judge.head import Binding
 from hive.judge.prompts import JudgePrompt
 from hive.offline.formats import Entry
-from hive.offline.heads.examples import packed, question_key
+from hive.offline.heads.examples import PROBES, packed, question_key
+from hive.offline.heads.probes import OWN_ANSWERS
 from hive.offline.scoring import is_right
+from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
 
 Read = tuple[Entry, dict[str, Any], Features]
@@ -48,6 +52,13 @@ class Collector:
                     entry.correct if known else is_right(entry, item["text"])
                 )
             yield {"version": FORMAT, "item": {"id": entry.task.id, **item}, "features": packed(features)}
+
+    def add_probes(self, folder: Path) -> None:
+        """Reads hive's own answers now, since `fit` has no model."""
+        with closing(Journal(folder / PROBES)) as done:
+            done.recover()
+            for record in self.records(entry for entry in OWN_ANSWERS if entry.task.id not in done):
+                done.append(record)
 
     @property
     def _judge(self) -> int:

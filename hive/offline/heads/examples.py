@@ -18,6 +18,7 @@ from hive.judge.head import Binding
 from hive.offline.heads.figures import Array
 from hive.runs.manifest import FORMAT
 
+ANSWERS, PROBES = "journal.jsonl", "probes.jsonl"  # the user's, and hive's own
 # Scores that need no head.
 BASELINES = {
     "length": "shortness",
@@ -80,12 +81,13 @@ class Examples:
         return self.keys / 2.0**64
 
 
-def read_collections(folders: Sequence[Path]) -> Examples:
+def read_collections(folders: Sequence[Path], journal: str = ANSWERS) -> Examples:
     sources = [_manifest(folder) for folder in folders]
     first, *others = (Binding.from_dict(source["collected"]) for source in sources)
     for folder, other in zip(folders[1:], others, strict=True):
         require_alike(first, other, f"{folders[0]} and {folder}")
-    rows = sorted((row for folder in folders for row in _rows(folder)), key=lambda row: _order(row[0]))
+    rows = [row for folder in folders for row in _rows(folder / journal)]
+    rows.sort(key=lambda row: _order(row[0]))
     if not (whole := [features for item, features in rows if item["finished"]]):
         raise HiveError(f"{folders[0]} holds no finished answers. Run `hive heads collect` again to resume.")
     features = {
@@ -95,6 +97,14 @@ def read_collections(folders: Sequence[Path]) -> Examples:
     }
     kinds = {kind: words for one in (first, *others) for kind, words in one.kinds.items()}
     return Examples([item for item, _ in rows], features, replace(first, kinds=kinds), sources)
+
+
+def read_probes(folders: Sequence[Path]) -> Examples | None:
+    """hive's own answers, from the first collection that has them."""
+    for folder in folders:
+        if (folder / PROBES).exists() and any(item["finished"] for item, _ in _rows(folder / PROBES)):
+            return read_collections([folder], PROBES)
+    return None
 
 
 def require_alike(one: Binding, other: Binding, which: str) -> None:
@@ -122,8 +132,8 @@ def _manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _rows(folder: Path) -> Iterator[tuple[dict[str, Any], Features]]:
-    with (folder / "journal.jsonl").open("rb") as journal:
+def _rows(path: Path) -> Iterator[tuple[dict[str, Any], Features]]:
+    with path.open("rb") as journal:
         for number, line in enumerate(journal, 1):
             if not line.endswith(b"\n"):  # still being written, or cut short by a crash
                 return

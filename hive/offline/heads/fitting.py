@@ -66,18 +66,19 @@ def fit_examples(
     }
     if upper:
         head, report["routing"] = _routed(head, promise, examples, upper)
-    return _write(out, head, report, test, probes or test, np.union1d(train.keys, calibration.keys))
+    return _write(out, head, report, test, probes, np.union1d(train.keys, calibration.keys))
 
 
 def _write(
-    out: Path, head: Head, report: dict[str, Any], test: Examples, probes: Examples, fitted_on: Array
+    out: Path, head: Head, report: dict[str, Any], test: Examples, probes: Examples | None, fitted_on: Array
 ) -> dict[str, Any]:
-    probes = probes.where(probes["finished"])
-    with_text = [item for item in probes.items[:PROBES] if "task" in item]
-    texts = [{name: item[name] for name in ("task", "text", "tokens")} for item in with_text]
-    x = test.matrix(head.features)
+    """The folder is for sharing, so the only texts in it are those of `probes`."""
+    x, texts = test.matrix(head.features), []
     frozen = {"states": x, "labels": test["right"], "p": head.predict(x), "fitted_on": fitted_on}
-    frozen["probes"] = probes.matrix(head.features)[: len(texts)]
+    if probes:
+        probes = probes.where(probes["finished"])
+        texts = [{name: item[name] for name in ("task", "text", "tokens")} for item in probes.items[:PROBES]]
+        frozen["probes"] = probes.matrix(head.features)[:PROBES]
     report = files.seal(out, head, frozen, texts, report)
     files.write(out / files.CARD, card(report))
     files.write(
@@ -109,7 +110,7 @@ def _head(readout: Readout, platt: Any, examples: Examples) -> Head:
 
 def _source(manifest: dict[str, Any]) -> dict[str, Any]:
     decode = {name: manifest["decode"][name] for name in ("temperature", "max_tokens", "slots")}
-    return {"file": manifest["file"], **manifest["task_set"], **decode, "versions": manifest["versions"]}
+    return {**manifest["task_set"], **decode, "versions": manifest["versions"]}
 
 
 def _rivals(p: Array, readout: Readout, train: Examples, test: Examples) -> dict[str, Any]:

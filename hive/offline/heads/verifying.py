@@ -27,6 +27,7 @@ from hive.offline.heads.promise import measured
 
 TOLERANCE = 1e-5
 MOST_MEAN_DRIFT = 0.05  # in p; rounding in another batch or on another processor stays well under it
+LEAST_COSINE = 0.9  # of a probe's states; a head that is sure of it would hide their drift from p
 
 
 def folder_of(name: str | PathLike[str]) -> Path:
@@ -117,7 +118,10 @@ def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str
 
 def _probes(folder: Path) -> list[dict[str, Any]]:
     if not (probes := files.read_json(folder / files.PROBES)["probes"]):
-        raise HiveError(f"{folder} was made from arrays, so it has no text to read afresh")
+        raise HiveError(
+            f"{folder} has no text to read afresh. If it is from a collection, give the same "
+            "`hive heads collect` command again, which adds hive's own texts, and then fit it again."
+        )
     return list(probes)
 
 
@@ -125,6 +129,8 @@ def with_drift(found: dict[str, Any], folder: Path, parts: Parts) -> dict[str, A
     live = _drift(folder, parts)
     too_far = f"fresh states move p by {live['mean_drift']:.3f} on average, which is over {MOST_MEAN_DRIFT}"
     problems = found["problems"] + [too_far] * (live["mean_drift"] > MOST_MEAN_DRIFT)
+    if live["least_cosine"] < LEAST_COSINE:
+        problems.append(f"fresh states have a cosine of only {live['least_cosine']:.3f} with the frozen ones")
     return found | {"ok": not problems, "problems": problems, "live": live}
 
 
