@@ -162,8 +162,8 @@ def test_failures_are_fed_back_in_three_feeds_and_no_contract_means_unverified(j
     feeds = [part for part in asked(tier)[4].split("\n\n") if " faults (" in part]
     said = ["Generation", "no Python code"], ["Runtime", "ZeroDivisionError"], ["Review", "It ignores n."]
     assert all(title in feed and fault in feed for feed, (title, fault) in zip(feeds, said, strict=True))
-    assert (result.ok, result.verified, result.files[0].status) == (True, False, "unknown")
-    assert "unverified" in str(result)
+    assert (result.halt, result.ok, result.verified) == ("unverified", False, False)
+    assert result.files[0].status == "unknown" and "solved" not in str(result)
 
 
 @pytest.mark.parametrize("head", ["", "from util import double\n", "from src.util import double\n"])
@@ -254,11 +254,11 @@ def test_a_method_may_come_without_its_class(job, tmp_path):
 
 
 def test_no_placeholder_or_needless_rewrite_replaces_a_user_s_code(job, tmp_path):
-    mine = "# Licence\nimport missing\nTABLE = {}\n" + "".join(f"def {name}(): return 9\n" for name in "abcd")
+    mine = "# Licence\nimport os\nTABLE = {}\n" + "".join(f"def {name}(): return 9\n" for name in "abcd")
     given(tmp_path, {"src/m.py": mine})
     reply = fenced("def a(): return 1\ndef b(): return 2\ndef c(): ...\ndef d(): return 0")
     assert job("Fix m.py\nACCEPTANCE\nassert a() + b() == 3", [reply])[0].ok
-    wanted = mine.replace("import missing\n", "").replace("9", "1", 1).replace("9", "2", 1)
+    wanted = mine.replace("9", "1", 1).replace("9", "2", 1)
     assert (tmp_path / "src/m.py").read_text() == wanted
 
 
@@ -323,6 +323,15 @@ def test_the_command_shows_each_turn_and_exits_by_the_halt(cli, endpoint, tmp_pa
     assert (code, out.split(":")[0]) == (1, "cannot") and "step 1: 1 of 3 pass" in err
     code, out, _ = cli("code", SIGN, "--workspace", tmp_path, "-m", endpoint(RIGHT).url, "--json")
     assert (code, json.loads(out)["verified"]) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "objective", ["Write sign(n).", f"Write notes.py.\n\n{SIGN}".replace("E\n", "E sign.py\n")]
+)
+def test_a_job_with_a_file_that_nothing_tests_has_its_own_exit_code(cli, endpoint, tmp_path, objective):
+    code, out, _ = cli("code", objective, "--workspace", tmp_path, "-m", endpoint(*[RIGHT] * 3).url)
+    assert (code, out.split(":")[0]) == (3, "unverified") and "solved" not in out
+    assert "solved" not in (tmp_path / "outputs/LOOP.md").read_text()
 
 
 @pytest.mark.parametrize(

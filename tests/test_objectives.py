@@ -1,4 +1,4 @@
-"""Reading objectives and contracts, merging edits, and the benchmark's own jobs."""
+"""Reading objectives and contracts, and the benchmark's own jobs."""
 
 import ast
 import tomllib
@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hive import HiveError
-from hive.jobs import edits
 from hive.jobs.contract import Contract
 from hive.jobs.grading import Grader
 from hive.jobs.objective import read_objective
@@ -95,6 +94,17 @@ def test_the_files_to_write_are_those_that_are_asked_for(tmp_path, prose, wanted
     assert list(read(prose, Workspace(tmp_path)).files) == wanted.split()
 
 
+def test_a_name_that_several_files_have_is_not_guessed_at(tmp_path):
+    for folder in ("src/a", "src/b"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "util.py").touch()
+    with pytest.raises(HiveError, match=r"src/a/util.py or src/b/util.py"):
+        read("Fix util.py", Workspace(tmp_path))
+    assert list(read(f"Fix src/b/util.py\nACCEPTANCE util.py\n{TESTS}", Workspace(tmp_path)).files) == [
+        "src/b/util.py"
+    ]
+
+
 def test_a_long_contract_is_run_to_its_end():
     contract = Contract.of("\n".join(f"assert f({n}) == {n}" for n in range(1500)), 1)
     version = Grader({"src/f.py": contract}, {}, 5).grade({"src/f.py": "def f(n): return min(n, 1498)"})
@@ -124,40 +134,6 @@ PIECES = ["ACCEPTANCE", "acceptance", " src/a.py", " ../b.py", "Save it to", "``
 def test_any_text_is_read_or_refused(text):
     with suppress(HiveError):
         assert all(path.startswith(("src/", "outputs/")) and ".." not in path for path in read(text).files)
-
-
-STATEMENTS = st.builds(
-    str.format,
-    st.sampled_from(
-        [
-            "def {0}():\n    return {1}",
-            "# why\n@staticmethod\ndef {0}(): return {1}",
-            "class C:\n    def {0}(self):\n        return {1}",
-            "class C:\n  'doc'\n  @property\n  def {0}(self): return {1}",
-            "class C: x = {1}",
-            "class D(\n    int,\n):\n    {0} = {1}; y = 2",
-            "{0} = {1}; z = '''\n\f'''",
-            "import os",
-            "if __name__ == '__main__':\n    print({1})",
-        ]
-    ),
-    st.sampled_from("fgh"),
-    st.integers(0, 2),
-)
-MODULES = st.lists(STATEMENTS, min_size=1, max_size=5).map("\n\n".join)
-
-
-@given(MODULES, MODULES, st.booleans())
-def test_a_merge_is_python_and_loses_no_definition(old, new, takes):
-    merged = edits.merged(old, new, edits.rewritten(old, new) if takes else ())
-    ast.parse(merged)
-    assert set(edits.definitions(old)) <= {part.key for part in edits.parts(merged)} | {"z"}
-
-
-def test_a_method_is_replaced_within_its_class():
-    old = "class C:\n    def a(self):\n        return 1\n\n    def b(self):\n        return 2\n"
-    new = "class C:\n    def b(self):\n        return 3"
-    assert edits.merged(old, new, edits.rewritten(old, new)) == old.replace("2", "3")
 
 
 @pytest.mark.parametrize("file", sorted(BENCH.glob("jobs/*/*.toml")), ids=lambda file: file.stem)

@@ -14,6 +14,7 @@ from hive.core.settings import MAX_STEPS, TEST_TIMEOUT
 from hive.jobs.job import CodeJob
 from hive.jobs.records import LOOP
 
+EXITS = {"solved": 0, "unverified": 3}
 UNUSED = ["strategy", *options.LADDER.keys() - {"escalate_to"}]  # no head overrules tests
 
 
@@ -31,7 +32,7 @@ def code(
     test_timeout: Annotated[float, Option(help="Seconds for one run of a contract.")] = TEST_TIMEOUT,
     as_json: options.Json = False,
 ) -> None:
-    """Write files until their asserts pass. Exits 1 if they do not."""
+    """Write files until their asserts pass. Exits 1 if they do not, and 3 if a file has none."""
     given = _text_or_file(objective)
     job = CodeJob(given, workspace, max_steps, test_timeout)  # a bad one is refused before a model loads
     say(f"To write in {workspace}: {', '.join(job.paths)}")
@@ -41,7 +42,7 @@ def code(
         )
     show(json.dumps(result.to_dict()) if as_json else str(result))
     say(f"The record is in {workspace / LOOP}")
-    raise Exit(0 if result.ok else 1)
+    raise Exit(EXITS.get(result.halt, 1))
 
 
 def _text_or_file(objective: str) -> str | Path:

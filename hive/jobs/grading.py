@@ -8,7 +8,8 @@ from functools import partial
 
 from hive.core.records import Finding
 from hive.jobs.contract import Contract
-from hive.sandbox.modules import Sources
+from hive.jobs.imports import reached, sources
+from hive.jobs.source import encoded, text_of
 from hive.sandbox.run import MOST_FINDINGS, Job, Run, run_tests
 
 STAND_INS = (("it can be imported", 1), ("its review has no objection", 1))  # for a contract
@@ -56,6 +57,7 @@ class Grader:
     contracts: Mapping[str, Contract | None]
     present: Mapping[str, bytes]
     timeout: float
+    at_root: Callable[[str], bytes | None] = lambda _: None  # reads a file that is outside src/ and outputs/
     objections: dict[str, str] = field(default_factory=dict)  # of reviews, by the code that was read
     _runs: dict[object, Run] = field(default_factory=dict)  # drafts repeat, and so do their parts
 
@@ -63,7 +65,7 @@ class Grader:
         """Every file is run, since an edit of one can break another that imports it."""
         files, standings = self.files(edits), {}
         for path, contract in self.contracts.items():
-            run = partial(self._run, files, path)
+            run = partial(self.run, files, path)
             standings[path] = (
                 _by_contract(run, contract) if contract else self._by_review(run, edits.get(path), path)
             )
@@ -71,12 +73,18 @@ class Grader:
 
     def files(self, edits: Mapping[str, str]) -> dict[str, bytes]:
         """One that is still to be written is empty."""
-        edited = {path: code.encode(errors="replace") for path, code in edits.items()}
+        edited = {path: encoded(code, self.present.get(path, b"")) for path, code in edits.items()}
         return {**dict.fromkeys(self.contracts, b""), **self.present, **edited}
 
-    def _run(self, files: dict[str, bytes], path: str, tests: str) -> Run:
+    def needs(self, files: dict[str, bytes], path: str) -> dict[str, bytes]:
+        """A file, and all that it and its contract import."""
+        contract = self.contracts[path]
+        return reached(path, contract.whole if contract else "", files, self.at_root)
+
+    def run(self, files: dict[str, bytes], path: str, tests: str) -> Run:
         if (key := (path, tests, *map(files.get, self.contracts))) not in self._runs:
-            job = Job(text_of(files[path]), tests, timeout=self.timeout, modules=_modules(files, path))
+            modules = sources(path, files, self.needs(files, path))
+            job = Job(text_of(files[path]), tests, timeout=self.timeout, modules=modules)
             self._runs[key] = run_tests(job)
         return self._runs[key]
 
@@ -121,24 +129,3 @@ def _of_the_run(run: Run) -> list[Finding]:
 
 def _runtime(findings: list[Finding]) -> list[Finding]:
     return [replace(finding, check="runtime") for finding in findings]
-
-
-def text_of(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def module_of(path: str) -> str:
-    """The name by which a file is imported, when its top folder is on Python's path."""
-    return path[:-3].removesuffix("/__init__").partition("/")[2].replace("/", ".")
-
-
-def _modules(files: Mapping[str, bytes], own: str) -> Sources:
-    """As Python finds them with the workspace and both its folders on the path, the file's own first."""
-    sources: Sources = {}
-    for path in sorted(files, key=lambda path: path.split("/")[0] == own.split("/")[0]):
-        short = module_of(path)
-        for name in filter(None, (short, f"{path.split('/')[0]}.{short}".rstrip("."))):
-            sources[name] = None if path == own else files[path]
-            while name := name.rpartition(".")[0]:  # a folder is a package even without an __init__.py
-                sources.setdefault(name, b"")
-    return sources

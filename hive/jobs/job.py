@@ -1,28 +1,28 @@
 """A code job: takes steps on each ticket until its tests pass, and keeps the best version on disk."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
 from hive.cascade.human import HumanGate
 from hive.cascade.loop import Cascade
-from hive.checks.solution import parse
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
-from hive.core.files import read_text
 from hive.core.interfaces import Steps, T, relayed
 from hive.core.records import Draft, Finding, Request, Result, Usage
 from hive.core.task import Task
 from hive.jobs import records
 from hive.jobs.grading import Grader
+from hive.jobs.loading import refuse_unloadable
 from hive.jobs.objective import read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
 from hive.jobs.plan import Ticket, plan
 from hive.jobs.ratchet import Ratchet
+from hive.jobs.source import Uneditable, decoded, tree_of
 from hive.jobs.step import Step
-from hive.jobs.workspace import Workspace
+from hive.jobs.workspace import Changed, Workspace
 
 
 class CodeJob:
@@ -40,26 +40,35 @@ class CodeJob:
         self._max_steps, self._workspace = max_steps, Workspace(workspace)
         self._objective = read_objective(objective, self._workspace)
         self.paths = list(self._objective.files)
-        for path in (*self.paths, *records.PATHS):
-            place = self._workspace.place(path)
-            # What cannot be read cannot be edited in part, and to write it anew would drop the rest.
-            if (
-                path in self.paths
-                and place.exists()
-                and isinstance(e := parse(read_text(place)), SyntaxError)
-            ):
-                raise HiveError(f"{place} is not valid Python at line {e.lineno}: {e.msg}. Mend that first.")
-        self._grader = Grader(self._objective.files, self._workspace.files, test_timeout)
+        for path in records.PATHS:
+            self._workspace.place(path)
+        present = self._workspace.files | dict(self._own_files())
+        self._grader = Grader(self._objective.files, present, test_timeout, self._workspace.first_read)
         try:
             self._best = self._grader.grade({})
+            refuse_unloadable(self._grader, self._best)
         except TaskError as error:
             raise HiveError(f"the contract is refused: {error}") from None
         for path, standing in self._best.standings.items():
-            if not standing.findings and not self._workspace.files.get(path, b"").strip():
+            if not standing.findings and not present.get(path, b"").strip():
                 raise HiveError(f"the contract for {path} holds for an empty file, so it checks nothing")
         self._turns: list[JobTurn] = []
         self._rejected: dict[str, list[Finding]] = {}  # the faults of each file's last draft
         self._usage = Usage()
+        self._set_aside = ""  # the job's version of a file that someone else changed
+
+    def _own_files(self) -> Iterator[tuple[str, bytes]]:
+        """What cannot be read cannot be edited in part, and to write it anew would drop the rest."""
+        for path in self.paths:
+            place = self._workspace.place(path)
+            if (data := self._workspace.first_read(path)) is not None:
+                try:
+                    tree_of(decoded(data))
+                except Uneditable as error:
+                    raise HiveError(f"{place} {error}. Mend that first.") from None
+                yield path, data
+            elif place.exists():
+                raise HiveError(f"cannot read {place}")
 
     def run(
         self,
@@ -95,7 +104,9 @@ class CodeJob:
     def _work_through(self, tickets: list[Ticket], step: Callable[[Ticket], Result]) -> tuple[Halt, str]:
         """A ticket that stalls on the last tier is left as it is, and the others still get their turn."""
         stalled: set[str] = set()
-        while unmet := [ticket for ticket in tickets if self._best.standings[ticket.path].findings]:
+        while not (changed := self._changed(*self.paths)):
+            if not (unmet := [ticket for ticket in tickets if self._best.standings[ticket.path].findings]):
+                return self._verdict()
             open_ = [ticket for ticket in unmet if ticket.path not in stalled]
             if not open_:
                 return "cannot", f"no tier could take {', '.join(ticket.path for ticket in unmet)} further"
@@ -106,8 +117,21 @@ class CodeJob:
                 return "cap reached" if result.stopped_by in ("time", "budget") else "cannot", result.error
             if not self._turns[-1].kept:
                 stalled.add(open_[0].path)
-        n_tests = sum(one.total for one in map(self._file, self._objective.files))
-        return "solved", f"all {n_tests} tests pass" if n_tests else "no contract was given"
+        copy = f" The job's version is in {self._set_aside}." if self._set_aside else ""
+        return "cannot", f"{_were_changed(changed)}, and your change stays.{copy} Run the job again to go on"
+
+    def _verdict(self) -> tuple[Halt, str]:
+        """For a job in which nothing fails."""
+        if untested := [path for path, contract in self._objective.files.items() if not contract]:
+            return "unverified", f"nothing tests {', '.join(untested)}. Give asserts under ACCEPTANCE"
+        return "solved", f"all {self._best.total} tests pass"
+
+    def _changed(self, *paths: str) -> list[str]:
+        """Those of these files, and of all that they import, that someone else has changed."""
+        files = self._grader.files(self._best.edits)
+        return self._workspace.changed(
+            {need: None for path in paths for need in self._grader.needs(files, path)}
+        )
 
     def _step(
         self, ticket: Ticket, cascade: Cascade, human: HumanGate | None
@@ -129,7 +153,11 @@ class CodeJob:
             ratchet = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
             version = ratchet.applied(attempt.report.value)
             if version.merit > self._best.merit:
-                self._workspace.write(ticket.path, version.edits[ticket.path])
+                try:
+                    self._workspace.write(ticket.path, self._grader.files(version.edits)[ticket.path])
+                except Changed as refusal:
+                    self._set_aside = refusal.copy
+                    break
                 self._best = version
         best, last = self._best, next(reversed(result.attempts), None)
         tier = last.tier if last else ticket.tier
@@ -163,5 +191,12 @@ class CodeJob:
         findings = [finding.message for finding in standing.findings]
         if findings and path not in self._best.edits:
             last = [f"its last draft: {finding.message}" for finding in self._rejected.get(path, [])]
-            findings = [*findings, *last[:1]] if path in self._workspace.files else ["not written", *last]
-        return JobFile(path, status, path in self._best.edits, *counts, standing.possibly_gamed, findings)
+            findings = [*findings, *last[:1]] if path in self._grader.present else ["not written", *last]
+        if changed := self._changed(path):
+            status, findings = "changed", [_were_changed(changed)]
+        written = path in self._workspace.written
+        return JobFile(path, status, written, *counts, standing.possibly_gamed, findings)
+
+
+def _were_changed(paths: list[str]) -> str:
+    return f"{', '.join(paths)} {'was' if len(paths) == 1 else 'were'} changed during the job"

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from hive.core.records import Usage
 
-Halt = Literal["solved", "cannot", "cap reached"]
+Halt = Literal["solved", "unverified", "cannot", "cap reached"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class JobTurn:
 
 @dataclass(frozen=True)
 class JobFile:
-    """`status` is pass, fail, or unknown where there is no contract and nothing failed."""
+    """`status` is pass or fail; unknown where there is no contract and nothing failed; or changed, where
+    someone else changed the file, or one that it imports, during the job."""
 
     path: str
     status: str
@@ -46,6 +47,8 @@ class JobFile:
     def __str__(self) -> str:
         if self.status == "unknown":
             return f"{self.path}: unverified. It has no contract; it can be imported, and no review objects"
+        if self.status == "changed":
+            return f"{self.path}: unverified, since {self.findings[0]}"
         count = f"{self.passed} of {self.total} pass, {self.held_back or 'none'} held back from the model"
         if self.possibly_gamed:
             return (
@@ -84,6 +87,5 @@ class JobResult:
         return derived | asdict(self)
 
     def __str__(self) -> str:
-        halt = "solved, but unverified" if self.ok and not self.verified else self.halt
         copies = (f"Your earlier file is kept as {path}" for path in self.backups)
-        return "\n".join([f"{halt}: {self.reason}", *map(str, self.files), *copies])
+        return "\n".join([f"{self.halt}: {self.reason}", *map(str, self.files), *copies])

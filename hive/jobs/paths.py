@@ -40,9 +40,13 @@ def wanted_paths(prose: str, headed: list[str], present: Collection[str]) -> lis
     named = list(dict.fromkeys([*mentions(prose), *(Mention(path, "wanted") for path in headed)]))
     rooted = [job_path(path) for path, _ in named if path.removeprefix("./").split("/")[0].lower() in FOLDERS]
     known = [*rooted, *present]
-    wanted = [completed(path, known) for path, role in named if role == "wanted"]
+
+    def whole(path: str) -> str:
+        return completed(path, rooted if is_in(path, rooted) else present)
+
+    wanted = [whole(path) for path, role in named if role == "wanted"]
     wanted += [path for path in rooted if path not in present]
-    spoken_of = (completed(path, known) for path, role in named if role == "named" and is_in(path, known))
+    spoken_of = (whole(path) for path, role in named if role == "named" and is_in(path, known))
     if not (paths := list(dict.fromkeys(wanted or spoken_of))) and (other := SAVED_AS_OTHER.search(prose)):
         raise HiveError(f"cannot save it to {other[1]}: name a .py file, with no spaces in its path")
     return paths or [DEFAULT_PATH]
@@ -50,7 +54,10 @@ def wanted_paths(prose: str, headed: list[str], present: Collection[str]) -> lis
 
 def completed(path: str, known: Collection[str]) -> str:
     """A path may be short for a known one that ends in it."""
-    return next((one for one in known if is_in(path, [one])), None) or job_path(path)
+    found = [path] if path in known else sorted({whole for whole in known if is_in(path, [whole])})
+    if len(found) > 1:
+        raise HiveError(f"{path} could be {' or '.join(found[:3])}. Name it with its folders.")
+    return found[0] if found else job_path(path)
 
 
 def is_in(path: str, known: Collection[str]) -> bool:

@@ -10,7 +10,7 @@ from hive.core.interfaces import Steps
 from hive.core.records import Finding
 from hive.core.task import Task
 from hive.jobs.contract import Contract
-from hive.jobs.grading import module_of
+from hive.jobs.imports import module_of
 from hive.jobs.objective import Objective
 from hive.jobs.paths import is_in, mentions
 

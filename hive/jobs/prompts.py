@@ -8,8 +8,9 @@ from hive.checks.solution import BUILTINS
 from hive.checks.terse import OPENING
 from hive.core.errors import brief
 from hive.core.records import Finding, Message
-from hive.jobs import edits
-from hive.jobs.grading import Standing, module_of
+from hive.jobs import parts
+from hive.jobs.grading import Standing
+from hive.jobs.imports import module_of
 from hive.jobs.plan import Ticket
 
 FEEDS = {
@@ -50,7 +51,7 @@ def edit(
     wrong, opening = _wrong(code, standing.suspects) if code else [], OPENING
     if view == "none":
         wrong = list(dict.fromkeys(name.partition(".")[0] for name in wrong))
-    elif shown := edits.without(code, wrong) if view == "working" and wrong else code:
+    elif shown := parts.without(code, wrong) if view == "working" and wrong else code:
         sections.append(f"{ticket.path} so far:\n{_fenced(shown)}")
     if wrong and "." in wrong[0]:
         opening += "class {}:\n    def {}".format(*wrong[0].split("."))
@@ -78,7 +79,7 @@ def objection(reply: str) -> str | None:
 
 def _wrong(code: str, suspects: Sequence[str]) -> list[str]:
     """What the failing tests call, whether or not it has been written, with a method as `Class.method`."""
-    defined, owners, wrong = edits.definitions(code), edits.owners(code), []
+    defined, owners, wrong = parts.definitions(code), parts.owners(code), []
     for suspect in suspects:
         name = suspect.lstrip(".")
         if name != suspect and name in owners:
@@ -92,7 +93,7 @@ def _outlines(ticket: Ticket, files: Mapping[str, str]) -> str:
     """As many as there is room for, beginning with the files that the ticket speaks of."""
     shown, room = [], MOST_OUTLINES
     for path in sorted(files, key=lambda path: module_of(path) not in ticket.goal):
-        if path != ticket.path and room > 0 and (outline := edits.outline(files[path])[:room]):
+        if path != ticket.path and room > 0 and (outline := parts.outline(files[path])[:room]):
             shown.append(f"You can import these from {module_of(path)} ({path}):\n{outline}")
             room -= len(shown[-1])
     return "\n\n".join(shown)

@@ -7,12 +7,16 @@ from hive.checks.checker import Checks
 from hive.core.errors import TaskError
 from hive.core.records import Draft, Finding, Message, Report
 from hive.core.task import Task
-from hive.jobs import edits, prompts, tidying
-from hive.jobs.grading import Grader, Version, hangs, module_of, text_of
+from hive.jobs import prompts, tidying
+from hive.jobs.edits import Change, Edit
+from hive.jobs.grading import Grader, Version, hangs
+from hive.jobs.imports import module_of
+from hive.jobs.parts import definitions
 from hive.jobs.plan import Ticket
+from hive.jobs.source import Uneditable, decoded, text_of
+from hive.jobs.wishes import Wishes
 
 ANY_CODE = Task("", kind="code")
-MOST_SIFTED = 20  # definitions in one reply
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +37,8 @@ class Ratchet(Checks):
             return replace(found, findings=[replace(one, check="generation") for one in found.findings])
         try:
             version = self.applied(found.value)
+        except Uneditable as error:
+            return replace(found, findings=[Finding("generation", f"the code {error}")])
         except TaskError as error:
             return replace(found, error=str(error))
         faults = [] if version.merit > self.best.merit else self._faults(version)
@@ -40,33 +46,46 @@ class Ratchet(Checks):
 
     def applied(self, reply: str) -> Version:
         """The best that can be made of a reply. On a tie, the smaller change wins."""
-        code, ticket = self._files[self.ticket.path], self.ticket
-        reply = tidying.methods_in_class(reply, code)
-        if not ticket.contract:  # so nothing could tell the ways below apart
-            return self._with(code, reply, edits.rewritten(code, reply))
-        whole, asked = tidying.without_asserts(reply), f"{ticket.goal}\n{ticket.contract.shown}"
-        tidy = tidying.tidied(whole, code, asked, self._elsewhere, mends=ticket.path in self.best.edits)
-        first = self._with(code, tidy, edits.rewritten(code, tidy))
-        if hangs(first.standings[ticket.path].findings):
+        ticket = self.ticket
+        if not ticket.contract:  # so no test could tell the ways below apart
+            edit = self._edit(reply)
+            return self._with(edit, self._wishes.guessed(edit.changes))
+        whole, code = tidying.without_asserts(reply), self._files[ticket.path]
+        mends = ticket.path in self.best.edits
+        tidy = tidying.tidied(whole, code, self._wishes.text, self._elsewhere, mends)
+        first = self._sifted(self._edit(tidy))
+        if whole == tidy or hangs(first.standings[ticket.path].findings):
             return first
-        ways = [(code, tidy), (code, whole)]
-        if not self.best.standings[ticket.path].passing:  # the fault may be one of the file's imports
-            ways.append((edits.without(code, edits.imports(code)), tidy))
-        return max((self._sifted(*way) for way in dict.fromkeys(ways)), key=lambda version: version.merit)
+        return max(first, self._sifted(self._edit(whole)), key=lambda version: version.merit)
 
-    def _sifted(self, code: str, reply: str) -> Version:
-        """The reply laid over the code, less each rewritten definition that the tests do as well without."""
-        taken = edits.rewritten(code, reply)
-        whole = best = self._with(code, reply, taken)
-        for name in taken[:MOST_SIFTED]:
-            fewer = [one for one in taken if one != name]
-            if (tried := self._with(code, reply, fewer)).merit >= best.merit:
-                taken, best = fewer, tried
+    def _sifted(self, edit: Edit) -> Version:
+        """The file with what was asked for, and with only those other changes that the tests need."""
+        wanted, taken = self._wishes.split(edit.changes)
+
+        def version(changes: list[Change]) -> Version:
+            return self._with(edit, [*wanted, *changes])
+
+        whole = best = version(taken)
+        if hangs(whole.standings[self.ticket.path].findings) and whole.merit <= self.best.merit:
+            return whole
+        offered, before = taken, None
+        while taken != before:  # a change may have been needed only by one that has gone since
+            for change in (before := taken):
+                others = [other for other in taken if other is not change]
+                for fewer in (others, [other for other in others if not other.calls(change)]):
+                    if change in taken and (tried := version(fewer)).merit >= best.merit:
+                        taken, best = fewer, tried
+        if best.merit <= self.best.merit:  # a change that breaks everything hides the worth of the others
+            best = max([best, *(version([change]) for change in offered)], key=lambda tried: tried.merit)
         return best if best.merit > self.best.merit else whole
 
-    def _with(self, code: str, reply: str, taken: list[str]) -> Version:
-        code = tidying.with_imports(edits.merged(code, reply, taken), self._homes)
-        return self.grader.grade(self.best.edits | {self.ticket.path: code})
+    def _edit(self, reply: str) -> Edit:
+        path = self.ticket.path
+        code = decoded(self.grader.files(self.best.edits)[path])
+        return Edit(code, tidying.with_imports(reply, self._homes, code), self._wishes.in_goal)
+
+    def _with(self, edit: Edit, changes: list[Change]) -> Version:
+        return self.grader.grade(self.best.edits | {self.ticket.path: edit.applied(changes)})
 
     def _faults(self, version: Version) -> list[Finding]:
         own = self.ticket.path
@@ -78,13 +97,19 @@ class Ratchet(Checks):
         ] or [Finding("runtime", "no more tests pass than before")]
 
     @cached_property
+    def _wishes(self) -> Wishes:
+        ticket = self.ticket
+        users = text_of(self.grader.present.get(ticket.path, b""))
+        return Wishes(ticket.goal, ticket.contract.shown if ticket.contract else "", users)
+
+    @cached_property
     def _files(self) -> dict[str, str]:
         return {path: text_of(data) for path, data in self.grader.files(self.best.edits).items()}
 
     @cached_property
     def _homes(self) -> dict[str, str]:
         others = ((module_of(path), code) for path, code in self._files.items() if path != self.ticket.path)
-        return {name: module for module, code in others for name in edits.definitions(code)}
+        return {name: module for module, code in others for name in definitions(code)}
 
     @cached_property
     def _tested(self) -> dict[str, set[str]]:

@@ -52,7 +52,7 @@ class Records:
         )
         usage = result.usage
         sections = [
-            f"{TITLE}# The job of {self._job['job']}",
+            f"# The job of {self._job['job']}",
             "\n".join(f"- {as_text(line)}" for line in str(result).split("\n")),
             f"It took {result.seconds:.1f} s, {usage.tokens:,} tokens and ${usage.usd:.4f}.",
             "## Tickets",
@@ -60,7 +60,7 @@ class Records:
             "## Steps",
             markdown_table(["step", "file", "model", "drafts", "fix rate", "passing", "stalls"], rows),
         ]
-        self._workspace.write(LOOP, "\n\n".join(sections) + "\n", ours=TITLE.encode())
+        self._workspace.report(LOOP, TITLE, "\n\n".join(sections) + "\n")
 
     def _line(self, fields: dict[str, Any]) -> str:
         return json.dumps(self._job | fields) + "\n"

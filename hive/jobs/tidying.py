@@ -3,13 +3,13 @@
 import ast
 import re
 import sys
-import textwrap
 from collections.abc import Collection, Mapping
 from itertools import islice
 
 from hive.checks.solution import BUILTINS, FENCE, MOST_BLOCKS, names, parse
 from hive.core.thinking import reply_of
-from hive.jobs.edits import FUNCTIONS, IMPORTS, MAIN, Part, definitions, merged, owners, parts
+from hive.jobs.edits import Edit
+from hive.jobs.parts import IMPORTS, MAIN, Part, bound_by, definitions, parts
 
 
 def without_asserts(code: str) -> str:
@@ -30,8 +30,8 @@ def tidied(reply: str, code: str, asked: str, elsewhere: Collection[str], mends:
             is_copy = part.key in elsewhere and part.key != "main"
             is_stray = part.key not in used and (mends or part.key.startswith("test"))
             return not (is_copy or is_stray)
-        is_needed = part.key in (MAIN, *used) or part.key.isupper() or isinstance(part.node, IMPORTS)
-        return n <= last or is_needed or "print" in asked.lower()
+        is_needed = any(name in (MAIN, *used) or name.isupper() for name in bound_by(part.node))
+        return n <= last or is_needed or isinstance(part.node, IMPORTS) or "print" in asked.lower()
 
     return "\n".join(part.text for n, part in enumerate(pieces) if belongs(n, part))
 
@@ -54,29 +54,25 @@ def own_blocks(reply: str, path: str, tested: Collection[str]) -> str:
     return "\n\n".join(one[0] for one in own) if own and len(blocks) > 1 else reply
 
 
-def methods_in_class(reply: str, code: str) -> str:
-    """Asked for one method, a model may leave out its class."""
-    homes, classes, rest = owners(code), dict[str, str](), []
-    for part in parts(reply):
-        takes = [one.arg for one in part.node.args.args[:1]] if isinstance(part.node, FUNCTIONS) else []
-        if takes == ["self"] and (home := homes.get(part.key) or next(iter(homes.values()), None)):
-            classes[home] = f"{classes.get(home, f'class {home}:')}\n{textwrap.indent(part.text, '    ')}"
-        else:
-            rest.append(part.text)
-    return "\n".join([*rest, *classes.values()])
+def with_imports(reply: str, homes: Mapping[str, str], code: str = "") -> str:
+    """Adds the imports that small models forget, and that `code`, the file to be edited, lacks too.
 
-
-def with_imports(code: str, homes: Mapping[str, str]) -> str:
-    """Adds the imports that small models forget. `homes` has the module of each name that others define."""
-    if not isinstance(tree := parse(code), ast.Module):
-        return code
-    nodes = list(ast.walk(tree))
+    `homes` has the module of each name that other files define.
+    """
+    tree, present = parse(reply), parse(code)
+    if isinstance(tree, SyntaxError) or isinstance(present, SyntaxError):
+        return reply
+    nodes = [*ast.walk(tree), *ast.walk(present)]
     bound = {getattr(node, field, None) for node in nodes for field in ("name", "asname", "arg")}
-    bound = {name.partition(".")[0] for name in bound if isinstance(name, str)} | names(tree, ast.Store)
+    bound = {name.partition(".")[0] for name in bound if isinstance(name, str)}
+    bound |= names(tree, ast.Store) | names(present, ast.Store)
     owners = {getattr(node.value, "id", "") for node in nodes if isinstance(node, ast.Attribute)}
     lines = [
         f"from {homes[name]} import {name}" if name in homes else f"import {name}"
         for name in sorted(names(tree) - bound - BUILTINS)
         if name in homes or (name in owners and (name in sys.stdlib_module_names or name in homes.values()))
     ]
-    return merged(code, "\n".join(lines), ()) if lines and "*" not in bound else code
+    if not lines or "*" in bound:
+        return reply
+    edit = Edit(reply, "\n".join(lines))
+    return edit.applied(edit.changes)

@@ -4,8 +4,8 @@ import fcntl
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 
@@ -29,13 +29,22 @@ def job_path(named: str) -> str:
     return "/".join([first.lower(), *rest])
 
 
+class Changed(Exception):
+    """A file is not as the job last saw it. `copy` holds what the job would have written."""
+
+    def __init__(self, path: str, copy: str) -> None:
+        super().__init__(path)
+        self.copy = copy
+
+
 class Workspace:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         validate.require(isinstance(folder, str | os.PathLike), "the workspace", "a folder's path", folder)
         self.root = Path(os.path.realpath(folder))
         self.files = dict(self._python())  # as they were at the start
         self.backups: list[str] = []
-        self._written: dict[str, bytes] = {}
+        self.written: set[str] = set()
+        self._known: dict[str, bytes | None] = dict(self.files)  # as they were last read or written
 
     def place(self, path: str) -> Path:
         """Where a file goes. A link is refused even if it leads back in, since the link would be lost."""
@@ -52,6 +61,23 @@ class Workspace:
     def read(self, path: str) -> bytes | None:
         return target.read_bytes() if (target := self.place(path)).exists() else None
 
+    def first_read(self, path: str) -> bytes | None:
+        """Any file below the root, as the job first saw it."""
+        if path not in self._known:
+            self._known[path] = self._on_disk(path)
+        return self._known[path]
+
+    def changed(self, paths: Iterable[str]) -> list[str]:
+        """Those that someone else has saved, made or deleted."""
+        return [path for path in paths if self._on_disk(path) != self._known.get(path)]
+
+    def _on_disk(self, path: str) -> bytes | None:
+        file = self.root / path
+        with suppress(OSError):
+            if os.path.realpath(file) == str(file) and file.is_file():
+                return file.read_bytes()
+        return None
+
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keeps other jobs out."""
@@ -66,41 +92,59 @@ class Workspace:
         finally:
             os.close(descriptor)
 
-    def write(self, path: str, text: str, *, ours: bytes | None = None) -> None:
-        """What was there is copied first, unless this job wrote it or it begins with `ours`."""
-        old, new = self.read(path), text.encode(errors="replace")
-        if (
-            old is not None
-            and old not in (new, self._written.get(path))
-            and not (ours and old.startswith(ours))
-        ):
-            self._back_up(path, old)
-        self._replace(path, new)
-        self._written[path] = new
+    def write(self, path: str, data: bytes) -> None:
+        """A user's file is copied first. One that has changed meanwhile stays, and `data` goes beside it."""
+
+        def is_unchanged() -> bool:
+            return not self.changed([path])
+
+        old = self._known.get(path)
+        if data == old:
+            return
+        if old is not None and path not in self.written and is_unchanged():
+            self.backups.append(self._copy(path, old, "bak"))
+        if not (is_unchanged() and self._replace(path, data, only_if=is_unchanged)):
+            raise Changed(path, self._copy(path, data, "new"))
+        self._known[path] = data
+        self.written.add(path)
+
+    def report(self, path: str, title: str, text: str) -> None:
+        """Replaces an earlier report, which is known by its title. Anything else there is copied first."""
+        if (old := self.read(path)) is not None and not old.startswith(title.encode()):
+            self.backups.append(self._copy(path, old, "bak"))
+        self._replace(path, (title + text).encode(errors="replace"))
 
     def append(self, path: str, lines: str) -> None:
         """Rewrites the file, since a kill could cut an append short, or a hard link lead it outside."""
         old = self.read(path) or b""
         self._replace(path, old + b"\n" * (old[-1:] not in (b"", b"\n")) + lines.encode())
 
-    def _back_up(self, path: str, old: bytes) -> None:
-        copies = (f"{path}.{n}.bak" for n in count(1))
-        copy = next(one for one in copies if not os.path.lexists(self.root / one))
-        self._replace(copy, old, like=self.place(path))
-        self.backups.append(copy)
+    def _copy(self, path: str, data: bytes, suffix: str) -> str:
+        copies = (f"{path}.{n}.{suffix}" for n in count(1))
+        copy = next(name for name in copies if not os.path.lexists(self.root / name))
+        self._replace(copy, data, like=self.root / path)
+        return copy
 
-    def _replace(self, path: str, data: bytes, like: Path | None = None) -> None:
+    def _replace(
+        self, path: str, data: bytes, like: Path | None = None, only_if: Callable[[], bool] = lambda: True
+    ) -> bool:
+        """`only_if` is asked last, since writing to the disk takes long enough for someone to save."""
         target = self.place(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{secrets.token_hex(8)}.part")
         try:
             with partial.open("xb") as file:
-                if (like := like or target).exists():
-                    shutil.copymode(like, partial)
+                if (like := like or target).is_file():
+                    with suppress(PermissionError):  # only root may give a file away
+                        os.fchown(file.fileno(), like.stat().st_uid, like.stat().st_gid)
+                    shutil.copystat(like, partial)
+                    os.utime(partial)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(target)
+            if goes_on := only_if():
+                partial.replace(target)
+            return goes_on
         finally:
             partial.unlink(missing_ok=True)
 

@@ -1,0 +1,182 @@
+"""Puts a piece of a reply into a node of a file's tree. What the piece does not alter stays the file's.
+
+Each graft takes the node last, and returns it changed.
+"""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import Any, TypeVar
+
+import libcst as cst
+from libcst import matchers
+from libcst.helpers import get_full_name_for_node
+
+from hive.jobs.parts import DOCSTRING, key_of
+from hive.jobs.source import meaning, sense
+
+Scope = cst.Module | cst.ClassDef
+Holder = TypeVar("Holder", bound=Scope | cst.FunctionDef)
+Trimming = cst.Decorator | cst.Arg  # a decorator, a base, or a keyword such as `metaclass`
+
+BLANK = cst.EmptyLine(indent=False)
+DEFAULT = cst.MaybeSentinel.DEFAULT
+PLAIN_COMMA = matchers.Comma(whitespace_after=matchers.SimpleWhitespace())
+ABOUT_THE_FILE = re.compile(r"^#!|coding[:=]|copyright|licen[cs]e|^# ///|^# \w+: ", re.I)
+
+
+def lines_of(holder: Scope | cst.FunctionDef) -> list[Any]:
+    """Its statements, as lines even where they follow the colon."""
+    if isinstance(holder, cst.Module):
+        return list(holder.body)
+    if isinstance(holder.body, cst.SimpleStatementSuite):
+        return [cst.SimpleStatementLine(holder.body.body)]
+    return list(holder.body.body)
+
+
+def _with_lines(holder: Holder, lines: Sequence[Any]) -> Holder:
+    if isinstance(holder, cst.Module):
+        return holder.with_changes(body=lines)
+    suite: Any = holder.body
+    if isinstance(suite, cst.IndentedBlock):
+        suite = suite.with_changes(body=lines)
+    elif len(lines) == 1 and isinstance(lines[0], cst.SimpleStatementLine):
+        suite = suite.with_changes(body=lines[0].body)
+    else:
+        suite = cst.IndentedBlock(lines, header=suite.trailing_whitespace)
+    return holder.with_changes(body=suite)  # type: ignore[return-value]
+
+
+def docstring_of(holder: Scope | cst.FunctionDef) -> list[Any]:
+    """Its line, or none."""
+    first = lines_of(holder)[:1]
+    return [line for line in first if key_of(meaning(line)) == DOCSTRING and len(line.body) == 1]
+
+
+def docstring(new: cst.SimpleStatementLine, holder: Holder) -> Holder:
+    old = docstring_of(holder)
+    line = old[0].with_changes(body=new.body) if old else cst.SimpleStatementLine(new.body)
+    return _with_lines(holder, [line, *lines_of(holder)[len(old) :]])
+
+
+def function(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
+    """Its decorators, docstring and line ends stay, as do the comments of the statements that stay."""
+    suite: Any = old.body
+    ending = suite.header if isinstance(suite, cst.IndentedBlock) else suite.trailing_whitespace
+    new = cst.ensure_type(matchers.replace(new, matchers.Newline(), ending.newline), cst.FunctionDef)
+    kept = docstring_of(old)
+    ours, theirs = lines_of(old)[len(kept) :], lines_of(new)[len(docstring_of(new)) :]
+    same = SequenceMatcher(None, [*map(sense, ours)], [*map(sense, theirs)], autojunk=False)
+    for there, here, size in same.get_matching_blocks():
+        theirs[here : here + size] = ours[there : there + size]
+    return _with_lines(_signature(new, old), [*kept, *theirs])
+
+
+def _signature(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
+    """The reply's, with the annotations that it leaves out."""
+    known = {param.name.value: param for param in _parameters(old)}
+
+    def annotated(param: Any) -> Any:
+        if isinstance(param, Sequence):
+            return [*map(annotated, param)]
+        if not isinstance(param, cst.Param) or param.annotation or not (mine := known.get(param.name.value)):
+            return param
+        return param.with_changes(annotation=mine.annotation, equal=mine.equal if param.default else DEFAULT)
+
+    groups = ("posonly_params", "params", "star_arg", "kwonly_params", "star_kwarg")
+    parameters = new.params.with_changes(**{name: annotated(getattr(new.params, name)) for name in groups})
+    decorators = old.decorators
+    if receiver(new) != receiver(old):  # the first parameter and these decorators only make sense together
+        kinds = ("staticmethod", "classmethod")
+        decorators = [
+            *(mark for mark in new.decorators if name_of(mark) in kinds),
+            *(mark for mark in old.decorators if name_of(mark) not in kinds),
+        ]
+    changed = old.with_changes(
+        params=parameters,
+        whitespace_before_params=new.whitespace_before_params,
+        returns=new.returns or old.returns,
+        type_parameters=new.type_parameters or old.type_parameters,
+        asynchronous=new.asynchronous,
+        decorators=decorators,
+    )
+    return old if sense(changed) == sense(old) else changed
+
+
+def _parameters(node: cst.FunctionDef) -> list[cst.Param]:
+    return [child for child in node.params.children if isinstance(child, cst.Param)]
+
+
+def receiver(node: cst.FunctionDef) -> str:
+    """`self` or `cls`, if that is its first parameter."""
+    return "".join(param.name.value for param in _parameters(node)[:1] if param.name.value in ("self", "cls"))
+
+
+def assignment(new: cst.Assign | cst.AnnAssign, old: cst.Assign | cst.AnnAssign) -> cst.CSTNode:
+    if isinstance(new, cst.Assign):
+        return old.with_changes(value=new.value)
+    return new.with_changes(value=new.value or old.value, semicolon=old.semicolon)
+
+
+def statement(new: cst.BaseStatement, old: Any) -> cst.BaseStatement:
+    return new.with_changes(leading_lines=old.leading_lines)
+
+
+def name_of(trimming: Trimming) -> str:
+    """As `cache` for `@functools.cache`, and `Generic` for `Generic[T]`."""
+    node = trimming.decorator if isinstance(trimming, cst.Decorator) else trimming.keyword or trimming.value
+    return (get_full_name_for_node(node) or "").rpartition(".")[2]
+
+
+def trimming(field: str, name: str, new: Sequence[Trimming], holder: Holder) -> Holder:
+    """Makes the one of this name as it is among `new`: replaced, added, or dropped."""
+    present: list[Any] = list(getattr(holder, field))
+    ours, theirs = [*map(name_of, present)], [*map(name_of, new)]
+    if name not in theirs:
+        present = [kept for kept in present if name_of(kept) != name]
+        if present and matchers.matches(present[-1], matchers.Arg(comma=PLAIN_COMMA)):
+            present[-1] = present[-1].with_changes(comma=DEFAULT)
+    else:
+        wanted = new[theirs.index(name)]
+        value = "decorator" if isinstance(wanted, cst.Decorator) else "value"
+        if name in ours:
+            at = ours.index(name)
+            present[at] = present[at].with_changes(**{value: getattr(wanted, value)})
+        else:
+            at = next((n for n, other in enumerate(ours) if other in theirs[theirs.index(name) :]), len(ours))
+            present.insert(at, wanted.with_changes(comma=DEFAULT) if isinstance(wanted, cst.Arg) else wanted)
+    return holder.with_changes(**{field: present})  # type: ignore[return-value]
+
+
+def insertion(new: Any, n_below: int, scope: Holder) -> Holder:
+    """The place is counted from the end, so that insertions above it do not move it."""
+    lines = lines_of(scope)
+    above, below = lines[: len(lines) - n_below], lines[len(lines) - n_below :]
+    if isinstance(scope, cst.Module) and not above:
+        scope, below[0] = _with_its_comment(scope, below[0])  # type: ignore[assignment]
+    gap = [BLANK] * (2 if isinstance(scope, cst.Module) else 1)
+    is_block = isinstance(new, cst.BaseCompoundStatement)
+    is_apart = above and (is_block or isinstance(above[-1], cst.BaseCompoundStatement))
+    comments = [line for line in new.leading_lines if line.comment]
+    if is_block and below and all(line.comment for line in below[0].leading_lines[:1]):
+        below[0] = below[0].with_changes(leading_lines=[*gap, *below[0].leading_lines])
+    new = new.with_changes(leading_lines=[*gap, *comments] if is_apart else comments)
+    return _with_lines(scope, [*above, new, *below])
+
+
+def _with_its_comment(module: cst.Module, first: Any) -> tuple[cst.Module, Any]:
+    """LibCST gives all opening comments to the module, though the last may be about its first definition."""
+    at = max((n + 1 for n, line in enumerate(module.header) if not line.comment), default=0)
+    last = module.header[at:]
+    if isinstance(first, cst.SimpleStatementLine) or any(
+        line.comment and ABOUT_THE_FILE.search(line.comment.value) for line in last
+    ):
+        return module, first
+    lines = [*last, *first.leading_lines]
+    return module.with_changes(header=module.header[:at]), first.with_changes(leading_lines=lines)
+
+
+def contents(new: cst.Module, empty: cst.Module) -> cst.Module:
+    """For a file with no statement yet. Its comments stay on top."""
+    header = [*empty.header, *empty.footer, *new.header]
+    return new.with_changes(header=header, default_newline=empty.default_newline, has_trailing_newline=True)
