@@ -17,9 +17,16 @@ from hive.serve.server import Server, address_of, listening
 
 class Raw(NamedTuple):
     status: int
-    body: bytes | dict
-    headers: tuple = ()
+    body: bytes | dict | list
+    headers: tuple = (("retry-after-ms", "1"),)  # so that no test waits out the client's backoff
     missing: int = 0  # bytes that are promised and never sent
+
+
+HANG_UP = Raw(0, b"")  # closes the connection without a word
+
+
+def refusal(message, status=400, **more):
+    return Raw(status, {"error": {"message": message, "param": None, **more}})
 
 
 def completion(content, reason="stop", tokens=(10, 5), **message):
@@ -45,6 +52,7 @@ class Endpoint(ThreadingHTTPServer):
     def __init__(self, *replies, models=("mock",)):
         super().__init__(("127.0.0.1", 0), Handler)
         self.replies, self.models, self.bodies, self.keys = list(replies), models, [], []
+        self.headers = []  # of every request, the one for its models included
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -55,16 +63,19 @@ class Endpoint(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.headers.append(self.headers)
         models = self.server.models
         self.reply(models if isinstance(models, Raw) else Raw(200, {"data": [{"id": one} for one in models]}))
 
     def do_POST(self):
         server = self.server
         server.bodies.append(body := json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        server.headers.append(self.headers)
         server.keys.append(self.headers["authorization"])
         reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
         reply = reply(body) if callable(reply) else reply
-        self.reply(completion(reply) if isinstance(reply, str) else reply)
+        if reply is not HANG_UP:
+            self.reply(completion(reply) if isinstance(reply, str) else reply)
 
     def reply(self, raw):
         body = raw.body if isinstance(raw.body, bytes) else json.dumps(raw.body).encode()

@@ -8,7 +8,7 @@ import time
 import jsonschema
 import pytest
 from mcp import Client, StdioServerParameters
-from servers import calling, completion
+from servers import calling, completion, refusal
 
 import hive
 from heads import believed, scripted_head
@@ -102,6 +102,52 @@ def test_a_local_answer_that_fails_goes_to_the_planner_and_not_to_the_person(dri
     monkeypatch.setattr("hive.cascade.human.HumanGate.settle", lambda *_: pytest.fail("the person was asked"))
     code, _, log, _ = drive(calling("ask_local", prompt="f?", tests=TESTS), GOOD, local=BAD)
     assert (code, log[2]["outcome"]["status"], log[2]["outcome"]["path"]) == (0, "fail", "P4")
+
+
+def thinking(reply, **fields):
+    reply = completion(reply) if isinstance(reply, str) else reply
+    reply.body["choices"][0]["message"] |= fields
+    return reply
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"reasoning_content": "Hm."}, {"reasoning_content": ""}, {"reasoning_details": [{"data": "sealed"}]}],
+)
+def test_a_planner_gets_its_reasoning_back_after_a_call_and_after_a_wrong_answer(drive, fields):
+    plan = calling("run_checker", answer="1"), BAD, GOOD
+    code, _, _, planner = drive(*(thinking(reply, **fields) for reply in plan), flags=["--thinking"])
+    own = [message for message in planner.bodies[-1]["messages"] if message["role"] == "assistant"]
+    assert code == 0 and [fields.items() <= message.items() for message in own] == [True, True]
+
+
+def test_a_planner_that_refuses_its_reasoning_back_goes_without(drive):
+    def planner(body):
+        if any("reasoning_content" in message for message in body["messages"]):
+            return refusal("messages.2.assistant.reasoning_content: property is unsupported")
+        done = len(body["messages"]) > 4
+        return thinking(GOOD if done else calling("run_checker", answer="1"), reasoning_content="Hm.")
+
+    code, _, _, mock = drive(planner, flags=["--thinking"])
+    assert (code, len(mock.bodies)) == (0, 4)
+
+
+@pytest.mark.parametrize(("flags", "requests"), [([], 2), (["--thinking"], 3)])
+@pytest.mark.parametrize(
+    ("switch", "says"),
+    [
+        ("reasoning_effort", "Function tools need reasoning_effort set to 'none' on this route."),
+        ("thinking", "Thinking mode does not support tools."),
+    ],
+)
+def test_a_planner_that_takes_no_tools_while_it_reasons_is_told_not_to(drive, switch, says, flags, requests):
+    def planner(body):
+        if body.get(switch) not in ("none", {"type": "disabled"}):
+            return refusal(says)
+        return GOOD if len(body["messages"]) > 2 else calling("run_checker", answer="1")
+
+    code, _, _, mock = drive(planner, flags=flags)
+    assert (code, len(mock.bodies)) == (0, requests)
 
 
 def test_a_bad_call_is_told_to_the_planner(drive):

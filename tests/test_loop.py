@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 import hive
-from hive.core.errors import TaskError
+from hive.core.errors import EndpointFault, OutOfTime, TaskError
 from hive.core.records import Draft
 
 RIGHT = "17 * 24 = 408. Final answer: 408"
@@ -106,6 +106,35 @@ def test_a_draft_that_stays_truncated_is_never_accepted(ask, replies):
 def test_a_repair_too_long_for_the_context_goes_up_instead(ask):
     result, *_ = ask([WRONG, TaskError("too long")], [RIGHT], kind="number")
     assert route(result) == ("escalated", True, "pass", 1, ["solve", "escalate"])
+
+
+DOWN, FULL = EndpointFault("it is down", unbilled=True), TaskError("the context is full")
+
+
+@pytest.mark.parametrize("strategy", ["auto", "vote"])
+@pytest.mark.parametrize("replies", [[DOWN], [FULL], [CUT, DOWN]])
+def test_a_tier_that_fails_hands_the_task_up(ask, replies, strategy):
+    result, *_ = ask(replies, [DOWN], [RIGHT] * 3, kind="number", settings={"strategy": strategy})
+    assert (result.value, result.tier, result.error, result.stopped_by) == (408, 2, None, None)
+    assert [fault.tier for fault in result.faults] == [0, 1]
+
+
+def test_a_tier_that_fails_in_a_repair_hands_its_findings_up(ask):
+    result, _, upper = ask([WRONG, DOWN], [RIGHT], kind="number")
+    assert result.value == 408 and "398 is false" in last_message(upper.requests[0])
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(DOWN, FULL), (FULL, DOWN)])
+def test_if_every_tier_fails_each_reason_is_given_and_an_endpoints_is_worth_another_try(ask, lower, upper):
+    result, *_ = ask([lower], [upper])
+    assert (result.error, result.stopped_by) == (f"{lower}; {upper}", "endpoint")
+
+
+def test_a_task_goes_no_higher_once_it_has_an_answer_or_its_time_is_up(ask):
+    voted, _, upper = ask([RIGHT, DOWN, DOWN], [], kind="number", settings={"strategy": "vote"})
+    assert (voted.value, voted.stopped_by, upper.requests) == (408, "endpoint", [])
+    late, _, upper = ask([OutOfTime("too late")], [])
+    assert late.timed_out and upper.requests == []
 
 
 def test_code_is_repaired_against_its_own_tests(ask):

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from contextlib import suppress
 
 import numpy as np
@@ -14,10 +13,11 @@ import pytest
 from conftest import program, until
 from hypothesis import given
 from hypothesis import strategies as st
-from servers import Raw, completion
+from servers import HANG_UP, Raw, completion, refusal
 
 import hive
 from heads import save
+from hive.api import Parts
 from hive.core.errors import EndpointFault
 from hive.engine.endpoint import Connection
 from hive.judge.head import Binding, Head
@@ -86,9 +86,10 @@ def test_a_reply_at_the_cap_is_asked_for_again_with_twice_the_budget(endpoint):
     assert [body["max_tokens"] for body in mock.bodies] == [8, 16]
 
 
-FAULTS = [
-    Raw(429, {"error": {"message": "slow down"}}),
-    Raw(500, b"<html>oops</html>"),
+UNBILLED = [refusal("slow down", 429), Raw(500, b"<html>oops</html>"), refusal("overloaded", 529)]
+MAYBE_BILLED = [
+    HANG_UP,
+    Raw(504, {}),
     Raw(200, {"error": {"message": "upstream failed"}}),
     Raw(200, {"choices": []}),
     Raw(200, b'{"choices": [{"message": {"content": "Final answer: 4'),
@@ -100,26 +101,88 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_retried_and_then_reported(endpoint, fault):
+@pytest.mark.parametrize(
+    ("fault", "tries"), [*((fault, 7) for fault in UNBILLED), *((fault, 4) for fault in MAYBE_BILLED)]
+)
+def test_a_fault_is_retried_and_then_reported(endpoint, fault, tries):
     assert ask(endpoint(fault, fault, RIGHT).url).answer == RIGHT
     result = ask((mock := endpoint(fault)).url)
-    assert (result.verdict, result.answer, result.stopped_by, len(mock.bodies)) == (
-        "error",
-        None,
-        "endpoint",
-        4,
-    )
-    assert result.error.startswith(mock.url)
+    assert (result.verdict, result.answer, result.stopped_by) == ("error", None, "endpoint")
+    assert result.error.startswith(mock.url) and len(mock.bodies) == tries
 
 
-def test_retry_after_is_waited_for_unless_it_is_long(endpoint):
-    times = []
-    mock = endpoint(Raw(429, {}, [("retry-after", "0.3")]), lambda _: times.append(time.monotonic()) or RIGHT)
-    start = time.monotonic()
-    assert ask(mock.url).ok and times[0] - start >= 0.3
+@pytest.fixture
+def waits(monkeypatch):
+    """The pauses that the client asks for between its tries. None is really waited."""
+    asked = []
+
+    async def sleep(seconds):
+        asked.append(seconds)
+
+    monkeypatch.setattr("anyio.sleep", sleep)
+    return asked
+
+
+@pytest.mark.parametrize("budget", [{}, {"budget_tokens": 800}])
+def test_a_rate_limit_that_names_no_wait_gets_a_growing_one(endpoint, waits, budget):
+    assert ask(endpoint(*[Raw(429, {}, ())] * 6, RIGHT).url, settings=budget).ok
+    assert waits[:5] == sorted(waits[:5]) and 17 < sum(waits) < 24
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [(("retry-after", "90"), 90), (("retry-after-ms", "7500"), 7.5)]
+)
+def test_a_wait_that_is_named_is_kept_unless_a_tier_is_above(endpoint, waits, header, seconds):
+    assert ask(endpoint(Raw(429, {}, [header]), RIGHT).url).ok and waits == [pytest.approx(seconds, abs=1)]
+    lower = endpoint(Raw(429, {}, [header]), RIGHT)
+    assert ask(lower.url, settings={"escalate_to": endpoint(RIGHT).url}).tier == len(waits) == 1
+
+
+def test_a_wait_of_an_hour_is_not_begun(endpoint):
     mock = endpoint(Raw(429, {}, [("retry-after", "3600")]))
     assert "429" in ask(mock.url).error and len(mock.bodies) == 1
+
+
+TOO_LONG = [
+    refusal("Context length exceeded", code="context_length_exceeded"),
+    refusal("This model's maximum context length is 4096 tokens. Lower max_tokens or max_completion_tokens."),
+    refusal("the request exceeds the available context size, try increasing it"),
+    refusal("prompt is too long: 9000 tokens > 8000 maximum"),
+    Raw(400, [{"error": {"message": "The input token count (9000) exceeds what is allowed (8000)."}}]),
+    Raw(413, b"<html>nginx</html>"),
+]
+OF_THE_ACCOUNT = [
+    refusal("Your credit balance is too low to use this API."),
+    refusal("You have reached your specified API usage limits."),
+    Raw(400, [{"error": {"message": "API key not valid. Please pass a valid API key."}}]),
+    refusal("Insufficient Balance", 402),
+    refusal("no such model", 404),
+    refusal("half a character \ud83d", 403),
+]
+
+
+@pytest.mark.parametrize("budget", [{}, {"budget_tokens": 1600}], ids=["no cap", "room for two drafts"])
+@pytest.mark.parametrize("fault", [*UNBILLED, *MAYBE_BILLED[:3], *TOO_LONG[:2], *OF_THE_ACCOUNT[::2]])
+def test_the_tier_above_is_asked_when_one_fails(endpoint, fault, budget):
+    lower, upper = endpoint(fault), endpoint(RIGHT)
+    result = ask(lower.url, settings={"escalate_to": upper.url, **budget}, kind="number")
+    assert (result.verdict, result.value, result.tier, result.stopped_by) == ("escalated", 4, 1, None)
+    [noted] = result.to_dict()["faults"]
+    assert noted["tier"] == 0 and noted["message"].startswith(lower.url) and len(lower.bodies) <= 4
+
+
+def test_a_tier_that_fails_is_named_though_the_next_one_answers(endpoint, cli):
+    code, out, err = cli(
+        "ask", "Hi", "-m", endpoint(OF_THE_ACCOUNT[0]).url, "--escalate-to", endpoint("Yes.").url
+    )
+    assert (code, out) == (0, "Yes.\n") and "tier 0 failed" in err and "credit balance" in err
+
+
+def test_the_tier_above_is_not_asked_past_the_budget(endpoint):
+    upper = endpoint(RIGHT)
+    with hive.Hive(endpoint(HANG_UP).url, upper.url, budget_tokens=1000) as h:
+        assert (h.ask("Why?").stopped_by, upper.bodies) == ("budget", [])
+        assert 600 < Parts(h).budget.spent.tokens <= 1000
 
 
 def test_each_sample_is_a_request_of_its_own(endpoint):
@@ -129,23 +192,14 @@ def test_each_sample_is_a_request_of_its_own(endpoint):
     assert not any("n" in body for body in mock.bodies)
 
 
-def test_what_an_endpoint_does_not_take_is_left_out_or_renamed(endpoint):
-    def picky(body):
-        for name in ("max_tokens", "temperature", "response_format"):
-            if name in body:
-                return Raw(400, {"error": {"message": "no", "param": name}})
-        return '{"n": 1}'
-
-    mock = endpoint(picky)
-    assert ask(mock.url, schema={"type": "object"}).value == {"n": 1}
-    assert mock.bodies[0]["response_format"]["json_schema"]["schema"] == {"type": "object"}
-    assert mock.bodies[-1]["max_completion_tokens"] == 512
-
-
-def test_a_prompt_that_the_endpoint_refuses_is_that_tasks_error(endpoint):
-    mock = endpoint(Raw(400, {"error": {"message": "too long"}}))
-    result = ask(mock.url)
-    assert "too long" in result.error and (result.stopped_by, len(mock.bodies)) == ("task", 1)
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [*((reply, "task") for reply in TOO_LONG), *((reply, "endpoint") for reply in OF_THE_ACCOUNT)],
+)
+def test_a_refusal_is_put_down_to_the_task_or_to_the_endpoint_and_is_not_retried(endpoint, reply, cause):
+    result = ask((mock := endpoint(reply)).url)
+    assert (result.stopped_by, len(mock.bodies)) == (cause, 1)
+    assert f"answered {reply.status}" in result.error and b"{" not in result.error.encode()
 
 
 def test_a_redirect_and_a_proxy_are_not_followed(endpoint, monkeypatch):
@@ -154,7 +208,8 @@ def test_a_redirect_and_a_proxy_are_not_followed(endpoint, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "")
     monkeypatch.setenv("no_proxy", "")
     mock = endpoint(Raw(307, {}, [("location", f"{other.url}/chat/completions")]))
-    assert "307" in ask(mock.url).error and not other.bodies
+    mock.models = mock.replies[0]
+    assert "307" in ask(mock.url).error and not other.headers
 
 
 def test_the_key_is_sent_and_is_in_no_output_or_file(endpoint, cli, tmp_path, monkeypatch):
@@ -185,9 +240,9 @@ def test_the_key_is_sent_and_is_in_no_output_or_file(endpoint, cli, tmp_path, mo
     ],
 )
 def test_a_bad_spec_is_refused_without_quoting_a_key(endpoint, ending, says):
-    with pytest.raises(hive.HiveError, match=says) as refusal:
+    with pytest.raises(hive.HiveError, match=says) as raised:
         hive.Hive(endpoint(models=("a", "b")).url + ending)
-    assert KEY not in str(refusal.value)
+    assert KEY not in str(raised.value)
 
 
 @pytest.mark.parametrize("path", ["", "/", "/v1/", "/v1/chat/completions"])
@@ -200,15 +255,51 @@ def test_a_url_may_be_written_as_people_paste_it(path):
     )
 
 
-def test_the_usual_key_is_not_meant_for_other_hosts(monkeypatch):
-    def variables(*urls):  # nothing is sent until the first call
-        return [Connection(url).key_variable for url in urls]
+@pytest.mark.parametrize(
+    ("base", "url", "is_sent"),
+    [
+        ("", "https://api.openai.com", True),
+        ("", "https://API.openai.com:443/v1", True),
+        ("", "http://api.openai.com", False),
+        ("", "https://api.openai.com.other.example", False),
+        ("", "http://localhost:1", False),
+        ("", "http://[::1]:1", False),
+        ("https://other.example/v1", "https://other.example", True),
+        ("https://other.example/v1", "https://api.openai.com", False),
+        ("http://localhost:1/v1", "http://localhost:1", True),
+        ("http://localhost:1/v1", "http://localhost:2", False),
+        ("http://[", "http://localhost:1", False),
+    ],
+)
+def test_the_usual_key_is_meant_for_one_host(monkeypatch, base, url, is_sent):
+    monkeypatch.setenv("OPENAI_BASE_URL", base)  # nothing is sent until the first call
+    assert Connection(url).key_variable == ("OPENAI_API_KEY" if is_sent else "")
 
+
+@pytest.fixture
+def openai_user(monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID", "WEBHOOK_SECRET"):
+        monkeypatch.setenv(f"OPENAI_{name}", f"private-{name}")
+    names = "X-Gateway", "authorization", "User-Agent", "Cookie"
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "\n".join(f"{name}: private-{name}" for name in names))
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-    assert variables("https://api.openai.com", "http://localhost:1") == ["OPENAI_API_KEY"] * 2
-    assert variables("https://other.example", "http://api.openai.com") == ["", ""]
-    monkeypatch.setenv("OPENAI_BASE_URL", "https://other.example/v1")
-    assert variables("https://other.example", "https://api.openai.com") == ["OPENAI_API_KEY", ""]
+    monkeypatch.setenv("THEIRS", KEY)
+
+
+@pytest.mark.parametrize(("ending", "key"), [("", "none"), ("#key=THEIRS", KEY)])
+def test_nothing_that_is_set_for_openai_goes_to_another_host(endpoint, openai_user, ending, key):
+    mock = endpoint(UNBILLED[0], RIGHT)
+    assert ask(mock.url + ending).ok and len(mock.headers) == 3
+    for headers in mock.headers:
+        assert "private" not in str(headers) and headers.get_all("authorization") == [f"Bearer {key}"]
+
+
+def test_what_is_set_for_openai_goes_where_the_user_says(endpoint, openai_user, monkeypatch):
+    named, based = endpoint(RIGHT), endpoint(RIGHT)
+    monkeypatch.setenv("OPENAI_BASE_URL", based.url)
+    assert ask(f"{named.url}#key=OPENAI_API_KEY").ok and ask(based.url).ok
+    assert named.keys == based.keys == ["Bearer private-API_KEY"]
+    assert [mock.headers[-1]["openai-project"] for mock in (named, based)] == [None, "private-PROJECT_ID"]
 
 
 @given(st.text("a:/#,=@[]?.1$ price key"))

@@ -1,7 +1,8 @@
 """Holds all of a Hive's work within its budgets. Only the scheduler's thread changes them.
 
 The most that a request could take is set aside before it is sent, so that requests which run together
-cannot pass a cap between them. Each retry is a request of its own, since a failed one may be billed.
+cannot pass a cap between them. A failure that may have been billed is charged, and retried here as a
+request of its own. The endpoint's client has already retried any other.
 """
 
 import asyncio
@@ -43,11 +44,12 @@ class Budget:
         task = object()
 
         def drafts(tier: int, requests: list[Request]) -> Steps[list[Draft]]:
-            for _ in range(RETRIES):
+            # What is left under a cap is better spent on a tier above.
+            for _ in range(RETRIES if requests[0].patient or not self._is_capped else 0):
                 try:
                     return (yield from self._once(task, tier, requests))
                 except EndpointFault as fault:
-                    if not fault.transient:
+                    if fault.unbilled:
                         raise
             return (yield from self._once(task, tier, requests))
 

@@ -12,11 +12,12 @@ from hive.cascade import strategies
 from hive.cascade.turn import Turn, if_it_fits
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Gate, Steps, Tier
-from hive.core.records import Attempt, Message, Request, Result, Score, derive_seed
+from hive.core.records import Attempt, Fault, Message, Request, Result, Score, derive_seed
 from hive.core.settings import EFFORTS, Effort, Settings
 from hive.core.task import Task
 
 SEEING_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
+OF_ONE_TIER = ("task", "endpoint")  # the causes of errors that another tier may not have
 
 
 @dataclass(frozen=True)
@@ -31,25 +32,41 @@ class Cascade:
         """`attempts` is an empty list of the caller's, to watch them come in."""
         attempts = [] if attempts is None else attempts
         forecasts: list[Score] = []
-        error = yield from _error_of(self._climb(task, attempts, forecasts))
-        # A head alone never costs the answer: what it skipped gets its turn, and what it doubted is served.
+        faults: list[Fault] = []
+        stop = yield from _error_of(self._climb(task, attempts, forecasts, faults))
+        # If no tier answered, go back to the tiers that a forecast skipped.
         for forecast in reversed(forecasts):
-            if forecast.escalate and not any(one.clean for one in attempts):
-                error = yield from _error_of(self.work_at(forecast.tier, task, attempts))
-        served = any(one.clean for one in attempts)
-        why_not = None if served else str(error) if error else attempts[-1].report.error
-        return Result(task.id, attempts, why_not, forecasts, error.cause if error else None)
+            if forecast.escalate and not any(attempt.clean for attempt in attempts):
+                stop = yield from _error_of(self.work_at(forecast.tier, task, attempts))
+        if any(attempt.clean for attempt in attempts):
+            error, cause = None, stop.cause if stop else None
+        else:
+            error, cause = _explained(stop, faults) if stop else (attempts[-1].report.error, None)
+        return Result(task.id, attempts, error, forecasts, cause, faults=faults)
 
-    def _climb(self, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[None]:
-        for tier in self._able(task):
-            if gate := self._gate(tier, task, forecasts=True):
-                forecasts.append((yield from gate.score(task, self.checker.messages(task), None)))
-                if forecasts[-1].escalate:
-                    continue
-            if forecasts and not attempts and tier and self._is_last(tier):  # sent straight to the dearest
-                task = replace(task, extend=False)
-            if (yield from self.work_at(tier, task, attempts)) or attempts[-1].report.error:
-                return
+    def _climb(
+        self, task: Task, attempts: list[Attempt], forecasts: list[Score], faults: list[Fault]
+    ) -> Steps[None]:
+        tiers = self._able(task)
+        for tier in tiers:
+            try:
+                if (yield from self._visit(tier, task, attempts, forecasts)):
+                    return
+            except TaskError as error:
+                has_answered = any(attempt.clean and attempt.tier == tier for attempt in attempts)
+                if error.cause not in OF_ONE_TIER or has_answered or tier == tiers[-1]:
+                    raise
+                faults.append(Fault(tier, error.cause, str(error)))
+
+    def _visit(self, tier: int, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[bool]:
+        """Whether the task ends at this tier."""
+        if gate := self._gate(tier, task, forecasts=True):
+            forecasts.append((yield from gate.score(task, self.checker.messages(task), None)))
+            if forecasts[-1].escalate:
+                return False
+        if forecasts and not attempts and tier and self._is_last(tier):  # sent straight to the dearest
+            task = replace(task, extend=False)
+        return (yield from self.work_at(tier, task, attempts)) or bool(attempts[-1].report.error)
 
     def _able(self, task: Task) -> list[int]:
         tiers = range(self.lowest, len(self.tiers))
@@ -66,7 +83,7 @@ class Cascade:
         messages, gate = self.checker.messages(task), self._gate(tier, task, forecasts=False)
         if self.settings.strategy == "vote":
             yield from strategies.by_vote(turn, self.request(task, tier, messages), self._effort.votes)
-            return any(one.clean for one in turn.attempts)
+            return any(attempt.clean for attempt in turn.attempts)
 
         if attempts:
             messages = strategies.with_warning(messages, attempts[-1].report.findings)
@@ -140,7 +157,17 @@ class Cascade:
             seed = secrets.randbits(31) if temperature else derive_seed(tier, task.messages)
         budget = task.max_tokens or settings.max_tokens
         schema, stop = self.checker.schema(task), tuple(task.stop)
-        return Request(messages, budget, temperature, seed, schema=schema, stop=stop, top_p=task.top_p)
+        patient = tier >= len(self.tiers) - 1
+        return Request(
+            messages, budget, temperature, seed, schema=schema, stop=stop, top_p=task.top_p, patient=patient
+        )
+
+
+def _explained(stop: TaskError, faults: list[Fault]) -> tuple[str, str]:
+    """Every tier's reason, and the cause. What the last tier cannot do, an endpoint that failed may yet."""
+    reasons = dict.fromkeys([*(fault.message for fault in faults), str(stop)])
+    may_mend = stop.cause == "task" and any(fault.cause == "endpoint" for fault in faults)
+    return "; ".join(reasons), "endpoint" if may_mend else stop.cause
 
 
 def _error_of(steps: Steps[object]) -> Steps[TaskError | None]:

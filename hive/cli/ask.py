@@ -58,6 +58,8 @@ def _explain(result: Result) -> None:
         say(
             f"tier {forecast.tier} forecast: p = {forecast.p_correct:.3f}{', so skipped' * forecast.escalate}"
         )
+    for fault in () if result.error else result.faults:  # an error has them all
+        say(f"tier {fault.tier} failed: {fault.message}")
     for place, attempt in enumerate(result.attempts):
         for finding in attempt.findings if attempt.stage != "sample" else ():
             say(f"tier {attempt.tier} {attempt.stage}: {finding.message}")

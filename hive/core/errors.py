@@ -27,9 +27,9 @@ class EndpointFault(TaskError):
 
     cause = "endpoint"
 
-    def __init__(self, message: str, *, transient: bool = True, unbilled: bool = False) -> None:
+    def __init__(self, message: str, *, unbilled: bool = False) -> None:
         super().__init__(message)
-        self.transient, self.unbilled = transient, unbilled
+        self.unbilled = unbilled
 
 
 def brief(text: str, most: int = 300) -> str:

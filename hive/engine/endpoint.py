@@ -1,12 +1,14 @@
-"""An endpoint that the user named, and calls to it. They go nowhere else, and no message holds its key."""
+"""An endpoint that the user named, and calls to it. They go nowhere else, and no message holds its key.
+
+The openai library retries a failure that cost nothing. One that may have been billed is raised at once,
+for the budget to charge and to retry.
+"""
 
 import json
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,16 +20,40 @@ with validate.needing("remote", "an endpoint"):
     import openai
 
 FORM = "URL, URL#MODEL, or URL#MODEL,price=IN/OUT,key=VARIABLE"
-PAUSE, LONGEST_PAUSE = 1.0, 60.0  # seconds, before a retry
-TRANSIENT = (408, 409, 429)  # and every 5xx
+JSON = "application/json"
+PAUSE = 1.0  # seconds, after a failure that may have been billed
+PATIENT_RETRIES = 6  # with the library's backoff, about 20 seconds
+SHORT_WAIT = 5.0  # seconds; the longest that is granted where another tier can be asked
+TIMED_OUT = (408, 504, 524)  # the model may have worked on the request all the same
 
 
 class Refused(EndpointFault):
-    """The endpoint answered with an error status. `body` is its JSON error, if it sent one."""
+    """The endpoint answered with an error status. `words` is all the text in its error."""
 
-    def __init__(self, message: str, status: int, body: object, transient: bool) -> None:
-        super().__init__(message, transient=transient, unbilled=status not in (408, 504))
-        self.status, self.body = status, body if isinstance(body, dict) else {}
+    def __init__(self, message: str, status: int, error: object) -> None:
+        super().__init__(message, unbilled=status not in TIMED_OUT)
+        self.status, self.words = status, " ".join(_texts(error))
+        self.param = str(error.get("param")) if isinstance(error, dict) else ""
+
+
+class _Http(openai.DefaultAsyncHttpxClient):
+    """Screens each request, and tells the library which failures not to retry."""
+
+    def __init__(self, screen: Callable[[Any], None], patient: bool, **options: Any) -> None:
+        super().__init__(**options)
+        self._screen, self._patient = screen, patient
+
+    async def send(self, request: Any, **options: Any) -> Any:
+        self._screen(request)
+        try:
+            response = await super().send(request, **options)
+        except Exception as error:
+            if _unreached(error):
+                raise
+            raise openai.APIConnectionError(request=request) from error  # its own errors are final
+        if response.status_code in TIMED_OUT or not (self._patient or _wait_is_short(response.headers)):
+            response.headers["x-should-retry"] = "false"
+        return response
 
 
 class Connection:
@@ -45,41 +71,51 @@ class Connection:
         self.model, self.price, named = _options(url.fragment)
         if named and not os.environ.get(named):
             raise HiveError(f"key= of {self.url} must name an environment variable that is set to the key")
-        self.key_variable = named or key_variable or _usual_key(self.url)
+        self._is_openais = _origin(self.url) == _origin(
+            os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com"
+        )
+        self.key_variable = named or key_variable or ("OPENAI_API_KEY" if self._is_openais else "")
         self._key = os.environ.get(self.key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise HiveError(f"{self.key_variable} has a character that no key has")
         # A proxy or a redirect would take the prompt to a host that the user did not name.
         self._http: dict[str, Any] = {"trust_env": not is_loopback(url.hostname), "follow_redirects": False}
-        self._client_options: dict[str, Any] = {
-            "base_url": self.url,
-            "api_key": self._key or "none",
-            "max_retries": 0,
-        }
+        self._client_options: dict[str, Any] = {"base_url": self.url, "api_key": self._key or "none"}
+        self._clients: dict[bool, openai.AsyncOpenAI] = {}  # by whether they are patient
         self.quiet_until = 0.0  # a fault pauses every request, not only the one that met it
 
     def get(self, path: str) -> dict[str, Any]:
-        http = openai.DefaultHttpxClient(**self._http)
-        with openai.OpenAI(**self._client_options, http_client=http, timeout=30) as client, self._reporting():
+        http = openai.DefaultHttpxClient(**self._http, event_hooks={"request": [self._screen]})
+        client = openai.OpenAI(**self._client_options, http_client=http, timeout=30, max_retries=0)
+        with client, self._reporting():
             return self._parsed(client.get(path, cast_to=bytes))
 
-    async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+    async def post(self, path: str, body: dict[str, Any], patient: bool = False) -> dict[str, Any]:
+        if not (client := self._clients.get(patient)):
+            client = self._clients[patient] = openai.AsyncOpenAI(
+                **self._client_options,
+                http_client=_Http(self._screen, patient, **self._http),
+                max_retries=PATIENT_RETRIES if patient else openai.DEFAULT_MAX_RETRIES,
+            )
         with self._reporting():
-            return self._parsed(await self._client.post(path, body=body, cast_to=bytes))
+            return self._parsed(await client.post(path, body=body, cast_to=bytes))
 
     async def aclose(self) -> None:
-        if client := vars(self).pop("_client", None):
-            await client.close()
+        while self._clients:
+            await self._clients.popitem()[1].close()
 
     def fault(self, what: str) -> EndpointFault:
-        self._pause(PAUSE)
+        self.quiet_until = time.monotonic() + PAUSE
         return EndpointFault(self._message(what))
 
-    @cached_property
-    def _client(self) -> openai.AsyncOpenAI:
-        return openai.AsyncOpenAI(
-            **self._client_options, http_client=openai.DefaultAsyncHttpxClient(**self._http)
-        )
+    def _screen(self, request: Any) -> None:
+        """The library takes an organisation, a project and any header from the environment, for any host."""
+        if not self._is_openais:
+            for name in set(request.headers) - {"host", "content-length"}:
+                del request.headers[name]
+            request.headers.update({"accept": JSON, "content-type": JSON, "user-agent": "hive"})
+        if self._key or not self._is_openais:
+            request.headers["authorization"] = f"Bearer {self._key or 'none'}"
 
     def _parsed(self, body: bytes) -> dict[str, Any]:
         try:
@@ -98,33 +134,34 @@ class Connection:
         try:
             yield
         except openai.APIStatusError as error:
-            status, pause = error.status_code, _retry_after(error.response.headers.get("retry-after", ""))
-            if transient := (status in TRANSIENT or status >= 500) and pause <= LONGEST_PAUSE:
-                self._pause(pause)
+            status = error.status_code
             message = self._message(f"answered {status}: {_said(error.body)}")
+            if status in TIMED_OUT:
+                self.quiet_until = time.monotonic() + PAUSE
             if status in (401, 403):
                 message += (
-                    f" Its key is read from {self.key_variable or 'the variable named in URL#key=NAME'}."
+                    f" Its key is read from {self.key_variable}."
+                    if self.key_variable
+                    else " OPENAI_API_KEY is not sent there. Name the variable of its key in URL#key=NAME."
                 )
-            raise Refused(message, status, error.body, transient) from None
+            raise Refused(message, status, error.body) from None
         except openai.APIConnectionError as error:
-            unreached = type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout")
-            what = "cannot be reached" if unreached else "gave no whole reply"
-            fault = self.fault(f"{what}: {str(error.__cause__ or '') or error}")
-            fault.unbilled = unreached
-            raise fault from None
-
-    def _pause(self, seconds: float) -> None:
-        self.quiet_until = max(self.quiet_until, time.monotonic() + seconds)
+            why = str(error.__cause__ or "") or error
+            if _unreached(error.__cause__):
+                raise EndpointFault(self._message(f"cannot be reached: {why}"), unbilled=True) from None
+            raise self.fault(f"gave no whole reply: {why}") from None
 
     def _message(self, what: str) -> str:
+        what = what.encode(errors="replace").decode()  # JSON can spell half a character
         return f"{self.url} {brief(what.replace(self._key, '[key]') if self._key else what)}"
 
 
-def _usual_key(url: str) -> str:
-    """OPENAI_API_KEY leaves this machine only for the host that it is meant for."""
-    place, meant = urlsplit(url), urlsplit(os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com")
-    return "OPENAI_API_KEY" if is_loopback(place.hostname) or place[:2] == meant[:2] else ""
+def _origin(url: str) -> tuple[str, str | None, int | None] | None:
+    try:
+        place = urlsplit(url.strip())
+        return place.scheme, place.hostname, place.port or {"http": 80, "https": 443}.get(place.scheme)
+    except ValueError:
+        return None
 
 
 def _options(fragment: str) -> tuple[str, tuple[float, float] | None, str]:
@@ -146,12 +183,32 @@ def _options(fragment: str) -> tuple[str, tuple[float, float] | None, str]:
 
 
 def _said(error: object) -> str:
+    """Gemini sends a list of errors, and others put the message one level down."""
+    if isinstance(error, list) and error:
+        error = error[0]
+    if isinstance(error, dict):
+        error = error.get("error") or error
     return str(error.get("message", error) if isinstance(error, dict) else error)
 
 
-def _retry_after(header: str) -> float:
-    with suppress(ValueError):
-        return float(header)
-    with suppress(ValueError):
-        return parsedate_to_datetime(header).timestamp() - time.time()
-    return PAUSE
+def _texts(error: object) -> Iterator[str]:
+    left = [error]
+    while left:
+        if isinstance(part := left.pop(), str):
+            yield part
+        elif isinstance(part, dict):
+            left += (value for name, value in part.items() if name != "input")  # which quotes the request
+        elif isinstance(part, list):
+            left += part
+
+
+def _unreached(error: BaseException | None) -> bool:
+    return type(error).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
+
+
+def _wait_is_short(headers: Any) -> bool:
+    try:
+        wait = float(headers.get("retry-after-ms", 0)) / 1000 or float(headers.get("retry-after", 0))
+    except ValueError:  # a date
+        return False
+    return wait <= SHORT_WAIT

@@ -8,14 +8,14 @@ import time
 from dataclasses import replace
 from typing import Any, cast
 
-from hive.core.errors import EndpointFault, HiveError, TaskError, brief
+from hive.core.errors import EndpointFault, HiveError, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Message, Request, Usage
 from hive.core.settings import Settings
+from hive.engine.dialect import REASONING, Dialect
 from hive.engine.endpoint import Connection, Refused
 
 WHOLE = ("stop", "tool_calls", "eos", "end_turn")  # the finish reasons of a reply that the model ended
-OF_THE_TASK = (400, 413, 422)
 
 
 class RemoteTier:
@@ -30,13 +30,13 @@ class RemoteTier:
                 "in and out. Write URL#MODEL,price=0.15/0.60, or price=0/0 if it is free."
             )
         self._model = self._choose_model()
-        self._cap = "max_tokens"
+        self._dialect = Dialect(connection, settings.thinking)
 
     def _choose_model(self) -> str:
         """Also shows at once an endpoint that is down, or that refuses the key."""
         connection = self._connection
         try:
-            names = [str(one["id"]) for one in connection.get("/models")["data"]]
+            names = [str(model["id"]) for model in connection.get("/models")["data"]]
         except EndpointFault as fault:
             if fault.status == 401 if isinstance(fault, Refused) else fault.unbilled:
                 raise HiveError(str(fault)) from None
@@ -73,7 +73,7 @@ class RemoteTier:
         while (pause := self._connection.quiet_until - time.monotonic()) > 0:
             await asyncio.sleep(pause)
         started_at = time.time()
-        reply = await self._complete(self._body(request))
+        reply = await self._dialect.complete(self._body(request), request.patient)
         try:
             draft = self._draft(reply, request)
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -89,7 +89,7 @@ class RemoteTier:
         body = {
             "model": self._model,
             "messages": [_with_images(message) for message in cast(list[Message], request.prompt)],
-            self._cap: request.max_tokens,
+            "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "seed": request.seed,
             "top_p": request.top_p,
@@ -99,51 +99,54 @@ class RemoteTier:
         }
         return {name: value for name, value in body.items() if value is not None}
 
-    async def _complete(self, body: dict[str, Any]) -> dict[str, Any]:
-        """Endpoints differ in what they take. hive checks the schema and cuts at a stop by itself."""
-        while True:
-            try:
-                return await self._connection.post("/chat/completions", body)
-            except Refused as refused:
-                if refused.status not in OF_THE_TASK:
-                    raise
-                named = refused.body.get("param")
-                if named == "max_tokens" and named in body:
-                    self._cap = "max_completion_tokens"
-                    body[self._cap] = body.pop(named)
-                elif named in ("temperature", "seed", "top_p", "stop") and named in body:
-                    del body[named]
-                elif not body.pop("response_format", None):
-                    raise TaskError(str(refused)) from None
-
     def _draft(self, reply: dict[str, Any], request: Request) -> Draft:
         choice, counted = reply["choices"][0], reply.get("usage") or {}
         message, reason = choice["message"], choice.get("finish_reason")
         if choice.get("error") or reason == "error":
             raise self._connection.fault(f"failed in the middle of its reply: {choice.get('error', '')}")
         text, calls = message.get("content") or "", tuple(map(_call, message.get("tool_calls") or ()))
+        reasoning = {name: message[name] for name in REASONING if message.get(name) is not None}
+        has_thought = any(reasoning.values())
         if isinstance(text, list):
+            has_thought |= any(part["type"] == "thinking" for part in text)
             text = "".join(part["text"] for part in text if part["type"] == "text")
         text.encode()  # JSON can spell half a character, which could then be neither shown nor stored
         if reason == "content_filter":  # whatever it let through is not the model's whole answer
             text, reason = "", "stop"
 
-        cached = (counted.get("prompt_tokens_details") or {}).get("cached_tokens")
-        counts = counted.get("prompt_tokens"), cached, counted.get("completion_tokens")
-        usage = Usage(*(max(int(count or 0), 0) for count in counts))
-        at_cap = usage.completion_tokens >= request.max_tokens
-        only_thought = not (text.strip() or calls) and (
-            message.get("reasoning") or message.get("reasoning_content")
+        usage, thinking_tokens = _usage(counted)
+        only_thought = not (text.strip() or calls) and (has_thought or thinking_tokens > 0)
+        at_cap = int(counted.get("completion_tokens") or 0) >= request.max_tokens
+        longest_thought = max((len(part) for part in reasoning.values() if isinstance(part, str)), default=0)
+        thought_most = thinking_tokens > usage.completion_tokens / 2 or longest_thought > len(text)
+        return Draft(
+            text,
+            truncated=reason not in WHOLE or at_cap or only_thought,
+            usage=usage,
+            calls=calls if request.tools else (),
+            reasoning=reasoning,
+            mostly_thinking=only_thought or thought_most,
         )
-        truncated = bool(reason not in WHOLE or at_cap or only_thought)
-        return Draft(text, truncated, usage, calls=calls if request.tools else ())
+
+
+def _usage(counted: dict[str, Any]) -> tuple[Usage, int]:
+    """With the tokens of thinking among those written. Some endpoints show them only in the total."""
+
+    def count(name: str, within: str | None = None) -> int:
+        return max(int(((counted.get(within) or {}) if within else counted).get(name) or 0), 0)
+
+    read, written = count("prompt_tokens"), count("completion_tokens")
+    unlisted = max(count("total_tokens") - read - written, 0) if read else 0
+    usage = Usage(read, count("cached_tokens", "prompt_tokens_details"), written + unlisted)
+    return usage, count("reasoning_tokens", "completion_tokens_details") or unlisted
 
 
 def _with_images(message: Message) -> Message:
     if "images" not in message:
         return message
     urls = (
-        f"data:{one.media_type};base64,{base64.b64encode(one.data).decode()}" for one in message["images"]
+        f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
+        for image in message["images"]
     )
     parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
     return {"role": message["role"], "content": [*parts, {"type": "text", "text": message["content"]}]}

@@ -74,18 +74,18 @@ class Driver:
             raise OutOfTime(f"the time limit of {seconds:g} s passed") from None
 
     async def _plan(self, max_steps: int) -> None:
+        """Each reply goes back with its reasoning, without which some planners will not go on."""
         task = replace(self._task, system="\n\n".join(filter(None, [BRIEF, self._task.system])))
         messages = self._parts.cascade.checker.messages(task)
         for self._step in range(1, max_steps + 1):
             reply = await self._parts.awork(self._reply(messages))
             if isinstance(reply, Draft):
-                messages = [
-                    *messages,
-                    {"role": "assistant", "content": reply.text, "tool_calls": reply.calls},
-                ]
-                messages += [await self._call(call, place) for place, call in enumerate(reply.calls)]
+                said = {"role": "assistant", "content": reply.text, "tool_calls": reply.calls}
+                outcomes = [await self._call(call, place) for place, call in enumerate(reply.calls)]
+                messages = [*messages, said | reply.reasoning, *outcomes]
             elif reply.report.status == "fail":
-                messages = [*messages, *correction(reply)]
+                said, findings = correction(reply)
+                messages = [*messages, said | reply.draft.reasoning, findings]
             else:
                 return
         if not self._turn.record:

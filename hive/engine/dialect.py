@@ -1,0 +1,96 @@
+"""Which fields of a request one endpoint takes, as learnt from its refusals, which cost nothing.
+
+No two providers word a refusal alike, and most leave `param` empty, so the words are what is read.
+hive checks the schema and cuts at a stop by itself, so every field that is left out here can be spared.
+"""
+
+import re
+from typing import Any
+
+from hive.core.errors import TaskError
+from hive.engine.endpoint import Connection, Refused
+
+Body = dict[str, Any]
+
+NO_THINKING: Body = {
+    "reasoning_effort": "none",  # OpenAI, Gemini, Ollama, llama.cpp
+    "chat_template_kwargs": {"enable_thinking": False},  # vLLM, llama.cpp
+    "thinking": {"type": "disabled"},  # DeepSeek, Anthropic
+}
+REASONING = ("reasoning_content", "reasoning_details", "extra_content", "reasoning")  # fields of a message
+# Of those that a refusal names, the first is left out. The last few may be only words in its sentence.
+OPTIONAL = ("top_p", "temperature", "seed", "response_format", *NO_THINKING, *REASONING, "stop")
+THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended by NO_THINKING
+
+OF_THE_ACCOUNT = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
+OF_THE_TASK = re.compile(
+    r"context.(length|window|size|limit)|too (long|large|many)|token (count|limit)|maximum.{0,20}length"
+    r"|content.(filter|policy|management)|flagged|\b(images?|image_url|messages|prompt|roles?)\b",
+    re.IGNORECASE,
+)
+OF_THE_VALUE = re.compile(r"\b(both|range|between|less than|greater than|invalid schema)\b", re.IGNORECASE)
+
+
+class Dialect:
+    def __init__(self, connection: Connection, thinking: bool) -> None:
+        self._connection, self._thinking = connection, thinking
+        self._refused: set[str] = set()
+        self._taken: set[str] = set()
+
+    async def complete(self, wanted: Body, patient: bool) -> Body:
+        """Asks with less and less until the endpoint answers. Only an answer shows what was in the way."""
+        left_out, named, guessed = set(self._refused), set[str](), set[str]()
+        while True:
+            body = self._without(left_out, wanted)
+            try:
+                reply = await self._connection.post("/chat/completions", body, patient)
+            except Refused as refused:
+                if refused.status not in (400, 413, 422):
+                    raise
+                if name := self._named_by(refused, body, left_out):
+                    left_out.add(name)
+                    if not OF_THE_VALUE.search(refused.words):
+                        named.add(name)
+                else:
+                    guessed = self._suspects(refused, body)
+                    left_out |= guessed
+            else:
+                self._refused |= (named | guessed) - self._taken
+                self._taken |= body.keys()
+                return reply
+
+    def _without(self, names: set[str], wanted: Body) -> Body:
+        may_think = self._thinking and not ("tools" in wanted and THINKING_WITH_TOOLS in names)
+        body = wanted | ({} if may_think else NO_THINKING)
+        if "max_tokens" in names:
+            body["max_completion_tokens"] = body["max_tokens"]
+        body["messages"] = [_less(names, message) for message in body["messages"]]
+        return _less(names, body)
+
+    def _named_by(self, refused: Refused, body: Body, left_out: set[str]) -> str | None:
+        words, sent = refused.words, set(body).union(*body["messages"])
+        names = [name for name in OPTIONAL if name in sent and re.search(rf"\b{name}\b", words)]
+        if names:
+            return refused.param if refused.param in names else names[0]
+        may_think_with_tools = self._thinking and "tools" in body and THINKING_WITH_TOOLS not in left_out
+        if may_think_with_tools and re.search("reason|think", words, re.IGNORECASE):
+            return THINKING_WITH_TOOLS
+        # A cap that is only too large keeps its name, since the other might be ignored and leave no cap.
+        if "max_tokens" in body and "max_tokens" in words and not OF_THE_TASK.search(words):
+            return "max_tokens" if "max_completion_tokens" in words or not re.search(r"\d\d", words) else None
+        return None
+
+    def _suspects(self, refused: Refused, body: Body) -> set[str]:
+        """What to leave out after a refusal that names no field. Raises it, if that cannot help."""
+        if OF_THE_ACCOUNT.search(refused.words):
+            raise refused
+        if refused.status == 413 or OF_THE_TASK.search(refused.words) or "max_tokens" in refused.words:
+            raise TaskError(str(refused)) from None
+        untried = body.keys() & {*NO_THINKING, "seed"} - self._taken
+        if suspects := untried or body.keys() & {"response_format"}:
+            return suspects
+        raise refused
+
+
+def _less(names: set[str], fields: Body) -> Body:
+    return {name: value for name, value in fields.items() if name not in names}
