@@ -79,6 +79,12 @@ def test_replacing_a_function_of_the_standard_library_leaves_every_other_byte(sa
     )
 
 
+@pytest.mark.parametrize("module", ["bisect", "dataclasses", "getpass", "reprlib", "selectors"])
+def test_a_reply_that_repeats_the_file_in_another_layout_changes_nothing(module):
+    code = decoded((STDLIB / f"{module}.py").read_bytes())
+    assert Edit(code, ast.unparse(ast.parse(code))).changes == []
+
+
 STATEMENTS = st.builds(
     str.format,
     st.sampled_from(
@@ -90,6 +96,8 @@ STATEMENTS = st.builds(
             "class C:\n  'doc'\n  @property\n  def {0}(self): return {1}",
             "class C:\n\tclass Meta:\n\t\t{0} = {1}",
             "class C: x = {1}",
+            "def {0}():\n  # why\n  if z: pass  # no\n  elif z:\n    z = {1}\n  else: return\n    # end",
+            "def {0}():\n\tif z:\n\t\ttry: z = {1}\n\t\tfinally:\n\t\t\tpass\n\telse:\n\t\treturn",
             "@{0}({1})\nclass D(\n    int,\n    metaclass={0},\n):\n    {0} = {1}; y = 2",
             "class D({0}): pass",
             "{0} = {1}; z = '''\n\f'''",
@@ -132,6 +140,7 @@ def test_any_choice_of_changes_gives_python_that_loses_no_name(code, reply, chan
             "def f(n: int, *, k: str = 'a') -> int:  # noqa\n  'Doc.'\n  # why\n  n += 1\n"
             "  for _ in k:\n    return 2\n  # end\n",
         ),
+        ("def f():\n  a = 1; b = 2\n", "def f():\n  a = 1; b = 3", "def f():\n  a = 1; b = 3\n"),
         ("def f(n: int): return n\n", "def f(n, k=1): return k", "def f(n: int, k=1): return k\n"),
         (
             "class C:\r\n\tdef a(self):\r\n\t\treturn 1\r\n",

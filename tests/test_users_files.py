@@ -132,6 +132,17 @@ DISPATCH = (
             "t = T()\nt.x = 1\nassert t.x == 2",
         ),
         (PROPERTY, "def x(self, v): self._x = v * 2", "t = T()\nt.x = 1\nassert t.x == 2"),
+        (
+            "class K:\n @classmethod\n def f(cls): return 1 * 3\n",
+            "def f(cls): return 1 * 2",
+            "assert K.f() == 2",
+        ),
+        (
+            "def f(xs):\n  for x in xs:  # each\n\n    # Skip.\n    if x < 0: break  # less\n    else:\n"
+            "      # Found.\n      return x * 3  # done\n      # Bye.\n",
+            "def f(xs):\n    for x in xs:\n        if x < 0: break\n        else:\n            return x * 2",
+            "assert f([1]) == 2",
+        ),
         (TWINS, "def f(self): return 1 * 2", "assert A().f() == 2"),
         (DISPATCH, "@f.register\ndef _(x: int): return x * 2", "assert f(1) == 2"),
         ("A = 1; K = A * 3; B = 2  # why\n", "A = 5\nK = A * 2", "assert K == 2"),
@@ -152,7 +163,7 @@ DISPATCH = (
         ),
         (f"{WRONG}def z(): return 1\nz()\n", f"{RIGHT}def z(): return 1 / 0", "assert twice(1) == 2"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_of_several_definitions_only_the_one_that_the_tests_need_changes(job, saved, mine, reply, tests):
     assert job({"src/m.py": mine}, reply, objective=f"Mend src/m.py\nACCEPTANCE\n{tests}").verified
@@ -199,6 +210,13 @@ def test_new_methods_without_their_class_go_to_the_one_that_is_named(job, saved,
 def test_a_file_of_comments_alone_keeps_them(job, saved, objective):
     assert job({"src/m.py": "#!/bin/python\r\n# To do."}, RIGHT, objective=objective).files[0].written
     assert saved().decode() == f"#!/bin/python\n# To do.\n{RIGHT}".replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize("contract", ["", "\nACCEPTANCE\nassert twice(1) == 2"])
+def test_a_file_s_name_and_everyday_words_ask_for_nothing(job, saved, contract):
+    reply = f"__all__ = ['twice']\n{RIGHT}if __name__ == '__main__':\n    twice(1)"
+    job({"src/main.py": WRONG}, reply, objective=f"Fix twice in src/main.py, for all numbers.{contract}")
+    assert saved("src/main.py").decode() == RIGHT
 
 
 def test_a_character_that_the_encoding_lacks_is_never_saved_as_another(job, saved):

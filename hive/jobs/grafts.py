@@ -60,16 +60,46 @@ def docstring(new: cst.SimpleStatementLine, holder: Holder) -> Holder:
 
 
 def function(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
-    """Its decorators, docstring and line ends stay, as do the comments of the statements that stay."""
+    """Its decorators, docstring and line ends stay, as do the comments of statements that it still has."""
     suite: Any = old.body
     ending = suite.header if isinstance(suite, cst.IndentedBlock) else suite.trailing_whitespace
     new = cst.ensure_type(matchers.replace(new, matchers.Newline(), ending.newline), cst.FunctionDef)
     kept = docstring_of(old)
     ours, theirs = lines_of(old)[len(kept) :], lines_of(new)[len(docstring_of(new)) :]
-    same = SequenceMatcher(None, [*map(sense, ours)], [*map(sense, theirs)], autojunk=False)
-    for there, here, size in same.get_matching_blocks():
-        theirs[here : here + size] = ours[there : there + size]
-    return _with_lines(_signature(new, old), [*kept, *theirs])
+    return _with_lines(_signature(new, old), [*kept, *_aligned(theirs, ours)])
+
+
+def _aligned(theirs: Sequence[Any], ours: Sequence[Any]) -> list[Any]:
+    """The reply's statements, each as the file has it or else with the comments of the one it replaces."""
+    lines = list(theirs)
+    same = SequenceMatcher(None, [*map(_senses, ours)], [*map(_senses, theirs)], autojunk=False)
+    for kind, start, end, new_start, new_end in same.get_opcodes():
+        for old, n in zip(ours[start:end], range(new_start, new_end), strict=False):
+            lines[n] = old if kind == "equal" else _commented(theirs[n], old)
+    return lines
+
+
+def _senses(line: cst.CSTNode) -> tuple[str, ...]:
+    return tuple(map(sense, line.body if isinstance(line, cst.SimpleStatementLine) else [line]))
+
+
+def _commented(new: Any, old: Any) -> Any:
+    """`new` with the comments of `old`, wherever it has none of its own."""
+    kept: dict[str, object] = {}
+    for place in ("leading_lines", "trailing_whitespace", "header", "footer"):
+        if hasattr(new, place) and hasattr(old, place) and not _has_comment(getattr(new, place)):
+            kept[place] = getattr(old, place)
+    if isinstance(new, cst.IndentedBlock) and isinstance(old, cst.IndentedBlock):
+        kept |= {"indent": old.indent, "body": _aligned(new.body, old.body)}
+    elif type(new) is type(old):
+        for place in ("body", "orelse", "finalbody"):
+            if isinstance(getattr(new, place, None), cst.CSTNode) and getattr(old, place):
+                kept[place] = _commented(getattr(new, place), getattr(old, place))
+    return new.with_changes(**kept)
+
+
+def _has_comment(space: Any) -> bool:
+    return any(line.comment for line in (space if isinstance(space, Sequence) else [space]))
 
 
 def _signature(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:

@@ -8,7 +8,8 @@ from hive.core.errors import TaskError
 from hive.core.records import Draft, Finding, Message, Report
 from hive.core.task import Task
 from hive.jobs import prompts, tidying
-from hive.jobs.edits import Change, Edit
+from hive.jobs.changes import Change
+from hive.jobs.edits import Edit
 from hive.jobs.grading import Grader, Version, hangs
 from hive.jobs.imports import module_of
 from hive.jobs.parts import definitions

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from hive.jobs.edits import Change
+from hive.jobs.changes import Change
 from hive.jobs.parts import parts
+from hive.jobs.paths import PATH
 
 
 class Wishes:
@@ -38,20 +39,16 @@ class Wishes:
 
     def _is_barred(self, change: Change) -> bool:
         """Tests may well pass more easily without a user's decorator or base, so they cannot decide that."""
-        name = _bare(change.path[-1])
+        name = change.path[-1]
         return change.verb == "drop" and name in self._users | {""} and name not in self.in_goal
 
     def _names(self, change: Change) -> bool:
-        return _bare(change.path[-1]) in self._named
+        return change.path[-1] in self._named
 
     def _n_named(self, change: Change) -> int:
-        return sum(_bare(name) in self._named for name in change.path)
+        return sum(name in self._named for name in change.path)
 
 
 def _words(text: str) -> set[str]:
-    return set(map(_bare, re.findall(r"\w+", text))) - {""}
-
-
-def _bare(name: str) -> str:
-    """An objective may say "repr" for `__repr__`."""
-    return name.removeprefix("__").removesuffix("__")
+    """`main.py` does not ask for a `main`."""
+    return set(re.findall(r"\w+", PATH.sub("", text)))

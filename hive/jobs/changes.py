@@ -1,0 +1,291 @@
+"""Takes a reply apart into the single changes that it would make to a file.
+
+What a reply leaves out is no change, unless it is a decorator or a base.
+"""
+
+import ast
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+import libcst as cst
+
+from hive.checks.prompt import is_filler
+from hive.checks.solution import names
+from hive.jobs import grafts
+from hive.jobs.grafts import Scope, docstring_of, lines_of, name_of
+from hive.jobs.parts import DEFINITIONS, FUNCTIONS, IMPORTS, MAIN, bound_by, key_of, used_by
+from hive.jobs.places import Places
+from hive.jobs.source import meaning, sense
+
+# The nodes that hold statements and begin no scope of their own.
+BRANCHES = (
+    *(cst.SimpleStatementLine, cst.SimpleStatementSuite, cst.IndentedBlock, cst.If, cst.Else, cst.With),
+    *(cst.Try, cst.TryStar, cst.ExceptHandler, cst.ExceptStarHandler, cst.Finally, cst.Match, cst.MatchCase),
+)
+
+Verb = Literal[
+    "add",  # something new
+    "import",  # a name that is new
+    "rewrite",  # a function's code, or a constant's value
+    "adjust",  # a docstring, decorator or base; or a statement that overrides what it cannot replace
+    "drop",  # a decorator or base
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    verb: Verb
+    path: tuple[str, ...]  # as ("Shape", "area"), or ("Shape", "area", "property") for its decorator
+    source: cst.CSTNode  # in the reply. Where it is not plain what that replaces, changes share one
+    target: cst.CSTNode  # in the file
+    graft: Callable[[Any], cst.CSTNode]
+    gives: Collection[str] = field(default=(), kw_only=True)  # new names, which other changes may use
+    uses: Collection[str] = field(default=(), kw_only=True)
+    n_below: int = field(default=0, kw_only=True)  # lines of its scope, if it inserts one
+
+    def calls(self, other: "Change") -> bool:
+        return other.path[-1] in self.uses
+
+    @property
+    def is_definition(self) -> bool:
+        """Whether it is of a class, or of a function that Python does not call by itself."""
+        return isinstance(self.source, cst.FunctionDef | cst.ClassDef) and not self.path[-1].endswith("__")
+
+
+def changes_to(ours: cst.Module, theirs: cst.Module, named: Collection[str]) -> Iterator[Change]:
+    """Asked for one method, a model may leave out its class."""
+    classes, bound = dict(_classes(ours, ())), _bound_in(ours)
+    functions = (line for line in theirs.body if isinstance(line, cst.FunctionDef))
+    members = {name for scope in classes for name in _bound_in(scope)}
+    methods = [function for function in functions if classes and _is_method(function, bound, members)]
+    homes = {
+        method: [scope for scope in classes if method.name.value in _bound_in(scope)] for method in methods
+    }
+
+    def likelihood(scope: cst.ClassDef) -> tuple[bool, bool]:
+        return any(scope in found for found in homes.values()), scope.name.value in named
+
+    for scope, path in classes.items():
+        own = [method for method in methods if scope in (homes[method] or [max(classes, key=likelihood)])]
+        yield from _in_scope(scope, own, path) if own else ()
+    yield from _docstring(ours, theirs, ())
+    yield from _in_scope(ours, [line for line in theirs.body if line not in methods], ())
+
+
+def _is_method(function: cst.FunctionDef, module_names: set[str], members: set[str]) -> bool:
+    name, takes = function.name.value, grafts.receiver(function)
+    is_static = any(name_of(mark) in ("staticmethod", "classmethod") for mark in function.decorators)
+    return is_static or (
+        name not in module_names and (takes == "self" or (takes == "cls" and name in members))
+    )
+
+
+def _classes(scope: Scope, path: tuple[str, ...]) -> Iterator[tuple[cst.ClassDef, tuple[str, ...]]]:
+    for node in _statements(scope):
+        if isinstance(node, cst.ClassDef):
+            yield node, (*path, node.name.value)
+            yield from _classes(node, (*path, node.name.value))
+
+
+def _statements(node: cst.CSTNode) -> Iterator[Any]:
+    """Those of a scope or a branch: also after a semicolon, and under an `if` or a `try`."""
+    for child in node.children:
+        if isinstance(child, BRANCHES) and not _is_main(child):
+            yield from _statements(child)
+        elif isinstance(child, cst.BaseSmallStatement | cst.BaseCompoundStatement):
+            yield child
+
+
+def _is_main(node: cst.CSTNode) -> bool:
+    return (
+        isinstance(node, cst.If)
+        and isinstance(node.test, cst.Comparison)
+        and key_of(meaning(cst.If(node.test, cst.SimpleStatementSuite([])))) == MAIN
+    )
+
+
+def _bound_in(scope: Scope) -> set[str]:
+    return {name for line in lines_of(scope) for name in _bound_by(line)}
+
+
+def _bound_by(line: cst.CSTNode) -> set[str]:
+    return {name for node in _meanings(line) for name in bound_by(node)}
+
+
+def _meanings(line: cst.CSTNode) -> list[ast.stmt]:
+    return [*map(meaning, line.body)] if isinstance(line, cst.SimpleStatementLine) else [meaning(line)]
+
+
+def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...]) -> Iterator[Change]:
+    present, bound = list(_statements(scope)), _bound_in(scope)
+    if "*" in bound:  # any name that the file reads may come from there
+        bound |= {name for line in present for name in names(meaning(line))}
+    lines = list(_pieces(reply, bound))
+    places = Places([*map(_meanings, lines_of(scope))], [*map(meaning, lines)])
+    assigned = (node for node in map(meaning, lines) if isinstance(node, ast.Assign | ast.AnnAssign))
+    variables = {name for node in assigned for name in bound_by(node)} - bound
+    known = [*map(meaning, [*present, *lines_of(scope)])]
+    for n, line in enumerate(lines):
+        new, node = line.body[0] if isinstance(line, cst.SimpleStatementLine) else line, meaning(line)
+        if is_filler(node) or _is_repeated(node, known):
+            continue
+        if rivals := _rivals(new, present):
+            yield from _over(rivals, new, (*path, key_of(node)))
+        elif lambdas := [old for old in lines_of(scope) if _is_lambda(old, new)]:
+            graft = partial(grafts.statement, line)
+            yield Change("rewrite", (*path, key_of(node)), new, lambdas[-1], graft, uses=used_by(node))
+        elif not (_is_placeholder(node) and key_of(node) in bound and not _role(node)):
+            yield _inserted(line, scope, path, places.take(n), bound, variables)
+
+
+def _pieces(reply: Sequence[Any], bound: set[str]) -> Iterator[Any]:
+    """A line for each statement, and for each that is under a condition and may replace one of the file's."""
+    for line in reply:
+        if isinstance(line, cst.SimpleStatementLine):
+            parted = [piece for small in line.body for piece in _by_name(small, bound)]
+            yield from [line] if len(parted) == 1 else map(_as_line, parted)
+        else:
+            yield line
+            if isinstance(line, BRANCHES) and not _is_main(line):
+                yield from (_as_line(inner) for inner in _statements(line) if _bound_by(inner) & bound)
+
+
+def _by_name(small: Any, bound: set[str]) -> list[Any]:
+    """An import of several names is parted if the file has some of them."""
+    if isinstance(getattr(small, "names", None), Sequence) and _bound_by(small) & bound:
+        plain = {"lpar": None, "rpar": None} if isinstance(small, cst.ImportFrom) else {}
+        return [
+            small.with_changes(names=[n.with_changes(comma=grafts.DEFAULT)], **plain) for n in small.names
+        ]
+    return [small]
+
+
+def _as_line(node: Any) -> Any:
+    if isinstance(node, cst.BaseSmallStatement):
+        return cst.SimpleStatementLine([node.with_changes(semicolon=grafts.DEFAULT)])
+    return node
+
+
+def _is_repeated(node: ast.stmt, present: Sequence[ast.stmt]) -> bool:
+    alike = [old for old in present if type(old) is type(node) and key_of(old) == key_of(node)]
+    if isinstance(node, IMPORTS):
+        return _imported(node) <= {name for old in alike for name in _imported(old)}
+    return ast.dump(node) in map(ast.dump, alike)
+
+
+def _imported(node: Any) -> set[tuple[object, ...]]:
+    origin = getattr(node, "level", 0), getattr(node, "module", None)
+    return {(*origin, alias.name, alias.asname) for alias in node.names}
+
+
+def _is_placeholder(node: ast.stmt) -> bool:
+    """As in `def f(): ...  # unchanged`, or `LIMIT = ...`."""
+    if isinstance(node, DEFINITIONS):
+        return all(map(is_filler, node.body))
+    return isinstance(value := getattr(node, "value", None), ast.Constant) and value.value is ...
+
+
+def _is_lambda(old: cst.CSTNode, new: cst.CSTNode) -> bool:
+    """Whether a line gives a lambda the name of this function."""
+    match old, new:
+        case cst.SimpleStatementLine(body=[cst.Assign(value=cst.Lambda())]), cst.FunctionDef(name=name):
+            return key_of(meaning(old)) == name.value and not _is_placeholder(meaning(new))
+    return False
+
+
+def _rivals(new: Any, present: Sequence[Any]) -> list[Any]:
+    """The statements of the file that this may be a new version of."""
+    kind = cst.Assign | cst.AnnAssign if isinstance(new, cst.Assign | cst.AnnAssign) else type(new)
+    node = meaning(new)
+    rivals: list[Any] = [
+        old for old in present if isinstance(old, kind) and key_of(meaning(old)) == key_of(node) != ""
+    ]
+    if not isinstance(node, FUNCTIONS):
+        return rivals
+    if _role(node):
+        return [old for old in rivals if _role(meaning(old)) == _role(node)]
+    rivals = [old for old in rivals if "overload" not in map(name_of, old.decorators)]
+    for trait in (_parameter_names, _role):  # a setter may come without its decorator
+        rivals = [old for old in rivals if trait(meaning(old)) == trait(node)] or rivals
+    return rivals
+
+
+def _parameter_names(function: Any) -> object:
+    return [argument.arg for argument in function.args.args]
+
+
+def _role(node: ast.stmt) -> object:
+    """What tells a function from the others that share its name."""
+    for mark in node.decorator_list if isinstance(node, FUNCTIONS) else ():
+        word = ast.unparse(mark).partition("(")[0].rpartition(".")[2]
+        if word in ("setter", "deleter"):
+            return word
+        if word in ("overload", "register") and isinstance(node, FUNCTIONS):
+            kinds = [ast.unparse(argument.annotation) for argument in node.args.args if argument.annotation]
+            return (word, kinds) if word == "overload" else (ast.unparse(mark), kinds[:1])
+    return None
+
+
+def _over(rivals: Sequence[Any], new: Any, path: tuple[str, ...]) -> Iterator[Change]:
+    node = meaning(new)
+    if not isinstance(new, cst.ClassDef) and not _is_placeholder(node):
+        is_main = key_of(node) == MAIN
+        way: Any = grafts.function if isinstance(new, cst.FunctionDef) else grafts.assignment
+        graft = partial(grafts.statement if is_main else way, new)
+        # One that repeats a branch of the file is no new version of the other branches.
+        if all(sense(graft(old)) != sense(old) for old in rivals):
+            verb: Verb = "adjust" if is_main or path[-1] == "__all__" else "rewrite"
+            path = (*path[:-1], "main") if is_main else path
+            yield from (Change(verb, path, new, old, graft, uses=used_by(node)) for old in rivals)
+    for old in rivals if isinstance(node, DEFINITIONS) else ():
+        yield from _trimmings(old, new, path)
+        yield from _docstring(old, new, path)
+        if isinstance(new, cst.ClassDef):
+            yield from _in_scope(old, lines_of(new), path)
+
+
+def _trimmings(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Change]:
+    def by_name(holder: Any, field: str) -> dict[str, ast.AST]:
+        nodes = getattr(meaning(holder), "decorator_list" if field == "decorators" else field)
+        return dict(reversed([*zip(map(name_of, getattr(holder, field)), nodes, strict=True)]))
+
+    for part in ("decorators", "bases", "keywords") if isinstance(new, cst.ClassDef) else ("decorators",):
+        ours, theirs = by_name(old, part), by_name(new, part)
+        for name in reversed(ours | theirs):
+            graft = partial(grafts.trimming, part, name, getattr(new, part))
+            if name not in theirs:
+                yield Change("drop", (*path, name), old, old, graft)
+            elif name not in ours or ast.dump(ours[name]) != ast.dump(theirs[name]):
+                yield Change("adjust", (*path, name), old, old, graft, uses=used_by(theirs[name]))
+
+
+def _docstring(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Change]:
+    for line in docstring_of(new):
+        if sense(line) not in map(sense, docstring_of(old)):
+            yield Change("adjust", (*path, "docstring"), line, old, partial(grafts.docstring, line))
+
+
+def _inserted(
+    line: Any, scope: Scope, path: tuple[str, ...], n_below: int, bound: set[str], variables: set[str]
+) -> Change:
+    node = meaning(line)
+    own, uses = _given_by(node), used_by(node)
+    verb: Verb = "import" if isinstance(node, IMPORTS) else "add"
+    if own & bound - {"*"} and not _role(node):
+        verb, gives = "adjust", own - bound
+    elif key_of(node) == MAIN or isinstance(node, (*DEFINITIONS, *IMPORTS)):
+        gives = {name.partition(".")[0] for name in own} - (bound if _role(node) else set())
+    else:  # a statement that fills a new table comes with the table
+        gives = own | (names(node) & variables if "print" not in uses else set())
+    name = "main" if key_of(node) == MAIN else min(own, default="print" if "print" in uses else "")
+    graft = partial(grafts.insertion, line, n_below)
+    return Change(verb, (*path, name), line, scope, graft, gives=gives, uses=uses, n_below=n_below)
+
+
+def _given_by(node: ast.stmt) -> set[str]:
+    """`import a.b` is new to a file that has only `import a.c`."""
+    if isinstance(node, ast.Import):
+        return {alias.asname or alias.name for alias in node.names}
+    return bound_by(node)
