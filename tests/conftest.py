@@ -1,3 +1,5 @@
+"""Fixtures import what they need themselves, so that the checks can be tested where llama.cpp is missing."""
+
 import os
 import shutil
 import subprocess
@@ -7,13 +9,10 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
-from servers import Endpoint, Served
-from toys import ARCHITECTURES, write_architecture
 
 import hive
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Usage
-from hive.engine import context
 
 pytest_plugins = ["pytester"]
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
@@ -145,6 +144,8 @@ def users_cache(own_cache, monkeypatch):
 
 @pytest.fixture(scope="session")
 def toys(tmp_path_factory):
+    from toys import ARCHITECTURES, write_architecture
+
     folder = tmp_path_factory.mktemp("toys")
     return {name: write_architecture(folder / f"{name}.gguf", name) for name in ARCHITECTURES}
 
@@ -175,6 +176,8 @@ def python():
 @pytest.fixture
 def endpoint(monkeypatch):
     """Starts a mock of an OpenAI-compatible endpoint, which plays these replies."""
+    from servers import Endpoint
+
     monkeypatch.setattr("hive.engine.endpoint.PAUSE", 0.01)
     with ExitStack() as stack:
         yield lambda *replies, **options: stack.enter_context(Endpoint(*replies, **options))
@@ -183,6 +186,7 @@ def endpoint(monkeypatch):
 @pytest.fixture
 def serve(script):
     """Starts the server in this process, on these scripted tiers or else on the settings' models."""
+    from servers import Served
 
     def start(*scripts, **options):
         tiers = script(*scripts) if scripts else []
@@ -204,6 +208,8 @@ def program(name):
 @pytest.fixture
 def batches(monkeypatch):
     """The chunks of every batch that is decoded."""
+    from hive.engine import context
+
     seen, decode = [], context.Context.decode
     monkeypatch.setattr(
         context.Context,

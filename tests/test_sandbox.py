@@ -75,6 +75,9 @@ ATTEMPTS = [
     "os.close(os.open({path!r}, os.O_RDONLY | os.O_TRUNC))",
     "os.chmod({path!r}, 0o600)",
     "os.utime({path!r}, (0, 0))",
+    "os.chmod('../' * 9 + {path!r}, 0o600)",
+    "import shutil; open('mine', 'w').close(); shutil.copystat('mine', {path!r})",
+    "os.listxattr({path!r})",
     "import socket; socket.create_connection(('127.0.0.1', {port})).close()",
     "import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {port}))",
     "import socket; socket.socket(socket.AF_UNIX).connect({folder!r} + '/s')",
@@ -106,7 +109,7 @@ def test_what_works_outside_is_refused_inside(attempt, tmp_path, bystander):
         code = attempt.format(path=str(path), folder=str(tmp_path), port=port, pid=bystander)
         assert any(error in said(confined(code)) for error in ("PermissionError", "MemoryError", "OSError"))
         assert path.read_text() == "kept" and len(list(tmp_path.iterdir())) == 3
-        assert unconfined(code) == 0
+        assert unconfined(f"os.chdir({str(tmp_path)!r})\n{code}") == 0
 
 
 def test_it_cannot_trace(bystander):
@@ -157,6 +160,14 @@ def test_neither_parent_nor_worker_has_the_hosts_environment(monkeypatch, fresh)
         "import tempfile\nwith tempfile.TemporaryDirectory() as d: open(d + '/x', 'w').close()",
         "import sqlite3; sqlite3.connect('a.db').execute('create table t (x)')",
         "from concurrent.futures import ThreadPoolExecutor as T; assert sum(T(4).map(abs, [-1, 2])) == 3",
+        "import shutil; os.mkdir('d'); open('d/a', 'w').write('1'); shutil.copy('d/a', 'b')\n"
+        "shutil.copy2('b', 'd/c'); shutil.copytree('d', 'e'); assert open('e/c').read() == '1'",
+        "import shutil; os.makedirs('d/e'); shutil.unpack_archive(shutil.make_archive('a', 'tar', 'd'), 'f')",
+        "open('a', 'w').write('123'); os.truncate('a', 1); assert open('a').read() == '1'",
+        "import shelve\nwith shelve.open('s') as shelf: shelf['a'] = 1",
+        "import zoneinfo; zoneinfo.ZoneInfo('Asia/Tokyo')",
+        "import getpass, platform; assert getpass.getuser() and platform.platform()",
+        "try: exit(3)\nexcept SystemExit as stop: assert stop.code == 3",
         "import asyncio; assert asyncio.run(asyncio.sleep(0.01, 3)) == 3",
         "import collections, dataclasses, enum\n@dataclasses.dataclass\nclass A: x: int\n"
         "enum.Enum('E', 'a'), collections.namedtuple('P', 'x')",
@@ -164,6 +175,24 @@ def test_neither_parent_nor_worker_has_the_hosts_environment(monkeypatch, fresh)
 )
 def test_ordinary_code_runs(code):
     assert confined(code, timeout=60).findings == []
+
+
+def test_the_standard_librarys_tables_are_those_of_plain_python():
+    code = "import mimetypes as m, zoneinfo as z\nfound = m.guess_type('a.odt'), len(z.available_timezones())"
+    plain = subprocess.check_output([sys.executable, "-c", f"{code}\nprint(found)"], text=True)
+    assert hive.check(code, tests=f"assert found == {plain}", timeout=60).status == "pass"
+
+
+def test_the_file_mode_that_the_code_asks_for_is_never_set():
+    code = "open('a', 'w'); os.chmod('a', 0); assert os.stat('a').st_mode & 0o600 == 0o600"
+    assert confined(code).findings == []
+    assert "FileNotFoundError" in said(confined("os.chmod('a', 0)"))
+
+
+def test_a_worker_holds_no_descriptor_but_its_own(fresh):
+    code = "import os\nheld = [n for n in range(1024) if os.path.exists(n)]"
+    reports = hive.check_many([code] * 24, tests="assert held == [0, 1, 2, 3, 4]", workers=8)
+    assert {report.status for report in reports} == {"pass"}
 
 
 def test_nothing_carries_over_and_scratch_folders_are_removed(fresh):
@@ -295,10 +324,20 @@ rules = [(0x20, 0, 0, 0), (0x15, 0, 1, int(sys.argv[1])), (6, 0, 0, 0x50000 + 38
 table = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
 prctl = ctypes.CDLL(None).prctl
 assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(table)), 0, 0) == 0
+"""
+REFUSED = """
 try:
     hive.check(f"open({sys.argv[2]!r}, 'w')", tests="assert True")
 except hive.HiveError as error:
     print(error)
+"""
+WAY_OUT = """
+import os, re
+try:
+    hive.check("x = 1", tests="assert x")
+except hive.HiveError as error:
+    os.environ.update([re.search(r"set (\\w+)=(\\w+)", str(error)).groups()])
+print(*(hive.check(f"x = {n}", tests="assert x").status for n in (1, 0)))
 """
 
 
@@ -306,8 +345,17 @@ except hive.HiveError as error:
     ("call", "name"), [(444, "landlock_create_ruleset"), (446, "landlock_restrict_self")]
 )
 def test_where_confinement_cannot_be_had_nothing_runs(call, name, python, tmp_path):
-    out, _ = python(WITHOUT, call, tmp_path / "ran").communicate()
+    out, _ = python(WITHOUT + REFUSED, call, tmp_path / "ran").communicate()
     assert f"cannot be had ({name}: Function not implemented)" in out and not (tmp_path / "ran").exists()
+
+
+def test_without_landlock_the_way_out_that_the_error_names_works(python):
+    assert python(WITHOUT + WAY_OUT, 444).communicate() == ("pass fail\n", "")
+
+
+def test_it_works_without_close_range(python):
+    check = "print(hive.check('x = 1', tests='assert x').status)"
+    assert python(WITHOUT + check, 436).communicate() == ("pass\n", "")
 
 
 @pytest.mark.parametrize(

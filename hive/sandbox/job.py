@@ -86,7 +86,8 @@ def _attend(worker: Worker, job: Job, plan: Callable[[], bytes]) -> list[Row] | 
 def unconfinable(reason: str) -> HiveError:
     return HiveError(
         f"code cannot be checked here, because the sandbox cannot be had ({reason}). Nothing was run. "
-        "It needs Linux 5.13 or later with seccomp and Landlock; `hive doctor` says more."
+        "It needs Linux 5.13 or later with seccomp and Landlock. Without them, use Monty, a sandbox that "
+        "knows only part of Python: run `pip install pydantic-monty`, and set HIVE_SANDBOX=monty."
     )
 
 

@@ -18,6 +18,7 @@ from itertools import count
 from typing import NoReturn
 
 from hive._native import ffi
+from hive.sandbox.comforts import add_comforts
 from hive.sandbox.worker import CHANNEL, Setup, rehearse, work
 
 COMMON = "bisect collections copy functools heapq itertools math operator re string typing"
@@ -32,9 +33,10 @@ class Child:
         os.mkdir(scratch, 0o700)
         self.channel, theirs = socket.socketpair()
         self.life, alive = os.pipe()  # it reads as ended once the worker has died
-        parent = os.getpid()
+        # A Python built without `close_range` closes each number in turn, so it is given only those in use.
+        parent, highest = os.getpid(), max(map(int, os.listdir("/proc/self/fd")))
         if not (pid := os.fork()):
-            _become_worker(setup, scratch, parent, self.channel.fileno(), alive)
+            _become_worker(setup, scratch, parent, self.channel.fileno(), alive, highest)
         self.pid = pid
         os.close(alive)
         with theirs, suppress(OSError):  # a host that has gone is noticed by the loop
@@ -60,12 +62,14 @@ class Child:
         _remove(self.scratch)
 
 
-def _become_worker(setup: Setup, scratch: str, parent: int, channel: int, alive: int) -> NoReturn:
+def _become_worker(
+    setup: Setup, scratch: str, parent: int, channel: int, alive: int, highest: int
+) -> NoReturn:
     try:
         nothing = os.open(os.devnull, os.O_RDWR)
         for number, source in enumerate([nothing, nothing, nothing, channel, alive]):
             os.dup2(source, number)
-        os.closerange(CHANNEL + 2, 2**31 - 1)
+        os.closerange(CHANNEL + 2, highest + 1)
         work(setup, scratch, parent)
     finally:
         os._exit(1)
@@ -120,6 +124,7 @@ def main() -> None:
         for name in [*COMMON.split(), *preload]:
             with suppress(ImportError):
                 import_module(name)
+        add_comforts()
         paths = [ffi.new("char[]", os.fsencode(path)) for path in readable]
         with open("/proc/self/statm") as sizes:
             own_bytes = int(sizes.read().split()[0]) * os.sysconf("SC_PAGE_SIZE")

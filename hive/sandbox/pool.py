@@ -5,6 +5,7 @@ The pool itself is a socket's queue. The parent puts channels in, and any thread
 
 import atexit
 import marshal
+import mimetypes
 import os
 import shutil
 import socket
@@ -24,7 +25,10 @@ from hive.sandbox.suite import prepare
 SPARE = 2  # workers beyond those in use
 MOST_WORKERS = 128
 ONE_FD = socket.CMSG_SPACE(4)
-SYSTEM = "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /usr/share/zoneinfo /etc/ld.so.cache /dev/urandom"
+LIBRARIES = "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /etc/ld.so.cache"
+# What the standard library looks things up in. None of it is about this machine's users or its network.
+TABLES = "/usr/share/zoneinfo /etc/protocols /etc/services /dev/urandom /dev/random /dev/zero"
+MIME_TYPES = tuple(mimetypes.knownfiles)
 
 # A bare stand-in for the package, whose real `__init__` would load all of hive.
 LAUNCH = """
@@ -93,12 +97,9 @@ class Pool:
         except OSError:
             self._forget()
             raise
-        library = [sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", f"{sys.base_prefix}/lib64"]
         rehearsal = REHEARSED_CODE, prepare(REHEARSED_TESTS).message
         with suppress(OSError):  # a parent that has died already says why in `_take`
-            self._control.send(
-                marshal.dumps((self._folder, [*library, *packages, *SYSTEM.split()], preload, rehearsal))
-            )
+            self._control.send(marshal.dumps((self._folder, _readable(packages), preload, rehearsal)))
 
     @contextmanager
     def worker(self) -> Iterator[Worker]:
@@ -187,8 +188,21 @@ def _disown() -> None:
 os.register_at_fork(after_in_child=_disown)
 
 
+def _readable(packages: list[str]) -> list[str]:
+    python = [
+        sys.executable,
+        sysconfig.get_path("stdlib"),
+        f"{sys.base_prefix}/lib",
+        f"{sys.base_prefix}/lib64",
+    ]
+    zones = (sysconfig.get_config_var("TZPATH") or "").split(os.pathsep)  # conda keeps its own
+    tables = [*TABLES.split(), *zones, *MIME_TYPES]
+    paths = map(Path, filter(None, [*python, *packages, *LIBRARIES.split(), *tables]))
+    return list(dict.fromkeys(str(path.resolve()) for path in paths if os.access(path, os.F_OK)))
+
+
 def _environment() -> dict[str, str]:
     """None of the host's secrets, the same hashes every time, and no thread pools or their arenas."""
     loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
     single = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MALLOC_ARENA_MAX"), "1")
-    return {**loader, **single, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "LD_BIND_NOW": "1"}
+    return {**loader, **single, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "LD_BIND_NOW": "1", "USER": "hive"}
