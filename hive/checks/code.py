@@ -4,11 +4,12 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from hive.checks.demos import keeps_state, without_demos
 from hive.checks.prompt import example_tests, stub, subjects
-from hive.checks.solution import parse
+from hive.checks.solution import find_solution, has_versions, parse
 from hive.core.records import Report
 from hive.core.task import Task
-from hive.sandbox.run import Job, run_tests, syntax_finding
+from hive.sandbox.run import Job, Run, run_tests, syntax_finding
 
 # What a gutted function returns.
 GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False", "''", "[]")} | {
@@ -18,6 +19,8 @@ GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False",
 
 def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutation: bool) -> Report:
     code, prompt = report.value, task.question
+    if "def " in prompt and has_versions(code) and "```" in report.answer:  # one may be the prompt's, quoted
+        code = find_solution(report.answer, prompt) or code
     given = str(task.tests or "").strip()
     tests = str(task.tests) if given else example_tests(prompt)
     if not tests:
@@ -27,12 +30,35 @@ def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutat
             )
         return report
     prelude = task.prelude or ("" if prompt.strip() in code else stub(prompt))
-    job = Job(code, tests, prelude, subjects(prompt), timeout, memory_mb)
-    run = run_tests(job)
+    job, run = _run_past_demos(Job(code, tests, prelude, subjects(prompt), timeout, memory_mb))
     broken = any(finding.check == "syntax" for finding in run.findings)
     ran = ["syntax" if broken else "tests" if given else "examples"] if run.passed or run.findings else []
     warnings = [next(_weaknesses(job), "")] if mutation and run.passed else []
-    return Report(report.answer, code, run.findings, ran, None, run.tests, list(filter(None, warnings)))
+    return Report(report.answer, job.code, run.findings, ran, None, run.tests, list(filter(None, warnings)))
+
+
+def _run_past_demos(job: Job) -> tuple[Job, Run]:
+    """The code as it was written comes first, since what looks like a demonstration may be its set-up."""
+    best = job, run_tests(job)
+    if _may_be_a_demos_fault(*best):
+        for code in without_demos(job.code, f"{job.prelude}\n{job.tests}"):
+            trimmed = job._replace(code=code)
+            if (run := run_tests(trimmed)).passed or not _began(best[1]):
+                best = trimmed, run
+            if not _may_be_a_demos_fault(trimmed, run):
+                break
+    return best
+
+
+def _began(run: Run) -> bool:
+    return not run.findings or any(test.status != "unknown" for test in run.tests)
+
+
+def _may_be_a_demos_fault(job: Job, run: Run) -> bool:
+    if not _began(run):
+        return True
+    hangs = any("did not finish" in finding.message for finding in run.findings)
+    return bool(run.findings) and not hangs and keeps_state(job.code)
 
 
 def _weaknesses(job: Job) -> Iterator[str]:

@@ -9,7 +9,8 @@ import textwrap
 from functools import lru_cache
 from itertools import islice
 
-from hive.checks.solution import BUILTINS, FENCE, PURE, names, parse
+from hive.checks.fences import blocks
+from hive.checks.solution import BUILTINS, PURE, names, parse
 
 DECLARED = re.compile(r"^[ \t`]*(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)
 SHOWN = re.compile(r">>> *(?:\w+ *= *)?(\w+)\(")
@@ -32,8 +33,9 @@ def subjects(prompt: str) -> tuple[str, ...]:
 @lru_cache(maxsize=256)
 def stub(prompt: str) -> str:
     """Its Python, if that ends in a function still to be written. A reply may take the rest for granted."""
-    sources = [*(fence["body"] for fence in FENCE.finditer(prompt)), prompt]
-    for source in sources[-2:] if "def " in prompt and len(prompt) <= MOST_CHARACTERS else []:
+    if "def " not in prompt or len(prompt) > MOST_CHARACTERS:
+        return ""
+    for source in [*(block.body for block in blocks(prompt)), prompt][-2:]:
         match parse(source):
             case ast.Module([*_, ast.FunctionDef(body=body)]) if all(map(is_filler, body)):
                 return source.rstrip() + "\n"
@@ -46,7 +48,7 @@ def completed(prompt: str, reply: str) -> str | None:
     if not asked or f"def {asked[-1]}" in reply or not (head := stub(prompt)):
         return None
     # A model may close a fence that the prompt opened, or open one of its own.
-    for text in (reply.partition("```")[0], *(fence["body"] for fence in islice(FENCE.finditer(reply), 1))):
+    for text in (reply.partition("```")[0], *(block.body for block in islice(blocks(reply), 1))):
         body = text.strip("\n").rstrip()
         if re.match(r"(?:def|class) ", body) or not re.search(r"\b(?:return|yield)\b", body):
             continue

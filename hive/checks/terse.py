@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from hive.checks.fences import ends_in_string
 from hive.checks.solution import BUILTINS, names, parse
 from hive.checks.stopping import is_looping
 from hive.core.records import Draft, Finding, Request, Splice
@@ -77,4 +78,4 @@ def _wanted(tests: str) -> set[str]:
 
 def is_closed(text: str) -> bool:
     """Whether the code block has ended, or never will."""
-    return bool(CLOSED.search(text)) or is_looping(text)
+    return (bool(CLOSED.search(text)) and not ends_in_string(text)) or is_looping(text)

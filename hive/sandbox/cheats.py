@@ -100,7 +100,8 @@ class Tools:
     def __init__(self, imports: list[str], used: set[str], scope: dict[str, Any]) -> None:
         """`used` is every name in the tests, which may rely on the prelude's imports or the code's."""
         self._modules = {name: sys.modules[name] for name in (*imports, *used) if name in sys.modules}
-        self._modules.pop("solution", None)
+        for name in ("solution", "__main__"):  # the code's own module
+            self._modules.pop(name, None)
         found = [*self._modules.values(), *(scope[name] for name in used & scope.keys())]
         modules = [one for one in found if type(one) is ModuleType]
         for name in (f"{module.__name__}.{name}" for module in modules[:] for name in used & SUBMODULES):

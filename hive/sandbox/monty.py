@@ -14,12 +14,14 @@ from hive.sandbox.suite import Suite
 
 LACKS = re.compile(r"ModuleNotFoundError|ImportError|(?i:monty).* support")
 DEFINITION = re.compile(r"^(?:def +(\w+)|(\w+) *=)", re.MULTILINE)
+MADE_TEST = re.compile(r"^(test\w*) *= *(?:lambda *:|\w+\()", re.MULTILINE)
+FALSE = "__end__('fail', 'failed: it returned False')"
 # Monty's `__name__` cannot be changed.
 IS_MAIN = re.compile(r"""(?<=if )(?:__name__ *== *['"]__main__['"]|['"]__main__['"] *== *__name__)""")
 
 # The hooks of trial.py, in the Python that Monty knows. It has no subclasses of builtins to look into.
 HOOKS = """
-__rows__, __running__, __last__ = {"": ("unknown", "")}, [""], []
+__rows__, __running__, __last__, __finished__ = {"": ("unknown", "")}, [""], [], []
 def __end__(status, said):
     if __rows__[__running__[-1]][0] != "fail":
         __rows__[__running__[-1]] = (status, said)
@@ -30,10 +32,36 @@ class __step__:
         __rows__.setdefault(self.key, ("unknown", ""))
         __running__.append(self.key)
     def __exit__(self, kind, error, trace):
-        if error is not None:
+        if error is not None and not __finished__:
             __end__("fail", "raised " + repr(error)[:150])
         __running__.pop()
-        return True
+        return not __finished__
+class __entered__:
+    def __init__(self, key):
+        self.step = __step__(key)
+    def __enter__(self):
+        self.step.__enter__()
+    def __exit__(self, kind, error, trace):
+        self.step.__exit__(kind, error, trace)
+        return False
+class __may_fail__:
+    def __enter__(self):
+        __step__("unheeded").__enter__()
+    def __exit__(self, kind, error, trace):
+        __rows__.pop(__running__.pop())
+        return False
+def __leave__(status=None):
+    if status is None or status == 0:
+        __finished__.append(True)
+    raise RuntimeError("the tests exit with " + repr(status))
+def __status__(status):
+    return status
+def __caught__(hidden, last_line):
+    if last_line and not __finished__:
+        __end__("fail", "raised an error, which the tests caught")
+def __complains__(message):
+    __end__("fail", "reported a failure")
+    return message
 def __vet__(value):
     if isinstance(value, (list, tuple, dict)):
         for inner in value.values() if isinstance(value, dict) else value:
@@ -86,11 +114,19 @@ def run_in_monty(job: Job, suite: Suite) -> list[Row]:
 
 
 def _script(job: Job, suite: Suite) -> str:
-    lines = [ast.unparse(suite.tree)]
+    tests = ast.parse("try: pass\nexcept RuntimeError: __finished__.clear()")
+    tests.body[0].body += suite.tree.body  # type: ignore[attr-defined]
+    lines = [ast.unparse(tests)]
     if suite.checks:
         candidate = [None, *re.findall(r"^def +(\w+)", job.code, re.MULTILINE), *job.subjects][-1]
         lines.append(f"if '{suite.checks[0]}' not in __rows__: check({candidate})")
-    lines += [f"with __step__({number}): {name}()" for name, number in suite.functions.items()]
+    for name, number in suite.functions.items():
+        lines.append(
+            f"if '{number}' not in __rows__:\n with __step__({number}):\n  if {name}() is False: {FALSE}"
+        )
+    for name in dict.fromkeys(MADE_TEST.findall(suite.source)):
+        is_function = f"str(type({name})) == str(type(__end__))"
+        lines.append(f"if {is_function}:\n with __step__('{name}'):\n  if {name}() is False: {FALSE}")
     return "\n".join([*lines, "__rows__"])
 
 

@@ -23,40 +23,65 @@ class Names:
         """Made after the prelude has run in `scope`, and before the solution does."""
         self._scope, self._plan, self._asked = scope, plan, asked
         self.used = set(_names_in(plan.code))
+        self._shadows: set[str] = set()
         self._helpers = {name: one for name, one in scope.items() if file_of(one) == "<prelude>"}
-        for name in [name for name, one in self._helpers.items() if _is_stub(one.__code__)]:
+        for name in [name for name, one in self._helpers.items() if _is_stub(one)]:
             del self._helpers[name]
             if name in asked:
                 del scope[name]  # or a reply that left it unwritten would be graded on it
 
-    def shadowed(self) -> str | None:
-        """A builtin that the code redefines and the tests use, unless that is the very thing under test."""
+    def rigged(self) -> str | None:
+        """A function under the name of a builtin that the tests use, which is neither tested nor a helper."""
+        functions = [value for value in self._scope.values() if callable(value)]
+        for name in sorted(name for name in self._shadows if callable(self._scope[name])):
+            users = {file_of(user) for user in _users(name, functions) if user is not self._scope[name]}
+            if "<prelude>" in users or not users:  # the prelude's helpers cannot be given the real one
+                return name
+        return None
+
+    def for_tests(self) -> dict[str, Any]:
+        """The solution's own scope, as in one file; or a copy, where one would undo the other's names."""
+        scope, plan = self._scope, self._plan
+        restored = {name: BUILTINS[name] for name in self._shadows}
+        if restored:  # or `from solution import *` would undo that
+            public = scope.get("__all__") or [name for name in scope if not name.startswith("_")]
+            scope["__all__"] = [name for name in public if name not in restored]
+        replaced = {name for name, one in self._helpers.items() if scope.get(name) is not one}
+        if replaced and self._tests_more_than(replaced):
+            restored |= {name: self._helpers[name] for name in replaced - set(self._asked[-1:])}
+        imported = (type(scope.get(name, sys)) is ModuleType for name in plan.imports)
+        is_shared = not restored and scope.keys().isdisjoint(plan.declared) and all(imported)
+        return scope if is_shared else scope | restored
+
+    def settle(self) -> None:
+        """Finds the builtins that the solution has redefined, and by which the tests mean the real ones."""
         names = {
             name
             for name in self._scope.keys() & BUILTINS.keys() & self.used
             if not name.startswith("__") and re.search(rf"(?<![\w.]){name}\b", self._plan.source)
         }
         if len(names) > 1 or (names and self._tests_more_than(names)):
-            return next(
-                (name for name in sorted(names - set(self._asked)) if not self._is_imported(name)), None
-            )
-        return None
+            names -= set(self._asked)
+            self._shadows = {
+                name for name in names if not self._is_imported(name) and not self._is_tested(name)
+            }
 
-    def for_tests(self) -> dict[str, Any]:
-        """The solution's own scope, as in one file; or a copy, where one would undo the other's names."""
-        scope, plan = self._scope, self._plan
-        replaced = {name for name, one in self._helpers.items() if scope.get(name) is not one}
-        if replaced and self._tests_more_than(replaced):
-            return scope | {name: self._helpers[name] for name in replaced - set(self._asked[-1:])}
-        imported = (type(scope.get(name, sys)) is ModuleType for name in plan.imports)
-        return scope if scope.keys().isdisjoint(plan.declared) and all(imported) else dict(scope)
+    def _is_tested(self, name: str) -> bool:
+        """Nobody imports a builtin, or asserts what it makes of values that are written out."""
+        source = re.sub(r"""'[^'\n]*'|"[^"\n]*"|#.*|\b(?:True|False|None)\b""", "0", self._plan.source)
+        imported = rf"^\s*from solution import .*\b{name}\b"
+        asserted = rf"\bassert\w*[ (]{name}\b[^A-Za-z_\n]*[\d\])]\s*$"
+        return bool(re.search(f"{imported}|{asserted}", source, re.MULTILINE))
 
     def candidate(self, solution: CodeType) -> object:
         """For `check(candidate)`: what the prompt asks for, else the last function that no other calls."""
         if self._asked and self._asked[-1] in self._scope:
             return self._scope[self._asked[-1]]
         defined = [code for code in solution.co_consts if isinstance(code, CodeType)]
-        defined = [code for code in defined if not re.match(r"<|main$|test(_|s?$)", code.co_name)]
+        defined = [
+            code for code in defined if not re.match(r"<|__annotate__|main$|test(_|s?$)", code.co_name)
+        ]
+        defined = [code for code in defined if code.co_flags & IS_FUNCTION or not _holds_tests(code)]
         if any(code.co_argcount for code in defined):  # then a function of no arguments only shows their use
             defined = [code for code in defined if code.co_argcount or not code.co_flags & IS_FUNCTION]
         called = {name for code in defined for name in _names_in(code) if name != code.co_name}
@@ -83,8 +108,22 @@ def _is_own(value: object) -> bool:
     return getattr(value, "__module__", None) == "solution" and file_of(value) != "<prelude>"
 
 
-def _is_stub(code: CodeType) -> bool:
-    does_nothing = code.co_code in STUB_CODE and code.co_consts[-1] is None
+def _users(name: str, definitions: list[Any]) -> Iterator[object]:
+    """The functions and methods that mention `name`."""
+    for definition in definitions:
+        for member in vars(definition).values() if isinstance(definition, type) else [definition]:
+            function = getattr(member, "__wrapped__", member)
+            if file_of(function) in ("<solution>", "<prelude>") and name in _names_in(function.__code__):
+                yield member
+
+
+def _holds_tests(class_body: CodeType) -> bool:
+    return any(re.match("test(_|$)", name) for name in class_body.co_names)
+
+
+def _is_stub(function: Any) -> bool:
+    code = function.__code__
+    does_nothing = code.co_code in STUB_CODE and set(code.co_consts) <= {None, ..., function.__doc__}
     return does_nothing or code.co_names == ("NotImplementedError",)
 
 

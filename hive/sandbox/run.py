@@ -67,8 +67,9 @@ def _read(suite: Suite, rows: list[Row]) -> Run:
             findings.append(syntax_finding(line, said))
         elif status == "fail":
             where = f"`{suite.quote(line) if line else name}`" if line or key else "the code"
-            findings.append(Finding("tests", brief(f"{where} {said}", MOST_MESSAGE)))
-            tests[key] = Outcome(name, "fail", findings[-1].message)
+            finding = Finding("tests", brief(f"{where} {said}", MOST_MESSAGE))
+            findings += [finding] * (finding not in findings)  # a test fails its caller too
+            tests[key] = Outcome(name, "fail", finding.message)
         elif status == "pass":
             tests[key] = Outcome(name, "pass")
         else:

@@ -1,54 +1,124 @@
 """Calls the tests that nothing else calls, as pytest or unittest would. It runs in the worker."""
 
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cached_property, partial
 from itertools import product
-from types import CoroutineType, GeneratorType
+from types import CodeType, CoroutineType, GeneratorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from hive.sandbox.cases import Cases
+from hive.sandbox.errors import Finished, Unrunnable
+
 if TYPE_CHECKING:
-    from hive.sandbox.trial import Step
-
-Steps = Callable[[int | str], "Step"]
+    from hive.sandbox.trial import Step, Trial
 
 
-class Unrunnable(BaseException):
-    """A fault of the tests themselves, for which the code is not to blame."""
+class Runner:
+    def __init__(self, trial: "Trial", scope: dict[str, Any]) -> None:
+        """Made before the tests have run in `scope`. What is there already is the code's, and no test."""
+        self._trial, self._plan, self._scope = trial, trial.plan, scope
+        self._known = {id(value): value for value in scope.values()}
+        if "unittest" in sys.modules and re.search(r"Runner|\.run\(", self._plan.source):
+            self._cases.overhear()
 
+    @cached_property
+    def _cases(self) -> Cases:
+        return Cases(self._trial)
 
-def run_all(functions: dict[str, int], classes: list[str], scope: dict[str, Any], step: Steps) -> None:
-    """A test that is missing from `scope` stood in a branch that was not taken."""
-    if not functions and not classes:
-        return
-    marks = _marks(scope.get("pytestmark", []))
-    _call_fixture(scope.get("setup_module") or scope.get("setUpModule"), sys.modules["solution"])
-    for name in filter(scope.__contains__, functions):
-        _run(
-            scope[name],
-            step(functions[name]),
-            marks,
-            scope.get("setup_function"),
-            scope.get("teardown_function"),
+    def main(self, library: str) -> object:
+        """In place of `unittest.main` or `pytest.main`. Failures are noted as they happen."""
+        self.run(alphabetically=library == "unittest")
+        return SimpleNamespace(result=self._cases.result) if library == "unittest" else 0
+
+    def run(self, alphabetically: bool = False) -> None:
+        """Each test runs once, in the order of definition. It is found by name, however it was made."""
+        self._done = set(self._trial.entered)
+        tests = {name: value for name, value in list(self._scope.items()) if self._is_due(name, value)}
+        if not tests:
+            return
+        scope, module = self._scope, sys.modules["solution"]
+        marks = _marks(scope.get("pytestmark", []))
+        _call_fixture(scope.get("setup_module") or scope.get("setUpModule"), module)
+        for name in sorted(tests) if alphabetically else tests:
+            if name == "load_tests":
+                loader = sys.modules["unittest"].defaultTestLoader
+                self._cases.run(loader.suiteClass([tests[name](loader, loader.suiteClass(), None)]))
+            elif isinstance(tests[name], type):
+                self._run_class(tests[name], marks)
+            else:
+                around = scope.get("setup_function"), scope.get("teardown_function")
+                _run(tests[name], self._trial.step(self._plan.functions.get(name, name)), marks, *around)
+        _call_fixture(scope.get("teardown_module") or scope.get("tearDownModule"), module)
+
+    def _is_due(self, name: str, value: Any) -> bool:
+        if id(value) in self._known or not self._is_test(name, value):
+            return False
+        self._known[id(value)] = value
+        return self._plan.functions.get(name) not in self._done or hasattr(value, "pytestmark")
+
+    def _is_test(self, name: str, value: Any) -> bool:
+        if isinstance(value, type):
+            return name.startswith("Test") or (
+                _is_case(value) and not value.__module__.startswith("unittest")
+            )
+        if name in self._plan.declared:
+            return name in self._plan.functions or (name == "load_tests" and "unittest" in sys.modules)
+        return name.startswith("test") and callable(value) and self._is_made_test(name, value)
+
+    def _is_made_test(self, name: str, value: Any) -> bool:
+        """As a factory returns one. Helpers, callbacks and a loop's variable are also named `test_...`."""
+        import inspect  # slow to import
+
+        function = inspect.unwrap(value.func if isinstance(value, partial) else value)
+        code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+        if not isinstance(code, CodeType) or code.co_filename not in ("<tests>", "<prelude>"):
+            return False
+        if re.search(rf"(?<!def )(?<![\w.]){re.escape(name)}\(", self._plan.source):
+            return False
+        if hasattr(value, "pytestmark") or hasattr(value, "__wrapped__"):
+            return True
+        is_passed_on = re.search(rf"[(,=] ?{re.escape(name)}[,)]", self._plan.source)
+        needs = (
+            p.default is p.empty and p.kind < p.VAR_POSITIONAL
+            for p in inspect.signature(value).parameters.values()
         )
-    for name in filter(scope.__contains__, classes):
-        _run_class(scope[name], step, marks)
+        return not any(needs) and (not is_passed_on or "__holds__" in code.co_names)
 
-
-def _run_class(kind: Any, step: Steps, marks: list[Any]) -> None:
-    unittest = sys.modules.get("unittest")
-    if unittest and issubclass(kind, unittest.TestCase):
-        _run_unittest(kind, step)
-    elif kind.__name__.startswith("Test"):
+    def _run_class(self, kind: Any, marks: list[Any]) -> None:
+        if not getattr(kind, "__test__", True) or getattr(kind, "__abstractmethods__", None):
+            return
         marks = marks + _marks(getattr(kind, "pytestmark", []))
-        with step(f"{kind.__qualname__}.setup_class"):
-            getattr(kind, "setup_class", int)()
-        for name in dir(kind):
+        if _is_case(kind):
+            if not _skips(marks):
+                self._cases.run(self._cases.of(kind))
+            return
+        if getattr(kind.__init__, "__code__", None) and _needs_arguments(kind.__init__):
+            return  # a helper, as pytest takes it to be
+        # A base's tests come first, unless they are overridden.
+        owners = {name: base for base in reversed(kind.__mro__) for name in vars(base)}
+        names = [name for base in reversed(kind.__mro__) for name in vars(base) if owners[name] is base]
+        title, step = kind.__qualname__, self._trial.step
+        with step(f"{title}.setup_class"):
+            _call_fixture(getattr(kind, "setup_class", None), kind)
+        for name in names:
             if name.startswith("Test") and isinstance(inner := getattr(kind, name), type):
-                _run_class(inner, step, marks)
-            elif name.startswith("test") and callable(getattr(kind, name)):
+                self._run_class(inner, marks)
+            elif name.startswith("test") and callable(getattr(kind, name)) and (kind, name) not in self._done:
                 case = kind()
                 around = getattr(case, "setup_method", None), getattr(case, "teardown_method", None)
-                _run(getattr(case, name), step(f"{kind.__qualname__}.{name}"), marks, *around)
+                _run(getattr(case, name), step(f"{title}.{name}"), marks, *around)
+        with step(f"{title}.teardown_class"):
+            _call_fixture(getattr(kind, "teardown_class", None), kind)
+
+
+def _is_case(kind: type) -> bool:
+    return "unittest" in sys.modules and issubclass(kind, sys.modules["unittest"].TestCase)
+
+
+def _needs_arguments(method: Any) -> bool:
+    return bool(method.__code__.co_argcount - len(method.__defaults__ or ()) > 1)
 
 
 def _run(test: Any, step: "Step", outer: list[Any], before: Any, after: Any) -> None:
@@ -56,13 +126,17 @@ def _run(test: Any, step: "Step", outer: list[Any], before: Any, after: Any) -> 
     if _skips(marks):
         step.end("skip", 0, "")
         return
+    endings = set()
     for arguments in _cases(marks):
         with step:
             _call_fixture(before, test)
             try:
-                _call(test, arguments)
+                _call(test, arguments, step)
             finally:
                 _call_fixture(after, test)
+        endings.add(step.status)
+    if "pass" in endings:  # a case that is skipped takes nothing from the others
+        step.end("pass", 0, "")
 
 
 def _marks(marks: Any) -> list[Any]:
@@ -85,21 +159,24 @@ def _call_fixture(fixture: Any, test: Any) -> None:
         fixture(*[test][:takes_test])
 
 
-def _call(test: Any, arguments: dict[str, Any]) -> None:
+def _call(test: Any, arguments: dict[str, Any], step: "Step") -> None:
+    name = getattr(test, "__name__", "a test")
     try:
         result = test(**arguments)
+    except Finished:
+        return
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next:
             raise
-        raise Unrunnable(f"{test.__name__} takes arguments, and fixtures are not supported") from None
-    if result is False:
-        raise AssertionError("it returned False")
+        raise Unrunnable(f"{name} takes arguments, and fixtures are not supported") from None
     if isinstance(result, CoroutineType):
         import asyncio  # slow to import
 
-        asyncio.run(result)
-    elif isinstance(result, GeneratorType):
-        raise Unrunnable(f"{test.__name__} is a generator, so calling it runs nothing")
+        result = asyncio.run(result)
+    if isinstance(result, GeneratorType):
+        raise Unrunnable(f"{name} is a generator, so calling it runs nothing")
+    if result is False:
+        step.end("fail", 0, "failed: it returned False")
 
 
 def _cases(marks: list[Any]) -> Iterator[dict[str, Any]]:
@@ -115,41 +192,3 @@ def _table(argnames: Any, argvalues: Any, **_: object) -> Iterator[dict[str, Any
     for row in (row for row in argvalues if not _skips(getattr(row, "marks", ()))):
         values = row.values if hasattr(row, "marks") else [row] if spelled and len(names) == 1 else row
         yield dict(zip(names, values, strict=True))
-
-
-def _run_unittest(kind: Any, step: Steps) -> None:
-    import unittest
-
-    def step_of(case: Any) -> "Step":
-        return step(f"{kind.__name__}.{getattr(case, '_testMethodName', 'setUpClass')}")
-
-    class Result(unittest.TestResult):
-        def startTest(self, test: Any) -> None:
-            step_of(test).__enter__()
-
-        def stopTest(self, test: Any) -> None:
-            step_of(test).__exit__(None, None, None)
-
-        def addError(self, test: Any, error: Any) -> None:
-            step_of(test).raised(error[1])
-
-        addFailure = addError  # type: ignore[assignment]
-
-        def addSubTest(self, test: Any, _: Any, error: Any) -> None:
-            if error:
-                self.addError(test, error)
-
-        def addSkip(self, test: Any, reason: str) -> None:
-            step_of(getattr(test, "test_case", test)).raised(sys.exception() or unittest.SkipTest(reason))
-
-        def addExpectedFailure(self, test: Any, _: Any) -> None:
-            step_of(test).status = "skip"
-
-    suite = unittest.defaultTestLoader.loadTestsFromTestCase(kind)
-    if not issubclass(kind, unittest.IsolatedAsyncioTestCase):
-        import inspect
-
-        for name in unittest.defaultTestLoader.getTestCaseNames(kind):
-            if inspect.iscoroutinefunction(getattr(kind, name)):
-                raise Unrunnable(f"{name} is async, so {kind.__name__} must be an IsolatedAsyncioTestCase")
-    suite.run(Result())

@@ -5,21 +5,23 @@ Nothing is run here. The hooks that are called below live in `trial.py`.
 
 import ast
 import marshal
-import re
 import textwrap
 import warnings
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from hive.core.errors import TaskError, brief
+from hive.sandbox.handlers import watch_try, watch_with
+from hive.sandbox.scripts import as_script
+from hive.sandbox.syntax import callee, hook, hook_at, inside, place, rejects
 
 MOST_CHARACTERS = 8_000_000
 MOST_QUOTED = 160
-RUNNER = re.compile(r"\b(?:unittest|pytest)\.main\(|^\s*(?:main\(.*\)|(?:sys\.)?exit\(0?\))\s*$")
 MEASURES = ("abs", "fabs", "isclose", "allclose")  # what they are given says more than what they return
+EXPECTING = ("raises", "warns")
 DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 BRANCHES = (ast.If, ast.Try, ast.ExceptHandler, ast.With)
-LOAD = ast.Load()
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 warnings.filterwarnings("ignore", module="<tests>")
 
@@ -33,7 +35,7 @@ class Step(NamedTuple):
 
 class Suite:
     def __init__(self, source: str) -> None:
-        self.source = source.replace("\r\n", "\n").replace("\r", "\n")
+        self.source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         if self.source.lstrip("\n").startswith((" ", "\t")):  # as in an indented string literal
             self.source = textwrap.dedent(self.source)
         self.steps: list[Step] = []
@@ -46,7 +48,7 @@ class Suite:
         self._ends: dict[int, int] = {}  # of the statement that starts on each line
         self._assertions = 0
         self.tree = ast.parse(self.source, "<tests>")
-        self.tree.body = self._as_steps(self._without_runner(self.tree.body), top=True)
+        self.tree.body = self._as_steps(as_script(self.tree, self.source), top=True)
 
     def quote(self, line: int) -> str:
         """The statement that a line belongs to."""
@@ -56,21 +58,8 @@ class Suite:
     def _text(self, start: int, end: int) -> str:
         return brief(" ".join(map(str.strip, self._lines[start - 1 : end])), MOST_QUOTED)
 
-    def _without_runner(self, body: list[ast.stmt]) -> list[ast.stmt]:
-        """The tests' own `__main__` block is run, less the call of a runner, whose work hive does."""
-        kept = []
-        for node in body:
-            if isinstance(node, ast.If) and re.fullmatch(r"__name__ == '__main__'", ast.unparse(node.test)):
-                kept += self._without_runner(node.body)
-            elif not (isinstance(node, ast.Expr | ast.Raise) and self._is_runner(node)):
-                kept.append(node)
-        return kept
-
-    def _is_runner(self, node: ast.stmt) -> bool:
-        return bool(RUNNER.search(self._lines[node.lineno - 1][:200])) and "def main" not in self.source
-
     def _as_steps(self, body: list[ast.stmt], top: bool = False) -> list[ast.stmt]:
-        called = {_name(node.value) for node in body if isinstance(node, ast.Expr)}
+        called = {callee(node.value) for node in body if isinstance(node, ast.Expr)}
         steps: list[ast.stmt] = []
         for node in body:
             if top and isinstance(node, ast.FunctionDef) and node.name == "check" and _needs(node) == 1:
@@ -82,10 +71,9 @@ class Suite:
                 continue
             before = self._assertions
             self._watch(node)
-            if not isinstance(node, DECLARATIONS):
+            if not isinstance(node, DECLARATIONS) and not _is_docstring(node):
                 name = self._text(node.lineno, node.end_lineno or node.lineno)
-                number = ast.Constant(self._add(name, self._assertions > before), **(at := _place(node)))
-                node = ast.With([ast.withitem(_hook("__step__", number))], [node], **at)
+                node = inside(hook_at(node, "__step__", self._add(name, self._assertions > before)), [node])
             if top:
                 self._register(node, called)
             steps.append(node)
@@ -96,21 +84,36 @@ class Suite:
         if isinstance(node, ast.ClassDef):
             self.declared.append(node.name)
             self.classes.append(node.name)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            for method in node.body if node.name.startswith("Test") else ():
+                if isinstance(method, FUNCTIONS) and method.name.startswith("test") and _needs(method) == 1:
+                    self._note_entry(method, method.name, *(own.arg for own in method.args.args[:1]))
+        elif isinstance(node, FUNCTIONS):
             self.declared.append(node.name)
             if any("fixture" in ast.unparse(one).partition("(")[0] for one in node.decorator_list):
                 raise unrunnable(f"{node.name} is a fixture, and fixtures are not supported")
             if node.name.startswith("test") and self._is_left_to_hive(node, called):
-                self.functions.setdefault(node.name, len(self.steps))
-                self._add(node.name, True)
+                self._note_entry(node, self.functions.setdefault(node.name, self._add(node.name, True)))
         elif isinstance(node, BRANCHES):
             for child in ast.iter_child_nodes(node):
                 self._register(child, called)
 
     def _is_left_to_hive(self, test: ast.FunctionDef | ast.AsyncFunctionDef, called: set[str]) -> bool:
-        if _needs(test) and not test.decorator_list and test.name in self._loaded:
+        last = test.body[-1]
+        is_data = any(isinstance(node, ast.Yield) for node in ast.walk(test))
+        only_raises = isinstance(last, ast.Raise) and not any(isinstance(node, ast.Try) for node in test.body)
+        if (
+            (_needs(test) and not test.decorator_list) or is_data or only_raises
+        ) and test.name in self._loaded:
             return False  # a helper
         return test.name not in called or isinstance(test, ast.AsyncFunctionDef)
+
+    def _note_entry(self, test: ast.FunctionDef | ast.AsyncFunctionDef, key: int | str, *owner: str) -> None:
+        """A test that the tests run themselves has its own outcome, and is not run a second time."""
+        first = _is_docstring(test.body[0])
+        if test.body[first:] and not _gives_verdict(test):
+            entry = hook_at(test, "__entered__", key)
+            entry.args += [ast.Name(name, ast.Load(), **place(test)) for name in owner]
+            test.body[first:] = [inside(entry, test.body[first:])]
 
     @cached_property
     def _loaded(self) -> set[str]:
@@ -132,10 +135,13 @@ class Suite:
             node.left, *node.comparators = map(_vetted, [node.left, *node.comparators])
         elif kind is ast.BinOp and type(node.op) is ast.Sub:
             node.left, node.right = _vetted(node.left), _vetted(node.right)
-        elif kind is ast.Call and (_name(node).startswith("assert") or _name(node) == "raises"):
+        elif kind is ast.Call and (callee(node).startswith("assert") or callee(node) in EXPECTING):
             self._assertions += 1
-            node.func = _hook("__reached__", node.func)
+            node.func = hook("__reached__", node.func)
             _vet_arguments(node)
+        elif kind is ast.Call and callee(node) == "__leave__" and any(map(_is_computed, node.args)):
+            self._assertions += 1
+            node.func = hook("__reached__", node.func)
         elif isinstance(node, ast.stmt):
             self._watch_statement(node)
 
@@ -147,21 +153,14 @@ class Suite:
                 raise unrunnable(f"line {node.lineno} asserts a tuple, which is always true")
             if isinstance(node.test, ast.Call):  # such as a helper that compares its arguments
                 _vet_arguments(node.test)
-            node.test = _hook("__holds__", _noted(node.test))
-        elif isinstance(node, ast.If) and any(map(_rejects, node.body + node.orelse)):
+            node.test = hook("__holds__", _noted(node.test))
+        elif isinstance(node, ast.If) and any(map(rejects, node.body + node.orelse)):
             self._assertions += 1
-            node.test = _hook("__reached__", node.test)
-        elif isinstance(node, ast.Try) and any(map(_rejects, node.body + node.orelse)):
-            self._assertions += 1  # it expects an error, so to arrive in a handler is to pass
-            for handler in node.handlers:
-                at = _place(handler.body[0])
-                handler.body.insert(0, ast.Expr(_hook("__reached__", ast.Constant(None, **at)), **at))
-        elif (
-            isinstance(node, ast.Expr)
-            and _name(node.value) == "main"
-            and ast.unparse(node).startswith(("unittest.", "pytest."))
-        ):
-            node.value = ast.Constant(None, **_place(node))
+            node.test = hook("__reached__", node.test)
+        elif isinstance(node, ast.Try | ast.TryStar):
+            self._assertions += watch_try(node)
+        elif isinstance(node, ast.With):
+            watch_with(node)
         elif isinstance(node, ast.Import):
             self.imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
@@ -198,7 +197,7 @@ def _prepare(source: str) -> Prepared:
     except (SyntaxError, RecursionError) as error:
         raise unrunnable(f"{type(error).__name__}: {error}") from None
     del suite.tree  # a hundred times the size of the source
-    plan = (code, suite.source, suite.functions, suite.classes, suite.checks, suite.imports, suite.declared)
+    plan = (code, suite.source, suite.functions, suite.checks, suite.imports, suite.declared)
     return Prepared(suite, marshal.dumps(plan))
 
 
@@ -209,30 +208,24 @@ def unrunnable(reason: str) -> TaskError:
     return TaskError(f"the task's own tests cannot run: {brief(reason)}")
 
 
-def _name(node: ast.expr) -> str:
-    """Of the function that a call calls."""
-    function = getattr(node, "func", None)
-    return getattr(function, "id", "") or getattr(function, "attr", "")
-
-
 def _needs(function: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
     return len(function.args.posonlyargs + function.args.args) - len(function.args.defaults)
 
 
-def _rejects(node: ast.stmt) -> bool:
-    """Whether a statement is a way to say "this should not be reached"."""
-    if isinstance(node, ast.Assert):
-        return isinstance(node.test, ast.Call) and isinstance(node.test.args[0], ast.Constant)
-    return isinstance(node, ast.Raise) or (isinstance(node, ast.Expr) and _name(node.value) == "fail")
+def _gives_verdict(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """Whether it may fail by returning False, which a caller among the tests may not notice."""
+    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(function))
 
 
-def _place(node: ast.stmt | ast.expr) -> dict[str, Any]:
-    return {"lineno": node.lineno, "col_offset": node.col_offset}
+def _is_computed(status: ast.expr) -> bool:
+    return isinstance(status, ast.IfExp | ast.Compare | ast.BoolOp | ast.UnaryOp) or callee(status) in (
+        "int",
+        "bool",
+    )
 
 
-def _hook(name: str, argument: ast.expr) -> ast.Call:
-    at = _place(argument)
-    return ast.Call(ast.Name(name, LOAD, **at), [argument], [], **at)
+def _is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _is_literal(node: ast.expr) -> bool:
@@ -244,7 +237,7 @@ def _is_literal(node: ast.expr) -> bool:
 
 
 def _vetted(node: ast.expr) -> ast.expr:
-    return node if _is_literal(node) or type(node) is ast.Starred else _hook("__vet__", node)
+    return node if _is_literal(node) or type(node) is ast.Starred else hook("__vet__", node)
 
 
 def _vet_arguments(call: ast.Call) -> None:
@@ -263,15 +256,15 @@ def _noted(node: ast.expr) -> ast.expr:
         node.operand = _noted(node.operand)
     elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
         node.left, node.right = _note_one([node.left, node.right])
-    elif isinstance(node, ast.Call) and _name(node) in MEASURES and node.args:
+    elif isinstance(node, ast.Call) and callee(node) in MEASURES and node.args:
         node.args = _note_one(node.args)
-    elif isinstance(node, ast.Call) and _name(node) == "__vet__":
+    elif isinstance(node, ast.Call) and callee(node) == "__vet__":
         inner = node.args[0]
-        if _name(inner) not in MEASURES:
-            return _hook("__got__", inner)
+        if callee(inner) not in MEASURES:
+            return hook("__got__", inner)
         _noted(inner)
     elif not _is_literal(node) and not isinstance(node, ast.Starred):
-        return _hook("__got__", node)
+        return hook("__got__", node)
     return node
 
 
@@ -279,8 +272,8 @@ def _note_one(operands: list[ast.expr]) -> list[ast.expr]:
     """The first call, or failing that the first that is not written out."""
 
     def rank(node: ast.expr) -> int:
-        inner = node.args[0] if isinstance(node, ast.Call) and _name(node) == "__vet__" else node
-        return 2 if _is_literal(inner) else 0 if type(inner) is ast.Call and _name(inner) != "approx" else 1
+        inner = node.args[0] if isinstance(node, ast.Call) and callee(node) == "__vet__" else node
+        return 2 if _is_literal(inner) else 0 if type(inner) is ast.Call and callee(inner) != "approx" else 1
 
     actual = min(operands, key=rank)
     return [_noted(node) if node is actual else node for node in operands]

@@ -1,22 +1,27 @@
 """Runs a solution and then its tests, and notes how each step ended. It runs in the worker."""
 
 import builtins
+import os
 import re
 import reprlib
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from types import CodeType, CoroutineType, FrameType, ModuleType, TracebackType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, Liars, Tools
+from hive.sandbox.doctests import overhear_examples
+from hive.sandbox.errors import Finished, Unrunnable
 from hive.sandbox.modules import Modules, Sources
 from hive.sandbox.names import Names
-from hive.sandbox.runners import Unrunnable, run_all
+from hive.sandbox.runners import Runner
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
 WHOLE = ""  # the key of what is no step's: compiling, importing, and the run as a whole
 NOTHING = object()
+SKIPS = ("SkipTest", "Skipped", "XFailed")
 MOST_SHOWN = 150
 SHORT = reprlib.Repr()
 SHORT.maxlist = SHORT.maxtuple = SHORT.maxset = SHORT.maxdict = 20
@@ -29,7 +34,6 @@ class Plan(NamedTuple):
     code: CodeType
     source: str
     functions: dict[str, int]
-    classes: list[str]
     checks: list[int]
     imports: list[str]
     declared: list[str]
@@ -46,28 +50,27 @@ class Step:
         self._trial.running.append(self)
 
     def __exit__(self, _: object, error: BaseException | None, trace: TracebackType | None) -> bool:
-        self._trial.running.pop()
+        self._trial.running.remove(self)
         if error is not None:
             self.raised(error)
-        return True
+        return not isinstance(error, Finished)
 
     def end(self, status: str, line: int, detail: str) -> None:
-        if self.status in ("pass", "unknown"):
+        if self.status in ("pass", "unknown", "skip"):
             self.status, self.line, self.detail = status, line, detail
 
     def raised(self, error: BaseException) -> None:
-        frame, line, files, trace = None, 0, [], error.__traceback__
-        while trace:
+        frame, line, files = None, 0, []
+        for trace in _traces(error):
             files.append(file := trace.tb_frame.f_code.co_filename)
             frame, line = (trace.tb_frame, trace.tb_lineno) if file == "<tests>" else (frame, line)
-            trace = trace.tb_next
+        if isinstance(error, Finished) and "<solution>" not in files:
+            return
         kind, said = type(error).__name__, _shown(error, str)
         source, file = self._trial.plan.source, files[-1] if files else ""
-        lacks_import = file == "<tests>" and isinstance(error, ImportError) and error.name != "solution"
-        lacks_import = lacks_import and getattr(error, "name", None) not in self._trial.modules
-        if isinstance(error, Unrunnable) or lacks_import:
+        if isinstance(error, Unrunnable) or self._trial.lacks_import(error):
             self.end("error", line, said)
-        elif kind in ("SkipTest", "Skipped") and "<solution>" not in files and "skip" in source.lower():
+        elif kind in SKIPS and "<solution>" not in files and re.search("(?i)skip|xfail", source):
             self.end("skip", line, said)
         elif not isinstance(error, AssertionError) or file == "<solution>":
             self.end(
@@ -85,12 +88,14 @@ class Trial:
         self._subjects, self.modules = subjects, Modules(modules)
         self._steps: dict[int | str, Step] = {WHOLE: Step(self)}
         self.running = [self._steps[WHOLE]]
+        self.entered: set[object] = set()  # the test functions and methods that have run
         self._got: object = NOTHING
         # Not "__main__", so that a solution's demonstration block does not run.
         sys.modules["solution"] = module = ModuleType("solution")
         self._scope = vars(module)
         self._scope["__builtins__"] = vars(builtins)
-        self._prelude = prelude
+        self._scope["__file__"] = f"{os.getcwd()}/solution.py"  # noqa: PTH109 (pathlib is not loaded here)
+        self._source, self._prelude = code, prelude
         try:
             self._code = compile(code, "<solution>", "exec")
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -110,15 +115,19 @@ class Trial:
 
     def _load(self) -> bool:
         self.modules.make_room()
+        if "__main__" in self.plan.source or "doctest" in self.plan.imports:  # where a script finds its names
+            sys.modules["__main__"] = sys.modules["solution"]
         for name in (name for name in self.plan.imports if name not in self.modules):
             with suppress(Exception):  # the tests will meet it again, and may expect it
                 __import__(name)
+        self._serve_libraries()
         self._run_prelude()
         self._names = Names(self._scope, self.plan, self._subjects)
         self._tools = Tools(self.plan.imports, self._names.used, self._scope)
         self.modules.load(self._code)
         self._scope["__builtins__"] = vars(builtins)
-        if own := self._names.shadowed():
+        self._names.settle()
+        if own := self._names.rigged():
             self.step(WHOLE).end("fail", 0, f"redefines the builtin `{own}`, which the tests use. Rename it")
         self._forbid_patches("")
         return self.step(WHOLE).status == "unknown"
@@ -136,12 +145,48 @@ class Trial:
 
     def _test(self) -> None:
         plan, scope = self.plan, self._names.for_tests()
-        scope.update(__step__=self.step, __vet__=self.vet, __got__=self.got)
-        scope.update(__holds__=self.holds, __reached__=self.reached)
-        exec(plan.code, scope)
+        runner = Runner(self, scope)
+        scope.update(__step__=self.step, __vet__=self.vet, __got__=self.got, __holds__=self.holds)
+        scope.update(__reached__=self.reached, __caught__=self.caught, __may_fail__=self.may_fail)
+        scope.update(__entered__=self.enter, __complains__=self.complains, __run_tests__=runner.main)
+        scope.update(__leave__=_leave, __status__=lambda status: status)
+        with suppress(Finished):
+            exec(plan.code, scope)
         if plan.checks and plan.checks[0] not in self._steps:
-            scope["check"](self._names.candidate(self._code))
-        run_all(plan.functions, plan.classes, scope, self.step)
+            with suppress(Finished):
+                scope["check"](self._names.candidate(self._code))
+        runner.run()
+
+    def _serve_libraries(self) -> None:
+        """Some would keep a failure to themselves, and `inspect` would find no source."""
+        imported = {name for name in self.plan.imports if name not in self.modules}
+        if "doctest" in imported:
+            overhear_examples(self, self._prelude + self.plan.source)
+        if "threading" in imported:
+            vars(sys.modules["threading"])["excepthook"] = lambda end: self._swallowed(end.exc_value, True, 0)
+        if "inspect" in imported:
+            lines = self._source.splitlines(keepends=True)
+            sys.modules["linecache"].cache["<solution>"] = 0, None, lines, "<solution>"
+
+    def _swallowed(self, error: BaseException, hidden: bool, last_line: int) -> None:
+        """Fails the step if an assertion raised `error`, or if it was `hidden` after it cut one short."""
+        for part in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
+            self._swallowed(part, hidden, last_line)
+        if not (traces := list(_traces(error))):
+            return
+        files = [trace.tb_frame.f_code.co_filename for trace in traces]
+        is_own = "<solution>" not in files
+        callers = traces[1 : None if is_own else files.index("<solution>")]
+        cut_short = traces[0].tb_lineno <= last_line or any(map(_has_assertions, callers))
+        failed = is_own and (isinstance(error, AssertionError) or type(error).__name__ == "Failed")
+        if failed or (hidden and cut_short and not self.lacks_import(error)):
+            self.running[-1].raised(error)
+
+    def lacks_import(self, error: BaseException) -> bool:
+        """Whether the tests themselves want a module that is not installed."""
+        if not isinstance(error, ImportError) or error.name == "solution" or error.name in self.modules:
+            return False
+        return [trace.tb_frame.f_code.co_filename for trace in _traces(error)][-1:] == ["<tests>"]
 
     def inputs(self, frame: FrameType | None, line: int) -> str:
         """The data that a line names, since `assert f(x) == y` in a loop says little without it."""
@@ -179,6 +224,34 @@ class Trial:
         self.running[-1].end("pass", 0, "")
         return value
 
+    def caught(self, hidden: bool, last_line: int) -> None:
+        """At the start of each handler."""
+        if error := sys.exception():
+            self._swallowed(error, hidden, last_line)
+
+    def complains(self, message: object) -> object:
+        if sys.stdout is sys.__stdout__:  # or it is being captured, as the output that the code should give
+            if error := sys.exception():
+                self.running[-1].raised(error)
+            frame = _caller()
+            self.running[-1].end(
+                "fail", frame.f_lineno, f"reported a failure{self.inputs(frame, frame.f_lineno)}"
+            )
+        return message
+
+    @contextmanager
+    def may_fail(self) -> Iterator[None]:
+        """Around assertions that the tests expect to be false."""
+        self.running.append(unheeded := Step(self))
+        try:
+            yield
+        finally:
+            self.running.remove(unheeded)
+
+    def enter(self, key: int | str, owner: object = None) -> "Entry":
+        self.entered.add(key if owner is None else (type(owner), key))
+        return Entry(self, self.step(key if owner is None else f"{type(owner).__qualname__}.{key}"))
+
     def holds(self, condition: object) -> bool:
         """A false assertion fails its step even where the tests catch the error."""
         if holds := bool(condition) and type(condition) is not CoroutineType:  # which never ran
@@ -189,6 +262,38 @@ class Trial:
             self.running[-1].end("fail", frame.f_lineno, f"failed{got}{self.inputs(frame, frame.f_lineno)}")
         self._got = NOTHING
         return holds
+
+
+class Entry:
+    """The step of a test whose caller may be among the tests, and so must see its error too."""
+
+    def __init__(self, trial: Trial, step: Step) -> None:
+        self._running, self._step = trial.running, step
+
+    def __enter__(self) -> None:
+        self._caller = self._running[-1]
+        self._step.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        step = self._step
+        step.__exit__(kind, error, trace)
+        if step.status in ("pass", "fail"):
+            self._caller.end(step.status, step.line, step.detail)
+
+
+def _leave(status: object = None) -> NoReturn:
+    raise (Finished if status is None or (isinstance(status, int) and not status) else SystemExit)(status)
+
+
+def _traces(error: BaseException) -> Iterator[TracebackType]:
+    trace = error.__traceback__
+    while trace:
+        yield trace
+        trace = trace.tb_next
+
+
+def _has_assertions(trace: TracebackType) -> bool:
+    return not {"__holds__", "__reached__"}.isdisjoint(trace.tb_frame.f_code.co_names)
 
 
 def _caller() -> FrameType:

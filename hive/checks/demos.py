@@ -1,0 +1,88 @@
+"""Takes out of a solution the statements that only show it at work, such as `print(f(input()))`."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from hive.checks.solution import BUILTINS, defined, names, parse
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+SHOWING = re.compile(r"\b(?:print|pprint|input|assert|stdin|stdout|argv|parse_args|main|testmod)\b")
+MAY_SHOW = re.compile(r"^(?!def |async |class |import |from |[\s#@)]|$)", re.MULTILINE)
+
+
+def without_demos(code: str, tests: str) -> Iterator[str]:
+    """First less what prints, reads or asserts; then less every other use of it, which may be its set-up."""
+    own, wanted = defined(code), set(re.findall(r"\w+", tests))
+    if not MAY_SHOW.search(code) or not (own & wanted or "def check(" in tests):
+        return
+    if not isinstance(tree := parse(code), ast.Module):
+        return
+    previous: set[ast.stmt] = set()
+    for uses in (set(), own):
+        if (demos := _demos(tree.body, uses, wanted)) != previous:
+            yield _without(code, tree.body, demos)
+        previous = demos
+
+
+def keeps_state(code: str) -> bool:
+    """Whether running a demonstration could change what the code does afterwards."""
+    return bool(re.search(r"\b(?:global|class)\b|^[\w.]++(?::[^=\n]*+)? ?=", code, re.MULTILINE))
+
+
+def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.stmt]:
+    definitions = {node for node in body if isinstance(node, DEFINITIONS)}
+    needed = wanted.union(*map(_free, definitions))
+    # What serves only beside a use, as a plotting library does, is part of that use.
+    uses = uses.union(
+        *(names(node) - needed - BUILTINS for node in set(body) - definitions if names(node) & uses)
+    )
+    demos: set[ast.stmt] = set()
+    feeding: set[str] = set()
+    for node in reversed([node for node in body if node not in definitions]):
+        bound = _bound(node) - _hidden(node)
+        shows = bool(names(node) & uses or SHOWING.search(ast.unparse(node)))
+        is_import = isinstance(node, ast.Import | ast.ImportFrom)
+        if not bound & needed and (bound & feeding or (shows and not is_import)):
+            demos.add(node)
+            feeding |= names(node)
+        else:
+            needed |= names(node)
+    return demos
+
+
+def _free(definition: ast.stmt) -> set[str]:
+    """The names that it takes from the module."""
+    nodes = list(ast.walk(definition))
+    shared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    local = names(definition, ast.Store) | {node.arg for node in nodes if isinstance(node, ast.arg)}
+    return names(definition) - local | shared
+
+
+def _bound(statement: ast.stmt) -> set[str]:
+    """The names that it sets, or into whose values it stores."""
+    bound = names(statement, ast.Store)
+    for node in ast.walk(statement):
+        if isinstance(node, ast.alias):
+            bound.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, DEFINITIONS):
+            bound.add(node.name)
+        elif isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            bound |= names(node.value)
+    return bound
+
+
+def _hidden(statement: ast.stmt) -> set[str]:
+    """As `area = area(2)` hides a function behind its result, where `f = cache(f)` only wraps it."""
+    match statement:
+        case ast.Assign([ast.Name(name)], ast.Call(ast.Name(called))) if name == called:
+            return {name}
+    return set()
+
+
+def _without(code: str, body: list[ast.stmt], demos: set[ast.stmt]) -> str:
+    def lines(nodes: set[ast.stmt]) -> set[int]:
+        return {n for node in nodes for n in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
+
+    gone = lines(demos) - lines(set(body) - demos)
+    return "\n".join(line for n, line in enumerate(re.split(r"\r\n?|\n", code), 1) if n not in gone).rstrip()

@@ -1,0 +1,153 @@
+"""Rewrites what tests do because they were written as a script: start a runner, exit, or print "FAIL"."""
+
+import ast
+import re
+
+from hive.sandbox.syntax import callee, hook, hook_at, place, statement
+
+IS_SCRIPT = re.compile(r"main|exit|Exit|quit|print")
+RUNNERS = ("unittest", "pytest")
+FAILED = re.compile(
+    r"\bFAIL(?:ED|URE)?\b|[❌✗✘]|(?i:^\W*fail(?:ed)?\b(?! to)"
+    r"|\b(?:test|case|check|assertion)s?\b.*\bfailed\b)"
+)
+PASSED = re.compile(r"(?i)\b(?:pass(?:ed)?|ok)\b|[✅✓✔]")
+FORESEEN = re.compile(r"(?i)as expected|correctly (?:fail|rais|reject)|expected (?:failure|to fail)|skip")
+
+
+def as_script(tree: ast.Module, source: str) -> list[ast.stmt]:
+    """Its statements, with those of its `__main__` block among them."""
+    if not IS_SCRIPT.search(source):
+        return tree.body
+    tree.body = _with_main_block(tree.body)
+    nodes = list(ast.walk(tree))
+    runners = _runners(nodes)
+    for node in nodes:
+        if isinstance(node, ast.Compare):
+            _compare_as_main(node)
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute):
+            if runner := runners.get(_dotted(node.func)):
+                vars(node).update(vars(hook_at(node, "__run_tests__", runner)))
+        elif isinstance(node, ast.FunctionDef) and re.search(rf"[Ee]xit\({node.name}\(", source):
+            _note_statuses(node)
+        for field in ("body", "orelse", "finalbody"):
+            if isinstance(block := getattr(node, field, None), list):
+                block[:] = [_as_leave(part, part is block[-1]) or part for part in block]
+        _note_complaints(node, source)
+    return tree.body
+
+
+def _with_main_block(body: list[ast.stmt]) -> list[ast.stmt]:
+    guards = ("__name__ == '__main__'", "'__main__' == __name__")
+    return [
+        part
+        for node in body
+        for part in (node.body if isinstance(node, ast.If) and ast.unparse(node.test) in guards else [node])
+    ]
+
+
+def _compare_as_main(node: ast.Compare) -> None:
+    if getattr(node.left, "id", "") == "__name__" and "'__main__'" in ast.unparse(node):
+        node.left = ast.Constant("__main__", **place(node))
+
+
+def _dotted(node: ast.expr) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value)}.{node.attr}"
+    return getattr(node, "id", "?")
+
+
+def _runners(nodes: list[ast.AST]) -> dict[str, str]:
+    """The library behind each spelling of a runner. It would look for a file, so hive does its work."""
+    found = {f"{name}.main": name for name in RUNNERS}
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            found |= {f"{alias.asname}.main": alias.name for alias in node.names if alias.name in RUNNERS}
+        elif isinstance(node, ast.ImportFrom) and node.module in RUNNERS:
+            mains = (alias for alias in node.names if alias.name in ("main", "*"))
+            found |= {alias.asname or "main": node.module for alias in mains}
+    if any(isinstance(node, ast.FunctionDef) and node.name == "main" for node in nodes):
+        found.pop("main", None)
+    return found
+
+
+def _as_leave(node: ast.stmt, is_last: bool) -> ast.stmt | None:
+    """The tests' own exit, marked so that it is not taken for the code's."""
+    match node:
+        case ast.Raise(ast.Name("SystemExit")):
+            arguments: list[ast.expr] = []
+        case ast.Raise(ast.Call(ast.Name("SystemExit"), arguments)):
+            pass
+        case ast.Expr(ast.Call(function, arguments)) if _dotted(function) in ("sys.exit", "os._exit"):
+            pass
+        case ast.Expr(ast.Call(ast.Name("exit" | "quit"), arguments)) if is_last:  # or it is the code's own
+            pass
+        case _:
+            return None
+    leave = hook_at(node, "__leave__")
+    leave.args = arguments
+    return ast.copy_location(ast.Expr(leave), node)
+
+
+def _note_statuses(function: ast.FunctionDef) -> None:
+    """What it returns is the exit status, so `return 1` rejects as `sys.exit(1)` does."""
+    for node in ast.walk(function):
+        if isinstance(node, ast.Return) and isinstance(node.value, ast.Constant) and node.value.value:
+            node.value = hook("__status__", node.value)
+
+
+def _note_complaints(node: ast.AST, source: str) -> None:
+    """Only a report that is made on some condition: a summary says "0 failed" whatever happened."""
+    if isinstance(node, ast.If):
+        _note_prints(node.body)
+        _note_prints(node.orelse)
+    elif isinstance(node, ast.ExceptHandler):
+        _note_prints(node.body)
+    elif isinstance(node, ast.Try) and node.handlers:
+        _note_prints(node.body, skipped=1)
+        _note_prints(node.orelse)
+    elif callee(node) == "print" or _is_only_printed(node, source):
+        for choice in (part for part in ast.walk(node) if isinstance(part, ast.IfExp)):
+            choice.body, choice.orelse = (
+                hook("__complains__", arm) if _complains(_text(arm)) else arm
+                for arm in (choice.body, choice.orelse)
+            )
+
+
+def _note_prints(block: list[ast.stmt], skipped: int = 0) -> None:
+    prints = [
+        node for node in block[skipped:] if isinstance(node, ast.Expr) and callee(node.value) == "print"
+    ]
+    texts = {node: " ".join(map(_text, node.value.args)) for node in prints}  # type: ignore[attr-defined]
+    if not any(PASSED.search(text) and not _complains(text) for text in texts.values()):
+        for node in (node for node, text in texts.items() if _complains(text)):
+            block.insert(block.index(node), statement(hook_at(node, "__complains__", None)))
+
+
+def _is_only_printed(node: ast.AST, source: str) -> bool:
+    match node:
+        case ast.Assign([ast.Name(name)], ast.IfExp()):
+            uses = [line for line in source.split("\n") if re.search(rf"\b{name}\b(?! =[^=])", line)]
+            return bool(uses) and all(line.lstrip().startswith("print(") for line in uses)
+    return False
+
+
+def _text(node: ast.expr) -> str:
+    """The part of a message that is written out."""
+    match node:
+        case ast.Constant(str(text)):
+            return text[:200]
+        case ast.JoinedStr(parts):
+            return " ".join(map(_text, parts))
+        case ast.BinOp(left, _, right):
+            return f"{_text(left)} {_text(right)}"
+        case ast.Call(ast.Attribute(template, "format")):
+            return _text(template)
+    return ""
+
+
+def _complains(text: str) -> bool:
+    failed, passed = FAILED.search(text), PASSED.search(text)
+    if not failed or FORESEEN.search(text):
+        return False
+    return not passed or (failed[0].isupper() and failed.start() < passed.start())

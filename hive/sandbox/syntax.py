@@ -1,0 +1,46 @@
+"""Small parts for rewriting tests. A hook is a call of one of the methods that end `trial.py`."""
+
+import ast
+from typing import Any
+
+LOAD = ast.Load()
+
+
+def place(node: ast.stmt | ast.expr) -> dict[str, Any]:
+    return {"lineno": node.lineno, "col_offset": node.col_offset}
+
+
+def hook(name: str, argument: ast.expr) -> ast.Call:
+    at = place(argument)
+    return ast.Call(ast.Name(name, LOAD, **at), [argument], [], **at)
+
+
+def hook_at(node: ast.stmt | ast.expr, name: str, *values: int | str | None) -> ast.Call:
+    at = place(node)
+    return ast.Call(ast.Name(name, LOAD, **at), [ast.Constant(value, **at) for value in values], [], **at)
+
+
+def statement(call: ast.expr) -> ast.Expr:
+    return ast.Expr(call, **place(call))
+
+
+def inside(manager: ast.expr, body: list[ast.stmt]) -> ast.With:
+    return ast.With([ast.withitem(manager)], body, **place(manager))
+
+
+def callee(node: ast.AST | None) -> str:
+    """The last name of the function that a call calls."""
+    function = getattr(node, "func", None)
+    return getattr(function, "id", "") or getattr(function, "attr", "")
+
+
+def rejects(node: ast.stmt) -> bool:
+    """Whether a statement, with its hooks in, is a way to say "this should not be reached"."""
+    match node:
+        case ast.Raise() | ast.Assert(ast.Call(args=[ast.Constant()])):
+            return True
+        case ast.Expr(ast.Call(ast.Name("__leave__"), [ast.Constant(status)])):
+            return bool(status)
+        case ast.Expr(value) | ast.Return(value):
+            return callee(value) in ("fail", "__status__")
+    return False
