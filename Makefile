@@ -2,7 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 SMOL := hf:HuggingFaceTB/SmolLM2
 
-.PHONY: all verifiers demo test lint bench
+CONDA := .venv/conda
+CONDA_PYTHON ?= python
+# The sandbox's and the checks' tests, and all that they import. None of it needs llama.cpp.
+CONDA_TESTS := sandbox code suites replies answers arithmetic numbers json thinking
+CONDA_NEEDS := cffi hypothesis jinja2 jsonschema jsonschema-rs numpy pydantic pydantic-monty pytest \
+	pytest-timeout safetensors
+
+.PHONY: all verifiers demo test test-conda lint bench
 
 all: .venv/installed
 
@@ -28,6 +35,17 @@ demo: all
 
 test: all
 	$(BIN)/pytest
+
+# On conda-forge's newest Python, or on another: make test-conda CONDA_PYTHON=python=3.13
+test-conda: $(CONDA)/installed-$(subst =,,$(CONDA_PYTHON))
+	$(CONDA)/bin/pytest $(CONDA_TESTS:%=tests/test_%.py)
+
+$(CONDA)/installed-%: Makefile pyproject.toml CMakeLists.txt $(wildcard native/*)
+	rm -rf $(CONDA)
+	micromamba create --yes --quiet --prefix "$(abspath $(CONDA))" --override-channels -c conda-forge '$(CONDA_PYTHON)' pip
+	$(CONDA)/bin/pip install --quiet $(CONDA_NEEDS)
+	$(CONDA)/bin/pip install --quiet --no-deps --editable .
+	touch $@
 
 lint: all
 	$(BIN)/ruff check .
