@@ -26,6 +26,7 @@ from hive.cascade.loop import Cascade
 from hive.cascade.scheduler import Scheduler
 from hive.cascade.window import Job, Window
 from hive.checks.checker import Checks
+from hive.checks.own import on_this_loop
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.fingerprint import Fingerprint
@@ -123,7 +124,7 @@ class Hive:
     ) -> AsyncGenerator[Result, None]:
         validate.many("tasks", tasks)
         numbers = count()
-        jobs = (self._job(_task(task, {}), next(numbers)) async for task in _aiter(tasks))
+        jobs = (self._job(_awaiting_here(_task(task, {})), next(numbers)) async for task in _aiter(tasks))
         async with aclosing(self._window(ordered).aresults(jobs)) as results:
             async for result in results:
                 yield result
@@ -282,6 +283,10 @@ def _task(prompt: Prompt | Task, options: dict[str, Any]) -> Task:
         validate.require(not options, "the options beside a Task", "left out", options)
         return prompt
     return _build(Task, "task option", prompt, **options)
+
+
+def _awaiting_here(task: Task) -> Task:
+    return replace(task, checks=[on_this_loop(check) for check in task.checks]) if task.checks else task
 
 
 async def _aiter(items: Iterable[T] | AsyncIterable[T]) -> AsyncIterator[T]:

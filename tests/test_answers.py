@@ -1,8 +1,4 @@
-"""Finding the answer in a reply, and the checks that need no sandbox."""
-
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+"""Finding the answer in a reply, for choices, boxes and code."""
 
 import pytest
 from hypothesis import given
@@ -11,40 +7,6 @@ from hypothesis import strategies as st
 import hive
 from hive.checks.prompt import example_tests
 from hive.core.task import KINDS
-
-
-@pytest.mark.parametrize(
-    ("reply", "value"),
-    [
-        ("$41.00.", 41),
-        ("12,500", 12500),
-        ("**7**", 7),
-        ("The answer is 64, all told, so he keeps that.", 64),
-        ("The answer is 64, so he keeps 3 of them.", 64),
-        ("Final answer: 3\nOn reflection:\nFinal answer: 4", 4),
-        ("<think>Final answer: 3</think>Final answer: 4\nThat took 2 steps.", 4),
-        ("**Final Answer:**\n\n-$2.50", -2.5),
-        ("The final answer is $\\boxed{\\frac{3}{4}}$ of 8.", 0.75),
-        ("Final answer: 3 + 4 = 7 apples", 7),
-        ("Final answer: 7 (as 3 + 4 = 7, and 7 - 1 = 6)", 7),
-        ("#### 1. Add\nIt makes 9.\n#### 9", 9),
-        ("He reads pages 10-12", 12),
-        ("To get the final answer, subtract 39 from 408.\n408 - 39 = 369", 369),
-        ("### Final Answer\nThe 17 crates leave \\boxed{369} eggs.", 369),
-        ("Final answer: 369\n\nI hope this final answer helps with your 2 questions.", 369),
-        ("Final Answer: The cost of 10 gallons is $28.00.", 28),
-        ("Final answer: After 3 days she has **12** left", 12),
-        ("Answer:\n1. Multiply 17 by 24.\n2. That gives 408.", 408),
-        ("Final answer: 2 1/2", 2.5),
-        ("Final answer: $-\\frac{1}{2}$", -0.5),
-        ("Final answer: 1.5 million", 1_500_000),
-        ("Final answer: –12\\,500", -12500),
-        ("Final answer: 1e6", 10**6),
-        ("No idea.", None),
-    ],
-)
-def test_numbers(reply, value):
-    assert hive.check(reply, kind="number").value == value
 
 
 @pytest.mark.parametrize(
@@ -68,6 +30,29 @@ def test_numbers(reply, value):
         ('{"answer": "B"}', "B"),
         ("A whale, surely.", None),
         ("The answer is a whale.", None),
+        ("So $\\boxed{F = m a}$ holds.\nAnswer: D", "D"),
+        ("\\boxed{B^2 - 4AC}, which is option C", "C"),
+        ("Final answer: $\\boxed{\\textbf{(B)}}$", "B"),
+        ("\\boxed{\\text{D}}", "D"),
+        ("\\boxed{A}\nNo, wait. Answer: B", "B"),
+        ("Answer: A\nNo, wait: \\boxed{B}", "B"),
+        ("The answer is E = mc^2, which is (C).", "C"),
+        ("Antwort: B", "B"),
+        ("La respuesta correcta es la opción D.", "D"),
+        ("Réponse : **A**", "A"),
+        ("答案：C", "C"),
+        ("正确答案是B。", "B"),
+        ("Ответ: D", "D"),
+        ("Svar: B", "B"),
+        ("Correct option - C", "C"),
+        ("My pick: (D)", "D"),
+        ("It has lungs and gives milk.\n\nB", "B"),
+        ("I'll go with C.", "C"),
+        ("It must be D.", "D"),
+        ("Whales breathe air, so **C** fits.", "C"),
+        ("Wrong: A", None),
+        ("It is not B.", None),
+        ("Oranges hold vitamin C.", None),
     ],
 )
 def test_choices(reply, value):
@@ -81,39 +66,17 @@ def test_choices(reply, value):
         (r"\boxed{\{1\}}", r"\{1\}"),
         (r"The answer is $2\pi$.", r"2\pi"),
         (r"\boxed{x", None),
+        (r"So \fbox{x + 1}.", "x + 1"),
+        (r"So $\boxed 7$, from 3 and 4.", "7"),
+        (r"$\boxed {\frac12}$", r"\frac12"),
+        (r"$\boxed\pi$", r"\pi"),
+        ("The model is unavailable for 5 minutes.", None),
+        ("The answer is " + "$" * 50_000 + " or \\(y\\)", "y"),
     ],
+    ids=lambda part: str(part)[:30],
 )
 def test_boxes(reply, value):
     assert hive.check(reply, kind="boxed").value == value
-
-
-@pytest.mark.parametrize(
-    ("reply", "value"),
-    [
-        ('Here [1]:\n```json\n{"a": 1}\n```', {"a": 1}),
-        ('As [1] says, {"a": [2]} it is.', {"a": [2]}),
-        ('```json\n{"a": 100}\n```\nFixed:\n```json\n{"a": 1}\n```', {"a": 1}),
-        ('{"a": "x}", "b": {"c": 1}, }', None),
-        ("42", 42),
-        ("I cannot do that [1].", None),
-        ("Use items[] instead", None),
-        ("The list is [1].", [1]),
-        ('Range [0, 1): {"a": 1}', {"a": 1}),
-        ('```json\n{"a": 1}\n```\n```python\nx = [1, 2]\n```', {"a": 1}),
-        ('{"a": {"b": 1},}', None),
-        ('{"a": NaN}', None),
-        ("[" * 500 + "]" * 500, None),
-    ],
-)
-def test_json(reply, value):
-    report = hive.check(reply, kind="json")
-    assert (report.value, report.status) == (value, "fail" if value is None else "pass")
-
-
-def test_thinking_is_not_checked_and_an_unclosed_block_is_a_truncation():
-    report = hive.check("3+3=7, no</think>Final answer: 6", kind="number")
-    assert (report.value, report.findings, report.answer) == (6, [], "Final answer: 6")
-    assert [f.check for f in hive.check("<think>Final answer: 6", kind="number").findings] == ["truncated"]
 
 
 def test_a_missing_frame_alone_does_not_fail_a_check():
@@ -196,56 +159,9 @@ def test_docstring_examples_become_asserts():
     ]
 
 
-@given(
-    st.integers(-(10**12), 10**12), st.sampled_from(["{}", "{:,}", "**{:,}**.", "Final answer: {:,} eggs"])
-)
-def test_a_written_number_is_read_back(number, form):
-    assert hive.check(form.format(number), kind="number").value == number
-
-
-@given(st.dictionaries(st.text(), st.integers() | st.text() | st.lists(st.none())))
-def test_written_json_is_read_back(value):
-    assert hive.check(f"Here it is: {json.dumps(value)} Enjoy!", kind="json").value == value
-
-
 PIECES = [*'0179+-*/^=()[]{}.,%$ \n"A²٣', "```", "\\boxed{", "\\frac{", "Final answer:", "</think>", "def f"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(KINDS))
 def test_no_reply_makes_a_check_raise(reply, kind):
     assert hive.check(reply, kind=kind).status != "error"
-
-
-@pytest.mark.parametrize(
-    ("said", "status"),
-    [(None, "pass"), (True, "pass"), (False, "fail"), ("too odd", "fail"), ([3], "error"), (1, "error")],
-)
-def test_a_users_check_gets_the_value_and_its_word_decides(said, status):
-    seen = []
-    assert hive.check("7", kind="number", checks=[lambda value: seen.append(value) or said]).status == status
-    assert seen == [7]
-
-
-def test_a_schema_names_the_path_and_a_bad_schema_is_an_error():
-    schema = {"properties": {"a": {"items": {"type": "integer"}}}}
-    assert [finding.path for finding in hive.check('{"a": [1, "x"]}', schema=schema).findings] == ["$.a[1]"]
-    assert hive.check("{}", schema={"type": "thing"}).status == "error"
-
-
-def test_a_multiple_is_judged_in_decimal():
-    schema = {"multipleOf": 0.01}
-    assert [hive.check(price, schema=schema).status for price in ("19.99", "19.995")] == ["pass", "fail"]
-
-
-def test_a_schemas_reference_is_never_fetched():
-    visits = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            visits.append(self.path)
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        report = hive.check("{}", schema={"$ref": f"http://127.0.0.1:{server.server_port}/s.json"})
-        server.shutdown()
-    assert report.status == "error" and visits == []

@@ -104,3 +104,15 @@ def test_thinking_is_switched_in_the_template_and_a_block_it_opens_must_be_close
         write_parrot(tmp_path / "q.gguf", b"7</think>6"), chat_template=template, thinking=True
     ) as h:
         assert h.ask("?").answer == "6"
+
+
+def test_thinking_is_recognised_by_the_templates_own_markers(tmp_path):
+    template = (
+        "{% for m in messages %}<|im_start|>"
+        "{% if m.reasoning_content %}({{ m.reasoning_content }}]{% endif %}{{ m.content }}<|im_end|>"
+        "{% endfor %}{% if add_generation_prompt %}<|im_start|>({{ '\\n' }}{% endif %}"
+    )
+    with hive.Hive(write_parrot(tmp_path / "p.gguf", b"7]6"), chat_template=template) as h:
+        assert h.ask("?").answer == "6"
+    with hive.Hive(write_parrot(tmp_path / "q.gguf", b"7"), chat_template=template) as h:
+        assert [finding.check for finding in h.ask("?").findings] == ["truncated"]

@@ -162,10 +162,10 @@ def test_a_busy_tier_cannot_starve_another(script, monkeypatch):
         assert next(h.map(["endless", "hard"], ordered=False)).tier == 1
 
 
-def test_a_check_that_calls_its_own_hive_is_an_error_and_no_deadlock(script):
+def test_a_check_that_calls_its_own_hive_is_answered(script):
     script(echo)
     with hive.Hive() as h:
-        assert "Hive of its own" in h.ask("x", checks=[lambda value: h.ask("y").ok]).error
+        assert h.ask("x", checks=[lambda value: h.ask("y").ok]).status == "pass"
 
 
 def test_a_forked_child_is_told_to_make_its_own_hive(script):

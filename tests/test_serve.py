@@ -319,8 +319,26 @@ def test_a_reply_says_when_the_verdict_could_not_be_had(serve, endpoint):
 
 
 def test_a_pattern_that_backtracks_without_end_is_an_error(serve):
-    body = {"answer": f'"{"a" * 60}!"', "schema": {"pattern": "^(a|aa)+$"}}
-    assert "took over 1 s" in serve([]).http.post("/v1/check", json=body).json()["error"]
+    def check(pattern):
+        return server.http.post(
+            "/v1/check", json={"answer": f'"{"a" * 60}!"', "schema": {"pattern": pattern}}
+        )
+
+    server = serve([])
+    assert check("^(a|aa)+$").json()["status"] == "fail"  # which needs no backtracking
+    assert "backtracks too far" in check(r"^(a|aa)+\1$").json()["error"]
+
+
+def test_an_answer_with_half_a_character_is_served_and_shown(serve):
+    server = serve(['{"face": "\\ud83d"}'])
+    assert server.chat(response_format={"type": "json_object"}).hive["ok"]
+    assert server.http.get("/cascade/state").json()["tasks"][0]["value"] == {"face": "\ud83d"}
+
+
+@pytest.mark.parametrize("schema", [{"items": {"$ref": "#/gone"}}, {"$schema": []}, {"price": "number"}])
+def test_a_bad_schema_is_the_clients_error(serve, schema):
+    response = serve([]).http.post("/v1/check", json={"answer": "[]", "schema": schema})
+    assert response.status_code == 400 and "at $." in response.json()["error"]["message"]
 
 
 def test_a_server_with_no_head_gives_no_verdict(serve):

@@ -12,23 +12,27 @@ from hive.core.interfaces import Steps, T, elsewhere
 PATIENCE = 0.2  # seconds
 
 
-class _Line(local):
-    """One for each scheduler."""
+class _Calls(local):
+    """Those of one scheduler."""
 
-    last: Future[Any] | None = None
+    def __init__(self) -> None:
+        self.running: list[Future[Any]] = []
+        self.last_in_line: Future[Any] | None = None
 
 
-_line = _Line()
+_calls = _Calls()
 
 
-def beside(call: Callable[[], T]) -> Steps[T]:
-    """One call at a time, since tests have a time limit and would slow each other past it.
+def beside(call: Callable[[], T], in_line: bool = False) -> Steps[T]:
+    """Calls `in_line` run one at a time, since tests have a time limit and would slow each other past it.
 
     Quick work is waited for, so that what shares a batch does not come to depend on the clock.
     """
-    is_next = _line.last is None or _line.last.done()
-    _line.last = outcome = in_thread(call, after=_line.last)
-    if is_next and wait([outcome], PATIENCE).done:
+    outcome = in_thread(call, after=_calls.last_in_line if in_line else None)
+    if in_line:
+        _calls.last_in_line = outcome
+    _calls.running = [*(other for other in _calls.running if not other.done()), outcome]
+    if len(_calls.running) == 1 and wait([outcome], PATIENCE).done:
         return outcome.result()
     return (yield from elsewhere(partial(asyncio.wrap_future, outcome)))
 
@@ -44,6 +48,8 @@ def in_thread(call: Callable[[], T], after: Future[Any] | None = None) -> Future
                 outcome.set_result(call())
             except Exception as error:
                 outcome.set_exception(error)
+            except BaseException as error:  # raised again, it would stop the thread that waits
+                outcome.set_exception(RuntimeError(repr(error)))
 
     Thread(target=run, name="hive beside", daemon=True).start()
     return outcome

@@ -11,6 +11,7 @@ from typing import cast
 from hive.cascade.beside import in_thread
 from hive.cascade.loop import Cascade
 from hive.cascade.strategies import VOTE_TEMPERATURE
+from hive.cascade.turn import inspected
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.interfaces import Steps, Tier, elsewhere
@@ -83,9 +84,8 @@ class HumanGate:
             yield from replace(cascade, tiers=tiers).work_at(len(cascade.tiers), task, attempts)
         else:
             typed = Draft(decision.text, started_at=time.time())
-            attempts.append(
-                Attempt("human", len(tiers), "a person", typed, cascade.checker.inspect(task, typed))
-            )
+            report = yield from inspected(cascade.checker, task, typed)
+            attempts.append(Attempt("human", len(tiers), "a person", typed, report))
 
     def ask(self, case: Case) -> Steps[Decision]:
         return elsewhere(partial(self._decide, case))

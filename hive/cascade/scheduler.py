@@ -97,9 +97,7 @@ class Scheduler:
         if os.getpid() != self._pid:
             raise HiveError("a Hive does not survive fork: make one in each process")
         if threading.current_thread() is self._thread:
-            raise HiveError(
-                "a check cannot call the Hive that is running it: give the check a Hive of its own"
-            )
+            raise HiveError("a schema's validator cannot call the Hive that is running it: use a check")
         job = _Job(self._budget.metering(steps), timeout)
         with self._changed:
             if self._closed:

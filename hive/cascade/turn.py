@@ -55,7 +55,11 @@ class Turn:
         self, stage: Stage, draft: Draft, shortcut: Shortcut | None = None, continued: bool = False
     ) -> Steps[Attempt]:
         draft, faults = shortcut.finish(draft) if shortcut else (draft, [])
-        report = Report(draft.text, findings=faults) if faults else (yield from self._inspect(draft))
+        report = (
+            Report(draft.text, findings=faults)
+            if faults
+            else (yield from inspected(self.checker, self.task, draft))
+        )
         if report.status == "unknown":
             report = replace(report, findings=_only_repeated(report, self.record))
         weight = _probability(draft, self.attempts) if shortcut else 1
@@ -63,12 +67,12 @@ class Turn:
         self.record.append(Attempt(stage, self.tier, self.model, kept, report, continued, weight=weight))
         return self.record[-1]
 
-    def _inspect(self, draft: Draft) -> Steps[Report]:
-        """Tests may run for seconds. A user's own checks stay on one thread, so that they need no lock."""
-        inspect = partial(self.checker.inspect, self.task, draft)
-        return (
-            (yield from beside(inspect)) if self.task.kind == "code" and not self.task.checks else inspect()
-        )
+
+def inspected(checker: Checker, task: Task, draft: Draft) -> Steps[Report]:
+    """Tests and a user's own checks may run for seconds, so they run beside the models."""
+    inspect = partial(checker.inspect, replace(task, checks=()) if task.checks else task, draft)
+    report = (yield from beside(inspect, in_line=True)) if task.kind == "code" else inspect()
+    return (yield from beside(partial(checker.with_own, task, report))) if task.checks else report
 
 
 def _until_stop(draft: Draft, request: Request) -> Draft:

@@ -13,14 +13,14 @@ from hive.checks.code import check_code
 from hive.checks.frames import FRAMES, Found
 from hive.checks.own import check_with, name_of
 from hive.checks.prompt import completed
-from hive.checks.schema import as_json_schema, check_schema
+from hive.checks.schema import as_json_schema, check_schema, outline
 from hive.checks.stopping import is_looping, is_over
 from hive.checks.terse import TerseCode
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.interfaces import Shortcut
 from hive.core.records import Draft, Finding, Message, Report, Splice
 from hive.core.task import Task
-from hive.core.thinking import reply_start
+from hive.core.thinking import is_unfinished, reply_of, reply_start
 
 MOST_CHARACTERS = 100_000  # in an answer, its thinking aside
 MOST_SHOWN_TESTS = 1000  # characters; longer tests are run, but not put in the prompt
@@ -40,12 +40,7 @@ class Checks:
         *earlier, last = task.messages
         frame, parts = FRAMES[str(task.kind)], [last["content"]]
         if task.schema is not None:
-            try:
-                parts.append(f"Follow this JSON Schema:\n{json.dumps(as_json_schema(task.schema))}")
-            except Exception as error:  # pydantic's own errors among them
-                raise TaskError(
-                    f"the schema cannot be written as JSON Schema: {brief(str(error))}"
-                ) from error
+            parts.append(f"Follow this JSON Schema:\n{json.dumps(as_json_schema(task.schema))}")
         if not _states_frame(task):
             parts += [*_tests_to_show(task), frame.instruction]
         return [*earlier, {**last, "content": "\n\n".join(parts)}]
@@ -76,19 +71,34 @@ class Checks:
         return Draft(draft.text[:start] + truth, splices=(*earlier, splice))
 
     def inspect(self, task: Task, draft: Draft) -> Report:
-        start = reply_start(draft.text)
-        reply = draft.text[start:].strip()
-        if draft.truncated or reply.startswith("<think>"):
+        return self.with_own(task, self._built_in(task, draft))
+
+    def _built_in(self, task: Task, draft: Draft) -> Report:
+        try:
+            outline(task.schema)
+        except TaskError as error:
+            return Report(error=str(error))
+        start, written = reply_start(draft.text), reply_of(draft.text)
+        reply = written.strip()
+        if is_unfinished(reply) or (draft.truncated and draft.mostly_thinking):
+            return _failed(
+                reply, "truncated", "the tokens were spent on thinking. Think less, or raise max_tokens."
+            )
+        if draft.truncated:
             return _failed(reply, "truncated", "the answer was cut off before its end. Be more brief.")
         if len(reply) > MOST_CHARACTERS:
             message = f"the answer has {len(reply):,} characters, and hive reads at most {MOST_CHARACTERS:,}"
-            return _failed(reply, "size", message) if self.serving or task.tests else Report(reply)
-        if self.serving and task.kind in WORKED and is_looping(draft.text[start:]):
+            return (
+                _failed(reply, "size", message)
+                if self.serving or task.tests or task.checks
+                else Report(reply)
+            )
+        if self.serving and task.kind in WORKED and is_looping(written):
             return _failed(reply, "loop", "the answer repeats itself, and does not come to an end.")
 
         frame = FRAMES[str(task.kind)]
-        found = frame.find(reply)
-        if task.kind == "code" and (whole := completed(task.question, draft.text[start:])):
+        found = frame.find(reply, task)
+        if task.kind == "code" and (whole := completed(task.question, written)):
             found = Found(whole, reply)
         report = Report(found.framed, found.value) if found else Report(reply)
         if not found and (self.serving or task.checks or task.kind in ("code", "json")):
@@ -96,11 +106,11 @@ class Checks:
             report = _failed(reply, "answer", f"no {wanted} was found. {frame.instruction}")
         try:
             if task.kind == "choice":
-                findings = check_choice(task.question, draft.text[start:], report.value)
+                findings = check_choice(task.question, written, report.value)
                 report = _adding(report, "choice", _shifted(findings, start))
             if task.kind not in ("code", "json"):
                 supplied = [one.span[0] - start for one in draft.splices]
-                findings = check_arithmetic(draft.text[start:], report.value, supplied)
+                findings = check_arithmetic(written, report.value, supplied)
                 if task.kind == "choice" and not found:  # true sums earn nothing where no choice was made
                     findings = findings or None
                 report = _adding(report, "arithmetic", _shifted(findings, start))
@@ -108,14 +118,21 @@ class Checks:
                 report = check_code(task, report, self.timeout, self.memory_mb, self.mutation)
             elif found:
                 report = _check_json(task, report)
-            for check in task.checks:
-                if not report.findings:  # a user's check may rely on a value that the others passed
-                    report = _adding(report, name_of(check), check_with(check, report.value))
         except HiveError:
             raise
         except Exception as error:
             reason = str(error) if isinstance(error, TaskError) else f"a check raised {error!r}"
             return replace(report, error=brief(reason))
+        return report
+
+    def with_own(self, task: Task, report: Report) -> Report:
+        for check in task.checks:
+            if report.findings or report.error:  # a user's check may rely on a value that the others passed
+                break
+            try:
+                report = _adding(report, name_of(check), check_with(check, report.value))
+            except TaskError as error:
+                return replace(report, error=brief(str(error)))
         return report
 
 

@@ -1,12 +1,46 @@
-"""Checks a choice: it names one letter, and that letter is among the prompt's options."""
+"""Finds the letter that a reply chooses, and checks that it is one letter, and among the prompt's options."""
 
 import re
 from itertools import takewhile
 from string import ascii_uppercase
 
-from hive.checks.frames import LETTER, NO_CHOICE, choice_statements
+from hive.checks.statements import FINAL, STATED, after_last, last_box
 from hive.core.records import Finding
 
+# "A" and "I" are words too, so before a lower-case word they are letters only in "A is", "A because".
+# In "A = lw" or "C^2", a letter is a variable.
+LETTER = (
+    r"(?<![A-Za-z\d_À-ÿ'’\\])(?![AI] (?!is\b|because\b|since\b|or [A-Z]\b|and [A-Z]\b)[a-z])([A-Z])"
+    r"(?![A-Za-z\dÀ-ÿ'’^(-]|_[\w{]|\.\w| ?[=+×<>≈](?!/)| ?\\(?:times|cdot|propto|approx))"
+    r"(?!\W{0,3} is(?: not\b|n't| wrong| incorrect| false))"
+)
+# "I, for one" and "A, B and C are wrong" open with letters, and choose none.
+NO_CHOICE = re.compile(
+    r"I, |(?:[A-Z](?:,|,? and) ){1,25}[A-Z] are (?:all |both )?(?:wrong|incorrect|false|not)"
+)
+LEADING_LETTER = re.compile(
+    r"[\W_]*+(?:(?i:option|choice|letter|opci[oó]n|op[cç][aã]o|la"
+    r"|text|textbf|mathbf|mathrm|boxed)[\W_]++){0,3}"
+    rf"(?:{LETTER}|([a-z])(?:\)|[^\w=]*+$))"
+)
+# "Answer" in the languages that small models most often slip into.
+TRANSLATED = re.compile(
+    r"(?i:(?:\b(?:ans|respuesta|resposta|r[ée]ponse|antwort|antwoord"
+    r"|risposta|odpowied[zź]|ответ|cevap|jawaban)|答案|答え|回答|正解|정답|उत्तर)"
+    r"(?: \w++){0,2}?[* ]*+(?:[:：=]|[-–—] |是|为|は|은|(?:es|é|est|ist|is|è|lautet)\b))"
+)
+CONCLUDED = re.compile(
+    r"(?:\b(?i:so|thus|therefore|hence|think),? (?:it is |it's )?|[→⇒]|[-=]>|\n|"
+    r"(?:^|[.!] )[* ]*+(?!(?i:wrong|incorrect|not|eliminat|exclud|rul))"
+    r"(?:[^\W\d]++ ?){1,3}+[* ]*+(?:[:：=]|[-–—] ))"
+    r"[ *(\[$]*+([A-Z])[)\]$*.!。]*+\Z",
+    re.MULTILINE,
+)
+NAMED_LETTER = re.compile(
+    rf"\b(?i:option|choice|letter|is|be|it's|pick|choose|select|say|go(?:ing)? with)\b[ :*(\"']{{1,6}}{LETTER}"
+    rf"|\({LETTER}\)|\*\*{LETTER}[.)]?\*\*|^([A-Z])[.)] |\b([A-Z]) is (?:the )?(?:right|correct|best|answer)",
+    re.MULTILINE,
+)
 OPTION = re.compile(r"(?<![^\s(\[*])([A-Za-z])(?:[.):\]]|\*\*| -)\**(?:\s|(?<=\))(?=\w))")
 LISTED = re.compile(r"\b(?:[A-Z], ){0,25}[A-Z],? or [A-Z]\b")  # "Answer A, B, C or D"
 LEAD = (
@@ -22,6 +56,31 @@ TWO = re.compile(
 )
 
 
+def find_choice(reply: str) -> tuple[str, bool] | None:
+    """The letter, and whether the reply states it where a reader would look."""
+    for statement in _statements(reply):
+        if found := LEADING_LETTER.match(statement):
+            return (found[1] or found[2]).upper(), True
+    if found := CONCLUDED.search(reply):
+        return found[1], True
+    # A reply that goes through the options has not chosen the first.
+    listed = set(re.findall(r"^[A-Z](?=[.)] )|(?<=\bOption )[A-Z]\b", reply, re.MULTILINE))
+    if len(listed) < 2 and not NO_CHOICE.match(reply) and (found := LEADING_LETTER.match(reply)):
+        return (found[1] or found[2]).upper(), True
+    named = {"".join(groups) for groups in NAMED_LETTER.findall(reply)}
+    return (named.pop(), False) if len(named) == 1 else None
+
+
+def _statements(reply: str) -> list[str]:
+    """A box may hold a formula, so it counts only if it opens with a letter, and nothing is stated later."""
+    box = last_box(reply) or ""
+    stated = [statement for marker in (STATED, TRANSLATED) if (statement := after_last(marker, reply))]
+    if LEADING_LETTER.match(box):
+        is_last = all(reply.rfind(statement) <= reply.rfind("\\boxed") for statement in stated)
+        stated.insert(0 if is_last else len(stated), box)
+    return [final, *stated] if (final := after_last(FINAL, reply)) else stated
+
+
 def options_in(prompt: str) -> list[str]:
     """The letters from A on that label something."""
     labels = {letter.upper() for letter in OPTION.findall(prompt)}
@@ -31,7 +90,7 @@ def options_in(prompt: str) -> list[str]:
 
 
 def check_choice(prompt: str, reply: str, letter: str | None) -> list[Finding] | None:
-    statement = next(filter(None, choice_statements(reply)), reply)
+    statement = next(iter(_statements(reply)), reply)
     two = None if NO_CHOICE.match(statement) else TWO.match(statement)
     # An option may itself read "Both A and B".
     if two and two[1] != two[2] and not re.search(rf"(?i:both) {two[1]} and {two[2]}\b", prompt):

@@ -1,18 +1,46 @@
-"""Finds the JSON value in a chat reply."""
+"""Finds the JSON value that a chat reply gives as its answer.
+
+A later value replaces an earlier one, unless it is an aside. So does a later broken one, which leaves none.
+"""
 
 import json
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from hive.checks.solution import FENCE
+from hive.checks.schema import is_echo
 
-MOST_STARTS = 20  # places in one text at which a value is looked for
 MOST_DEPTH = 100
-OPENING = re.compile(r"[{\[]")
-IN_PROSE = re.compile(r"(?<=[\w\])])\[|(?<=[^\s:] )(?<!\bis )(?<!\bare )\[(?:\d{1,3}| ?)\]")  # xs[0], see [1]
-STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*"?|[{}\[\]()]')
+NEAR = 80  # characters before a value that may introduce it
+FENCE = r"```[^\S\n]*+(?P<language>[\w+-]*+)[^\n`{\[]{0,80}+\n"
+# `{name}` and `[see below]` open no value.
+OPENS = r"""\{(?=\s*+(?:["'“}/.]|\w++\s*+:|\Z))|\[(?=\s*+(?:[-\d"'{\[\]]|(?:true|false|null)\b|\Z))"""
+START = re.compile(f"(?P<fence>{FENCE}|```)|{OPENS}")
+STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[{}\[\]()]|```')
+# xs[0], "see [1]", and the interval [0, 1)
+IN_PROSE = re.compile(
+    r"(?<=[\w\])])\[|(?<=[^\s:] )(?<!\bis )(?<!\bare )\[(?:\d{1,3}| ?)\]|\[[^\[\]()\"\n]{1,40}+\)"
+    r"|\[[^\[\]\n]{1,80}+\]\("
+)
+# A value that closed too early goes on after its end, or is a member of one that did.
+GOES_ON = re.compile(
+    r"""\s*+(?:,\s*+)?(?:[}\]]|["'][^"'\n]*+["']\s*+:)"""
+    r"""|\s*+,\s*+(?:[{\[]|\w++\s*+:\s*+["\d{\[]|(?:"[^"\n]*+"|[-+.\w]++)\s*+(?:,\s*+["\d]|[}\]]))"""
+)
+MEMBER = re.compile(r"""(?:"\s*:|[}\]"]\s*,)\s*\Z""")
+EXAMPLE = re.compile(
+    r"\b(?:examples?|e\.g\.|for instance|such as|not|instead of|rather than|template|schema(?: was| is)?"
+    r"|would (?:be|give|look like)|if [^.\n]*(?:return|use|give))[\s:,*`]*(?:```\w*\s*)?\Z",
+    re.IGNORECASE,
+)
+# "Here is the JSON that fits the schema:" introduces the answer.
+ANNOUNCED = re.compile(
+    r"\b(?:here(?:'s| is)|answer|correct(?:ed)?|follow|match|fit|conform|accord)[^.\n]*\s*\S*\s*\Z", re.I
+)
+KEY = re.compile(r"""(\w++)["']?\s*+:""")
+BROKEN: Any = object()
 
 
 def _finite(text: str) -> float:
@@ -24,50 +52,95 @@ def _finite(text: str) -> float:
 DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
-def find_json(reply: str) -> tuple[Any, str] | None:
-    """The longest value and its text, from the last fence that has one, or else from the reply."""
-    fences = [
-        fence
-        for fence in FENCE.finditer(reply)
-        if "json" in fence["language"].lower() or not fence["language"]
-    ]
-    for source in reversed([reply, *(fence["body"].strip() for fence in fences)]):
-        if found := list(_values(source)):
-            return max(found, key=lambda one: len(one[1]))
-    return None
+class Candidate(NamedTuple):
+    value: Any
+    text: str
+    is_example: bool = False
+    is_inline: bool = False  # within a sentence
+
+    @property
+    def keys(self) -> set[str]:
+        if self.value is BROKEN:
+            return set(KEY.findall(self.text))
+        return set(self.value) if isinstance(self.value, dict) else set()
 
 
-def _values(source: str) -> Iterator[tuple[Any, str]]:
-    """Objects and arrays, or a scalar that is the whole text; never a part of a broken value."""
-    at = 0
-    for _ in range(MOST_STARTS):
-        try:
-            value, end = DECODER.raw_decode(source, at)
-        except (ValueError, RecursionError):
-            end = _closing(source, at)
-        else:
-            is_bracketed = isinstance(value, dict | list) and not IN_PROSE.match(source, at)
-            if (is_bracketed or end - at == len(source)) and _fits(value, MOST_DEPTH):
-                yield value, source[at:end]
-        if not (opening := OPENING.search(source, end)):
-            return
-        at = opening.start()
+def find_json(reply: str, schema: dict[str, Any] | None = None) -> tuple[Any, str] | None:
+    """The value and its text. The schema tells an attempt at the answer from other JSON."""
+    if (whole := _decoded(reply)) is not BROKEN:
+        return whole, reply
+    answer: Candidate | None = None
+    standing = (False, False, False)
+    for later in _candidates(reply):
+        rank = (not is_echo(later.value, schema or {}), not later.is_example, _has_shape(later, schema or {}))
+        if answer is None or rank > standing or (rank == standing and not _is_aside(later, answer)):
+            answer, standing = later, rank
+    return None if answer is None or answer.value is BROKEN else (answer.value, answer.text)
+
+
+def _has_shape(candidate: Candidate, schema: dict[str, Any]) -> bool:
+    if schema.get("properties"):
+        return not candidate.keys.isdisjoint(schema["properties"])
+    return candidate.text.startswith({"object": "{", "array": "["}.get(str(schema.get("type")), ""))
+
+
+def _is_aside(later: Candidate, answer: Candidate) -> bool:
+    """In a sentence, a piece of the answer or a value unlike it is only being talked about."""
+    alike = later.text[0] == answer.text[0] and (later.keys & answer.keys or later.keys == answer.keys)
+    return later.is_inline and (not alike or "".join(later.text.split()) in "".join(answer.text.split()))
+
+
+def _candidates(reply: str) -> Iterator[Candidate]:
+    """Objects and arrays, or a scalar that fills a fence. A fence within a string is never seen."""
+    at, is_fenced = 0, False
+    while found := START.search(reply, at):
+        start, at = found.span()
+        if found["fence"]:
+            is_fenced = not is_fenced
+            if not is_fenced or found["language"] is None:
+                at = start + len("```")
+                continue
+            end = closing if (closing := reply.find("```", at)) >= 0 else len(reply)
+            body = reply[at:end].strip()
+            if found["language"] and "json" not in found["language"].lower():
+                at = end
+            elif not body.startswith(("{", "[")) and (scalar := _decoded(body)) is not BROKEN:
+                yield Candidate(scalar, body)
+                at = end
+            continue
+        at, before = _closing(reply, start), reply[max(start - NEAR, 0) : start]
+        if IN_PROSE.match(reply, start):
+            continue
+        is_cut = GOES_ON.match(reply, at) or MEMBER.search(before)
+        text = reply[start:at]
+        is_example = bool(EXAMPLE.search(before)) and not ANNOUNCED.search(before)
+        is_inline = bool(
+            re.search(r"[^\s:*`][ `*]*\Z", before) or re.match(r"[ ,`*]*\w", reply[at : at + NEAR])
+        )
+        yield Candidate(BROKEN if is_cut else _decoded(text), text, is_example, is_inline)
 
 
 def _closing(text: str, start: int) -> int:
-    """Where the bracket at `start` closes; `start` itself if none opens there."""
-    if not OPENING.match(text, start):
-        return start
+    """Where the bracket at `start` closes, or its fence does."""
     depth = 0
     for token in STRING_OR_BRACKET.finditer(text, start):
+        if token[0] == "```":
+            return token.start()
         depth += (token[0] in "{[(") - (token[0] in "}])")  # round ones too, for [0, 1)
         if not depth:
             return token.end()
     return len(text)
 
 
+def _decoded(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        if _fits(value := DECODER.decode(text), MOST_DEPTH):
+            return value
+    return BROKEN
+
+
 def _fits(value: Any, depth: int) -> bool:
     if not isinstance(value, dict | list):
         return True
     inner = value.values() if isinstance(value, dict) else value
-    return depth > 0 and all(_fits(one, depth - 1) for one in inner)
+    return depth > 0 and all(_fits(part, depth - 1) for part in inner)

@@ -1,26 +1,106 @@
-"""Runs a user's own check, which is a plain function of the parsed value."""
+"""Runs a user's own check, which is a function of the parsed value, plain or async."""
 
-from collections.abc import Callable
+import asyncio
+import dis
+import inspect
+import os
+from collections.abc import Awaitable, Callable
+from functools import cache, partial
+from itertools import pairwise
+from threading import Lock, Thread
 from typing import Any
 
 from hive.core.errors import TaskError, brief
 from hive.core.records import Finding
 
+Check = Callable[[Any], object]
 
-def name_of(check: Callable[[Any], object]) -> str:
+MATCHERS = ("match", "fullmatch", "search")
+ANSWERS = ("bool", "bool_", "Match")  # by name, since numpy and `regex` have their own
+_starting = Lock()
+
+
+def name_of(check: Check) -> str:
     return getattr(check, "__name__", type(check).__name__)
 
 
-def check_with(check: Callable[[Any], object], value: Any) -> list[Finding]:
+def check_with(check: Check, value: Any) -> list[Finding]:
     name = name_of(check)
     try:
         said = check(value)
+        if inspect.isawaitable(said):
+            said = _waited_for(said)
     except AssertionError as error:
         said = str(error)
     except (Exception, SystemExit) as error:
         raise TaskError(f"the check {name} raised {error!r}") from error
     if isinstance(said, str):
         return [Finding(name, brief(said) or f"the check {name} failed")]
-    if said is not None and type(said).__name__ not in ("bool", "bool_"):  # numpy's is one too
-        raise TaskError(f"the check {name} returned {said!r}; it must return None, True, False or a string")
-    return [] if said is None or said else [Finding(name, f"the check {name} failed")]
+    if said is not None and type(said).__name__ not in ANSWERS:
+        raise TaskError(
+            f"the check {name} returned {said!r}; it must return None, True, False, a string or a match"
+        )
+    passed = not _returns_a_match(check) if said is None else said
+    return [] if passed else [Finding(name, f"the check {name} failed")]
+
+
+def on_this_loop(check: Check) -> Check:
+    """For an async caller, whose check may use clients that belong to the caller's event loop."""
+    loop = asyncio.get_running_loop()
+
+    def bound(value: Any) -> object:
+        said = check(value)
+        return _waited_for(said, loop) if inspect.isawaitable(said) else said
+
+    bound.__name__, bound.__wrapped__ = name_of(check), check  # type: ignore[attr-defined]
+    return bound
+
+
+def _waited_for(said: Awaitable[object], loop: asyncio.AbstractEventLoop | None = None) -> object:
+    async def outcome() -> object:
+        try:
+            return await said
+        except SystemExit as error:  # which would stop the loop
+            raise RuntimeError(repr(error)) from None
+
+    with _starting:
+        loop = loop or _own_loop(os.getpid())
+    return asyncio.run_coroutine_threadsafe(outcome(), loop).result()
+
+
+@cache
+def _own_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """One for each process, so that a check's client can keep its connections between calls."""
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, name="hive checks", daemon=True).start()
+    return loop
+
+
+def _returns_a_match(check: Any) -> bool:
+    """None passes a check, but from `re.match` it means no. Only the check's code can tell the two apart."""
+    check = inspect.unwrap(check)
+    if isinstance(check, partial):
+        return _returns_a_match(check.func)
+    if name_of(check) in MATCHERS and not (inspect.isfunction(check) and check.__module__ != "re"):
+        return True
+    if not (code := getattr(check if inspect.isroutine(check) else type(check).__call__, "__code__", None)):
+        return False
+    steps = list(dis.get_instructions(code))
+    # A call starts where the name of its function does.
+    matchers = {_start(step) for step in steps if step.opname.startswith("LOAD_") and step.argval in MATCHERS}
+    kept, returned = set(), False
+    for step, following in pairwise(steps):
+        is_match = step.opname in ("CALL", "CALL_KW") and _start(step) in matchers
+        if is_match and following.opname.startswith("STORE_FAST"):
+            kept.add(following.argval if isinstance(following.argval, str) else following.argval[0])
+        if following.opname == "RETURN_CONST" and following.argval is None:
+            return False
+        if following.opname == "RETURN_VALUE":
+            if step.opname == "LOAD_CONST" and step.argval is None:
+                return False
+            returned |= is_match or (step.opname.startswith("LOAD_FAST") and step.argval in kept)
+    return returned
+
+
+def _start(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)

@@ -1,24 +1,87 @@
-"""Validates a JSON answer against a JSON Schema or a pydantic model."""
+"""Validates a JSON answer against a JSON Schema or a pydantic model, and refuses a schema that is no use."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from fractions import Fraction
+import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
+from hive.checks.subschemas import Place, References, subschemas
 from hive.core.errors import TaskError, brief
 from hive.core.records import Finding
 
 MOST_FINDINGS = 10
-PATTERN_SECONDS = 1
+MOST_DEPTH, MOST_CHARACTERS = 100, 1_000_000  # of a schema
+TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
+# A schema needs one of these, unless all its keys are remarks.
+CONSTRAINTS = {
+    "$schema", "$ref", "$dynamicRef", "type", "enum", "const", "format", "pattern", "multipleOf", "minimum",
+    "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "items", "prefixItems",
+    "contains", "minItems", "maxItems", "uniqueItems", "unevaluatedItems", "properties", "patternProperties",
+    "additionalProperties", "unevaluatedProperties", "propertyNames", "required", "minProperties",
+    "maxProperties", "dependentRequired", "dependentSchemas", "dependencies", "allOf", "anyOf", "oneOf",
+    "not", "if",
+}  # fmt: skip
+REMARKS = {"title", "description", "default", "examples", "$id", "$comment", "$defs", "definitions"}
+# OpenAI's forms of `response_format` and of a tool, and Anthropic's of a tool.
+WRAPPED = ("response_format", "json_schema", "function", "schema", "parameters", "input_schema")
+WRAPPING = {"type", "name", "description", "strict"}
+HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A user's schema, ready to judge values."""
+
+    json: dict[str, Any]
+    validator: Any
+
+    def faults(self, value: Any) -> list[tuple[Iterable[int | str], str]]:
+        try:
+            if self.validator.is_valid(value):
+                return []
+        except UnicodeEncodeError:  # JSON can spell half a character, and Rust cannot hold one
+            return self.faults(
+                json.loads(HALF_CHARACTER.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+            )
+        if References(self.json).explodes_on(value):
+            return [([], "the value does not fit the schema")]
+        errors = list(islice(self.validator.iter_errors(value), MOST_FINDINGS))
+        if any(type(error.kind).__name__ == "BacktrackLimitExceeded" for error in errors):
+            raise TaskError(
+                "a pattern of the schema backtracks too far on this answer. Simplify the pattern."
+            )
+        return [(error.instance_path, error.message) for error in errors]
 
 
 def as_json_schema(schema: Any) -> dict[str, Any]:
-    return dict(schema if isinstance(schema, Mapping) else schema.model_json_schema())
+    """As a model is shown it. Raises `TaskError`, naming the place, if it cannot be used."""
+    if isinstance(schema, Mapping | bool):
+        return _prepared(schema).json
+    try:
+        return _of_model(schema)
+    except Exception as error:  # pydantic's own errors among them
+        raise TaskError(f"the schema cannot be written as JSON Schema: {brief(str(error))}") from error
+
+
+def outline(schema: Any) -> dict[str, Any]:
+    """What is known of the answer's shape. pydantic can validate some models that it cannot describe."""
+    if isinstance(schema, Mapping | bool):
+        return as_json_schema(schema)
+    with suppress(TaskError):
+        return {} if schema is None else as_json_schema(schema)
+    return {}
 
 
 def check_schema(schema: Any, text: str, value: Any) -> tuple[Any, list[Finding]]:
     """The value (an instance, for a pydantic model) and what is wrong with it."""
-    if isinstance(schema, Mapping):
-        return value, _findings(_schema_faults(dict(schema), value))
+    if is_echo(value, outline(schema)):
+        return value, _findings([([], "this repeats the schema. Give a value that fits it.")])
+    if isinstance(schema, Mapping | bool):
+        return value, _findings(_prepared(schema).faults(value))
     from pydantic import ValidationError  # whoever passed a model has pydantic
 
     try:
@@ -27,44 +90,122 @@ def check_schema(schema: Any, text: str, value: Any) -> tuple[Any, list[Finding]
         return value, _findings([(fault["loc"], fault["msg"]) for fault in invalid.errors()])
 
 
-def validator_of(schema: dict[str, Any]) -> Any:
-    import jsonschema  # slow to import
-    import regex
-    from referencing import Registry
+def is_echo(value: Any, schema: dict[str, Any]) -> bool:
+    """Whether the value is the schema copied out, wholly or in part, with or without values put into it."""
+    fields = schema.get("properties", {})
+    if not isinstance(value, dict) or not value or fields.keys() & value.keys() - schema.keys():
+        return False
+    if "properties" not in fields and isinstance(inner := value.get("properties"), dict) and fields:
+        return not inner.keys().isdisjoint(fields)
+    if wrapped := _wrapped(value):
+        return wrapped not in fields and is_echo(value[wrapped], schema)
+    is_copy = all(name in schema and schema[name] == part for name, part in value.items())
+    return is_copy and not value.keys() <= fields.keys()
 
-    def pattern(_: Any, wanted: str, value: object, __: Any) -> Iterator[Exception]:
-        """Python's `re` could take years over one string, and would hold up every thread meanwhile."""
-        try:
-            if isinstance(value, str) and not regex.search(wanted, value, timeout=PATTERN_SECONDS):
-                yield jsonschema.ValidationError(f"{value!r} does not match {wanted!r}")
-        except TimeoutError:
-            raise TaskError(f"the schema's pattern {brief(wanted)} took over {PATTERN_SECONDS} s") from None
 
-    validator = jsonschema.validators.validator_for(schema)
+@lru_cache(maxsize=64)
+def _of_model(model: Any) -> dict[str, Any]:
+    return dict(model.model_json_schema())
+
+
+def _prepared(schema: Mapping[str, Any] | bool) -> Schema:
     try:
-        validator.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise TaskError(f"the schema is not valid JSON Schema: {brief(error.message)}") from error
-    bounded = jsonschema.validators.extend(validator, {"pattern": pattern})  # type: ignore[no-untyped-call]
-    # An empty registry, or jsonschema would fetch a `$ref` from the network.
-    return bounded(schema, registry=Registry())
+        text = json.dumps(schema, allow_nan=False, default=_as_dict)
+    except RecursionError:
+        raise _refusal((), f"it is nested more than {MOST_DEPTH} deep") from None
+    except (TypeError, ValueError) as error:
+        raise _refusal((), f"it is not JSON ({error})") from None
+    if len(text) > MOST_CHARACTERS:
+        raise _refusal((), f"it has {len(text):,} characters, and hive reads at most {MOST_CHARACTERS:,}")
+    return _compiled(text)
 
 
-def _schema_faults(schema: dict[str, Any], value: Any) -> list[tuple[Iterable[int | str], str]]:
-    faults = validator_of(schema).iter_errors(value)
-    return [(fault.absolute_path, fault.message) for fault in faults if not _is_float_noise(fault)]
+def _as_dict(part: object) -> dict[str, Any]:
+    if not isinstance(part, Mapping):
+        raise TypeError(f"it holds {part!r}")
+    return dict(part)
 
 
-def _is_float_noise(fault: Any) -> bool:
-    """jsonschema divides floats, and so denies that 19.99 is a multiple of 0.01."""
-    return fault.validator == "multipleOf" and not Fraction(str(fault.instance)) % Fraction(
-        str(fault.validator_value)
-    )
+@lru_cache(maxsize=64)
+def _compiled(text: str) -> Schema:
+    import jsonschema_rs  # slow to import
+
+    _refuse_deep(schema := json.loads(text), ())
+    schema = _unwrapped({} if schema is True else {"not": {}} if schema is False else schema)
+    _refuse_fields(schema)
+    try:
+        validator = jsonschema_rs.validator_for(schema, validate_formats=True, offline=True)
+    except jsonschema_rs.ValidationError as error:
+        if error.instance_path:
+            raise _refusal(error.instance_path, error.message) from None
+        raise _broken_reference(schema, error.message) from None
+    except ValueError as error:
+        raise _refusal((), str(error)) from None
+    if (place := References(schema).circle()) is not None:
+        raise _refusal(place, "its $ref leads back to itself")
+    return Schema(schema, validator)
+
+
+def _wrapped(schema: dict[str, Any]) -> str | None:
+    """The key that holds the schema, if this is a wrapper."""
+    match [name for name in schema if name not in WRAPPING]:
+        case [name] if name in WRAPPED and isinstance(schema[name], dict) and schema.get("type") not in TYPES:
+            return str(name)
+    return None
+
+
+def _unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
+    while name := _wrapped(schema):
+        schema = {key: schema[key] for key in ["description"] if schema.get(key)} | schema[name]
+    return {"type": "object"} if schema == {"type": "json_object"} else schema
+
+
+def _refuse_fields(schema: dict[str, Any]) -> None:
+    """`{"price": "number"}` is valid JSON Schema, and allows anything."""
+    others = {name: part for name, part in schema.items() if name not in CONSTRAINTS}
+    unknown = [name for name in others if name not in REMARKS and not name.startswith("x-")]
+    if CONSTRAINTS.isdisjoint(schema):
+        fields = unknown or [name for name, part in others.items() if part in TYPES]
+    else:  # a field may be named as a keyword is
+        typed = (name for name in unknown if others[name] in TYPES or _is_typed(others[name]))
+        fields = [] if schema.keys() & {"$schema", "$ref", "properties"} else list(typed)
+    if fields:
+        example = json.dumps({"type": "object", "properties": {fields[0]: {"type": "string"}}})
+        raise _refusal(fields[:1], f"this is no keyword of JSON Schema. Fields are listed as in {example}")
+
+
+def _is_typed(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") in TYPES
+
+
+def _refuse_deep(part: object, place: Place) -> None:
+    if isinstance(part, dict | list):
+        if len(place) >= MOST_DEPTH:
+            raise _refusal(place[:6], f"below this it is nested more than {MOST_DEPTH} deep")
+        for step, inner in part.items() if isinstance(part, dict) else enumerate(part):
+            _refuse_deep(inner, (*place, step))
+
+
+def _broken_reference(schema: dict[str, Any], message: str) -> TaskError:
+    """The validator names the target that it missed, but not the `$ref`."""
+    for place, part in subschemas(schema):
+        if isinstance(target := part.get("$ref"), str):
+            address, _, fragment = target.partition("#")
+            if address and address in message:
+                return _refusal((*place, "$ref"), f"{target} is outside the schema, and is never fetched")
+            if fragment and f"'{fragment}'" in message:
+                return _refusal((*place, "$ref"), f"there is nothing at {target}")
+    return _refusal(["$schema"] if "meta-schema" in message else (), message)
+
+
+def _refusal(steps: Iterable[int | str], why: str) -> TaskError:
+    return TaskError(brief(f"the schema is not valid JSON Schema, at {_path(steps)}: {why}"))
+
+
+def _path(steps: Iterable[int | str]) -> str:
+    return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
 
 
 def _findings(faults: list[tuple[Iterable[int | str], str]]) -> list[Finding]:
-    findings = []
-    for steps, message in faults[:MOST_FINDINGS]:
-        path = "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-        findings.append(Finding("json", brief(f"{path}: {message}"), path=path))
-    return findings
+    places = ((_path(steps), message) for steps, message in faults[:MOST_FINDINGS])
+    return [Finding("json", brief(f"{path}: {message}"), path=path) for path, message in places]

@@ -3,7 +3,7 @@
 import re
 
 from hive.checks.arithmetic import first_correction
-from hive.core.thinking import reply_of
+from hive.core.thinking import is_unfinished, reply_of
 
 REPEATS, MOST_PERIOD = 3, 8  # a loop is a run of up to eight lines, three times over
 LEAST_LOOP = 60  # characters in all, since a few short lines can be alike with good reason
@@ -12,7 +12,7 @@ ANSWERED = re.compile(r"(?i:final answer)[*_ ]*(?::|is:?)[*$\s]*-?\d[\d,./]*[*$]
 
 def is_over(text: str) -> bool:
     """For working that leads to a final answer: it has given one, or gone wrong, or begun to loop."""
-    if (reply := reply_of(text)).lstrip().startswith("<think>"):
+    if is_unfinished(reply := reply_of(text)):
         return False
     last_line = reply.rstrip().rpartition("\n")[2]
     return bool(ANSWERED.search(reply) or is_looping(reply) or ("=" in last_line and first_correction(reply)))

@@ -116,6 +116,9 @@ class Checker(Protocol):
 
     def inspect(self, task: Task, draft: Draft) -> Report: ...
 
+    def with_own(self, task: Task, report: Report) -> Report:
+        """The report, after the user's own checks have seen its value."""
+
     def shortcut(self, task: Task) -> Shortcut | None: ...
 
     def until(self, task: Task) -> Callable[[str], bool] | None:

@@ -70,7 +70,7 @@ class Task:
         require(not self.tests or self.kind == "code", "the kind of a task with tests", "code", self.kind)
         if self.schema is not None:
             require(self.kind == "json", "the kind of a task with a schema", "json", self.kind)
-            known = isinstance(self.schema, Mapping) or hasattr(self.schema, "model_validate_json")
+            known = isinstance(self.schema, Mapping | bool) or hasattr(self.schema, "model_validate_json")
             require(known, "schema", "a JSON Schema as a dict, or a pydantic model", self.schema)
         listed = isinstance(self.checks, list | tuple) and all(map(callable, self.checks))
         require(listed, "checks", "a list of functions", self.checks)

@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatte
 
 from hive.core.errors import HiveError, TaskError
 from hive.core.records import Message
+from hive.engine.markers import Markers, markers_of, opened_in
 from hive.models.llama import api, tokenize
 
 CONTROL = api.LLAMA_TOKEN_ATTR_CONTROL | api.LLAMA_TOKEN_ATTR_UNKNOWN
@@ -52,12 +54,15 @@ class Chat:
         return tokenize(self._vocab, text)
 
     def prompt(self, messages: list[Message], opening: str = "") -> tuple[list[int], str]:
-        """The tokens, and the "<think>" with which the template has already begun the reply, if any."""
+        """The tokens, and the published marker with which the template has begun a thought, if any."""
         masked = [
             {"role": one["role"], "content": self._marks(one) + self._hide(one["content"])}
             for one in messages
         ]
-        rendered = self._render(masked) + self._hide(opening)
+        rendered = self._render(masked)
+        thought = opened_in(rendered)
+        own = self._markers.native(opening) if self._markers else opening.removeprefix(thought)
+        rendered += self._hide(own)
         parts = self._control.split(rendered)  # text, control, text, ...
         controls = [self._controls[spelling] for spelling in parts[1::2]]
         tokens: list[int] = []
@@ -72,7 +77,17 @@ class Chat:
                 tokens += [IMAGE] * bool(place) + tokenize(self._vocab, self._reveal(words))
         if tokens[:1] != self._bos:
             tokens = self._bos + tokens
-        return tokens, "<think>" if rendered.rstrip().endswith("<think>") else ""
+        return tokens, "" if opening else thought
+
+    def draft(self, opening: str, written: Iterable[int]) -> str:
+        """The text of the model's turn, with any thinking in published markers."""
+        text = opening + self.text(written)
+        return self._markers.standard(text) if self._markers and not opening else text
+
+    @property
+    def always_thinks(self) -> bool:
+        """Whether the template opens a thought in markers of its own."""
+        return bool(self._markers and self._markers.opened)
 
     def text(self, tokens: Iterable[int]) -> str:
         # Joined as bytes first, since a character can span tokens.
@@ -118,6 +133,15 @@ class Chat:
             raise HiveError(
                 f"the chat template of {self._name} is not valid Jinja ({error}). {HOW}"
             ) from error
+
+    @cached_property
+    def _markers(self) -> Markers | None:
+        def render(messages: list[Message], begin_turn: bool) -> str:
+            formatter = copy(self._formatter)
+            formatter.add_generation_prompt = begin_turn
+            return str(formatter(messages=messages, enable_thinking=self._thinking).prompt)
+
+        return markers_of(render)
 
     @cached_property
     def _wants_parts(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -64,7 +65,14 @@ def _is_enough(request: Request, chat: Chat, n_prompt: int, opening: str, held: 
     if any(stop in chat.text(held[max(n_prompt, len(held) - len(stop.encode())) :]) for stop in request.stop):
         return True
     until = request.until
-    return bool(until and "\n" in chat.text(held[-1:]) and until(opening + chat.text(held[n_prompt:])))
+    return bool(
+        until and "\n" in chat.text(held[-1:]) and until(_text(request, chat, opening, held[n_prompt:]))
+    )
+
+
+def _text(request: Request, chat: Chat, opening: str, written: Iterable[int]) -> str:
+    is_turn = not isinstance(request.prompt, str) and request.dictated is None
+    return chat.draft(opening, written) if is_turn else opening + chat.text(written)
 
 
 class LocalTier:
@@ -125,7 +133,7 @@ class LocalTier:
             raise TaskError("the prompt is empty")
         limit = min(len(prompt) + request.max_tokens, context.size)
         sampler = Sampler(request.temperature, request.seed, request.top_p)
-        thinks = self._settings.thinking or thought  # a grammar would leave it no room to
+        thinks = self._settings.thinking or thought or chat.always_thinks  # a grammar would leave no room
         if request.schema is not None and not thinks and (grammar := grammar_for(request.schema)):
             sampler.hold_to(grammar, context.vocab, tokens[len(prompt) :])
         depth = context.full_depth if request.max_tokens else context.depth_for(request.layers)
@@ -176,7 +184,7 @@ class LocalTier:
         n_new = len(sequence.tokens) - sequence.n_given
         usage = Usage(sequence.n_given, sequence.reused or 0, n_new, sequence.seconds)
         chat = self.load().chat
-        text = work.opening + chat.text(written)
+        text = _text(work.request, chat, work.opening, written)
         earlier = work.request.resume
         chunks = tuple(zip(sequence.times, chat.increments(sequence.tokens[sequence.n_given :]), strict=True))
         chunks = earlier.chunks + chunks if earlier else chunks

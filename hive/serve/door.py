@@ -1,6 +1,7 @@
 """What every request passes first: who may ask, how much, how many at once, and if they are still there."""
 
 import asyncio
+import json
 import secrets
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,12 @@ HEADERS = {"queue_full": {"retry-after": "1"}, "stopping": {"connection": "close
 PUBLIC = ("/", "/health", "/cascade", "/cascade/console.js", "/cascade/console.css")  # these hold no data
 
 
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        """In ASCII, since a model's text may hold half a character, which UTF-8 cannot."""
+        return json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
+
+
 class Refusal(Exception):
     """An error in the shape that OpenAI's clients read."""
 
@@ -28,8 +35,8 @@ class Refusal(Exception):
         if "hive" in more:  # hive has tried all that is worth trying
             self.headers["x-should-retry"] = "false"
 
-    def response(self) -> JSONResponse:
-        return JSONResponse(self.body, self.status, self.headers)
+    def response(self) -> Json:
+        return Json(self.body, self.status, self.headers)
 
 
 class Door:

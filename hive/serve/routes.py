@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -25,7 +25,7 @@ from hive.core.records import Decision, Result
 from hive.core.task import Task
 from hive.serve.board import Board
 from hive.serve.chat import Chat
-from hive.serve.door import Door, Refusal
+from hive.serve.door import Door, Json, Refusal
 from hive.serve.metrics import Metrics
 from hive.serve.tools import BadArguments, GetVerdict, RunChecker, Tool, summary
 
@@ -125,7 +125,7 @@ async def _post(handler: Callable[[bytes], Awaitable[Any]], request: Request) ->
 
 
 def _as_response(reply: dict[str, Any] | ASGIApp) -> ASGIApp:
-    return JSONResponse(reply, headers={"cache-control": "no-store"}) if isinstance(reply, dict) else reply
+    return Json(reply, headers={"cache-control": "no-store"}) if isinstance(reply, dict) else reply
 
 
 def _file(name: str, media_type: str) -> Response:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hive.api import Hive, Parts
-from hive.checks.schema import validator_of
+from hive.checks.schema import as_json_schema
 from hive.checks.standalone import check
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.records import Kind, Message, Result
@@ -81,7 +81,7 @@ def task_of(prompt: Any, **options: Any) -> Task:
     try:
         task = Task(prompt, **options)
         if task.schema is not None:
-            validator_of(task.schema)
+            as_json_schema(task.schema)
         return task
     except (HiveError, TaskError) as error:
         raise BadArguments(error) from None

@@ -62,7 +62,7 @@ LEAD_OUT = re.compile(
         r"[\n=≈;&\"`✓✔)]|[.,:](?![\d.])|\Z",
         r"\$(?!\d)|>>|\\[\\)\]]|\\end|\\approx",  # the end of a formula
         THEREFORE,
-        r"(?<= )(?:[A-Za-z]{2}|a |\((?![\d$]))",  # prose
+        r"(?<= )(?:[A-Za-z]{2}|a |\((?=[^\w\\]?(?!sqrt)[A-Za-z]{2}|a |I |\\text|[✓✔]))",  # prose
     )
 )
 SMALLER_UNIT = "min|sec|inch|ounce|cent|month|left|remain"

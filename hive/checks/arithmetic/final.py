@@ -11,7 +11,7 @@ from hive.checks.arithmetic.equations import Equation
 from hive.checks.arithmetic.expression import Expression, decimal
 from hive.checks.arithmetic.notation import NUMBER, OPERATING, TEXT, any_word, either
 from hive.checks.arithmetic.operations import Number, magnitude
-from hive.checks.arithmetic.units import is_conversion_factor, names
+from hive.checks.arithmetic.units import is_conversion_factor, is_scaled, names
 
 MOST_CHARACTERS = 400  # from the last result to the end of the answer
 
@@ -68,7 +68,7 @@ def _value_of(final: object) -> Number | None:
 
 
 def _is_value(side: Expression) -> bool:
-    return side.operators in ([], ["percent"], ["slash"], ["fraction"])
+    return side.operators in ([], ["percent"], ["slash"], ["fraction"]) and not is_scaled(side)
 
 
 def _may_express(final: Number, result: Number) -> bool:

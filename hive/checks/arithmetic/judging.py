@@ -13,7 +13,10 @@ from hive.checks.arithmetic.units import may_convert
 DIVISIONS = (["divide"], ["per"], ["slash"], ["fraction"])
 SHARES = (["percent"], ["slash"], ["fraction"], ["vulgar"])
 LOSS = re.compile(r"\b(?:loss|los[et]|deficit|short|owe|debt|decrease|drop|below|difference)", re.IGNORECASE)
-DOTTED = re.compile(r"(?<=\d)(?<!\b0)\.(?=\d{3}\b)")
+RESPELLINGS = [
+    (re.compile(r"(?<=\d)(?<!\b0)\.(?=\d{3}\b)"), ""),  # 1.200 + 300 = 1.500
+    (re.compile(r"(?<=\d) ?(?=\\[dt]?frac)"), "*"),  # 6 \frac{1}{2} = 3, which is no mixed number
+]
 RANGE = re.compile(r"\d++[-–]\d++(?![\d.])")
 
 
@@ -31,7 +34,7 @@ def holds(equation: Equation) -> bool | None:
         return None
     elif any(rounds_to(value, equation) for value in _readings(left, right)):
         return True
-    elif _has_another_meaning(left, right) or _holds_with_dotted_thousands(left, right):
+    elif _has_another_meaning(left, right) or _holds_if_respelled(left, right):
         return None
     return False if is_asserted(equation) else None
 
@@ -68,10 +71,12 @@ def _readings(left: Expression, right: Expression) -> list[Number]:
     return values
 
 
-def _holds_with_dotted_thousands(left: Expression, right: Expression) -> bool:
-    """True for 1.200 + 300 = 1.500."""
-    sides = [DOTTED.sub("", side.text[side.start : side.end]) for side in (left, right)]
-    return Expression(sides[0], 0).value == Expression(sides[1], 0).value != 0
+def _holds_if_respelled(left: Expression, right: Expression) -> bool:
+    for spelling, other in RESPELLINGS:
+        first, second = (spelling.sub(other, side.text[side.start : side.end]) for side in (left, right))
+        if Expression(first, 0).value == Expression(second, 0).value != 0:
+            return True
+    return False
 
 
 def _has_another_meaning(left: Expression, right: Expression) -> bool:

@@ -100,6 +100,14 @@ OPERATOR = _tokens(
     divide=either("[/÷]", r"\\div(?![a-z])", r"divided by\b"),
     factorial=r"(?<=[\d)}])!(?!!)",
     superscript="(?P<raised>[⁰¹²³⁴-⁹]{1,4}+)",
-    beside="(?=" + either(r"(?<! )\(|(?<=\) )\(|\\left\(", r"\\sqrt|√", rf"(?<![\d ]){FRAC}", BINOM) + ")",
+    beside="(?="
+    + either(
+        r"(?<! )\(|(?<=\) )\(|\\left\(",
+        r"(?<=\} )\(-?[\d.]++\)",  # but 12 (3 * 4) may be a remark
+        r"\\sqrt|√",
+        rf"(?<![\d ]){FRAC}",
+        BINOM,
+    )
+    + ")",
 )
 CLOSER = re.compile(rf"{SPACE}(?:\\right|\\[bB]igg?r?)?(?:[)\]}}⌋⌉]|\\rfloor|\\rceil)")

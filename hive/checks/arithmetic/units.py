@@ -18,13 +18,32 @@ FAMILIES = [
 ]
 MEASURES = [{word: measure for measure in line.split() for word in measure.split("/")} for line in FAMILIES]
 MULTIPLES = {"pair", "couple", "dozen", "hundred", "thousand", "million", "billion", "trillion", "lakh"}
-MULTIPLES |= {"crore", "halve", "third", "fourth", "fifth", "eighth", "tenth"}
+MULTIPLES |= {"crore", "grand", "mil", "quadrillion", "halve", "third", "fourth", "fifth", "eighth", "tenth"}
 FACTORS = (7, 12, 16, 24, 60, 100, 144, 1000, 3600, 5280, 10**6, 10**9)
 NAME = re.compile(r"(?<![\\a-z])(?!per\b|of\b|an?\b|each\b)[a-z]+|circ|[$€¢°]")
 
 
 def names(side: Expression) -> set[str]:
     return {name.removesuffix("s") or name for name in NAME.findall(" ".join(side.units).lower())}
+
+
+def _multiples(side: Expression) -> set[str]:
+    found = names(side)
+    return found & (MULTIPLES | {"m"} if "$" in found else MULTIPLES)  # $2m
+
+
+def _is_evenly_scaled(side: Expression) -> bool:
+    """Whether a word such as "million" can be set aside: it is on every term of a sum, or on one factor."""
+    if not (words := _multiples(side)):
+        return True
+    scaled = sum(any(word in unit.lower() for word in words) for unit in side.units)
+    if {"plus", "minus"}.isdisjoint(side.operators):
+        return scaled == 1
+    return len(words) == 1 and scaled == len(side.numbers) and set(side.operators) <= {"plus", "minus"}
+
+
+def is_scaled(side: Expression) -> bool:
+    return bool(_multiples(side))
 
 
 def is_conversion_factor(ratio: Fraction) -> bool:
@@ -39,7 +58,7 @@ def may_convert(left: Expression, right: Expression) -> bool:
     ratio = Fraction(large, small or 1)
     adds = "plus" in left.operators or "minus" in left.operators
     every_term_has_a_unit = len(left.units) >= len(left.numbers)
-    if (before ^ after) & MULTIPLES or (adds and before & MULTIPLES and not every_term_has_a_unit):
+    if _multiples(left) != _multiples(right) or not (_is_evenly_scaled(left) and _is_evenly_scaled(right)):
         return True  # 2 dozen + 3 = 27
     for family in MEASURES:
         old, new = ({family[name] for name in side if name in family} for side in (before, after))

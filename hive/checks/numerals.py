@@ -1,0 +1,164 @@
+"""Reads the numbers in a line. One that cannot be read whole has no value; it is never its first digits.
+
+The line is respelled plainly, each stretch of mathematics is marked out generously, and the
+arithmetic parser must then read all of that stretch.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from hive.checks.arithmetic.expression import Expression
+from hive.checks.arithmetic.notation import FRAC, SHORT_UNIT, VULGAR, any_word, either
+
+MOST_CHARACTERS = 500  # of one number
+NEAR = 40
+POWERS = {"hundred": 2, "thousand": 3, "k": 3, "grand": 3, "lakh": 5, "million": 6, "mn": 6, "m": 6}
+POWERS |= {"crore": 7, "billion": 9, "bn": 9, "b": 9, "trillion": 12, "quadrillion": 15, "万": 4, "亿": 8}
+SCALE = either(*(word for word in POWERS if len(word) > 1))
+DIGITS = r"(?<![\w.,/^])\d++(?:[.,]\d++)*+"
+RAISED = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
+MEASURE = either("[kcm]?m", "ft", "in", "yd", "mi", "s", "[a-z]{4,20}")
+
+
+def _scaled(found: re.Match[str]) -> str:
+    power = sum(POWERS[word] for word in re.findall(f"{SCALE}|[kmb万亿]", found[2].lower()))
+    return f"({found[1]})*10^{power}"
+
+
+def _ungrouped(found: re.Match[str]) -> str:
+    return re.sub(r"\D", "", found[0])
+
+
+# In order, and only where the line is not plain already.
+SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"[^\D0-9]", lambda digit: str(unicodedata.digit(digit[0]))),
+    (r"[−–—‑－](?=[$\d(\\]| \d)", "-"),
+    (r"\{,\}|,\\!|(?<=\d)[，٬](?=\d{3})", ","),
+    (r"(?<=\d)[．٫](?=\d)", "."),
+    (r"\\[,;: ]|\\q?quad|[^\S ]|~", " "),
+    (r"\\(?:left|right|displaystyle|[bB]igg?[lr]?)\b|\\[!()\[\]]", ""),
+    (r"\\(?:text|math|mbox)[a-z]*+ ?\{([^{}]*+)\}", r" \1"),
+    (r"(?<![\d)])\*\*(?! [\d(-])|\*\*(?! ?[\d(-])|__", ""),
+    (r"(?<=[$€£])([\d.,]++)m\b", r"\1M"),
+    (r"\\?[$€£¥₹₩₽¢]|\b(?:[A-Z]{1,2}(?=\$)|(?:Rs\.?|RM|USD|EUR|GBP|INR)(?=\d))", ""),
+    (rf"((?:(?<![A-Za-z\\])|(?<=/)){MEASURE}) ?(?:\^\{{?-?[123]\}}?|⁻?[¹²³])(?![\d⁰-⁹])", r"\1"),
+    (r"\^\{?\\circ\}?|°[CF]?|\\?%(?! of \d| ?[-+*×] ?\d)", ""),
+    (r"[⁻⁰¹²³⁴-⁹]++", lambda raised: f"^({raised[0].translate(RAISED)})"),
+    (r"  ++", " "),
+    # 1 200, 1'200, 1_200 and India's 1,20,000; and 1.200.000, since no number has two decimal points.
+    (
+        r"(?<![\w.,/^])[1-9]\d{0,2}+"
+        r"(?:([ '’_])\d{3}(?:\1\d{3})*+|(?:,\d\d)+,\d{3}|(?:\.\d{3}){2,}+)(?![\d/])",
+        _ungrouped,
+    ),
+    (r"(?<![\w.,:/'’])(?<!\d-)0+(?=[1-9]\d?\b(?![:/,-]))", ""),
+    (
+        rf"({FRAC}) ?(\d|\{{[^{{}}]*+\}}) ?(\d|\{{[^{{}}]*+\}})",
+        lambda f: f"{f[1]}{{{f[2].strip('{}')}}}{{{f[3].strip('{}')}}}",
+    ),
+    (r"\\sqrt (?=\d)", r"\\sqrt"),
+    (rf"({DIGITS})((?i:(?:[ -]?{SCALE}s?\b)++)|[kKMB]\b|[万亿])", _scaled),
+    (r"(?i:\bnegative|^\W*+minus|(?<=\bis )minus) (?=[\d(])", "-"),
+    (r"[=≈]|\\approx|[<>;\"“”`|，。：]|:(?!\d)|(?<![\d ]):|[^\W\d_A-Za-zÀ-ÿͰ-Ͽ¼-¾⅐-⅞十百千万亿]++", " ; "),
+]
+RESPELL = [(re.compile(pattern), plain) for pattern, plain in SPELLINGS]
+PLAIN = re.compile(r"[*:$ ]*+([1-9][0-9]{0,15}+)[*.$ ]*+")
+
+# A word with a digit in it, unless it is a name such as GPT-4 or CO2.
+TERM = rf"(?!\(?(?!sqrt)(?:[A-Za-z]{{2,}}+-?|[A-Z])\d)(?=\S*?(?:[\dπ∞]|{VULGAR}|\\pi\b|\\infty))\S++"
+SIGN = either(
+    r"[-+*/×·⋅÷^±]|\*\*|\\(?:times|cdot|div|pm)",
+    any_word("x times plus minus over mod"),
+    "(?:divided|multiplied) by",
+)
+LETTER = r"(?:[b-z]\b|\\[a-z]++)\S*+"
+BEFORE = either(
+    any_word("log ln sin cos tan sqrt twice"),
+    r"\\(?:log|ln|sin|cos|tan)",
+    "(?:root|half|third|quarter) of",
+    rf"[a-z] {SIGN}",
+)
+LARGER = any_word("years? weeks? days? hours? hrs? h minutes? mins? feet foot ft pounds? lbs? dollars?")
+SMALLER = any_word("months? days? hours? minutes? mins? seconds? secs? inch(?:es)? in ounces? oz cents?")
+BETWEEN = either(
+    rf"(?:[a-z]++ ){{0,2}}?{SIGN} ",
+    "(?:or|to|and|out of|point|remainder|[Rr]|:|to the power of) ",
+    r"(?<=% )of |(?<=/\d )of ",
+    rf"{LARGER},? (?:and )?(?=\d\S*+ {SMALLER})",
+    r"(?!\()|(?<=[)}] )|(?=\(-?[\d.]++\))",
+)
+AFTER = either(
+    rf"{SIGN} {LETTER}|\\(?!end|checkmark)[a-z]",
+    any_word("squared cubed factorial pi i e repeating recurring halves thirds fourths fifths mil"),
+    r"(?:six|seven|eigh|nin|ten|hundred|thousand)ths\b|(?i:(?:m|b|tr|qu[a-z]+)ill?i?(?:[oó]n|ard))",
+    r"and (?:an?|one|two|three)[ -](?:half|third|quarter)|to the \w+ power",
+)
+GOES_ON = r"(?<![.,;?]) "
+STRETCH = re.compile(
+    rf"(?<!\S)(?:{BEFORE} )?{TERM}(?:{GOES_ON}{BETWEEN}{TERM})*+(?P<unread>{GOES_ON}{AFTER})?"
+)
+LISTED = re.compile(rf"[\W_]*?{TERM}(?<=,) (?:and |or )?{TERM}(?: (?:and |or )?{TERM})*+\W*+")
+UNIT = re.compile(
+    rf"(?<=[\d)}}])(?:(?:[a-z]{{3,}}+|st|nd|rd|th|[ap]m|{SHORT_UNIT}|[mghsL])(?:/[a-z]++)*+"
+    r"|/(?:[a-z]{2,}+|[hs])|(?:-[a-z]{2,}+)++)\Z"
+)
+# A range, a date, a decimal that goes on, or one of several.
+NO_SUM = re.compile(r"\d[\d.,]*+(?:-[\d.,]++)++|.*\.\d++(?:\.\.\.|…).*")
+
+
+class Numeral(NamedTuple):
+    value: int | float | None
+    before: str  # the words that lead up to it
+
+
+def numerals(line: str) -> Iterator[Numeral]:
+    if plain := PLAIN.fullmatch(line):
+        yield Numeral(int(plain[1]), "")
+        return
+    for pattern, spelling in RESPELL:
+        line = pattern.sub(spelling, line)
+    if LISTED.fullmatch(line):
+        yield Numeral(None, "")
+        return
+    for found in STRETCH.finditer(line):
+        value = None if found["unread"] else _value(found[0])
+        yield Numeral(value, line[max(found.start() - NEAR, 0) : found.start()])
+
+
+def number_in(text: str) -> int | float | None:
+    """The text's one number, as in `$1,250` or `18 eggs`."""
+    found = [numeral.value for line in text.splitlines() for numeral in numerals(line)]
+    return found[0] if len(found) == 1 else None
+
+
+def _value(written: str) -> int | float | None:
+    if len(written) > MOST_CHARACTERS:
+        return None
+    bare = _bare(written)
+    if NO_SUM.fullmatch(bare) or NO_SUM.fullmatch(written):
+        return None
+    read = Expression(bare, 0)
+    if not read.readable or read.stop < len(bare) or read.units:
+        return None
+    if read.value.denominator == 1:
+        return int(read.value)
+    try:
+        return float(read.value) or None  # too small for a float is not zero
+    except OverflowError:
+        return None
+
+
+def _bare(written: str) -> str:
+    """Without the punctuation, unit and unmatched brackets around it."""
+    while True:
+        opened = sum(map(written.count, "([{")) - sum(map(written.count, ")]}"))
+        bare = UNIT.sub("", written.lstrip("*_'‘#+").rstrip(".,?*_'’…\\"))
+        if opened < 0 and bare.endswith((")", "]", "}")):
+            bare = bare[:-1]
+        elif opened > 0 and bare.startswith(("(", "[", "{")):
+            bare = bare[1:]
+        if bare == written:
+            return bare
+        written = bare
