@@ -1,24 +1,32 @@
 """The latency gate, in a project of its own, on a scripted clock that drifts and stalls."""
 
 import json
+from itertools import cycle
 
 import pytest
 
+from hive.core import timing
+
 PROJECT = """
 import math, os, random
-import hive.latency
+import hive.core.timing, hive.latency
 
 noise, now = random.Random(int(os.environ["SEED"])), 0.0
 
 def spend(seconds):
     global now
     drift = 2 + math.sin(now * 5 + int(os.environ["SEED"]))
-    now += seconds * drift * noise.uniform(0.8, 1.2) + (0.02 if noise.random() < 0.01 else 0)
+    spread = math.exp(noise.uniform(-1, 1) * float(os.environ["SPREAD"]))
+    now += seconds * drift * spread + (0.02 if noise.random() < 0.01 else 0)
 
 def test_work(latency_gate, monkeypatch):
-    monkeypatch.setattr(hive.latency, "perf_counter", lambda: now)
-    cost = float(os.environ["COST"])
-    latency_gate(lambda: spend(0.0003 * cost), reference=lambda: spend(0.0001))
+    for clock in ("perf_counter", "thread_time", "process_time"):
+        monkeypatch.setattr(hive.core.timing, clock, lambda: now)
+    for reading in ("_queued", "_is_busy"):
+        monkeypatch.setattr(hive.core.timing, reading, int)
+    monkeypatch.setattr(hive.latency, "_processor", lambda: os.environ["PROCESSOR"])
+    cost, unit = float(os.environ["COST"]), float(os.environ["UNIT"])
+    latency_gate(lambda: spend(3 * unit * cost), reference=lambda: spend(unit))
 """
 
 
@@ -26,9 +34,10 @@ def test_work(latency_gate, monkeypatch):
 def run(pytester, monkeypatch):
     pytester.makepyfile(test_project=PROJECT)
 
-    def run(*options, cost=1, seed=0):
-        monkeypatch.setenv("COST", str(cost))
-        monkeypatch.setenv("SEED", str(seed))
+    def run(*options, **world):
+        usual = {"cost": 1, "seed": 0, "spread": 0.2, "unit": 0.0001, "processor": "Alpha"}
+        for name, value in (usual | world).items():
+            monkeypatch.setenv(name.upper(), str(value))
         return pytester.runpytest_inprocess("-p", "no:hypothesispytest", *options)
 
     return run
@@ -39,15 +48,63 @@ def ratios(pytester):
     return pytester.path / "latency-ratios.json"
 
 
-def test_the_same_code_never_fails_and_twice_the_time_always_does(run, ratios):
+def test_the_same_code_never_fails_and_half_as_long_again_always_does(run, ratios):
     assert run("--latency-record").ret == 0
     stored = json.loads(ratios.read_text())
-    assert stored == {"version": 1, "ratios": {"test_project.py::test_work": pytest.approx(3, rel=0.05)}}
-    assert [run(seed=seed).ret for seed in range(1, 21)] == [0] * 20
-    slow = [run(cost=2, seed=seed) for seed in range(1, 21)]
+    assert stored["ratios"] == {"test_project.py::test_work": pytest.approx(3, rel=0.05)}
+    assert [run(seed=seed).parseoutcomes().get("passed") for seed in range(1, 21)] == [1] * 20
+    slow = [run(cost=1.5, seed=seed) for seed in range(1, 21)]
     assert all(one.ret == 1 and "latency regressed" in one.stdout.str() for one in slow)
     assert [run(cost=cost).ret for cost in (0.5, 1.15, 1.4)] == [0, 0, 1]
     assert json.loads(ratios.read_text()) == stored
+
+
+def test_a_noisy_measurement_says_so_and_is_neither_stored_nor_passed(run, ratios):
+    recording = run("--latency-record", spread=3, unit=0.02)
+    assert recording.ret == 1 and "too noisy to judge" in recording.stdout.str() and not ratios.exists()
+    run("--latency-record")
+    judging = run(spread=3, unit=0.02, cost=1.25)
+    judging.assert_outcomes(skipped=1)
+    assert "too noisy to judge" in judging.stdout.str()
+
+
+def test_ratios_belong_to_a_processor(run):
+    run("--latency-record")
+    elsewhere = run(processor="Beta", cost=2)
+    elsewhere.assert_outcomes(skipped=1)
+    elsewhere.stdout.fnmatch_lines(["*belong to a processor*from Alpha*--latency-record*Beta*"])
+    run("--latency-record", processor="Beta", cost=2)
+    run(processor="Beta", cost=2).assert_outcomes(passed=1)
+    run(cost=2).assert_outcomes(failed=1)
+
+
+def test_a_file_of_the_first_release_still_gates(run, ratios):
+    ratios.write_text('{\n  "version": 1,\n  "ratios": {\n    "test_project.py::test_work": 3.0\n  }\n}\n')
+    run().assert_outcomes(passed=1)
+    run(cost=2).stdout.fnmatch_lines(["*regressed*belong to a processor*"])
+
+
+@pytest.mark.parametrize(("slept", "seconds"), [(0, 0.002), (1, 0.007)])
+def test_a_turn_counts_its_own_waits_and_not_the_wait_for_a_core(monkeypatch, slept, seconds):
+    changes = {
+        "perf_counter": 0.01,
+        "thread_time": 0.002,
+        "process_time": 0.002,
+        "_queued": 0.003,
+        "_waits": slept,
+    }
+    for name, change in changes.items():
+        monkeypatch.setattr(timing, name, iter([1, 1 + change]).__next__)
+    assert timing._turn(int, 1) == (pytest.approx(seconds), not slept)
+
+
+def test_on_a_busy_machine_a_steady_delay_of_another_process_is_doubted(monkeypatch):
+    def fn(): ...
+
+    seconds = {fn: cycle([0.001] + [0.005] * 9), int: cycle([0.001])}
+    monkeypatch.setattr(timing, "_turn", lambda function, _: timing.Turn(next(seconds[function]), False))
+    monkeypatch.setattr(timing, "_is_busy", lambda: True)
+    assert next(timing.ratios(fn, int)) == pytest.approx((1, 5, 5))
 
 
 def test_a_missing_ratio_fails_and_says_how_to_record_one(run, ratios):
