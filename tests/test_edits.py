@@ -141,6 +141,17 @@ def test_any_choice_of_changes_gives_python_that_loses_no_name(code, reply, chan
             "  for _ in k:\n    return 2\n  # end\n",
         ),
         ("def f():\n  a = 1; b = 2\n", "def f():\n  a = 1; b = 3", "def f():\n  a = 1; b = 3\n"),
+        (
+            "def f():\n\tif a:\n\t\twith b:\n\t\t\tc\n\n\t\t\t# 3\n\t\t# 2\n\t# 1\n# 0\n",
+            "def f(): return 1",
+            "def f():\n\treturn 1\n\n\t\t\t# 3\n\t\t# 2\n\t# 1\n# 0\n",
+        ),
+        (
+            "def f():\n if a:\n  b\n  # 2\n # 1\n",
+            "def f():\n    if a:\n        c",
+            "def f():\n if a:\n  c\n  # 2\n # 1\n",
+        ),
+        ("def f():\n if a:\n  b\n  # 2\n", "def f():\n if a: b\n c", "def f():\n if a:\n  b\n  # 2\n c\n"),
         ("def f(n: int): return n\n", "def f(n, k=1): return k", "def f(n: int, k=1): return k\n"),
         (
             "class C:\r\n\tdef a(self):\r\n\t\treturn 1\r\n",

@@ -34,7 +34,7 @@ class Edit:
         ordered = [change for change in self.changes if change in taken]
         ordered.sort(key=lambda change: (-change.n_below, change.verb != "import"))
         with shallow():
-            return printed(self._tree.visit(_Graft(ordered)), self._code)
+            return printed(self._tree.visit(_Graft(ordered, self._tree.default_indent)), self._code)
 
 
 class _Reindent(cst.CSTTransformer):
@@ -45,8 +45,8 @@ class _Reindent(cst.CSTTransformer):
 
 
 class _Graft(cst.CSTTransformer):
-    def __init__(self, changes: Sequence[Change]) -> None:
-        self._changes = changes
+    def __init__(self, changes: Sequence[Change], indent: str) -> None:
+        self._changes, self._indent = changes, indent
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         return isinstance(node, (cst.Module, cst.ClassDef, *BRANCHES))
@@ -55,4 +55,6 @@ class _Graft(cst.CSTTransformer):
         for change in self._changes:
             if change.target is original_node:
                 updated_node = change.graft(updated_node)
+                if isinstance(original_node, cst.FunctionDef):
+                    updated_node = grafts.closed_like(original_node, self._indent, updated_node)
         return updated_node

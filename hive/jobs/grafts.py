@@ -102,6 +102,33 @@ def _has_comment(space: Any) -> bool:
     return any(line.comment for line in (space if isinstance(space, Sequence) else [space]))
 
 
+def closed_like(old: cst.FunctionDef, unit: str, new: cst.FunctionDef) -> cst.FunctionDef:
+    """With the comments below its last line, which LibCST gives to inner blocks that may have gone."""
+    if not isinstance(old.body, cst.IndentedBlock) or not _closing(old.body, unit):
+        return new
+    kept = {comment for line in lines_of(new) for comment in matchers.findall(line, matchers.Comment())}
+    inner = _closing(old.body.with_changes(footer=()), unit)
+    lost = inner if any(line.comment and line.comment not in kept for line in inner) else []
+    footer = [*(line for line in lost if line.comment not in kept), *old.body.footer]
+    return new.with_changes(body=new.body.with_changes(footer=footer))
+
+
+def _closing(node: cst.CSTNode, unit: str, indent: str | None = None) -> list[cst.EmptyLine]:
+    """The footers of the blocks that end with it, written for the outermost. `unit` is the file's indent."""
+    if isinstance(node, cst.IndentedBlock):
+        indent = "" if indent is None else indent + (node.indent or unit)
+        footer = [
+            line.with_changes(whitespace=cst.SimpleWhitespace(indent + line.whitespace.value))
+            if line.indent
+            else line
+            for line in node.footer
+        ]
+        return [*_closing(node.body[-1], unit, indent), *footer]
+    if isinstance(node, cst.SimpleStatementLine | cst.SimpleStatementSuite) or not node.children:
+        return []
+    return _closing(node.children[-1], unit, indent)
+
+
 def _signature(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
     """The reply's, with the annotations that it leaves out."""
     known = {param.name.value: param for param in _parameters(old)}
