@@ -1,4 +1,4 @@
-"""The latency gates. Each reference does the same sort of work, so that a ratio travels between machines."""
+"""The latency gates. Each reference does the same sort of work as its function."""
 
 import json
 import subprocess
@@ -8,7 +8,6 @@ from fractions import Fraction
 from functools import partial
 from itertools import count
 
-import jsonschema
 import pytest
 from common import SMOL, messages_of, plain_llama
 
@@ -68,10 +67,8 @@ def test_an_arithmetic_check_over_summing_fractions(latency_gate):
     latency_gate(passing(WORKING, kind="number"), reference=lambda: sum(map(Fraction, numbers)))
 
 
-def test_a_json_check_over_jsonschema(latency_gate):
-    latency_gate(
-        passing(ORDER, schema=SCHEMA), reference=lambda: jsonschema.validate(json.loads(ORDER), SCHEMA)
-    )
+def test_a_json_check_over_parsing_and_writing(latency_gate):
+    latency_gate(passing(ORDER, schema=SCHEMA), reference=lambda: json.dumps(json.loads(ORDER)))
 
 
 @pytest.fixture(scope="module")

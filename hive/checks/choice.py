@@ -37,7 +37,8 @@ CONCLUDED = re.compile(
     re.MULTILINE,
 )
 NAMED_LETTER = re.compile(
-    rf"\b(?i:option|choice|letter|is|be|it's|pick|choose|select|say|go(?:ing)? with)\b[ :*(\"']{{1,6}}{LETTER}"
+    rf"\b(?i:option|choice|letter|is|be|it's|pick|choose|select|say|go(?:ing)? with)"
+    rf"\b[ :*(\"']{{1,6}}{LETTER}"
     rf"|\({LETTER}\)|\*\*{LETTER}[.)]?\*\*|^([A-Z])[.)] |\b([A-Z]) is (?:the )?(?:right|correct|best|answer)",
     re.MULTILINE,
 )

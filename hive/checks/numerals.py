@@ -99,7 +99,7 @@ GOES_ON = r"(?<![.,;?]) "
 STRETCH = re.compile(
     rf"(?<!\S)(?:{BEFORE} )?{TERM}(?:{GOES_ON}{BETWEEN}{TERM})*+(?P<unread>{GOES_ON}{AFTER})?"
 )
-LISTED = re.compile(rf"[\W_]*?{TERM}(?<=,) (?:and |or )?{TERM}(?: (?:and |or )?{TERM})*+\W*+")
+LISTED = re.compile(rf"(?:[^\w\s]*+ ){{0,3}}{TERM}(?<=,) (?:and |or )?{TERM}(?: (?:and |or )?{TERM})*+\W*+")
 UNIT = re.compile(
     rf"(?<=[\d)}}])(?:(?:[a-z]{{3,}}+|st|nd|rd|th|[ap]m|{SHORT_UNIT}|[mghsL])(?:/[a-z]++)*+"
     r"|/(?:[a-z]{2,}+|[hs])|(?:-[a-z]{2,}+)++)\Z"
