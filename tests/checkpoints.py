@@ -1,4 +1,4 @@
-"""Tiny Llama checkpoints, laid out as transformers saves them."""
+"""Tiny checkpoints, laid out as transformers saves them."""
 
 import json
 from functools import cache
@@ -18,6 +18,7 @@ NAMES = {
     "output": "lm_head",
     "attn_norm": "input_layernorm",
     "ffn_norm": "post_attention_layernorm",
+    **{f"attn_{x}_norm": f"self_attn.{x}_norm" for x in "qk"},
     **{f"attn_{x}": f"self_attn.{x}_proj" for x in "qkv"},
     **{f"ffn_{x}": f"mlp.{x}_proj" for x in ("gate", "up", "down")},
 }
@@ -73,9 +74,9 @@ def tokenizer_spec(style):
     }
 
 
-def checkpoint_weights():
+def checkpoint_weights(architecture="llama"):
     """The toy's, with room for more tokens, and exact in bfloat16."""
-    weights = weights_of("llama") | toy_weights(
+    weights = weights_of(architecture) | toy_weights(
         {"token_embd.weight": (280, 256), "output.weight": (280, 256)}
     )
     return {name: w.astype(ml_dtypes.bfloat16).astype("float32") for name, w in weights.items()}
@@ -83,7 +84,7 @@ def checkpoint_weights():
 
 def save_checkpoint(folder, style="gpt2", shards=1, **config):
     tensors = {}
-    for name, weight in checkpoint_weights().items():
+    for name, weight in checkpoint_weights(config.get("model_type", "llama")).items():
         for ours, theirs in NAMES.items():
             name = name.replace(ours, theirs)
         tensors[name] = weight.astype(ml_dtypes.bfloat16)

@@ -34,6 +34,7 @@ LLAMA3 = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_f
     [
         ({}, FREQUENCIES),
         ({"shards": 3}, FREQUENCIES),
+        *(({"model_type": name}, FREQUENCIES) for name in ("smollm3", "qwen2", "qwen3")),
         ({"rope_scaling": {"type": "linear", "factor": 4.0}}, FREQUENCIES / 4),
         (
             {"rope_parameters": LLAMA3 | {"original_max_position_embeddings": 64}},
@@ -45,8 +46,10 @@ def test_a_converted_model_computes_what_its_source_does(tmp_path, options, freq
     save_checkpoint(tmp_path, **options)
     with hive.Hive(f"{tmp_path}:F16") as h:
         [[state]] = h.states([TEXT])
-    weights = checkpoint_weights()
-    wanted, _ = forward("llama", source_ids(tmp_path, TEXT), weights, halves=True, frequencies=frequencies)
+    weights = checkpoint_weights(architecture := options.get("model_type", "llama"))
+    wanted, _ = forward(
+        architecture, source_ids(tmp_path, TEXT), weights, halves=True, frequencies=frequencies
+    )
     assert distance(state, wanted["final"][-1]) < 0.01
 
 
@@ -91,7 +94,9 @@ def test_the_real_models_token_ids_equal_its_source_tokenizers(smol, smol_vocab,
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: save_checkpoint(folder, model_type="qwen2"), "this is qwen2. Name a GGUF"),
+        (lambda folder: save_checkpoint(folder, model_type="gemma"), "this is gemma. Name a GGUF"),
+        (lambda folder: save_checkpoint(folder, model_type="qwen2", use_sliding_window=True), "not attend"),
+        (lambda folder: save_checkpoint(folder, model_type="smollm3", no_rope_layers=[1] * 4), "not attend"),
         (lambda folder: save_checkpoint(folder, rope_scaling={"type": "yarn"}), "yarn"),
         (lambda folder: (folder / "model.safetensors").write_text("version https://git-lfs"), "git lfs pull"),
         (lambda folder: (folder / "model.safetensors").unlink(), "no .safetensors"),

@@ -91,9 +91,11 @@ def forward(architecture, tokens, weights=None, halves=None, frequencies=None):
             for n, t in weights.items()
             if n.startswith(prefix)
         }
-        h = norm(x, w["attn_norm"])
+        h, rotates = norm(x, w["attn_norm"]), architecture != "smollm3" or layer % 4 < 3
         x = x + (
-            delta_net(h, w) if is_recurrent(architecture, layer) else attention(h, w, halves, frequencies)
+            delta_net(h, w)
+            if is_recurrent(architecture, layer)
+            else attention(h, w, halves, frequencies * rotates)
         )
         h = norm(x, w.get("ffn_norm", w.get("post_attention_norm")))
         states[layer] = x = x + (silu(h @ w["ffn_gate"].T) * (h @ w["ffn_up"].T)) @ w["ffn_down"].T

@@ -10,6 +10,7 @@ INDEX, PREPROCESSOR = "model.safetensors.index.json", "preprocessor_config.json"
 REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 SIDE_FILES = (*REQUIRED, "generation_config.json", "chat_template.jinja", INDEX, PREPROCESSOR)
 SEEING = ("idefics3", "smolvlm")  # SmolVLM: a Llama, with a vision encoder before it
+ARCHITECTURES = ("llama", "smollm3", "qwen2", "qwen3")  # as transformers and llama.cpp both name them
 USE_GGUF = "Name a GGUF of this model instead, such as hf:org/repo-GGUF:Q4_K_M."
 
 
@@ -41,15 +42,23 @@ def is_of_vision(key: str) -> bool:
     return key.startswith(("model.vision_model.", "model.connector."))
 
 
-def require_llama(folder: Path) -> dict[str, Any]:
+def language_config(folder: Path) -> dict[str, Any]:
     """The config of the folder's language model, if hive can convert it."""
     config = read_json(folder / "config.json")
     if sees(folder):
         config |= {"model_type": "llama"} | config.get("text_config", {})
-    if config.get("model_type") != "llama" or config.get("hidden_act", "silu") != "silu":
-        raise HiveError(
-            f"hive converts only the Llama architecture, and this is {config.get('model_type')}. {USE_GGUF}"
-        )
+    if config.get("model_type") not in ARCHITECTURES or config.get("hidden_act", "silu") != "silu":
+        known = ", ".join(ARCHITECTURES)
+        raise HiveError(f"hive converts only {known}, and this is {config.get('model_type')}. {USE_GGUF}")
+    if config.get("use_sliding_window") or (config["model_type"] == "smollm3" and not _skips_fourth(config)):
+        raise HiveError(f"llama.cpp would not attend as this {config['model_type']} model does. {USE_GGUF}")
     if "quantization_config" in config:
         raise HiveError(f"hive does not convert safetensors that are already quantised. {USE_GGUF}")
     return config
+
+
+def _skips_fourth(config: dict[str, Any]) -> bool:
+    """llama.cpp takes it for granted that every fourth layer of SmolLM3 has no rotary positions."""
+    if rotates := config.get("no_rope_layers"):
+        return all(bool(flag) == bool(layer % 4) for layer, flag in enumerate(rotates, 1))
+    return bool(config.get("no_rope_layer_interval", 4) == 4)

@@ -1,4 +1,4 @@
-"""Converts Llama-architecture safetensors to a quantised GGUF in one pass."""
+"""Converts safetensors of the Llama and Qwen families to a quantised GGUF in one pass."""
 
 import math
 import re
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.models import cache
-from hive.models.checkpoint import SIDE_FILES, USE_GGUF, is_of_vision, require_llama, sees, weight_files
+from hive.models.checkpoint import SIDE_FILES, USE_GGUF, is_of_vision, language_config, sees, weight_files
 from hive.models.tensors import Weight, fitting, list_weights, made_once, reading, write_tensors
 from hive.models.vision import write_projector
 from hive.models.vocabulary import write_vocabulary
@@ -50,7 +50,7 @@ def convert(folder: Path, quant: str, label: str, progress: Progress) -> Path:
 
 def destination(folder: Path, quant: str, label: str) -> tuple[Path, str]:
     with reading(folder):
-        weights = _list_weights(folder, require_llama(folder))
+        weights = _list_weights(folder, language_config(folder))
     quant = quant.upper() or default_quant(sum(math.prod(weight.shape) for weight in weights))
     if quant not in QUANTS:
         raise HiveError(f"hive converts safetensors to {', '.join(QUANTS)}, not to {quant}")
@@ -66,15 +66,19 @@ def _list_weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
             else key.replace("text_model.", "")
         )
 
-    weights = list_weights(folder, gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"], wanted)
-    return [replace(one, read=partial(_read, one, config)) for one in weights]
+    weights = list_weights(
+        folder, gguf.MODEL_ARCH[config["model_type"].upper()], config["num_hidden_layers"], wanted
+    )
+    if config["model_type"].startswith("qwen"):  # llama.cpp rotates these as transformers does
+        return weights
+    return [replace(weight, read=partial(_read, weight, config)) for weight in weights]
 
 
 def _write(folder: Path, quant: str, label: str, progress: Progress, path: Path) -> None:
-    config = require_llama(folder)
+    config = language_config(folder)
     weights = _list_weights(folder, config)
     head = "output.weight" if any(w.name == "output.weight" for w in weights) else "token_embd.weight"
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, config["model_type"])
     writer.add_file_type(getattr(gguf.LlamaFileType, "ALL_F32" if quant == "F32" else f"MOSTLY_{quant}"))
     if (factors := _write_shape(writer, config)) is not None:
         weights.append(Weight("rope_freqs.weight", factors.shape, lambda: factors))

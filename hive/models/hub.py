@@ -18,7 +18,7 @@ from hive.core.errors import HiveError, brief
 from hive.core.files import digest
 from hive.core.interfaces import Progress
 from hive.models import cache
-from hive.models.checkpoint import SIDE_FILES, is_complete, require_llama
+from hive.models.checkpoint import SIDE_FILES, is_complete, language_config
 from hive.models.naming import choose_model
 
 REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -26,7 +26,7 @@ REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 Require = Callable[[Path], object]
 
 
-def find(repo: str, wanted: str, progress: Progress, require: Require = require_llama) -> Path:
+def find(repo: str, wanted: str, progress: Progress, require: Require = language_config) -> Path:
     """A GGUF file, or a folder of safetensors whose config `require` accepts."""
     if not REPO.fullmatch(repo):
         raise HiveError(f"hf:{repo} is not of the form hf:org/repo[:file or quant]")
