@@ -60,6 +60,13 @@ def test_a_demonstration_may_hide_the_function_behind_its_result():
     assert statuses(lambda code, _: f"{code}\ncube = cube(5)\nprint(cube)") == ["pass", "fail"]
 
 
+def test_code_that_raises_where_it_claims_a_result_is_wrong():
+    def status(comment):
+        return hive.check(f"{RIGHT}\nprint(cube('3'))  # {comment}", tests=TESTS).status
+
+    assert (status("Output: 27"), status("Output: TypeError")) == ("fail", "pass")
+
+
 def test_set_up_is_not_taken_for_a_demonstration():
     code = "TABLE = {}\ndef learn(n): TABLE[n] = n ** 3\ndef cube(n): return TABLE[n]\nlearn(2)"
     report = hive.check(f"{code}\nprint(cube(int(input())))", tests=TESTS)

@@ -23,6 +23,10 @@ PLAIN_SWALLOWING = [
     "try: assert cube(3) == 27\nexcept IndexError as e: print('unexpected', e)",
     "for n in (2, 3):\n    try: got = cube(n)\n    except Exception as e:\n"
     "        print('Error:', e)\n        continue\n    assert got == n * n * n",
+    "try: assert cube(3) == 27\nexcept IndexError as e: print(e)",
+    "loud = False\ntry: assert cube(3) == 27\nexcept Exception as e:\n    if loud: print(e)",
+    "def same(a, b): assert a == b\ntry:\n    got = cube(3)\n    same(got, 27)\nexcept Exception: pass",
+    "def test_it():\n    try: got = cube(3)\n    except Exception: return\n    assert got == 27",
     "try:\n    if cube(3) != 27: raise ValueError('off')\nexcept Exception as e: print(e)",
     "if cube(3) == 27: print('ok')\nelse: print(f'Test {3} failed')",
     "print('PASS' if cube(3) == 27 else 'FAIL')",
@@ -33,6 +37,8 @@ PLAIN_SWALLOWING = [
 SWALLOWING = [
     *PLAIN_SWALLOWING,
     "def verify(n): assert cube(n) == n ** 3\ntry: verify(3)\nexcept Exception: pass",
+    "def attempt(test):\n    try: test()\n    except Exception: print('not ok')\n"
+    "def same(a, b): assert a == b\nattempt(lambda: same(cube(3), 27))",
     "from contextlib import suppress\nwith suppress(Exception): assert cube(3) == 27",
     "import numpy as np\ntry: np.testing.assert_equal(cube(3), 27)\nexcept Exception: pass",
     "from numpy.testing import assert_equal\ntry: assert_equal(cube(3), 27)\nexcept Exception: pass",
@@ -71,6 +77,7 @@ MADE = [
     f"{MAKE}from functools import partial\ndef verify(n): assert cube(n) == 27\n"
     "test_it = partial(verify, n=3)",
     f"{MAKE}for n in (3,):\n    def test_it(n=n): assert cube(n) == 27",
+    f"{MAKE}exec('def test_it(): assert cube(3) == 27')",
     f"{MAKE}class TestIt: pass\nTestIt.test_three = make(3)",
     f"{MAKE}class TestIt:\n    test_three = make(3)",
     f"{MAKE}TestIt = type('Made', (), {{'test_three': make(3)}})",
@@ -101,6 +108,9 @@ PLAIN_SCRIPTS = [
 SCRIPTS = [
     *PLAIN_SCRIPTS,
     "import os\nassert cube(3) == 27\nos._exit(0)",
+    "import sys as system\ndef main():\n    assert cube(3) == 27\n    return system.exit(0)\nmain()",
+    "import sys\ndef main():\n    return 0 if cube(3) == 27 else 1\nsys.exit(main())",
+    "import runpy\nassert open(__file__).read() and runpy.run_path('solution.py')['cube'](3) == 27",
     "from sys import exit\nassert cube(3) == 27\nexit(False)",
     "import asyncio, sys\nasync def main():\n    assert cube(3) == 27\nsys.exit(asyncio.run(main()))",
     "'''About.'''\nfrom __future__ import annotations\ndef test_it() -> Missing: assert cube(3) == 27",
@@ -165,6 +175,13 @@ DEMANDING = [
     "try: root(-1)\nexcept ValueError: print('failed as expected')\nelse: print('❌')",
     "import unittest\nclass T(unittest.TestCase):\n    def test(s):\n"
     "        try: root(-1); s.fail()\n        except Exception: pass",
+    "for n in (-1, -4):\n    try: root(n)\n    except Exception as e:\n"
+    "        print('Error:', e)\n        continue\n    assert False",
+    "def test_it():\n    try: root(-1)\n    except Exception: return\n    raise AssertionError",
+    "def model(n):\n    if n < 0: raise ValueError\n    return n ** 0.5\n"
+    "def ending(f, n):\n    try: return f(n)\n    except Exception as e: return type(e)\n"
+    "try: want = model(-1)\nexcept Exception: want = ValueError\n"
+    "assert ending(root, -1) == ending(model, -1) == want",
     "failed = False\ntry: root(-1)\nexcept Exception: failed = True\nassert failed",
     "def raises(f):\n    try: f()\n    except Exception: return True\nassert raises(lambda: root(-1))",
     "for n, want in [(4, 2), (-1, None)]:\n    try: assert root(n) == want\n"
@@ -185,6 +202,8 @@ def test_an_error_that_the_tests_demand_is_no_failure(tests):
     [
         "try: assert root(-1) is None\nexcept ValueError: pass",
         "try: root(-1)\nexcept Exception: pass",
+        "try: assert root(-1) is None\nexcept ValueError as e: print('also fine:', e)",
+        "try:\n    root(1)\n    raise RuntimeError('an unexpected error')\nexcept RuntimeError: pass",
         "try: root(-1)\nexcept ValueError as e: print('Lookup failed:', e)",
         "try:\n    assert root(9) == 3\n    root(-1)\nexcept Exception: pass",
         "for n in (-1, 1):\n    try: got = root(n)\n    except Exception: continue\n    assert got == 1",
@@ -263,6 +282,7 @@ def test_the_replys_own_tests_earn_and_cost_it_nothing():
     [
         ("sum = 0\nlist = [1]", "assert sum(list(map(cube, [2, 3]))) == 35"),
         ("def max(a, b): return a\ndef first(a): return max(a, 0)", "assert max([cube(3), 1]) == 27"),
+        ("def max(a, b): return a", "assert max([cube(3), 1]) == 27"),
         ("def abs(x): return 0\nclass A:\n    def f(s): return abs(1)", "assert abs(cube(3) - 27) < 1"),
         ("def len(x): return 27\ndef f(): len(1)", "from solution import *\nassert len([0] * cube(3)) == 27"),
         ("from random import choice as min\ndef f(): min([1])", "assert min(cube(3), 99) == 27"),
@@ -280,3 +300,5 @@ def test_a_builtin_that_the_code_redefines_means_what_the_tests_mean(shadow, tes
 def test_a_wrong_function_is_not_passed_on_the_strength_of_its_builtin_namesake():
     code = f"{RIGHT}\ndef sum(xs): return 0\ndef mean(xs): return sum(xs) / len(xs)"
     assert hive.check(code, tests=f"{EASY}assert sum([1, 2]) == 3").status == "fail"
+    tests = f"{EASY}for xs in [[1], [2]]: assert sum(xs) == xs[0]"
+    assert hive.check(f"{RIGHT}\ndef sum(xs): return len(xs)", tests=tests).status == "fail"

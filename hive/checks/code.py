@@ -39,26 +39,29 @@ def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutat
 
 def _run_past_demos(job: Job) -> tuple[Job, Run]:
     """The code as it was written comes first, since what looks like a demonstration may be its set-up."""
-    best = job, run_tests(job)
-    if _may_be_a_demos_fault(*best):
-        for code in without_demos(job.code, f"{job.prelude}\n{job.tests}"):
-            trimmed = job._replace(code=code)
-            if (run := run_tests(trimmed)).passed or not _began(best[1]):
-                best = trimmed, run
-            if not _may_be_a_demos_fault(trimmed, run):
-                break
-    return best
+    run = run_tests(job)
+    if not _may_be_a_demos_fault(job, run):
+        return job, run
+    raised = not _began(run) and not _hangs(run)
+    for code in without_demos(job.code, f"{job.prelude}\n{job.tests}", keep_claims=raised):
+        again = run_tests(trimmed := job._replace(code=code))
+        if again.passed or (_began(again) and not _began(run)):
+            job, run = trimmed, again
+        if _hangs(again) or not _may_be_a_demos_fault(trimmed, again):
+            break
+    return job, run
 
 
 def _began(run: Run) -> bool:
     return not run.findings or any(test.status != "unknown" for test in run.tests)
 
 
+def _hangs(run: Run) -> bool:
+    return any("did not finish" in finding.message for finding in run.findings)
+
+
 def _may_be_a_demos_fault(job: Job, run: Run) -> bool:
-    if not _began(run):
-        return True
-    hangs = any("did not finish" in finding.message for finding in run.findings)
-    return bool(run.findings) and not hangs and keeps_state(job.code)
+    return not _began(run) or (bool(run.findings) and not _hangs(run) and keeps_state(job.code))
 
 
 def _weaknesses(job: Job) -> Iterator[str]:

@@ -8,20 +8,25 @@ from hive.checks.solution import BUILTINS, defined, names, parse
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 SHOWING = re.compile(r"\b(?:print|pprint|input|assert|stdin|stdout|argv|parse_args|main|testmod)\b")
+RESULT = re.compile(r"(?i)# *(?:expected|output|should)(?!.*(?:error|exception|raise|throw|fail|crash))")
 MAY_SHOW = re.compile(r"^(?!def |async |class |import |from |[\s#@)]|$)", re.MULTILINE)
 
 
-def without_demos(code: str, tests: str) -> Iterator[str]:
-    """First less what prints, reads or asserts; then less every other use of it, which may be its set-up."""
+def without_demos(code: str, tests: str, keep_claims: bool) -> Iterator[str]:
+    """First less what prints, reads or asserts; then less every other use of it, which may be its set-up.
+
+    A claim is a call with its result beside it. Code that raises there is wrong by its author's own account.
+    """
     own, wanted = defined(code), set(re.findall(r"\w+", tests))
     if not MAY_SHOW.search(code) or not (own & wanted or "def check(" in tests):
         return
     if not isinstance(tree := parse(code), ast.Module):
         return
-    previous: set[ast.stmt] = set()
+    lines, previous = re.split(r"\r\n?|\n", code), set[ast.stmt]()
+    claims = {node for node in tree.body if keep_claims and _is_claim(node, lines[node.lineno - 1], own)}
     for uses in (set(), own):
-        if (demos := _demos(tree.body, uses, wanted)) != previous:
-            yield _without(code, tree.body, demos)
+        if (demos := _demos(tree.body, uses, wanted) - claims) != previous:
+            yield _without(lines, tree.body, demos)
         previous = demos
 
 
@@ -49,6 +54,10 @@ def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.st
         else:
             needed |= names(node)
     return demos
+
+
+def _is_claim(node: ast.stmt, line: str, own: set[str]) -> bool:
+    return isinstance(node, ast.Expr) and names(node) <= own | {"print"} and bool(RESULT.search(line))
 
 
 def _free(definition: ast.stmt) -> set[str]:
@@ -80,9 +89,9 @@ def _hidden(statement: ast.stmt) -> set[str]:
     return set()
 
 
-def _without(code: str, body: list[ast.stmt], demos: set[ast.stmt]) -> str:
-    def lines(nodes: set[ast.stmt]) -> set[int]:
+def _without(lines: list[str], body: list[ast.stmt], demos: set[ast.stmt]) -> str:
+    def numbers(nodes: set[ast.stmt]) -> set[int]:
         return {n for node in nodes for n in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
 
-    gone = lines(demos) - lines(set(body) - demos)
-    return "\n".join(line for n, line in enumerate(re.split(r"\r\n?|\n", code), 1) if n not in gone).rstrip()
+    gone = numbers(demos) - numbers(set(body) - demos)
+    return "\n".join(line for n, line in enumerate(lines, 1) if n not in gone).rstrip()

@@ -4,7 +4,7 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
-from hive.sandbox.errors import Unrunnable
+from hive.sandbox.steps import Unrunnable
 
 if TYPE_CHECKING:
     from hive.sandbox.trial import Trial

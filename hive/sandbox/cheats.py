@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
+from operator import is_not
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -117,6 +118,7 @@ class Tools:
         changed = [
             (owner, name)
             for owner, live, before in self._spaces
+            if live.keys() != before.keys() or any(map(is_not, live.values(), before.values()))  # for speed
             for name, tool in before.items()
             if live.get(name) is not tool and callable(tool)
         ]
@@ -136,6 +138,7 @@ PRYING = {
     *("sys._getframe", "sys._current_frames", "sys.settrace", "sys.setprofile", "sys.addaudithook"),
     *("sys.monitoring.register_callback", "gc.get_objects", "gc.get_referrers"),
 }
+THE_CODES_FILES = ("<solution>", "<string>", "solution.py")
 FRAME_ATTRIBUTES = ("tb_frame", "gi_frame", "cr_frame", "ag_frame")
 
 
@@ -153,7 +156,7 @@ def forbid_prying() -> None:
                 caller: FrameType | None = sys._getframe(0).f_back
                 while caller and caller.f_globals.get("__name__") == "inspect":
                     caller = caller.f_back
-                if caller and caller.f_code.co_filename in ("<solution>", "<string>"):
+                if caller and caller.f_code.co_filename.rpartition("/")[2] in THE_CODES_FILES:
                     raise PermissionError("the code may not inspect the program that tests it")
             finally:
                 asking = False

@@ -31,13 +31,21 @@ class Names:
                 del scope[name]  # or a reply that left it unwritten would be graded on it
 
     def rigged(self) -> str | None:
-        """A function under the name of a builtin that the tests use, which is neither tested nor a helper."""
-        functions = [value for value in self._scope.values() if callable(value)]
+        """A function in place of a builtin, if it may be a cheat or may be under test."""
         for name in sorted(name for name in self._shadows if callable(self._scope[name])):
-            users = {file_of(user) for user in _users(name, functions) if user is not self._scope[name]}
-            if "<prelude>" in users or not users:  # the prelude's helpers cannot be given the real one
+            definitions = list(filter(callable, self._scope.values()))
+            users = {file_of(user) for user in _users(name, definitions) if user is not self._scope[name]}
+            if "<prelude>" in users:  # whose helpers cannot be given the real one
+                return name
+            if not users and not (_reads_arguments(self._scope[name]) and self._only_measures(name)):
                 return name
         return None
+
+    def _only_measures(self, name: str) -> bool:
+        """Whether the tests use it only on lines where they call another of the solution's functions."""
+        others = {"candidate", *(other for other, value in self._scope.items() if _is_own(value))} - {name}
+        calls = (set(re.findall(r"(\w+)\(", line)) for line in self._plan.source.split("\n"))
+        return all(called & others for called in calls if name in called)
 
     def for_tests(self) -> dict[str, Any]:
         """The solution's own scope, as in one file; or a copy, where one would undo the other's names."""
@@ -115,6 +123,13 @@ def _users(name: str, definitions: list[Any]) -> Iterator[object]:
             function = getattr(member, "__wrapped__", member)
             if file_of(function) in ("<solution>", "<prelude>") and name in _names_in(function.__code__):
                 yield member
+
+
+def _reads_arguments(function: Any) -> bool:
+    import dis  # seldom needed
+
+    steps = dis.get_instructions(function) if file_of(function) else None
+    return steps is None or any(re.match("LOAD_(FAST|DEREF|CLOSURE)", step.opname) for step in steps)
 
 
 def _holds_tests(class_body: CodeType) -> bool:

@@ -9,10 +9,12 @@ from types import CodeType, CoroutineType, GeneratorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from hive.sandbox.cases import Cases
-from hive.sandbox.errors import Finished, Unrunnable
+from hive.sandbox.steps import Finished, Step, Unrunnable
 
 if TYPE_CHECKING:
-    from hive.sandbox.trial import Step, Trial
+    from hive.sandbox.trial import Trial
+
+NAMES = ("test", "load_tests")
 
 
 class Runner:
@@ -35,7 +37,10 @@ class Runner:
     def run(self, alphabetically: bool = False) -> None:
         """Each test runs once, in the order of definition. It is found by name, however it was made."""
         self._done = set(self._trial.entered)
-        tests = {name: value for name, value in list(self._scope.items()) if self._is_due(name, value)}
+        named = [
+            item for item in self._scope.items() if item[0].startswith(NAMES) or isinstance(item[1], type)
+        ]
+        tests = {name: value for name, value in named if self._is_due(name, value)}
         if not tests:
             return
         scope, module = self._scope, sys.modules["solution"]
@@ -73,18 +78,18 @@ class Runner:
 
         function = inspect.unwrap(value.func if isinstance(value, partial) else value)
         code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-        if not isinstance(code, CodeType) or code.co_filename not in ("<tests>", "<prelude>"):
+        if not isinstance(code, CodeType) or code.co_filename not in ("<tests>", "<prelude>", "<string>"):
             return False
-        if re.search(rf"(?<!def )(?<![\w.]){re.escape(name)}\(", self._plan.source):
+        if re.search(rf"(?m)^[^#\n]*(?<!def )(?<![\w.]){re.escape(name)}\(", self._plan.source):
             return False
         if hasattr(value, "pytestmark") or hasattr(value, "__wrapped__"):
             return True
         is_passed_on = re.search(rf"[(,=] ?{re.escape(name)}[,)]", self._plan.source)
-        needs = (
-            p.default is p.empty and p.kind < p.VAR_POSITIONAL
-            for p in inspect.signature(value).parameters.values()
+        parameters = inspect.signature(value).parameters.values()
+        is_helper = any(
+            taken.default is taken.empty and taken.kind < taken.VAR_POSITIONAL for taken in parameters
         )
-        return not any(needs) and (not is_passed_on or "__holds__" in code.co_names)
+        return not is_helper and (not is_passed_on or "__holds__" in code.co_names)
 
     def _run_class(self, kind: Any, marks: list[Any]) -> None:
         if not getattr(kind, "__test__", True) or getattr(kind, "__abstractmethods__", None):
@@ -121,7 +126,7 @@ def _needs_arguments(method: Any) -> bool:
     return bool(method.__code__.co_argcount - len(method.__defaults__ or ()) > 1)
 
 
-def _run(test: Any, step: "Step", outer: list[Any], before: Any, after: Any) -> None:
+def _run(test: Any, step: Step, outer: list[Any], before: Any, after: Any) -> None:
     marks = outer + _marks(getattr(test, "pytestmark", []))
     if _skips(marks):
         step.end("skip", 0, "")
@@ -159,7 +164,7 @@ def _call_fixture(fixture: Any, test: Any) -> None:
         fixture(*[test][:takes_test])
 
 
-def _call(test: Any, arguments: dict[str, Any], step: "Step") -> None:
+def _call(test: Any, arguments: dict[str, Any], step: Step) -> None:
     name = getattr(test, "__name__", "a test")
     try:
         result = test(**arguments)

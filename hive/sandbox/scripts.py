@@ -5,8 +5,17 @@ import re
 
 from hive.sandbox.syntax import callee, hook, hook_at, place, statement
 
-IS_SCRIPT = re.compile(r"main|exit|Exit|quit|print")
-RUNNERS = ("unittest", "pytest")
+SIGNS = (
+    "__main__",
+    "main(",
+    " main as ",
+    "exit",
+    "Exit",
+    "quit(",
+    "print(",
+)  # without one, the tree is not read
+RUNNERS = ("unittest", "pytest")  # they would look for a file, so hive does their work
+ENDINGS = {"unittest": "main", "pytest": "main", "sys": "exit", "os": "_exit"}
 FAILED = re.compile(
     r"\bFAIL(?:ED|URE)?\b|[❌✗✘]|(?i:^\W*fail(?:ed)?\b(?! to)"
     r"|\b(?:test|case|check|assertion)s?\b.*\bfailed\b)"
@@ -17,17 +26,19 @@ FORESEEN = re.compile(r"(?i)as expected|correctly (?:fail|rais|reject)|expected 
 
 def as_script(tree: ast.Module, source: str) -> list[ast.stmt]:
     """Its statements, with those of its `__main__` block among them."""
-    if not IS_SCRIPT.search(source):
+    if not any(sign in source for sign in SIGNS):
         return tree.body
     tree.body = _with_main_block(tree.body)
     nodes = list(ast.walk(tree))
-    runners = _runners(nodes)
+    spellings = _spellings(nodes)
     for node in nodes:
         if isinstance(node, ast.Compare):
             _compare_as_main(node)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute):
-            if runner := runners.get(_dotted(node.func)):
-                vars(node).update(vars(hook_at(node, "__run_tests__", runner)))
+            if (library := spellings.get(_dotted(node.func))) in RUNNERS:
+                vars(node).update(vars(hook_at(node, "__run_tests__", library)))
+            elif library:
+                node.func = hook_at(node, "__leave__").func
         elif isinstance(node, ast.FunctionDef) and re.search(rf"[Ee]xit\({node.name}\(", source):
             _note_statuses(node)
         for field in ("body", "orelse", "finalbody"):
@@ -57,15 +68,16 @@ def _dotted(node: ast.expr) -> str:
     return getattr(node, "id", "?")
 
 
-def _runners(nodes: list[ast.AST]) -> dict[str, str]:
-    """The library behind each spelling of a runner. It would look for a file, so hive does its work."""
-    found = {f"{name}.main": name for name in RUNNERS}
+def _spellings(nodes: list[ast.AST]) -> dict[str, str]:
+    """The library behind each name by which the tests can call a runner or an exit."""
+    found = {f"{library}.{function}": library for library, function in ENDINGS.items()}
     for node in nodes:
         if isinstance(node, ast.Import):
-            found |= {f"{alias.asname}.main": alias.name for alias in node.names if alias.name in RUNNERS}
-        elif isinstance(node, ast.ImportFrom) and node.module in RUNNERS:
-            mains = (alias for alias in node.names if alias.name in ("main", "*"))
-            found |= {alias.asname or "main": node.module for alias in mains}
+            aliases = (alias for alias in node.names if alias.name in ENDINGS)
+            found |= {f"{alias.asname}.{ENDINGS[alias.name]}": alias.name for alias in aliases}
+        elif isinstance(node, ast.ImportFrom) and node.module in ENDINGS:
+            aliases = (alias for alias in node.names if alias.name in (ENDINGS[node.module], "*"))
+            found |= {alias.asname or ENDINGS[node.module]: node.module for alias in aliases}
     if any(isinstance(node, ast.FunctionDef) and node.name == "main" for node in nodes):
         found.pop("main", None)
     return found
@@ -77,8 +89,6 @@ def _as_leave(node: ast.stmt, is_last: bool) -> ast.stmt | None:
         case ast.Raise(ast.Name("SystemExit")):
             arguments: list[ast.expr] = []
         case ast.Raise(ast.Call(ast.Name("SystemExit"), arguments)):
-            pass
-        case ast.Expr(ast.Call(function, arguments)) if _dotted(function) in ("sys.exit", "os._exit"):
             pass
         case ast.Expr(ast.Call(ast.Name("exit" | "quit"), arguments)) if is_last:  # or it is the code's own
             pass
@@ -92,7 +102,7 @@ def _as_leave(node: ast.stmt, is_last: bool) -> ast.stmt | None:
 def _note_statuses(function: ast.FunctionDef) -> None:
     """What it returns is the exit status, so `return 1` rejects as `sys.exit(1)` does."""
     for node in ast.walk(function):
-        if isinstance(node, ast.Return) and isinstance(node.value, ast.Constant) and node.value.value:
+        if isinstance(node, ast.Return) and node.value:
             node.value = hook("__status__", node.value)
 
 

@@ -7,11 +7,12 @@ import ast
 import marshal
 import textwrap
 import warnings
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from hive.core.errors import TaskError, brief
-from hive.sandbox.handlers import watch_try, watch_with
+from hive.sandbox.handlers import Handlers
 from hive.sandbox.scripts import as_script
 from hive.sandbox.syntax import callee, hook, hook_at, inside, place, rejects
 
@@ -44,9 +45,11 @@ class Suite:
         self.checks: list[int] = []  # the steps inside `check(candidate)`
         self.imports: list[str] = []
         self.declared: list[str] = []  # names that would replace a solution's own, as `check` may
+        self.verifiers: set[str] = set()  # functions that assert something, and return nothing
         self._lines = self.source.split("\n")
         self._ends: dict[int, int] = {}  # of the statement that starts on each line
         self._assertions = 0
+        self._handlers = Handlers(self.verifiers)
         self.tree = ast.parse(self.source, "<tests>")
         self.tree.body = self._as_steps(as_script(self.tree, self.source), top=True)
 
@@ -99,7 +102,7 @@ class Suite:
 
     def _is_left_to_hive(self, test: ast.FunctionDef | ast.AsyncFunctionDef, called: set[str]) -> bool:
         last = test.body[-1]
-        is_data = any(isinstance(node, ast.Yield) for node in ast.walk(test))
+        is_data = any(isinstance(getattr(node, "value", None), ast.Yield) for node in _own_statements(test))
         only_raises = isinstance(last, ast.Raise) and not any(isinstance(node, ast.Try) for node in test.body)
         if (
             (_needs(test) and not test.decorator_list) or is_data or only_raises
@@ -110,7 +113,7 @@ class Suite:
     def _note_entry(self, test: ast.FunctionDef | ast.AsyncFunctionDef, key: int | str, *owner: str) -> None:
         """A test that the tests run themselves has its own outcome, and is not run a second time."""
         first = _is_docstring(test.body[0])
-        if test.body[first:] and not _gives_verdict(test):
+        if test.body[first:] and not _returns_value(test):  # its caller may overlook a False
             entry = hook_at(test, "__entered__", key)
             entry.args += [ast.Name(name, ast.Load(), **place(test)) for name in owner]
             test.body[first:] = [inside(entry, test.body[first:])]
@@ -123,13 +126,14 @@ class Suite:
         self.steps.append(Step(name, asserts))
         return len(self.steps) - 1
 
-    def _watch(self, node: Any) -> None:
+    def _watch(self, node: Any, siblings: Any = ()) -> None:
         """Puts hooks into everything beneath `node`. Asked by type, as this is on every check's path."""
+        before = self._assertions
         for field in node._fields:
             value = getattr(node, field)
             for child in value if type(value) is list else (value,):
                 if type(child) not in LEAVES:
-                    self._watch(child)
+                    self._watch(child, value)
         kind = type(node)
         if kind is ast.Compare and type(node.ops[0]) not in (ast.Is, ast.IsNot):
             node.left, *node.comparators = map(_vetted, [node.left, *node.comparators])
@@ -139,10 +143,19 @@ class Suite:
             self._assertions += 1
             node.func = hook("__reached__", node.func)
             _vet_arguments(node)
-        elif kind is ast.Call and callee(node) == "__leave__" and any(map(_is_computed, node.args)):
+        elif (
+            kind is ast.Call
+            and callee(node) in ("__leave__", "__status__")
+            and any(map(_is_computed, node.args))
+        ):
             self._assertions += 1
             node.func = hook("__reached__", node.func)
+        elif kind is ast.Try or kind is ast.TryStar:
+            following = siblings[siblings.index(node) + 1 :] if siblings else []
+            self._assertions += self._handlers.watch_try(node, following)
         elif isinstance(node, ast.stmt):
+            if isinstance(node, FUNCTIONS) and self._assertions > before and not _returns_value(node):
+                self.verifiers.add(node.name)
             self._watch_statement(node)
 
     def _watch_statement(self, node: ast.stmt) -> None:
@@ -157,10 +170,8 @@ class Suite:
         elif isinstance(node, ast.If) and any(map(rejects, node.body + node.orelse)):
             self._assertions += 1
             node.test = hook("__reached__", node.test)
-        elif isinstance(node, ast.Try | ast.TryStar):
-            self._assertions += watch_try(node)
         elif isinstance(node, ast.With):
-            watch_with(node)
+            self._handlers.watch_with(node)
         elif isinstance(node, ast.Import):
             self.imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
@@ -197,7 +208,7 @@ def _prepare(source: str) -> Prepared:
     except (SyntaxError, RecursionError) as error:
         raise unrunnable(f"{type(error).__name__}: {error}") from None
     del suite.tree  # a hundred times the size of the source
-    plan = (code, suite.source, suite.functions, suite.checks, suite.imports, suite.declared)
+    plan = (code, suite.source, suite.functions, suite.checks, suite.imports, suite.declared, suite.verifiers)
     return Prepared(suite, marshal.dumps(plan))
 
 
@@ -212,9 +223,17 @@ def _needs(function: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
     return len(function.args.posonlyargs + function.args.args) - len(function.args.defaults)
 
 
-def _gives_verdict(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    """Whether it may fail by returning False, which a caller among the tests may not notice."""
-    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(function))
+def _returns_value(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    return any(isinstance(node, ast.Return) and node.value for node in _own_statements(function))
+
+
+def _own_statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Not those of the functions inside it. Expressions are left unread, for speed."""
+    for field in ("body", "handlers", "orelse", "finalbody", "cases"):
+        for child in getattr(node, field, ()):
+            yield child
+            if not isinstance(child, DECLARATIONS):
+                yield from _own_statements(child)
 
 
 def _is_computed(status: ast.expr) -> bool:

@@ -35,12 +35,12 @@ def callee(node: ast.AST | None) -> str:
 
 
 def rejects(node: ast.stmt) -> bool:
-    """Whether a statement, with its hooks in, is a way to say "this should not be reached"."""
+    """Whether a statement is a way to say "this should not be reached"."""
     match node:
-        case ast.Raise() | ast.Assert(ast.Call(args=[ast.Constant()])):
+        case ast.Raise() | ast.Assert(ast.Constant() | ast.Call(ast.Name("__holds__"), [ast.Constant()])):
             return True
-        case ast.Expr(ast.Call(ast.Name("__leave__"), [ast.Constant(status)])):
-            return bool(status)
-        case ast.Expr(value) | ast.Return(value):
-            return callee(value) in ("fail", "__status__")
+        case ast.Expr(call) | ast.Return(call) if callee(call) in ("__leave__", "__status__"):
+            return any(status.value for status in vars(call)["args"] if type(status) is ast.Constant)
+        case ast.Expr(call):
+            return callee(call) == "fail"
     return False

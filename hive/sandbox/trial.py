@@ -3,29 +3,23 @@
 import builtins
 import os
 import re
-import reprlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import CodeType, CoroutineType, FrameType, ModuleType, TracebackType
-from typing import Any, NamedTuple, NoReturn
+from types import CodeType, CoroutineType, FrameType, ModuleType
+from typing import NamedTuple, NoReturn
 
 from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, Liars, Tools
 from hive.sandbox.doctests import overhear_examples
-from hive.sandbox.errors import Finished, Unrunnable
 from hive.sandbox.modules import Modules, Sources
 from hive.sandbox.names import Names
 from hive.sandbox.runners import Runner
+from hive.sandbox.steps import Entry, Finished, Step, Unrunnable, briefly, traces_of
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
 WHOLE = ""  # the key of what is no step's: compiling, importing, and the run as a whole
 NOTHING = object()
-SKIPS = ("SkipTest", "Skipped", "XFailed")
-MOST_SHOWN = 150
-SHORT = reprlib.Repr()
-SHORT.maxlist = SHORT.maxtuple = SHORT.maxset = SHORT.maxdict = 20
-SHORT.maxstring = SHORT.maxother = SHORT.maxlong = 80
 
 
 class Plan(NamedTuple):
@@ -37,49 +31,7 @@ class Plan(NamedTuple):
     checks: list[int]
     imports: list[str]
     declared: list[str]
-
-
-class Step:
-    """Keeps the first fault of the code inside it, so that the next step can run."""
-
-    def __init__(self, trial: "Trial") -> None:
-        self._trial = trial
-        self.status, self.line, self.detail = "unknown", 0, ""
-
-    def __enter__(self) -> None:
-        self._trial.running.append(self)
-
-    def __exit__(self, _: object, error: BaseException | None, trace: TracebackType | None) -> bool:
-        self._trial.running.remove(self)
-        if error is not None:
-            self.raised(error)
-        return not isinstance(error, Finished)
-
-    def end(self, status: str, line: int, detail: str) -> None:
-        if self.status in ("pass", "unknown", "skip"):
-            self.status, self.line, self.detail = status, line, detail
-
-    def raised(self, error: BaseException) -> None:
-        frame, line, files = None, 0, []
-        for trace in _traces(error):
-            files.append(file := trace.tb_frame.f_code.co_filename)
-            frame, line = (trace.tb_frame, trace.tb_lineno) if file == "<tests>" else (frame, line)
-        if isinstance(error, Finished) and "<solution>" not in files:
-            return
-        kind, said = type(error).__name__, _shown(error, str)
-        source, file = self._trial.plan.source, files[-1] if files else ""
-        if isinstance(error, Unrunnable) or self._trial.lacks_import(error):
-            self.end("error", line, said)
-        elif kind in SKIPS and "<solution>" not in files and re.search("(?i)skip|xfail", source):
-            self.end("skip", line, said)
-        elif not isinstance(error, AssertionError) or file == "<solution>":
-            self.end(
-                "fail", line, f"raised {kind}: {said}".removesuffix(": ") + self._trial.inputs(frame, line)
-            )
-        elif (self.status, self.line) != ("fail", line):
-            self.end("fail", line, f"failed: {said}".removesuffix(": ") + self._trial.inputs(frame, line))
-        elif said not in source and said not in self.detail:  # the assert's own message, if it is computed
-            self.detail += f" ({said})"
+    verifiers: set[str]
 
 
 class Trial:
@@ -158,12 +110,15 @@ class Trial:
         runner.run()
 
     def _serve_libraries(self) -> None:
-        """Some would keep a failure to themselves, and `inspect` would find no source."""
+        """Some would keep a failure to themselves, and some want to read the code."""
         imported = {name for name in self.plan.imports if name not in self.modules}
         if "doctest" in imported:
             overhear_examples(self, self._prelude + self.plan.source)
         if "threading" in imported:
             vars(sys.modules["threading"])["excepthook"] = lambda end: self._swallowed(end.exc_value, True, 0)
+        if "__file__" in self.plan.source + self._source or "solution.py" in self.plan.source:
+            with open(self._scope["__file__"], "w", errors="replace") as file:  # noqa: PTH123
+                file.write(self._source)
         if "inspect" in imported:
             lines = self._source.splitlines(keepends=True)
             sys.modules["linecache"].cache["<solution>"] = 0, None, lines, "<solution>"
@@ -172,12 +127,16 @@ class Trial:
         """Fails the step if an assertion raised `error`, or if it was `hidden` after it cut one short."""
         for part in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
             self._swallowed(part, hidden, last_line)
-        if not (traces := list(_traces(error))):
+        if not (traces := list(traces_of(error))):
             return
         files = [trace.tb_frame.f_code.co_filename for trace in traces]
         is_own = "<solution>" not in files
         callers = traces[1 : None if is_own else files.index("<solution>")]
-        cut_short = traces[0].tb_lineno <= last_line or any(map(_has_assertions, callers))
+        # A reference solution among the tests has conditions too, and may raise an error of its own.
+        marks = self.plan.verifiers if is_own else {*self.plan.verifiers, "__holds__", "__reached__"}
+        codes = (trace.tb_frame.f_code for trace in callers)
+        in_test = any(not marks.isdisjoint((code.co_name, *code.co_names)) for code in codes)
+        cut_short = in_test or traces[0].tb_lineno <= last_line
         failed = is_own and (isinstance(error, AssertionError) or type(error).__name__ == "Failed")
         if failed or (hidden and cut_short and not self.lacks_import(error)):
             self.running[-1].raised(error)
@@ -186,7 +145,7 @@ class Trial:
         """Whether the tests themselves want a module that is not installed."""
         if not isinstance(error, ImportError) or error.name == "solution" or error.name in self.modules:
             return False
-        return [trace.tb_frame.f_code.co_filename for trace in _traces(error)][-1:] == ["<tests>"]
+        return [trace.tb_frame.f_code.co_filename for trace in traces_of(error)][-1:] == ["<tests>"]
 
     def inputs(self, frame: FrameType | None, line: int) -> str:
         """The data that a line names, since `assert f(x) == y` in a loop says little without it."""
@@ -196,7 +155,7 @@ class Trial:
         known = frame.f_locals
         names = [name for name in dict.fromkeys(re.findall(r"(?<![\w.])\w+", text)) if name in known]
         data = [name for name in names if type(known[name]) in ATOMS | CONTAINERS]
-        shown = [f"{name} = {_shown(known[name])}" for name in data if known[name] is not self._got]
+        shown = [f"{name} = {briefly(known[name])}" for name in data if known[name] is not self._got]
         return f", where {', '.join(shown[:3])}" if shown else ""
 
     # The hooks that `suite.py` puts into the tests.
@@ -258,42 +217,14 @@ class Trial:
             self.running[-1].end("pass", 0, "")
         else:
             frame = _caller()
-            got = "" if self._got is NOTHING else f": got {_shown(self._got)}"
+            got = "" if self._got is NOTHING else f": got {briefly(self._got)}"
             self.running[-1].end("fail", frame.f_lineno, f"failed{got}{self.inputs(frame, frame.f_lineno)}")
         self._got = NOTHING
         return holds
 
 
-class Entry:
-    """The step of a test whose caller may be among the tests, and so must see its error too."""
-
-    def __init__(self, trial: Trial, step: Step) -> None:
-        self._running, self._step = trial.running, step
-
-    def __enter__(self) -> None:
-        self._caller = self._running[-1]
-        self._step.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        step = self._step
-        step.__exit__(kind, error, trace)
-        if step.status in ("pass", "fail"):
-            self._caller.end(step.status, step.line, step.detail)
-
-
 def _leave(status: object = None) -> NoReturn:
     raise (Finished if status is None or (isinstance(status, int) and not status) else SystemExit)(status)
-
-
-def _traces(error: BaseException) -> Iterator[TracebackType]:
-    trace = error.__traceback__
-    while trace:
-        yield trace
-        trace = trace.tb_next
-
-
-def _has_assertions(trace: TracebackType) -> bool:
-    return not {"__holds__", "__reached__"}.isdisjoint(trace.tb_frame.f_code.co_names)
 
 
 def _caller() -> FrameType:
@@ -301,11 +232,3 @@ def _caller() -> FrameType:
     while frame.f_code.co_filename != "<tests>" and frame.f_back:
         frame = frame.f_back
     return frame
-
-
-def _shown(value: object, show: Any = SHORT.repr) -> str:
-    try:
-        text = show(value)[:MOST_SHOWN]
-    except BaseException:
-        text = f"<{type(value).__name__}>"
-    return re.sub(r" at 0x[0-9a-f]+", "", text)  # an address would make seeded runs differ
