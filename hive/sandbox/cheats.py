@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from operator import is_not
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -118,7 +117,6 @@ class Tools:
         changed = [
             (owner, name)
             for owner, live, before in self._spaces
-            if live.keys() != before.keys() or any(map(is_not, live.values(), before.values()))  # for speed
             for name, tool in before.items()
             if live.get(name) is not tool and callable(tool)
         ]

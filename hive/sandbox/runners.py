@@ -14,8 +14,6 @@ from hive.sandbox.steps import Finished, Step, Unrunnable
 if TYPE_CHECKING:
     from hive.sandbox.trial import Trial
 
-NAMES = ("test", "load_tests")
-
 
 class Runner:
     def __init__(self, trial: "Trial", scope: dict[str, Any]) -> None:
@@ -38,7 +36,7 @@ class Runner:
         """Each test runs once, in the order of definition. It is found by name, however it was made."""
         self._done = set(self._trial.entered)
         named = [
-            item for item in self._scope.items() if item[0].startswith(NAMES) or isinstance(item[1], type)
+            (name, value) for name, value in self._scope.items() if "test" in name or isinstance(value, type)
         ]
         tests = {name: value for name, value in named if self._is_due(name, value)}
         if not tests:

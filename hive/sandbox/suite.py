@@ -76,10 +76,12 @@ class Suite:
             self._watch(node)
             if not isinstance(node, DECLARATIONS) and not _is_docstring(node):
                 name = self._text(node.lineno, node.end_lineno or node.lineno)
-                node = inside(hook_at(node, "__step__", self._add(name, self._assertions > before)), [node])
+                number = self._add(name, self._assertions > before)
+                steps.append(inside(hook_at(node, "__step__", number), [node]))
+            else:
+                steps.append(node)
             if top:
                 self._register(node, called)
-            steps.append(node)
         return steps
 
     def _register(self, node: ast.AST, called: set[str]) -> None:
@@ -139,17 +141,8 @@ class Suite:
             node.left, *node.comparators = map(_vetted, [node.left, *node.comparators])
         elif kind is ast.BinOp and type(node.op) is ast.Sub:
             node.left, node.right = _vetted(node.left), _vetted(node.right)
-        elif kind is ast.Call and (callee(node).startswith("assert") or callee(node) in EXPECTING):
-            self._assertions += 1
-            node.func = hook("__reached__", node.func)
-            _vet_arguments(node)
-        elif (
-            kind is ast.Call
-            and callee(node) in ("__leave__", "__status__")
-            and any(map(_is_computed, node.args))
-        ):
-            self._assertions += 1
-            node.func = hook("__reached__", node.func)
+        elif kind is ast.Call:
+            self._watch_call(node, callee(node))
         elif kind is ast.Try or kind is ast.TryStar:
             following = siblings[siblings.index(node) + 1 :] if siblings else []
             self._assertions += self._handlers.watch_try(node, following)
@@ -157,6 +150,13 @@ class Suite:
             if isinstance(node, FUNCTIONS) and self._assertions > before and not _returns_value(node):
                 self.verifiers.add(node.name)
             self._watch_statement(node)
+
+    def _watch_call(self, node: ast.Call, name: str) -> None:
+        asserts = name.startswith("assert") or name in EXPECTING
+        if asserts or (name in ("__leave__", "__status__") and any(map(_is_computed, node.args))):
+            self._assertions += 1
+            node.func = hook("__reached__", node.func)
+            _vet_arguments(node)
 
     def _watch_statement(self, node: ast.stmt) -> None:
         self._ends[node.lineno] = node.lineno if hasattr(node, "body") else node.end_lineno or node.lineno
@@ -247,6 +247,10 @@ def _is_docstring(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
+def _is_constant(node: ast.expr) -> bool:
+    return type(node) is ast.Constant
+
+
 def _is_literal(node: ast.expr) -> bool:
     if type(node) is ast.Constant:
         return True
@@ -294,5 +298,5 @@ def _note_one(operands: list[ast.expr]) -> list[ast.expr]:
         inner = node.args[0] if isinstance(node, ast.Call) and callee(node) == "__vet__" else node
         return 2 if _is_literal(inner) else 0 if type(inner) is ast.Call and callee(inner) != "approx" else 1
 
-    actual = min(operands, key=rank)
+    actual = operands[0] if all(map(_is_constant, operands[1:])) else min(operands, key=rank)
     return [_noted(node) if node is actual else node for node in operands]
