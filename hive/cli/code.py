@@ -11,8 +11,6 @@ from typer import Argument, Exit, Option
 from hive.cli import options
 from hive.cli.output import say, show
 from hive.core.settings import MAX_STEPS, TEST_TIMEOUT
-from hive.jobs.job import CodeJob
-from hive.jobs.records import LOOP
 
 EXITS = {"solved": 0, "unverified": 3}
 UNUSED = ["strategy", *options.LADDER.keys() - {"escalate_to"}]  # no head overrules tests
@@ -33,6 +31,9 @@ def code(
     as_json: options.Json = False,
 ) -> None:
     """Write files until their asserts pass. Exits 1 if they do not, and 3 if a file has none."""
+    from hive.jobs.job import CodeJob  # LibCST is slow to import, and no other command needs it
+    from hive.jobs.records import LOOP
+
     given = _text_or_file(objective)
     job = CodeJob(given, workspace, max_steps, test_timeout)  # a bad one is refused before a model loads
     say(f"To write in {workspace}: {', '.join(job.paths)}")
