@@ -4,7 +4,7 @@ SMOL := hf:HuggingFaceTB/SmolLM2
 
 CONDA := .venv/conda
 CONDA_PYTHON ?= python
-# The sandbox's and the checks' tests, and all that they import. None of it needs llama.cpp.
+# The sandbox's and the checks' tests, and all that they import. They need neither llama.cpp nor hive's plugin.
 CONDA_TESTS := sandbox code suites replies answers arithmetic numbers json thinking
 CONDA_NEEDS := cffi hypothesis jinja2 jsonschema jsonschema-rs numpy pydantic pydantic-monty pytest \
 	pytest-timeout safetensors
@@ -38,7 +38,7 @@ test: all
 
 # On conda-forge's newest Python, or on another: make test-conda CONDA_PYTHON=python=3.13
 test-conda: $(CONDA)/installed-$(subst =,,$(CONDA_PYTHON))
-	$(CONDA)/bin/pytest $(CONDA_TESTS:%=tests/test_%.py)
+	$(CONDA)/bin/pytest -p no:hive $(CONDA_TESTS:%=tests/test_%.py)
 
 $(CONDA)/installed-%: Makefile pyproject.toml CMakeLists.txt $(wildcard native/*)
 	rm -rf $(CONDA)
