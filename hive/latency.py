@@ -57,9 +57,9 @@ def latency_gate(request: pytest.FixtureRequest, benchmark: Any) -> Callable[...
         name = test if (call := next(calls)) == 1 else f"{test}#{call}"
         stored = Stored.read(path)
         if request.config.getoption("latency_record"):
-            ratio, is_sure = _measure(fn, reference, lambda r: r.high - r.low <= 2 * PRECISION * r.middle)
+            ratio, is_sure = _measure(fn, reference, _is_precise)
             if not is_sure:
-                _fail(f"{_too_noisy(name, ratio)} Nothing was stored.")
+                _fail(f"{_unsure(name, ratio)} Nothing was stored.")
             stored.here[name] = float(f"{ratio.middle:.4g}")
             stored.write(path)
             limit = math.inf
@@ -67,7 +67,7 @@ def latency_gate(request: pytest.FixtureRequest, benchmark: Any) -> Callable[...
             limit = stored.here[name] * (1 + max_regression)
             ratio, is_sure = _measure(fn, reference, lambda r: not r.low <= limit < r.high)
             if not is_sure:
-                skip(f"{_too_noisy(name, ratio)} Its limit is {limit:.3g}.")
+                skip(f"{_unsure(name, ratio)} Its limit is {limit:.3g}.")
         elif others := [processor for processor, theirs in stored.others.items() if name in theirs]:
             skip(
                 f"{name} was not judged: ratios belong to a processor, and its ratio is from {others[0]}. "
@@ -102,11 +102,15 @@ def _measure(fn: Function, reference: Function, settles: Callable[[Ratio], bool]
     return ratio, False
 
 
-def _too_noisy(name: str, ratio: Ratio) -> str:
-    return (
-        f"{name} is too noisy to judge: its ratio is anywhere from {ratio.low:.3g} to {ratio.high:.3g}. "
-        "Run it on a quieter machine."
-    )
+def _unsure(name: str, ratio: Ratio) -> str:
+    span = f"its ratio is between {ratio.low:.4g} and {ratio.high:.4g}"
+    if _is_precise(ratio):
+        return f"{name} is too near its limit to judge: {span}."
+    return f"{name} is too noisy to judge: {span}. Run it on a quieter machine."
+
+
+def _is_precise(ratio: Ratio) -> bool:
+    return ratio.high - ratio.low <= 2 * PRECISION * ratio.middle
 
 
 def _plain_python() -> object:

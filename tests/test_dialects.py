@@ -73,10 +73,34 @@ def test_a_refusal_that_names_nothing_is_worked_out(endpoint, name, kept):
 
 
 def test_a_refusal_that_nothing_mends_teaches_nothing_and_is_the_endpoints(endpoint):
-    mock = endpoint(refusal("temperature?"), refusal("Bad request"), refusal("Bad request"), ANSWER)
+    mock = endpoint(refusal("temperature?"), *[refusal("Bad request")] * 3, ANSWER)
     with hive.Hive(mock.url) as h:
         assert h.ask("First?").stopped_by == "endpoint" and h.ask("Second?").ok
-    assert mock.bodies[0].keys() == mock.bodies[3].keys()
+    assert mock.bodies[0].keys() == mock.bodies[4].keys()
+
+
+def test_a_passing_refusal_costs_no_field(endpoint):
+    body = ask_twice(endpoint(refusal("Provider returned error"), ANSWER))
+    assert body.keys() >= SWITCHES
+
+
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [
+        ("thinking", refusal("Invalid request; check your prompt")),
+        ("thinking", refusal("Bad request. Allowed fields: model, messages, max_tokens, temperature, seed")),
+        ("thinking", Raw(404, {"error": "No provider takes these parameters"})),
+        (
+            "thinking",
+            Raw(500, {"error": "unexpected keyword argument 'thinking'"}, [("x-should-retry", "false")]),
+        ),
+        ("temperature", refusal("Temperature is fixed for this model")),
+        ("temperature", refusal("This model takes no sampling settings")),
+    ],
+)
+def test_a_strict_endpoint_is_answered_however_it_words_a_refusal(endpoint, name, reply):
+    body = ask_twice(endpoint(refusing(name, manner=lambda _: reply)))
+    assert name not in body and "max_tokens" in body
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,11 @@ def test_a_schemas_reference_is_never_fetched():
         f'{{"town": "Ely"}}\n{json.dumps(TOWN)}',
         'Fill {town} in [like so]: {"town": "Ely"}',
         'Here is JSON that follows the schema:\n{"town": "Ely"}\nUse {} if unsure.',
+        '```json\n{"town": "Ely"}\n```\nAnother might be {"town": "Hull"}.',
+        '{"town": "Ely"}\nThe form is {town: string}.',
+        'For the text "I live in Ely": {"town": "Ely"}',
+        '```js\n{"town": "Ely"}\n```',
+        '{"town": "Ely"}\n"town": from the first line',
         "[1] " * 100 + '\n{"town": "Ely"}',
     ],
 )
@@ -115,6 +120,11 @@ def test_a_part_an_example_or_an_echo_does_not_pass(reply):
     assert hive.check(reply, schema=TOWN).status == "fail"
 
 
+@pytest.mark.parametrize("remark", ["That is the sorted form of [2, 1].", "Sources:\n[1] A book"])
+def test_a_remark_does_not_replace_a_list(remark):
+    assert hive.check(f"[1, 2]\n\n{remark}", kind="json").value == [1, 2]
+
+
 def test_a_list_that_closes_early_does_not_pass():
     assert hive.check("[[1], 2], 3]", kind="json").status == "fail"
 
@@ -145,7 +155,13 @@ def test_fields_may_be_named_as_keywords_are():
         ({"format": "uuid"}, "123e4567-e89b-12d3-a456-426614174000", "123"),
         ({"pattern": r"^\p{Lu}"}, "Île", "île"),
         ({"pattern": r"^\d$"}, "7", "७"),
+        ({"pattern": r"^[\w-.]+\Z"}, "a-b.c", "a,b"),
         ({"pattern": "^a$"}, "a", "a\n"),
+        (
+            {"if": {"type": "string"}, "then": {"type": "string", "minLength": 2}, "example": "string"},
+            "ab",
+            "a",
+        ),
         ({"oneOf": [{"multipleOf": 0.1}, {"type": "null"}]}, 0.3, 0.35),
         ({"type": "string", "maxLength": 1}, "\ud83d", "\ud83d!"),
         ({"uniqueItems": True}, [{"n": n} for n in range(5000)], [{"n": n % 4999} for n in range(5000)]),
@@ -202,6 +218,7 @@ def nested(depth):
         ),
         ({"items": {"$ref": "other.json"}}, "$.items.$ref: other.json is outside the schema"),
         ({"$defs": {"A": {"$ref": "#/$defs/A"}}, "$ref": "#/$defs/A"}, "$.$defs.A: its $ref leads back"),
+        ({"type": "array", "items": {"town": "str"}}, "$.items.town: this is no keyword"),
         ({"$schema": 7}, "$.$schema"),
         ({"$schema": "mine"}, "$.$schema"),
         ({"properties": {"a": {"pattern": "("}}}, "$.properties.a.pattern"),

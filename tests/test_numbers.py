@@ -63,6 +63,8 @@ WHOLE = {
     24: ["$4!$", r"\boxed{4!}", "2 dozen", r"\sqrt{576}", "√576", r"\sqrt 576", "20% of 120"],
     3.5: ["3½", "3 1/2", r"3\frac12", "3 and 1/2"],
     8 * 10**12: ["8 trillion", "8,000bn"],
+    60: ["60W", "60kWh", "60 $5 bills", "60 100-dollar bills", "60✅", "60—no more", "120/2 (60.0)",
+        "120/2 or 60", r"\boxed{\color{red}{60}}"],
     -2_000_000: ["-2 million", "-$2M"],
 }  # fmt: skip
 UNREADABLE = [
@@ -73,6 +75,7 @@ UNREADABLE = [
     "the square root of 16", "5 squared", "2 to the fifth power", "3 million 200 thousand", "3 millones",
     "4 quintillion", "9^9^9", "5!", "7 remainder 2", "12 34", r"\infty", "unknown",
     "cannot be determined from what is given", r"\boxed{x}", "1" * 600, "1e-999",
+    "2 to the 10th", "$1.2 MM", "5 kg 200 g", "2 root 3", "1 in 6", "5 choose 2",
 ]  # fmt: skip
 
 
@@ -90,7 +93,7 @@ def test_what_cannot_be_read_whole_has_no_value_and_no_other_number_stands_in(wr
     ("reply", "value"),
     [
         ("It comes to 2^12.", 4096),
-        ("She walks 12 500 steps.", 12500),
+        ("It takes 12 500 seconds.", 12500),
         ("They get there at 3:45.", None),
         ("The answer is 12!", 12),
         ("After day 2, 30 remain.", 30),
@@ -107,6 +110,12 @@ def test_what_cannot_be_read_whole_has_no_value_and_no_other_number_stands_in(wr
         ("Step 1: read the problem", None),
         ("I am GPT-4.", None),
         ("Our office reopens in 2 days.", None),
+        ("502 Bad Gateway", None),
+        ("Free accounts get 50 messages a day.", None),
+        ("Sorry for the muddle. The fence takes 9 hours.", 9),
+        ("Each part = 60 / 5 = 12. Larger part = 36", 36),
+        ("Final answer: 18\nNote that the final answer is rounded.", 18),
+        ("Final answer: After 3 days, 21 are left.", 21),
     ],
 )
 def test_with_no_marker_the_last_number_counts_only_in_an_attempt_at_the_question(reply, value):

@@ -22,6 +22,23 @@ def test_a_users_check_gets_the_value_and_its_word_decides(said, status):
     assert seen == [7]
 
 
+class Digits:
+    pattern = DIGITS
+
+    def __call__(self, text):
+        if not text:
+            return None
+        return self.pattern.search(text)
+
+
+def test_a_search_that_is_no_regular_expressions_may_return_none():
+    class Index:
+        def search(self, text): ...
+
+    index = Index()
+    assert hive.check("ab", checks=[lambda text: index.search(text), index.search]).status == "pass"
+
+
 def kept_match(text):
     found = DIGITS.match(text.strip())
     return found
@@ -56,6 +73,10 @@ async def awaited_message(text):
         DIGITS.match,
         partial(re.search, r"\d"),
         kept_match,
+        lambda text: DIGITS.match(text) and len(text) < 9,
+        lambda text: DIGITS.match(text) if text else False,
+        lambda text: (found := DIGITS.match(text)) and int(found[0]) > 5,
+        Digits(),
         match_after_a_message,
         awaited_match,
         asserted_match,

@@ -90,6 +90,8 @@ def test_one_file_is_chosen_and_then_needs_no_network(hub, toy, suffix, chosen):
         ("mtp-m-Q8_0 m-Q8_0 MTP/m-mtp-Q8_0", "Q8_0", "m-Q8_0"),
         ("dflash-m-Q4_0 dspark-m-Q4_K_M m-F16", "", "m-F16"),
         ("imatrix m-imatrix imatrix_team m-BF16", "", "m-BF16"),
+        ("m-imatrix-Q4_K_M m-F16", "", "m-imatrix-Q4_K_M"),
+        ("smtp-helper-Q4_K_M", "", "smtp-helper-Q4_K_M"),
         ("m-imatrix m-imatrix-Q4_K_M m-imatrix-Q8_0", "", "m-imatrix-Q4_K_M"),
         ("mtp-builds/m-MTP-Q8_0 mtp-m-Q8_0", "", "mtp-builds/m-MTP-Q8_0"),
         ("m-Q4_K_M-v2 m-Q5_K_M-v2", "", "m-Q4_K_M-v2"),

@@ -35,6 +35,7 @@ def test_thinking_is_not_checked_and_an_unclosed_block_is_a_truncation():
     [
         ('Perhaps {"n": 1}', '{"n": 2}'),
         ('It is "Rome"', '"Rome"'),
+        ("Is it 3? No.", "so it is 7"),
         ("It's `x`", "`x` isn't set"),
         ("Try:\n```\npass\n```", "```\nx = 1\n```"),
         ("I must drop `</think>` and '[/THINK]' here", "s.split('</think>')"),

@@ -10,8 +10,9 @@ from hive.core.records import Finding
 # "A" and "I" are words too, so before a lower-case word they are letters only in "A is", "A because".
 # In "A = lw" or "C^2", a letter is a variable.
 LETTER = (
-    r"(?<![A-Za-z\d_À-ÿ'’\\])(?![AI] (?!is\b|because\b|since\b|or [A-Z]\b|and [A-Z]\b)[a-z])([A-Z])"
-    r"(?![A-Za-z\dÀ-ÿ'’^(-]|_[\w{]|\.\w| ?[=+×<>≈](?!/)| ?\\(?:times|cdot|propto|approx))"
+    r"(?<![A-Za-z\d_À-ÿ'’\\])(?![AI] (?!is\b|as\b|because\b|since\b|or [A-Z]\b|and [A-Z]\b)[a-z])([A-Z])"
+    r"(?![A-Za-z\dÀ-ÿ'’^-]|_[\w{]|\.\w|\((?![^\W\d]{3})| ?[=+×<>≈](?!/| ?[A-Z][a-z]{2})"
+    r"| ?\\(?:times|cdot|propto|approx))"
     r"(?!\W{0,3} is(?: not\b|n't| wrong| incorrect| false))"
 )
 # "I, for one" and "A, B and C are wrong" open with letters, and choose none.
@@ -19,7 +20,7 @@ NO_CHOICE = re.compile(
     r"I, |(?:[A-Z](?:,|,? and) ){1,25}[A-Z] are (?:all |both )?(?:wrong|incorrect|false|not)"
 )
 LEADING_LETTER = re.compile(
-    r"[\W_]*+(?:(?i:option|choice|letter|opci[oó]n|op[cç][aã]o|la"
+    r"[\W_]*+(?:(?i:option|choice|letter|clearly|definitely|opci[oó]n|op[cç][aã]o|la"
     r"|text|textbf|mathbf|mathrm|boxed)[\W_]++){0,3}"
     rf"(?:{LETTER}|([a-z])(?:\)|[^\w=]*+$))"
 )
@@ -29,11 +30,11 @@ TRANSLATED = re.compile(
     r"|risposta|odpowied[zź]|ответ|cevap|jawaban)|答案|答え|回答|正解|정답|उत्तर)"
     r"(?: \w++){0,2}?[* ]*+(?:[:：=]|[-–—] |是|为|は|은|(?:es|é|est|ist|is|è|lautet)\b))"
 )
-CONCLUDED = re.compile(
-    r"(?:\b(?i:so|thus|therefore|hence|think),? (?:it is |it's )?|[→⇒]|[-=]>|\n|"
-    r"(?:^|[.!] )[* ]*+(?!(?i:wrong|incorrect|not|eliminat|exclud|rul))"
-    r"(?:[^\W\d]++ ?){1,3}+[* ]*+(?:[:：=]|[-–—] ))"
-    r"[ *(\[$]*+([A-Z])[)\]$*.!。]*+\Z",
+CONCLUDED = re.compile(r"\b(?i:so|thus|therefore|hence|think),? (?:it is |it's )?[*(]*([A-Z])[)*.!]*\Z")
+# A letter that ends a line, alone or after an arrow or a label in any language.
+LABELLED = re.compile(
+    r"(?:^|[→⇒]|[-=]>|(?:^|[.!] )[* ]*+(?!(?i:wrong|incorrect|not|eliminat|exclud|rul))"
+    r"(?:[^\W\d]++ ?){1,3}+[* ]*+(?:[:：=]|[-–—] ))[ *(\[$]*+([A-Z])[)\]$*.!。]*+$",
     re.MULTILINE,
 )
 NAMED_LETTER = re.compile(
@@ -68,6 +69,8 @@ def find_choice(reply: str) -> tuple[str, bool] | None:
     listed = set(re.findall(r"^[A-Z](?=[.)] )|(?<=\bOption )[A-Z]\b", reply, re.MULTILINE))
     if len(listed) < 2 and not NO_CHOICE.match(reply) and (found := LEADING_LETTER.match(reply)):
         return (found[1] or found[2]).upper(), True
+    if len(labelled := LABELLED.findall(reply)) == 1 and reply.rstrip(")]$*.!。").endswith(labelled[0]):
+        return labelled[0], True
     named = {"".join(groups) for groups in NAMED_LETTER.findall(reply)}
     return (named.pop(), False) if len(named) == 1 else None
 
@@ -76,7 +79,7 @@ def _statements(reply: str) -> list[str]:
     """A box may hold a formula, so it counts only if it opens with a letter, and nothing is stated later."""
     box = last_box(reply) or ""
     stated = [statement for marker in (STATED, TRANSLATED) if (statement := after_last(marker, reply))]
-    if LEADING_LETTER.match(box):
+    if (letter := LEADING_LETTER.match(box)) and not re.match(r" *[A-Za-z]\b", box[letter.end() :]):
         is_last = all(reply.rfind(statement) <= reply.rfind("\\boxed") for statement in stated)
         stated.insert(0 if is_last else len(stated), box)
     return [final, *stated] if (final := after_last(FINAL, reply)) else stated

@@ -46,9 +46,17 @@ def _find_boxed(text: str, task: Task = ANY_TASK) -> Found | None:
     statement = after_last(FINAL, text) or after_last(STATED, text)
     maths = MATHS.search(statement)
     value = (maths[1] or maths[2] if maths else re.sub(r"^[\s:*]*", "", statement)).strip(" :*.")
-    if not value and (last := concluding(text, task.question)) and last.value is not None:
-        value = str(last.value)
+    if not value and (last := concluding(text, task.question)):
+        value = _closing_formula(text) or ("" if last.value is None else str(last.value))
     return Found(value, f"{text}\n\n\\boxed{{{value}}}") if value else None
+
+
+def _closing_formula(text: str) -> str:
+    """The right side of a formula that ends the text."""
+    formulas = list(MATHS.finditer(text.rpartition("\n")[2]))
+    if not formulas or re.search(r"\d", formulas[-1].string[formulas[-1].end() :]):
+        return ""
+    return (formulas[-1][1] or formulas[-1][2]).rpartition("=")[2].strip()
 
 
 def _find_choice(text: str, task: Task = ANY_TASK) -> Found | None:

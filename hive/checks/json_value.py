@@ -26,19 +26,25 @@ IN_PROSE = re.compile(
 )
 # A value that closed too early goes on after its end, or is a member of one that did.
 GOES_ON = re.compile(
-    r"""\s*+(?:,\s*+)?(?:[}\]]|["'][^"'\n]*+["']\s*+:)"""
+    r"""\s*+(?:,\s*+)?(?:[}\]]|["'][^"'\n]*+["']\s*+:\s*+(?:[-"'\d{\[]|true|false|null))"""
     r"""|\s*+,\s*+(?:[{\[]|\w++\s*+:\s*+["\d{\[]|(?:"[^"\n]*+"|[-+.\w]++)\s*+(?:,\s*+["\d]|[}\]]))"""
 )
-MEMBER = re.compile(r"""(?:"\s*:|[}\]"]\s*,)\s*\Z""")
+MEMBER = re.compile(r"""(?:(?:^|[{,])\s*"[^"\n]*"\s*: *|[}\]]\s*,\s*)\Z""", re.MULTILINE)
 EXAMPLE = re.compile(
-    r"\b(?:examples?|e\.g\.|for instance|such as|not|instead of|rather than|template|schema(?: was| is)?"
-    r"|would (?:be|give|look like)|if [^.\n]*(?:return|use|give))[\s:,*`]*(?:```\w*\s*)?\Z",
+    r"\b(?:(?<!this )(?<!your )examples?|e\.g\.|for instance|such as|not|instead of"
+    r"|rather than|template|schema(?: was| is)?"
+    r"|like this|would (?:be|give|look like)|if [^.\n]*(?:return|use|give))[\s:,*`]*(?:```\w*\s*)?\Z",
     re.IGNORECASE,
 )
 # "Here is the JSON that fits the schema:" introduces the answer.
 ANNOUNCED = re.compile(
     r"\b(?:here(?:'s| is)|answer|correct(?:ed)?|follow|match|fit|conform|accord)[^.\n]*\s*\S*\s*\Z", re.I
 )
+CORRECTS = re.compile(
+    r"\b(?:correct|fix|sorry|oops|wait|actually|instead|meant?\b|no,|final|answer|revised|updated|should be)",
+    re.I,
+)
+INLINE, APART, FENCED = range(3)  # how plainly a value is set out as the answer
 KEY = re.compile(r"""(\w++)["']?\s*+:""")
 BROKEN: Any = object()
 
@@ -56,7 +62,8 @@ class Candidate(NamedTuple):
     value: Any
     text: str
     is_example: bool = False
-    is_inline: bool = False  # within a sentence
+    setting: int = FENCED
+    corrects: bool = False
 
     @property
     def keys(self) -> set[str]:
@@ -85,39 +92,46 @@ def _has_shape(candidate: Candidate, schema: dict[str, Any]) -> bool:
 
 
 def _is_aside(later: Candidate, answer: Candidate) -> bool:
-    """In a sentence, a piece of the answer or a value unlike it is only being talked about."""
+    """Unless it is called a correction, a value that is set out less plainly is only being talked about."""
     alike = later.text[0] == answer.text[0] and (later.keys & answer.keys or later.keys == answer.keys)
-    return later.is_inline and (not alike or "".join(later.text.split()) in "".join(answer.text.split()))
+    if later.setting == INLINE and (not alike or "".join(later.text.split()) in "".join(answer.text.split())):
+        return True
+    return later.setting < answer.setting and not later.corrects
 
 
 def _candidates(reply: str) -> Iterator[Candidate]:
     """Objects and arrays, or a scalar that fills a fence. A fence within a string is never seen."""
-    at, is_fenced = 0, False
+    at, language = 0, None  # of the fence that is open
     while found := START.search(reply, at):
-        start, at = found.span()
+        previous, (start, at) = at, found.span()
         if found["fence"]:
-            is_fenced = not is_fenced
-            if not is_fenced or found["language"] is None:
+            language = (found["language"] or "").lower() if language is None else None
+            if language is None or found["language"] is None:
                 at = start + len("```")
                 continue
             end = closing if (closing := reply.find("```", at)) >= 0 else len(reply)
             body = reply[at:end].strip()
-            if found["language"] and "json" not in found["language"].lower():
-                at = end
-            elif not body.startswith(("{", "[")) and (scalar := _decoded(body)) is not BROKEN:
-                yield Candidate(scalar, body)
+            if not body.startswith(("{", "[")) and (scalar := _decoded(body)) is not BROKEN:
+                yield Candidate(scalar, body, _is_code(language))
                 at = end
             continue
         at, before = _closing(reply, start), reply[max(start - NEAR, 0) : start]
         if IN_PROSE.match(reply, start):
             continue
-        is_cut = GOES_ON.match(reply, at) or MEMBER.search(before)
-        text = reply[start:at]
-        is_example = bool(EXAMPLE.search(before)) and not ANNOUNCED.search(before)
-        is_inline = bool(
-            re.search(r"[^\s:*`][ `*]*\Z", before) or re.match(r"[ ,`*]*\w", reply[at : at + NEAR])
+        text, is_cut = reply[start:at], GOES_ON.match(reply, at) or MEMBER.search(before)
+        is_inline = re.search(r"[^\s:*`][ `*]*\Z", before) or re.match(r"[ ,`*]*\w", reply[at : at + NEAR])
+        yield Candidate(
+            BROKEN if is_cut else _decoded(text),
+            text,
+            _is_code(language) or bool(EXAMPLE.search(before) and not ANNOUNCED.search(before)),
+            FENCED if language is not None else INLINE if is_inline else APART,
+            bool(CORRECTS.search(reply, previous, start)),
         )
-        yield Candidate(BROKEN if is_cut else _decoded(text), text, is_example, is_inline)
+
+
+def _is_code(language: str | None) -> bool:
+    """A value in such a fence shows how the answer is used, unless there is no other."""
+    return bool(language) and "json" not in str(language)
 
 
 def _closing(text: str, start: int) -> int:

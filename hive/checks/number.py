@@ -19,24 +19,34 @@ DOZENS = re.compile(r"(?<![\w.,/])(\d[\d.,]*+) dozens?\b")
 IN_DOZENS = re.compile(r"\b(?:many|in|of) dozen", re.IGNORECASE)
 WORD = re.compile(r"[^\W\d_]{4,}+")
 
+FRAMED = re.compile(r"final answer[*_ ]*+:", re.IGNORECASE)
+ASIDE = re.compile(r"\W*+(?:after|in|for|with|if|on|at|over|when|out of)\b(?:[^,]|,\d)*+, ", re.IGNORECASE)
+
 # Signs that a reply with no marker does not attempt the question.
 EXCUSE = re.compile(
     either(
-        r"\bI(?:'m| am)? ?(?:can(?:not|'t)|could(?: not|n't)|do(?: not|n't)|unable|not (?:able|sure))",
-        r"\b"
-        + any_word("sorry apolog\\w+ overloaded unavailable retry quota exceeded unauthorized maintenance"),
-        r"\b(?:try|come back|ask) (?:again|later)",
-        r"\b(?:rate.limit|timed out|time-?out\b|too many requests|as an AI)",
-        r"^\W*+(?:\w+ )?error\b|\b(?:server|service|model|system) (?:is (?:busy|down)|error)",
-        r"\b(?:cannot|can't) be (?:determined|solved|answered|calculated)",
-        r"\b(?:not enough|insufficient|need more) inf",
+        r"\bI(?:['’]m| am)? ?(?:can(?:not|['’]t)|could(?: not|n['’]t)|unable|not (?:able|sure))",
+        r"\bI do(?: not|n['’]t) (?:know|have|understand)|\A[45]\d\d (?:not found|forbidden|internal)",
+        r"\b(?:is|currently|temporarily|service) unavailable",
+        r"\b" + any_word("overloaded retry unauthorized gateway"),
+        r"\b(?:try|come back|ask) (?:again|later)|\bmy (?:knowledge|training)|\bas an AI",
+        r"\b(?:rate.limit|timed out|too many requests)",
+        r"\b(?:your (?:\w+ )?(?:limit|quota)|(?:limit|quota) exceeded)",
+        r"^\W*+(?:API |HTTP )?error\b(?! =)",
+        r"\b(?:server|service|model) (?:is (?:busy|down|loading|at cap)|error)",
+        r"\b(?:cannot|can['’]t) be (?:determined|solved|answered|calculated)",
+        r"\b(?:not enough|insufficient|need more) (?:inf|credit)",
     ),
     re.IGNORECASE,
 )
-LABEL = re.compile(r"\b(?:step|version|error|code|status|http|question|part|option|as of|call)\W*\Z", re.I)
-CIRCUMSTANCE = re.compile(r"\b(?:in|after|within|at|since|until|before|on|for|see \w+) \Z", re.IGNORECASE)
+LABEL = re.compile(r"\b(?:(?:step|version|question|option|as of|http)[ #]+|(?:status|code)\W+)\Z", re.I)
 REQUEST = re.compile(r"\W*+(?:please|could you|can you|let me know|wait)\b", re.IGNORECASE)
-WORKING = re.compile(r"[=≈]|\b(?:so|thus|therefore|hence|total|altogether)\b", re.IGNORECASE)
+WORKING = re.compile(r"[=≈]|\b(?:so|thus|therefore|hence|total|altogether|answer|result)\b", re.IGNORECASE)
+# Words that say nothing of a text's subject.
+COMMON = (
+    "many much what that this there they them their then than have with from your will would should must "
+    "does been were only about just left remain make give equal come think believe exactly"
+)
 SENTENCE_END = re.compile(r"(?<=[.!?]) ")
 
 
@@ -47,7 +57,7 @@ def find_number(reply: str, question: str = "") -> tuple[int | float, bool] | No
     if "!" in reply and FACTORIAL_OR_NOT.search(reply):
         return None
     final = after_last(FINAL, reply)
-    if stated := _stated(final):
+    if stated := _stated(final) or _stated(after_last(FRAMED, reply) if final else ""):
         return None if stated.value is None else (stated.value, True)
     stated = _boxed(reply)
     if not stated and (IN_WORDS.fullmatch(final) or _is_excuse(final, question)):
@@ -67,6 +77,8 @@ def _stated(statement: str) -> Numeral | None:
     if boxed := _boxed(statement):
         return boxed
     statement = _unexclaimed(statement)
+    if (aside := ASIDE.match(statement)) and re.search(r"\d", statement[aside.end() :]):
+        statement = statement[aside.end() :]  # "After 3 days, 21 are left"
     sentence = CLAUSE_END.split(statement, maxsplit=1)[0]
     *sums, result = EQUALS.split(sentence)
     places = [
@@ -94,8 +106,16 @@ def concluding(reply: str, question: str) -> Numeral | None:
     before = found[-1].before
     if is_request or LABEL.search(before) or _is_excuse(sentence if has_sums else reply, question):
         return None
-    is_off_topic = (topic := _stems(question)) and topic.isdisjoint(_stems(reply))
-    return None if is_off_topic and CIRCUMSTANCE.search(before) and not WORKING.search(reply) else found[-1]
+    return None if _is_off_topic(reply, question) else found[-1]
+
+
+def _is_off_topic(reply: str, question: str) -> bool:
+    """It does no working, and has a subject of its own that shares no word with the question's."""
+    given = set(re.findall(r"\d+", question))
+    if WORKING.search(reply) or not (given or _stems(question)):
+        return False
+    restates = len(given & set(re.findall(r"\d+", reply))) > 1
+    return len(own := _stems(reply)) > 1 and own.isdisjoint(_stems(question)) and not restates
 
 
 def _is_excuse(text: str, question: str) -> bool:
@@ -109,4 +129,4 @@ def _sentences_backwards(text: str) -> Iterator[str]:
 
 
 def _stems(text: str) -> set[str]:
-    return {word[:4] for word in WORD.findall(text.lower())} - {"many", "much", "what"}
+    return {word[:4] for word in WORD.findall(text.lower())} - {word[:4] for word in COMMON.split()}

@@ -24,7 +24,7 @@ MEASURE = either("[kcm]?m", "ft", "in", "yd", "mi", "s", "[a-z]{4,20}")
 
 def _scaled(found: re.Match[str]) -> str:
     power = sum(POWERS[word] for word in re.findall(f"{SCALE}|[kmb万亿]", found[2].lower()))
-    return f"({found[1]})*10^{power}"
+    return f"{found[1]}e{power}"
 
 
 def _ungrouped(found: re.Match[str]) -> str:
@@ -37,6 +37,8 @@ SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"[−–—‑－](?=[$\d(\\]| \d)", "-"),
     (r"\{,\}|,\\!|(?<=\d)[，٬](?=\d{3})", ","),
     (r"(?<=\d)[．٫](?=\d)", "."),
+    (r"(?<=\d )(?=[$€£]\d)|—|[\u2600-\u27bf\U0001f000-\U0001faff]", " ; "),  # 20 $5 bills
+    (r"\\(?:text)?color\{\w++\}", ""),
     (r"\\[,;: ]|\\q?quad|[^\S ]|~", " "),
     (r"\\(?:left|right|displaystyle|[bB]igg?[lr]?)\b|\\[!()\[\]]", ""),
     (r"\\(?:text|math|mbox)[a-z]*+ ?\{([^{}]*+)\}", r" \1"),
@@ -50,7 +52,7 @@ SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     # 1 200, 1'200, 1_200 and India's 1,20,000; and 1.200.000, since no number has two decimal points.
     (
         r"(?<![\w.,/^])[1-9]\d{0,2}+"
-        r"(?:([ '’_])\d{3}(?:\1\d{3})*+|(?:,\d\d)+,\d{3}|(?:\.\d{3}){2,}+)(?![\d/])",
+        r"(?:([ '’_])\d{3}(?:\1\d{3})*+|(?:,\d\d)+,\d{3}|(?:\.\d{3}){2,}+)(?![\d/]|-[a-z])",
         _ungrouped,
     ),
     (r"(?<![\w.,:/'’])(?<!\d-)0+(?=[1-9]\d?\b(?![:/,-]))", ""),
@@ -70,7 +72,7 @@ PLAIN = re.compile(r"[*:$ ]*+([1-9][0-9]{0,15}+)[*.$ ]*+")
 TERM = rf"(?!\(?(?!sqrt)(?:[A-Za-z]{{2,}}+-?|[A-Z])\d)(?=\S*?(?:[\dπ∞]|{VULGAR}|\\pi\b|\\infty))\S++"
 SIGN = either(
     r"[-+*/×·⋅÷^±]|\*\*|\\(?:times|cdot|div|pm)",
-    any_word("x times plus minus over mod"),
+    any_word("x times plus minus over mod choose root"),
     "(?:divided|multiplied) by",
 )
 LETTER = r"(?:[b-z]\b|\\[a-z]++)\S*+"
@@ -80,18 +82,25 @@ BEFORE = either(
     "(?:root|half|third|quarter) of",
     rf"[a-z] {SIGN}",
 )
-LARGER = any_word("years? weeks? days? hours? hrs? h minutes? mins? feet foot ft pounds? lbs? dollars?")
-SMALLER = any_word("months? days? hours? minutes? mins? seconds? secs? inch(?:es)? in ounces? oz cents?")
+LARGER = any_word(
+    "years? weeks? days? hours? hrs? h minutes? mins? feet foot ft pounds? lbs? dollars? k?m kg meters?"
+)
+SMALLER = any_word(
+    "months? days? hours? minutes? mins? seconds? secs? inch(?:es)? in ounces? oz cents? c?m g"
+)
 BETWEEN = either(
     rf"(?:[a-z]++ ){{0,2}}?{SIGN} ",
-    "(?:or|to|and|out of|point|remainder|[Rr]|:|to the power of) ",
+    "(?:or|to|and|out of|point|remainder|[Rr]|:|to the(?: power of)?) ",
+    r"in (?=\d++(?! ?\w))",  # 1 in 6
     r"(?<=% )of |(?<=/\d )of ",
     rf"{LARGER},? (?:and )?(?=\d\S*+ {SMALLER})",
-    r"(?!\()|(?<=[)}] )|(?=\(-?[\d.]++\))",
+    r"(?!\(|\d++-[a-z])|(?<=[)}] )|(?=\(-[\d.]++\))",  # but not 3/8 (0.375), or 4 20-minute rests
 )
 AFTER = either(
     rf"{SIGN} {LETTER}|\\(?!end|checkmark)[a-z]",
-    any_word("squared cubed factorial pi i e repeating recurring halves thirds fourths fifths mil"),
+    any_word(
+        "squared cubed factorial pi i e repeating recurring halves thirds fourths fifths mil MM Mio Mrd"
+    ),
     r"(?:six|seven|eigh|nin|ten|hundred|thousand)ths\b|(?i:(?:m|b|tr|qu[a-z]+)ill?i?(?:[oó]n|ard))",
     r"and (?:an?|one|two|three)[ -](?:half|third|quarter)|to the \w+ power",
 )
@@ -101,11 +110,12 @@ STRETCH = re.compile(
 )
 LISTED = re.compile(rf"(?:[^\w\s]*+ ){{0,3}}{TERM}(?<=,) (?:and |or )?{TERM}(?: (?:and |or )?{TERM})*+\W*+")
 UNIT = re.compile(
-    rf"(?<=[\d)}}])(?:(?:[a-z]{{3,}}+|st|nd|rd|th|[ap]m|{SHORT_UNIT}|[mghsL])(?:/[a-z]++)*+"
+    rf"(?<=[\d)}}])(?:(?:[a-z]{{3,}}+|st|nd|rd|th|[ap]m|{SHORT_UNIT}|[mghsLACFJNVW]|[kMG]?(?:Hz|Pa|Wh?|J))"
+    r"(?:/[a-z]++)*+"
     r"|/(?:[a-z]{2,}+|[hs])|(?:-[a-z]{2,}+)++)\Z"
 )
-# A range, a date, a decimal that goes on, or one of several.
-NO_SUM = re.compile(r"\d[\d.,]*+(?:-[\d.,]++)++|.*\.\d++(?:\.\.\.|…).*")
+# Hexadecimal, a range, a date, a decimal that goes on.
+NO_SUM = re.compile(r"0x.*|\d[\d.,]*+(?:-[\d.,]++)++|.*\.\d++(?:\.\.\.|…).*")
 
 
 class Numeral(NamedTuple):
@@ -136,6 +146,9 @@ def number_in(text: str) -> int | float | None:
 def _value(written: str) -> int | float | None:
     if len(written) > MOST_CHARACTERS:
         return None
+    if " or " in written:  # 3/4 or 0.75
+        values = set(map(_value, written.split(" or ")))
+        return values.pop() if len(values) == 1 else None
     bare = _bare(written)
     if NO_SUM.fullmatch(bare) or NO_SUM.fullmatch(written):
         return None

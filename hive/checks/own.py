@@ -1,21 +1,19 @@
 """Runs a user's own check, which is a function of the parsed value, plain or async."""
 
 import asyncio
-import dis
 import inspect
 import os
 from collections.abc import Awaitable, Callable
-from functools import cache, partial
-from itertools import pairwise
+from functools import cache
 from threading import Lock, Thread
 from typing import Any
 
+from hive.checks.matches import can_return_match
 from hive.core.errors import TaskError, brief
 from hive.core.records import Finding
 
 Check = Callable[[Any], object]
 
-MATCHERS = ("match", "fullmatch", "search")
 ANSWERS = ("bool", "bool_", "Match")  # by name, since numpy and `regex` have their own
 _starting = Lock()
 
@@ -40,7 +38,7 @@ def check_with(check: Check, value: Any) -> list[Finding]:
         raise TaskError(
             f"the check {name} returned {said!r}; it must return None, True, False, a string or a match"
         )
-    passed = not _returns_a_match(check) if said is None else said
+    passed = not can_return_match(check) if said is None else said
     return [] if passed else [Finding(name, f"the check {name} failed")]
 
 
@@ -74,33 +72,3 @@ def _own_loop(pid: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     Thread(target=loop.run_forever, name="hive checks", daemon=True).start()
     return loop
-
-
-def _returns_a_match(check: Any) -> bool:
-    """None passes a check, but from `re.match` it means no. Only the check's code can tell the two apart."""
-    check = inspect.unwrap(check)
-    if isinstance(check, partial):
-        return _returns_a_match(check.func)
-    if name_of(check) in MATCHERS and not (inspect.isfunction(check) and check.__module__ != "re"):
-        return True
-    if not (code := getattr(check if inspect.isroutine(check) else type(check).__call__, "__code__", None)):
-        return False
-    steps = list(dis.get_instructions(code))
-    # A call starts where the name of its function does.
-    matchers = {_start(step) for step in steps if step.opname.startswith("LOAD_") and step.argval in MATCHERS}
-    kept, returned = set(), False
-    for step, following in pairwise(steps):
-        is_match = step.opname in ("CALL", "CALL_KW") and _start(step) in matchers
-        if is_match and following.opname.startswith("STORE_FAST"):
-            kept.add(following.argval if isinstance(following.argval, str) else following.argval[0])
-        if following.opname == "RETURN_CONST" and following.argval is None:
-            return False
-        if following.opname == "RETURN_VALUE":
-            if step.opname == "LOAD_CONST" and step.argval is None:
-                return False
-            returned |= is_match or (step.opname.startswith("LOAD_FAST") and step.argval in kept)
-    return returned
-
-
-def _start(step: dis.Instruction) -> object:
-    return step.positions and (step.positions.lineno, step.positions.col_offset)

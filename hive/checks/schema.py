@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -16,6 +17,7 @@ from hive.core.records import Finding
 MOST_FINDINGS = 10
 MOST_DEPTH, MOST_CHARACTERS = 100, 1_000_000  # of a schema
 TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
+TYPE_WORDS = (*TYPES, "str", "int", "float", "bool", "list", "dict", "date")  # as people list fields
 # A schema needs one of these, unless all its keys are remarks.
 CONSTRAINTS = {
     "$schema", "$ref", "$dynamicRef", "type", "enum", "const", "format", "pattern", "multipleOf", "minimum",
@@ -23,12 +25,23 @@ CONSTRAINTS = {
     "contains", "minItems", "maxItems", "uniqueItems", "unevaluatedItems", "properties", "patternProperties",
     "additionalProperties", "unevaluatedProperties", "propertyNames", "required", "minProperties",
     "maxProperties", "dependentRequired", "dependentSchemas", "dependencies", "allOf", "anyOf", "oneOf",
-    "not", "if",
+    "not", "if", "then", "else", "additionalItems", "contentSchema",
 }  # fmt: skip
-REMARKS = {"title", "description", "default", "examples", "$id", "$comment", "$defs", "definitions"}
+REMARKS = {
+    "title",
+    "description",
+    "default",
+    "examples",
+    "example",
+    "$id",
+    "$comment",
+    "$defs",
+    "definitions",
+}
 # OpenAI's forms of `response_format` and of a tool, and Anthropic's of a tool.
 WRAPPED = ("response_format", "json_schema", "function", "schema", "parameters", "input_schema")
 WRAPPING = {"type", "name", "description", "strict"}
+LOOSE = {r"\Z": "$"} | {rf"\{kind}-": rf"\{kind}\-" for kind in "wds"}
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -96,7 +109,7 @@ def is_echo(value: Any, schema: dict[str, Any]) -> bool:
     if not isinstance(value, dict) or not value or fields.keys() & value.keys() - schema.keys():
         return False
     if "properties" not in fields and isinstance(inner := value.get("properties"), dict) and fields:
-        return not inner.keys().isdisjoint(fields)
+        return not inner.keys().isdisjoint(fields) and value.get("type", "object") == "object"
     if wrapped := _wrapped(value):
         return wrapped not in fields and is_echo(value[wrapped], schema)
     is_copy = all(name in schema and schema[name] == part for name, part in value.items())
@@ -132,9 +145,10 @@ def _compiled(text: str) -> Schema:
 
     _refuse_deep(schema := json.loads(text), ())
     schema = _unwrapped({} if schema is True else {"not": {}} if schema is False else schema)
-    _refuse_fields(schema)
+    if "$schema" not in schema:
+        _refuse_fields(schema, ())
     try:
-        validator = jsonschema_rs.validator_for(schema, validate_formats=True, offline=True)
+        validator = jsonschema_rs.validator_for(_respelled(schema), validate_formats=True, offline=True)
     except jsonschema_rs.ValidationError as error:
         if error.instance_path:
             raise _refusal(error.instance_path, error.message) from None
@@ -144,6 +158,14 @@ def _compiled(text: str) -> Schema:
     if (place := References(schema).circle()) is not None:
         raise _refusal(place, "its $ref leads back to itself")
     return Schema(schema, validator)
+
+
+def _respelled(schema: dict[str, Any]) -> dict[str, Any]:
+    r"""Browsers take `[\w-.]`, and Python `\Z`. The validator wants both in the strict spelling."""
+    for _, part in subschemas(schema := deepcopy(schema)):
+        if isinstance(pattern := part.get("pattern"), str):
+            part["pattern"] = re.sub(r"\\[wds]-|\\.", lambda found: LOOSE.get(found[0], found[0]), pattern)
+    return schema
 
 
 def _wrapped(schema: dict[str, Any]) -> str | None:
@@ -160,22 +182,27 @@ def _unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object"} if schema == {"type": "json_object"} else schema
 
 
-def _refuse_fields(schema: dict[str, Any]) -> None:
+def _refuse_fields(schema: Any, place: Place) -> None:
     """`{"price": "number"}` is valid JSON Schema, and allows anything."""
-    others = {name: part for name, part in schema.items() if name not in CONSTRAINTS}
-    unknown = [name for name in others if name not in REMARKS and not name.startswith("x-")]
-    if CONSTRAINTS.isdisjoint(schema):
-        fields = unknown or [name for name, part in others.items() if part in TYPES]
+    if not isinstance(schema, dict):
+        return
+    unknown = [name for name in schema if name not in CONSTRAINTS | REMARKS and not name.startswith("x-")]
+    if not place and CONSTRAINTS.isdisjoint(schema):
+        fields = unknown or [name for name, part in schema.items() if part in TYPE_WORDS]
     else:  # a field may be named as a keyword is
-        typed = (name for name in unknown if others[name] in TYPES or _is_typed(others[name]))
-        fields = [] if schema.keys() & {"$schema", "$ref", "properties"} else list(typed)
+        fields = [] if schema.keys() & {"$ref", "properties"} else [n for n in unknown if _is_type(schema[n])]
     if fields:
         example = json.dumps({"type": "object", "properties": {fields[0]: {"type": "string"}}})
-        raise _refusal(fields[:1], f"this is no keyword of JSON Schema. Fields are listed as in {example}")
+        why = f"this is no keyword of JSON Schema. Fields are listed as in {example}"
+        raise _refusal((*place, fields[0]), why)
+    _refuse_fields(schema.get("items"), (*place, "items"))
+    if isinstance(listed := schema.get("properties"), dict):
+        for name, part in listed.items():
+            _refuse_fields(part, (*place, "properties", name))
 
 
-def _is_typed(part: object) -> bool:
-    return isinstance(part, dict) and part.get("type") in TYPES
+def _is_type(part: object) -> bool:
+    return part in TYPE_WORDS or (isinstance(part, dict) and part.get("type") in TYPES)
 
 
 def _refuse_deep(part: object, place: Place) -> None:

@@ -11,12 +11,6 @@ from itertools import islice
 from hive.checks.asides import is_rejected
 from hive.checks.fences import Block, blocks, ends_in_string
 
-FENCE = re.compile(
-    r"```[^\S\n]*+(?P<language>[\w+-]*+)(?:[ :][^\n`]{0,80}+)?[^\S\n]*+\n(?P<body>.*?)"
-    # It closes at the margin or after code. An indented fence with more code below it is a docstring's.
-    r"(?:^ {0,3}```|^[^\S\n]++```(?=\s*+\Z|\r?\n[\r\n]*+ {0,3}\S)|(?<=\S) ?```[^\S\n]*+$|\Z)",
-    re.S | re.M,
-)
 TAG = re.compile(r"^ *<(answer|solution|code)>", re.MULTILINE)
 PYTHON = ("", "py", "py3", "python", "python3")
 DEFINES = re.compile(r"^(?:async +def|def|class) +(\w+)|^(\w+) *= *lambda\b", re.MULTILINE)

@@ -11,7 +11,7 @@ FINAL = re.compile(
 )
 STATED = re.compile(r'[Aa](?<![\w/].)(?i:nswer(?: is\b|[*"]*+:|>))')
 LINE = re.compile(r"[^\n]+")
-BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?: *+(?P<brace>\{)| ++(?=[^\s$])|(?=[\d\\]))")
+BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?: *+(?P<brace>\{)(?!\})| ++(?=[^\s${])|(?=[\d\\]))")
 BRACE = re.compile(r"\\.|[{}]")
 UNBRACED = re.compile(r"(?:[^$\n\\]|\\[^)\]])++")  # to the end of the formula
 

@@ -24,8 +24,9 @@ ENDING = re.compile(r"(?:<\|(?:return|end)\|>|(?:<\|channel>thought\s*)?<channel
 QUOTED = r"""(?<![^\s(\[{=,:+])[rbf]{0,2}(?P<q>['"`])(?:\\.|(?!(?P=q)).)++(?P=q)(?![\w`])"""
 BLOCK = r"(?P<fence>```|\"\"\"|''')(?s:(?!(?P=fence)).)*+(?P=fence)(?!\w)"
 COMMENT = r"(?:(?<=[ \t])|^(?=# ))#[ ].*"
+IN_PROSE = rf"(?<=\w) (?:{CLOSES.pattern}) (?=[a-z])"
 IN_THOUGHT = {opening: re.compile(f"(?P<closes>{closing})|{QUOTED}") for opening, closing in MARKERS.items()}
-IN_REPLY = re.compile(f"(?P<closes>(?:{CLOSES.pattern})(?! [a-z]))|{BLOCK}|{QUOTED}|{COMMENT}", re.MULTILINE)
+IN_REPLY = re.compile(f"(?P<closes>{CLOSES.pattern})|{IN_PROSE}|{BLOCK}|{QUOTED}|{COMMENT}", re.MULTILINE)
 
 
 def reply_start(text: str) -> int:

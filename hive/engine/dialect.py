@@ -25,9 +25,12 @@ THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended
 OF_THE_ACCOUNT = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
 OF_THE_TASK = re.compile(
     r"context.(length|window|size|limit)|too (long|large|many)|token (count|limit)|maximum.{0,20}length"
-    r"|content.(filter|policy|management)|flagged|\b(images?|image_url|messages|prompt|roles?)\b",
+    r"|content.(filter|policy|management)|flagged",
     re.IGNORECASE,
 )
+PERHAPS_OF_THE_TASK = re.compile(r"\b(images?|image_url|messages|prompt|roles?)\b", re.IGNORECASE)
+OF_FIELDS = re.compile(r"parameter|keyword argument|(unknown|unexpected|extra) field", re.IGNORECASE)
+ALLOWED = re.compile(r"\b(allowed|supported|valid|expected) (fields|parameters|keys|one of)\b.*", re.I | re.S)
 OF_THE_VALUE = re.compile(r"\b(both|range|between|less than|greater than|invalid schema)\b", re.IGNORECASE)
 
 
@@ -40,20 +43,22 @@ class Dialect:
     async def complete(self, wanted: Body, patient: bool) -> Body:
         """Asks with less and less until the endpoint answers. Only an answer shows what was in the way."""
         left_out, named, guessed = set(self._refused), set[str](), set[str]()
+        has_repeated = False
         while True:
             body = self._without(left_out, wanted)
             try:
                 reply = await self._connection.post("/chat/completions", body, patient)
             except Refused as refused:
-                if refused.status not in (400, 413, 422):
+                if refused.status not in (400, 413, 422) and not _blames_fields(refused):
                     raise
                 if name := self._named_by(refused, body, left_out):
                     left_out.add(name)
                     if not OF_THE_VALUE.search(refused.words):
                         named.add(name)
-                else:
-                    guessed = self._suspects(refused, body)
-                    left_out |= guessed
+                elif (suspects := self._suspects(refused, body)) and has_repeated:
+                    left_out |= (guessed := suspects)
+                else:  # it may have been a passing fault, which must not cost a field for good
+                    has_repeated = True
             else:
                 self._refused |= (named | guessed) - self._taken
                 self._taken |= body.keys()
@@ -68,7 +73,7 @@ class Dialect:
         return _less(names, body)
 
     def _named_by(self, refused: Refused, body: Body, left_out: set[str]) -> str | None:
-        words, sent = refused.words, set(body).union(*body["messages"])
+        words, sent = ALLOWED.sub("", refused.words.lower()), set(body).union(*body["messages"])
         names = [name for name in OPTIONAL if name in sent and re.search(rf"\b{name}\b", words)]
         if names:
             return refused.param if refused.param in names else names[0]
@@ -84,12 +89,25 @@ class Dialect:
         """What to leave out after a refusal that names no field. Raises it, if that cannot help."""
         if OF_THE_ACCOUNT.search(refused.words):
             raise refused
-        if refused.status == 413 or OF_THE_TASK.search(refused.words) or "max_tokens" in refused.words:
+        if (
+            refused.status == 413
+            or OF_THE_TASK.search(refused.words)
+            or "max_tokens" in ALLOWED.sub("", refused.words)
+        ):
             raise TaskError(str(refused)) from None
-        untried = body.keys() & {*NO_THINKING, "seed"} - self._taken
-        if suspects := untried or body.keys() & {"response_format"}:
-            return suspects
+        of_sampling = {"temperature", "top_p"} if "sampling" in refused.words.lower() else set()
+        if untried := body.keys() & of_sampling or body.keys() & {*NO_THINKING, "seed"} - self._taken:
+            return untried
+        if PERHAPS_OF_THE_TASK.search(refused.words):
+            raise TaskError(str(refused)) from None
+        if "response_format" in body:
+            return {"response_format"}
         raise refused
+
+
+def _blames_fields(refused: Refused) -> bool:
+    """A router may answer 404 for a field that none of its providers takes, and a small server 500."""
+    return refused.status in (404, 500) and bool(OF_FIELDS.search(refused.words))
 
 
 def _less(names: set[str], fields: Body) -> Body:

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Collection, Mapping
 from itertools import islice
 
-from hive.checks.solution import BUILTINS, FENCE, MOST_BLOCKS, names, parse
+from hive.checks.fences import Block, blocks
+from hive.checks.solution import BUILTINS, MOST_BLOCKS, names, parse
 from hive.core.thinking import reply_of
 from hive.jobs.edits import Edit
 from hive.jobs.parts import IMPORTS, MAIN, Part, bound_by, definitions, parts
@@ -43,15 +44,16 @@ def _free(node: ast.stmt) -> set[str]:
 
 def own_blocks(reply: str, path: str, tested: Collection[str]) -> str:
     """Of a reply with a block for each file, those that define what is `tested`, or else that name `path`."""
-    blocks = list(islice(FENCE.finditer(reply_of(reply)), MOST_BLOCKS))
+    text = reply_of(reply)
+    found = list(islice(blocks(text), MOST_BLOCKS))
 
-    def label(block: re.Match[str]) -> str:
-        above = block.string[: block.start()].rstrip().rpartition("\n")[2]
-        return " ".join([above, *block[0].split("\n")[:2]])
+    def label(block: Block) -> str:
+        above = text[: block.start].rstrip().rpartition("\n")[2]
+        return " ".join([above, *text[block.start : block.end].split("\n")[:2]])
 
-    own = [one for one in blocks if set(definitions(one["body"])) & set(tested)]
-    own = own or [one for one in blocks if path.rpartition("/")[2] in label(one)]
-    return "\n\n".join(one[0] for one in own) if own and len(blocks) > 1 else reply
+    own = [block for block in found if set(definitions(block.body)) & set(tested)]
+    own = own or [block for block in found if path.rpartition("/")[2] in label(block)]
+    return "\n\n".join(text[block.start : block.end] for block in own) if own and len(found) > 1 else reply
 
 
 def with_imports(reply: str, homes: Mapping[str, str], code: str = "") -> str:

@@ -11,7 +11,7 @@ from hive.core.errors import HiveError, brief
 from hive.models.header import shard_names
 
 PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
-DRAFT_HEAD = re.compile(r"(mtp|dflash|eagle3|dspark)-")  # in capitals, it marks a whole model that has one
+DRAFT_HEAD = re.compile(r"(?<![A-Za-z])(mtp|dflash|eagle3|dspark)-")  # in capitals, a whole model has one
 PRECISION = re.compile(
     r"(?<![a-z\d])(?:[it]?q(\d)(?:_[a-z\d]{1,3}(?![a-z\d]))*|(?:bf|fp?|mxfp)(\d+))(?![a-z\d])"
 )
@@ -22,7 +22,9 @@ def models(files: Iterable[str]) -> list[str]:
     ggufs = sorted({shard_names(name)[0] for name in files if name.endswith(".gguf")})
     whole = [name for name in ggufs if not (_is_projector(name) or DRAFT_HEAD.search(Path(name).name))]
     plain = [name for name in whole if "imatrix" not in Path(name).name]
-    return plain or [name for name in whole if 0 < _bits(name) < 16]  # quantised with an imatrix
+    if any(0 < _bits(name) < 16 for name in plain):
+        return plain
+    return [name for name in whole if name in plain or 0 < _bits(name) < 16]  # quantised with an imatrix
 
 
 def choose_model(files: list[str], wanted: str) -> list[str]:

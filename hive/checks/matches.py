@@ -1,0 +1,74 @@
+"""Whether a function can return the result of a regular expression's `match`, `fullmatch` or `search`.
+
+None passes a user's check, but from `re.match` it means no. Only the check's code can tell the two apart.
+"""
+
+import dis
+import inspect
+import re
+from functools import partial
+from typing import Any
+
+MATCHERS = ("match", "fullmatch", "search")
+LIBRARIES = ("re", "regex", "_regex")
+TEXTS = ("BUILD_STRING", "FORMAT_VALUE", "FORMAT_SIMPLE")
+PASSED_OVER = ("COPY", "TO_BOOL", "NOT_TAKEN", "NOP")  # these leave the value on the stack
+
+
+def can_return_match(function: Any) -> bool:
+    function = inspect.unwrap(function)
+    if isinstance(function, partial):
+        return can_return_match(function.func)
+    if _is_of_regex(function) or _is_of_regex(getattr(function, "__self__", None)):
+        return True
+    method = function if inspect.isroutine(function) else type(function).__call__
+    if not hasattr(method, "__code__") or not _uses_regex(method, getattr(method, "__self__", function)):
+        return False
+    steps = [step for step in dis.get_instructions(method.__code__) if step.opname not in PASSED_OVER]
+    # A call starts where the name of its function does.
+    starts = {_start(step) for step in steps if step.opname.startswith("LOAD_") and step.argval in MATCHERS}
+    kept: set[str] = set()
+    for place, step in enumerate(steps[:-1]):
+        is_call = step.opname in ("CALL", "CALL_KW") and _start(step) in starts
+        if not (is_call or (step.opname.startswith("LOAD_FAST") and step.argval in kept)):
+            continue
+        after = steps[place + 1 :]
+        if after[0].opname.startswith("STORE_FAST"):
+            name = after[0].argval
+            kept.add(name if isinstance(name, str) else name[0])
+            after = after[1:] if isinstance(name, str) or name[0] == name[1] else []
+        if after and _returns(after):
+            return True
+    return False
+
+
+def _returns(steps: list[dis.Instruction]) -> bool:
+    """Whether these steps return the value on the stack, if it is None."""
+    step = steps[0]
+    is_and = step.opname == "JUMP_IF_FALSE_OR_POP" or (
+        step.opname == "POP_JUMP_IF_FALSE" and steps[1].opname == "POP_TOP"
+    )
+    if not (is_and or step.opname == "JUMP_FORWARD"):
+        return step.opname == "RETURN_VALUE"
+    skipped = [other for other in steps if other.offset < step.argval and other.opname != "RETURN_VALUE"]
+    last = skipped[-1]
+    if is_and and (last.opname in TEXTS or (last.opname == "LOAD_CONST" and isinstance(last.argval, str))):
+        return False  # `re.search(bad, text) and "why it is bad"`
+    return _returns([other for other in steps if other.offset >= step.argval])
+
+
+def _uses_regex(method: Any, owner: Any) -> bool:
+    seen = inspect.getclosurevars(method)
+    near = [*seen.globals.values(), *seen.nonlocals.values(), *(method.__defaults__ or ())]
+    near += (inspect.getattr_static(owner, name, None) for name in method.__code__.co_names)
+    return any(map(_is_of_regex, near)) or not {"re", "fullmatch"}.isdisjoint(method.__code__.co_names)
+
+
+def _is_of_regex(thing: Any) -> bool:
+    if inspect.ismodule(thing):
+        return thing.__name__ in LIBRARIES
+    return isinstance(thing, re.Pattern) or getattr(thing, "__module__", None) in LIBRARIES
+
+
+def _start(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
