@@ -1,6 +1,7 @@
 """`hive ask`, `hive doctor` and hive.toml; and the smallest real model, end to end."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,9 @@ def test_flags_override_the_config(cli, script, tmp_path):
         (["ask", "?", "--config"], "version = 2", "version 2"),
         (["ask", "?", "--config"], "= 1", "not valid TOML"),
         (["ask", "?", "--schema"], "{", "not valid JSON"),
+        (["ask", "?", "--schema"], '{"type": "Object"}', "file: the schema is not valid JSON Schema"),
+        (["ask", "?", "--schema"], "null", "must be a JSON Schema"),
+        (["ask", "?", "--config"], "seed =\xa01", "'seed =\\xa01'"),
         (["ask", "?", "-m"], "", "is empty"),
         (["ask", "?", "--kind", "poem", "-m"], "", "kind must be"),
         (["ask", " ", "-m"], "", "prompt is empty"),
@@ -59,6 +63,13 @@ def test_bad_input_exits_2_with_one_line(cli, tmp_path, words, content, message)
         (tmp_path / "file").write_text(content)
     code, printed, said = cli(*words, tmp_path / "file")
     assert (code, printed, said.count("\n")) == (2, "", 1) and message in said
+
+
+def test_a_prompt_from_windows_is_read_and_answered_in_an_ascii_locale(endpoint):
+    mock, locale = endpoint("Très bien"), {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "hive", "ask", "-", "-m", mock.url]
+    printed = subprocess.check_output(command, input="\ufeffÇa\r\nva?".encode(), env=os.environ | locale)
+    assert (mock.bodies[0]["messages"][0]["content"], printed) == ("Ça\nva?", "Très bien\n".encode())
 
 
 def test_doctor_passes_and_fails_when_a_part_is_broken(cli, monkeypatch):

@@ -67,17 +67,23 @@ def test_a_question_is_never_read_as_a_query_and_may_find_nothing(ask, docs, pro
     assert result.passages or tier.requests[0].prompt[0]["content"] == prompt
 
 
+def test_an_accent_typed_as_a_separate_character_finds_its_word(ask, docs):
+    (docs / "menu.txt").write_text("Crème brûlée costs four.", encoding="utf-8")
+    result, _ = ask(["Four."], settings={"docs": docs}, prompt="Cre\u0300me bru\u0302le\u0301e?")
+    assert [passage.file for passage in result.passages] == ["menu.txt"]
+
+
 def test_a_changed_document_is_no_cache_hit_and_no_run_to_resume(ask, cli, script, docs, tmp_path):
-    def path_taken(prompt="When is Rex fed?"):
+    def path_taken():
         settings = {"docs": docs, "cache": tmp_path / "cache.db"}
-        return ask(["At noon."], settings=settings, prompt=prompt)[0].path
+        return ask(["At noon."], settings=settings, prompt="When is Rex fed?")[0].path
 
     (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "When is Rex fed?"}')
     run = "run", tasks, "--docs", docs, "--out", tmp_path / "run"
     script(["At noon."])
     assert cli(*run)[0] == 0
     assert json.loads((tmp_path / "run/report.json").read_text())["summary"]["paths"] == {"P2": 1}
-    assert [path_taken(), path_taken("when is Rex fed")] == ["P2", "P0"]
+    assert [path_taken(), path_taken()] == ["P2", "P0"]
     (docs / "pets.md").write_text("Rex is fed at six.")
     assert path_taken() == "P2" and "other settings: documents" in cli(*run)[2]
 

@@ -65,7 +65,8 @@ def test_the_upper_tier_is_measured_and_then_decides_escalation(script, cli, tmp
         """Right on one task in `every`, and its states say so."""
 
         def reply(request):
-            right = int(request.prompt[0]["content"].split()[0]) % every == 0
+            first_word = request.prompt[0]["content"].split()[0]  # of hive's own probes, no number
+            right = first_word.isdigit() and int(first_word) % every == 0
             draft = believed(0.8 if right else 0.2, f"Final answer: {7 if right else 5}")
             return replace(draft, usage=replace(draft.usage, seconds=seconds))
 

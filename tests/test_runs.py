@@ -97,6 +97,29 @@ def test_an_ambiguous_key_changes_nothing_but_the_scores(cli, script, tmp_path, 
     assert load(out / "scores.json")["unscored"] == 1 and "write 1.5 for 1,5" in said
 
 
+@pytest.mark.parametrize(
+    ("checker", "said"),
+    [
+        ({"type": "number", "expect": "(4)"}, "'(4)', which is not one plain number"),
+        ({"type": "number", "expect": "4-"}, "'4-', which is not one plain number"),
+        ({"schema": {"type": "array", "items": {"type": "integer"}}, "expect": ["4"]}, "own schema rejects"),
+    ],
+)
+def test_a_key_that_no_answer_could_match_is_named(cli, script, tmp_path, out, checker, said):
+    script(lambda _: "[4]")
+    tasks = write_tasks(tmp_path / "t.jsonl", [{"id": "odd", "prompt": "?", "checker": checker}])
+    assert re.search(
+        f"task odd has the key .*{re.escape(said)}", cli("run", tasks, "--out", out, "--score")[2]
+    )
+    assert load(out / "scores.json")["served_correct"] == 0
+
+
+def test_keys_that_could_be_read_in_two_ways_are_refused_before_any_model(cli, tmp_path, out):
+    (tasks := tmp_path / "t.csv").write_text("prompt;expect\nA?;2,5\nB?;1.250\n")
+    code, _, said = cli("run", tasks, "--out", out, "--kind", "number", "--score", "-m", "absent.gguf")
+    assert code == 2 and "task 2 has the key '1.250'" in said
+
+
 def test_a_run_that_finished_nothing_can_start_again_with_other_settings(cli, script, tasks, out):
     script(lambda request: HiveError("no chat template"))
     assert cli("run", tasks, "--out", out)[0] == 2

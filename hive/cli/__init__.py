@@ -1,5 +1,6 @@
 """The command line: thin commands over the library. Data goes to stdout, all else to stderr."""
 
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -66,6 +67,8 @@ def _options(
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: say(str(message))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # UTF-8, as all input is, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
     except (HiveError, OSError) as error:

@@ -16,7 +16,7 @@ from hive.cli import options
 from hive.cli.output import say
 from hive.core.errors import HiveError, brief
 from hive.core.records import Report
-from hive.offline.formats import typed
+from hive.offline.formats import keyword, typed
 from hive.offline.rows import read_rows
 
 FIELDS = ("answer", "kind", "prompt", "tests", "prelude", "schema")
@@ -95,5 +95,5 @@ def _arguments(row: dict[str, Any], kind: str | None) -> dict[str, Any]:
     if isinstance(fields.get("answer"), int | float | dict | list):  # as a JSON answer or a number is saved
         fields["answer"] = json.dumps(fields["answer"])
     if isinstance(fields.get("kind"), str):
-        fields["kind"] = fields["kind"].strip().lower()
+        fields["kind"] = keyword(fields["kind"])
     return fields if fields.keys() & {"kind", "tests", "schema"} else fields | {"kind": kind}

@@ -100,6 +100,7 @@ def _labelable(task_set: TaskSet) -> list[Entry]:
         raise HiveError(f"{task_set.path} has tasks with images, and no head reads those. Take them out.")
     if not task_set.labelled:
         scoring.require_scorer()
+        options.warn_of_keys(task_set)
         n_sound = len(sound)
         if not (sound := [entry for entry in sound if scoring.has_key(entry)]):
             raise HiveError(f"{task_set.path} has no keys or tests to label by, and no column named correct")

@@ -53,6 +53,7 @@ def compare(
     if about.pop("n") > MOST_TASKS:  # without n in the manifest, a larger --limit goes on from a smaller
         raise HiveError(f"{tasks} has over {MOST_TASKS:,} tasks, which is the most to compare. Use --limit.")
     options.warn_of_rows(tasks, faulty, ignored_fields, "left out")
+    options.warn_of_keys(task_set)
     entries = _with_keys(task_set)
     out = out or Path("runs") / f"compare-{tasks.name.partition('.')[0]}"
     hive = options.open_hive(settings)

@@ -1,7 +1,6 @@
 """The options that every command which generates shares, and the `Hive` they describe."""
 
-import json
-import sys
+import re
 import tomllib
 from collections.abc import Callable, Iterable
 from functools import wraps
@@ -13,14 +12,17 @@ from typer import Argument, Option
 
 from hive.api import Hive, Parts
 from hive.cascade.human import Person
+from hive.checks.schema import as_json_schema
 from hive.cli.output import say, showing_progress
 from hive.cli.terminal import Terminal
 from hive.core import validate
-from hive.core.errors import HiveError, brief
-from hive.core.files import read_text
+from hive.core.errors import HiveError, TaskError, brief
+from hive.core.files import parse_json, read_stdin, read_text
 from hive.core.settings import CONFIG_FORMAT, DEFAULT_LAMBDA
 from hive.core.task import KINDS, Task
+from hive.offline import scoring
 from hive.offline.formats import Entry
+from hive.offline.taskset import TaskSet
 
 MOST_WARNINGS = 10
 ESCALATION_LOG = "escalation.jsonl"
@@ -123,15 +125,11 @@ def kind_of(given: str | None) -> str | None:
 def read_task(
     prompt: str, kind: str | None, tests: Path | None, schema: Path | None, system: str | None, **more: Any
 ) -> Task:
-    try:
-        shape = json.loads(read_text(schema)) if schema else None
-    except (ValueError, RecursionError) as error:
-        raise HiveError(f"{schema} is not valid JSON: {error}") from None
     task = Task(
-        sys.stdin.read() if prompt == "-" else prompt,
+        read_stdin() if prompt == "-" else prompt,
         kind=kind and kind.lower(),
         tests=read_text(tests) if tests else None,
-        schema=shape,
+        schema=_read_schema(schema) if schema else None,
         system=system,
         **more,
     )
@@ -168,6 +166,11 @@ def warn_of_rows(path: Path, faulty: list[Entry], ignored_fields: list[str], fat
         say(f"{path}, {entry.fault} ({fate})")
 
 
+def warn_of_keys(task_set: TaskSet) -> None:
+    for doubt in scoring.review_keys(task_set)[:MOST_WARNINGS]:
+        say(f"{task_set.path}, {doubt}")
+
+
 def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
     """A head that was named and then reads nothing would look like one that had no doubts."""
     parts = Parts(hive)
@@ -178,13 +181,25 @@ def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
             say(f"No head reads tasks of kind {' or '.join(unread)}, only {' and '.join(known)}. See --kind.")
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def _read_schema(path: Path) -> Any:
+    schema = parse_json(read_text(path), path)
+    validate.require(isinstance(schema, dict), str(path), "a JSON Schema, as an object", schema)
     try:
-        settings = {
-            name.lower().replace("-", "_"): value for name, value in tomllib.loads(read_text(path)).items()
-        }
+        as_json_schema(schema)
+    except TaskError as error:
+        raise HiveError(f"{path}: {error}") from None
+    return schema
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        settings = {name.lower().replace("-", "_"): value for name, value in tomllib.loads(text).items()}
     except tomllib.TOMLDecodeError as error:
-        raise HiveError(f"{path} is not valid TOML: {error}") from None
+        # The line is shown escaped, since its fault may be a character that looks like a space.
+        lines = [text.split("\n")[int(number) - 1] for number in re.findall(r"at line (\d+)", str(error))]
+        shown = "".join(f": {brief(line, 80)!a}" for line in lines)
+        raise HiveError(f"{path} is not valid TOML: {error}{shown}") from None
     if (version := settings.pop("version", CONFIG_FORMAT)) != CONFIG_FORMAT:
         raise HiveError(f"{path} has version {version!r}, and this hive reads version {CONFIG_FORMAT}")
     return {"lambda_" if name == "lambda" else name: value for name, value in settings.items()}

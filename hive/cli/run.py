@@ -54,6 +54,8 @@ def run(
     task_set = TaskSet(tasks, limit, samples, options.kind_of(kind))
     about, faulty, ignored_fields = task_set.survey()
     options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")
+    if score:
+        options.warn_of_keys(task_set)
     with (
         _opened(settings, ray, workers, task_set) as (hive, setup),
         Bundle(out, make_manifest(setup, about, trace)) as bundle,

@@ -1,12 +1,15 @@
 """Reading and hashing files, and writing one so that a crash leaves either all of it or none."""
 
 import hashlib
+import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from hive.core.errors import HiveError
+from hive.core.errors import HiveError, brief
 
 
 def read_text(path: Path) -> str:
@@ -16,6 +19,33 @@ def read_text(path: Path) -> str:
         raise HiveError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise HiveError(f"cannot read {path}: {error.strerror}") from error
+
+
+def read_stdin() -> str:
+    """As a file is read, whatever the locale."""
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise HiveError("standard input is not UTF-8 text") from None
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text.rstrip())
+    except json.JSONDecodeError as error:
+        found = brief(text[error.pos :].partition("\n")[0].strip(), 30)
+        if text[: error.pos].rstrip().endswith(",") and found.startswith(("]", "}")):
+            why = "there is a comma after the last item"
+        elif found.startswith(("//", "/*", "#", "```")):
+            why = f"delete {found!r}, since JSON has no comments or code fences"
+        else:
+            why = f"{error.msg.removesuffix(' at')} at {repr(found) if found else 'its end'}"
+        line = first_line + error.lineno - 1
+        raise HiveError(f"{path}, line {line}, column {error.colno}: not valid JSON: {why}") from None
+    except (RecursionError, ValueError):
+        raise HiveError(
+            f"{path}, line {first_line}: the JSON is nested too deeply, or has a huge number"
+        ) from None
 
 
 @contextmanager

@@ -4,6 +4,7 @@ A `Task` is built only from the fields named here, so whatever else a row holds 
 """
 
 import json
+import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -41,14 +42,14 @@ def row_id(row: Fields) -> Any:
 
 
 def split_row(row: Fields, default_kind: str | None) -> Entry:
-    states_kind = "checker" in row or row.get("kind") is not None or _word(row.get("type")) in KINDS
+    states_kind = "checker" in row or row.get("kind") is not None or keyword(row.get("type")) in KINDS
     return _native(row if states_kind else as_native(row, _implied_kind(row) or default_kind), default_kind)
 
 
 def split_labelled(row: Fields, default_kind: str | None) -> Entry:
     """A row whose `answer` is no key, but an answer that `correct` judges."""
     rest = dict(row)
-    label, answer = _word(_take(rest, "correct")), _take(rest, "answer")
+    label, answer = keyword(_take(rest, "correct")), _take(rest, "answer")
     if label not in LABELS:
         validate.refuse("correct", "true or false, yes or no, or 1 or 0", row.get("correct"))
     if answer is None or not (text := answer if isinstance(answer, str) else json.dumps(answer)).strip():
@@ -61,7 +62,7 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
     left = _with_checker(row)
     if not (prompt := _take(left, *PROMPT_COLUMNS)) or str(prompt).isspace():
         raise HiveError(f"it has no prompt; its fields are: {', '.join(row)}")
-    kind = _word(_take(left, "kind", "type")) or _implied_kind(left) or default_kind
+    kind = keyword(_take(left, "kind", "type")) or _implied_kind(left) or default_kind
     tests = _script(_take(left, "tests"))
     footer = _take(left, "footer") if tests else None
     task = Task(
@@ -71,7 +72,7 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
         prelude=_take(left, "prelude") if kind == "code" else None,
         schema=typed(_take(left, "schema")),
         system=_take(left, "system"),
-        **{name: typed(_take(left, name)) for name in NUMERIC_FIELDS},
+        **{name: _number(name, _take(left, name)) for name in NUMERIC_FIELDS},
     )
     key = None if kind == "code" else _take(left, "expect", "expected", "answer")
     entry = Entry(
@@ -79,8 +80,8 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
         unicodedata.normalize("NFC", str(_take(left, "benchmark") or "tasks")),
         typed(key) if kind == "json" else key,
         _script(_take(left, "hidden_tests")) if kind == "code" else None,
-        difficulty=_word(_take(left, "difficulty", "level")),
-        group=_word(_take(left, "group")),
+        difficulty=keyword(_take(left, "difficulty", "level")),
+        group=keyword(_take(left, "group")),
     )
     unused = (name for name, value in left.items() if value is not None and name not in READ_ELSEWHERE)
     return replace(entry, ignored=tuple(filter(None, unused)))
@@ -104,8 +105,14 @@ def _take(row: Fields, *names: str) -> Any:
     return next((row.pop(name) for name in names if row.get(name) is not None), None)
 
 
-def _word(value: Any) -> str | None:
+def keyword(value: Any) -> str | None:
     return None if value is None else unicodedata.normalize("NFC", str(value).strip().lower())
+
+
+def _number(name: str, value: Any) -> Any:
+    if name != "temperature" and isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", value):
+        raise HiveError(f"the point in its {name}, {value}, may mark thousands. Write 1000, or 1.5.")
+    return typed(value)
 
 
 def _script(tests: Any) -> Any:

@@ -17,6 +17,7 @@ from hive.core.errors import HiveError
 from hive.core.files import read_text, replacing
 from hive.core.records import Attempt, Draft, Finding, Report
 from hive.core.task import Task
+from hive.core.thinking import reply_of
 from hive.runs.manifest import FORMAT
 
 Row = dict[str, Any]
@@ -95,8 +96,10 @@ def _merged(path: Path, rows: dict[str, Row], counts: Counter[str]) -> list[str]
 
 
 def _earlier_sources(path: Path) -> list[str]:
+    if not path.exists():
+        return []
     try:
-        summary = json.loads(read_text(path)) if path.exists() else {"version": FORMAT, "from": []}
+        summary = json.loads(read_text(path))
         if summary["version"] != FORMAT:
             raise HiveError(f"{path} has format {summary['version']}, and this hive reads {FORMAT}")
         return list(map(str, summary["from"]))
@@ -138,13 +141,15 @@ def _read(log: Path) -> Iterator[dict[str, Row] | str]:
             try:
                 line = json.loads(text)
                 if line["version"] != FORMAT:
-                    raise HiveError(f"it has format {line['version']}, and this hive reads {FORMAT}")
+                    raise HiveError(f"it has format {line['version']!r}, and this hive reads {FORMAT}")
                 yield SHOWN_MORE if line.keys() & {"images", "passages"} else _rows(line, log) or UNSETTLED
             except HiveError as error:
                 raise HiveError(f"{log}, line {number}: {error}") from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 if text.endswith(b"\n"):
-                    raise HiveError(f"{log}, line {number}: this is no line of an escalation.jsonl") from None
+                    raise HiveError(
+                        f"{log}, line {number}: hive wrote no such line to an escalation.jsonl. Delete it."
+                    ) from None
                 yield CUT_SHORT
 
 
@@ -154,6 +159,9 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     if not resolution["ok"] or resolution["findings"]:
         return {}
     task, answer = Task(**line["task"]), resolution["answer"]
+    found = FRAMES[str(task.kind)].find(answer, task) if task.kind in COMPARABLE else None
+    if found and not _was_said(found.value, answer, attempts, task):
+        return {}
     author = next(one for one in reversed(attempts) if one["tier"] == resolution["tier"])
     checks = [name for name in resolution["checks_run"] if name not in FORM_ALONE]
     checks = [f"{step['passed']} of a job's {step['total']} tests"] if step else checks
@@ -170,11 +178,18 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     if not resolution["tier"]:  # a model is no teacher or judge of itself
         return rows
     rows["distillation.jsonl"] = {"messages": asked + reply, **about}
-    found = FRAMES[str(task.kind)].find(answer) if task.kind in COMPARABLE else None
     if found or (task.tests and not step):
         given = {name: value for name, value in line["task"].items() if value is not None}
         rows["tasks.jsonl"] = given | ({"expect": found.value} if found else {}) | about
     return rows
+
+
+def _was_said(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
+    """hive may have added the answer's last line, and the hive that wrote the log may have misread it."""
+    replies = (reply_of(attempt["text"]).strip() for attempt in attempts)
+    reply = max(filter(answer.startswith, replies), key=len, default="") or answer
+    found = FRAMES[str(task.kind)].find(reply, task)
+    return found is not None and bool(found.value == value)
 
 
 def _failed(attempt: Row) -> Attempt | None:

@@ -2,13 +2,13 @@
 
 import csv
 import gzip
-import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 from hive.core.errors import HiveError
+from hive.core.files import parse_json
 from hive.offline.tables import TableError, field_name, read_table
 
 MOST_CHARACTERS = 64 * 2**20  # in a line, or in a JSON document, which is read whole
@@ -69,7 +69,7 @@ def _json(path: Path, file: TextIO, needed: tuple[str, ...], bad_lines: bool) ->
     lines = ((number, line) for number, line in enumerate(_lines(path, file), 1) if line.strip())
     for count, (number, line) in enumerate(lines):
         try:
-            value = _parse(path, line, number)
+            value = parse_json(line, path, number)
         except HiveError as error:
             if count or (is_jsonl and line.strip() not in ("[", "{")):
                 if not bad_lines:
@@ -80,24 +80,14 @@ def _json(path: Path, file: TextIO, needed: tuple[str, ...], bad_lines: bool) ->
                 raise HiveError(
                     f"{path} is over {MOST_CHARACTERS:,} characters. Use JSONL: a task a line."
                 ) from None
-            value = _parse(path, line, number)
+            if not (line.lstrip().startswith(("[", "{")) or ".json" in path.name.lower()):
+                raise HiveError(
+                    f"{path} is not JSON or JSONL. A table's name must end in .csv or .tsv."
+                ) from None
+            value = parse_json(line, path, number)
         is_wrapper = isinstance(value, dict) and not lower_keys(value).keys() & needed
         rows = lower_keys(value).get("tasks") if is_wrapper else value
         if isinstance(rows, list):
             yield from ((f"task {n}", row) for n, row in enumerate(rows, 1))
         else:
             yield f"line {number}", value
-
-
-def _parse(path: Path, text: str, first_line: int) -> Any:
-    try:
-        return json.loads(text.rstrip())
-    except json.JSONDecodeError as error:
-        raise HiveError(
-            f"{path}, line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON "
-            f"({error.msg}). A file must be JSON or JSONL, or a table whose name ends in .csv."
-        ) from None
-    except (RecursionError, ValueError):
-        raise HiveError(
-            f"{path}, line {first_line}: the JSON is nested too deeply, or has a huge number"
-        ) from None

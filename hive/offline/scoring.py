@@ -1,6 +1,8 @@
 """Scores a finished run against the keys. Nothing here feeds back into the loop."""
 
+import json
 import math
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -8,8 +10,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from hive.checks.checker import Checks
-from hive.checks.frames import FRAMES, numbers_in
-from hive.core.errors import HiveError
+from hive.checks.frames import FRAMES
+from hive.checks.numerals import number_in
+from hive.core.errors import HiveError, brief
 from hive.core.records import Draft
 from hive.core.thinking import reply_of
 from hive.offline.formats import Entry
@@ -18,6 +21,9 @@ from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
 
 HIDDEN_TEST_SECONDS = 60
+ACCOUNTED = re.compile(r"\(\W?[\d.,]+\)|\W?[\d.,]+-")  # (3) and 3- may be how an accountant writes -3
+DECIMAL_COMMA = re.compile(r"\d,(?:\d\d?|\d{4,})(?![\d,])")
+THREE_PLACES = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![\d.,])")
 COUNTS = (
     "n",
     "served",
@@ -66,8 +72,33 @@ def has_key(entry: Entry) -> bool:
 
 def _key_number(expect: object) -> float | None:
     """A key such as `$1,250` or `18 eggs`. One such as `1,5` is ambiguous, and is not guessed at."""
-    numbers = list(numbers_in(str(expect)))
-    return numbers[0] if len(numbers) == 1 else None
+    return None if ACCOUNTED.fullmatch(str(expect).strip()) else number_in(str(expect))
+
+
+def review_keys(tasks: TaskSet) -> list[str]:
+    """Names each key that no answer can match. Refuses a file whose numbers could be misread."""
+    doubts, forms = [], dict[re.Pattern[str], str]()
+    for entry in tasks.entries():
+        task, key = entry.task, entry.expect
+        about = f"task {task.id} has the key {brief(repr(key), 60)}"
+        if key is not None and task.kind == "number":
+            written = (
+                form for form in (DECIMAL_COMMA, THREE_PLACES) if isinstance(key, str) and form.search(key)
+            )
+            forms = dict.fromkeys(written, about) | forms
+            if _key_number(key) is None:
+                doubts.append(f"{about}, which is not one plain number such as -1234.5, so it is not scored")
+        elif key is not None and task.schema is not None:
+            findings = Checks().inspect(task, Draft(json.dumps(key))).findings
+            doubts += [
+                f"{about}, which its own schema rejects: {finding.message}" for finding in findings[:1]
+            ]
+    if len(forms) == 2:
+        raise HiveError(
+            f"{tasks.path}: {forms[DECIMAL_COMMA]}, with a decimal comma, and {forms[THREE_PLACES]}, which "
+            "could then be read in two ways. Write numbers as 1234.5."
+        )
+    return doubts
 
 
 def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
@@ -97,7 +128,7 @@ def is_right(entry: Entry, text: str) -> bool:
     if task.kind == "code":
         hidden = replace(task, tests=entry.hidden_tests or task.tests)
         return Checks(False, HIDDEN_TEST_SECONDS, 4096).inspect(hidden, Draft(text)).status == "pass"
-    found = FRAMES[str(task.kind)].find(reply_of(text).strip())
+    found = FRAMES[str(task.kind)].find(reply_of(text).strip(), task)
     if found is None:
         return False
     match task.kind:

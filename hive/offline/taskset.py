@@ -79,10 +79,14 @@ class TaskSet:
             raise HiveError(f"{self.path} was saved while it was being read. Give the command again.")
         seen: set[str] = set()
         ignored: set[str] = set()
-        faulty, images = [], list[str]()
+        faulty, images = list[Entry](), list[str]()
         for entry in self.entries():
             if (name := str(entry.task.id)) in seen:
-                raise HiveError(f"{self.path}: two tasks have the id {name!r}. Give each its own, or none.")
+                cause = "".join(f" ({bad.fault})" for bad in faulty if str(bad.task.id) == name)
+                raise HiveError(
+                    f"{self.path}: two tasks have the id {name!r}{cause}. A row with no id has its number, "
+                    "so give each its own, or none."
+                )
             seen.add(name)
             ignored.update(entry.ignored)
             images += (image.sha256 for image in entry.task.images)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import sqlite3
+import unicodedata
 from functools import lru_cache
 from pathlib import Path
 
@@ -43,7 +44,8 @@ class Documents:
 
     def retrieved(self, question: str) -> list[tuple[float, Passage]]:
         """Each word is quoted, so that none is read as FTS5's own syntax."""
-        words = list(dict.fromkeys(re.findall(r"[^\W_]+", ASKING.sub("", question.lower()))))[:MOST_TERMS]
+        question = unicodedata.normalize("NFC", question.lower())  # a separate accent would end a word
+        words = list(dict.fromkeys(re.findall(r"[^\W_]+", ASKING.sub("", question))))[:MOST_TERMS]
         terms = " OR ".join(f'"{word}"' for word in words)
         found = self._index.execute(QUERY, (terms, RETRIEVED)).fetchall() if words else []
         return [(rank / found[0][1], self._passages[place]) for place, rank in found]

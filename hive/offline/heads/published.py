@@ -61,7 +61,7 @@ def _from_json(path: Path, model: Fingerprint | None) -> tuple[Head, list[str]]:
     stored = json.loads(path.read_bytes())
     parts, layer = stored["weights"], stored["readout"].get("layer", "final")
     if stored["readout"].get("dim", len(parts["w"])) != len(parts["w"]):
-        raise ValueError(f"it has {len(parts['w'])} weights for {stored['readout']['dim']} dimensions")
+        raise ValueError(f"it has {len(parts['w'])} weights for {stored['readout']['dim']!r} dimensions")
     binding = Binding(judge=model, prompt=_prompt(stored["prompt"])) if model else Binding()
     threshold = (stored.get("test") or {}).get("threshold", DEFAULT_THRESHOLD)
     if not (str(layer).isdigit() or str(layer).lower().startswith("final")):
