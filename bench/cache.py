@@ -12,6 +12,7 @@ from pathlib import Path
 from common import SMOL, hardware, read_tasks
 
 import hive
+from hive.runs.wording import is_prose
 
 
 def timed(h, task):
@@ -32,8 +33,9 @@ def main():
         misses = [(task, *timed(h, task)) for task in read_tasks(given.tasks, 10)]
         with closing(sqlite3.connect(f"{folder}/c")) as db, db:
             others = ((os.urandom(32), "x" * 300) for _ in range(given.entries))
-            db.executemany("INSERT INTO answers VALUES (?, 0, '', ?, '[]')", others)
-        stored = [task for task, _, result in misses if result.ok and not result.findings]
+            db.executemany("INSERT INTO answers VALUES (?, 0, '', ?, '[]', randomblob(16))", others)
+        served = [task for task, _, result in misses if result.ok and not result.findings]
+        stored = [task for task in served if is_prose(task.question)]
         retyped = [hive.Task(task.question.replace(" ", "  ").rstrip("?"), kind=task.kind) for task in stored]
         hits = [timed(h, task) for task in retyped * 100]
     assert all(result.attempts[0].stage == "cache" for _, result in hits)
