@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 from hive.checks.choice import find_choice
 from hive.checks.json_value import find_json
 from hive.checks.number import concluding, find_number
-from hive.checks.numerals import number_in
 from hive.checks.schema import outline
 from hive.checks.solution import find_solution
 from hive.checks.statements import FINAL, STATED, after_last, last_box
 from hive.core.task import Task
 
-ANY_TASK = Task("")
 MATHS = re.compile(r"\$(?!\$)([^$]++)\$|\\\(((?:(?!\\[()]).)++)\\\)")
 
 
@@ -25,22 +23,18 @@ class Found(NamedTuple):
 class Frame(NamedTuple):
     instruction: str
     stated: str  # a pattern: a prompt that matches it has asked for the frame already
-    find: Callable[..., Found | None]
-
-
-def numbers_in(text: str) -> list[int | float]:
-    return [] if (number := number_in(text)) is None else [number]
+    find: Callable[[str, Task], Found | None]
 
 
 def _with_final_answer(text: str, found: tuple[Any, bool] | None) -> Found | None:
     return found and Found(found[0], text if found[1] else f"{text}\n\nFinal answer: {found[0]}")
 
 
-def _find_number(text: str, task: Task = ANY_TASK) -> Found | None:
+def _find_number(text: str, task: Task) -> Found | None:
     return _with_final_answer(text, find_number(text, task.question))
 
 
-def _find_boxed(text: str, task: Task = ANY_TASK) -> Found | None:
+def _find_boxed(text: str, task: Task) -> Found | None:
     if value := last_box(text):
         return Found(value, text)
     statement = after_last(FINAL, text) or after_last(STATED, text)
@@ -59,21 +53,21 @@ def _closing_formula(text: str) -> str:
     return (formulas[-1][1] or formulas[-1][2]).rpartition("=")[2].strip()
 
 
-def _find_choice(text: str, task: Task = ANY_TASK) -> Found | None:
+def _find_choice(text: str, task: Task) -> Found | None:
     return _with_final_answer(text, find_choice(text))
 
 
-def _find_code(text: str, task: Task = ANY_TASK) -> Found | None:
+def _find_code(text: str, task: Task) -> Found | None:
     if (code := find_solution(text)) is None:
         return None
     return Found(code, text if "```" in text else f"```python\n{code}\n```")
 
 
-def _find_json(text: str, task: Task = ANY_TASK) -> Found | None:
+def _find_json(text: str, task: Task) -> Found | None:
     return Found(*found) if (found := find_json(text, outline(task.schema))) else None
 
 
-def _find_text(text: str, task: Task = ANY_TASK) -> Found | None:
+def _find_text(text: str, task: Task) -> Found | None:
     return Found(text, text) if text else None
 
 

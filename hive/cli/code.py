@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from hive.cli import options
 from hive.cli.output import say, show
+from hive.core.files import read_stdin
 from hive.core.settings import MAX_STEPS, TEST_TIMEOUT
 
 EXITS = {"solved": 0, "unverified": 3}
@@ -48,7 +48,7 @@ def code(
 
 def _text_or_file(objective: str) -> str | Path:
     if objective == "-":
-        return sys.stdin.read()
+        return read_stdin()
     name = objective.removeprefix("@")
     # Path.exists raises for a long text. A mistyped name must not be taken for the job itself.
     return Path(name) if os.path.exists(name) or len(name.split()) == 1 else objective  # noqa: PTH110

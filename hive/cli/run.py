@@ -116,7 +116,8 @@ def _answer(
     hive: "Hive | Cluster", task_set: TaskSet, faulty: list[Entry], bundle: Bundle, total: int, asks: bool
 ) -> bool:
     """Whether every task is done, which it is unless a budget ran out."""
-    done, refusal, is_spent, any_failed = bundle.journal, "", False, False
+    done, refusal, is_spent = bundle.journal, "", False
+    any_failed = any_handed_up = False
     if len(done):
         n_done = sum(not _is_due(task, bundle) for task in task_set.tasks())
         say(f"Resuming: {n_done} of {total} tasks are done.")
@@ -137,6 +138,9 @@ def _answer(
             if result.error and not any_failed:
                 say(f"Task {result.id} is the first to end in an error: {result.error}")
                 any_failed = True
+            if result.faults and not result.error and not any_handed_up:
+                fault, any_handed_up = result.faults[0], True
+                say(f"Tier {fault.tier} failed on task {result.id}, which went to the next: {fault.message}")
             bundle.add(result)
             progress("tasks", len(done), total)
     if refusal:

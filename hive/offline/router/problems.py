@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from random import Random
 
 from hive.checks.arithmetic.expression import Expression
-from hive.checks.frames import numbers_in
+from hive.checks.numerals import number_in
 from hive.core.validate import require
 from hive.offline.router.options import Source
 
@@ -30,8 +30,8 @@ class Problem:
     def is_solved_by(self, answer: str) -> bool:
         if self.numbers:
             return self._is_made_by(answer.partition("=")[0])
-        stated = list(numbers_in(answer.rpartition("=")[2]))
-        return len(stated) == 1 and math.isclose(stated[0], self.key, rel_tol=0, abs_tol=1e-6)
+        stated = number_in(answer.rpartition("=")[2])
+        return stated is not None and math.isclose(stated, self.key, rel_tol=0, abs_tol=1e-6)
 
     def _is_made_by(self, written: str) -> bool:
         if not re.fullmatch(r"[0-9+\-−*×/÷() ]+", written):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 
-from hive.checks.frames import numbers_in
+from hive.checks.numerals import number_in
 from hive.core.errors import HiveError
 from hive.core.validate import require
 from hive.offline.finished import keyed_results
@@ -27,5 +27,5 @@ def _taught(run: Path, path: Path) -> Iterator[Problem]:
     for entry, items in keyed_results(run, path):
         if (task := entry.task).kind == "number" and len(task.messages) == 1 and not task.images:
             teacher = sum(is_right(entry, item["answer"] or "") for item in items) / len(items)
-            [key] = numbers_in(str(entry.expect))
-            yield Problem(str(task.id), task.question, entry.difficulty, key, teacher)
+            if (key := number_in(str(entry.expect))) is not None:
+                yield Problem(str(task.id), task.question, entry.difficulty, key, teacher)
