@@ -5,7 +5,7 @@ SMOL := hf:HuggingFaceTB/SmolLM2
 CONDA := .venv/conda
 CONDA_PYTHON ?= python
 # The sandbox's and the checks' tests, and all that they import. They need neither llama.cpp nor hive's plugin.
-CONDA_TESTS := sandbox code suites replies answers arithmetic numbers json thinking
+CONDA_TESTS := sandbox code suites replies answers arithmetic numbers json thinking own_checks
 CONDA_NEEDS := cffi hypothesis jinja2 jsonschema jsonschema-rs numpy pydantic pydantic-monty pytest \
 	pytest-timeout safetensors
 
