@@ -20,13 +20,13 @@ from pathlib import Path
 from common import SMOL, hardware, rate
 
 import hive
-from hive.checks.solution import find_solution
 from hive.jobs.contract import Contract
 from hive.jobs.grading import Grader
 from hive.jobs.imports import module_of
 from hive.jobs.parts import definitions
 from hive.jobs.tidying import tidied, with_imports, without_asserts
 from hive.jobs.workspace import Workspace
+from hive.kinds.code.solution import find_solution
 from hive.runs.manifest import commit
 
 JOBS = Path(__file__).parent / "jobs"

@@ -6,7 +6,6 @@ import statistics
 from pathlib import Path
 from typing import NamedTuple
 
-from hive.checks.checker import Checks
 from hive.models import machine
 from hive.offline.rows import read_rows
 from hive.offline.scoring import wilson
@@ -50,7 +49,7 @@ def humaneval(path):
 
 def messages_of(task):
     """What hive sends for a task, so that every peer reads the same prompt."""
-    return Checks().messages(task)
+    return task.asked
 
 
 def plain_llama(path):

@@ -11,7 +11,7 @@ from pathlib import Path
 from common import hardware
 
 import hive
-from hive.checks.prompt import completed, example_tests
+from hive.kinds.code.prompt import completed, example_tests
 from hive.offline.rows import read_rows
 
 KINDS = ("number", "boxed", "choice", "code", "json")

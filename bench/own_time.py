@@ -8,7 +8,7 @@ from unittest.mock import patch
 from common import SMOL, hardware, read_tasks
 
 import hive
-from hive.checks import checker
+from hive.kinds import code
 from hive.models.llama import api
 
 SECONDS = Counter()
@@ -37,7 +37,7 @@ def main():
         hive.Hive(given.model, max_tokens=128) as h,
         timing(api, "llama_decode"),
         timing(api, "llama_sampler_sample"),
-        timing(checker, "check_code"),
+        timing(code, "check_code"),
     ):
         start = time.perf_counter()
         list(h.map(tasks))

@@ -16,7 +16,7 @@ from urllib.request import urlopen
 import numpy as np
 from common import hardware, rate
 
-from hive.offline.heads.figures import auc_interval
+from hive.offline.ranking import auc_interval
 from hive.offline.router.report import figures, rollouts
 from hive.runs.manifest import markdown_table
 

@@ -18,11 +18,12 @@ import hive
 from hive.api import Parts
 from hive.cascade import strategies
 from hive.cascade.turn import Turn
-from hive.checks.checker import Checks
-from hive.checks.stopping import is_over
 from hive.core.interfaces import single
-from hive.core.records import Attempt, Draft, Request, Result
+from hive.core.records import Attempt, Draft, Request
+from hive.core.result import Result
 from hive.engine.slots import common_length
+from hive.kinds.checker import Checks
+from hive.kinds.worked import is_over
 from hive.offline.scoring import is_right
 from hive.offline.taskset import TaskSet
 

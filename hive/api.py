@@ -25,16 +25,17 @@ from hive.cascade.human import HumanGate, Person
 from hive.cascade.loop import Cascade
 from hive.cascade.scheduler import Scheduler
 from hive.cascade.window import Job, Window
-from hive.checks.checker import Checks
 from hive.checks.own import on_this_loop
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Gate, Progress, Steps, T, Tier, single
-from hive.core.records import Attempt, Draft, Layer, Request, Result
+from hive.core.records import Attempt, Draft, Layer, Request
+from hive.core.result import Result
 from hive.core.settings import MAX_STEPS, TEST_TIMEOUT, Settings, is_url
 from hive.core.task import Prompt, Task, as_messages
 from hive.jobs.outcome import JobResult, JobTurn
+from hive.kinds.checker import Checks
 from hive.runs import escalations
 from hive.runs.service import Service
 

@@ -4,11 +4,11 @@ import numpy as np
 from conftest import scripted_model
 from scipy.special import logit
 
-from hive.checks.frames import FRAMES
+from hive.core.kind import KINDS
 from hive.core.records import Draft, Usage
 from hive.judge.head import FILE, Binding, Head, Upper
 
-NUMBERS = {"number": FRAMES["number"].instruction}
+NUMBERS = {"number": KINDS["number"].instruction}
 
 
 def save(folder, head):

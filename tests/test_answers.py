@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hive
-from hive.checks.prompt import example_tests
-from hive.core.task import KINDS
+from hive.core.kind import KINDS
+from hive.kinds.code.prompt import example_tests
 
 
 @pytest.mark.parametrize(
@@ -168,6 +168,6 @@ def test_docstring_examples_become_asserts():
 PIECES = [*'0179+-*/^=()[]{}.,%$ \n"A²٣', "```", "\\boxed{", "\\frac{", "Final answer:", "</think>", "def f"]
 
 
-@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(KINDS))
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(sorted(KINDS)))
 def test_no_reply_makes_a_check_raise(reply, kind):
     assert hive.check(reply, kind=kind).status != "error"

@@ -17,7 +17,7 @@ def test_an_answer_goes_to_stdout_and_what_was_checked_to_stderr(cli, script):
     assert cli("ask", "2 + 2?", "--kind", "number") == (
         0,
         "2 + 2 = 4\n\nFinal answer: 4\n",
-        "accepted: passed arithmetic\n",
+        "accepted: its equations are true. Whether it is right was not checked\n",
     )
 
 

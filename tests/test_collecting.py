@@ -15,7 +15,7 @@ from test_fitting import by_the_formula, published, write_npz_head
 from toys import END, START, distance, forward, weights_of, write_parrot
 
 import hive
-from hive.checks.frames import FRAMES
+from hive.core.kind import KINDS
 from hive.judge import placing
 from hive.judge.prompts import INTERN
 from hive.models.store import fetch
@@ -275,4 +275,4 @@ def test_a_real_model_is_labelled_by_key_and_judges_itself_on_its_live_cache(col
 def test_every_shipped_head_verifies_and_fits_todays_prompts(name):
     assert verify(name)["ok"]
     kinds = load(name).binding.kinds
-    assert kinds and all(words == FRAMES[kind].instruction for kind, words in kinds.items())
+    assert kinds and all(words == KINDS[kind].instruction for kind, words in kinds.items())

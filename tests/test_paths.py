@@ -10,8 +10,8 @@ from servers import Raw, completion
 
 import hive
 from heads import believed, scripted_head
-from hive.checks.checker import Checks
 from hive.core.records import Draft, Usage
+from hive.kinds.checker import Checks
 from hive.offline.planning.pilot import Trial, _fill_batches
 
 RIGHT, WRONG = "2 + 2 = 4\nFinal answer: 4", "2 + 2 = 5\nFinal answer: 5"

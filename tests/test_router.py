@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from servers import Raw
 
-from hive.checks.checker import MOST_CHARACTERS
 from hive.core.errors import HiveError
+from hive.kinds.checker import MOST_CHARACTERS
 from hive.offline.router.options import Rules, Source, checking_arguments
 from hive.offline.router.problems import LEVELS, Problem, generated
 from hive.offline.router.replies import Reading, opening, read

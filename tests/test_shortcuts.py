@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hive.checks.calculation import Calculation
-from hive.checks.stopping import is_looping, is_over
-from hive.checks.terse import TerseCode
+from hive.checks.repetition import is_looping
 from hive.core.records import Draft
+from hive.kinds.code.terse import TerseCode
+from hive.kinds.number.calculation import Calculation
+from hive.kinds.worked import is_over
 
 STORY = "A shop gets 17 crates of 24 eggs. 39 break. How many are left?"
 

@@ -15,7 +15,8 @@ from hive.cascade.turn import inspected
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.interfaces import Steps, Tier, elsewhere
-from hive.core.records import Attempt, Decision, Draft, Finding, Result, derive_seed
+from hive.core.records import Attempt, Decision, Draft, Finding, derive_seed
+from hive.core.result import Result
 from hive.core.task import Task
 
 MOST_ROUNDS = 10
@@ -42,11 +43,11 @@ class HumanGate:
 
     def settle(self, cascade: Cascade, task: Task, result: Result, may_keep: bool = True) -> Steps[Result]:
         """Asks until an answer is clean, or the person keeps one, skips or stays silent."""
-        attempts, faults = result.attempts, list[Finding]()
+        attempts, faults = result.attempts, [f for f in result.findings if f.check == "confidence"]
         if not attempts or attempts[-1].report.error or result.stopped_by in ("time", "budget"):
             return result
-        shown = len(attempts) - 1 if result.served is None else result.served
-        while attempts[shown].findings and len(result.decisions) < MOST_ROUNDS:
+        shown = len(attempts) - 1 if result.leader is None else result.leader
+        while (attempts[shown].findings or result.abstained) and len(result.decisions) < MOST_ROUNDS:
             choices = ("again", *["keep"] * may_keep, "answer", *["api"] * bool(self._api))
             case = Case(task, attempts[shown].text, attempts[shown].findings + faults, choices)
             try:
@@ -59,12 +60,12 @@ class HumanGate:
                 return replace(result, chosen=shown, error=None, stopped_by=None)
             if decision.action not in choices:
                 break
-            start, faults = len(attempts), []
+            start, faults = len(attempts), [fault for fault in faults if fault.check == "confidence"]
             try:
                 yield from self._carry_out(decision, cascade, task, attempts)
             except TaskError as error:
                 faults = [Finding(error.cause, str(error))]
-            if (served := Result(None, attempts[start:]).served) is not None:
+            if (served := _served(decision, result, attempts[start:])) is not None:
                 shown = start + served
                 result = replace(result, chosen=shown, error=None, stopped_by=None)
             elif attempts[start:] and attempts[-1].findings:
@@ -114,6 +115,13 @@ class HumanGate:
         async with self._one_at_a_time:
             reply = await asyncio.wrap_future(in_thread(partial(self._person, case)))
         return await reply if inspect.isawaitable(reply) else reply
+
+
+def _served(decision: Decision, result: Result, fresh: list[Attempt]) -> int | None:
+    """A person's own answer needs no confidence."""
+    return Result(
+        None, fresh, min_confidence=0 if decision.action == "answer" else result.min_confidence
+    ).served
 
 
 def checked(decision: object, case: Case) -> Decision:

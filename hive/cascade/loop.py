@@ -1,4 +1,4 @@
-"""The one loop: solve, detect, repair, escalate.
+"""The one loop: draft, check, confidence, decide.
 
 It is a generator that yields a tier and requests, and is sent their drafts. So it never waits, and a
 scheduler can interleave many tasks on shared batches.
@@ -8,11 +8,14 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hive.cascade import strategies
-from hive.cascade.turn import Turn, if_it_fits
+from hive.cascade.policy import Move, Rules, decide
+from hive.cascade.strategies import Drafter, with_warning
+from hive.cascade.turn import Turn
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Gate, Steps, Tier
-from hive.core.records import Attempt, Fault, Message, Request, Result, Score, derive_seed
+from hive.core.kind import Shortcut, kind_of
+from hive.core.records import Attempt, Fault, Message, Request, Score, derive_seed
+from hive.core.result import Result
 from hive.core.settings import EFFORTS, Effort, Settings
 from hive.core.task import Task
 
@@ -42,7 +45,15 @@ class Cascade:
             error, cause = None, stop.cause if stop else None
         else:
             error, cause = _explained(stop, faults) if stop else (attempts[-1].report.error, None)
-        return Result(task.id, attempts, error, forecasts, cause, faults=faults)
+        return Result(
+            task.id,
+            attempts,
+            error,
+            forecasts,
+            cause,
+            faults=faults,
+            min_confidence=self.min_confidence(task),
+        )
 
     def _climb(
         self, task: Task, attempts: list[Attempt], forecasts: list[Score], faults: list[Fault]
@@ -61,7 +72,7 @@ class Cascade:
     def _visit(self, tier: int, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[bool]:
         """Whether the task ends at this tier."""
         if gate := self._gate(tier, task, forecasts=True):
-            forecasts.append((yield from gate.score(task, self.checker.messages(task), None)))
+            forecasts.append((yield from gate.score(task, task.asked, None)))
             if forecasts[-1].escalate:
                 return False
         if forecasts and not attempts and tier and self._is_last(tier):  # sent straight to the dearest
@@ -79,65 +90,53 @@ class Cascade:
 
     def work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[bool]:
         """One tier's turn, and whether it has settled the task."""
-        turn = Turn(self.checker, task, tier, self.tiers[tier].name, attempts)
-        messages, gate = self.checker.messages(task), self._gate(tier, task, forecasts=False)
-        if self.settings.strategy == "vote":
-            yield from strategies.by_vote(turn, self.request(task, tier, messages), self._effort.votes)
-            return any(attempt.clean for attempt in turn.attempts)
+        drafter = self._drafter(tier, task, attempts)
+        rules, move = (
+            self._rules(tier, task, drafter.shortcut),
+            Move.SHORTCUT if drafter.shortcut else Move.WRITE,
+        )
+        while move not in (Move.SERVE, Move.ESCALATE):
+            yield from drafter.draft(move)  # and check
+            yield from drafter.weigh()
+            move = decide(drafter.standing(), rules)
+        return move is Move.SERVE
 
-        if attempts:
-            messages = strategies.with_warning(messages, attempts[-1].report.findings)
-        request = self.request(task, tier, messages)
-        settled = yield from if_it_fits(self._in_short(turn, request, gate))
-        if settled is not None:
-            return settled
-        yield from self._at_length(turn, messages, request, gate)
-        last = attempts[-1]
-        return last.clean and not (last.score and last.score.escalate)
+    def _drafter(self, tier: int, task: Task, attempts: list[Attempt]) -> Drafter:
+        settings, kind, votes = self.settings, kind_of(task), self.settings.strategy == "vote"
+        warnings = attempts[-1].report.findings if attempts and not votes else []
+        request = self.request(task, tier, with_warning(task.asked, warnings))
+        gate = None if votes else self._gate(tier, task, forecasts=False)
+        steers = settings.strategy == "auto" and self.tiers[tier].rewinds
+        if steers and not settings.thinking:
+            request = replace(request, until=kind.until())
+        # A shortcut shows the question alone, leaves no room to think, and writes nothing that a head reads.
+        is_bare = len(task.messages) == 1 and not (task.images or task.passages or task.stop)
+        is_read = gate and (settings.gates or settings.shadow or settings.verdict_url)
+        shortcut = kind.shortcut(task) if steers and is_bare and not (settings.thinking or is_read) else None
+        return Drafter(
+            Turn(self.checker, task, tier, self.tiers[tier].name, attempts), request, shortcut, gate, steers
+        )
 
-    def _in_short(self, turn: Turn, request: Request, gate: Gate | None) -> Steps[bool | None]:
-        """Whether a shortcut has settled the task, or None if this tier should answer at length."""
-        settings, effort = self.settings, self._effort
-        # A shortcut leaves no room to think, and writes nothing that a head which the user named could read.
-        named = settings.gates or settings.shadow or settings.verdict_url
-        wanted_whole = settings.thinking or turn.task.stop or (gate and named)
-        if wanted_whole or not self._steers(turn.tier) or not (shortcut := self.checker.shortcut(turn.task)):
-            return None
-        samples = effort.samples_on_ladder if len(self.tiers) > 1 else effort.samples
-        weight = yield from strategies.by_shortcut(turn, request, shortcut, samples, effort.enough)
-        if weight < effort.least and self._is_last(turn.tier) and not shortcut.always_suffices:
-            return False if turn.attempts[-1].report.error else None
-        return weight >= effort.enough
+    def _rules(self, tier: int, task: Task, shortcut: Shortcut | None) -> Rules:
+        effort, may_fall_short = self._effort, shortcut and not shortcut.always_suffices
+        return Rules(
+            samples=effort.samples_on_ladder if len(self.tiers) > 1 else effort.samples,
+            enough=effort.enough if may_fall_short else 0,
+            least=effort.least if may_fall_short else 0,
+            votes=effort.votes,
+            always_votes=self.settings.strategy == "vote",
+            repairs=self.settings.repairs,
+            min_confidence=self.min_confidence(task),
+            is_comparable=kind_of(task).is_comparable,
+            is_last=self._is_last(tier),
+        )
 
-    def _at_length(
-        self, turn: Turn, messages: list[Message], request: Request, gate: Gate | None
-    ) -> Steps[None]:
-        """A draft as the model would write it, its repairs, and then the gate's score."""
-        task, steers = turn.task, self._steers(turn.tier)
-        if steers and not self.settings.thinking:
-            request = replace(request, until=self.checker.until(task))
-        first = gate.prepare(request) if gate else request
-        drafted = yield from turn.write(first)
-        if not (steers and self.checker.spliced(task, drafted.draft)):
-            yield from strategies.reask(turn, request, self.settings.repairs)
-        elif self.settings.repairs and self._is_last(turn.tier):  # a tier above mends far more than a splice
-            yield from strategies.splice(turn, request)
-
-        last = turn.record[-1]
-        # A repair copies from the draft before it, so the model is sure of it whether or not it is right.
-        readable = last.clean and (last is drafted or not first.traced)
-        if gate and readable and (score := (yield from if_it_fits(gate.score(task, messages, turn.draft)))):
-            if any(test.status == "pass" for test in last.report.tests):  # a head never overrules tests
-                score = replace(score, finding=None, escalate=False)
-            turn.record[-1] = replace(last, score=score)
+    def min_confidence(self, task: Task) -> float:
+        return self.settings.min_confidence if task.min_confidence is None else task.min_confidence
 
     @property
     def _effort(self) -> Effort:
         return EFFORTS[self.settings.effort]
-
-    def _steers(self, tier: int) -> bool:
-        """Whether hive may begin, stop and rewind this tier's drafts."""
-        return self.settings.strategy == "auto" and self.tiers[tier].rewinds
 
     def _is_last(self, tier: int) -> bool:
         return tier == len(self.tiers) - 1
@@ -156,7 +155,7 @@ class Cascade:
         else:  # whoever asks at temperature 0 expects the same answer again, even if samples are forked
             seed = secrets.randbits(31) if temperature else derive_seed(tier, task.messages)
         budget = task.max_tokens or settings.max_tokens
-        schema, stop = self.checker.schema(task), tuple(task.stop)
+        schema, stop = kind_of(task).schema(task), tuple(task.stop)
         patient = tier >= len(self.tiers) - 1
         return Request(
             messages, budget, temperature, seed, schema=schema, stop=stop, top_p=task.top_p, patient=patient

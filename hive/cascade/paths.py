@@ -1,6 +1,8 @@
 """Names the way that a task took through the one loop. docs/paths.md has the seven."""
 
-from hive.core.records import PathName, Result
+from hive.core.kind import kind_of
+from hive.core.records import PathName
+from hive.core.result import Result
 from hive.core.task import Task
 
 
@@ -11,7 +13,7 @@ def path_of(task: Task, result: Result, n_tiers: int) -> PathName:
         return "P6"
     if task.passages is not None:
         return "P2"
-    if task.kind == "code":
+    if kind_of(task).runs_code:
         return "P4"
     skipped = sum(forecast.escalate for forecast in result.forecasts)
     if skipped == n_tiers - 1 > 0:

@@ -1,61 +1,103 @@
-"""The ways in which a tier can spend drafts on a task. docs/effort.md says why each is used where it is."""
+"""Makes the policy's moves on one tier, and tells it where they have led."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from hive.cascade.policy import Move, Standing
 from hive.cascade.turn import Turn, if_it_fits
-from hive.core.interfaces import Shortcut, Steps
-from hive.core.records import Attempt, Finding, Message, Request, standings
+from hive.core.confidence import confidence, standings
+from hive.core.interfaces import Gate, Steps
+from hive.core.kind import Shortcut, kind_of
+from hive.core.records import Attempt, Finding, Message, Request
 from hive.core.thinking import reply_of
 
 MOST_QUOTED = 3
-MOST_SPLICES = 4
 FORK_WIDTH = 2
 FORK_TEMPERATURE, VOTE_TEMPERATURE = 1.0, 0.7
-COMPARABLE = ("number", "boxed", "choice")  # the kinds on which two answers can agree
 
 
-def by_shortcut(turn: Turn, plain: Request, shortcut: Shortcut, samples: int, enough: float) -> Steps[float]:
-    """One short draft, then samples until an answer has enough weight. Returns the weight that it has."""
-    request = shortcut.request(plain)
-    yield from turn.write(request, shortcut)
-    while True:
-        weight = max(standings(turn.attempts).values(), default=0)
-        if weight >= enough or len(turn.attempts) > samples or turn.attempts[-1].report.error:
-            return weight
-        yield from turn.fork(request, FORK_WIDTH, FORK_TEMPERATURE, shortcut)
+@dataclass
+class Drafter:
+    turn: Turn
+    request: Request  # for a draft at length
+    shortcut: Shortcut | None  # until the tier answers at length
+    gate: Gate | None
+    steers: bool  # hive may stop and rewind the tier's drafts
+    move: Move = Move.WRITE
+    is_stuck: bool = False
+    start: int = 0  # of the present way of answering, in the record
 
+    def draft(self, move: Move) -> Steps[None]:
+        """Has the move's drafts written and checked."""
+        if move in (Move.SHORTCUT, Move.WRITE):
+            self.start = len(self.turn.record)
+        if move is Move.WRITE:
+            self.shortcut = None
+        self.move, before = move, len(self.turn.record)
+        # The tier fails only if it cannot hold a plain draft.
+        yield from self._make(move) if move is Move.WRITE else if_it_fits(self._make(move))
+        self.is_stuck = len(self.turn.record) == before
 
-def by_vote(turn: Turn, request: Request, votes: int) -> Steps[None]:
-    """Whole drafts, until the majority is certain; or where answers cannot agree, until one is clean."""
-    yield from turn.write(request)
-    counts = turn.task.kind in COMPARABLE
-    while (left := votes - len(turn.attempts)) and not turn.attempts[-1].report.error:
-        first, second, *_ = [*sorted(standings(turn.attempts).values(), reverse=True), 0, 0]
-        if first - second > left if counts else first:
-            return
-        yield from turn.fork(request, FORK_WIDTH if counts else 1, request.temperature or VOTE_TEMPERATURE)
-
-
-def splice(turn: Turn, request: Request) -> Steps[None]:
-    """Goes back to a false equation, puts in the true value, and has the model go on from there."""
-    for _ in range(MOST_SPLICES):
-        last = turn.attempts[-1]
-        if last.clean or not (start := turn.checker.spliced(turn.task, last.draft)):
-            return
-        if not (yield from if_it_fits(turn.write(replace(request, opening=start.text), None, start.splices))):
-            return
-
-
-def reask(turn: Turn, request: Request, times: int) -> Steps[None]:
-    """Quotes the findings to the model, while that is needed and can help."""
-    for _ in range(times):
-        last = turn.attempts[-1]
-        if last.report.status != "fail" or last.draft.truncated:
-            return
+    def _make(self, move: Move) -> Steps[object]:
+        turn, request, shortcut, kind = self.turn, self.request, self.shortcut, kind_of(self.turn.task)
+        if shortcut and move is Move.SAMPLE:
+            return turn.fork(shortcut.request(request), FORK_WIDTH, FORK_TEMPERATURE, shortcut)
+        if shortcut:
+            return turn.write(shortcut.request(request), shortcut)
+        if move is Move.WRITE:
+            return turn.write(self.gate.prepare(request) if self.gate else request)
+        if move is Move.SAMPLE:
+            width = FORK_WIDTH if kind.is_comparable else 1
+            return turn.fork(request, width, request.temperature or VOTE_TEMPERATURE)
+        last = turn.record[-1]
+        if move is Move.SPLICE and (start := kind.spliced(last.draft)):
+            return turn.write(replace(request, opening=start.text), splices=start.splices, mends=last)
         again = replace(request, prompt=[*request.prompt, *correction(last)], temperature=0.0)
-        attempt = yield from if_it_fits(turn.write(again))
-        if attempt is None or attempt.text == last.text:
+        return turn.write(again, mends=last)
+
+    def weigh(self) -> Steps[None]:
+        """Has the gate read the latest draft, if it is one that the gate can."""
+        turn, gate = self.turn, self.gate
+        if (
+            not gate
+            or self.shortcut
+            or self.is_stuck
+            or self.move is Move.SAMPLE
+            or not turn.record[-1].clean
+        ):
             return
+        # A repair copies from the draft before it, so the model is sure of it whether or not it is right.
+        if self.move is not Move.WRITE and gate.prepare(self.request).traced:
+            return
+        last, asked = turn.record[-1], self.request.prompt
+        assert isinstance(asked, list)
+        if score := (yield from if_it_fits(gate.score(turn.task, asked, turn.draft))):
+            score = replace(score, finding=None, escalate=False) if last.report.is_tested else score
+            turn.record[-1] = replace(last, score=score)
+
+    def standing(self) -> Standing:
+        record, drafts = self.turn.record, self.turn.record[self.start :]
+        now = Standing(len(drafts), bool(self.shortcut), is_stuck=self.is_stuck)
+        if not (votes := standings(drafts)):
+            has_error = bool(drafts and drafts[-1].report.error)
+            return replace(now, has_error=has_error, repair=None if self.shortcut else self._repair(drafts))
+        best = drafts[max(votes, key=votes.__getitem__)]
+        first, second, *_ = [*sorted(votes.values(), reverse=True), 0]
+        return replace(
+            now,
+            is_clean=True,
+            is_tested=best.report.is_tested,
+            confidence=confidence(best, record),
+            is_doubted=bool(best.score and best.score.escalate),
+            lead=first - second,
+        )
+
+    def _repair(self, drafts: list[Attempt]) -> Move | None:
+        """A draft that is being spliced is not then asked for again, nor the other way round."""
+        last = drafts[-1]
+        if self.steers and self.move is not Move.REASK and kind_of(self.turn.task).spliced(last.draft):
+            return Move.SPLICE
+        is_unchanged = len(drafts) > 1 and drafts[-2].text == last.text
+        return None if self.move is Move.SPLICE or last.draft.truncated or is_unchanged else Move.REASK
 
 
 def with_warning(messages: list[Message], findings: list[Finding]) -> list[Message]:

@@ -1,15 +1,17 @@
 """One tier's turn at one task. It has drafts written, checks them, and puts them on the task's record."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 
 from hive.cascade.beside import beside
 from hive.core.errors import TaskError
-from hive.core.interfaces import Checker, Shortcut, Steps, T, single
+from hive.core.interfaces import Checker, Steps, T, single
+from hive.core.kind import Shortcut, Token, kind_of, probability
 from hive.core.records import Attempt, Draft, Finding, Report, Request, Splice, Stage, derive_seed
 from hive.core.task import Task
+from hive.core.thinking import reply_start
 
 
 @dataclass
@@ -23,10 +25,14 @@ class Turn:
 
     @property
     def attempts(self) -> list[Attempt]:
-        return [one for one in self.record if one.tier == self.tier]
+        return [attempt for attempt in self.record if attempt.tier == self.tier]
 
     def write(
-        self, request: Request, shortcut: Shortcut | None = None, splices: tuple[Splice, ...] = ()
+        self,
+        request: Request,
+        shortcut: Shortcut | None = None,
+        splices: tuple[Splice, ...] = (),
+        mends: Attempt | None = None,
     ) -> Steps[Attempt]:
         """A draft that runs out of tokens goes on, once, to double the budget."""
         draft, more = _until_stop((yield from single(self.tier, request)), request), None
@@ -38,7 +44,7 @@ class Turn:
                 more = _until_stop(more, request)
                 draft = replace(more, usage=draft.usage + more.usage, started_at=draft.started_at)
         stage: Stage = "repair" if self.attempts else "escalate" if self.tier else "solve"
-        return (yield from self.add(stage, replace(draft, splices=splices), shortcut, continued=bool(more)))
+        return (yield from self.add(stage, replace(draft, splices=splices), shortcut, bool(more), mends))
 
     def fork(
         self, request: Request, count: int, temperature: float, shortcut: Shortcut | None = None
@@ -52,7 +58,12 @@ class Turn:
             yield from self.add("sample", _until_stop(draft, request), shortcut)
 
     def add(
-        self, stage: Stage, draft: Draft, shortcut: Shortcut | None = None, continued: bool = False
+        self,
+        stage: Stage,
+        draft: Draft,
+        shortcut: Shortcut | None = None,
+        continued: bool = False,
+        mends: Attempt | None = None,
     ) -> Steps[Attempt]:
         draft, faults = shortcut.finish(draft) if shortcut else (draft, [])
         report = (
@@ -62,16 +73,30 @@ class Turn:
         )
         if report.status == "unknown":
             report = replace(report, findings=_only_repeated(report, self.record))
-        weight = _probability(draft, self.attempts) if shortcut else 1
-        self.draft, kept = draft, replace(draft, states=None)
-        self.record.append(Attempt(stage, self.tier, self.model, kept, report, continued, weight=weight))
-        return self.record[-1]
+        kind, is_short = kind_of(self.task), bool(shortcut and not shortcut.always_suffices)
+        attempt = Attempt(stage, self.tier, self.model, replace(draft, states=None), report, continued)
+        if report.value is not None and kind.is_comparable:
+            attempt = replace(attempt, canonical=kind.canonical(report.value))
+        if is_short:
+            sureness = probability([Token("", logprob) for logprob in draft.logprobs])
+            is_repeat = any(other.text == draft.text for other in self.attempts)  # which tells nothing new
+            weight = 0 if is_repeat else 1 if sureness is None else sureness
+            attempt = replace(attempt, is_short=True, sureness=sureness, weight=weight)
+        elif (tokens := _reply_tokens(draft)) and (
+            sureness := kind.sureness(tokens, report.value)
+        ) is not None:
+            # A repair copies from the draft before it, so it is no surer than that was.
+            copied = mends.sureness if mends and mends.sureness is not None else 1
+            attempt = replace(attempt, sureness=min(sureness, copied))
+        self.draft = draft
+        self.record.append(attempt)
+        return attempt
 
 
 def inspected(checker: Checker, task: Task, draft: Draft) -> Steps[Report]:
     """Tests and a user's own checks may run for seconds, so they run beside the models."""
     inspect = partial(checker.inspect, replace(task, checks=()) if task.checks else task, draft)
-    report = (yield from beside(inspect, in_line=True)) if task.kind == "code" else inspect()
+    report = (yield from beside(inspect, in_line=True)) if kind_of(task).runs_code else inspect()
     return (yield from beside(partial(checker.with_own, task, report))) if task.checks else report
 
 
@@ -82,14 +107,15 @@ def _until_stop(draft: Draft, request: Request) -> Draft:
 
 def _only_repeated(report: Report, earlier: Sequence[Attempt]) -> list[Finding]:
     """A weak model copies the finding out and keeps its answer, which leaves nothing to check."""
-    same = (one.report for one in earlier if one.report.value == report.value)
-    quoted = (finding for one in same for finding in one.findings if finding.message in report.answer)
-    return [Finding(one.check, f"{one.message}, and the answer has not changed") for one in quoted][:1]
+    same = (attempt.report for attempt in earlier if attempt.report.value == report.value)
+    quoted = (finding for other in same for finding in other.findings if finding.message in report.answer)
+    return [Finding(old.check, f"{old.message}, and the answer has not changed") for old in quoted][:1]
 
 
-def _probability(draft: Draft, earlier: Sequence[Attempt]) -> float:
-    """What a draft adds to the model's probability of its answer. One that was not traced counts as sure."""
-    return 0 if any(one.text == draft.text for one in earlier) else math.exp(sum(draft.logprobs))
+def _reply_tokens(draft: Draft) -> list[Token]:
+    start, ends = reply_start("".join(draft.pieces)), accumulate(map(len, draft.pieces))
+    written = zip(draft.pieces, draft.logprobs, ends, strict=False)
+    return [Token(piece, logprob) for piece, logprob, end in written if end > start]
 
 
 def if_it_fits(steps: Steps[T]) -> Steps[T | None]:

@@ -9,8 +9,16 @@ from typer import Exit, Option
 
 from hive.cli import options
 from hive.cli.output import say
-from hive.core.records import Result
+from hive.core.errors import brief
+from hive.core.result import Result
 
+CLAIMS = {
+    "arithmetic": "its equations are true",
+    "choice": "it is one of the options",
+    "json": "it has the form that was asked for",
+    "examples": "it fits the prompt's examples",
+    "tests": "it passed your tests",
+}
 STOPS = {
     "time": "the time limit passed",
     "budget": "the budget is spent",
@@ -77,7 +85,7 @@ def _explain(result: Result) -> None:
     cut_off = any(finding.check == "truncated" for finding in result.findings)
     remedy = "a larger --max-tokens" if cut_off else "--escalate-to a larger model"
     outcome = {
-        "pass": f"passed {', '.join(result.checks_run)}",
+        "pass": _passed(result),
         "unknown": "nothing in it could be checked",
         "fail": f"no answer is served. Try {remedy}, or see the drafts with --json",
         "error": str(result.error),
@@ -89,4 +97,16 @@ def _explain(result: Result) -> None:
         if result.findings and result.status != "fail" and result.ok
         else ""
     )
-    say(f"{result.verdict}: {outcome[result.status]}{doubted}")
+    if result.abstained:
+        say(f"abstained: {result.findings[-1].message}. Its guess was: {brief(str(result.guess))}")
+    else:
+        say(f"{result.verdict}: {outcome[result.status]}{doubted}")
+    if result.ok and result.confidence is not None:
+        say(f"confidence {result.confidence:.2g}, on a scale from 0 to 1")
+
+
+def _passed(result: Result) -> str:
+    claims = " and ".join(CLAIMS.get(check, f"it passed {check}") for check in result.checks_run)
+    return claims + (
+        ". Nothing else was checked" if result.verified else ". Whether it is right was not checked"
+    )

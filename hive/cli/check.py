@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from hive.checks.standalone import check_item, check_many, cores
 from hive.cli import options
 from hive.cli.output import say
 from hive.core.errors import HiveError, brief
 from hive.core.records import Report
+from hive.kinds.standalone import check_item, check_many, cores
 from hive.offline.formats import keyword, typed
 from hive.offline.rows import read_rows
 

@@ -11,6 +11,7 @@ from hive.api import Parts, setup_of
 from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
 from hive.core.errors import HiveError
+from hive.core.kind import kind_of
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
@@ -79,13 +80,13 @@ def compare(
 def _with_keys(task_set: TaskSet) -> list[Entry]:
     """Code counts only with tests that the loop never sees."""
     entries = [entry for entry in task_set.entries() if not entry.fault]
-    keyed = [e for e in entries if (e.hidden_tests if e.task.kind == "code" else scoring.has_key(e))]
+    keyed = [e for e in entries if (e.hidden_tests if kind_of(e.task).runs_code else scoring.has_key(e))]
     needed = "`expect`, or for code `hidden_tests`"
     if not keyed:
         raise HiveError(f"no task of {task_set.path} has a key to score it with. Give each {needed}.")
     if len(keyed) < len(entries):
         say(f"{len(entries) - len(keyed)} of {len(entries)} tasks are left out for want of a key: {needed}.")
-    if all(entry.task.kind == "text" for entry in keyed):
+    if all(kind_of(entry.task).is_free for entry in keyed):
         say("These tasks are of kind text, so a whole reply must equal its key. See --kind.")
     return keyed
 

@@ -9,9 +9,9 @@ from typer import Exit, Option
 
 from hive._native import lib
 from hive.api import Hive
-from hive.checks.standalone import check
 from hive.cli.output import show_table
 from hive.core.errors import HiveError
+from hive.kinds.standalone import check
 from hive.runs.manifest import versions
 from hive.sandbox.run import uses_monty
 

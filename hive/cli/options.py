@@ -18,8 +18,9 @@ from hive.cli.terminal import Terminal
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.files import parse_json, read_stdin, read_text
+from hive.core.kind import KINDS
 from hive.core.settings import CONFIG_FORMAT, DEFAULT_LAMBDA
-from hive.core.task import KINDS, Task
+from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet

@@ -14,12 +14,12 @@ from hive.api import Hive, Parts, setup_of
 from hive.cli import options
 from hive.cli.output import percent, say, show_table, showing_progress
 from hive.core.errors import HiveError
-from hive.core.records import Result
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
-from hive.runs.bundle import SCORES, Bundle
+from hive.runs.bundle import CURVE, SCORES, Bundle
 from hive.runs.manifest import make_manifest
 
 if TYPE_CHECKING:
@@ -85,8 +85,7 @@ def run(
         if isinstance(hive, Hive) and (spent := Parts(hive).budget.spent).usd:
             say(f"Spent ${spent.usd:.4g} and {spent.tokens:,} tokens.")
         if score and finished:
-            bundle.write_json(SCORES, scores := scoring.score(task_set, bundle.journal))
-            _show_scores(scores)
+            _score(task_set, bundle)
         if finished and (due := sum(_is_due(task, bundle) for task in task_set.tasks())):
             say(f"An endpoint or a time limit stopped {due} of the tasks. The same command tries them again.")
     if none_done := finished and summary["verdicts"]["error"] == summary["n"]:
@@ -162,16 +161,21 @@ def _is_due(task: Task, bundle: Bundle) -> bool:
 def _show_items(items: list[dict[str, Any]]) -> None:
     def gist(item: dict[str, Any]) -> str:
         said = item["value"] if item["ok"] else item["error"] or item["findings"][0]["message"]
-        return textwrap.shorten(str(said)[:200], 50, placeholder=" …")
+        return textwrap.shorten(str(said)[:200], 40, placeholder=" …")
 
-    columns = ["id", "verdict", "status", "tier"]
-    show_table(
-        [*columns, "answer, or why not"], [[*(item[name] for name in columns), gist(item)] for item in items]
-    )
+    def row(item: dict[str, Any]) -> list[Any]:
+        checked = "verified" if item.get("verified") else "unverified" if item["ok"] else item["status"]
+        confidence = "" if item.get("confidence") is None else f"{item['confidence']:.2f}"
+        return [item["id"], item["verdict"], checked, confidence, item["tier"], gist(item)]
+
+    show_table(["id", "verdict", "checks", "conf.", "tier", "answer, or why not"], list(map(row, items)))
     sys.stdout.write("\n")
 
 
-def _show_scores(scores: dict[str, Any]) -> None:
+def _score(task_set: TaskSet, bundle: Bundle) -> None:
+    from hive.offline import ranking  # loads SciPy
+
+    bundle.write_json(SCORES, scores := scoring.score(task_set, bundle.journal))
     if scores["n"]:
         groups = scores["benchmarks"] | ({"all": scores} if len(scores["benchmarks"]) > 1 else {})
         rates, counts = (
@@ -186,6 +190,12 @@ def _show_scores(scores: dict[str, Any]) -> None:
                 for name, one in groups.items()
             ],
         )
+        rankings = {name: group["confidence"] for name, group in groups.items()}
+        for name, ranked in rankings.items():
+            if ranked and ranked["auc"]:
+                say(f"{name}: confidence has an AUC of {ranking.shown(ranked)}, on {ranked['n']} answers.")
+        if scores["confidence"]:
+            bundle.write_text(CURVE, ranking.chart(rankings))
     if scores["unscored"]:
         say(f"{scores['unscored']} tasks were not scored: no key, or not one number (write 1.5 for 1,5).")
     if scores["scored_on_visible_tests"]:

@@ -9,6 +9,7 @@ import textwrap
 from hive.cascade.human import Case
 from hive.cli.output import say
 from hive.core.errors import brief
+from hive.core.kind import kind_of
 from hive.core.records import Decision
 
 CHOICES = {
@@ -18,7 +19,6 @@ CHOICES = {
     "api": ("a", "api", "send the task to the endpoint named with --api"),
     "skip": ("n", "next", "leave it unsettled"),
 }
-LONG_KINDS = ("code", "json")
 
 
 class Terminal:
@@ -71,7 +71,7 @@ def _briefly(case: Case) -> str:
 
 
 async def _answer(case: Case) -> str:
-    if case.task.kind not in LONG_KINDS:
+    if not kind_of(case.task).is_block:
         return await _line("answer> ")
     lines = [await _line("Type it, and end with a line that has only a full stop.\n")]
     while lines[-1].strip() != ".":

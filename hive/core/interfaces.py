@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from hive.core.errors import TaskError
 from hive.core.fingerprint import Fingerprint
-from hive.core.records import Draft, Finding, Message, Report, Request, Score, Usage
+from hive.core.records import Draft, Message, Report, Request, Score, Usage
 from hive.core.task import Task
 
 T = TypeVar("T")
@@ -94,38 +94,11 @@ class Engine(Protocol):
         """Drops every request and frees the model. A later `submit` starts afresh."""
 
 
-class Shortcut(Protocol):
-    """A way to ask for a task's answer in few tokens, so that many drafts cost what one would."""
-
-    @property
-    def always_suffices(self) -> bool:
-        """Whether every right answer can be written this way."""
-
-    def request(self, plain: Request) -> Request: ...
-
-    def finish(self, draft: Draft) -> tuple[Draft, list[Finding]]:
-        """The draft as an answer to be checked, and any faults that rule it out before that."""
-
-
 class Checker(Protocol):
-    def messages(self, task: Task) -> list[Message]:
-        """The task's messages, asking for an answer in the form that `inspect` reads."""
-
-    def schema(self, task: Task) -> dict[str, Any] | None:
-        """The JSON Schema that a draft should be held to while it is written."""
-
     def inspect(self, task: Task, draft: Draft) -> Report: ...
 
     def with_own(self, task: Task, report: Report) -> Report:
         """The report, after the user's own checks have seen its value."""
-
-    def shortcut(self, task: Task) -> Shortcut | None: ...
-
-    def until(self, task: Task) -> Callable[[str], bool] | None:
-        """Says of a draft's lines so far that the rest is not worth writing."""
-
-    def spliced(self, task: Task, draft: Draft) -> Draft | None:
-        """The draft up to its first false equation, which now ends in the true value."""
 
 
 class Gate(Protocol):

@@ -1,16 +1,14 @@
 """What passes between the parts: a request, its draft, what was found in it, and the result."""
 
 import hashlib
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from hive.core.image import Image
 
-Kind = Literal["number", "boxed", "choice", "code", "json", "text"]
 Status = Literal["pass", "fail", "unknown", "error"]
-Verdict = Literal["accepted", "accepted_repaired", "escalated", "error"]
+Verdict = Literal["accepted", "accepted_repaired", "escalated", "abstained", "error"]
 Stage = Literal["solve", "sample", "repair", "escalate", "human", "cache"]
 PathName = Literal["P0", "P1", "P2", "P3", "P4", "P5", "P6"]
 Layer = int | Literal["final"]
@@ -59,7 +57,7 @@ class Draft:
     # Float32 [rows, layers, width], if the request named layers. The first row is the prompt's last token,
     # and a traced draft has one more for each token that it wrote.
     states: Any = None
-    logprobs: tuple[float, ...] = ()  # of each token of a traced draft
+    logprobs: tuple[float, ...] = ()  # of each token written, if the tier tells them
     pieces: tuple[str, ...] = ()  # and its text
     splices: tuple[Splice, ...] = ()
     calls: tuple[dict[str, Any], ...] = ()  # of tools, as OpenAI's API writes them
@@ -79,7 +77,7 @@ class Request:
     seed: int = 0
     resume: Draft | None = None  # go on from this draft, whose tokens count towards max_tokens
     layers: tuple[Layer, ...] = ()
-    traced: bool = False  # read those layers at every token written, and note its log-probability
+    traced: bool = False  # read those layers at every token written
     opening: str = ""  # the draft is begun with this, which the model reads as the end of the prompt
     dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
@@ -149,6 +147,15 @@ class Report:
     error: str | None = None
     tests: list[Outcome] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # about the tests, never about the answer
+    is_users: bool = False  # the user's own tests or checks were among those run
+
+    @property
+    def verified(self) -> bool:
+        return self.is_users and self.status == "pass"
+
+    @property
+    def is_tested(self) -> bool:
+        return self.status == "pass" and any(test.status == "pass" for test in self.tests)
 
     @property
     def status(self) -> Status:
@@ -156,10 +163,18 @@ class Report:
             "error" if self.error else "fail" if self.findings else "pass" if self.checks_run else "unknown"
         )
 
+    def adding(self, check: str, findings: list[Finding] | None, offset: int = 0) -> "Report":
+        """None stands for a check that had nothing to look at, and so earns no claim."""
+        if findings is None:
+            return self
+        moved = [replace(f, span=f.span and (f.span[0] + offset, f.span[1] + offset)) for f in findings]
+        return replace(self, findings=self.findings + moved, checks_run=[*self.checks_run, check])
+
     def to_dict(self) -> dict[str, Any]:
         findings = [finding.to_dict() for finding in self.findings]
         return {
             "status": self.status,
+            "verified": self.verified,
             "findings": findings,
             "checks_run": self.checks_run,
             "error": self.error,
@@ -188,6 +203,14 @@ class Attempt:
     continued: bool = False  # it ran out of tokens once, and was given as many again
     score: Score | None = None
     weight: float = 1  # of its vote, where several drafts are clean
+    sureness: float | None = None  # the model's probability of the tokens that the answer rests on
+    canonical: Any = field(default=None, repr=False)  # its value, where its kind lets answers vote
+    is_short: bool = False  # it is one of few possible drafts, so its probability is its weight
+
+    def agrees_with(self, other: "Attempt") -> bool:
+        if self.canonical is None:
+            return bool(self.report.value == other.report.value)
+        return bool(self.canonical == other.canonical)
 
     @property
     def text(self) -> str:
@@ -247,138 +270,3 @@ class Fault:
     tier: int
     cause: str  # that of the `TaskError`
     message: str
-
-
-def standings(attempts: Sequence[Attempt]) -> dict[int, float]:
-    """The weight behind each answer of the last tier that gave a clean one, by where it was first given."""
-    clean = {place: one for place, one in enumerate(attempts) if one.clean}
-    weights: dict[int, float] = {}
-    for place, one in clean.items():
-        if one.tier == clean[max(clean)].tier:
-            first = next((n for n in weights if clean[n].report.value == one.report.value), place)
-            weights[first] = weights.get(first, 0) + one.weight
-    return weights
-
-
-@dataclass(frozen=True, repr=False)
-class Result:
-    """A task's outcome. All of it follows from the attempts: the one that leads, or else the last."""
-
-    id: str | int | None
-    attempts: list[Attempt]
-    error: str | None = None
-    forecasts: list[Score] = field(default_factory=list)
-    stopped_by: str | None = None  # the cause of the `TaskError` that cut it short
-    decisions: list[Decision] = field(default_factory=list)
-    chosen: int | None = None  # the attempt that those decisions led to
-    path: PathName | None = None
-    passages: list[Passage] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
-
-    @property
-    def timed_out(self) -> bool:
-        return self.stopped_by == "time"
-
-    @property
-    def cached(self) -> bool:
-        return any(attempt.stage == "cache" for attempt in self.attempts)
-
-    @cached_property
-    def served(self) -> int | None:
-        """The place in `attempts` of the answer."""
-        if self.chosen is not None:
-            return self.chosen
-        weights = standings(self.attempts)
-        return max(weights, key=weights.__getitem__, default=None)
-
-    @property
-    def _deciding(self) -> Attempt | None:
-        return self.attempts[-1 if self.served is None else self.served] if self.attempts else None
-
-    @property
-    def _report(self) -> Report:
-        return self._deciding.report if self._deciding else Report()
-
-    @property
-    def status(self) -> Status:
-        return "error" if self.error else self._report.status
-
-    @property
-    def ok(self) -> bool:
-        return not self.error and self.served is not None
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.error:
-            return "error"
-        if self.ok and self.cached:
-            return "accepted"
-        if not self.ok or self.findings or self.decisions or any(attempt.tier for attempt in self.attempts):
-            return "escalated"
-        return "accepted" if self.served == 0 else "accepted_repaired"
-
-    @property
-    def answer(self) -> str | None:
-        return self._report.answer if self.ok else None
-
-    @property
-    def value(self) -> Any:
-        return self._report.value if self.ok else None
-
-    @property
-    def findings(self) -> list[Finding]:
-        return self._deciding.findings if self._deciding else []
-
-    @property
-    def checks_run(self) -> list[str]:
-        return self._report.checks_run
-
-    @property
-    def tests(self) -> list[Outcome]:
-        return self._report.tests
-
-    @property
-    def tier(self) -> int:
-        return self._deciding.tier if self._deciding else 0
-
-    @property
-    def p_correct(self) -> float | None:
-        return self._deciding.p_correct if self._deciding else None
-
-    @property
-    def usage(self) -> Usage:
-        return sum([one.usage for one in self.attempts] + [one.usage for one in self.forecasts], Usage())
-
-    def to_dict(self) -> dict[str, Any]:
-        value = self.value
-        return {
-            "id": self.id,
-            "verdict": self.verdict,
-            "ok": self.ok,
-            "answer": self.answer,
-            "value": value.model_dump(mode="json") if hasattr(value, "model_dump") else value,
-            **self._report.to_dict(),
-            "findings": [finding.to_dict() for finding in self.findings],
-            "status": self.status,
-            "error": self.error,
-            "tier": self.tier,
-            "path": self.path,
-            "passages": [passage.to_dict() for passage in self.passages],
-            "served": self.served,
-            "cached": self.cached,
-            "timed_out": self.timed_out,
-            "stopped_by": self.stopped_by,
-            "faults": [asdict(fault) for fault in self.faults],
-            "decisions": [asdict(one) for one in self.decisions],
-            "p_correct": self.p_correct,
-            "forecasts": [
-                {"tier": one.tier, "p_correct": one.p_correct, "skipped": one.escalate}
-                for one in self.forecasts
-            ],
-            "usage": asdict(self.usage),
-            "attempts": [attempt.to_dict() for attempt in self.attempts],
-        }
-
-    def __repr__(self) -> str:
-        names = ("id", "verdict", "ok", "status", "value", "findings", "error")
-        return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"

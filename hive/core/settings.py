@@ -51,6 +51,7 @@ class Settings:
     seed: int | None = None
     max_tokens: int = 512
     repairs: int = 1
+    min_confidence: float = 0
     thinking: bool = False
     chat_template: str | None = None
     context: int = 8192

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 from hive.core import validate
 from hive.core.image import Image, read_images
-from hive.core.records import Kind, Message, Passage
+from hive.core.kind import KINDS, kind_of, taking
+from hive.core.records import Message, Passage
 
-KINDS: tuple[str, ...] = get_args(Kind)
+DEFAULT_KIND = "text"
 ROLES = ("system", "user", "assistant")
 MOST_STOPS = 16
 FROM_PASSAGES = "Answer this question from the passages above, briefly and in your own words.\n\nQuestion: "
@@ -39,6 +40,7 @@ class Task:
     stop: str | Sequence[str] = ()
     top_p: float | None = None
     extend: bool = True
+    min_confidence: float | None = None
     image: Source | Sequence[Source] | None = ()
     passages: Sequence[Passage] | None = None  # hive fills them in, where it has documents
 
@@ -49,7 +51,7 @@ class Task:
         if isinstance(self.tests, list | tuple) and all(isinstance(test, str) for test in self.tests):
             settle("tests", "\n".join(self.tests))
         if self.kind is None:
-            settle("kind", "code" if self.tests is not None else "text" if self.schema is None else "json")
+            settle("kind", implied_kind(self.tests, self.schema) or DEFAULT_KIND)
         if self.checks is None:
             settle("checks", ())
         if isinstance(self.stop, str | None):
@@ -61,15 +63,17 @@ class Task:
         require = validate.require
         as_messages(self.prompt)
         require(isinstance(self.id, str | int | None), "id", "text or a whole number", self.id)
-        if self.kind not in KINDS:
+        if not isinstance(self.kind, str) or self.kind not in KINDS:
             validate.refuse("kind", f"one of {', '.join(KINDS)}", self.kind)
         for name in ("tests", "prelude", "system"):
             if getattr(self, name) is not None:
                 validate.text(name, getattr(self, name))
         # A check that was given and never run would look like one that passed.
-        require(not self.tests or self.kind == "code", "the kind of a task with tests", "code", self.kind)
+        if self.tests and "tests" not in kind_of(self).takes:
+            validate.refuse("the kind of a task with tests", " or ".join(taking("tests")), self.kind)
         if self.schema is not None:
-            require(self.kind == "json", "the kind of a task with a schema", "json", self.kind)
+            if "schema" not in kind_of(self).takes:
+                validate.refuse("the kind of a task with a schema", " or ".join(taking("schema")), self.kind)
             known = isinstance(self.schema, Mapping | bool) or hasattr(self.schema, "model_validate_json")
             require(known, "schema", "a JSON Schema as a dict, or a pydantic model", self.schema)
         listed = isinstance(self.checks, list | tuple) and all(map(callable, self.checks))
@@ -82,6 +86,9 @@ class Task:
         if self.top_p is not None:
             validate.amount("top_p", self.top_p, zero=True)
             require(self.top_p <= 1, "top_p", "1 at most", self.top_p)
+        if self.min_confidence is not None:
+            validate.amount("min_confidence", self.min_confidence, zero=True)
+            require(self.min_confidence <= 1, "min_confidence", "1 at most", self.min_confidence)
         require(isinstance(self.extend, bool), "extend", "true or false", self.extend)
         found = isinstance(self.passages, list | tuple) and all(
             isinstance(one, Passage) for one in self.passages
@@ -98,13 +105,23 @@ class Task:
         *earlier, last = opening + as_messages(self.prompt)
         if self.passages:
             shown = "\n\n".join(f'Passage from {one.file}:\n"""\n{one.text}\n"""' for one in self.passages)
-            request = FROM_PASSAGES if self.kind == "text" else WITH_PASSAGES
+            request = FROM_PASSAGES if kind_of(self).is_free else WITH_PASSAGES
             last["content"] = f"{shown}\n\n{request}{last['content']}"
         return [*earlier, last | {"images": self.images} if self.images else last]
 
     @property
+    def asked(self) -> list[Message]:
+        """The messages, asking for an answer in the form that its kind reads."""
+        *earlier, last = self.messages
+        return [*earlier, last | {"content": "\n\n".join([last["content"], *kind_of(self).asking(self)])}]
+
+    @property
     def question(self) -> str:
         return self.prompt if isinstance(self.prompt, str) else self.prompt[-1]["content"]
+
+
+def implied_kind(tests: object, schema: object) -> str | None:
+    return taking("tests")[0] if tests is not None else None if schema is None else taking("schema")[0]
 
 
 def as_messages(prompt: Prompt) -> list[Message]:

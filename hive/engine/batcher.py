@@ -109,8 +109,7 @@ class Batcher:
             return
         sequence.tokens.append(token)
         sequence.times.append(now)
-        if sequence.traced:
-            sequence.logprobs.append(self._context.logprob(row, token))
+        sequence.logprobs.append(self._context.logprob(row, token))
         sequence.stopped = bool(sequence.enough and sequence.enough(sequence.tokens))
 
     def _backlog(self, sequence: Sequence) -> int:

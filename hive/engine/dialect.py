@@ -19,7 +19,7 @@ NO_THINKING: Body = {
 }
 REASONING = ("reasoning_content", "reasoning_details", "extra_content", "reasoning")  # fields of a message
 # Of those that a refusal names, the first is left out. The last few may be only words in its sentence.
-OPTIONAL = ("top_p", "temperature", "seed", "response_format", *NO_THINKING, *REASONING, "stop")
+OPTIONAL = ("logprobs", "top_p", "temperature", "seed", "response_format", *NO_THINKING, *REASONING, "stop")
 THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended by NO_THINKING
 
 OF_THE_ACCOUNT = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
@@ -96,7 +96,10 @@ class Dialect:
         ):
             raise TaskError(str(refused)) from None
         of_sampling = {"temperature", "top_p"} if "sampling" in refused.words.lower() else set()
-        if untried := body.keys() & of_sampling or body.keys() & {*NO_THINKING, "seed"} - self._taken:
+        if (
+            untried := body.keys() & of_sampling
+            or body.keys() & {*NO_THINKING, "seed", "logprobs"} - self._taken
+        ):
             return untried
         if PERHAPS_OF_THE_TASK.search(refused.words):
             raise TaskError(str(refused)) from None
@@ -107,6 +110,8 @@ class Dialect:
 
 def _blames_fields(refused: Refused) -> bool:
     """A router may answer 404 for a field that none of its providers takes, and a small server 500."""
+    if refused.status == 403:  # as OpenAI answers for a reasoning model
+        return "logprobs" in refused.words
     return refused.status in (404, 500) and bool(OF_FIELDS.search(refused.words))
 
 

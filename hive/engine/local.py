@@ -189,11 +189,10 @@ class LocalTier:
         chunks = tuple(zip(sequence.times, chat.increments(sequence.tokens[sequence.n_given :]), strict=True))
         chunks = earlier.chunks + chunks if earlier else chunks
         draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states, chunks=chunks)
-        if not work.request.traced:
-            return draft
         logprobs, pieces = tuple(sequence.logprobs), tuple(chat.text([token]) for token in written)
         if earlier:
             logprobs = earlier.logprobs + logprobs
+        if earlier and work.request.traced:
             states = None if states is None else np.concatenate([earlier.states, states])
         return replace(draft, states=states, logprobs=logprobs, pieces=pieces)
 

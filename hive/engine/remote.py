@@ -4,7 +4,9 @@ import asyncio
 import base64
 import hashlib
 import json
+import math
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
@@ -92,6 +94,7 @@ class RemoteTier:
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "seed": request.seed,
+            "logprobs": None if request.tools else True,
             "top_p": request.top_p,
             "stop": request.stop or None,
             "tools": request.tools or None,
@@ -119,14 +122,27 @@ class RemoteTier:
         at_cap = int(counted.get("completion_tokens") or 0) >= request.max_tokens
         longest_thought = max((len(part) for part in reasoning.values() if isinstance(part, str)), default=0)
         thought_most = thinking_tokens > usage.completion_tokens / 2 or longest_thought > len(text)
+        pieces, logprobs = _tokens(choice)
         return Draft(
             text,
+            pieces=pieces,
+            logprobs=logprobs,
             truncated=reason not in WHOLE or at_cap or only_thought,
             usage=usage,
             calls=calls if request.tools else (),
             reasoning=reasoning,
             mostly_thinking=only_thought or thought_most,
         )
+
+
+def _tokens(choice: dict[str, Any]) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    """Each token's text and log-probability. An answer is of use without them, so odd ones are dropped."""
+    with suppress(LookupError, TypeError, ValueError):
+        tokens = choice["logprobs"]["content"]
+        logprobs = tuple(min(float(token["logprob"]), 0.0) for token in tokens)
+        if not any(map(math.isnan, logprobs)):
+            return tuple(str(token["token"]) for token in tokens), logprobs
+    return (), ()
 
 
 def _usage(counted: dict[str, Any]) -> tuple[Usage, int]:

@@ -11,13 +11,13 @@ from typing import Any, Literal
 
 import libcst as cst
 
-from hive.checks.prompt import is_filler
-from hive.checks.solution import names
 from hive.jobs import grafts
 from hive.jobs.grafts import Scope, docstring_of, lines_of, name_of
 from hive.jobs.parts import DEFINITIONS, FUNCTIONS, IMPORTS, MAIN, bound_by, key_of, used_by
 from hive.jobs.places import Places
 from hive.jobs.source import meaning, sense
+from hive.kinds.code.prompt import is_filler
+from hive.kinds.code.solution import names
 
 # The nodes that hold statements and begin no scope of their own.
 BRANCHES = (

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
-from hive.checks.solution import BUILTINS, names
 from hive.core.errors import HiveError, TaskError
+from hive.kinds.code.solution import BUILTINS, names
 from hive.sandbox.suite import prepare
 
 ENOUGH = 4  # tests, from which a third are held back

@@ -11,7 +11,8 @@ from hive.cascade.loop import Cascade
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps, T, relayed
-from hive.core.records import Draft, Finding, Request, Result, Usage
+from hive.core.records import Draft, Finding, Request, Usage
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.jobs import records
 from hive.jobs.grading import Grader

@@ -7,11 +7,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from hive.checks.solution import parse
 from hive.core.errors import HiveError, TaskError, brief
 from hive.jobs.grading import Grader, Version
 from hive.jobs.parts import IMPORTS
 from hive.jobs.source import text_of
+from hive.kinds.code.solution import parse
 
 # Stands in for the job's files, so that no fault that the job could mend is laid to an import.
 OFFERS_ANYTHING = """

@@ -7,13 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from hive.checks.solution import PYTHON
 from hive.core import validate
 from hive.core.errors import HiveError, brief
 from hive.core.files import read_text
 from hive.jobs.contract import Contract
 from hive.jobs.paths import PATH, completed, wanted_paths
 from hive.jobs.workspace import Workspace
+from hive.kinds.code.solution import PYTHON
 
 MOST_CHARACTERS = 1_000_000
 MOST_FILES = 20

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Sequence
 
-from hive.checks.solution import names
 from hive.jobs.parts import DEFINITIONS, DOCSTRING, FUNCTIONS, IMPORTS, MAIN, bound_by, key_of
+from hive.kinds.code.solution import names
 
 
 class Places:

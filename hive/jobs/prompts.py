@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from hive.checks.solution import BUILTINS
-from hive.checks.terse import OPENING
 from hive.core.errors import brief
 from hive.core.records import Finding, Message
 from hive.jobs import parts
 from hive.jobs.grading import Standing
 from hive.jobs.imports import module_of
 from hive.jobs.plan import Ticket
+from hive.kinds.code.solution import BUILTINS
+from hive.kinds.code.terse import OPENING
 
 FEEDS = {
     "generation": "Generation faults (replies that held no usable code)",

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from hive.checks.checker import Checks
 from hive.core.errors import TaskError
 from hive.core.records import Draft, Finding, Message, Report
 from hive.core.task import Task
@@ -16,6 +15,7 @@ from hive.jobs.parts import definitions
 from hive.jobs.plan import Ticket
 from hive.jobs.source import Uneditable, decoded, text_of
 from hive.jobs.wishes import Wishes
+from hive.kinds.checker import Checks
 
 ANY_CODE = Task("", kind="code")
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from hive.core.records import Result
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.jobs.outcome import JobResult, JobTurn
 from hive.jobs.plan import Ticket

@@ -10,7 +10,7 @@ from tokenize import detect_encoding
 
 import libcst as cst
 
-from hive.checks.solution import parse
+from hive.kinds.code.solution import parse
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # `splitlines` would also end one at a form feed
 MOST_DEPTH = 1000  # far deeper, LibCST's parser overflows the stack and ends the process

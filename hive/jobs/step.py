@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from hive.cascade.loop import Cascade
 from hive.cascade.strategies import FORK_TEMPERATURE
 from hive.cascade.turn import Turn, if_it_fits
-from hive.checks.terse import is_closed
 from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Finding, Request
 from hive.core.task import Task
 from hive.core.thinking import reply_of
 from hive.jobs import prompts
 from hive.jobs.ratchet import Ratchet
+from hive.kinds.code.terse import is_closed
 
 FORK_WIDTH = 4
 REVIEW_TOKENS = 60

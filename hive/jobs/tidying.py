@@ -6,11 +6,11 @@ import sys
 from collections.abc import Collection, Mapping
 from itertools import islice
 
-from hive.checks.fences import Block, blocks
-from hive.checks.solution import BUILTINS, MOST_BLOCKS, names, parse
 from hive.core.thinking import reply_of
 from hive.jobs.edits import Edit
 from hive.jobs.parts import IMPORTS, MAIN, Part, bound_by, definitions, parts
+from hive.kinds.code.fences import Block, blocks
+from hive.kinds.code.solution import BUILTINS, MOST_BLOCKS, names, parse
 
 
 def without_asserts(code: str) -> str:

@@ -7,11 +7,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import NoReturn
 
-from hive.checks.frames import FRAMES
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
+from hive.core.kind import KINDS
 from hive.core.settings import DEFAULT_LAMBDA, Settings
-from hive.core.task import KINDS, Task
+from hive.core.task import Task
 from hive.judge.gate import HeadGate
 from hive.judge.head import FILE, Head, read_head
 from hive.judge.prompts import INTERN_MODEL, INTERN_NAME
@@ -109,7 +109,7 @@ class Ladder:
         if not (binding.writer or binding.judge):
             raise HiveError(f"the head {name} is bound to no model. Fit it again with `model` and `prompt`.")
         for kind, words in binding.kinds.items():
-            if kind not in FRAMES or words != FRAMES[kind].instruction:
+            if kind not in KINDS or words != KINDS[kind].instruction:
                 raise HiveError(f"the head {name} was fitted on {kind} answers asked for with {words!r}")
         tiers = list(range(self.n_tiers))
         if binding.writer:

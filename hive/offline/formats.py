@@ -12,7 +12,8 @@ from typing import Any
 
 from hive.core import validate
 from hive.core.errors import HiveError
-from hive.core.task import KINDS, Task
+from hive.core.kind import KINDS
+from hive.core.task import Task, implied_kind
 from hive.offline.known_sets import Fields, as_native
 from hive.offline.rows import PROMPT_COLUMNS, lower_keys
 
@@ -65,21 +66,22 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
     kind = keyword(_take(left, "kind", "type")) or _implied_kind(left) or default_kind
     tests = _script(_take(left, "tests"))
     footer = _take(left, "footer") if tests else None
+    takes = KINDS[kind].takes if kind in KINDS else ()
     task = Task(
         prompt,
         kind=kind,
         tests=f"{tests}\n{footer}" if footer else tests or None,
-        prelude=_take(left, "prelude") if kind == "code" else None,
+        prelude=_take(left, "prelude") if "prelude" in takes else None,
         schema=typed(_take(left, "schema")),
         system=_take(left, "system"),
         **{name: _number(name, _take(left, name)) for name in NUMERIC_FIELDS},
     )
-    key = None if kind == "code" else _take(left, "expect", "expected", "answer")
+    key = None if "tests" in takes else _take(left, "expect", "expected", "answer")
     entry = Entry(
         task,
         unicodedata.normalize("NFC", str(_take(left, "benchmark") or "tasks")),
-        typed(key) if kind == "json" else key,
-        _script(_take(left, "hidden_tests")) if kind == "code" else None,
+        typed(key) if "schema" in takes else key,
+        _script(_take(left, "hidden_tests")) if "tests" in takes else None,
         difficulty=keyword(_take(left, "difficulty", "level")),
         group=keyword(_take(left, "group")),
     )
@@ -97,7 +99,7 @@ def _with_checker(row: Fields) -> Fields:
 
 
 def _implied_kind(row: Fields) -> str | None:
-    return "code" if row.get("tests") else "json" if row.get("schema") is not None else None
+    return implied_kind(row.get("tests") or None, row.get("schema"))
 
 
 def _take(row: Fields, *names: str) -> Any:

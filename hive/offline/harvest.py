@@ -10,11 +10,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from hive.cascade.strategies import COMPARABLE, correction
-from hive.checks.checker import Checks
-from hive.checks.frames import FRAMES
+from hive.cascade.strategies import correction
 from hive.core.errors import HiveError
 from hive.core.files import read_text, replacing
+from hive.core.kind import kind_of
 from hive.core.records import Attempt, Draft, Finding, Report
 from hive.core.task import Task
 from hive.core.thinking import reply_of
@@ -159,7 +158,7 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     if not resolution["ok"] or resolution["findings"]:
         return {}
     task, answer = Task(**line["task"]), resolution["answer"]
-    found = FRAMES[str(task.kind)].find(answer, task) if task.kind in COMPARABLE else None
+    found = kind_of(task).find(answer, task) if kind_of(task).is_comparable else None
     if found and not _was_said(found.value, answer, attempts, task):
         return {}
     author = next(one for one in reversed(attempts) if one["tier"] == resolution["tier"])
@@ -169,7 +168,7 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
         "origin": {"file": str(log), "id": str(line["id"]), "model": author["model"]},
         "verified_by": ", ".join(checks + ["a person"] * (author["stage"] == "human")) or "nothing",
     }
-    asked = task.messages if step else Checks().messages(task)
+    asked = task.messages if step else task.asked
     reply = [{"role": "assistant", "content": answer}]
     rows: dict[str, Row] = {}
     if failed := next(filter(None, map(_failed, attempts)), None):
@@ -188,7 +187,7 @@ def _was_said(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
     """hive may have added the answer's last line, and the hive that wrote the log may have misread it."""
     replies = (reply_of(attempt["text"]).strip() for attempt in attempts)
     reply = max(filter(answer.startswith, replies), key=len, default="") or answer
-    found = FRAMES[str(task.kind)].find(reply, task)
+    found = kind_of(task).find(reply, task)
     return found is not None and bool(found.value == value)
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from hive.checks.prompt import example_tests
-from hive.checks.statements import last_box
+from hive.kinds.code.prompt import example_tests
+from hive.kinds.statements import last_box
 
 Fields = dict[str, Any]
 

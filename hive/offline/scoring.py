@@ -3,25 +3,26 @@
 import json
 import math
 import re
-import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any
 
-from hive.checks.checker import Checks
-from hive.checks.frames import FRAMES
-from hive.checks.numerals import number_in
 from hive.core.errors import HiveError, brief
+from hive.core.kind import kind_of
 from hive.core.records import Draft
 from hive.core.thinking import reply_of
+from hive.kinds.checker import Checks
+from hive.kinds.number import Number
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
 
 HIDDEN_TEST_SECONDS = 60
-ACCOUNTED = re.compile(r"\(\W?[\d.,]+\)|\W?[\d.,]+-")  # (3) and 3- may be how an accountant writes -3
 DECIMAL_COMMA = re.compile(r"\d,(?:\d\d?|\d{4,})(?![\d,])")
 THREE_PLACES = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![\d.,])")
 COUNTS = (
@@ -49,30 +50,36 @@ def require_scorer() -> None:
 
 
 def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
+    from hive.offline.ranking import Ranked, of_confidence  # loads SciPy
+
     benchmarks: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    ranked: defaultdict[str, list[Ranked]] = defaultdict(list)
     unscored = 0
     for entry in tasks.entries():
         if not has_key(entry):
             unscored += tasks.samples
             continue
+        right = cache(partial(is_right, entry))
         for sample in tasks.samples_of(entry.task):
-            benchmarks[entry.benchmark].update(_tally(entry, journal[sample.id]["item"]))
+            item = journal[sample.id]["item"]
+            benchmarks[entry.benchmark].update(_tally(entry, item, right))
+            if item.get("leader") is not None and item["confidence"] is not None:
+                answer = item["attempts"][item["leader"]]["text"]
+                ranked[entry.benchmark].append(Ranked(str(entry.task.id), item["confidence"], right(answer)))
     overall = _figures(sum(benchmarks.values(), Counter()), tasks.samples)
     each = {name: _figures(counts, tasks.samples) for name, counts in benchmarks.items()}
+    for name, figures in each.items():
+        figures["confidence"] = of_confidence(ranked[name], figures["n"])
+    overall["confidence"] = of_confidence(chain(*ranked.values()), overall["n"])
     # Every task has as many samples, so the mean of the tasks' own rates is the pooled rate.
     task_macro = {name: overall[name] for name in ("first_draft_accuracy", "served_accuracy")}
     return {"version": FORMAT, **overall, "unscored": unscored, "task_macro": task_macro, "benchmarks": each}
 
 
 def has_key(entry: Entry) -> bool:
-    if entry.task.kind == "code":
+    if kind_of(entry.task).runs_code:
         return bool(entry.hidden_tests or entry.task.tests)
-    return (_key_number(entry.expect) if entry.task.kind == "number" else entry.expect) is not None
-
-
-def _key_number(expect: object) -> float | None:
-    """A key such as `$1,250` or `18 eggs`. One such as `1,5` is ambiguous, and is not guessed at."""
-    return None if ACCOUNTED.fullmatch(str(expect).strip()) else number_in(str(expect))
+    return entry.expect is not None and kind_of(entry.task).as_value(entry.expect) is not None
 
 
 def review_keys(tasks: TaskSet) -> list[str]:
@@ -81,12 +88,12 @@ def review_keys(tasks: TaskSet) -> list[str]:
     for entry in tasks.entries():
         task, key = entry.task, entry.expect
         about = f"task {task.id} has the key {brief(repr(key), 60)}"
-        if key is not None and task.kind == "number":
+        if key is not None and isinstance(kind := kind_of(task), Number):
             written = (
                 form for form in (DECIMAL_COMMA, THREE_PLACES) if isinstance(key, str) and form.search(key)
             )
             forms = dict.fromkeys(written, about) | forms
-            if _key_number(key) is None:
+            if kind.as_value(key) is None:
                 doubts.append(f"{about}, which is not one plain number such as -1234.5, so it is not scored")
         elif key is not None and task.schema is not None:
             findings = Checks().inspect(task, Draft(json.dumps(key))).findings
@@ -101,15 +108,12 @@ def review_keys(tasks: TaskSet) -> list[str]:
     return doubts
 
 
-def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
+def _tally(entry: Entry, item: dict[str, Any], right: Callable[[str], bool]) -> dict[str, int]:
     first = item["attempts"][0] if item["attempts"] else None
     cut_off = bool(first and any(finding["check"] == "truncated" for finding in first["findings"]))
     flagged = bool(first and first["status"] == "fail" and not cut_off)
-    first_right = bool(first and not cut_off and is_right(entry, first["text"]))
-    if item["verdict"] == "accepted":
-        served_right = first_right
-    else:
-        served_right = item["ok"] and is_right(entry, item["attempts"][item["served"]]["text"])
+    first_right = bool(first and not cut_off and right(first["text"]))
+    served_right = item["ok"] and right(item["attempts"][item["served"]]["text"])
     return {
         "n": 1,
         "served": item["ok"],
@@ -119,42 +123,17 @@ def _tally(entry: Entry, item: dict[str, Any]) -> dict[str, int]:
         "false_rejects": flagged and first_right,
         "false_accepts": item["ok"] and not served_right,
         "first_drafts_truncated": cut_off,
-        "scored_on_visible_tests": entry.task.kind == "code" and not entry.hidden_tests,
+        "scored_on_visible_tests": kind_of(entry.task).runs_code and not entry.hidden_tests,
     }
 
 
 def is_right(entry: Entry, text: str) -> bool:
-    task = entry.task
-    if task.kind == "code":
+    task, kind = entry.task, kind_of(entry.task)
+    if kind.runs_code:
         hidden = replace(task, tests=entry.hidden_tests or task.tests)
         return Checks(False, HIDDEN_TEST_SECONDS, 4096).inspect(hidden, Draft(text)).status == "pass"
-    found = FRAMES[str(task.kind)].find(reply_of(text).strip(), task)
-    if found is None:
-        return False
-    match task.kind:
-        case "number":
-            return _same_maths(_key_number(entry.expect), found.value)
-        case "boxed":
-            return _same_maths(entry.expect, found.value)
-        case "json":
-            return bool(found.value == entry.expect)
-        case _:
-            return _plain(found.value) == _plain(entry.expect)
-
-
-def _plain(text: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(text)).casefold().split()).strip(".()")
-
-
-def _same_maths(expected: object, given: object) -> bool:
-    from math_verify import parse, verify
-
-    def boxed(value: object) -> Any:
-        return parse(
-            f"\\boxed{{{f'{value:.12f}'.rstrip('0').rstrip('.') if isinstance(value, float) else value}}}"
-        )
-
-    return bool(verify(boxed(expected), boxed(given)))
+    found = kind.read(reply_of(text), task)
+    return found is not None and kind.equals(kind.as_value(entry.expect), found.value)
 
 
 def _figures(counts: Counter[str], samples: int) -> dict[str, Any]:

@@ -10,14 +10,15 @@ from typing import Any, Self, TextIO, get_args
 
 from hive.core.errors import HiveError
 from hive.core.files import replacing
-from hive.core.records import Result, Status, Usage, Verdict
+from hive.core.records import Status, Usage, Verdict
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs.escalations import escalation
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT, differences, model_card
 
-SCORES = "scores.json"
-DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", SCORES)
+SCORES, CURVE = "scores.json", "precision.svg"
+DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", SCORES, CURVE)
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
 
 
@@ -72,7 +73,8 @@ class Bundle:
         return (self.folder / SCORES).exists()
 
     def add(self, result: Result) -> None:
-        (self.folder / SCORES).unlink(missing_ok=True)  # first, so that not even a crash leaves them stale
+        for name in (CURVE, SCORES):  # first, so that not even a crash leaves them stale
+            (self.folder / name).unlink(missing_ok=True)
         record = {"version": FORMAT, "item": result.to_dict()}
         if self.manifest["trace"]:
             record["started_at"] = [attempt.draft.started_at for attempt in result.attempts]
@@ -118,7 +120,7 @@ class Bundle:
 
 
 def _summarise(items: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    verdicts = Counter(dict.fromkeys(get_args(Verdict), 0))
+    verdicts = Counter({name: 0 for name in get_args(Verdict) if name != "abstained"})  # few runs can abstain
     statuses = Counter(dict.fromkeys(get_args(Status), 0))
     findings, paths = Counter[str](), Counter[str]()
     served, cached, usage = 0, 0, Usage()

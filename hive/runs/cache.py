@@ -19,7 +19,9 @@ from hive.cascade.turn import Turn
 from hive.core.errors import HiveError, TaskError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps
-from hive.core.records import Attempt, Draft, Result, Splice
+from hive.core.kind import kind_of
+from hive.core.records import Attempt, Draft, Splice
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs.wording import gist, is_prose, survives_trimming
 
@@ -29,7 +31,7 @@ BUSY_SECONDS = 5  # to open it
 BUSY_MS = 200  # later, when every other task would wait too
 SETTINGS = ("effort", "strategy", "max_tokens", "repairs", "thinking", "shadow", "lambda_")
 TABLE = """CREATE TABLE answers
-(key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT, seal BLOB)"""
+(key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT, confidence REAL, seal BLOB)"""
 DAMAGE = (sqlite3.Error, UnicodeError, MemoryError)  # what a damaged file makes sqlite3 raise
 
 
@@ -54,13 +56,14 @@ class Cache:
     def get(self, cascade: Cascade, task: Task) -> Steps[Attempt | None]:
         if not (row := next(filter(None, map(self._row, self._keys(cascade, task))), None)):
             return None
-        tier, model, text, stored = row
+        tier, model, text, stored, confidence = row
         # Without its splices, a value that hive put in would count as one that it had checked.
         splices = tuple(Splice(tuple(span), replaced) for span, replaced in json.loads(stored))
         draft = Draft(text, started_at=time.time(), splices=splices)
         with suppress(TaskError):  # the loop will meet it too, and report it
             attempt = yield from Turn(cascade.checker, task, tier, model).add("cache", draft)
-            return attempt if attempt.clean else None
+            is_sure = attempt.report.is_tested or (confidence or 0) >= cascade.min_confidence(task)
+            return replace(attempt, sureness=confidence) if attempt.clean and is_sure else None
         return None
 
     def put(self, cascade: Cascade, task: Task, result: Result) -> None:
@@ -69,19 +72,20 @@ class Cache:
             return
         served = result.attempts[result.served]
         for key in self._keys(cascade, task)[:1]:
-            row = key, served.tier, served.model, served.text, json.dumps(list(map(astuple, served.splices)))
+            splices = json.dumps(list(map(astuple, served.splices)))
+            row = key, served.tier, served.model, served.text, splices, result.confidence
             with suppress(*DAMAGE):
-                self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))
+                self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))
 
     def close(self) -> None:
         self._db.close()
 
-    def _row(self, key: bytes) -> tuple[int, str, str, str] | None:
+    def _row(self, key: bytes) -> tuple[int, str, str, str, float | None] | None:
         with suppress(*DAMAGE):
-            query = "SELECT tier, model, text, splices, seal FROM answers WHERE key = ?"
-            for tier, model, text, splices, seal in self._db.execute(query, [key]).fetchall():
-                if seal == _seal(key, tier, model, text, splices):
-                    return tier, model, text, splices
+            query = "SELECT tier, model, text, splices, confidence, seal FROM answers WHERE key = ?"
+            for *row, seal in self._db.execute(query, [key]).fetchall():
+                if seal == _seal(key, *row):
+                    return tuple(row)
         return None
 
     def _keys(self, cascade: Cascade, task: Task) -> list[bytes]:
@@ -91,7 +95,7 @@ class Cache:
             return []
         shown = [image.sha256 for image in task.images], [(p.file, p.text) for p in task.passages or ()]
         try:
-            schema = cascade.checker.schema(task)
+            schema = kind_of(task).schema(task)
         except Exception:  # the loop will say what is wrong with it
             return []
         wanted = task.kind, task.tests, task.prelude, schema, list(task.stop), task.max_tokens, task.extend
@@ -108,7 +112,7 @@ def _wordings(task: Task) -> list[list[tuple[str, object]]]:
     Format 1 matched every kind loosely, and its wordings were lists. So no exact text meets one of them.
     """
     said = [(message["role"], message["content"]) for message in task.messages]
-    if task.kind == "number" and all(is_prose(text) for _, text in said):
+    if kind_of(task).ignores_typing and all(is_prose(text) for _, text in said):
         return [[(role, gist(text)) for role, text in said]]
     if all(survives_trimming(text) for _, text in said):
         return [said, [(role, [text.strip()]) for role, text in said]]
@@ -152,9 +156,10 @@ def _prepare(db: sqlite3.Connection, path: object) -> None:
     elif version == FORMAT:
         return
     elif version == 1:
-        db.create_function("sealed", 5, _seal)
+        db.create_function("sealed", 6, _seal)
+        db.execute("ALTER TABLE answers ADD COLUMN confidence REAL")
         db.execute("ALTER TABLE answers ADD COLUMN seal BLOB")
-        db.execute("UPDATE answers SET seal = sealed(key, tier, model, text, splices)")
+        db.execute("UPDATE answers SET seal = sealed(key, tier, model, text, splices, confidence)")
     else:
         raise HiveError(f"{path} is a cache of format {version}, and this hive reads up to format {FORMAT}")
     db.execute(f"PRAGMA user_version={FORMAT}")

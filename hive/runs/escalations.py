@@ -15,7 +15,7 @@ RESOLUTION = ("ok", "status", "tier", "answer", "checks_run", "findings", "decis
 
 def escalation(task: Task, item: dict[str, Any], **more: Any) -> str:
     """A result's line, or nothing if it has earned none."""
-    if item["verdict"] != "escalated" and not item.get("decisions"):
+    if item["verdict"] not in ("escalated", "abstained") and not item.get("decisions"):
         return ""
     asked = {name: getattr(task, name) for name in ("prompt", "system", "kind", "tests", "prelude")}
     line = {

@@ -8,7 +8,8 @@ from hive.cascade.human import HumanGate
 from hive.cascade.loop import Cascade
 from hive.cascade.paths import path_of
 from hive.core.interfaces import Steps
-from hive.core.records import Attempt, Result
+from hive.core.records import Attempt
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs import escalations
 

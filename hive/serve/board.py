@@ -11,7 +11,8 @@ from typing import Any
 
 from hive.cascade.human import Case, checked
 from hive.core.errors import brief
-from hive.core.records import Attempt, Decision, Result
+from hive.core.records import Attempt, Decision
+from hive.core.result import Result
 from hive.core.task import Task
 
 MOST_ENDED = 30

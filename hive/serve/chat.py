@@ -16,7 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from hive.core.records import Message, Result
+from hive.core.records import Message
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.serve.tools import BadArguments, summary, task_of
 

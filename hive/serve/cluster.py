@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from hive.api import Hive, setup_of
 from hive.core import validate
 from hive.core.errors import HiveError
-from hive.core.records import Result
+from hive.core.result import Result
 from hive.core.task import Task
 
 with validate.needing("ray", "--ray"):

@@ -18,7 +18,8 @@ from hive.cascade.strategies import correction
 from hive.cascade.turn import Turn
 from hive.core.errors import OutOfTime, TaskError
 from hive.core.interfaces import Steps, single
-from hive.core.records import Attempt, Draft, Message, Result
+from hive.core.records import Attempt, Draft, Message
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs.escalations import append
 from hive.runs.manifest import FORMAT
@@ -76,7 +77,7 @@ class Driver:
     async def _plan(self, max_steps: int) -> None:
         """Each reply goes back with its reasoning, without which some planners will not go on."""
         task = replace(self._task, system="\n\n".join(filter(None, [BRIEF, self._task.system])))
-        messages = self._parts.cascade.checker.messages(task)
+        messages = task.asked
         for self._step in range(1, max_steps + 1):
             reply = await self._parts.awork(self._reply(messages))
             if isinstance(reply, Draft):

@@ -6,7 +6,8 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from hive.cascade.budget import Budget
-from hive.core.records import Result, Verdict
+from hive.core.records import Verdict
+from hive.core.result import Result
 
 BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120, 300)
 

@@ -21,7 +21,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hive.api import Parts
 from hive.core.errors import HiveError
-from hive.core.records import Decision, Result
+from hive.core.records import Decision
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.serve.board import Board
 from hive.serve.chat import Chat

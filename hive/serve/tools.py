@@ -4,21 +4,26 @@ import asyncio
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hive.api import Hive, Parts
 from hive.checks.schema import as_json_schema
-from hive.checks.standalone import check
 from hive.core.errors import HiveError, TaskError, brief
-from hive.core.records import Kind, Message, Result
+from hive.core.kind import KINDS
+from hive.core.records import Message
+from hive.core.result import Result
 from hive.core.task import Task
+from hive.kinds.standalone import check
 
 SUMMARY = (
-    *("verdict", "ok", "status", "findings", "checks_run", "p_correct"),
+    *("verdict", "ok", "status", "findings", "checks_run"),
+    *("confidence", "p_correct", "verified", "guess"),
     *("tier", "path", "passages", "stopped_by", "cached"),
 )
+# The names are listed when the schema is asked for, since a program may define more kinds.
+Kind = Annotated[str, Field(json_schema_extra=lambda schema: schema.update(enum=[*KINDS]))]
 
 
 class BadArguments(HiveError):
@@ -133,9 +138,7 @@ class GetVerdict(Tool):
             raise BadArguments(f"no head reads this. The heads are: {', '.join(known) or 'none; see --gate'}")
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
         try:
-            score = await parts.awork(
-                gate.score_text(task, parts.cascade.checker.messages(task), self.answer)
-            )
+            score = await parts.awork(gate.score_text(task, task.asked, self.answer))
         except TaskError as error:
             raise BadArguments(error) from None
         writer = gate.head.binding.writer

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hive.cascade.loop import Cascade
-from hive.checks.checker import Checks
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.records import Draft, Report
 from hive.core.task import Task
+from hive.kinds.checker import Checks
 
 SAMPLING_TEMPERATURE = 0.7
 ONE_DRAFT = {"strategy": "reask", "repairs": 0}

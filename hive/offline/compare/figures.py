@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hive.offline.compare.arms import BASELINE, ORACLE, Arm
+from hive.offline.ranking import Ranked, of_confidence
 from hive.offline.scoring import wilson
 from hive.runs.manifest import FORMAT
 
@@ -63,7 +64,7 @@ def difference(ours: Sequence[float], theirs: Sequence[float]) -> dict[str, Any]
 
 def _oracle(first: Item, top: Item) -> Item:
     """It pays only for the tier that it picks, which is the cheaper unless only the top is right."""
-    return top if top["right"] and not first["right"] else first
+    return (top if top["right"] and not first["right"] else first) | {"ranked": None}
 
 
 def _by_task(items: Sequence[Item], value: Callable[[Item], float]) -> list[float]:
@@ -86,6 +87,9 @@ def _figures(items: Sequence[Item], n_tasks: int) -> dict[str, Any]:
         "served_correct": wilson(right / n * n_tasks, n_tasks),
         "precision": round(right / served, 4) if served else None,
         "coverage": round(served / n, 4),
+        "confidence": of_confidence(
+            (Ranked(item["task"], *item["ranked"]) for item in items if item.get("ranked")), n
+        ),
         "first_draft_correct": wilson(count("first_right") / n * n_tasks, n_tasks),
         "first_drafts_truncated": count("first_cut_off"),
         "catches": count("first_flagged", but="first_right"),

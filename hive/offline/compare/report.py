@@ -2,13 +2,13 @@
 
 import json
 from dataclasses import asdict
-from io import StringIO
 from typing import Any
 
 from jinja2 import Environment
 
 from hive.cascade.loop import Cascade
 from hive.core.settings import CONFIG_FORMAT, Settings
+from hive.offline import ranking
 from hive.offline.compare.arms import BASELINE, ORACLE, Arm, Unchecked
 
 Table = tuple[list[str], list[list[str]]]
@@ -52,6 +52,7 @@ def _outcome(name: str, arm: dict[str, Any]) -> dict[str, str]:
         f"points over {BASELINE}": _lead(arm["against"].get(BASELINE)),
         "precision": "" if arm["precision"] is None else f"{arm['precision']:.0%}",
         "coverage": f"{arm['coverage']:.0%}",
+        "AUC": ranking.shown(arm["confidence"]),
         "s/task": f"{arm['seconds']:.2f}",
         "right/s": f"{arm['right_per_second']:.3f}",
     }
@@ -101,7 +102,8 @@ def page(summary: dict[str, Any], title: str, models: list[str]) -> str:
             title=title,
             models=models,
             conclusion=conclusion(summary),
-            chart=_chart(summary),
+            chart=_chart(summary)
+            + ranking.chart({name: arm["confidence"] for name, arm in summary["arms"].items()}),
             tables=[*tables(summary), legend],
         )
     )
@@ -117,12 +119,7 @@ def _chart(summary: dict[str, Any]) -> str:
         errors = [[max(rate - low, 0)], [max(high - rate, 0)]]
         axes.errorbar(arm["seconds"], rate, errors, marker=marker, markersize=9, linewidth=0.8, label=name)
     axes.set(xlabel="seconds for a task", ylabel="served and right, %", xlim=(0, None), ylim=(0, None))
-    axes.grid(color="0.92")
-    figure.legend(loc="outside right upper", frameon=False)
-    figure.savefig(
-        drawn := StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
-    return drawn.getvalue()[drawn.getvalue().index("<svg") :]
+    return ranking.as_svg(figure)
 
 
 def config(arm: Arm, whole: Cascade) -> str:

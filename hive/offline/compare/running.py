@@ -9,7 +9,8 @@ from typing import Any
 from hive.api import Parts
 from hive.core.errors import HiveError
 from hive.core.interfaces import Steps
-from hive.core.records import Result, derive_seed
+from hive.core.records import derive_seed
+from hive.core.result import Result
 from hive.offline.compare.arms import Arm
 from hive.offline.compare.sharing import sharing
 from hive.offline.formats import Entry
@@ -75,6 +76,9 @@ def _scored(result: Result, own: float, right: Callable[[str], bool]) -> dict[st
         "task": str(result.id),
         "served": result.ok,
         "right": serves_right(result),
+        "ranked": None
+        if result.leader is None or result.confidence is None
+        else [result.confidence, right(attempts[result.leader].text)],
         "passed_tests": result.ok and any(test.status == "pass" for test in result.tests),
         "first_cut_off": bool(first and first.draft.truncated),
         "first_flagged": bool(first and first.findings and not first.draft.truncated),

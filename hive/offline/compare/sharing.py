@@ -7,7 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from hive.core.interfaces import Steps, relayed
-from hive.core.records import Draft, Request, Result, Usage
+from hive.core.records import Draft, Request, Usage
+from hive.core.result import Result
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
 
@@ -58,10 +59,11 @@ def _key(tier: int, request: Request) -> str:
 
 
 def _packed(draft: Draft) -> dict[str, Any]:
-    kept = {name: getattr(draft, name) for name in ("text", "truncated", "tokens", "logprobs")}
+    kept = {name: getattr(draft, name) for name in ("text", "truncated", "tokens", "logprobs", "pieces")}
     return kept | {"usage": asdict(draft.usage)}
 
 
 def _unpacked(item: dict[str, Any]) -> Draft:
     tokens, logprobs = tuple(item["tokens"]), tuple(item["logprobs"])
-    return Draft(item["text"], item["truncated"], Usage(**item["usage"]), tokens, logprobs=logprobs)
+    usage, pieces = Usage(**item["usage"]), tuple(item.get("pieces", ()))
+    return Draft(item["text"], item["truncated"], usage, tokens, logprobs=logprobs, pieces=pieces)

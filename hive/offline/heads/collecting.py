@@ -9,9 +9,9 @@ from typing import Any
 
 from hive.api import Parts
 from hive.cascade.turn import Turn
-from hive.checks.frames import FRAMES
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps, single
+from hive.core.kind import KINDS
 from hive.core.records import Attempt, Draft, Layer, Request
 from hive.core.task import Task
 from hive.core.thinking import reply_of
@@ -39,7 +39,7 @@ class Collector:
     named_layers: tuple[Layer, ...] = ()
 
     def about(self, kinds: set[str]) -> dict[str, Any]:
-        models, words = self.parts.models, {kind: FRAMES[kind].instruction for kind in sorted(kinds)}
+        models, words = self.parts.models, {kind: KINDS[kind].instruction for kind in sorted(kinds)}
         binding = Binding(models[0] if self.writes else None, models[-1], self.prompt, words)
         return asdict(binding) | {"layers": self._layers(self._judge)}
 
@@ -80,7 +80,7 @@ class Collector:
 
     def _read(self, entry: Entry) -> Steps[Read]:
         task, cascade, layers = entry.task, self.parts.cascade, self._layers(0)
-        asked = cascade.checker.messages(task)
+        asked = task.asked
         request = replace(cascade.request(task, 0, asked), layers=layers, traced=True)
         attempt = yield from self._attempt(task, request, entry.answer)
         draft, features = attempt.draft, {}

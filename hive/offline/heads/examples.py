@@ -15,7 +15,7 @@ from safetensors.numpy import load, save
 from hive.core.errors import HiveError
 from hive.judge.features import Features
 from hive.judge.head import Binding
-from hive.offline.heads.figures import Array
+from hive.offline.ranking import Array
 from hive.runs.manifest import FORMAT
 
 ANSWERS, PROBES = "journal.jsonl", "probes.jsonl"  # the user's, and hive's own

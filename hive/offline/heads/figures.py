@@ -4,41 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.stats import binom, rankdata
+from scipy.stats import binom
 
+from hive.offline.ranking import Array, auc_interval
 from hive.offline.scoring import wilson
 
-Array = NDArray[Any]
-
-RESAMPLES, BINS = 1000, 10
-
-
-def auc(right: Array, scores: Array) -> float | None:
-    """The chance that a right answer scores above a wrong one. None if either kind is missing."""
-    n_right, n_wrong = int(right.sum()), int((~right).sum())
-    if not n_right or not n_wrong:
-        return None
-    return float((rankdata(scores)[right].sum() - n_right * (n_right + 1) / 2) / (n_right * n_wrong))
-
-
-def auc_interval(
-    right: Array, scores: Array, questions: Array, less: Array | None = None
-) -> dict[str, float] | None:
-    """The AUC, or its lead over that of `less`, with a 95% bootstrap interval that resamples questions."""
-
-    def measure(rows: Array) -> float | None:
-        value = auc(right[rows], scores[rows])
-        return value if value is None or less is None else value - (auc(right[rows], less[rows]) or 0)
-
-    if (value := measure(np.arange(len(right)))) is None:
-        return None
-    names, question_of = np.unique(questions, return_inverse=True)
-    random = np.random.default_rng(0)
-    counts = random.multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
-    drawn = [measure(np.repeat(np.arange(len(right)), times[question_of])) for times in counts]
-    low, high = np.percentile([one for one in drawn if one is not None], [2.5, 97.5]).tolist()
-    return {"value": round(value, 4), "low": round(low, 4), "high": round(high, 4)}
+BINS = 10
 
 
 def reliability(right: Array, p: Array) -> list[tuple[float, float, int]]:

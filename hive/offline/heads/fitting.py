@@ -10,13 +10,13 @@ from hive.core import validate
 from hive.core.errors import HiveError
 from hive.judge.features import layers_of, place_of
 from hive.judge.head import Binding, Head, require_sound
-from hive.offline.heads import figures, pictures, routing
 from hive.offline.heads import folder as files
+from hive.offline.heads import pictures, routing
 from hive.offline.heads.card import card
 from hive.offline.heads.examples import Examples, require_alike
-from hive.offline.heads.figures import Array
 from hive.offline.heads.promise import SPLITS, Promise, certified, measured, require_enough
 from hive.offline.heads.training import READS, Readout, choose
+from hive.offline.ranking import Array, auc, auc_interval
 
 SHUFFLES, PROBES = 20, 16
 
@@ -51,7 +51,7 @@ def fit_examples(
     p = head.predict(test.matrix(head.features))
     report = {
         **outcome,
-        "auc": figures.auc(test["right"], p),
+        "auc": auc(test["right"], p),
         "registration": registration,
         "features": head.features,
         "C": recipe.strength,
@@ -118,12 +118,12 @@ def _rivals(p: Array, readout: Readout, train: Examples, test: Examples) -> dict
     controls = (readout.recipe.fitted(train, random.permutation(train["right"])) for _ in range(SHUFFLES))
     baselines = {
         name: {
-            "auc": figures.auc_interval(right, scores, test.groups),
-            "lead": figures.auc_interval(right, p, test.groups, less=scores),
+            "auc": auc_interval(right, scores, test.groups),
+            "lead": auc_interval(right, p, test.groups, less=scores),
         }
         for name, scores in test.baselines.items()
     }
-    shuffled = np.mean([figures.auc(right, control.logits(test)) or 0 for control in controls])
+    shuffled = np.mean([auc(right, control.logits(test)) or 0 for control in controls])
     return {"baselines": baselines, "shuffled_auc": round(float(shuffled), 4)}
 
 

@@ -9,7 +9,7 @@ from safetensors.numpy import save
 from hive.core.errors import HiveError
 from hive.core.files import digest, replacing
 from hive.judge.head import FILE, FORMAT, Head
-from hive.offline.heads.figures import Array
+from hive.offline.ranking import Array
 
 REGISTRATION, REPORT, CARD = "registration.json", "report.json", "CARD.md"
 FROZEN, PROBES = "test.safetensors", "probes.json"

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
 from hive.offline.heads.examples import BASELINES
-from hive.offline.heads.figures import Array, reliability
+from hive.offline.heads.figures import reliability
+from hive.offline.ranking import Array
 
 GUIDE: dict[str, Any] = {"color": "0.7", "linestyle": ":"}
 

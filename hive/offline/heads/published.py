@@ -15,8 +15,9 @@ from hive.judge.head import Binding, Head, require_sound
 from hive.judge.prompts import INTERN, JudgePrompt, layer_at
 from hive.offline.heads import folder as files
 from hive.offline.heads.card import imported_card
-from hive.offline.heads.figures import Array, auc, performance
+from hive.offline.heads.figures import performance
 from hive.offline.heads.training import folded
+from hive.offline.ranking import Array, auc
 
 DEPTHS = {"L0.5": 0.5, "L0.75": 0.75, "L1": 1}
 VARIANTS = {name.lower(): [name] for name in DEPTHS} | {"concat": list(DEPTHS)}

@@ -12,7 +12,8 @@ from hive.core.errors import HiveError
 from hive.core.settings import DEFAULT_LAMBDA
 from hive.judge.head import Head, Upper
 from hive.offline.heads.examples import Examples
-from hive.offline.heads.figures import Array, auc_interval, routing_faults, share
+from hive.offline.heads.figures import routing_faults, share
+from hive.offline.ranking import Array, auc_interval
 
 FEWEST_SHARED = 20
 SWEEP_POINTS = 21

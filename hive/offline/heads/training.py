@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of
 from hive.offline.heads.examples import Examples
-from hive.offline.heads.figures import Array, auc
+from hive.offline.ranking import Array, auc
 
 FOLDS = 5
 STRENGTHS = (1e-5, 1e-4, 1e-3, 1e-2)  # scikit-learn's C

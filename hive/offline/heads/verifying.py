@@ -22,8 +22,8 @@ from hive.judge.gate import dictating
 from hive.judge.head import FILE, Head, read_head
 from hive.offline.heads import folder as files
 from hive.offline.heads.examples import Examples, require_alike
-from hive.offline.heads.figures import Array, auc
 from hive.offline.heads.promise import measured
+from hive.offline.ranking import Array, auc
 
 TOLERANCE = 1e-5
 MOST_MEAN_DRIFT = 0.05  # in p; rounding in another batch or on another processor stays well under it
@@ -140,7 +140,7 @@ def _drift(folder: Path, parts: Parts) -> dict[str, Any]:
 
     def read(number: int, probe: dict[str, Any]) -> Steps[tuple[int, Array]]:
         task, draft = Task(**probe["task"]), None if gate.forecasts else Draft(probe["text"])
-        asked = parts.cascade.checker.messages(task)
+        asked = task.asked
         if (request := gate.prepare(parts.cascade.request(task, 0, asked))).traced:
             draft = yield from single(0, dictating(request, tuple(probe["tokens"])))
         return number, (yield from gate.read(task, asked, draft))[0]

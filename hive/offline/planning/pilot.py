@@ -10,7 +10,8 @@ from statistics import median
 from hive.api import Parts
 from hive.core.errors import HiveError
 from hive.core.interfaces import Endpoint, Progress, Steps, relayed, single
-from hive.core.records import Draft, Request, Result
+from hive.core.records import Draft, Request
+from hive.core.result import Result
 from hive.offline.planning.paths import Routed
 
 Role = tuple[str, int | None]  # what is done, and by which tier

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from random import Random
 
 from hive.checks.arithmetic.expression import Expression
-from hive.checks.numerals import number_in
 from hive.core.validate import require
+from hive.kinds.number.numerals import number_in
 from hive.offline.router.options import Source
 
 LEVELS = ("easy", "medium", "hard")

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from hive.checks.checker import MOST_CHARACTERS
 from hive.core.thinking import reply_of
+from hive.kinds.checker import MOST_CHARACTERS
 from hive.offline.router.options import Rules
 from hive.offline.router.problems import Problem
 

@@ -57,7 +57,8 @@ def _rollout(trace: dict[str, Any], changes: dict[str, float]) -> Rollout:
 def figures(scored: list[Rollout]) -> dict[str, Any]:
     """Intervals count questions, since the rollouts of one are alike."""
     # Late, because that package loads scikit-learn, of which a trainer's workers have no need.
-    from hive.offline.heads.figures import auc_interval, routing_faults, share
+    from hive.offline.heads.figures import routing_faults, share
+    from hive.offline.ranking import auc_interval
 
     questions = np.array([problem.question for problem, _ in scored])
     canaries = [outcome.canaries() for _, outcome in scored]

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 
-from hive.checks.numerals import number_in
 from hive.core.errors import HiveError
+from hive.core.kind import kind_of
 from hive.core.validate import require
+from hive.kinds.number import Number
+from hive.kinds.number.numerals import number_in
 from hive.offline.finished import keyed_results
 from hive.offline.router.options import Source
 from hive.offline.router.problems import Problem
@@ -25,7 +27,7 @@ def from_table(source: Source) -> list[Problem]:
 
 def _taught(run: Path, path: Path) -> Iterator[Problem]:
     for entry, items in keyed_results(run, path):
-        if (task := entry.task).kind == "number" and len(task.messages) == 1 and not task.images:
+        if isinstance(kind_of(task := entry.task), Number) and len(task.messages) == 1 and not task.images:
             teacher = sum(is_right(entry, item["answer"] or "") for item in items) / len(items)
             if (key := number_in(str(entry.expect))) is not None:
                 yield Problem(str(task.id), task.question, entry.difficulty, key, teacher)

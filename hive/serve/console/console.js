@@ -63,10 +63,12 @@ function attemptView(attempt, isServed) {
 
 function verdictView(task) {
   if (!task.verdict) return make("p", "row verdict", make("strong", "", "working…"));
-  const tone = !task.ok ? "bad" : task.findings.length ? "warn" : task.status === "pass" ? "good" : "";
+  const tone = !task.ok ? "bad" : task.findings.length ? "warn" : task.verified ? "good" : "";
   const notes = [
     task.ok ? "served" : "not served",
     task.error ?? MEANINGS[task.status] ?? `passed ${task.checks_run.join(", ")}`,
+    task.ok && task.verified === false && "not verified as right",
+    task.confidence != null && `confidence ${task.confidence.toFixed(2)}`,
     task.ok && task.status !== "fail" && task.findings.length && "a head doubts it",
     task.decisions?.length && `person: ${task.decisions.map((one) => one.action).join(", ")}`,
     `${task.usage.completion_tokens} tokens`,

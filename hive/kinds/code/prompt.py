@@ -9,8 +9,8 @@ import textwrap
 from functools import lru_cache
 from itertools import islice
 
-from hive.checks.fences import blocks
-from hive.checks.solution import BUILTINS, PURE, names, parse
+from hive.kinds.code.fences import blocks
+from hive.kinds.code.solution import BUILTINS, PURE, names, parse
 
 DECLARED = re.compile(r"^[ \t`]*(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)
 SHOWN = re.compile(r">>> *(?:\w+ *= *)?(\w+)\(")

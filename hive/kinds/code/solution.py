@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 
-from hive.checks.asides import is_rejected
-from hive.checks.fences import Block, blocks, ends_in_string
+from hive.kinds.code.asides import is_rejected
+from hive.kinds.code.fences import Block, blocks, ends_in_string
 
 TAG = re.compile(r"^ *<(answer|solution|code)>", re.MULTILINE)
 PYTHON = ("", "py", "py3", "python", "python3")

@@ -1,6 +1,9 @@
 """Where a reply states its answer: after a marker, or in a box."""
 
 import re
+from typing import Any
+
+from hive.core.kind import Found
 
 # "To get the final answer, subtract 3" announces nothing: a marker ends in a colon, "is" or its line.
 # Each opens with a set of characters, which `re` finds several times faster than anything else.
@@ -14,6 +17,11 @@ LINE = re.compile(r"[^\n]+")
 BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?: *+(?P<brace>\{)(?!\})| ++(?=[^\s${])|(?=[\d\\]))")
 BRACE = re.compile(r"\\.|[{}]")
 UNBRACED = re.compile(r"(?:[^$\n\\]|\\[^)\]])++")  # to the end of the formula
+
+
+def with_final_answer(reply: str, found: tuple[Any, bool] | None) -> Found | None:
+    """`found` is a value, and whether the reply states it plainly already."""
+    return found and Found(found[0], reply if found[1] else f"{reply}\n\nFinal answer: {found[0]}")
 
 
 def after_last(marker: re.Pattern[str], text: str) -> str:

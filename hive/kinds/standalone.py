@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from hive.checks.checker import Checks
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.records import Draft, Report
 from hive.core.task import Prompt, Task
+from hive.kinds.checker import Checks
 
 
 def check(

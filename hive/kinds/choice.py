@@ -1,11 +1,16 @@
-"""Finds the letter that a reply chooses, and checks that it is one letter, and among the prompt's options."""
+"""An answer that is one letter, among the prompt's options."""
 
 import re
+from collections.abc import Sequence
 from itertools import takewhile
 from string import ascii_uppercase
+from typing import Any
 
-from hive.checks.statements import FINAL, STATED, after_last, last_box
-from hive.core.records import Finding
+from hive.core.kind import Found, Kind, Reply, Token, probability
+from hive.core.records import Finding, Report
+from hive.core.task import Task
+from hive.kinds.statements import FINAL, STATED, after_last, last_box, with_final_answer
+from hive.kinds.text import plain, with_arithmetic
 
 # "A" and "I" are words too, so before a lower-case word they are letters only in "A is", "A because".
 # In "A = lw" or "C^2", a letter is a variable.
@@ -56,6 +61,31 @@ TWO = re.compile(
     rf"\W{{0,4}}(?i:option |choice )?{LETTER}"
     r"(?! (?!and\b|or\b|are (?:both )?(?:right|correct)|because\b|since\b|depending\b)[a-z])"
 )
+
+
+class Choice(Kind):
+    name = "choice"
+    instruction = "Answer with the letter of the correct choice."
+    asked_for = r"\b(the|a|one|single) letter (of|only)\b"
+    is_comparable = True
+
+    def find(self, reply: str, task: Task) -> Found | None:
+        return with_final_answer(reply, find_choice(reply))
+
+    def check(self, report: Report, reply: Reply, task: Task) -> Report:
+        report = report.adding("choice", check_choice(task.question, reply.text, report.value), reply.start)
+        summed = with_arithmetic(report, reply)
+        # True sums earn nothing where no choice was made.
+        return report if report.value is None and summed.findings == report.findings else summed
+
+    def sureness(self, tokens: Sequence[Token], value: Any) -> float | None:
+        """The least sure mention of the letter, since a later one only copies the choice."""
+        mentions = [token for token in tokens if re.sub(r"\W", "", token.text) == value]
+        doubted = sorted(mentions, key=lambda token: token.logprob)[:1]
+        return probability(doubted) if doubted else super().sureness(tokens, value)
+
+    def canonical(self, value: Any) -> str:
+        return plain(value)
 
 
 def find_choice(reply: str) -> tuple[str, bool] | None:

@@ -100,7 +100,7 @@ class Calculation:
     def request(self, plain: Request) -> Request:
         prompt = f"{EXAMPLES}Problem: {self._question}\nSolution:"
         budget = min(plain.max_tokens, MOST_TOKENS)
-        return replace(plain, prompt=prompt, max_tokens=budget, traced=True, until=lambda line: True)
+        return replace(plain, prompt=prompt, max_tokens=budget, until=lambda line: True)
 
     def finish(self, draft: Draft) -> tuple[Draft, list[Finding]]:
         written, _, claimed = (part.strip() for part in draft.text.partition("\n")[0].partition("="))

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hive.checks.demos import keeps_state, without_demos
-from hive.checks.prompt import example_tests, stub, subjects
-from hive.checks.solution import find_solution, has_versions, parse
 from hive.core.records import Report
 from hive.core.task import Task
+from hive.kinds.code.demos import keeps_state, without_demos
+from hive.kinds.code.prompt import example_tests, stub, subjects
+from hive.kinds.code.solution import find_solution, has_versions, parse
 from hive.sandbox.run import Job, Run, run_tests, syntax_finding
 
 # What a gutted function returns.
@@ -34,7 +34,9 @@ def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutat
     broken = any(finding.check == "syntax" for finding in run.findings)
     ran = ["syntax" if broken else "tests" if given else "examples"] if run.passed or run.findings else []
     warnings = [next(_weaknesses(job), "")] if mutation and run.passed else []
-    return Report(report.answer, job.code, run.findings, ran, None, run.tests, list(filter(None, warnings)))
+    return Report(
+        report.answer, job.code, run.findings, ran, None, run.tests, list(filter(None, warnings)), bool(given)
+    )
 
 
 def _run_past_demos(job: Job) -> tuple[Job, Run]:

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from hive.checks.solution import BUILTINS, defined, names, parse
+from hive.kinds.code.solution import BUILTINS, defined, names, parse
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 SHOWING = re.compile(r"\b(?:print|pprint|input|assert|stdin|stdout|argv|parse_args|main|testmod)\b")

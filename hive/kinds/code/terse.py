@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from hive.checks.fences import ends_in_string
-from hive.checks.solution import BUILTINS, names, parse
-from hive.checks.stopping import is_looping
+from hive.checks.repetition import is_looping
 from hive.core.records import Draft, Finding, Request, Splice
+from hive.kinds.code.fences import ends_in_string
+from hive.kinds.code.solution import BUILTINS, names, parse
 
 OPENING = "```python\n"
 CLOSED = re.compile(r"\n```\s*\Z")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from hive.checks.arithmetic.notation import any_word, either
-from hive.checks.numerals import Numeral, numerals
-from hive.checks.statements import FINAL, STATED, after_last, last_box
+from hive.kinds.number.numerals import Numeral, numerals
+from hive.kinds.statements import FINAL, STATED, after_last, last_box
 
 EQUALS = re.compile(r"[=≈]|\\approx")
 CLAUSE_END = re.compile(r"[.;,]\s|\s\((?=[^()=]*+=)")

@@ -1,0 +1,143 @@
+"""A kind owns all that is particular to one sort of task. Defining a subclass with a `name` registers it."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+from hive.core.records import Draft, Finding, Report, Request
+
+if TYPE_CHECKING:
+    from hive.core.task import Task
+
+KINDS: dict[str, "Kind"] = {}
+
+
+class Found(NamedTuple):
+    value: Any
+    framed: str  # the reply, with the frame added if it had none; its content is never changed
+
+
+class Token(NamedTuple):
+    text: str
+    logprob: float
+
+
+def probability(tokens: Sequence[Token]) -> float | None:
+    return math.exp(sum(token.logprob for token in tokens)) if tokens else None
+
+
+class Reply(NamedTuple):
+    """A draft without its thinking, and the limits on checking it."""
+
+    text: str
+    start: int  # in the draft
+    supplied: list[int]  # where in the text hive wrote, and not the model
+    timeout: float
+    memory_mb: int
+    mutation: bool
+
+
+class Shortcut(Protocol):
+    """A way to ask for a task's answer in few tokens, so that many drafts cost what one would."""
+
+    @property
+    def always_suffices(self) -> bool:
+        """Whether every right answer can be written this way."""
+
+    def request(self, plain: Request) -> Request: ...
+
+    def finish(self, draft: Draft) -> tuple[Draft, list[Finding]]:
+        """The draft as an answer to be checked, and any faults that rule it out before that."""
+
+
+class Kind:
+    """Only `name`, `instruction` and `find` have no default."""
+
+    name: ClassVar[str]
+    instruction: ClassVar[str]  # asks for the frame in which `find` looks
+    asked_for: ClassVar[str] = "(?!)"  # a prompt that matches this has asked for the frame itself
+    wanted: ClassVar[str] = "answer"  # as in "no answer was found"
+    takes: ClassVar[tuple[str, ...]] = ()  # the fields of a task that only this kind reads
+    is_block: ClassVar[bool] = False  # a value that spans lines; a reply without one fails even `check`
+    is_comparable: ClassVar[bool] = False  # two right answers are the same, so drafts can vote
+    is_free: ClassVar[bool] = False  # any wording will do, so there is no frame to ask for
+    ignores_typing: ClassVar[bool] = False  # the answer cannot echo a prompt's spacing or capitals
+    runs_code: ClassVar[bool] = False  # its checks may take seconds
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            KINDS[cls.name] = cls()
+
+    # Asking
+
+    def asking(self, task: "Task") -> list[str]:
+        """The paragraphs that follow the task's own prompt."""
+        return [] if self.is_free or self.is_asked_for(task) else [self.instruction]
+
+    def is_asked_for(self, task: "Task") -> bool:
+        return bool(re.search(self.asked_for, task.question, re.IGNORECASE))
+
+    def schema(self, task: "Task") -> dict[str, Any] | None:
+        """The JSON Schema that a draft should be held to while it is written."""
+        return None
+
+    def shortcut(self, task: "Task") -> Shortcut | None:
+        return None
+
+    def until(self) -> Callable[[str], bool] | None:
+        """Says of a draft's lines so far that the rest is not worth writing."""
+        return None
+
+    # Reading and checking
+
+    def validate(self, task: "Task") -> None:
+        """Raises `TaskError` if no answer could be checked."""
+
+    def abandoned(self, reply: str) -> Finding | None:
+        """Why a draft that the loop may have stopped holds no answer."""
+        return None
+
+    def find(self, reply: str, task: "Task") -> Found | None:
+        raise NotImplementedError
+
+    def read(self, reply: str, task: "Task") -> Found | None:
+        """As `find`, but of the reply with the white space around it."""
+        return self.find(reply.strip(), task)
+
+    def check(self, report: Report, reply: Reply, task: "Task") -> Report:
+        """Adds its checks to the report. That has a finding already, or no value, if nothing was found."""
+        return report
+
+    def sureness(self, tokens: Sequence[Token], value: Any) -> float | None:
+        """How sure the model was of a reply, from 0 to 1. Much of a long one could be worded otherwise."""
+        return math.exp(sum(token.logprob for token in tokens) / len(tokens))
+
+    # Repairing
+
+    def spliced(self, draft: Draft) -> Draft | None:
+        """The draft up to its first fault, with that put right, for the model to go on from."""
+        return None
+
+    # Comparing
+
+    def canonical(self, value: Any) -> Any:
+        """Equal for two values that are the same answer."""
+        return value
+
+    def as_value(self, written: Any) -> Any:
+        """A value as a person wrote it in a file, or None if it is none of this kind's."""
+        return written
+
+    def equals(self, first: Any, second: Any) -> bool:
+        """For scoring, where it may take longer than `canonical` to tell."""
+        return bool(self.canonical(first) == self.canonical(second))
+
+
+def kind_of(task: "Task") -> Kind:
+    return KINDS[str(task.kind)]
+
+
+def taking(field: str) -> list[str]:
+    """The names of the kinds that read this field. The first is the kind that it implies."""
+    return [name for name, kind in KINDS.items() if field in kind.takes]

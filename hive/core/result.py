@@ -1,0 +1,198 @@
+"""A task's outcome."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from hive.core.confidence import confidence, standings
+from hive.core.records import (
+    Attempt,
+    Decision,
+    Fault,
+    Finding,
+    Outcome,
+    Passage,
+    PathName,
+    Report,
+    Score,
+    Status,
+    Usage,
+    Verdict,
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """A task's outcome. All of it follows from the attempts: the one that leads, or else the last."""
+
+    id: str | int | None
+    attempts: list[Attempt]
+    error: str | None = None
+    forecasts: list[Score] = field(default_factory=list)
+    stopped_by: str | None = None  # the cause of the `TaskError` that cut it short
+    decisions: list[Decision] = field(default_factory=list)
+    chosen: int | None = None  # the attempt that those decisions led to
+    path: PathName | None = None
+    passages: list[Passage] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    min_confidence: float = 0
+
+    @property
+    def timed_out(self) -> bool:
+        return self.stopped_by == "time"
+
+    @property
+    def cached(self) -> bool:
+        return any(attempt.stage == "cache" for attempt in self.attempts)
+
+    @cached_property
+    def leader(self) -> int | None:
+        """The place in `attempts` of the best clean answer."""
+        if self.chosen is not None:
+            return self.chosen
+        weights = standings(self.attempts)
+        return max(weights, key=weights.__getitem__, default=None)
+
+    @property
+    def served(self) -> int | None:
+        """The place in `attempts` of the answer."""
+        return None if self.abstained else self.leader
+
+    @cached_property
+    def confidence(self) -> float | None:
+        if self.leader is None:  # whatever is left has failed a check
+            return 0.0 if self.guess is not None and not self.error else None
+        return confidence(self.attempts[self.leader], self.attempts)
+
+    @property
+    def abstained(self) -> bool:
+        """Confidence overrules neither tests nor a person."""
+        if (
+            not self.min_confidence
+            or self.leader is None
+            or self.chosen is not None
+            or self._report.is_tested
+        ):
+            return False
+        return (self.confidence or 0) < self.min_confidence
+
+    @property
+    def verified(self) -> bool:
+        return self._report.verified
+
+    @property
+    def guess(self) -> Any:
+        values = (attempt.report.value for attempt in reversed(self.attempts))
+        return (
+            self._report.value
+            if self.leader is not None
+            else next((v for v in values if v is not None), None)
+        )
+
+    @property
+    def _deciding(self) -> Attempt | None:
+        return self.attempts[-1 if self.leader is None else self.leader] if self.attempts else None
+
+    @property
+    def _report(self) -> Report:
+        return self._deciding.report if self._deciding else Report()
+
+    @property
+    def status(self) -> Status:
+        return "error" if self.error else self._report.status
+
+    @property
+    def ok(self) -> bool:
+        return not self.error and self.served is not None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.error:
+            return "error"
+        if self.abstained:
+            return "abstained"
+        if self.ok and self.cached:
+            return "accepted"
+        if not self.ok or self.findings or self.decisions or any(attempt.tier for attempt in self.attempts):
+            return "escalated"
+        return "accepted" if self.served == 0 else "accepted_repaired"
+
+    @property
+    def answer(self) -> str | None:
+        return self._report.answer if self.ok else None
+
+    @property
+    def value(self) -> Any:
+        return self._report.value if self.ok else None
+
+    @property
+    def findings(self) -> list[Finding]:
+        found = self._deciding.findings if self._deciding else []
+        if not self.abstained:
+            return found
+        has = (
+            "nothing shows its confidence"
+            if self.confidence is None
+            else f"its confidence is {self.confidence:.2g}"
+        )
+        return [*found, Finding("confidence", f"{has}, and {self.min_confidence:g} is asked for")]
+
+    @property
+    def checks_run(self) -> list[str]:
+        return self._report.checks_run
+
+    @property
+    def tests(self) -> list[Outcome]:
+        return self._report.tests
+
+    @property
+    def tier(self) -> int:
+        return self._deciding.tier if self._deciding else 0
+
+    @property
+    def p_correct(self) -> float | None:
+        return self._deciding.p_correct if self._deciding else None
+
+    @property
+    def usage(self) -> Usage:
+        return sum([one.usage for one in self.attempts] + [one.usage for one in self.forecasts], Usage())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "verdict": self.verdict,
+            "ok": self.ok,
+            "answer": self.answer,
+            "value": _plain(self.value),
+            "guess": _plain(self.guess),
+            "confidence": self.confidence,
+            **self._report.to_dict(),
+            "findings": [finding.to_dict() for finding in self.findings],
+            "status": self.status,
+            "error": self.error,
+            "tier": self.tier,
+            "path": self.path,
+            "passages": [passage.to_dict() for passage in self.passages],
+            "served": self.served,
+            "leader": self.leader,
+            "cached": self.cached,
+            "timed_out": self.timed_out,
+            "stopped_by": self.stopped_by,
+            "faults": [asdict(fault) for fault in self.faults],
+            "decisions": [asdict(one) for one in self.decisions],
+            "p_correct": self.p_correct,
+            "forecasts": [
+                {"tier": one.tier, "p_correct": one.p_correct, "skipped": one.escalate}
+                for one in self.forecasts
+            ],
+            "usage": asdict(self.usage),
+            "attempts": [attempt.to_dict() for attempt in self.attempts],
+        }
+
+    def __repr__(self) -> str:
+        names = ("id", "verdict", "ok", "status", "value", "confidence", "findings", "error")
+        return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else value

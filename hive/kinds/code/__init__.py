@@ -1,0 +1,48 @@
+"""An answer that is Python code, perhaps with tests."""
+
+from hive.core.kind import Found, Kind, Reply, Shortcut
+from hive.core.records import Report
+from hive.core.task import Task
+from hive.kinds.code.prompt import completed
+from hive.kinds.code.solution import find_solution
+from hive.kinds.code.terse import TerseCode
+from hive.kinds.code.testing import check_code
+
+MOST_SHOWN_TESTS = 1000  # characters; longer tests are run, but not put in the prompt
+
+
+class Code(Kind):
+    name = "code"
+    instruction = "Reply with the complete code in one ```python block."
+    asked_for = "```python (code )?block"
+    wanted = "Python code"
+    takes = ("tests", "prelude")
+    is_block = runs_code = True
+
+    def asking(self, task: Task) -> list[str]:
+        return [] if self.is_asked_for(task) else [*_tests_to_show(task), self.instruction]
+
+    def shortcut(self, task: Task) -> Shortcut | None:
+        question = "\n\n".join([task.question, *_tests_to_show(task)])
+        return TerseCode(question, f"{task.prelude or ''}\n{task.tests}") if task.tests else None
+
+    def read(self, reply: str, task: Task) -> Found | None:
+        """A reply that is only a function's body is known by its indentation."""
+        whole = completed(task.question, reply)
+        return Found(whole, reply.strip()) if whole else super().read(reply, task)
+
+    def find(self, reply: str, task: Task) -> Found | None:
+        if (code := find_solution(reply)) is None:
+            return None
+        return Found(code, reply if "```" in reply else f"```python\n{code}\n```")
+
+    def check(self, report: Report, reply: Reply, task: Task) -> Report:
+        if report.findings:
+            return report
+        return check_code(task, report, reply.timeout, reply.memory_mb, reply.mutation)
+
+
+def _tests_to_show(task: Task) -> list[str]:
+    tests = str(task.tests or "").strip()
+    shown = len(tests) <= MOST_SHOWN_TESTS and tests not in task.question
+    return [f"The code must pass these tests:\n{tests}"] if shown else []

@@ -1,0 +1,34 @@
+"""Free text. Only the arithmetic in it can be checked."""
+
+import unicodedata
+from typing import Any
+
+from hive.checks.arithmetic import check_arithmetic
+from hive.core.kind import Found, Kind, Reply
+from hive.core.records import Report
+from hive.core.task import Task
+
+
+class Text(Kind):
+    name = "text"
+    instruction = "Reply with some text."
+    is_free = True
+
+    def find(self, reply: str, task: Task) -> Found | None:
+        return Found(reply, reply) if reply else None
+
+    def check(self, report: Report, reply: Reply, task: Task) -> Report:
+        return with_arithmetic(report, reply)
+
+    def canonical(self, value: Any) -> str:
+        return plain(value)
+
+
+def with_arithmetic(report: Report, reply: Reply) -> Report:
+    return report.adding(
+        "arithmetic", check_arithmetic(reply.text, report.value, reply.supplied), reply.start
+    )
+
+
+def plain(text: object) -> str:
+    return " ".join(unicodedata.normalize("NFC", str(text)).casefold().split()).strip(".()")

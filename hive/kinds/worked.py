@@ -1,0 +1,60 @@
+"""What kinds share whose drafts work towards a final answer. They are stopped and mended at a false sum."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from hive.checks.arithmetic import first_correction
+from hive.checks.repetition import is_looping
+from hive.core.kind import Kind, Reply, Token, probability
+from hive.core.records import Draft, Finding, Report, Splice
+from hive.core.task import Task
+from hive.core.thinking import is_unfinished, reply_of, reply_start
+from hive.kinds.text import with_arithmetic
+
+ANSWERED = re.compile(r"(?i:final answer)[*_ ]*(?::|is:?)[*$\s]*-?\d[\d,./]*[*$]*(?: [a-z]+)?[.*]*\s*\Z")
+
+
+class Worked(Kind):
+    is_comparable = True
+
+    def until(self) -> Callable[[str], bool]:
+        return is_over
+
+    def abandoned(self, reply: str) -> Finding | None:
+        message = "the answer repeats itself, and does not come to an end."
+        return Finding("loop", message) if is_looping(reply) else None
+
+    def check(self, report: Report, reply: Reply, task: Task) -> Report:
+        return with_arithmetic(report, reply)
+
+    def sureness(self, tokens: Sequence[Token], value: Any) -> float | None:
+        """Every number in the working has to be right, and the words do not."""
+        digits = [token for token in tokens if re.search(r"\d", token.text)]
+        return probability(digits) if digits else super().sureness(tokens, value)
+
+    def spliced(self, draft: Draft) -> Draft | None:
+        offset = reply_start(draft.text)
+        if not (correction := first_correction(draft.text[offset:])):
+            return None
+        start, end, truth = offset + correction[0], offset + correction[1], correction[2]
+        earlier = (splice for splice in draft.splices if splice.span[1] <= start)
+        splice = Splice((start, start + len(truth)), draft.text[start:end])
+        return Draft(draft.text[:start] + truth, splices=(*earlier, splice))
+
+    def equals(self, first: Any, second: Any) -> bool:
+        from math_verify import parse, verify  # of the `score` extra
+
+        def boxed(value: object) -> Any:
+            written = f"{value:.12f}".rstrip("0").rstrip(".") if isinstance(value, float) else value
+            return parse(f"\\boxed{{{written}}}")
+
+        return bool(verify(boxed(first), boxed(second)))
+
+
+def is_over(text: str) -> bool:
+    """Whether the working has given its answer, or gone wrong, or begun to loop."""
+    if is_unfinished(reply := reply_of(text)):
+        return False
+    last_line = reply.rstrip().rpartition("\n")[2]
+    return bool(ANSWERED.search(reply) or is_looping(reply) or ("=" in last_line and first_correction(reply)))
