@@ -97,6 +97,11 @@ def test_every_spelling_gives_the_same_tasks(read, name, content):
         ("t.tsv", 'prompt\texpect\n"To be\t3"\n', "line 2: the double quote"),
         ("t.csv", "Question\nExported today\nprompt;notes\nHi;x", "line 1 or line 3 could be the header"),
         ("t.csv", "prompt,expect\nHalf of 8?,4\nTotal,4", "line 3: this is a row of totals"),
+        ("t.csv", "prompt;expect\nA;1,5\nB;2\nTOTAL;3,5\n;\n", "line 4: this is a row of totals"),
+        ("t.csv", "question\nprompt\nfast", "line 1 or line 2 could be the header"),
+        ("t.csv", "Question,Answers\nid,prompt\n1,a", "line 1 or line 2 could be the header"),
+        ("t.csv", "question,what it means\nprompt,fast", "line 1 or line 2 could be the header"),
+        ("t.csv", "question,what it means\na,b\nproblem,answer", "line 1 or line 3 could be the header"),
         ("t.csv", "prompt,Prompt\na,b", "two columns"),
         ("t.csv", TABLE.encode("utf-16"), "not UTF-8"),
     ],
@@ -137,6 +142,13 @@ def test_a_title_that_names_a_column_is_not_the_header(read, top):
     ("name", "content", "prompts"),
     [
         ("t.csv", "Question\n\nprompt\nHi", ["Hi"]),
+        ("t.csv", "Question,Answer key for week 3\nid,prompt\n1,a", ["a"]),
+        ("t.csv", "Prompt,for the second week,draft\n,,\nquestion,answer\na,1", ["a"]),
+        ("t.csv", "question,answer\nTotal,5\nb,6", ["Total", "b"]),
+        ("t.csv", "question,answer\nTotal,5", ["Total"]),
+        ("t.csv", "question,answer\na,5\nTotal,5\nb,6", ["a", "Total", "b"]),
+        ("t.csv", "question,answer\nb,6\nTotal,5", ["b", "Total"]),
+        ("t.csv", "question,answer\nprompt,fast", ["prompt"]),
         ("t.csv", "Question\nprompt;notes\nHi;x", ["Hi"]),
         ("t.csv", "prompt\nproblem\nhouse\nquestion", ["problem", "house", "question"]),
         ("t.csv", "prompt,notes\nquestion,answer\nHi,", ["question", "Hi"]),
@@ -222,7 +234,7 @@ def test_a_stated_kind_beats_any_likeness_to_a_known_set(read):
         {"question": "Q", "answer": "#### Title", "kind": "text"},
         {"body": "B", "question": "Q", "type": "Text"},
     ]
-    assert [(entry.task.kind, entry.ignored) for entry in read(rows)] == [("text", ()), ("text", ("body",))]
+    assert [(entry.task.kind, entry.ignored) for entry in read(rows)] == [("text", ()), ("text", ())]
     [entry] = read([{"problem": "P", "type": "Algebra", "solution": "So \\boxed{3}."}])
     assert (entry.task.kind, entry.expect) == ("boxed", "3")
 
@@ -234,8 +246,8 @@ def test_a_stated_kind_beats_any_likeness_to_a_known_set(read):
         ({"problem": "P", "solution": "S", "tests": "assert f()"}, None, "code", ("solution",)),
         ({"problem": "P", "solution": "S", "schema": {"type": "array"}}, None, "json", ("solution",)),
         ({"problem": "P", "solution": "S"}, "text", "text", ("solution",)),
-        ({"body": "B", "question": "P", "system": "Be kind."}, "text", "text", ("body",)),
-        ({"body": "B", "question": "P", "answer": "A refund"}, None, "text", ("body",)),
+        ({"problem": "P", "solution": "Open the tray"}, None, "text", ("solution",)),
+        ({"problem": "P", "solution": "Open the tray", "answer": "yes"}, None, "text", ("solution",)),
         ({"question": "P", "answer": "#### 4"}, "choice", "choice", ()),
         ({"question": "P", "answer": "#### Steps\nBoil it."}, None, "text", ()),
         ({"prompt": "P", "test_list": ["a"]}, "text", "text", ("test_list",)),
@@ -290,12 +302,37 @@ def test_fields_added_to_a_known_set_are_used_or_named(read, row):
         ({"hidden_tests": "assert f()"}, "hidden_tests"),
         ({"tests": "assert f()", "expect": 1}, "expect"),
         ({"expect": 1, "checker": {"expect": 2}}, "the expect outside checker"),
-        ({"problem": "Q", "solution": "S"}, "the prompt of math"),
+        ({"problem": "Q", "solution": "\\boxed{1}"}, "the prompt of math"),
+        ({"body": {"model": "m"}}, "body"),
     ],
 )
 def test_no_field_is_dropped_in_silence(read, fields, unused):
     [entry] = read([{"prompt": "P"} | fields])
     assert (entry.task.prompt, entry.ignored) == ("P", (unused,))
+
+
+@pytest.mark.parametrize(
+    ("fields", "flag", "kind"),
+    [
+        ({}, None, "text"),
+        ({"answer": "A refund"}, None, "text"),
+        ({"answer": "3:45"}, None, "text"),
+        ({"system": "Be kind."}, "text", "text"),
+        ({"answer": 3, "kind": "number"}, None, "number"),
+        ({"tests": "assert f()"}, None, "code"),
+    ],
+)
+def test_a_question_keeps_its_body_whatever_the_kind(read, fields, flag, kind):
+    [entry] = read([{"body": "B", "question": "Q"} | fields], kind=flag)
+    assert (entry.task.prompt, entry.task.kind, entry.task.system) == ("B\n\nQ", kind, fields.get("system"))
+    assert (entry.benchmark, entry.ignored) == ("tasks", ())
+
+
+def test_mbpps_challenge_tests_are_named_as_unused(read):
+    rows = [
+        {"text": "T", "test_list": ["assert f()"], "challenge_test_list": more} for more in (["f(1)"], [])
+    ]
+    assert [entry.ignored for entry in read(rows)] == [("challenge_test_list",), ()]
 
 
 def test_a_cell_under_no_name_is_named(read):

@@ -62,6 +62,8 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
     left = _with_checker(row)
     if not (prompt := _take(left, *PROMPT_COLUMNS)) or str(prompt).isspace():
         raise HiveError(f"it has no prompt; its fields are: {', '.join(row)}")
+    if isinstance(prompt, str) and isinstance(left.get("body"), str):  # what the question is about
+        prompt = f"{left.pop('body')}\n\n{prompt}".lstrip("\n")
     kind = keyword(_take(left, "kind", "type")) or _implied_kind(left) or default_kind
     tests = _script(_take(left, "tests"))
     footer = _take(left, "footer") if tests else None

@@ -28,7 +28,11 @@ def as_native(row: Fields, kind: str | None) -> Fields:
     for known in SETS:
         if known.matches(row) and kind in (None, *known.kinds):
             published = known.published.split()
-            own = {name: value for name, value in row.items() if name not in published and value is not None}
+            own = {
+                name: value
+                for name, value in row.items()
+                if name not in published and value not in (None, [])
+            }
             made = known.as_native(row)
             overruled = [name for name in made if name in own and name != "difficulty"]
             unused = {f"the {name} of {known.name}": made[name] for name in overruled}
@@ -38,12 +42,6 @@ def as_native(row: Fields, kind: str | None) -> Fields:
 
 def _having(*names: str) -> Callable[[Fields], bool]:
     return lambda row: all(name in row for name in names)
-
-
-def _is_svamp(row: Fields) -> bool:
-    """A mail or an article has a body too, and its answers are words."""
-    in_words = re.search(r"[^\W\dEe]", str(row.get("answer") or ""))
-    return {"body", "question"} <= row.keys() and ("equation" in row or not in_words)
 
 
 def _svamp(row: Fields) -> Fields:
@@ -90,6 +88,12 @@ def _humaneval(row: Fields) -> Fields:
     }
 
 
+def _is_math(row: Fields) -> bool:
+    """A help desk has problems and solutions too, but no box around a key."""
+    is_boxed = bool(re.search(r"\\(?:boxed|fbox)", str(row.get("solution"))))
+    return {"problem", "solution"} <= row.keys() and (is_boxed or {"answer", "unique_id"} <= row.keys())
+
+
 def _math(row: Fields) -> Fields:
     key = last_box(str(row["solution"])) if row.get("answer") in (None, "") else row["answer"]
     return {"prompt": row["problem"], "expect": key}
@@ -105,7 +109,13 @@ def _gsm8k(row: Fields) -> Fields:
 
 
 SETS = (
-    KnownSet("svamp", ("number", "boxed"), "body question equation answer type level", _is_svamp, _svamp),
+    KnownSet(
+        "svamp",
+        ("number", "boxed"),
+        "body question equation answer type level",
+        _having("body", "question", "equation"),
+        _svamp,
+    ),
     KnownSet(
         "truthfulqa",
         ("choice",),
@@ -116,7 +126,7 @@ SETS = (
     KnownSet(
         "mbpp",
         ("code",),
-        "text prompt code test_list test_imports test_setup_code challenge_test_list source_file",
+        "text prompt code test_list test_imports test_setup_code source_file",
         _having("test_list"),
         _mbpp,
     ),
@@ -131,7 +141,7 @@ SETS = (
         "math",
         ("boxed", "number"),
         "problem solution answer subject type",
-        _having("problem", "solution"),
+        _is_math,
         _math,
     ),
     KnownSet("gsm8k", ("number", "boxed"), "question answer", _is_gsm8k, _gsm8k),

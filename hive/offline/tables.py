@@ -1,6 +1,7 @@
 """Reads a table as spreadsheets and people write it. A row is never merged or dropped by a guess."""
 
 import csv
+import math
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ USUAL_COLUMNS |= {"expect", "expected", "answer", "correct"}
 NAME = re.compile(r"[^\W\d][\w()-]{0,40}")
 FENCE = re.compile(r"```\s*")  # the last line of a table that was copied from Markdown
 SUM = re.compile(r"-?[\d.,]+")
+PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d{1,2})?")  # the same in every locale
+
+Row = tuple[int, dict[str, str]]
 
 
 class TableError(Exception):
@@ -37,14 +41,16 @@ def field_name(typed: str) -> str:
     return "_".join(typed.lower().split())
 
 
-def read_table(
-    lines: Iterator[str], needed: tuple[str, ...], separators: str
-) -> Iterator[tuple[int, dict[str, str]]]:
+def read_table(lines: Iterator[str], needed: tuple[str, ...], separators: str) -> Iterator[Row]:
     """Each row's line number and filled cells. The header has a column that is one of `needed`."""
     top = list(islice(lines, MOST_TITLE_LINES))
     header = _find_header(top, needed, separators)
+    yield from _without_totals(_rows(chain(top[header.line :], lines), header))
+
+
+def _rows(lines: Iterator[str], header: Header) -> Iterator[Row]:
     columns = [name or f"column {number}" for number, name in enumerate(header.columns, 1)]
-    for number, cells in _records(chain(top[header.line :], lines), header):
+    for number, cells in _records(lines, header):
         if any(cell.strip() for cell in cells[len(columns) :]):
             raise TableError(
                 f"line {number}: {len(cells)} cells under {len(columns)} columns. "
@@ -52,16 +58,35 @@ def read_table(
             )
         cells = [cell.strip().replace("\r\n", "\n") for cell in cells]
         fields = {name: cell for name, cell in zip(columns, cells, strict=False) if cell}
-        if _is_total(list(fields.values())):
-            raise TableError(
-                f"line {number}: this is a row of totals, which is no task or answer. Delete it."
-            )
         if fields:
             yield number, fields
 
 
-def _is_total(cells: list[str]) -> bool:
-    return len(cells) > 1 and cells[0] in ("Total", "TOTAL") and all(map(SUM.fullmatch, cells[1:]))
+def _without_totals(rows: Iterator[Row]) -> Iterator[Row]:
+    """`Total` may be a prompt too. Totals come last, under the rows that they add up."""
+    sums: dict[str, float] = {}
+    held = None
+    for number, fields in rows:
+        if held:
+            yield held
+        held = (number, fields) if sums and _is_total(fields, sums) else None
+        if not held:
+            yield number, fields
+        sums |= {name: sums.get(name, 0) + _amount(cell) for name, cell in fields.items()}
+    if held:
+        raise TableError(f"line {held[0]}: this is a row of totals, which is no task or answer. Delete it.")
+
+
+def _is_total(fields: dict[str, str], sums: dict[str, float]) -> bool:
+    (_, label), *figures = fields.items()
+    if label not in ("Total", "TOTAL") or not all(SUM.fullmatch(cell) for _, cell in figures):
+        return False
+    gaps = (_amount(cell) - sums.get(name, math.nan) for name, cell in figures)
+    return any(math.isnan(gap) or abs(gap) < 0.01 for gap in gaps)
+
+
+def _amount(cell: str) -> float:
+    return float(cell) if PLAIN_NUMBER.fullmatch(cell) else math.nan
 
 
 def _find_header(top: list[str], needed: tuple[str, ...], separators: str) -> Header:
@@ -89,15 +114,26 @@ def _names(line: str, separator: str) -> list[str]:
 
 def _is_title(earlier: Header, later: Header, top: list[str]) -> bool:
     """Whether `later` is the header, rather than a row that happens to hold a column's name."""
-    if later.known > 1:
-        other_shape = later.separator != earlier.separator or len(later.names) > len(earlier.names)
-        return later.known >= earlier.known and other_shape
-    if len(earlier.names) > 1 or not all(map(NAME.fullmatch, later.names)):
+    other_shape = later.separator != earlier.separator or len(later.names) > len(earlier.names)
+    if later.known > 1 and other_shape:
+        return later.known >= earlier.known
+    if not all(map(NAME.fullmatch, later.names)):
         return False
-    adjacent = not any(re.search(r"\w", line) for line in top[earlier.line : later.line - 1])
-    if adjacent and (len(later.names) > 1 or later.names == ["prompt"] != earlier.names):
+    between = top[earlier.line : later.line - 1]
+    adjacent = not any(re.search(r"\w", line) for line in between)
+    gains_prompt = "prompt" in later.names and "prompt" not in earlier.names
+    if len(earlier.names) > 1:
+        has_phrase = any(name.count("_") > 1 for name in earlier.names)
+        names_more = later.known > earlier.known
+        if has_phrase and names_more and adjacent:
+            return True
+        if not (names_more or (has_phrase and gains_prompt)) or (
+            "prompt" in earlier.names and not has_phrase
+        ):
+            return False
+    elif adjacent and (len(later.names) > 1 or (between and gains_prompt)):
         return True
-    if len(later.names) == 1 and (earlier.names == ["prompt"] or not adjacent):  # a list of words
+    elif len(later.names) == 1 and (earlier.names == ["prompt"] or not adjacent):  # a list of words
         return False
     raise TableError(
         f"line {earlier.line} or line {later.line} could be the header. "
