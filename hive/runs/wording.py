@@ -14,6 +14,23 @@ LAYOUT = re.compile(
     """,
     re.VERBOSE,
 )
+# The only words of a bare sum. A word that is not listed costs a miss, and never a false hit.
+SUM_WORDS = re.compile(
+    r"""what | what['’]s | is | how | much | calculate | compute | evaluate | solve | simplify | find | work
+    | out | add | up | subtract | multiply | divide | round | plus | minus | times | multiplied | divided
+    | over | mod | sum | product | average | mean | value | square | cube | squared | cubed | root | power
+    | percent | half | sqrt | log | sin | cos | tan | the | of | by | and | to | from | for | if | please
+    | [xyn]""",
+    re.VERBOSE,
+)
+STORY = re.compile(r"(.*?)\b(?:how|what|find|calculate|compute|determine)\b(.*)")
+QUANTITY = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice|half|dozen)\b")
+GLUE = re.compile(  # words that tie a question to no subject
+    r"""many | much | more | left | remain | now | all | total | altogether | are | was | were | will | would
+    | does | did | has | have | had | the | and | for | with | from | there | she | they""",
+    re.VERBOSE,
+)
+# A story can still end in a question about its own typing.
 ABOUT_TEXT = re.compile(
     r"""\b(?:
     words | char(?:acter)?s? | bytes | tokens | (?:white\ ?)?spaces | lines | names | arguments | strings?
@@ -40,9 +57,37 @@ SHORT_WORDS |= {"me", "my", "no", "of", "on", "or", "so", "to", "up", "we"}  # u
 
 
 def is_prose(prompt: str) -> bool:
-    """Whether it is one line, whose spacing, sentence case and closing punctuation no number depends on."""
+    """Whether it is one line, whose spacing, sentence case and closing punctuation no number depends on.
+
+    Only two shapes are known to be so: a bare sum, and a story that ends in a question about it.
+    """
     line = prompt.strip(" \r\n")
-    return len(line) <= MOST_CHARACTERS and not (LAYOUT.search(line) or ABOUT_TEXT.search(line))
+    if len(line) > MOST_CHARACTERS or LAYOUT.search(line) or ABOUT_TEXT.search(line):
+        return False
+    text = " ".join(gist(line)).lower()  # so that all who share a key get the same verdict
+    return _is_sum(text) or _is_story(text)
+
+
+def _is_sum(text: str) -> bool:
+    return bool(QUANTITY.search(text)) and all(map(SUM_WORDS.fullmatch, WORD.findall(text)))
+
+
+def _is_story(text: str) -> bool:
+    """Text that follows a question may be what it asks about. So may a story that it takes no word from."""
+    if not (parts := STORY.match(text)):
+        return False
+    story, question = parts.groups()
+    if not QUANTITY.search(story) or re.search(r" [.?!:]|[\"`“]| '", question):
+        return False
+    asked = _subjects(question)
+    is_amount = question.startswith(" much")  # which is no count of anything typed
+    return is_amount or not asked or not asked.isdisjoint(_subjects(story))
+
+
+def _subjects(text: str) -> set[str]:
+    """Their first letters, by which `fig` meets `figs`."""
+    words = (word for word in WORD.findall(text) if len(word) > 2 or word == "it")
+    return {word.removesuffix("s")[:4] for word in words if not GLUE.fullmatch(word)}
 
 
 def gist(prose: str) -> list[str]:
