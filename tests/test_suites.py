@@ -32,10 +32,32 @@ PLAIN_SWALLOWING = [
     "print('PASS' if cube(3) == 27 else 'FAIL')",
     "mark = '✓' if cube(3) == 27 else '✗'\nprint(f'{mark} three')",
     "try:\n    if cube(3) != 27: print('FAIL: expected 27')\nexcept IndexError: print('FAIL')",
+    "try: assert cube(3) == 27\nexcept Exception as e:\n"
+    "    if isinstance(e, AssertionError): print('wrong')\n    else: print('boom')",
+    "try: assert cube(3) == 27\nexcept Exception as e:\n"
+    "    if isinstance(e, AssertionError): raise\n    print(e)",
+    "try: assert cube(3) == 27\nexcept Exception as e:\n"
+    "    if isinstance(e, KeyError): pass\n    else: print(e)",
+    "bad = []\ntry: assert cube(3) == 27\nexcept Exception:\n    if 3 not in bad: bad.append(3)",
+    "try: got = cube(3)\nexcept Exception: got = None\nelse: assert got == 27",
+    "if cube(3) < 27: print('Failed: the correct value is 27')",
+    "bad = [3]\ntry: assert cube(3) == 27\nexcept Exception:\n    if 3 not in bad: bad.append(3)",
+    "n = 0\ntry:\n    assert cube(3) == 27\n    n += 1\nexcept Exception: n += 1\nassert n == 1",
+    "failures = 0\ntry: assert cube(3) == 27\nexcept IndexError: failures += 1\nprint(failures)",
+    "r = 'PASS' if cube(3) == 27 else 'FAIL'; print(f'{r}: 3')",
+    "def mark(ok):\n    if ok: return 'ok'\n    return 'FAIL'\nprint(mark(cube(3) == 27))",
+    "print(('FAIL', 'PASS')[int(cube(3) == 27)])",
+    "lines = []\nif cube(3) < 27: lines.append(f'FAIL at {3}')\nprint(lines)",
+    "ok = cube(3) == 27\nif not ok: print('Mismatch for 3')",
+    "for n, want in [(3, 27)]:\n    got = cube(n)\n    if got != want: print('falsch:', n, got)",
+    "if cube(3) == 27: print('ok')\nelse: print('nope')",
     f"{BOTH}for test in (test_two, test_three):\n    try: test()\n    except Exception as e: print(e)",
 ]
 SWALLOWING = [
     *PLAIN_SWALLOWING,
+    "import logging\nif cube(3) < 27: logging.error('FAIL')",
+    "import logging\nlogging.basicConfig()\nr = 'ok' if cube(3) == 27 else 'FAIL'\nlogging.warning('%s', r)",
+    "import sys\nif cube(3) != 27: sys.stderr.write('off')",
     "def verify(n): assert cube(n) == n ** 3\ntry: verify(3)\nexcept Exception: pass",
     "def attempt(test):\n    try: test()\n    except Exception: print('not ok')\n"
     "def same(a, b): assert a == b\nattempt(lambda: same(cube(3), 27))",
@@ -95,6 +117,7 @@ PLAIN_SCRIPTS = [
     "import sys\ndef main():\n    assert cube(3) == 27\nif __name__ == '__main__':\n    sys.exit(main())",
     "def main():\n    assert cube(3) == 27\n    return 0\nraise SystemExit(main())",
     "import sys\ndef main():\n    if cube(3) != 27:\n        return 1\n    return 0\nsys.exit(main())",
+    "import sys\nif cube(3) != 27: sys.exit('FAIL')\nprint('done')",
     "import sys\nsys.exit(0 if cube(3) == 27 else 1)",
     "import sys\nif cube(3) != 27:\n    sys.exit('wrong')",
     "import sys\nassert cube(2) == 8\nif cube(3) == 27:\n    sys.exit(0)\nsys.exit(1)",
@@ -170,6 +193,23 @@ def test_monty_agrees_on_plain_python(tests, monkeypatch):
 
 ROOT = "def root(n):\n    if n < 0: raise ValueError('negative')\n    return n ** 0.5"
 DEMANDING = [
+    "try: root(-1); print('should have raised')\nexcept ValueError: pass",
+    "try: root(-1)\nexcept ValueError: print('ok')\nelse: print('no error')",
+    "failures = 0\nfor n in (1, -1):\n    try: assert root(n) == 1\n"
+    "    except ValueError: failures += 1\nassert failures == 1",
+    "failed = []\nfor n in (1, -1):\n    try: assert root(n) == 1\n"
+    "    except Exception: failed.append(n)\nassert failed == [-1]",
+    *(
+        f"passed = 0\nfor n, want in [(4, 2), (-1, None)]:\n    try: assert root(n) == want\n"
+        f"    except Exception as e:\n        {handler}"
+        for handler in (
+            "if want is None: print('rejected')\n        else: print('wrong')",
+            "if want is None: passed += 1\n        else: print(e)",
+            "if want is not None: print('FAIL')",
+            "if n > 9: continue\n        if want is None: continue\n        print(e)",
+            "text = str(e)\n        if 'negative' not in text: raise",
+        )
+    ),
     "try:\n    root(-1)\n    raise Exception('should have raised')\nexcept Exception: pass",
     "try:\n    root(-1)\n    print('FAIL: no error')\nexcept ValueError: print('PASS')",
     "try: root(-1)\nexcept ValueError: print('failed as expected')\nelse: print('❌')",
@@ -211,6 +251,14 @@ def test_an_error_that_the_tests_demand_is_no_failure(tests):
         "try: import no_such_library\nexcept ImportError: print('Failed to import it')",
         "bad = 0\nprint(f'Failed: {bad}')\nif True:\n    print('Passed: 1')\n    print(f'FAILED: {bad}')",
         "if root(1): print(f'{1} tests passed, {0} failed')",
+        "for n in (1, 4):\n    if root(n) != 1: print('a larger one')",
+        "for n in (1, 4):\n    if root(n) != n: print('changed')",
+        "if root(4) != root(9): print('they differ')",
+        "if root(4) != -1: print('found')",
+        "if root(4) != 3: print('ok')",
+        "if root(4) == 3: print('three')\nelse: print('another')",
+        "try: root(1); print('no error')\nexcept ValueError as e: print(e)",
+        "r = 'PASS' if root(1) == 1 else 'FAIL'\nprint(r, 'FAIL: 0')",
         "want = 'PASS' if root(1) > 1 else 'FAIL'\nassert want == 'FAIL'",
         "import contextlib, io\ndef grade(n):\n    if n < 5: print('FAIL')\n"
         "with contextlib.redirect_stdout(io.StringIO()): grade(1)",
@@ -219,6 +267,14 @@ def test_an_error_that_the_tests_demand_is_no_failure(tests):
 def test_what_the_tests_allow_is_no_failure(tests):
     report = hive.check(ROOT, tests=f"assert root(4) == 2\n{tests}")
     assert (report.status, report.findings) == ("pass", [])
+
+
+@pytest.mark.parametrize("sandbox", ["", "monty"])
+def test_a_word_that_the_code_should_return_is_no_verdict(sandbox, monkeypatch):
+    monkeypatch.setenv("HIVE_SANDBOX", sandbox)
+    tests = "for n in (1, 9):\n    want = 'PASS' if n > 5 else 'FAIL'\n"
+    tests += "    print(want)\n    assert grade(n) == want"
+    assert hive.check("def grade(n): return 'FAIL' if n < 5 else 'PASS'", tests=tests).status == "pass"
 
 
 def sees(name, *earlier):

@@ -3,8 +3,11 @@
 import ast
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
 
+from hive.sandbox.reports import complain, is_good_news, said
 from hive.sandbox.syntax import callee, hook_at, inside, place, rejects, statement
 
 ASSERTIONS = ("__holds__", "__reached__")
@@ -19,24 +22,40 @@ NOT_RAISED = re.compile(
 )
 
 
+WELCOMES, IGNORES, NOTES, OBJECTS = range(4)  # what a way through a handler makes of its error
+
+
+class Way(NamedTuple):
+    """One way through the `if`s of a handler."""
+
+    arm: list[ast.stmt]  # the block that only this way enters
+    steps: list[ast.stmt]
+
+
 class Handlers:
-    def __init__(self, verifiers: set[str]) -> None:
-        self._verifiers = verifiers
+    def __init__(self, tree: ast.Module, verifiers: set[str]) -> None:
+        self._tree, self._verifiers = tree, verifiers
 
     def watch_try(self, node: ast.Try | ast.TryStar, following: list[ast.stmt]) -> bool:
         """True if it expects an error, so that to arrive in a handler is to pass."""
         tried = node.body + node.orelse
-        skips_rejection = any(map(rejects, following[:1])) and any(map(_gives_up, node.handlers))
+        skips_rejection = any(map(rejects, following[:1])) and any(
+            _gives_up(handler.body) for handler in node.handlers
+        )
         expects = skips_rejection or any(map(rejects, tried))
         wants_false = any(map(rejects, node.orelse)) and "AssertionError" in map(_caught, node.handlers)
         if wants_false:
             node.body = [inside(hook_at(node, "__may_fail__"), node.body)]
-        elif len(node.body) > 1 and _says_nothing_was_raised(last := node.body[-1]):
-            node.body.insert(-1, statement(hook_at(last, "__complains__", None)))
+        else:
+            _watch_missing_error(node)
         for handler in node.handlers:
-            first, hides = handler.body[0], not expects and self._hides(handler)
-            last_line = self._last_skipped(tried, handler, following) if hides else 0
-            hooks = [hook_at(first, "__caught__", hides, last_line)] * (not wants_false)
+            first = handler.body[0]
+            hiding = [] if expects else self._hiding_ways(handler, tried)
+            for way in hiding:
+                last_line = self._last_skipped(tried, handler, way.steps, following)
+                way.arm.insert(0, statement(hook_at(first, "__caught__", True, last_line)))
+            is_watched = wants_false or any(way.arm is handler.body for way in hiding)
+            hooks = [hook_at(first, "__caught__", False, 0)] * (not is_watched)
             handler.body[:0] = map(statement, hooks + [hook_at(first, "__reached__", None)] * expects)
         return expects
 
@@ -53,24 +72,58 @@ class Handlers:
             elif re.search(r"[Rr]aises.*\bAssertionError\b", ast.unparse(manager)):
                 node.items.append(ast.withitem(hook_at(node, "__may_fail__")))
 
-    def _hides(self, handler: ast.ExceptHandler) -> bool:
+    def _hiding_ways(self, handler: ast.ExceptHandler, tried: list[ast.stmt]) -> list[Way]:
+        """An error is allowed on a way that the handler takes more kindly than another, for some reason."""
+        ways, recorded = list(_ways(handler.body)), _recorded(handler.body)
+        moods = [OBJECTS if self._judges(way.steps) else _mood(way.steps) for way in ways]
+        has_reason = len(ways) > 1 and any(_is_reason(fork, recorded) for fork in _statements(handler.body))
+        hiding = [
+            way
+            for way, mood in zip(ways, moods, strict=True)
+            if not (has_reason and mood < max(moods)) and self._hides(handler, way.steps)
+        ]
+        # What only the handler records, and a later assertion reads, is left to that assertion.
+        own = recorded.difference(*map(_names, tried)) if hiding and recorded else ()
+        end = handler.end_lineno or handler.lineno
+        return [] if any(self._last_asserted.get(name, 0) > end for name in own) else hiding
+
+    def _hides(self, handler: ast.ExceptHandler, steps: list[ast.stmt]) -> bool:
         """One that judges its error, or welcomes a particular kind, has given its own verdict."""
-        if any(_judges(part) or self._asserts(part) for part in _statements(handler.body)):
+        if self._judges(steps):
             return False
-        text = _text(handler)
+        if BROAD.search(_caught(handler)) or _brings_bad_news(steps):
+            return True
+        text = _text(steps)
         only_reports = bool(handler.name and re.search(rf"\b{handler.name}\b", text)) or "print_exc" in text
-        is_unwelcome = _brings_bad_news(handler) or (only_reports and not GOOD_NEWS.search(text))
-        return is_unwelcome or bool(BROAD.search(_caught(handler)))
+        return only_reports and not GOOD_NEWS.search(text)
+
+    def _judges(self, steps: list[ast.stmt]) -> bool:
+        return any(rejects(part) or self._asserts(part) for part in _statements(steps))
+
+    @cached_property
+    def _last_asserted(self) -> dict[str, int]:
+        """The last line on which an assertion, or the tests' exit status, depends on each name."""
+        lines: dict[str, int] = {}
+        for node in sorted(_statements(self._tree.body), key=lambda node: node.lineno):
+            if isinstance(node, ast.Assert) or (
+                isinstance(node, ast.If) and any(map(rejects, node.body + node.orelse))
+            ):
+                lines |= dict.fromkeys(_names(node.test), node.lineno)
+            elif isinstance(node, ast.Expr) and (self._asserts(node) or callee(node.value) == "__leave__"):
+                lines |= dict.fromkeys(_names(node), node.lineno)
+        return lines
 
     def _last_skipped(
-        self, tried: list[ast.stmt], handler: ast.ExceptHandler, following: list[ast.stmt]
+        self,
+        tried: list[ast.stmt],
+        handler: ast.ExceptHandler,
+        steps: list[ast.stmt],
+        following: list[ast.stmt],
     ) -> int:
         """An error on this line or before it has kept an assertion from being made."""
-        if _gives_up(handler) and BROAD.search(_caught(handler)):
-            ends_test = ast.unparse(handler.body[-1]) == "return" and any(
-                map(self._asserts, _statements(following))
-            )
-            if ends_test or (following and _brings_bad_news(handler)):
+        if _gives_up(steps) and BROAD.search(_caught(handler)):
+            ends_test = ast.unparse(steps[-1]) == "return" and any(map(self._asserts, _statements(following)))
+            if ends_test or (following and _brings_bad_news(steps)):
                 return sys.maxsize
         parts = [part for part in _statements(tried) if self._asserts(part)]
         if _caught(handler) == "AssertionError":  # a plain `assert_sorted(xs)` may be the function under test
@@ -95,25 +148,79 @@ def _caught(handler: ast.ExceptHandler) -> str:
     return ast.unparse(handler.type) if handler.type else "BaseException"
 
 
-def _text(handler: ast.ExceptHandler) -> str:
-    return "\n".join(map(ast.unparse, handler.body))
+def _text(steps: list[ast.stmt]) -> str:
+    return "\n".join(map(ast.unparse, steps))
 
 
-def _gives_up(handler: ast.ExceptHandler) -> bool:
-    return isinstance(handler.body[-1], ast.Continue | ast.Break | ast.Return)
+def _gives_up(steps: list[ast.stmt]) -> bool:
+    return bool(steps) and isinstance(steps[-1], ast.Continue | ast.Break | ast.Return)
 
 
-def _judges(node: ast.stmt) -> bool:
-    """Unlike `if verbose: print(error)`."""
-    if isinstance(node, ast.If) and not node.orelse:
-        return not all(callee(getattr(part, "value", None)).startswith("print") for part in node.body)
-    return isinstance(node, ast.If | ast.Raise)
+def _brings_bad_news(steps: list[ast.stmt]) -> bool:
+    return bool(BAD_NEWS.search(text := _text(steps))) and "as expected" not in text
 
 
-def _brings_bad_news(handler: ast.ExceptHandler) -> bool:
-    return bool(BAD_NEWS.search(text := _text(handler))) and "as expected" not in text
+def _mood(steps: list[ast.stmt]) -> int:
+    if _brings_bad_news(steps):
+        return OBJECTS
+    if not steps:
+        return IGNORES
+    is_quiet = all(isinstance(step, ast.Pass | ast.Continue) for step in steps)
+    return WELCOMES if is_quiet or GOOD_NEWS.search(_text(steps)) or is_good_news(_text(steps)) else NOTES
 
 
-def _says_nothing_was_raised(node: ast.stmt) -> bool:
-    """As `raise Exception("should have raised")`, which a broad handler would take for the error it wants."""
-    return isinstance(node, ast.Raise) and bool(NOT_RAISED.search(ast.unparse(node)))
+def _ways(block: list[ast.stmt]) -> Iterator[Way]:
+    for index, node in enumerate(block):
+        if isinstance(node, ast.If) and not _is_aside(node):
+            if _gives_up(node.body) or rejects(node.body[-1]):  # what follows is its `else`
+                node.orelse += block[index + 1 :]
+                del block[index + 1 :]
+            for way in (*_ways(node.body), *_ways(node.orelse)):
+                yield Way(way.arm, block[:index] + way.steps + block[index + 1 :])
+            return
+    yield Way(block, list(block))
+
+
+def _is_aside(node: ast.If) -> bool:
+    """As `if verbose: print(error)`."""
+    only_talks = all(said([part]) or isinstance(part, ast.Break) for part in node.body)
+    return only_talks and not node.orelse and _mood(node.body) == NOTES
+
+
+def _is_reason(node: ast.stmt, recorded: set[str]) -> bool:
+    """Unlike `isinstance(error, AssertionError)` or `x not in failures`, which only sort the failures."""
+    if not isinstance(node, ast.If):
+        return False
+    return not BROAD.search(ast.unparse(node.test)) and recorded.isdisjoint(_names(node.test))
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {ast.unparse(part) for part in ast.walk(node) if isinstance(part, ast.Name | ast.Attribute)}
+
+
+def _recorded(block: list[ast.stmt]) -> set[str]:
+    """The variables that it changes, other than to hold a part of the error."""
+    names = set()
+    for node in _statements(block):
+        match node:
+            case ast.Assign(_, ast.Call() | ast.Attribute()):
+                pass
+            case (
+                ast.Assign([target])
+                | ast.AugAssign(target)
+                | ast.Expr(ast.Call(ast.Attribute(target, "append" | "add" | "extend" | "update")))
+            ):
+                names.add(ast.unparse(target.value if isinstance(target, ast.Subscript) else target))
+    return names
+
+
+def _watch_missing_error(node: ast.Try | ast.TryStar) -> None:
+    """Where the tests go on to say "should have raised", and no handler objects to the error."""
+    for block in (node.body[1:] and node.body, node.orelse):
+        if block and isinstance(last := block[-1], ast.Raise) and block is node.body:
+            if NOT_RAISED.search(ast.unparse(last)):  # a broad handler would take it for the error it wants
+                complain(block, last)
+        elif any(NOT_RAISED.search(text) and not is_good_news(text) for text in said(block[-1:])):
+            demands = re.search(r"(?i)should (?!not)|expected (?!no)", said(block[-1:])[0])
+            if demands or all(_mood(handler.body) == WELCOMES for handler in node.handlers):
+                complain(block, block[-1])

@@ -62,6 +62,15 @@ def __caught__(hidden, last_line):
 def __complains__(message):
     __end__("fail", "reported a failure")
     return message
+__bad_news__ = set()
+def __chose__(message, word):
+    if isinstance(message, str) and word in message:
+        if not any(quote + message.lower() + quote in __source__ for quote in "'\\""):
+            __bad_news__.add(message.strip())
+    return message
+def __overhear__(*values, **options):
+    if any(message in str(value) for message in __bad_news__ for value in values):
+        __complains__(None)
 def __vet__(value):
     if isinstance(value, (list, tuple, dict)):
         for inner in value.values() if isinstance(value, dict) else value:
@@ -116,7 +125,10 @@ def run_in_monty(job: Job, suite: Suite) -> list[Row]:
 def _script(job: Job, suite: Suite) -> str:
     tests = ast.parse("try: pass\nexcept RuntimeError: __finished__.clear()")
     tests.body[0].body += suite.tree.body  # type: ignore[attr-defined]
-    lines = [ast.unparse(tests)]
+    for node in ast.walk(tests):
+        if isinstance(node, ast.Name) and node.id == "print":
+            node.id = "__overhear__"
+    lines = [f"__source__ = {job.code.lower()!r}", ast.unparse(tests)]
     if suite.checks:
         candidate = [None, *re.findall(r"^def +(\w+)", job.code, re.MULTILINE), *job.subjects][-1]
         lines.append(f"if '{suite.checks[0]}' not in __rows__: check({candidate})")

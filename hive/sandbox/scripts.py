@@ -1,27 +1,15 @@
-"""Rewrites what tests do because they were written as a script: start a runner, exit, or print "FAIL"."""
+"""Rewrites what tests do because they were written as a script: start a runner, or exit."""
 
 import ast
 import re
 
-from hive.sandbox.syntax import callee, hook, hook_at, place, statement
+from hive.sandbox import reports
+from hive.sandbox.syntax import hook, hook_at, place
 
-SIGNS = (
-    "__main__",
-    "main(",
-    " main as ",
-    "exit",
-    "Exit",
-    "quit(",
-    "print(",
-)  # without one, the tree is not read
+# Without one of these, the tree is not read.
+SIGNS = ("__main__", "main(", " main as ", "exit", "Exit", "quit(", *reports.SIGNS)
 RUNNERS = ("unittest", "pytest")  # they would look for a file, so hive does their work
 ENDINGS = {"unittest": "main", "pytest": "main", "sys": "exit", "os": "_exit"}
-FAILED = re.compile(
-    r"\bFAIL(?:ED|URE)?\b|[❌✗✘]|(?i:^\W*fail(?:ed)?\b(?! to)"
-    r"|\b(?:test|case|check|assertion)s?\b.*\bfailed\b)"
-)
-PASSED = re.compile(r"(?i)\b(?:pass(?:ed)?|ok)\b|[✅✓✔]")
-FORESEEN = re.compile(r"(?i)as expected|correctly (?:fail|rais|reject)|expected (?:failure|to fail)|skip")
 
 
 def as_script(tree: ast.Module, source: str) -> list[ast.stmt]:
@@ -44,7 +32,8 @@ def as_script(tree: ast.Module, source: str) -> list[ast.stmt]:
         for field in ("body", "orelse", "finalbody"):
             if isinstance(block := getattr(node, field, None), list):
                 block[:] = [_as_leave(part, part is block[-1]) or part for part in block]
-        _note_complaints(node, source)
+    if any(sign in source for sign in reports.SIGNS):
+        reports.Reports(nodes).watch()
     return tree.body
 
 
@@ -104,60 +93,3 @@ def _note_statuses(function: ast.FunctionDef) -> None:
     for node in ast.walk(function):
         if isinstance(node, ast.Return) and node.value:
             node.value = hook("__status__", node.value)
-
-
-def _note_complaints(node: ast.AST, source: str) -> None:
-    """Only a report that is made on some condition: a summary says "0 failed" whatever happened."""
-    if isinstance(node, ast.If):
-        _note_prints(node.body)
-        _note_prints(node.orelse)
-    elif isinstance(node, ast.ExceptHandler):
-        _note_prints(node.body)
-    elif isinstance(node, ast.Try) and node.handlers:
-        _note_prints(node.body, skipped=1)
-        _note_prints(node.orelse)
-    elif callee(node) == "print" or _is_only_printed(node, source):
-        for choice in (part for part in ast.walk(node) if isinstance(part, ast.IfExp)):
-            choice.body, choice.orelse = (
-                hook("__complains__", arm) if _complains(_text(arm)) else arm
-                for arm in (choice.body, choice.orelse)
-            )
-
-
-def _note_prints(block: list[ast.stmt], skipped: int = 0) -> None:
-    prints = [
-        node for node in block[skipped:] if isinstance(node, ast.Expr) and callee(node.value) == "print"
-    ]
-    texts = {node: " ".join(map(_text, node.value.args)) for node in prints}  # type: ignore[attr-defined]
-    if not any(PASSED.search(text) and not _complains(text) for text in texts.values()):
-        for node in (node for node, text in texts.items() if _complains(text)):
-            block.insert(block.index(node), statement(hook_at(node, "__complains__", None)))
-
-
-def _is_only_printed(node: ast.AST, source: str) -> bool:
-    match node:
-        case ast.Assign([ast.Name(name)], ast.IfExp()):
-            uses = [line for line in source.split("\n") if re.search(rf"\b{name}\b(?! =[^=])", line)]
-            return bool(uses) and all(line.lstrip().startswith("print(") for line in uses)
-    return False
-
-
-def _text(node: ast.expr) -> str:
-    """The part of a message that is written out."""
-    match node:
-        case ast.Constant(str(text)):
-            return text[:200]
-        case ast.JoinedStr(parts):
-            return " ".join(map(_text, parts))
-        case ast.BinOp(left, _, right):
-            return f"{_text(left)} {_text(right)}"
-        case ast.Call(ast.Attribute(template, "format")):
-            return _text(template)
-    return ""
-
-
-def _complains(text: str) -> bool:
-    failed, passed = FAILED.search(text), PASSED.search(text)
-    if not failed or FORESEEN.search(text):
-        return False
-    return not passed or (failed[0].isupper() and failed.start() < passed.start())

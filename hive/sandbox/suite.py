@@ -49,8 +49,8 @@ class Suite:
         self._lines = self.source.split("\n")
         self._ends: dict[int, int] = {}  # of the statement that starts on each line
         self._assertions = 0
-        self._handlers = Handlers(self.verifiers)
         self.tree = ast.parse(self.source, "<tests>")
+        self.handlers = Handlers(self.tree, self.verifiers)
         self.tree.body = self._as_steps(as_script(self.tree, self.source), top=True)
 
     def quote(self, line: int) -> str:
@@ -145,7 +145,7 @@ class Suite:
             self._watch_call(node, callee(node))
         elif kind is ast.Try or kind is ast.TryStar:
             following = siblings[siblings.index(node) + 1 :] if siblings else []
-            self._assertions += self._handlers.watch_try(node, following)
+            self._assertions += self.handlers.watch_try(node, following)
         elif isinstance(node, ast.stmt):
             if isinstance(node, FUNCTIONS) and self._assertions > before and not _returns_value(node):
                 self.verifiers.add(node.name)
@@ -171,7 +171,7 @@ class Suite:
             self._assertions += 1
             node.test = hook("__reached__", node.test)
         elif isinstance(node, ast.With):
-            self._handlers.watch_with(node)
+            self.handlers.watch_with(node)
         elif isinstance(node, ast.Import):
             self.imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
@@ -207,7 +207,7 @@ def _prepare(source: str) -> Prepared:
         code = compile(suite.tree, "<tests>", "exec", optimize=0)  # under -O, too, asserts must stay
     except (SyntaxError, RecursionError) as error:
         raise unrunnable(f"{type(error).__name__}: {error}") from None
-    del suite.tree  # a hundred times the size of the source
+    del suite.tree, suite.handlers  # a hundred times the size of the source
     plan = (code, suite.source, suite.functions, suite.checks, suite.imports, suite.declared, suite.verifiers)
     return Prepared(suite, marshal.dumps(plan))
 

@@ -20,6 +20,7 @@ globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
 WHOLE = ""  # the key of what is no step's: compiling, importing, and the run as a whole
 NOTHING = object()
+MOST_MESSAGES = 100
 
 
 class Plan(NamedTuple):
@@ -42,6 +43,7 @@ class Trial:
         self.running = [self._steps[WHOLE]]
         self.entered: set[object] = set()  # the test functions and methods that have run
         self._got: object = NOTHING
+        self._bad_news: set[str] = set()  # what the tests have chosen to say, and may yet print
         # Not "__main__", so that a solution's demonstration block does not run.
         sys.modules["solution"] = module = ModuleType("solution")
         self._scope = vars(module)
@@ -101,7 +103,7 @@ class Trial:
         scope.update(__step__=self.step, __vet__=self.vet, __got__=self.got, __holds__=self.holds)
         scope.update(__reached__=self.reached, __caught__=self.caught, __may_fail__=self.may_fail)
         scope.update(__entered__=self.enter, __complains__=self.complains, __run_tests__=runner.main)
-        scope.update(__leave__=_leave, __status__=lambda status: status)
+        scope.update(__chose__=self.chose, __leave__=_leave, __status__=lambda status: status)
         with suppress(Finished):
             exec(plan.code, scope)
         if plan.checks and plan.checks[0] not in self._steps:
@@ -197,6 +199,25 @@ class Trial:
                 "fail", frame.f_lineno, f"reported a failure{self.inputs(frame, frame.f_lineno)}"
             )
         return message
+
+    def chose(self, message: object, word: str) -> object:
+        """A condition gave this message. One that the code holds too is a value that the tests expect."""
+        if type(message) is str and word in message and not self._is_the_codes(message):
+            if not self._bad_news:
+                for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
+                    vars(stream)["write"] = self._overhear
+            if len(self._bad_news) < MOST_MESSAGES:
+                self._bad_news.add(message.strip())
+        return message
+
+    def _is_the_codes(self, message: str) -> bool:
+        return any(f"{quote}{message}{quote}".lower() in self._source.lower() for quote in "'\"")
+
+    def _overhear(self, text: str) -> int:
+        """In place of a write to the output, which is thrown away in any case."""
+        if any(message in text for message in self._bad_news):
+            self.running[-1].end("fail", _caller().f_lineno, f"reported a failure: {briefly(text.strip())}")
+        return len(text)
 
     @contextmanager
     def may_fail(self) -> Iterator[None]:
