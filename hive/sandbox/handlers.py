@@ -75,13 +75,10 @@ class Handlers:
     def _hiding_ways(self, handler: ast.ExceptHandler, tried: list[ast.stmt]) -> list[Way]:
         """An error is allowed on a way that the handler takes more kindly than another, for some reason."""
         ways, recorded = list(_ways(handler.body)), _recorded(handler.body)
-        moods = [OBJECTS if self._judges(way.steps) else _mood(way.steps) for way in ways]
-        has_reason = len(ways) > 1 and any(_is_reason(fork, recorded) for fork in _statements(handler.body))
-        hiding = [
-            way
-            for way, mood in zip(ways, moods, strict=True)
-            if not (has_reason and mood < max(moods)) and self._hides(handler, way.steps)
-        ]
+        if len(ways) > 1 and any(_is_reason(fork, recorded) for fork in _statements(handler.body)):
+            moods = [OBJECTS if self._judges(way.steps) else _mood(way.steps) for way in ways]
+            ways = [way for way, mood in zip(ways, moods, strict=True) if mood == max(moods)]
+        hiding = [way for way in ways if self._hides(handler, way.steps)]
         # What only the handler records, and a later assertion reads, is left to that assertion.
         own = recorded.difference(*map(_names, tried)) if hiding and recorded else ()
         end = handler.end_lineno or handler.lineno
@@ -140,8 +137,13 @@ class Handlers:
         return isinstance(node, ast.Assert) or any(is_assertion)
 
 
-def _statements(block: list[ast.stmt]) -> Iterable[ast.stmt]:
-    return (part for node in block for part in ast.walk(node) if isinstance(part, ast.stmt))
+def _statements(block: Iterable[ast.AST]) -> Iterator[ast.stmt]:
+    """Expressions are left unread, for speed."""
+    for node in block:
+        if isinstance(node, ast.stmt):  # and not a handler or a case
+            yield node
+        for field in ("body", "handlers", "orelse", "finalbody", "cases"):
+            yield from _statements(getattr(node, field, []))
 
 
 def _caught(handler: ast.ExceptHandler) -> str:

@@ -55,16 +55,16 @@ class Reports:
 
     def _watch_if(self, node: ast.If) -> None:
         """To speak up only when a result is not the expected one is to complain, in any words."""
-        for differs, arm, other in ((True, node.body, node.orelse), (False, node.orelse, node.body)):
-            texts, others = said(arm), said(other)
-            is_lone = texts and (not others or any(map(is_good_news, others)))
+        body, orelse = said(node.body), said(node.orelse)
+        for differs, arm, texts, others in (
+            (True, node.body, body, orelse),
+            (False, node.orelse, orelse, body),
+        ):
+            if not texts or any(_complaint(text) or is_good_news(text) for text in texts):
+                continue  # its words settle it
+            is_lone = not others or any(map(is_good_news, others))
             is_plain = not any(isinstance(part, ast.Assert | ast.If) for part in arm)
-            if (
-                is_lone
-                and is_plain
-                and not any(map(is_good_news, texts))
-                and self._compares(node.test, differs)
-            ):
+            if is_lone and is_plain and self._compares(node.test, differs):
                 complain(arm, next(part for part in arm if said([part])))
         _watch_block(node.body)
         _watch_block(node.orelse)

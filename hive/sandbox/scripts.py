@@ -4,7 +4,7 @@ import ast
 import re
 
 from hive.sandbox import reports
-from hive.sandbox.syntax import hook, hook_at, place
+from hive.sandbox.syntax import LEAVES, hook, hook_at, place
 
 # Without one of these, the tree is not read.
 SIGNS = ("__main__", "main(", " main as ", "exit", "Exit", "quit(", *reports.SIGNS)
@@ -17,7 +17,7 @@ def as_script(tree: ast.Module, source: str) -> list[ast.stmt]:
     if not any(sign in source for sign in SIGNS):
         return tree.body
     tree.body = _with_main_block(tree.body)
-    nodes = list(ast.walk(tree))
+    nodes = [node for node in ast.walk(tree) if type(node) not in LEAVES]
     spellings = _spellings(nodes)
     for node in nodes:
         if isinstance(node, ast.Compare):

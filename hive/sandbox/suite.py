@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from hive.core.errors import TaskError, brief
 from hive.sandbox.handlers import Handlers
 from hive.sandbox.scripts import as_script
-from hive.sandbox.syntax import callee, hook, hook_at, inside, place, rejects
+from hive.sandbox.syntax import LEAVES, callee, hook, hook_at, inside, place, rejects
 
 MOST_CHARACTERS = 8_000_000
 MOST_QUOTED = 160
@@ -177,9 +177,6 @@ class Suite:
         elif isinstance(node, ast.ImportFrom) and node.module:
             self.imports.append(node.module)
             self.declared += [one.name for one in node.names if one.name == node.module]  # as datetime is
-
-
-LEAVES = {ast.Constant, ast.Name, ast.Load, ast.Store, ast.Eq, ast.USub, str, int, type(None), bool}
 
 
 class Prepared(NamedTuple):

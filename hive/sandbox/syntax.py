@@ -4,6 +4,7 @@ import ast
 from typing import Any
 
 LOAD = ast.Load()
+LEAVES = {ast.Constant, ast.Name, ast.Load, ast.Store, ast.Eq, ast.USub, str, int, type(None), bool}
 
 
 def place(node: ast.stmt | ast.expr) -> dict[str, Any]:
