@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from hive.core.errors import TaskError, brief
 from hive.sandbox.handlers import Handlers
 from hive.sandbox.scripts import as_script
-from hive.sandbox.syntax import callee, hook, hook_at, inside, place, rejects
+from hive.sandbox.syntax import LEAVES, callee, hook, hook_at, inside, place, rejects
 
 MOST_CHARACTERS = 8_000_000
 MOST_QUOTED = 160
@@ -49,8 +49,8 @@ class Suite:
         self._lines = self.source.split("\n")
         self._ends: dict[int, int] = {}  # of the statement that starts on each line
         self._assertions = 0
-        self._handlers = Handlers(self.verifiers)
         self.tree = ast.parse(self.source, "<tests>")
+        self.handlers = Handlers(self.tree, self.verifiers)
         self.tree.body = self._as_steps(as_script(self.tree, self.source), top=True)
 
     def quote(self, line: int) -> str:
@@ -145,7 +145,7 @@ class Suite:
             self._watch_call(node, callee(node))
         elif kind is ast.Try or kind is ast.TryStar:
             following = siblings[siblings.index(node) + 1 :] if siblings else []
-            self._assertions += self._handlers.watch_try(node, following)
+            self._assertions += self.handlers.watch_try(node, following)
         elif isinstance(node, ast.stmt):
             if isinstance(node, FUNCTIONS) and self._assertions > before and not _returns_value(node):
                 self.verifiers.add(node.name)
@@ -171,15 +171,12 @@ class Suite:
             self._assertions += 1
             node.test = hook("__reached__", node.test)
         elif isinstance(node, ast.With):
-            self._handlers.watch_with(node)
+            self.handlers.watch_with(node)
         elif isinstance(node, ast.Import):
             self.imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             self.imports.append(node.module)
             self.declared += [one.name for one in node.names if one.name == node.module]  # as datetime is
-
-
-LEAVES = {ast.Constant, ast.Name, ast.Load, ast.Store, ast.Eq, ast.USub, str, int, type(None), bool}
 
 
 class Prepared(NamedTuple):
@@ -207,7 +204,7 @@ def _prepare(source: str) -> Prepared:
         code = compile(suite.tree, "<tests>", "exec", optimize=0)  # under -O, too, asserts must stay
     except (SyntaxError, RecursionError) as error:
         raise unrunnable(f"{type(error).__name__}: {error}") from None
-    del suite.tree  # a hundred times the size of the source
+    del suite.tree, suite.handlers  # a hundred times the size of the source
     plan = (code, suite.source, suite.functions, suite.checks, suite.imports, suite.declared, suite.verifiers)
     return Prepared(suite, marshal.dumps(plan))
 
