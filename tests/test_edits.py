@@ -53,7 +53,10 @@ def replace_a_function(data, chance):
     has_docstring = ast.get_docstring(function) is not None
     function.body = function.body[:has_docstring] + ast.parse("if replaced: return 'one\\n  two'").body
     # A name that is defined in several branches gives a change for each.
-    results = [encoded(edit.applied([change]), data) for change in edit.changes if change.verb == "rewrite"]
+    rewrites = [change for change in edit.changes if change.verb == "rewrite"]
+    drops = [change for change in edit.changes if change.verb == "drop" and change.path[-2] == function.name]
+    wholes = ([new, *(drop for drop in drops if drop.target is new.target)] for new in rewrites)
+    results = [encoded(edit.applied(changes), data) for changes in wholes]
     [result] = [result for result in results if ast.dump(ast.parse(result)) == ast.dump(tree)]
     assert result.startswith(above) and result.endswith(below)
     return True
@@ -96,6 +99,11 @@ STATEMENTS = st.builds(
             "class C:\n  'doc'\n  @property\n  def {0}(self): return {1}",
             "class C:\n\tclass Meta:\n\t\t{0} = {1}",
             "class C: x = {1}",
+            "async def {0}(\n  a,  # why\n  /, b={1}, *c,  # so\n  d, **e\n): return [\n  a,  # b\n  {1}]",
+            "def {0}(b, z={1}, *y): return [b]",
+            "class C:\n  def {0}(self, n):\n    self.a = n; self.b = {1}\n    if n: self.{0} = 1",
+            "{0} = {{\n  {1}: {{{1}: 1}},  # why\n  **z  # so\n}}",
+            "for i in ({1},  # why\n  2):\n  z.{0}({1})",
             "def {0}():\n  # why\n  if z: pass  # no\n  elif z:\n    z = {1}\n  else: return\n    # end",
             "def {0}():\n\tif z:\n\t\ttry: z = {1}\n\t\tfinally:\n\t\t\tpass\n\telse:\n\t\treturn",
             "@{0}({1})\nclass D(\n    int,\n    metaclass={0},\n):\n    {0} = {1}; y = 2",
@@ -199,6 +207,41 @@ def test_any_choice_of_changes_gives_python_that_loses_no_name(code, reply, chan
             "def f(): return g()\n\n\ndef g(): return 2\n\n\nT = f()\n",
         ),
         ("# To do.", "def f(): return 1", "# To do.\ndef f(): return 1\n"),
+        (
+            "def f(a, /, b: int = 1, *c, d=2, **e): return 1\n",
+            "def f(n, b, z=0): return n",
+            "def f(n, /, b: int = 1, z=0, *c, d=2, **e): return n\n",
+        ),
+        (
+            "def f(\n    a,  # metres\n    b=1,  # seconds\n):\n    return a\n",
+            "def f(a, b=2, c=3):\n    return b",
+            "def f(\n    a,  # metres\n    b=2,  # seconds\n    c=3,\n):\n    return b\n",
+        ),
+        (
+            "def f(\n    a,  # metres\n    *,\n    b=1,  # seconds\n):\n    return a\n",
+            "def f(a=0):\n    return 2",
+            "def f(\n    a=0,  # metres\n    *,\n    b=1,  # seconds\n):\n    return 2\n",
+        ),
+        (
+            "R = {\n    'a': 1,  # Bob\n    'b': {'x': 1, 'y': 2},  # VAT\n}\n",
+            'R = {"b": {"y": 3}, "c": 4}',
+            "R = {\n    'a': 1,  # Bob\n    'b': {'x': 1, 'y': 3},  # VAT\n    \"c\": 4,\n}\n",
+        ),
+        (
+            "L = [\n    1,  # a\n    2,  # b\n    3,  # c\n]\n",
+            "L = [1, 3]",
+            "L = [\n    1,  # a\n    3,  # c\n]\n",
+        ),
+        (
+            "def f():\n  if z:\n    return g(\n      1,  # a\n      k=2,  # b\n    )\n",
+            "def f():\n    if z:\n        return g(1, k=3)",
+            "def f():\n  if z:\n    return g(\n      1,  # a\n      k=3,  # b\n    )\n",
+        ),
+        (
+            "def f(): return 1\n",
+            "# ... existing code ...\ndef g(): return 2",
+            "def f(): return 1\n\n\ndef g(): return 2\n",
+        ),
     ],
 )
 def test_a_reply_is_fitted_into_the_file(code, reply, wanted):

@@ -170,11 +170,194 @@ def test_of_several_definitions_only_the_one_that_the_tests_need_changes(job, sa
     assert saved().decode() == mine.replace("* 3", "* 2")
 
 
-def test_a_decorator_goes_only_if_the_objective_names_it_and_the_tests_need_that(job, saved):
-    mine = f"def guarded(f): return lambda n: None\n@guarded\n{WRONG}"
-    assert job({"src/m.py": mine}, RIGHT).halt == "cannot" and saved().decode() == mine
-    assert job({}, RIGHT, objective=f"Take guarded off. {FIX}").verified
-    assert saved().decode() == mine.replace(f"@guarded\n{WRONG}", RIGHT)
+@pytest.fixture
+def mended(job, saved):
+    """The file after a job that ends well. Its result is `mended.result`."""
+
+    def run(mine, reply, tests, goal="Fix src/m.py"):
+        run.result = job({"src/m.py": mine}, reply, objective=goal + f"\nACCEPTANCE\n{tests}" * bool(tests))
+        assert run.result.halt == ("solved" if tests else "unverified")
+        return saved().decode()
+
+    return run
+
+
+TWICE = "assert twice(2) == 4"
+INIT = "class K(dict):\n def __init__(self):\n  super().__init__(a=1)\n  self.n = 1 * 3\n  self.audit = []\n"
+
+
+@pytest.mark.parametrize("has_tests", [True, False])
+@pytest.mark.parametrize(
+    ("mine", "reply", "tests"),
+    [
+        (WRONG.replace("(n)", "(n, m=0, *, verbose=False, **options)"), RIGHT, TWICE),
+        (
+            f"async {WRONG}",
+            RIGHT,
+            "try: twice(2).send(None)\nexcept StopIteration as e: n = e.value\nassert n == 4",
+        ),
+        (INIT, "class K:\n def __init__(self):\n  self.n = 1 * 2", "assert K().n == 2"),
+        ("R = {\n 'a': 1,  # Bob\n 'b': 1 * 3,  # VAT\n}\n", "R = {'b': 1 * 2}", "assert R['b'] == 2"),
+        ("W, H = 1, 1 * 3  # why\n", "W, H = 1, 1 * 2", "assert H == 2"),
+        ("T = {}\nT['a'] = 0\nT['b'] = 1 * 3\n", "T['b'] = 1 * 2", "assert T['b'] == 2"),
+        (
+            "T, U = {}, {}\nfor i in [1]:  # why\n T[i] = i * 3\nfor i in [1]: U[i] = 0\n",
+            "for i in [1]:\n    T[i] = i * 2",
+            "assert T[1] == 2",
+        ),
+    ],
+    ids=["parameters", "async", "attributes", "entries", "tuple", "item", "loop"],
+)
+def test_a_statement_changes_in_place_and_keeps_what_the_reply_omits(mended, mine, reply, tests, has_tests):
+    assert mended(mine, reply, tests * has_tests) == mine.replace("* 3", "* 2")
+
+
+@pytest.mark.parametrize(("tests", "wanted"), [("L == [1, 2]", "12"), ("2 in L", "132")])
+def test_a_call_replaces_another_only_if_the_tests_need_that(mended, tests, wanted):
+    def calls(numbers):
+        return "L = []\n" + "".join(f"L.append({n})\n" for n in numbers)
+
+    assert mended(calls("13"), calls("12"), f"assert {tests}") == calls(wanted)
+
+
+@pytest.mark.parametrize(
+    ("mine", "reply", "tests", "gone"),
+    [
+        (f"from functools import cache\n@cache\n{RIGHT}", RIGHT, "twice([1]) == [1, 1]", "@cache\n"),
+        (
+            "class K:\n @property\n def a(self): return 1\n",
+            "def a(self): return 1",
+            "K().a() == 1",
+            " @property\n",
+        ),
+        (f"async {RIGHT}", RIGHT, "twice(1) == 2", "async "),
+        (RIGHT.replace("(n)", "(n, m, k=1)"), RIGHT, "twice(1) == 2", " m,"),
+        ("R = {1: 1, 2: 2, 3: 3}\n", "R = {1: 1}", "2 not in R", " 2: 2,"),
+        (INIT, "def __init__(self):\n self.n = 1 * 3", "not hasattr(K(), 'audit')", "  self.audit = []\n"),
+    ],
+    ids=["decorator", "property", "async", "parameter", "entry", "attribute"],
+)
+def test_what_the_tests_need_gone_goes_and_nothing_else(mended, mine, reply, tests, gone):
+    assert mended(mine, reply, f"assert {tests}") == mine.replace(gone, "")
+
+
+@pytest.mark.parametrize(
+    "mark", ["# ... existing code ...", "# The rest of the function is unchanged", "..."]
+)
+@pytest.mark.parametrize("body", ["{}\n    return n * 2", "return n * 2\n    {}"])
+def test_a_reply_that_elides_lines_is_a_finding(job, saved, mark, body):
+    mine = WRONG.replace(":\n", ":\n    if n < 0:\n        return 0\n")
+    whole = mine.replace("* 3", "* 2")
+    assert job({"src/m.py": mine}, f"def twice(n):\n    {body.format(mark)}", whole).verified
+    assert "leaves out part of twice" in job.tier.requests[1].prompt[-1]["content"]
+    assert saved().decode() == whole
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        "Fix twice in src/m.py. Do not touch name.",
+        "Fix twice in src/m.py, keeping its name.",
+        "Fix twice in src/m.py. The function name is fine.",
+        "Fix the bug in src/m.py, but leave `name` alone.",
+        "Don't change name, just fix twice in src/m.py",
+    ],
+)
+def test_to_speak_of_a_function_is_not_to_ask_for_its_rewrite(mended, goal):
+    mine = f"def name(): return 'real'\n{WRONG}"
+    assert mended(mine, f"def name(): return 'x'\n{RIGHT}", "", goal) == mine.replace("* 3", "* 2")
+
+
+@pytest.mark.parametrize(
+    ("words", "extra"),
+    [
+        ("so the result is right", "result = twice(5)"),
+        ("so that it gives the total", "total = 0"),
+        ("but it must not print anything", "print(twice(5))"),
+        ("and fix the main bug", "def main(): twice(5)\nif __name__ == '__main__':\n    main()"),
+    ],
+)
+def test_everyday_words_add_no_code(mended, words, extra):
+    assert mended(WRONG, RIGHT + extra, TWICE, f"Fix twice in src/m.py {words}.") == RIGHT
+
+
+def test_a_name_in_a_test_that_passes_adds_no_stub(mended):
+    mine = "class B:\n def save(self): return 'db'\nclass K(B):\n def f(self): return 1 * 3\n"
+    reply = "class K(B):\n def f(self): return 1 * 2\n def save(self): return True"
+    assert mended(mine, reply, "assert K().f() == 2\nassert K().save()") == mine.replace("* 3", "* 2")
+
+
+@pytest.mark.parametrize("goal", ["Fix the import in", "Fix twice from", "Remove the bug from"])
+def test_from_and_import_may_tell_where_the_fault_is(mended, goal):
+    assert mended(WRONG, RIGHT, TWICE, f"{goal} src/m.py.") == RIGHT
+
+
+@pytest.mark.parametrize("tests", ["assert f()", ""])
+@pytest.mark.parametrize(
+    ("mine", "reply", "wanted"),
+    [
+        (
+            "# Why.\nfrom collections import Mapping  # so\ndef f(): return Mapping\n",
+            "from collections.abc import Mapping\ndef f(): return Mapping",
+            "# Why.\nfrom collections.abc import Mapping  # so\ndef f(): return Mapping\n",
+        ),
+        (
+            "from collections import Set, deque\nfrom math import sqroot, pi\ndef f(): return sqroot, Set\n",
+            "from collections.abc import Set\nfrom math import sqrt\ndef f(): return sqrt, Set",
+            "from collections import deque\nfrom collections.abc import Set\nfrom math import pi, sqrt\n"
+            "def f(): return sqrt, Set\n",
+        ),
+        (
+            "from os import sep, nothing\ndef f(): return 1\n",
+            "def f(): return 1",
+            "from os import sep\ndef f(): return 1\n",
+        ),
+    ],
+    ids=["moved", "several", "unused"],
+)
+def test_a_name_that_its_module_lacks_is_the_model_s_to_mend(mended, mine, reply, wanted, tests):
+    assert mended(mine, reply, tests) == wanted
+
+
+@pytest.mark.parametrize("tests", [TWICE, ""])
+@pytest.mark.parametrize("old", ["", "    'Triples.'\n"])
+@pytest.mark.parametrize(
+    "goal", ["Fix twice in src/m.py and update its docstring", "Add docstrings to src/m.py, and fix it"]
+)
+def test_a_docstring_that_is_asked_for_is_taken(mended, goal, old, tests):
+    reply = RIGHT.replace(":\n", ":\n    'Doubles.'\n")
+    assert mended(WRONG.replace(":\n", f":\n{old}"), reply, tests, goal) == reply
+    assert mended.result.files[0].undone == []
+
+
+def test_a_fix_that_is_asked_for_is_taken_though_no_test_needs_it(mended):
+    mine = f"{WRONG}def half(n): return n / 3\ndef other(): return 1\n"
+    reply = f"{RIGHT}def half(n): return n / 2\ndef other(): return 0"
+    assert mended(mine, reply, TWICE, "Fix twice and half in src/m.py") == mine.replace("3", "2")
+
+
+@pytest.mark.parametrize("tests", [TWICE, ""])
+def test_a_renamed_function_goes_once_nothing_uses_it(mended, tests):
+    mine = "# Top.\nA = 1\n# Section.\n\n# About dbl.\ndef dbl(n): return n * 2\n"
+    mine += "def quad(n): return dbl(dbl(n))\n"
+    reply = f"{RIGHT}def quad(n): return twice(twice(n))"
+    code = mended(mine, reply, tests, "Rename dbl to twice in src/m.py")
+    assert "dbl" not in code and all(kept in code for kept in ("# Top.", "# Section.", "twice(twice(n))"))
+
+
+@pytest.mark.parametrize(
+    ("goal", "undone"),
+    [
+        ("Fix twice and half", ["half"]),
+        ("Fix twice, add pi() and a docstring", ["pi", "a docstring"]),
+        ("Rename half to halve, and fix twice", ["half"]),  # which the file still uses
+        ("Fix twice but not half", []),
+    ],
+)
+def test_what_was_asked_for_and_not_done_is_said(mended, goal, undone):
+    mine = f"{WRONG}def half(n): return n\nONE = half(2)\n"
+    assert mended(mine, RIGHT, TWICE, f"In src/m.py: {goal}") == mine.replace("* 3", "* 2")
+    assert mended.result.files[0].undone == undone and ", ".join(undone) in str(mended.result)
 
 
 def test_a_base_that_the_tests_need_joins_the_others(job, saved):
@@ -268,7 +451,7 @@ def test_the_file_s_own_imports_load_and_stay(job, saved, path, head, others):
         ("import os\nimport no_such_driver", {}, "line 2: `import no_such_driver`"),
         ("from no_such.db import connect", {}, "No module named 'no_such'"),
         ("from .gone import H", {}, "from .gone import H"),
-        ("from os import nothing", {}, "from os import nothing"),
+        ("import u", {"src/u.py": "from os import nothing"}, "import u"),
         ("if True:\n    import no_such", {}, "line 2"),
         ("import u", {"src/u.py": "import no_such"}, "`import u` raised .*'no_such'"),
         ("import settings", {"settings.py": "import os\nKEY = os.environ['KEY']"}, "import settings"),

@@ -1,11 +1,11 @@
 """Takes a reply apart into the single changes that it would make to a file.
 
-What a reply leaves out is no change, unless it is a decorator or a base.
+What a reply leaves out stays. Where leaving it out may be the fix, that is a change of its own, a drop.
 """
 
 import ast
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -13,9 +13,19 @@ import libcst as cst
 
 from hive.checks.prompt import is_filler
 from hive.checks.solution import names
-from hive.jobs import grafts
+from hive.jobs import grafts, omissions
 from hive.jobs.grafts import Scope, docstring_of, lines_of, name_of
-from hive.jobs.parts import DEFINITIONS, FUNCTIONS, IMPORTS, MAIN, bound_by, key_of, used_by
+from hive.jobs.parts import (
+    DEFINITIONS,
+    DOCSTRING,
+    FUNCTIONS,
+    IMPORTS,
+    MAIN,
+    bound_by,
+    key_of,
+    used_by,
+    written_by,
+)
 from hive.jobs.places import Places
 from hive.jobs.source import meaning, sense
 
@@ -30,7 +40,9 @@ Verb = Literal[
     "import",  # a name that is new
     "rewrite",  # a function's code, or a constant's value
     "adjust",  # a docstring, decorator or base; or a statement that overrides what it cannot replace
-    "drop",  # a decorator or base
+    "remove",  # a whole definition
+    "swap",  # an import, for another
+    "drop",  # a decorator, base, parameter, `async`, attribute, dict entry
 ]
 
 
@@ -40,13 +52,17 @@ class Change:
     path: tuple[str, ...]  # as ("Shape", "area"), or ("Shape", "area", "property") for its decorator
     source: cst.CSTNode  # in the reply. Where it is not plain what that replaces, changes share one
     target: cst.CSTNode  # in the file
-    graft: Callable[[Any], cst.CSTNode]
+    graft: Callable[[Any], Any]
     gives: Collection[str] = field(default=(), kw_only=True)  # new names, which other changes may use
     uses: Collection[str] = field(default=(), kw_only=True)
     n_below: int = field(default=0, kw_only=True)  # lines of its scope, if it inserts one
 
     def calls(self, other: "Change") -> bool:
         return other.path[-1] in self.uses
+
+    @property
+    def is_docstring(self) -> bool:
+        return self.path[-1] == DOCSTRING
 
     @property
     def is_definition(self) -> bool:
@@ -127,6 +143,7 @@ def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...]) -> Iter
     assigned = (node for node in map(meaning, lines) if isinstance(node, ast.Assign | ast.AnnAssign))
     variables = {name for node in assigned for name in bound_by(node)} - bound
     known = [*map(meaning, [*present, *lines_of(scope)])]
+    restated = {sense(line) for line in lines}
     for n, line in enumerate(lines):
         new, node = line.body[0] if isinstance(line, cst.SimpleStatementLine) else line, meaning(line)
         if is_filler(node) or _is_repeated(node, known):
@@ -137,7 +154,42 @@ def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...]) -> Iter
             graft = partial(grafts.statement, line)
             yield Change("rewrite", (*path, key_of(node)), new, lambdas[-1], graft, uses=used_by(node))
         elif not (_is_placeholder(node) and key_of(node) in bound and not _role(node)):
-            yield _inserted(line, scope, path, places.take(n), bound, variables)
+            inserted = _inserted(line, scope, path, places.take(n), bound, variables)
+            earlier = [old for old in present if _may_replace(node, meaning(old))]
+            earlier = [old for old in earlier if sense(old) not in restated]
+            yield from (_replacement(new, old, path) for old in earlier)
+            yield replace(inserted, path=(*path, "")) if earlier else inserted
+
+
+def _may_replace(new: ast.stmt, old: ast.stmt) -> bool:
+    """For statements that define no single name."""
+    if type(new) is not type(old) or written_by(new).isdisjoint(written_by(old)):
+        return False
+    return not _heads(new).isdisjoint(_heads(old))
+
+
+def _heads(node: ast.stmt) -> set[str]:
+    """What a new version of it is likely to begin with too."""
+    match node:
+        case ast.Assign(targets):
+            return {" = ".join(map(ast.unparse, targets))}
+        case ast.AugAssign(head) | ast.Expr(ast.Call(head)):
+            return {ast.unparse(head)}
+        case ast.For(target, values):
+            return {ast.unparse(target), ast.unparse(values)}
+        case ast.While():
+            return {"while"}
+    return set()
+
+
+def _replacement(new: Any, old: Any, path: tuple[str, ...]) -> Change:
+    """A call may as well be one more, so only tests can put it in place of another."""
+    node, graft = meaning(new), partial(grafts.statement, new)
+    name = " ".join(sorted(written_by(node)))
+    omissions.refuse_elision(new, old, name)
+    if isinstance(node, ast.Expr | ast.AugAssign):
+        return Change("adjust", (*path, ""), new, old, graft, uses=used_by(node))
+    return Change("rewrite", (*path, name), new, old, graft, uses=used_by(node))
 
 
 def _pieces(reply: Sequence[Any], bound: set[str]) -> Iterator[Any]:
@@ -233,12 +285,20 @@ def _over(rivals: Sequence[Any], new: Any, path: tuple[str, ...]) -> Iterator[Ch
     if not isinstance(new, cst.ClassDef) and not _is_placeholder(node):
         is_main = key_of(node) == MAIN
         way: Any = grafts.function if isinstance(new, cst.FunctionDef) else grafts.assignment
-        graft = partial(grafts.statement if is_main else way, new)
+        way = grafts.statement if is_main else way
+        laid = {old: partial(way, omissions.restored(new, old)) for old in rivals}
         # One that repeats a branch of the file is no new version of the other branches.
-        if all(sense(graft(old)) != sense(old) for old in rivals):
-            verb: Verb = "adjust" if is_main or path[-1] == "__all__" else "rewrite"
-            path = (*path[:-1], "main") if is_main else path
-            yield from (Change(verb, path, new, old, graft, uses=used_by(node)) for old in rivals)
+        is_new = all(sense(graft(old)) != sense(old) for old, graft in laid.items())
+        verb: Verb = "adjust" if is_main or path[-1] == "__all__" else "rewrite"
+        for old, graft in laid.items():
+            if is_new and not is_main:
+                omissions.refuse_elision(new, old, path[-1])
+            if is_new:
+                named = (*path[:-1], "__main__") if is_main else path
+                yield Change(verb, named, new, old, graft, uses=used_by(node))
+            if is_new or len(rivals) == 1:
+                lost = omissions.drops(new, old)
+                yield from (Change("drop", (*path, name), old, old, drop) for name, drop in lost)
     for old in rivals if isinstance(node, DEFINITIONS) else ():
         yield from _trimmings(old, new, path)
         yield from _docstring(old, new, path)
@@ -264,7 +324,7 @@ def _trimmings(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Change]:
 def _docstring(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Change]:
     for line in docstring_of(new):
         if sense(line) not in map(sense, docstring_of(old)):
-            yield Change("adjust", (*path, "docstring"), line, old, partial(grafts.docstring, line))
+            yield Change("adjust", (*path, DOCSTRING), line, old, partial(grafts.docstring, line))
 
 
 def _inserted(
@@ -279,7 +339,7 @@ def _inserted(
         gives = {name.partition(".")[0] for name in own} - (bound if _role(node) else set())
     else:  # a statement that fills a new table comes with the table
         gives = own | (names(node) & variables if "print" not in uses else set())
-    name = "main" if key_of(node) == MAIN else min(own, default="print" if "print" in uses else "")
+    name = "__main__" if key_of(node) == MAIN else min(own, default="")
     graft = partial(grafts.insertion, line, n_below)
     return Change(verb, (*path, name), line, scope, graft, gives=gives, uses=uses, n_below=n_below)
 

@@ -8,30 +8,48 @@ import libcst as cst
 
 from hive.jobs import grafts
 from hive.jobs.changes import BRANCHES, Change, changes_to
+from hive.jobs.removals import removals
 from hive.jobs.source import printed, shallow, tree_of, with_newline
+from hive.jobs.swaps import swaps
 
 
 class Edit:
     """Raises `Uneditable` if the code or the reply cannot be read."""
 
-    def __init__(self, code: str, reply: str, named: Collection[str] = ()) -> None:
-        """A new method that comes without its class goes to one that is `named`."""
+    def __init__(
+        self,
+        code: str,
+        reply: str,
+        named: Collection[str] = (),
+        missing: Collection[str] = (),
+        unwanted: Collection[str] = (),
+    ) -> None:
+        """A new method that comes without its class goes to one that is `named`.
+
+        The file imports the `missing` names from modules that lack them. `unwanted` ones may be removed.
+        """
         self._code, self._tree = code, tree_of(code)
         theirs = tree_of(with_newline(reply.lstrip("\n"), self._tree.default_newline))
         with shallow():
             if self._tree.body:
                 self.changes = list(changes_to(self._tree, theirs.visit(_Reindent()), named))
+                self.changes += [*swaps(self._tree, theirs, missing), *removals(self._tree, theirs, unwanted)]
             else:
                 self.changes = [Change("add", ("",), theirs, self._tree, partial(grafts.contents, theirs))]
 
     def applied(self, taken: Collection[Change]) -> str:
         """The code with these changes, and with whatever else of the reply they use."""
         taken, fresh = set(taken), set(taken)
+        swapped_in = {name for change in taken if change.verb == "swap" for name in change.gives}
+        additions = [change for change in self.changes if change.verb != "swap"]
         while fresh:
-            used = {name for change in fresh for name in change.uses}
-            fresh = {change for change in self.changes if not used.isdisjoint(change.gives)} - taken
+            used = {name for change in fresh for name in change.uses} - swapped_in
+            fresh = {change for change in additions if not used.isdisjoint(change.gives)} - taken
             taken |= fresh
         ordered = [change for change in self.changes if change in taken]
+        ordered = [
+            change for change in ordered if change.verb != "import" or not swapped_in & {*change.gives}
+        ]
         ordered.sort(key=lambda change: (-change.n_below, change.verb != "import"))
         with shallow():
             return printed(self._tree.visit(_Graft(ordered, self._tree.default_indent)), self._code)

@@ -12,6 +12,7 @@ import libcst as cst
 from libcst import matchers
 from libcst.helpers import get_full_name_for_node
 
+from hive.jobs import layout
 from hive.jobs.parts import DOCSTRING, key_of
 from hive.jobs.source import meaning, sense
 
@@ -21,7 +22,14 @@ Trimming = cst.Decorator | cst.Arg  # a decorator, a base, or a keyword such as 
 
 BLANK = cst.EmptyLine(indent=False)
 DEFAULT = cst.MaybeSentinel.DEFAULT
+GROUPS = ("posonly_params", "params", "star_arg", "kwonly_params", "star_kwarg")
 PLAIN_COMMA = matchers.Comma(whitespace_after=matchers.SimpleWhitespace())
+ELISION = re.compile(
+    r"^#\W*(?:\.\.\.|…|(?:unchanged|same as (?:before|above)|as before|etc)\W*$)|\bomitted\b|"
+    r"^#\W*(?:keep |the |your |all )*(?:rest|existing|remaining|other|previous|original)\b.*"
+    r"(?:\b(?:code|logic|implementation|function|method|entries|here|unchanged|same|before)\b|\.\.\.|…)",
+    re.I,
+)
 ABOUT_THE_FILE = re.compile(r"^#!|coding[:=]|copyright|licen[cs]e|^# ///|^# \w+: ", re.I)
 
 
@@ -34,7 +42,7 @@ def lines_of(holder: Scope | cst.FunctionDef) -> list[Any]:
     return list(holder.body.body)
 
 
-def _with_lines(holder: Holder, lines: Sequence[Any]) -> Holder:
+def with_lines(holder: Holder, lines: Sequence[Any]) -> Holder:
     if isinstance(holder, cst.Module):
         return holder.with_changes(body=lines)
     suite: Any = holder.body
@@ -56,7 +64,7 @@ def docstring_of(holder: Scope | cst.FunctionDef) -> list[Any]:
 def docstring(new: cst.SimpleStatementLine, holder: Holder) -> Holder:
     old = docstring_of(holder)
     line = old[0].with_changes(body=new.body) if old else cst.SimpleStatementLine(new.body)
-    return _with_lines(holder, [line, *lines_of(holder)[len(old) :]])
+    return with_lines(holder, [line, *lines_of(holder)[len(old) :]])
 
 
 def function(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
@@ -66,7 +74,7 @@ def function(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
     new = cst.ensure_type(matchers.replace(new, matchers.Newline(), ending.newline), cst.FunctionDef)
     kept = docstring_of(old)
     ours, theirs = lines_of(old)[len(kept) :], lines_of(new)[len(docstring_of(new)) :]
-    return _with_lines(_signature(new, old), [*kept, *_aligned(theirs, ours)])
+    return with_lines(_signature(new, old), [*kept, *_aligned(theirs, ours)])
 
 
 def _aligned(theirs: Sequence[Any], ours: Sequence[Any]) -> list[Any]:
@@ -75,7 +83,7 @@ def _aligned(theirs: Sequence[Any], ours: Sequence[Any]) -> list[Any]:
     same = SequenceMatcher(None, [*map(_senses, ours)], [*map(_senses, theirs)], autojunk=False)
     for kind, start, end, new_start, new_end in same.get_opcodes():
         for old, n in zip(ours[start:end], range(new_start, new_end), strict=False):
-            lines[n] = old if kind == "equal" else _commented(theirs[n], old)
+            lines[n] = old if kind == "equal" else _commented(layout.like(old, theirs[n]), old)
     return lines
 
 
@@ -131,17 +139,17 @@ def _closing(node: cst.CSTNode, unit: str, indent: str | None = None) -> list[cs
 
 def _signature(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
     """The reply's, with the annotations that it leaves out."""
-    known = {param.name.value: param for param in _parameters(old)}
+    known = {param.name.value: param for param in parameters_of(old)}
 
     def annotated(param: Any) -> Any:
         if isinstance(param, Sequence):
             return [*map(annotated, param)]
         if not isinstance(param, cst.Param) or param.annotation or not (mine := known.get(param.name.value)):
             return param
-        return param.with_changes(annotation=mine.annotation, equal=mine.equal if param.default else DEFAULT)
+        equal = mine.equal if mine.default or mine.annotation else param.equal
+        return param.with_changes(annotation=mine.annotation, equal=equal if param.default else DEFAULT)
 
-    groups = ("posonly_params", "params", "star_arg", "kwonly_params", "star_kwarg")
-    parameters = new.params.with_changes(**{name: annotated(getattr(new.params, name)) for name in groups})
+    parameters = new.params.with_changes(**{name: annotated(getattr(new.params, name)) for name in GROUPS})
     decorators = old.decorators
     if receiver(new) != receiver(old):  # the first parameter and these decorators only make sense together
         kinds = ("staticmethod", "classmethod")
@@ -157,26 +165,30 @@ def _signature(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
         asynchronous=new.asynchronous,
         decorators=decorators,
     )
-    return old if sense(changed) == sense(old) else changed
+    return old if sense(changed) == sense(old) else layout.like(old, changed)
 
 
-def _parameters(node: cst.FunctionDef) -> list[cst.Param]:
+def parameters_of(node: cst.FunctionDef) -> list[cst.Param]:
     return [child for child in node.params.children if isinstance(child, cst.Param)]
 
 
 def receiver(node: cst.FunctionDef) -> str:
     """`self` or `cls`, if that is its first parameter."""
-    return "".join(param.name.value for param in _parameters(node)[:1] if param.name.value in ("self", "cls"))
+    return "".join(
+        param.name.value for param in parameters_of(node)[:1] if param.name.value in ("self", "cls")
+    )
 
 
-def assignment(new: cst.Assign | cst.AnnAssign, old: cst.Assign | cst.AnnAssign) -> cst.CSTNode:
+def assignment(new: cst.Assign | cst.AnnAssign, old: cst.Assign | cst.AnnAssign) -> Any:
     if isinstance(new, cst.Assign):
-        return old.with_changes(value=new.value)
-    return new.with_changes(value=new.value or old.value, semicolon=old.semicolon)
+        return layout.like(old, old.with_changes(value=new.value))
+    return layout.like(old, new.with_changes(value=new.value or old.value, semicolon=old.semicolon))
 
 
-def statement(new: cst.BaseStatement, old: Any) -> cst.BaseStatement:
-    return new.with_changes(leading_lines=old.leading_lines)
+def statement(new: Any, old: Any) -> Any:
+    if isinstance(old, cst.BaseSmallStatement):
+        return layout.like(old, new.with_changes(semicolon=old.semicolon))
+    return _commented(layout.like(old, new), old).with_changes(leading_lines=old.leading_lines)
 
 
 def name_of(trimming: Trimming) -> str:
@@ -208,17 +220,18 @@ def trimming(field: str, name: str, new: Sequence[Trimming], holder: Holder) -> 
 def insertion(new: Any, n_below: int, scope: Holder) -> Holder:
     """The place is counted from the end, so that insertions above it do not move it."""
     lines = lines_of(scope)
-    above, below = lines[: len(lines) - n_below], lines[len(lines) - n_below :]
-    if isinstance(scope, cst.Module) and not above:
+    at = max(len(lines) - n_below, 0)  # an import may have gone since the place was counted
+    above, below = lines[:at], lines[at:]
+    if isinstance(scope, cst.Module) and below and not above:
         scope, below[0] = _with_its_comment(scope, below[0])  # type: ignore[assignment]
     gap = [BLANK] * (2 if isinstance(scope, cst.Module) else 1)
     is_block = isinstance(new, cst.BaseCompoundStatement)
     is_apart = above and (is_block or isinstance(above[-1], cst.BaseCompoundStatement))
-    comments = [line for line in new.leading_lines if line.comment]
+    comments = [line for line in new.leading_lines if line.comment and not ELISION.search(line.comment.value)]
     if is_block and below and all(line.comment for line in below[0].leading_lines[:1]):
         below[0] = below[0].with_changes(leading_lines=[*gap, *below[0].leading_lines])
     new = new.with_changes(leading_lines=[*gap, *comments] if is_apart else comments)
-    return _with_lines(scope, [*above, new, *below])
+    return with_lines(scope, [*above, new, *below])
 
 
 def _with_its_comment(module: cst.Module, first: Any) -> tuple[cst.Module, Any]:

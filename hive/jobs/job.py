@@ -20,8 +20,9 @@ from hive.jobs.objective import read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
 from hive.jobs.plan import Ticket, plan
 from hive.jobs.ratchet import Ratchet
-from hive.jobs.source import Uneditable, decoded, tree_of
+from hive.jobs.source import Uneditable, decoded, text_of, tree_of
 from hive.jobs.step import Step
+from hive.jobs.wishes import Wishes
 from hive.jobs.workspace import Changed, Workspace
 
 
@@ -95,7 +96,8 @@ class CodeJob:
                 tickets = work(self._counted(plan(self._objective, cascade)))
                 halt = self._work_through(tickets, step)
             finally:
-                files = list(map(self._file, self._objective.files))
+                goals = {ticket.path: ticket.goal for ticket in tickets}
+                files = [self._file(path, goals.get(path, "")) for path in self.paths]
                 seconds = round(time.perf_counter() - began, 3)
                 result = JobResult(*halt, files, self._turns, self._workspace.backups, self._usage, seconds)
                 kept.finish(result, tickets)
@@ -151,7 +153,10 @@ class CodeJob:
         before = self._best
         for attempt in (one for one in result.attempts if one.clean):
             ratchet = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
-            version = ratchet.applied(attempt.report.value)
+            try:
+                version = ratchet.applied(attempt.report.value)
+            except Uneditable:  # it fitted the version before, and does not fit this one
+                continue
             if version.merit > self._best.merit:
                 try:
                     self._workspace.write(ticket.path, self._grader.files(version.edits)[ticket.path])
@@ -184,7 +189,7 @@ class CodeJob:
 
         return relayed(steps, drafts)
 
-    def _file(self, path: str) -> JobFile:
+    def _file(self, path: str, goal: str) -> JobFile:
         standing, contract = self._best.standings[path], self._objective.files[path]
         status = "fail" if standing.findings else "pass" if contract else "unknown"
         counts = (len(standing.passing), standing.total, contract.n_held) if contract else (0, 0, 0)
@@ -194,8 +199,11 @@ class CodeJob:
             findings = [*findings, *last[:1]] if path in self._grader.present else ["not written", *last]
         if changed := self._changed(path):
             status, findings = "changed", [_were_changed(changed)]
+        before, after = (text_of(self._grader.files(edits)[path]) for edits in ({}, self._best.edits))
+        wishes = Wishes(goal, contract.whole if contract else "", before)
+        undone = [] if findings else wishes.undone(after)
         written = path in self._workspace.written
-        return JobFile(path, status, written, *counts, standing.possibly_gamed, findings)
+        return JobFile(path, status, written, *counts, standing.possibly_gamed, findings, undone)
 
 
 def _were_changed(paths: list[str]) -> str:

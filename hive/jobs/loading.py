@@ -6,11 +6,13 @@ A model could make their tests pass only by cutting that out, which nobody asked
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from hive.checks.solution import parse
 from hive.core.errors import HiveError, TaskError, brief
+from hive.core.records import Finding
 from hive.jobs.grading import Grader, Version
-from hive.jobs.parts import IMPORTS
+from hive.jobs.parts import IMPORTS, parts
 from hive.jobs.source import text_of
 
 # Stands in for the job's files, so that no fault that the job could mend is laid to an import.
@@ -21,6 +23,7 @@ def __getattr__(name):
     return type(name, (), {"__init__": lambda *_, **__: None})
 """
 NOT_THERE = re.compile(r"the code raised (?:ModuleNotFoundError|FileNotFoundError|PermissionError)")
+NO_NAME = "cannot import name '{}'"
 NO_KEY = re.compile(r"the code raised KeyError: ('\w+')")
 
 
@@ -41,6 +44,29 @@ def refuse_unloadable(grader: Grader, start: Version) -> None:
             )
 
 
+def missing_names(grader: Grader, path: str, code: str, findings: list[Finding]) -> set[str]:
+    """Those that the file imports from a module that lacks them. A run tells only of the first."""
+    if not any("cannot import name" in finding.message for finding in findings):
+        return set()
+    imports = (part.node for part in parts(code) if isinstance(part.node, ast.ImportFrom))
+    return {
+        alias.asname or alias.name
+        for node in imports
+        for alias in node.names
+        if NO_NAME.format(alias.name)
+        in _fault_of(grader, path, ast.unparse(ast.ImportFrom(node.module, [alias], node.level)))
+    }
+
+
+def _fault_of(grader: Grader, path: str, statement: str) -> str:
+    others = grader.files({}) | dict.fromkeys(grader.contracts, OFFERS_ANYTHING.encode())
+    try:
+        run = grader.run(others | {path: f"{OFFERS_ANYTHING}{statement}".encode()}, path, "")
+    except TaskError:  # Monty lacks the module, and would have said so if the tests had met it
+        return ""
+    return "".join(finding.message.removeprefix("the code ") for finding in run.findings[:1])
+
+
 def _needs_the_outside(message: str, code: str) -> bool:
     key = NO_KEY.match(message)
     return f"environ[{key[1]}]" in code.replace('"', "'") if key else bool(NOT_THERE.match(message))
@@ -51,14 +77,7 @@ def _failed_imports(grader: Grader, path: str, code: str, said: list[str]) -> It
     tree = parse(code)
     if not code or isinstance(tree, SyntaxError):
         return
-    others = grader.files({}) | dict.fromkeys(grader.contracts, OFFERS_ANYTHING.encode())
-
-    def fault_of(statement: str) -> str:
-        try:
-            run = grader.run(others | {path: f"{OFFERS_ANYTHING}{statement}".encode()}, path, "")
-        except TaskError:  # Monty lacks the module, and would have said so if the tests had met it
-            return ""
-        return "".join(finding.message.removeprefix("the code ") for finding in run.findings[:1])
+    fault_of = partial(_fault_of, grader, path)
 
     def is_met(fault: str) -> bool:
         return bool(fault) and any(fault in message for message in said)
@@ -70,5 +89,7 @@ def _failed_imports(grader: Grader, path: str, code: str, said: list[str]) -> It
     for node in ast.walk(tree):
         if isinstance(node, IMPORTS) and getattr(node, "module", "") != "__future__":
             fault = fault_of(statement := ast.unparse(node))
+            if any(NO_NAME.format(alias.name) in fault for alias in node.names):
+                continue  # the module loads, so the fault is the file's, and a model may mend it
             if is_met(fault) or (node in tree.body and "ModuleNotFoundError" in fault):
                 yield f"line {node.lineno}: `{brief(statement, 100)}` {fault}"

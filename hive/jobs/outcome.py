@@ -43,8 +43,13 @@ class JobFile:
     held_back: int
     possibly_gamed: bool
     findings: list[str]
+    undone: list[str]  # what the objective seems to ask for, and the job left as it was
 
     def __str__(self) -> str:
+        note = f"\n  The objective also speaks of {', '.join(self.undone)}, where nothing was done"
+        return self._state() + note * bool(self.undone)
+
+    def _state(self) -> str:
         if self.status == "unknown":
             return f"{self.path}: unverified. It has no contract; it can be imported, and no review objects"
         if self.status == "changed":

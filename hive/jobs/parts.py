@@ -1,6 +1,7 @@
 """What code defines and uses, and the extracts of it that prompts show. Nothing here edits a file."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator
 from itertools import takewhile
 from typing import NamedTuple
@@ -66,6 +67,23 @@ def bound_by(node: ast.AST) -> set[str]:
     return {name for child in ast.iter_child_nodes(node) for name in bound_by(child)}
 
 
+def written_by(node: ast.AST) -> set[str]:
+    """The names that a statement binds or fills, as `T` in `T[k] = 1` and `T.append(1)`. No loop's own."""
+    match node:
+        case ast.Name(name, ast.Store()):
+            return {name}
+        case (
+            ast.Subscript(ctx=ast.Store())
+            | ast.Attribute(ctx=ast.Store())
+            | ast.Expr(ast.Call(ast.Attribute()))
+        ):
+            return {re.split(r"\W", ast.unparse(node))[0]} - {""}
+        case ast.comprehension():
+            return set()
+    own = node.target if isinstance(node, ast.For) else None
+    return {name for child in ast.iter_child_nodes(node) if child is not own for name in written_by(child)}
+
+
 def used_by(node: ast.AST) -> set[str]:
     """The names and attributes that it reads, less its functions' own variables."""
     used = {name for child in ast.iter_child_nodes(node) for name in used_by(child)}
@@ -79,6 +97,16 @@ def used_by(node: ast.AST) -> set[str]:
                 own -= {*getattr(inner, "names", ()), getattr(inner, "attr", "")}  # `global n`, and `self.n`
             return used - (own - names(node.args))
     return used
+
+
+def is_used(name: str, code: str) -> bool:
+    """Whether code may read or import it, or list it as in `__all__`."""
+    tree = parse(code) if name in code else None
+    if not isinstance(tree, ast.Module):
+        return tree is not None
+    imported = (node.name for node in ast.walk(tree) if isinstance(node, ast.alias))
+    listed = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return name in (*used_by(tree), *imported, *listed)
 
 
 def _members(part: Part) -> tuple[str, list[Part]]:

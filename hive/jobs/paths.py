@@ -15,7 +15,10 @@ SAVED_AS_OTHER = re.compile(r"\bsave it to\s+(\S*[./]\w.{0,60})", re.I | re.M)
 END = r"\s*[`'\"*]*\Z"
 IN_SENTENCE = r"(?:(?!\.\s|\n\s*\n).)*"
 SAVED = re.compile(rf"\b(?:save|store|put|write)(?: \w+){{0,2}}\s(?:to|in|into|as|at):?{END}", re.I)
-USED = re.compile(r"(?:\b(?:from|use|uses|using|imports?|like)|(?:\bnot|n't) \w+)\b[^.,;\n]{0,40}\Z", re.I)
+NEAR = r"\b[^.,;\n]{0,40}\Z"
+USED = re.compile(rf"(?:\b(?:use|uses|using|like)|(?:\bnot|n't) \w+){NEAR}", re.I)
+SOURCE = re.compile(rf"\b(?:from|imports?){NEAR}", re.I)  # of what is imported, or of what is wrong
+CREATES = re.compile(r"\b(?:write|create|build|implement|save|generate|make (?:an?|new))\b", re.I)
 VERB = r"\b(?:save|store|put|write|create|build|implement|add|fix|edit|change|update|extend)\b"
 JOINT = r"(?:\b(?:to|in|into|as|called|named|and|files?|modules?|script)|\.py[`'\"*]*,|:)"
 WANTED = re.compile(
@@ -25,14 +28,19 @@ WANTED = re.compile(
 
 class Mention(NamedTuple):
     path: str
-    role: Literal["wanted", "used", "named"]
+    role: Literal["wanted", "used", "source", "named"]
 
 
 def mentions(prose: str) -> Iterator[Mention]:
     for found in PATH.finditer(prose):
         before, path = prose[max(0, found.start() - 120) : found.start()], found[0].replace("\\", "/")
-        is_used = USED.search(before) and not SAVED.search(before)
-        yield Mention(path, "used" if is_used else "wanted" if WANTED.search(before) else "named")
+        is_saved = SAVED.search(before)
+        if USED.search(before) and not is_saved:
+            yield Mention(path, "used")
+        elif SOURCE.search(before) and not is_saved:
+            yield Mention(path, "source")
+        else:
+            yield Mention(path, "wanted" if WANTED.search(before) else "named")
 
 
 def wanted_paths(prose: str, headed: list[str], present: Collection[str]) -> list[str]:
@@ -46,8 +54,10 @@ def wanted_paths(prose: str, headed: list[str], present: Collection[str]) -> lis
 
     wanted = [whole(path) for path, role in named if role == "wanted"]
     wanted += [path for path in rooted if path not in present]
-    spoken_of = (whole(path) for path, role in named if role == "named" and is_in(path, known))
-    if not (paths := list(dict.fromkeys(wanted or spoken_of))) and (other := SAVED_AS_OTHER.search(prose)):
+    # With nothing new to write, "from" and "import" tell where the fault is.
+    for fallback in ["named"] if CREATES.search(prose) else ["named", "source"]:
+        wanted = wanted or [whole(path) for path, role in named if role == fallback and is_in(path, known)]
+    if not (paths := list(dict.fromkeys(wanted))) and (other := SAVED_AS_OTHER.search(prose)):
         raise HiveError(f"cannot save it to {other[1]}: name a .py file, with no spaces in its path")
     return paths or [DEFAULT_PATH]
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from hive.checks.solution import names
-from hive.jobs.parts import DEFINITIONS, DOCSTRING, FUNCTIONS, IMPORTS, MAIN, bound_by, key_of
+from hive.jobs.parts import DEFINITIONS, DOCSTRING, FUNCTIONS, IMPORTS, MAIN, bound_by, key_of, written_by
 
 
 class Places:
@@ -28,13 +28,17 @@ class Places:
         return len(self._lines) - at
 
     def _below_its_needs(self, node: ast.stmt) -> int:
-        """Those are what it reads when it is reached, and what it overrides."""
+        """Those are what it reads when it is reached, what it overrides, and what fills the same table."""
         if isinstance(node, FUNCTIONS):
             needs = {name for part in (node.args, *node.decorator_list) for name in names(part)}
             needs |= set() if node.decorator_list else {node.name}
         else:
             needs = names(node) | {name for name in bound_by(node) if not isinstance(node, ast.Import)}
-        return max((n + 1 for n, bound in enumerate(self._bound) if bound & needs), default=0)
+        fills = _filled(node)
+        earlier = (
+            n for n, line in enumerate(self._lines) if self._bound[n] & needs or _filled(line[-1]) & fills
+        )
+        return max(earlier, default=-1) + 1
 
     def _above_its_users(self, n: int) -> int:
         """Those may be what follows it in the reply, and whatever calls the reply's code on import."""
@@ -44,3 +48,7 @@ class Places:
             if self._bound[at] & following or any(names(node) & everything for node in run):
                 return at
         return len(self._lines)
+
+
+def _filled(node: ast.stmt) -> set[str]:
+    return set() if isinstance(node, DEFINITIONS) else written_by(node) - bound_by(node)

@@ -1,7 +1,9 @@
 """Checks a draft as an edit of the best version so far. It is clean if it makes more tests pass."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from hive.checks.checker import Checks
 from hive.core.errors import TaskError
@@ -12,7 +14,8 @@ from hive.jobs.changes import Change
 from hive.jobs.edits import Edit
 from hive.jobs.grading import Grader, Version, hangs
 from hive.jobs.imports import module_of
-from hive.jobs.parts import definitions
+from hive.jobs.loading import missing_names
+from hive.jobs.parts import definitions, is_used
 from hive.jobs.plan import Ticket
 from hive.jobs.source import Uneditable, decoded, text_of
 from hive.jobs.wishes import Wishes
@@ -50,10 +53,11 @@ class Ratchet(Checks):
         ticket = self.ticket
         if not ticket.contract:  # so no test could tell the ways below apart
             edit = self._edit(reply)
-            return self._with(edit, self._wishes.guessed(edit.changes))
+            taken = self._wishes.guessed(edit.changes, self._missing)
+            return self._with(edit, [*taken, *chain(*self._removals(edit, taken))])
         whole, code = tidying.without_asserts(reply), self._files[ticket.path]
         mends = ticket.path in self.best.edits
-        tidy = tidying.tidied(whole, code, self._wishes.text, self._elsewhere, mends)
+        tidy = tidying.tidied(whole, code, self._wishes, self._elsewhere, mends)
         first = self._sifted(self._edit(tidy))
         if whole == tidy or hangs(first.standings[ticket.path].findings):
             return first
@@ -77,13 +81,26 @@ class Ratchet(Checks):
                     if change in taken and (tried := version(fewer)).merit >= best.merit:
                         taken, best = fewer, tried
         if best.merit <= self.best.merit:  # a change that breaks everything hides the worth of the others
-            best = max([best, *(version([change]) for change in offered)], key=lambda tried: tried.merit)
-        return best if best.merit > self.best.merit else whole
+            taken = max([taken, *([change] for change in offered)], key=lambda alone: version(alone).merit)
+        if (best := version(taken)).merit <= self.best.merit:
+            return whole
+        untested = self._wishes.untested(edit.changes, taken)
+        for asked in [*([change] for change in untested), *self._removals(edit, [*wanted, *taken])]:
+            if (tried := version([*taken, *asked])).merit >= best.merit:
+                taken, best = [*taken, *asked], tried
+        return best
+
+    def _removals(self, edit: Edit, taken: list[Change]) -> Iterator[list[Change]]:
+        """Those after which no file uses the name."""
+        for name, changes in self._wishes.removals(edit.changes):
+            files = self._files | {self.ticket.path: edit.applied([*taken, *changes])}
+            if not any(is_used(name, code) for code in files.values()):
+                yield changes
 
     def _edit(self, reply: str) -> Edit:
-        path = self.ticket.path
-        code = decoded(self.grader.files(self.best.edits)[path])
-        return Edit(code, tidying.with_imports(reply, self._homes, code), self._wishes.in_goal)
+        code, wording = decoded(self.grader.files(self.best.edits)[self.ticket.path]), self._wishes.wording
+        reply = tidying.with_imports(reply, self._homes, code)
+        return Edit(code, reply, wording.mentioned, self._missing, wording.unwanted)
 
     def _with(self, edit: Edit, changes: list[Change]) -> Version:
         return self.grader.grade(self.best.edits | {self.ticket.path: edit.applied(changes)})
@@ -102,6 +119,11 @@ class Ratchet(Checks):
         ticket = self.ticket
         users = text_of(self.grader.present.get(ticket.path, b""))
         return Wishes(ticket.goal, ticket.contract.shown if ticket.contract else "", users)
+
+    @cached_property
+    def _missing(self) -> set[str]:
+        path = self.ticket.path
+        return missing_names(self.grader, path, self._files[path], self.best.standings[path].findings)
 
     @cached_property
     def _files(self) -> dict[str, str]:

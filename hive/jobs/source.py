@@ -112,7 +112,11 @@ def _lines(tree: cst.Module) -> list[str]:
 @lru_cache(maxsize=4096)
 def meaning(statement: cst.CSTNode) -> ast.stmt:
     """What it says, whatever its layout and comments."""
-    return ast.parse(cst.Module([]).code_for_node(statement), "<answer>").body[0]
+    return ast.parse(text_for(statement), "<answer>").body[0]
+
+
+def text_for(node: cst.CSTNode) -> str:
+    return cst.Module([]).code_for_node(node)
 
 
 def sense(statement: cst.CSTNode) -> str:

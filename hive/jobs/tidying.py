@@ -1,7 +1,6 @@
 """Mends the habits of small models in a reply: tests, demonstrations, copies and missing imports."""
 
 import ast
-import re
 import sys
 from collections.abc import Collection, Mapping
 from itertools import islice
@@ -11,6 +10,7 @@ from hive.checks.solution import BUILTINS, MOST_BLOCKS, names, parse
 from hive.core.thinking import reply_of
 from hive.jobs.edits import Edit
 from hive.jobs.parts import IMPORTS, MAIN, Part, bound_by, definitions, parts
+from hive.jobs.wishes import Wishes
 
 
 def without_asserts(code: str) -> str:
@@ -18,13 +18,15 @@ def without_asserts(code: str) -> str:
     return "\n".join(part.text for part in parts(code) if not isinstance(part.node, ast.Assert))
 
 
-def tidied(reply: str, code: str, asked: str, elsewhere: Collection[str], mends: bool = False) -> str:
-    """The reply less what nobody has `asked` for, as an edit of `code`. `elsewhere` is for other files."""
+def tidied(reply: str, code: str, wishes: Wishes, elsewhere: Collection[str], mends: bool = False) -> str:
+    """The reply less what nobody has asked for, as an edit of `code`. `elsewhere` is for other files."""
     pieces, defined, present = parts(reply), definitions(reply), definitions(code)
     last = max((n for n, part in enumerate(pieces) if part.key in defined), default=len(pieces))
     staying = [*pieces[: last + 1], *parts(code), *(part for part in pieces if part.key == MAIN)]
     used = {name for part in staying for name in _free(part.node)}
-    used |= {word for word in re.findall(r"\w+", asked) if len(word) > 2 or word in defined}
+    wording = wishes.wording
+    used |= {word for word in wishes.tested | wording.asked if len(word) > 2 or word in defined}
+    used |= wording.mentioned.intersection(defined)
 
     def belongs(n: int, part: Part) -> bool:
         if part.key in defined and part.key not in present:
@@ -32,7 +34,7 @@ def tidied(reply: str, code: str, asked: str, elsewhere: Collection[str], mends:
             is_stray = part.key not in used and (mends or part.key.startswith("test"))
             return not (is_copy or is_stray)
         is_needed = any(name in (MAIN, *used) or name.isupper() for name in bound_by(part.node))
-        return n <= last or is_needed or isinstance(part.node, IMPORTS) or "print" in asked.lower()
+        return n <= last or is_needed or isinstance(part.node, IMPORTS) or "print" in wording.affirmed.lower()
 
     return "\n".join(part.text for n, part in enumerate(pieces) if belongs(n, part))
 
