@@ -84,7 +84,7 @@ def goes_right(port, number, way):
     sent = {"bad body": body[: number % len(body)], "too large": body + " " * (1 << 20)}.get(way, body)
     status, reply = exchange(port, "POST", CHAT, sent)
     if way == "flagged":
-        return status == 200 and "content_filter" in reply and f"<{number}>" not in reply
+        return status == 200 and "content_filter" in reply and '"content":null' in reply.replace(" ", "")
     return status == {"bad body": 400, "too large": 413}.get(way, 200) and (status != 200 or text in reply)
 
 

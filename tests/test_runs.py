@@ -342,5 +342,6 @@ def test_true_and_false_keys_give_the_same_runtime_files(cli, smol, tmp_path):
         }
 
     true, false = run("true", 4, "assert add(2, 2) == 4"), run("false", -77, "assert add(2, 2) == 5")
-    assert true.pop("scores.json") != false.pop("scores.json")
+    for scored in ("scores.json", "precision.svg"):
+        assert true.pop(scored) != false.pop(scored)
     assert true == false and len(true) == 6 and true["escalation.jsonl"]
