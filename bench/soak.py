@@ -20,7 +20,6 @@ import psutil
 from common import hardware
 
 import hive
-from hive.api import Parts
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft
 from hive.serve.board import Board
@@ -60,8 +59,8 @@ class Echo:
 
 
 def run_server(listener):
-    with patch("hive.api._open_tiers", lambda *_: [Echo()]), hive.Hive() as h:
-        serve(listener, Parts(h), Board(), key="", queue=64)
+    with patch("hive.runtime._open_tiers", lambda *_: [Echo()]), hive.Hive() as h:
+        serve(listener, h.runtime, Board(), key="", queue=64)
 
 
 def exchange(port, method, path, body=None):

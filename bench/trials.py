@@ -15,7 +15,6 @@ from pathlib import Path
 from common import SMOL, hardware, messages_of, rate
 
 import hive
-from hive.api import Parts
 from hive.cascade import strategies
 from hive.cascade.turn import Turn
 from hive.checks.checker import Checks
@@ -51,11 +50,11 @@ def plain(entry):
     return Request(messages_of(entry.task), CAP)
 
 
-def each(parts, jobs):
+def each(runtime, jobs):
     def numbered(number, steps):
         return number, (yield from steps)
 
-    done = dict(parts.work(numbered(*job) for job in enumerate(jobs)))
+    done = dict(runtime.work(numbered(*job) for job in enumerate(jobs)))
     return [done[number] for number in sorted(done)]
 
 
@@ -70,15 +69,17 @@ def stopping(entries, drafts):
     print(f"| stopped early | {rate(hits)} | {sum(kept) / len(kept):.0f} tokens | |")
 
 
-def program(parts, entries):
+def program(runtime, entries):
     prompts = (PROGRAM.format(entry.task.question) for entry in entries)
-    drafts = each(parts, (single(0, Request(p, 64, until=lambda text: "answer =" in text)) for p in prompts))
+    drafts = each(
+        runtime, (single(0, Request(p, 64, until=lambda text: "answer =" in text)) for p in prompts)
+    )
     tests = (f"assert abs(answer - {entry.expect}) < 1e-6" for entry in entries)
     hits = [hive.check(d.text, tests=test).status == "pass" for d, test in zip(drafts, tests, strict=True)]
     report("a program, run in the sandbox", hits, drafts)
 
 
-def repairs(parts, flagged):
+def repairs(runtime, flagged):
     def repaired(entry, draft, way):
         first = Attempt("solve", 0, "", draft, CHECKS.inspect(entry.task, draft))
         yield from single(0, replace(plain(entry), max_tokens=1, opening=draft.text))  # back into the cache
@@ -87,19 +88,19 @@ def repairs(parts, flagged):
         return Result(None, turn.record)
 
     for name, way in {"re-ask": lambda *at: strategies.reask(*at, 1), "splice": strategies.splice}.items():
-        results = each(parts, (repaired(entry, draft, way) for entry, draft in flagged))
+        results = each(runtime, (repaired(entry, draft, way) for entry, draft in flagged))
         hits = [r.ok and is_right(e, r.answer) for (e, _), r in zip(flagged, results, strict=True)]
         report(name, hits, [one.draft for result in results for one in result.attempts[1:]])
 
 
-def handovers(parts, flagged):
+def handovers(runtime, flagged):
     for name, keeps in {
         "the upper tier, from the checked part": True,
         "the upper tier, afresh": False,
     }.items():
         openings = (CHECKS.spliced(e.task, draft).text * keeps for e, draft in flagged)
         requests = (replace(plain(e), opening=text) for (e, _), text in zip(flagged, openings, strict=True))
-        drafts = each(parts, (single(1, request) for request in requests))
+        drafts = each(runtime, (single(1, request) for request in requests))
         report(name, [is_right(e, d.text) for (e, _), d in zip(flagged, drafts, strict=True)], drafts)
     agreed = sum(common_length(d.tokens, lower.tokens) for (_, lower), d in zip(flagged, drafts, strict=True))
     needed = sum(len(draft.tokens) for draft in drafts)
@@ -142,20 +143,20 @@ def main():
     entries = list(TaskSet(given.tasks, given.limit).entries())
     print(hardware())
     with hive.Hive(SMALL, f"{SMOL}-1.7B-Instruct") as h:
-        parts = Parts(h)
+        runtime = h.runtime
 
         def drafted(seed):
-            return each(parts, (scored(parts.gates[0], entry, seed) for entry in entries))
+            return each(runtime, (scored(runtime.gates[0], entry, seed) for entry in entries))
 
         greedy = drafted(0)
         drafts = [draft for draft, _ in greedy]
         pairs = list(zip(entries, drafts, strict=True))
         report("a greedy draft at length", [is_right(entry, draft.text) for entry, draft in pairs], drafts)
         stopping(entries, drafts)
-        program(parts, entries)
+        program(runtime, entries)
         flagged = [(e, draft) for e, draft in pairs if CHECKS.spliced(e.task, draft) and not draft.truncated]
-        repairs(parts, flagged)
-        handovers(parts, flagged)
+        repairs(runtime, flagged)
+        handovers(runtime, flagged)
         if "votes" not in given.skip:
             votes(entries, [greedy, drafted(1), drafted(2)])
     if "efforts" not in given.skip:

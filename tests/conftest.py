@@ -85,7 +85,7 @@ def script(monkeypatch):
     def install(*scripts):
         log = []
         tiers = [ScriptedTier(f"tier{n}", one, log) for n, one in enumerate(scripts)]
-        monkeypatch.setattr("hive.api._open_tiers", lambda *_: tiers)
+        monkeypatch.setattr("hive.runtime._open_tiers", lambda *_: tiers)
         return tiers
 
     return install

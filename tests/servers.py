@@ -10,7 +10,6 @@ from typing import NamedTuple
 import openai
 
 import hive
-from hive.api import Parts
 from hive.serve.board import Board
 from hive.serve.server import Server, address_of, listening
 
@@ -100,7 +99,7 @@ class Served:
         self.hive = hive.Hive(human=self.board.ask_person if human else None, **settings)
         listener = listening("127.0.0.1", 0, key)
         self.url, self.port = address_of(listener), listener.getsockname()[1]
-        self.server = Server(Parts(self.hive), self.board, key, queue)
+        self.server = Server(self.hive.runtime, self.board, key, queue)
         self.thread = threading.Thread(target=self.server.run, args=[[listener]], daemon=True)
         self.http = openai.DefaultHttpxClient(base_url=self.url, trust_env=False)
         self.client = openai.OpenAI(

@@ -11,7 +11,6 @@ from conftest import until
 from servers import Raw, completion
 
 import hive
-from hive.api import Parts
 from hive.core.records import Draft
 
 
@@ -56,7 +55,7 @@ def test_what_an_endpoint_did_not_count_is_charged_in_full(endpoint, reply):
 
 def test_a_refused_request_costs_nothing(endpoint):
     with hive.Hive(endpoint(Raw(429, {}), Raw(502, {}), "Yes.").url, budget_tokens=800) as h:
-        assert h.ask("Why?").ok and Parts(h).budget.spent.tokens == 15
+        assert h.ask("Why?").ok and h.runtime.budget.spent.tokens == 15
 
 
 def test_a_cancelled_task_gives_back_its_hold_and_one_that_was_never_sent_costs_nothing(script):
@@ -68,9 +67,9 @@ def test_a_cancelled_task_gives_back_its_hold_and_one_that_was_never_sent_costs_
 
     with hive.Hive(max_tokens=1000, budget_tokens=100_000, slots=1, repairs=0) as h:
         asyncio.run(give_up(h))
-        until(lambda: not Parts(h).budget._held)
+        until(lambda: not h.runtime.budget._held)
         assert (len(lower.requests), len(upper.requests)) == (3, 1)
-        assert Parts(h).budget.spent.tokens == upper.requests[0].most.tokens
+        assert h.runtime.budget.spent.tokens == upper.requests[0].most.tokens
 
 
 def test_near_the_cap_the_tasks_that_have_begun_are_finished_first(endpoint):

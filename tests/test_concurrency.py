@@ -33,7 +33,7 @@ def test_close_in_the_middle_of_calls_ends_each_with_an_error_and_leaves_no_thre
     h = hive.Hive(toy, max_tokens=1000)
     with ThreadPoolExecutor(8) as pool:
         calls = [pool.submit(h.ask, f"question {n}") for n in range(8)]
-        until(lambda: len(h._tiers[0]._work) == 8)
+        until(lambda: len(h.runtime.tiers[0]._work) == 8)
         h.close()
     assert all("closed" in str(call.exception()) for call in calls)
     h.close()
@@ -48,7 +48,7 @@ def test_after_ctrl_c_the_hive_still_works_and_exits_without_a_word(toy, python)
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
         "h = hive.Hive(sys.argv[1], slots=1)\n"
         "def announce():\n"
-        "    while not h._tiers[0]._work: time.sleep(0.01)\n"
+        "    while not h.runtime.tiers[0]._work: time.sleep(0.01)\n"
         "    print('writing')\n"
         "threading.Thread(target=announce).start()\n"
         "try: list(h.map(hive.Task(str(n), max_tokens=1000) for n in range(1000)))\n"

@@ -67,7 +67,7 @@ def test_quantised_models_stay_near_the_source(tmp_path, quant, kind, most):
 def test_token_ids_and_bos_equal_the_source_tokenizers(tmp_path, style):
     save_checkpoint(tmp_path, style=style)
     with hive.Hive(tmp_path) as h:
-        assert h._tiers[0].load().chat.plain(TEXT) == source_ids(tmp_path, TEXT)
+        assert h.runtime.tiers[0].load().chat.plain(TEXT) == source_ids(tmp_path, TEXT)
 
 
 def test_a_tokenizer_that_llama_cpp_cannot_match_is_refused(tmp_path):

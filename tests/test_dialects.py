@@ -4,7 +4,6 @@ import pytest
 from servers import Raw, completion, refusal
 
 import hive
-from hive.api import Parts
 
 ANSWER, SCHEMA = '{"n": 1}', {"type": "object"}
 SWITCHES = {"reasoning_effort", "chat_template_kwargs", "thinking"}
@@ -144,7 +143,7 @@ def like_deepseek(body):
 @pytest.mark.parametrize("provider", [like_ollama, like_vllm, like_deepseek])
 def test_an_endpoint_that_thinks_by_default_is_told_not_to_and_is_paid_once(endpoint, provider):
     with hive.Hive(endpoint(provider).url) as h:
-        assert h.ask("Why?").answer == ANSWER and Parts(h).budget.spent.tokens == 15
+        assert h.ask("Why?").answer == ANSWER and h.runtime.budget.spent.tokens == 15
 
 
 def test_thinking_that_is_asked_for_is_left_to_the_endpoint(endpoint):
@@ -179,7 +178,7 @@ def test_thinking_that_shows_only_in_the_total_is_charged(endpoint):
     reply = completion(ANSWER)
     reply.body["usage"]["total_tokens"] = 415
     with hive.Hive(endpoint(reply).url) as h:
-        assert h.ask("Why?").usage.completion_tokens == 405 and Parts(h).budget.spent.tokens == 415
+        assert h.ask("Why?").usage.completion_tokens == 405 and h.runtime.budget.spent.tokens == 415
 
 
 def test_another_hive_is_a_tier(serve):

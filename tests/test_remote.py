@@ -17,7 +17,6 @@ from servers import HANG_UP, Raw, completion, refusal
 
 import hive
 from heads import save
-from hive.api import Parts
 from hive.core.errors import EndpointFault
 from hive.engine.endpoint import Connection
 from hive.judge.head import Binding, Head
@@ -182,7 +181,7 @@ def test_the_tier_above_is_not_asked_past_the_budget(endpoint):
     upper = endpoint(RIGHT)
     with hive.Hive(endpoint(HANG_UP).url, upper.url, budget_tokens=1000) as h:
         assert (h.ask("Why?").stopped_by, upper.bodies) == ("budget", [])
-        assert 600 < Parts(h).budget.spent.tokens <= 1000
+        assert 600 < h.runtime.budget.spent.tokens <= 1000
 
 
 def test_each_sample_is_a_request_of_its_own(endpoint):

@@ -7,10 +7,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from hive.api import MAX_STEPS, TEST_TIMEOUT
 from hive.cli import options
 from hive.cli.output import say, show
 from hive.core.files import read_stdin
-from hive.core.settings import MAX_STEPS, TEST_TIMEOUT
 
 EXITS = {"solved": 0, "unverified": 3}
 UNUSED = ["strategy", *options.LADDER.keys() - {"escalate_to"}]  # no head overrules tests

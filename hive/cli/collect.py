@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from hive.api import Parts, setup_of
 from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
 from hive.core import validate
@@ -67,9 +66,10 @@ def collect(
     models = {"escalate_to": judge} if writes else {"model": judge}
     hive = options.open_hive(settings | models | {"gate": "off"})
     with hive:
-        collector = Collector(Parts(hive), writes, PROMPTS[prompt.lower()], named_layers)
+        collector = Collector(hive.runtime, writes, PROMPTS[prompt.lower()], named_layers)
         collected = json.loads(json.dumps(collector.about(kinds)))  # as a stored manifest will read
-        manifest = make_manifest(setup_of(hive), about, False) | {"file": file.name, "collected": collected}
+        manifest = make_manifest(hive.runtime.describe(), about, trace=False)
+        manifest |= {"file": file.name, "collected": collected}
         with Bundle(out, manifest) as bundle, showing_progress(of_bytes=False) as progress:
             done = bundle.journal
             try:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from hive.api import Parts, setup_of
 from hive.cli import options
 from hive.cli.output import say, show_table, showing_progress
 from hive.core.errors import HiveError
@@ -58,12 +57,12 @@ def compare(
     out = out or Path("runs") / f"compare-{tasks.name.partition('.')[0]}"
     hive = options.open_hive(settings)
     with hive:
-        parts = Parts(hive)
+        runtime = hive.runtime
         named = [name.strip().lower() for names in arm or () for name in names.split(",")]
-        arms = arms_for(parts.cascade, named, any(g.covers(e.task) for g in parts.gates for e in entries))
-        first = parts.cascade.settings.seed or 0
-        trial = Trial(parts, arms, entries, range(first, first + seeds))
-        manifest = make_manifest(setup_of(hive), about, trace=False) | {"compares": True}
+        arms = arms_for(runtime.cascade, named, any(g.covers(e.task) for g in runtime.gates for e in entries))
+        first = runtime.settings.seed or 0
+        trial = Trial(runtime, arms, entries, range(first, first + seeds))
+        manifest = make_manifest(hive.runtime.describe(), about, trace=False) | {"compares": True}
         with Bundle(out, manifest) as bundle, closing(Journal(out / "drafts.jsonl")) as drafts:
             drafts.recover()
             try:
@@ -102,7 +101,7 @@ def _run(trial: "Trial", journal: Journal, drafts: Journal) -> None:
 def _report(trial: "Trial", bundle: Bundle, title: str) -> None:
     from hive.offline.compare import figures, report
 
-    whole = trial.parts.cascade
+    whole = trial.runtime.cascade
     if not (summary := figures.summarise(trial.items(bundle.journal), trial.arms, len(trial.seeds))):
         return
     best = next(arm for arm in trial.arms if arm.name == summary["best"])

@@ -8,7 +8,6 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from hive.api import Parts
 from hive.cli import options
 from hive.cli.collect import collect
 from hive.cli.output import say, show_table, showing_progress
@@ -85,7 +84,7 @@ def verify(
         found["on"] = verifying.audit(folder, read_collections([on]))
     if live and found["ok"]:
         with options.open_hive(settings | verifying.live_options(folder, model, judge)) as hive:
-            found = verifying.with_drift(found, folder, Parts(hive))
+            found = verifying.with_drift(found, folder, hive.runtime)
     if as_json:
         sys.stdout.write(f"{json.dumps(found)}\n")
     else:

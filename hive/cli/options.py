@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from hive.api import Hive, Parts
+from hive.api import Hive
 from hive.cascade.human import Person
 from hive.checks.schema import as_json_schema
 from hive.cli.output import say, showing_progress
@@ -173,10 +173,10 @@ def warn_of_keys(task_set: TaskSet) -> None:
 
 def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
     """A head that was named and then reads nothing would look like one that had no doubts."""
-    parts = Parts(hive)
-    if parts.cascade.settings.gates:
-        unread = sorted(str(kind) for kind in set(kinds) if not any(g.knows(kind) for g in parts.gates))
-        known = sorted({kind for gate in parts.gates for kind in gate.head.binding.kinds})
+    runtime = hive.runtime
+    if runtime.settings.gates:
+        unread = sorted(str(kind) for kind in set(kinds) if not any(g.knows(kind) for g in runtime.gates))
+        known = sorted({kind for gate in runtime.gates for kind in gate.head.binding.kinds})
         if unread:
             say(f"No head reads tasks of kind {' or '.join(unread)}, only {' and '.join(known)}. See --kind.")
 

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from hive.api import Parts
 from hive.cli import options
 from hive.cli.output import say, show, show_table, showing_progress
 from hive.core.interfaces import Endpoint
@@ -36,12 +35,12 @@ def plan(
     sound = [entry.task for entry in task_set.entries() if not entry.fault]
     start = time.perf_counter()
     with options.open_hive(settings) as hive, showing_progress(of_bytes=False) as progress:
-        parts, opening = Parts(hive), time.perf_counter() - start
-        if pilot is None and any(isinstance(tier, Endpoint) for tier in parts.cascade.tiers):
+        runtime, opening = hive.runtime, time.perf_counter() - start
+        if pilot is None and any(isinstance(tier, Endpoint) for tier in runtime.cascade.tiers):
             say("A pilot would send tasks to the endpoint. Add --pilot 32 to get times and costs.")
             pilot = 0
-        found = estimate.plan(parts, sound, pilot, opening, progress)
-    if spent := parts.budget.spent.usd:
+        found = estimate.plan(runtime, sound, pilot, opening, progress)
+    if spent := runtime.budget.spent.usd:
         say(f"The pilot cost ${spent:.4g}.")
     if as_json:
         show(json.dumps(found, indent=2))

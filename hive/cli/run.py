@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from hive.api import Hive, Parts, setup_of
+from hive.api import Hive
 from hive.cli import options
 from hive.cli.output import percent, say, show_table, showing_progress
 from hive.core.errors import HiveError
@@ -82,7 +82,7 @@ def run(
         )
         if summary["cached"]:
             say(f"{summary['cached']} of the accepted answers are from the cache.")
-        if isinstance(hive, Hive) and (spent := Parts(hive).budget.spent).usd:
+        if isinstance(hive, Hive) and (spent := hive.runtime.budget.spent).usd:
             say(f"Spent ${spent.usd:.4g} and {spent.tokens:,} tokens.")
         if score and finished:
             bundle.write_json(SCORES, scores := scoring.score(task_set, bundle.journal))
@@ -109,7 +109,7 @@ def _opened(
     else:
         with options.open_hive(settings) as hive:
             options.warn_of_unread(hive, (entry.task.kind for entry in task_set.entries() if not entry.fault))
-            yield hive, setup_of(hive)
+            yield hive, hive.runtime.describe()
 
 
 def _answer(

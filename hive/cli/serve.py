@@ -10,7 +10,6 @@ from typing import Annotated
 
 from typer import Option
 
-from hive.api import Parts
 from hive.cli import options
 from hive.cli.ask import finish
 from hive.cli.output import say
@@ -40,7 +39,7 @@ def serve(
     ):
         address = server.address_of(listener)
         say(f"Serving {address}/v1, with a console at {address}/cascade")
-        server.serve(listener, Parts(hive), board, key, queue)
+        server.serve(listener, hive.runtime, board, key, queue)
 
 
 @options.taking(options.UNATTENDED | options.SOURCES)
@@ -83,8 +82,8 @@ def drive(
     if not settings.keys() & {"budget_usd", "budget_tokens"}:
         settings["budget_tokens"] = DRIVE_TOKENS
     with options.open_hive(settings | {"api": planner, "human": True}) as hive:
-        result = asyncio.run(Driver(parts := Parts(hive), task, log).run(max_steps))
-    spent = parts.budget.spent
+        result = asyncio.run(Driver(hive.runtime, task, log).run(max_steps))
+    spent = hive.runtime.budget.spent
     money = f" and ${spent.usd:.4g}" if spent.usd else ""
     say(f"Spent {spent.tokens:,} tokens{money}. The steps are in {log}")
     finish(result, as_json, usage=asdict(spent))

@@ -13,7 +13,6 @@ from hive.core.errors import HiveError
 CONFIG_FORMAT = 1
 DEFAULT_LAMBDA = 0.05  # a first-tier draft's time is worth five points of accuracy
 KEY_VARIABLE = "HIVE_API_KEY"  # of `hive serve`, and of whoever asks it for verdicts
-MAX_STEPS, TEST_TIMEOUT = 30, 5.0  # of a code job
 STRATEGIES = ("auto", "reask", "vote")
 
 

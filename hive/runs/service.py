@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from hive.cascade.human import HumanGate
 from hive.cascade.loop import Cascade
@@ -38,6 +38,10 @@ class Service:
         if self.cache:
             self.cache.put(cascade, task, result)
         return result
+
+    def with_settings(self, **changes: Any) -> Self:
+        cascade = replace(self.cascade, settings=replace(self.cascade.settings, **changes))
+        return replace(self, cascade=cascade)
 
     def grounded(self, task: Task) -> Task:
         if self.documents is None or task.passages is not None:

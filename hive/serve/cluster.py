@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from hive.api import Hive, setup_of
+from hive.api import Hive
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.records import Result
@@ -30,7 +30,7 @@ ONE_PROCESS = ("human", "api", "budget_usd", "budget_tokens", "budget_seconds")
 class Worker:
     async def open(self, settings: dict[str, Any]) -> dict[str, Any]:
         self._hive = Hive(**settings)
-        return setup_of(self._hive)
+        return self._hive.runtime.describe()
 
     async def ask(self, task: Task) -> Result:
         return await self._hive.aask(task)

@@ -12,7 +12,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from hive.api import Parts
 from hive.cascade.human import Case
 from hive.cascade.strategies import correction
 from hive.cascade.turn import Turn
@@ -22,6 +21,7 @@ from hive.core.records import Attempt, Draft, Message, Result
 from hive.core.task import Task
 from hive.runs.escalations import append
 from hive.runs.manifest import FORMAT
+from hive.runtime import Runtime
 from hive.serve import tools
 
 MOST_CALLS = 8  # in one step
@@ -38,9 +38,10 @@ class AskHuman(tools.Tool):
     name = "ask_human"
     question: str
 
-    async def run(self, parts: Parts) -> dict[str, Any]:
-        assert parts.human
-        decision = await parts.awork(parts.human.ask(Case(Task(self.question), "", [], ("answer",))))
+    async def run(self, runtime: Runtime) -> dict[str, Any]:
+        assert runtime.service.human
+        case = Case(Task(self.question), "", [], ("answer",))
+        decision = await runtime.awork(runtime.service.human.ask(case))
         return {"answer": decision.text if decision.action == "answer" else None}
 
 
@@ -50,10 +51,10 @@ OFFERED = tools.TOOLS | {AskHuman.name: AskHuman}
 class Driver:
     """The planner is the Hive's `api`, so its requests count against the same budgets as the tools'."""
 
-    def __init__(self, parts: Parts, task: Task, log: Path) -> None:
-        self._parts, self._task, self._log, self._id = parts, task, log, secrets.token_hex(6)
-        self._tier, self._step = len(parts.cascade.tiers), 0
-        self._turn = Turn(parts.cascade.checker, task, self._tier, parts.models[self._tier].name)
+    def __init__(self, runtime: Runtime, task: Task, log: Path) -> None:
+        self._runtime, self._task, self._log, self._id = runtime, task, log, secrets.token_hex(6)
+        self._tier, self._step = len(runtime.cascade.tiers), 0
+        self._turn = Turn(runtime.cascade.checker, task, self._tier, runtime.models[self._tier].name)
 
     async def run(self, max_steps: int) -> Result:
         task = self._task
@@ -67,7 +68,7 @@ class Driver:
         return result
 
     async def _in_time(self, work: Awaitable[None]) -> None:
-        seconds = self._parts.cascade.settings.timeout
+        seconds = self._runtime.settings.timeout
         try:
             await asyncio.wait_for(work, seconds)
         except TimeoutError:
@@ -76,9 +77,9 @@ class Driver:
     async def _plan(self, max_steps: int) -> None:
         """Each reply goes back with its reasoning, without which some planners will not go on."""
         task = replace(self._task, system="\n\n".join(filter(None, [BRIEF, self._task.system])))
-        messages = self._parts.cascade.checker.messages(task)
+        messages = self._runtime.cascade.checker.messages(task)
         for self._step in range(1, max_steps + 1):
-            reply = await self._parts.awork(self._reply(messages))
+            reply = await self._runtime.awork(self._reply(messages))
             if isinstance(reply, Draft):
                 said = {"role": "assistant", "content": reply.text, "tool_calls": reply.calls}
                 outcomes = [await self._call(call, place) for place, call in enumerate(reply.calls)]
@@ -93,7 +94,7 @@ class Driver:
 
     def _reply(self, messages: list[Message]) -> Steps[Draft | Attempt]:
         """The planner's calls, or else its answer with what the checks made of it."""
-        request = self._parts.cascade.request(self._task, self._tier, messages)
+        request = self._runtime.cascade.request(self._task, self._tier, messages)
         functions = tuple(tool.function() for tool in OFFERED.values())
         request = replace(request, tools=functions, schema=None, max_tokens=2 * request.max_tokens)
         draft = yield from single(self._tier, request)
@@ -109,7 +110,7 @@ class Driver:
         try:
             if place >= MOST_CALLS:
                 raise tools.BadArguments(f"a step may make {MOST_CALLS} calls at most")
-            outcome = await tools.parse(name, arguments, OFFERED).run(self._parts)
+            outcome = await tools.parse(name, arguments, OFFERED).run(self._runtime)
         except tools.BadArguments as error:
             outcome = {"error": str(error)}
         self._note("tool", name=name, arguments=arguments, outcome=outcome)

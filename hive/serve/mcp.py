@@ -11,9 +11,10 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from hive.api import Hive, Parts
+from hive.api import Hive
 from hive.core.errors import HiveError
 from hive.runs.manifest import versions
+from hive.runtime import Runtime
 from hive.serve import tools
 
 
@@ -21,9 +22,9 @@ async def serve_stdio(open_hive: Callable[[], Hive]) -> None:
     """The models are opened when a tool first needs them, since clients give up on a slow start."""
     opened, opening = cache(open_hive), Lock()
 
-    def parts() -> Parts:
+    def runtime() -> Runtime:
         with opening:
-            return Parts(opened())
+            return opened().runtime
 
     async def list_tools(*_: Any) -> types.ListToolsResult:
         functions = (schema["function"] for schema in tools.schemas())
@@ -40,7 +41,7 @@ async def serve_stdio(open_hive: Callable[[], Hive]) -> None:
             if isinstance(tool, tools.RunChecker):
                 outcome = await tool.run(None)
             else:
-                outcome = await tool.run(await asyncio.to_thread(parts))
+                outcome = await tool.run(await asyncio.to_thread(runtime))
         except HiveError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         text = types.TextContent(text=json.dumps(outcome))

@@ -19,10 +19,10 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hive.api import Parts
 from hive.core.errors import HiveError
 from hive.core.records import Decision, Result
 from hive.core.task import Task
+from hive.runtime import Runtime
 from hive.serve.board import Board
 from hive.serve.chat import Chat
 from hive.serve.door import Door, Json, Refusal
@@ -47,9 +47,10 @@ class Decided(BaseModel):
 
 
 class Routes:
-    def __init__(self, parts: Parts, board: Board, key: str, queue: int) -> None:
-        self._parts, self._board = parts, board
-        self._metrics: Metrics = Metrics(parts.budget, lambda: self.app.held)
+    def __init__(self, runtime: Runtime, board: Board, key: str, queue: int) -> None:
+        self._runtime, self._board = runtime, board
+        names = [tier.name for tier in runtime.cascade.tiers]
+        self._metrics: Metrics = Metrics(runtime.budget, lambda: self.app.held)
         self._model = {"id": "hive", "object": "model", "created": int(time.time()), "owned_by": "hive"}
         gets: dict[str, Callable[[], Any]] = {
             "/": lambda: RedirectResponse("cascade"),
@@ -63,7 +64,7 @@ class Routes:
             "/cascade": partial(_file, "index.html", "text/html"),
             "/cascade/console.js": partial(_file, "console.js", "text/javascript"),
             "/cascade/console.css": partial(_file, "console.css", "text/css"),
-            "/cascade/state": lambda: board.state() | {"tiers": [tier.name for tier in parts.cascade.tiers]},
+            "/cascade/state": lambda: board.state() | {"tiers": names},
         }
         posts: dict[str, Callable[[bytes], Awaitable[Any]]] = {
             "/v1/chat/completions": self._chat,
@@ -84,11 +85,10 @@ class Routes:
         return partial(_stream, chat, answer) if chat.stream else chat.completion(await answer())
 
     async def _answer(self, task: Task, settings: dict[str, Any]) -> Result:
-        start, parts = time.monotonic(), self._parts
+        start, runtime = time.monotonic(), self._runtime
         with self._board.showing(task) as card:
-            card.result = result = await parts.awork(
-                parts.answering(task, card.attempts, **settings), task.timeout
-            )
+            steps = runtime.service.with_settings(**settings).answering(task, card.attempts)
+            card.result = result = await runtime.awork(steps, task.timeout)
         self._metrics.ended(result, time.monotonic() - start)
         if result.error:
             status, code = ERRORS.get(str(result.stopped_by), (400, "cannot_be_done"))
@@ -96,11 +96,11 @@ class Routes:
         return result
 
     async def _tool(self, tool: type[Tool], body: bytes) -> dict[str, Any]:
-        return await tool.parse(body).run(self._parts)
+        return await tool.parse(body).run(self._runtime)
 
     def _heads(self) -> dict[str, Any]:
         """What another hive needs, to know whose answers it may send."""
-        bound = ((gate.describe(), asdict(gate.head.binding)) for gate in self._parts.readers.values())
+        bound = ((gate.describe(), asdict(gate.head.binding)) for gate in self._runtime.readers.values())
         return {
             "heads": [about | {"writer": to["writer"], "kinds": list(to["kinds"])} for about, to in bound]
         }

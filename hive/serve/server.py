@@ -5,9 +5,9 @@ import socket
 
 import uvicorn
 
-from hive.api import Parts
 from hive.core.errors import HiveError
 from hive.core.settings import KEY_VARIABLE, is_loopback
+from hive.runtime import Runtime
 from hive.serve.board import Board
 from hive.serve.routes import Routes
 
@@ -34,8 +34,8 @@ def address_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, parts: Parts, board: Board, key: str, queue: int) -> None:
-        self._door = app = Routes(parts, board, key, queue).app
+    def __init__(self, runtime: Runtime, board: Board, key: str, queue: int) -> None:
+        self._door = app = Routes(runtime, board, key, queue).app
         super().__init__(
             uvicorn.Config(app, lifespan="off", ws="none", log_level="warning", access_log=False)
         )
@@ -47,8 +47,8 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(listener: socket.socket, parts: Parts, board: Board, key: str, queue: int) -> None:
-    server = Server(parts, board, key, queue)
+def serve(listener: socket.socket, runtime: Runtime, board: Board, key: str, queue: int) -> None:
+    server = Server(runtime, board, key, queue)
     # uvicorn raises the signal again once it has drained, and a clean drain should exit with 0.
     signal.signal(signal.SIGTERM, server.handle_exit)
     server.run([listener])

@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from hive.api import Hive, Parts
+from hive.api import Hive
 from hive.checks.schema import as_json_schema
 from hive.checks.standalone import check
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.records import Kind, Message, Result
 from hive.core.task import Task
+from hive.runtime import Runtime
 
 SUMMARY = (
     *("verdict", "ok", "status", "findings", "checks_run", "p_correct"),
@@ -63,7 +64,7 @@ class Tool(BaseModel):
             "function": {"name": cls.name, "description": about, "parameters": parameters},
         }
 
-    async def run(self, parts: Parts) -> dict[str, Any]:
+    async def run(self, runtime: Runtime) -> dict[str, Any]:
         raise NotImplementedError
 
 
@@ -94,9 +95,9 @@ class AskLocal(Checked):
     name = "ask_local"
     prompt: str = Field(min_length=1)
 
-    async def run(self, parts: Parts) -> dict[str, Any]:
-        unattended = replace(parts.service, human=None)  # the findings are the calling agent's to act on
-        result = await parts.awork(unattended.answering(task_of(self.prompt, **self.options()), []))
+    async def run(self, runtime: Runtime) -> dict[str, Any]:
+        unattended = replace(runtime.service, human=None)  # the findings are the calling agent's to act on
+        result = await runtime.awork(unattended.answering(task_of(self.prompt, **self.options()), []))
         return {"answer": result.answer, **summary(result), "error": result.error}
 
 
@@ -108,7 +109,7 @@ class RunChecker(Checked):
     answer: str
     prompt: str | None = Field(None, description="What was asked.")
 
-    async def run(self, parts: Parts | None) -> dict[str, Any]:
+    async def run(self, runtime: Runtime | None) -> dict[str, Any]:
         task_of(self.prompt or "", **self.options())
         return (await asyncio.to_thread(check, self.answer, prompt=self.prompt, **self.options())).to_dict()
 
@@ -123,18 +124,18 @@ class GetVerdict(Tool):
     kind: Kind | None = Field(None, description="The kind of answer. Left out: the one that the head knows.")
     head: str | None = Field(None, description="Which head, if there are several.")
 
-    async def run(self, parts: Parts) -> dict[str, Any]:
-        gates = [gate for name, gate in parts.readers.items() if self.head in (None, name)]
+    async def run(self, runtime: Runtime) -> dict[str, Any]:
+        gates = [gate for name, gate in runtime.readers.items() if self.head in (None, name)]
         if not (gate := next((gate for gate in gates if not self.kind or gate.knows(self.kind)), None)):
             known = [
                 f"{name} ({', '.join(g.head.binding.kinds) or 'any kind'})"
-                for name, g in parts.readers.items()
+                for name, g in runtime.readers.items()
             ]
             raise BadArguments(f"no head reads this. The heads are: {', '.join(known) or 'none; see --gate'}")
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
         try:
-            score = await parts.awork(
-                gate.score_text(task, parts.cascade.checker.messages(task), self.answer)
+            score = await runtime.awork(
+                gate.score_text(task, runtime.cascade.checker.messages(task), self.answer)
             )
         except TaskError as error:
             raise BadArguments(error) from None
@@ -163,4 +164,4 @@ def parse(name: str, arguments: str | Mapping[str, Any], tools: Mapping[str, typ
 
 async def call(hive: Hive, name: str, arguments: str | Mapping[str, Any]) -> dict[str, Any]:
     """Runs a call that a model made. `arguments` may be its JSON text."""
-    return await parse(name, arguments).run(Parts(hive))
+    return await parse(name, arguments).run(hive.runtime)

@@ -6,7 +6,6 @@ from functools import cache, partial
 from itertools import islice, product
 from typing import Any
 
-from hive.api import Parts
 from hive.core.errors import HiveError
 from hive.core.interfaces import Steps
 from hive.core.records import Result, derive_seed
@@ -16,13 +15,14 @@ from hive.offline.formats import Entry
 from hive.offline.scoring import is_right
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
+from hive.runtime import Runtime
 
 BLOCK = 100  # tasks that one arm does before the next has its turn, so that a machine's drift falls on all
 
 
 @dataclass(frozen=True)
 class Trial:
-    parts: Parts
+    runtime: Runtime
     arms: Sequence[Arm]
     entries: Sequence[Entry]
     seeds: Sequence[int]
@@ -45,12 +45,13 @@ class Trial:
             scorers = {entry.task.id: cache(partial(is_right, entry)) for entry in block}
             for seed, arm in product(self.seeds, order):
                 todo = (entry for entry in block if _name(arm, seed, entry) not in journal)
-                for entry, result, own in self.parts.work(self._job(arm, seed, one, drafts) for one in todo):
+                jobs = (self._job(arm, seed, entry, drafts) for entry in todo)
+                for entry, result, own in self.runtime.work(jobs):
                     about = {"id": _name(arm, seed, entry), "arm": arm.name, "seed": seed}
                     yield {"version": FORMAT, "item": about | _scored(result, own, scorers[entry.task.id])}
 
     def _job(self, arm: Arm, seed: int, entry: Entry, drafts: Journal) -> Steps[tuple[Entry, Result, float]]:
-        whole, task = self.parts.cascade, entry.task
+        whole, task = self.runtime.cascade, entry.task
         task = replace(
             task, temperature=None, seed=None if task.seed is None else derive_seed(task.seed, seed)
         )

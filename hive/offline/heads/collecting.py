@@ -7,7 +7,6 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from hive.api import Parts
 from hive.cascade.turn import Turn
 from hive.checks.frames import FRAMES
 from hive.core.errors import HiveError, TaskError
@@ -25,6 +24,7 @@ from hive.offline.heads.probes import OWN_ANSWERS
 from hive.offline.scoring import is_right
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
+from hive.runtime import Runtime
 
 Read = tuple[Entry, dict[str, Any], Features]
 
@@ -33,19 +33,19 @@ Read = tuple[Entry, dict[str, Any], Features]
 class Collector:
     """The first model writes, unless it is there only to judge. The last one judges."""
 
-    parts: Parts
+    runtime: Runtime
     writes: bool
     prompt: JudgePrompt
     named_layers: tuple[Layer, ...] = ()
 
     def about(self, kinds: set[str]) -> dict[str, Any]:
-        models, words = self.parts.models, {kind: FRAMES[kind].instruction for kind in sorted(kinds)}
+        models, words = self.runtime.models, {kind: FRAMES[kind].instruction for kind in sorted(kinds)}
         binding = Binding(models[0] if self.writes else None, models[-1], self.prompt, words)
         return asdict(binding) | {"layers": self._layers(self._judge)}
 
     def records(self, entries: Iterator[Entry]) -> Iterator[dict[str, Any]]:
         """Labels are worked out here, after the models have done with an answer."""
-        for entry, item, features in self.parts.work(map(self._or_error, entries)):
+        for entry, item, features in self.runtime.work(map(self._or_error, entries)):
             if "error" not in item:
                 known = entry.correct is not None
                 item["right"] = item["finished"] and (
@@ -62,13 +62,13 @@ class Collector:
 
     @property
     def _judge(self) -> int:
-        return len(self.parts.models) - 1
+        return len(self.runtime.models) - 1
 
     def _layers(self, model: int) -> tuple[Layer, ...]:
         """Layers that the user named are the judge's."""
         if self.named_layers and model == self._judge:
             return self.named_layers
-        return self.prompt.layers(self.parts.models[model].n_layers)
+        return self.prompt.layers(self.runtime.models[model].n_layers)
 
     def _or_error(self, entry: Entry) -> Steps[Read]:
         try:
@@ -79,7 +79,7 @@ class Collector:
             return entry, {"error": str(error)}, {}
 
     def _read(self, entry: Entry) -> Steps[Read]:
-        task, cascade, layers = entry.task, self.parts.cascade, self._layers(0)
+        task, cascade, layers = entry.task, self.runtime.cascade, self._layers(0)
         asked = cascade.checker.messages(task)
         request = replace(cascade.request(task, 0, asked), layers=layers, traced=True)
         attempt = yield from self._attempt(task, request, entry.answer)
@@ -113,7 +113,7 @@ class Collector:
         return entry, item, features
 
     def _attempt(self, task: Task, request: Request, answer: str | None) -> Steps[Attempt]:
-        cascade = self.parts.cascade
+        cascade = self.runtime.cascade
         if answer is None:
             turn = Turn(cascade.checker, task, 0, "")
             return replace((yield from turn.write(request)), draft=turn.draft)

@@ -8,7 +8,6 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from hive.api import Parts
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.files import digest
@@ -24,6 +23,7 @@ from hive.offline.heads import folder as files
 from hive.offline.heads.examples import Examples, require_alike
 from hive.offline.heads.figures import Array, auc
 from hive.offline.heads.promise import measured
+from hive.runtime import Runtime
 
 TOLERANCE = 1e-5
 MOST_MEAN_DRIFT = 0.05  # in p; rounding in another batch or on another processor stays well under it
@@ -125,8 +125,8 @@ def _probes(folder: Path) -> list[dict[str, Any]]:
     return list(probes)
 
 
-def with_drift(found: dict[str, Any], folder: Path, parts: Parts) -> dict[str, Any]:
-    live = _drift(folder, parts)
+def with_drift(found: dict[str, Any], folder: Path, runtime: Runtime) -> dict[str, Any]:
+    live = _drift(folder, runtime)
     too_far = f"fresh states move p by {live['mean_drift']:.3f} on average, which is over {MOST_MEAN_DRIFT}"
     problems = found["problems"] + [too_far] * (live["mean_drift"] > MOST_MEAN_DRIFT)
     if live["least_cosine"] < LEAST_COSINE:
@@ -134,18 +134,18 @@ def with_drift(found: dict[str, Any], folder: Path, parts: Parts) -> dict[str, A
     return found | {"ok": not problems, "problems": problems, "live": live}
 
 
-def _drift(folder: Path, parts: Parts) -> dict[str, Any]:
+def _drift(folder: Path, runtime: Runtime) -> dict[str, Any]:
     """Has the models read the head's probe answers again, and compares with the states frozen then."""
-    gate = parts.gates[0]
+    gate = runtime.gates[0]
 
     def read(number: int, probe: dict[str, Any]) -> Steps[tuple[int, Array]]:
         task, draft = Task(**probe["task"]), None if gate.forecasts else Draft(probe["text"])
-        asked = parts.cascade.checker.messages(task)
-        if (request := gate.prepare(parts.cascade.request(task, 0, asked))).traced:
+        asked = runtime.cascade.checker.messages(task)
+        if (request := gate.prepare(runtime.cascade.request(task, 0, asked))).traced:
             draft = yield from single(0, dictating(request, tuple(probe["tokens"])))
         return number, (yield from gate.read(task, asked, draft))[0]
 
-    rows = dict(parts.work(read(*probe) for probe in enumerate(_probes(folder))))
+    rows = dict(runtime.work(read(*probe) for probe in enumerate(_probes(folder))))
     now, then = np.stack([rows[number] for number in sorted(rows)]), _frozen(folder)["probes"]
     cosines = (now * then).sum(1) / np.linalg.norm(now, axis=1) / np.linalg.norm(then, axis=1)
     p_now, p_then, threshold = gate.head.predict(now), gate.head.predict(then), gate.head.threshold

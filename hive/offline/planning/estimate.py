@@ -9,12 +9,12 @@ import numpy as np
 from scipy.constants import golden
 from scipy.optimize import nnls
 
-from hive.api import Parts
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.core.task import Task
 from hive.offline.planning.paths import REFUSED, Routed, route
 from hive.offline.planning.pilot import Role, Trial, load, pilot
+from hive.runtime import Runtime
 
 FORMAT = 1
 FIRST, NARROW = 32, 0.25  # the size that a pilot starts at, and the margin that it grows for
@@ -29,13 +29,13 @@ Groups = dict[tuple[str, str | None], list[Routed]]  # by path and kind
 
 
 def plan(
-    parts: Parts, tasks: Sequence[Task], size: int | None, opening: float, progress: Progress
+    runtime: Runtime, tasks: Sequence[Task], size: int | None, opening: float, progress: Progress
 ) -> dict[str, Any]:
     """`opening` is the seconds that the `Hive` took to open.
 
     With no `size`, the pilot doubles until its margin is narrow: a few long drafts can take most of a run.
     """
-    routed = route(parts, tasks, progress)
+    routed = route(runtime, tasks, progress)
     if size == 0:
         return {"version": FORMAT, "tasks": list(map(_row, routed))}
     groups: Groups = defaultdict(list)
@@ -43,16 +43,17 @@ def plan(
         if one.path not in UNWRITTEN:
             groups[one.path, one.task.kind].append(one)
     count, trials = sum(map(len, groups.values())), list[Trial]()
-    once = {LOADING: opening + (load(parts) if count else 0), RETRIEVAL: sum(one.retrieval for one in routed)}
+    retrieval = sum(task.retrieval for task in routed)
+    once = {LOADING: opening + (load(runtime) if count else 0), RETRIEVAL: retrieval}
     wanted = size or FIRST
     while True:
         chosen = {one for group in groups.values() for one in _spread(group, wanted / count)}
         chosen -= {trial.routed for trial in trials}
-        more, last_batches = pilot(parts, [one for one in routed if one in chosen], progress)
+        more, last_batches = pilot(runtime, [one for one in routed if one in chosen], progress)
         once[LAST_BATCHES] = max(once.get(LAST_BATCHES, 0), last_batches)
         if (trials := trials + more) and all(trial.result.error for trial in trials):
             raise HiveError(f"every task of the pilot ended in an error. One says: {trials[0].result.error}")
-        found = _estimate(parts, routed, groups, trials, once)
+        found = _estimate(runtime, routed, groups, trials, once)
         if size or found["margin"] <= NARROW * found["seconds"] or wanted >= count / 2:
             return found
         wanted = min(2 * wanted, math.ceil(count / 2))
@@ -63,7 +64,7 @@ def _row(one: Routed) -> dict[str, Any]:
 
 
 def _estimate(
-    parts: Parts, routed: list[Routed], groups: Groups, trials: list[Trial], once: dict[Role, float]
+    runtime: Runtime, routed: list[Routed], groups: Groups, trials: list[Trial], once: dict[Role, float]
 ) -> dict[str, Any]:
     rows = {one: _row(one) | {"seconds": one.retrieval, "usd": 0.0} for one in routed}
     roles, variance, summaries = defaultdict(float, once), 0.0, []
@@ -84,7 +85,9 @@ def _estimate(
         "version": FORMAT,
         "tasks": list(rows.values()),
         "groups": summaries,
-        "roles": [_described(parts, role, roles[role]) for role in sorted(roles, key=_order) if roles[role]],
+        "roles": [
+            _described(runtime, role, roles[role]) for role in sorted(roles, key=_order) if roles[role]
+        ],
         "seconds": sum(roles.values()),
         "margin": 1.96 * variance**0.5,
         "usd": sum(row["usd"] for row in rows.values()),
@@ -127,7 +130,7 @@ def _order(role: Role) -> tuple[int, int]:
     return ORDER.index(role[0]), role[1] or 0
 
 
-def _described(parts: Parts, role: Role, seconds: float) -> dict[str, Any]:
+def _described(runtime: Runtime, role: Role, seconds: float) -> dict[str, Any]:
     name, tier = role
-    model = {"spec": None, "device": "CPU"} if tier is None else parts.tiers[tier].describe()
+    model = {"spec": None, "device": "CPU"} if tier is None else runtime.tiers[tier].describe()
     return {"role": name, "model": model["spec"], "device": model["device"], "seconds": seconds}

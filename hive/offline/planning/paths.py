@@ -4,12 +4,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hive.api import Parts
 from hive.core.errors import TaskError
 from hive.core.interfaces import Progress, Steps, relayed
 from hive.core.records import Draft, Request
 from hive.core.task import Task
 from hive.runs.service import Service
+from hive.runtime import Runtime
 
 REFUSED = "error"  # the path of a task that no tier can be given
 
@@ -30,9 +30,9 @@ class _WouldWrite(TaskError):
     cause = "plan"
 
 
-def route(parts: Parts, tasks: Sequence[Task], progress: Progress) -> list[Routed]:
+def route(runtime: Runtime, tasks: Sequence[Task], progress: Progress) -> list[Routed]:
     found = {}
-    for one in parts.work(_routed(parts.service, task) for task in tasks):
+    for one in runtime.work(_routed(runtime.service, task) for task in tasks):
         found[one.task.id] = one
         progress("paths", len(found), len(tasks))
     return [found[task.id] for task in tasks]

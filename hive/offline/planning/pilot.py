@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median
 
-from hive.api import Parts
 from hive.core.errors import HiveError
 from hive.core.interfaces import Endpoint, Progress, Steps, relayed, single
 from hive.core.records import Draft, Request, Result
 from hive.offline.planning.paths import Routed
+from hive.runtime import Runtime
 
 Role = tuple[str, int | None]  # what is done, and by which tier
 
@@ -24,18 +24,18 @@ class Trial:
     seconds: defaultdict[Role, float] = field(default_factory=lambda: defaultdict(float))
 
 
-def load(parts: Parts) -> float:
+def load(runtime: Runtime) -> float:
     """The seconds that the local models take to load and write a first token."""
     start = time.perf_counter()
-    list(parts.work(single(tier, Request(".", max_tokens=1)) for tier in _local(parts)))
+    list(runtime.work(single(tier, Request(".", max_tokens=1)) for tier in _local(runtime)))
     return time.perf_counter() - start
 
 
-def pilot(parts: Parts, chosen: Sequence[Routed], progress: Progress) -> tuple[list[Trial], float]:
+def pilot(runtime: Runtime, chosen: Sequence[Routed], progress: Progress) -> tuple[list[Trial], float]:
     """The trials, and the seconds lost as their last batches ran dry, which a run loses only once."""
-    local, slots = _local(parts), parts.cascade.settings.slots
+    local, slots = _local(runtime), runtime.settings.slots
     start, trials = time.perf_counter(), list[Trial]()
-    for trial in parts.work(_tried(parts, one) for one in chosen):
+    for trial in runtime.work(_tried(runtime, one) for one in chosen):
         trials.append(trial)
         progress("pilot", len(trials), len(chosen))
     rest = time.perf_counter() - start
@@ -52,11 +52,11 @@ def pilot(parts: Parts, chosen: Sequence[Routed], progress: Progress) -> tuple[l
     return trials, lost
 
 
-def _local(parts: Parts) -> list[int]:
-    return [place for place, tier in enumerate(parts.tiers) if not isinstance(tier, Endpoint)]
+def _local(runtime: Runtime) -> list[int]:
+    return [place for place, tier in enumerate(runtime.tiers) if not isinstance(tier, Endpoint)]
 
 
-def _tried(parts: Parts, routed: Routed) -> Steps[Trial]:
+def _tried(runtime: Runtime, routed: Routed) -> Steps[Trial]:
     seen: list[tuple[int, Request, Draft]] = []
 
     def noting(tier: int, requests: list[Request]) -> Steps[list[Draft]]:
@@ -64,7 +64,7 @@ def _tried(parts: Parts, routed: Routed) -> Steps[Trial]:
         seen.extend((tier, *pair) for pair in zip(requests, drafts, strict=True))
         return drafts
 
-    result = yield from relayed(replace(parts.service, cache=None).answering(routed.task, []), noting)
+    result = yield from relayed(replace(runtime.service, cache=None).answering(routed.task, []), noting)
     if result.stopped_by in ("budget", "endpoint"):
         raise HiveError(
             f"the pilot was cut short at task {result.id}: {result.error or 'its budget is spent'}"

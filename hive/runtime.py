@@ -1,0 +1,142 @@
+"""The models of one `Hive`, with the loop and the scheduler that are built on them.
+
+`Hive` runs tasks on it. Commands that take other steps on the same models, such as a comparison's arms
+or a head's collection, pass those steps to `work`.
+"""
+
+import weakref
+from collections.abc import AsyncIterator, Generator, Iterable, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from hive.cascade.budget import Budget
+from hive.cascade.human import HumanGate, Person
+from hive.cascade.loop import Cascade
+from hive.cascade.scheduler import Scheduler
+from hive.cascade.window import Job, Window
+from hive.checks.checker import Checks
+from hive.core.errors import HiveError
+from hive.core.fingerprint import Fingerprint
+from hive.core.interfaces import Gate, Progress, Steps, T, Tier
+from hive.core.settings import Settings, is_url
+from hive.runs import escalations
+from hive.runs.service import Service
+
+if TYPE_CHECKING:
+    from hive.judge.gate import HeadGate
+    from hive.retrieval.documents import Documents
+
+READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
+# Names, for which a manifest has what they named; and limits, which a resumed run may change.
+UNRECORDED = {"gate", "judge", "verdict_url", "api", "log", "cache", "docs", "human_timeout"}
+UNRECORDED |= {"budget_usd", "budget_tokens", "budget_seconds"}
+
+
+class Runtime:
+    def __init__(
+        self, specs: list[Any], settings: Settings, human: Person | None, progress: Progress | None
+    ) -> None:
+        from hive.judge import placing  # loads numpy
+
+        if settings.api and not human:
+            raise HiveError("api is where a person may send a task. To send every such task, escalate to it.")
+        if settings.log:
+            escalations.append(Path(settings.log), "")  # so that a bad path fails now
+        documents = _read_documents(settings, progress)
+        heads, judge = placing.named_heads(settings), placing.judge_of(settings)
+        beside = [spec for spec in (settings.api, judge) if spec]
+        self.settings = settings
+        self.tiers = _open_tiers([*specs, *beside], settings, progress)  # the ladder, then any api and judge
+        self.models = [tier.fingerprint() for tier in self.tiers]
+        self.budget = Budget(self.tiers, settings)
+        self._scheduler = Scheduler(self.tiers, settings.slots, self.budget)
+        self._close = weakref.finalize(self, self._scheduler.close)
+        ladder, cache = self.tiers[: len(self.tiers) - len(beside)], None
+        self._placing = placing.Ladder(self.models, len(ladder), settings)
+        try:
+            self.gates = [] if settings.verdict_url else self._placing.gates(heads)
+            gates = _remote_gates(settings, self.models[: len(ladder)]) or self.gates
+            self.cascade = Cascade(ladder, Checks(), settings, gates)
+            if settings.cache:
+                from hive.runs.cache import Cache  # loads SQLite
+
+                cache = Cache(settings.cache, self.models, self.cascade)
+        except HiveError:
+            self._close()
+            raise
+        api = self.tiers[len(ladder)] if settings.api else None
+        human_gate = HumanGate(human, settings.human_timeout, api) if human else None
+        self.service = Service(self.cascade, human_gate, cache, documents)
+
+    @cached_property
+    def readers(self) -> dict[str, "HeadGate"]:
+        """By name, the heads that can score an answer from elsewhere."""
+        return self._placing.readers(self.gates)
+
+    def window(self, ordered: bool = True) -> Window[Any]:
+        return Window(self._scheduler, READ_AHEAD * self.settings.slots, ordered)
+
+    def work(self, jobs: Iterable[Steps[T]]) -> Generator[T, None, None]:
+        """Runs many steps in shared batches, with no time limit. Each result comes as it finishes."""
+        return self.window(ordered=False).results((steps, None) for steps in jobs)
+
+    async def awork(self, steps: Steps[T], timeout: float | None = None) -> T:
+        async def only() -> AsyncIterator[Job[T]]:
+            yield steps, timeout or self.settings.timeout
+
+        [result] = [result async for result in self.window().aresults(only())]
+        return cast(T, result)
+
+    def describe(self) -> dict[str, Any]:
+        """The models, gates and settings, as a run's manifest records them."""
+        decode = {name: value for name, value in asdict(self.settings).items() if name not in UNRECORDED}
+        machine = {name: decode.pop(name) for name in ("threads", "gpu_layers", "repack")}
+        documents = self.service.documents
+        return {
+            "models": [tier.describe() for tier in self.tiers],
+            "gates": [gate.describe() for gate in self.cascade.gates],
+            "decode": decode | {"documents_sha256": documents and documents.digest[:12]},
+            "machine": machine,
+        }
+
+    def close(self) -> None:
+        self._close()
+        if self.service.cache:
+            self.service.cache.close()
+
+
+def _open_tiers(specs: list[Any], settings: Settings, progress: Progress | None) -> Sequence[Tier]:
+    # Imported here, so that a ladder of endpoints does not load llama.cpp.
+    tiers: dict[int, Tier] = {}
+    if urls := {place: spec for place, spec in enumerate(specs) if is_url(spec)}:
+        from hive.engine.remote import RemoteTier
+
+        tiers |= {place: RemoteTier(spec, settings) for place, spec in urls.items()}
+    if places := [place for place in range(len(specs)) if place not in urls]:
+        from hive.engine.local import ladder
+        from hive.models.store import DEFAULT_MODEL, fetch
+
+        specs[0] = DEFAULT_MODEL if specs[0] is None else specs[0]
+        local = ladder([fetch(specs[place], progress) for place in places], settings)
+        if 0 in places:
+            local[0].load()
+        tiers |= zip(places, local, strict=True)
+    return [tiers[place] for place in range(len(specs))]
+
+
+def _read_documents(settings: Settings, progress: Progress | None) -> "Documents | None":
+    if settings.docs is None:
+        return None
+    from hive.retrieval.documents import Documents
+
+    return Documents(Path(settings.docs), settings.threads, progress or (lambda *_: None))
+
+
+def _remote_gates(settings: Settings, tiers: Sequence[Fingerprint]) -> Sequence[Gate]:
+    if not settings.verdict_url:
+        return []
+    from hive.engine.verdicts import remote_gates
+
+    return remote_gates(settings, tiers)
