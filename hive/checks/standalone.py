@@ -1,7 +1,6 @@
 """`check` and `check_many`: the checks alone, for answers that came from anywhere."""
 
 import inspect
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,6 +10,7 @@ from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.records import Draft, Report
 from hive.core.task import Prompt, Task
+from hive.models.machine import cores
 
 
 def check(
@@ -43,7 +43,8 @@ def check_many(
     `options` apply to all. A dict that `check` would refuse gets an `error`, and the others go on.
     """
     validate.many("answers", answers)
-    validate.whole("workers", workers := cores() if workers is None else workers, 1, 128)
+    workers = min(cores(physical=False), 128) if workers is None else workers
+    validate.whole("workers", workers, 1, 128)
     _bind({"answer": ""} | options)
     pool = ThreadPoolExecutor(workers)
     try:
@@ -60,10 +61,6 @@ def check_item(item: object, options: dict[str, Any]) -> Report:
     except HiveError as error:
         return Report(error=str(error))
     return run()
-
-
-def cores() -> int:
-    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 128)
 
 
 def _bind(arguments: dict[str, Any]) -> Callable[[], Report]:

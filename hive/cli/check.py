@@ -11,11 +11,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from hive.checks.standalone import check_item, check_many, cores
+from hive.checks.standalone import check_item, check_many
 from hive.cli import options
 from hive.cli.output import say
 from hive.core.errors import HiveError, brief
 from hive.core.records import Report
+from hive.models.machine import cores
 from hive.offline.formats import keyword, typed
 from hive.offline.rows import read_rows
 
@@ -48,7 +49,8 @@ def check(
     shown: deque[Future[None]] = deque()
     rows = read_rows(Path("/dev/stdin") if str(file) == "-" else file, ("answer",), bad_lines=True)
     # A thread of its own prints, so that a verdict never waits for the next line of a pipe.
-    with ThreadPoolExecutor(workers or cores()) as pool, ThreadPoolExecutor(1) as printer:
+    workers = workers or min(cores(physical=False), 128)
+    with ThreadPoolExecutor(workers) as pool, ThreadPoolExecutor(1) as printer:
         try:
             for number, (place, row) in enumerate(rows, 1):
                 if isinstance(row, HiveError):
