@@ -6,7 +6,6 @@ or a head's collection, pass those steps to `work`.
 
 import weakref
 from collections.abc import AsyncIterator, Generator, Iterable, Sequence
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -29,9 +28,6 @@ if TYPE_CHECKING:
     from hive.retrieval.documents import Documents
 
 READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
-# Names, for which a manifest has what they named; and limits, which a resumed run may change.
-UNRECORDED = {"gate", "judge", "verdict_url", "api", "log", "cache", "docs", "human_timeout"}
-UNRECORDED |= {"budget_usd", "budget_tokens", "budget_seconds"}
 
 
 class Runtime:
@@ -91,14 +87,13 @@ class Runtime:
 
     def describe(self) -> dict[str, Any]:
         """The models, gates and settings, as a run's manifest records them."""
-        decode = {name: value for name, value in asdict(self.settings).items() if name not in UNRECORDED}
-        machine = {name: decode.pop(name) for name in ("threads", "gpu_layers", "repack")}
+        decode = self.settings.stored("key", "decode", "if changed")
         documents = self.service.documents
         return {
             "models": [tier.describe() for tier in self.tiers],
             "gates": [gate.describe() for gate in self.cascade.gates],
             "decode": decode | {"documents_sha256": documents and documents.digest[:12]},
-            "machine": machine,
+            "machine": self.settings.stored("machine"),
         }
 
     def close(self) -> None:

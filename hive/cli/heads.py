@@ -62,7 +62,7 @@ def fit(
 
 
 @app.command()
-@options.taking({name: options.WRITING[name] for name in ("config", "thinking", "chat_template")})
+@options.taking({name: options.WRITING[name] for name in ("config", "thinking", "chat_template", "threads")})
 def verify(
     settings: options.Flags,
     head: Annotated[str, Argument(help="A head's folder, or the name of one that ships.")],

@@ -2,12 +2,13 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args, get_origin
 
+from pydantic.fields import FieldInfo
 from typer import Argument, Option
 
 from hive.api import Hive
@@ -16,9 +17,10 @@ from hive.checks.schema import as_json_schema
 from hive.cli.output import say, showing_progress
 from hive.cli.terminal import Terminal
 from hive.core import validate
+from hive.core.declaring import Group, use_of
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.files import parse_json, read_stdin, read_text
-from hive.core.settings import CONFIG_FORMAT, DEFAULT_LAMBDA
+from hive.core.settings import CONFIG_FORMAT, FIELDS
 from hive.core.task import KINDS, Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
@@ -37,60 +39,40 @@ Tests = Annotated[Path | None, Option(metavar="FILE", help="Python tests that th
 Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must fit.")]
 System = Annotated[str | None, Option(help="A system prompt.")]
 Json = Annotated[bool, Option("--json", help="Print the whole record.")]
+Judge = Annotated[str | None, Option(metavar="SPEC", help=FIELDS["judge"].description)]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A hive.toml of settings. Flags override it.")]
-Judge = Annotated[str | None, Option(metavar="SPEC", help="A separate model that reads each answer.")]
+Above = Annotated[list[str] | None, Option(metavar="SPEC", help="A further tier. Repeat it for more.")]
+Human = Annotated[bool | None, Option(help="Ask a person about what the ladder cannot settle.")]
 Model = Annotated[
     str | None,
     Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}. Default: SmolLM2-1.7B."),
 ]
 
 
-def _flag(of: Any, about: str, *names: str, metavar: str | None = None) -> Any:
-    return Annotated[of | None, Option(*names, help=about, metavar=metavar)]
+def _flag(name: str, field: FieldInfo) -> Any:
+    """A flag that is left out is None, so that the config or the setting's own default holds."""
+    flag, metavar = name.strip("_").replace("_", "-"), use_of(field).metavar
+    about = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", field.description or "").replace("`", "")  # it is Markdown
+    types = get_args(field.annotation) or (field.annotation,)
+    typed: Any = next((plain for plain in (bool, int, float) if plain in types), str)
+    if get_origin(field.annotation) is Literal:
+        metavar = "|".join(types)
+    if any(get_origin(member) is Sequence for member in types):
+        typed, about = list[str], f"{about} Repeat it for more."
+    if field.default is not None and typed is not bool:
+        about += f" Default: {field.default}."
+    spelling = f"--{flag}/--no-{flag}" if typed is bool else f"--{flag}"
+    return Annotated[typed | None, Option(spelling, help=about, metavar=metavar)]
 
 
-SOLVING = {
-    "effort": _flag(str, "How many drafts a hard task may take. Default: medium.", metavar="low|medium|high"),
-    "timeout": _flag(float, "Seconds for each task. Past them, the best answer so far is served."),
-    "strategy": _flag(
-        str, "How to repair. Default: auto, the best for each kind.", metavar="auto|reask|vote"
-    ),
-}
-WRITING = {
-    "model": Model,
-    "config": Config,
-    "temperature": _flag(float, "Of a first draft. 0 is greedy."),
-    "seed": _flag(int, "Makes sampling repeatable."),
-    "max_tokens": _flag(int, "A draft's budget, 512 by default. It is doubled once if it runs out."),
-    "thinking": _flag(bool, "Let a reasoning model think first.", "--thinking/--no-thinking"),
-    "chat_template": _flag(str, "'chatml' or a Jinja template, in place of the model's own."),
-}
-LADDER = {
-    "escalate_to": _flag(list[str], "A further tier. Repeat it for more.", metavar="SPEC"),
-    "gate": _flag(list[str], "A decision head, or off. Repeat it for more.", metavar="NAME|PATH"),
-    "judge": Judge,
-    "verdict_url": _flag(str, "Another `hive serve`, whose heads read each answer.", metavar="URL"),
-    "shadow": _flag(bool, "Record a head's scores, and never act.", "--shadow/--no-shadow"),
-    "force_gate": _flag(bool, "Use a head that did not meet its budget.", "--force-gate"),
-    "lambda_": _flag(
-        float, f"The accuracy that a first draft's time is worth, {DEFAULT_LAMBDA} by default.", "--lambda"
-    ),
-}
-BUDGETS = {
-    "budget_usd": _flag(float, "The most that endpoints may cost in all. Write URL#MODEL,price=IN/OUT."),
-    "budget_tokens": _flag(int, "The most tokens in all, read and written, on every tier."),
-    "budget_seconds": _flag(float, "The most seconds in all, from the first draft."),
-}
-HUMAN = {
-    "human": _flag(bool, "Ask a person about what the ladder cannot settle.", "--human/--no-human"),
-    "human_timeout": _flag(float, "Seconds to wait for the person, 120 by default."),
-    "api": _flag(str, "An endpoint that gets a task only when the person says so.", metavar="URL"),
-    "log": _flag(Path, f"Add each escalation to this. With --human: {ESCALATION_LOG}.", metavar="FILE"),
-}
-SOURCES = {
-    "cache": _flag(Path, "Keep served answers here, and serve repeats from it.", metavar="FILE"),
-    "docs": _flag(str, "Show the model the passages of these text files that suit a task.", metavar="DIR"),
-}
+def _flags(group: Group) -> Flags:
+    return {name: _flag(name, field) for name, field in FIELDS.items() if use_of(field).flag == group}
+
+
+SOLVING, BUDGETS, SOURCES = _flags("solving"), _flags("budgets"), _flags("sources")
+WRITING = {"model": Model, "config": Config} | _flags("writing")
+LADDER = {"escalate_to": Above} | _flags("ladder")
+HUMAN = {"human": Human} | _flags("human")
 UNATTENDED = SOLVING | WRITING | LADDER | BUDGETS
 
 

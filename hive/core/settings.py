@@ -1,19 +1,38 @@
-"""The options of a `Hive`, which are also the keys of hive.toml."""
+"""The settings of a `Hive`, each declared once.
+
+The flags, the keys of hive.toml, the server's `hive` fields, cache keys, manifests and the table in
+docs/library.md all come from `Settings`. This loads pydantic, so `import hive` and `check` never import it.
+"""
 
 import ipaddress
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
+from numbers import Integral
+from os import PathLike
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from pydantic import BeforeValidator, ConfigDict, InstanceOf, ValidationError, ValidationInfo, field_validator
+from pydantic.dataclasses import dataclass
+from pydantic.fields import FieldInfo
 
 from hive.core import validate
+from hive.core.declaring import (
+    AMOUNT,
+    ANY_CASE,
+    NOT_EMPTY,
+    SECONDS,
+    SWITCH,
+    Stored,
+    Use,
+    must_be,
+    use_of,
+    whole,
+)
 from hive.core.errors import HiveError
 
 CONFIG_FORMAT = 1
 DEFAULT_LAMBDA = 0.05  # a first-tier draft's time is worth five points of accuracy
 KEY_VARIABLE = "HIVE_API_KEY"  # of `hive serve`, and of whoever asks it for verdicts
-STRATEGIES = ("auto", "reask", "vote")
 
 
 def is_url(spec: object) -> bool:
@@ -41,36 +60,81 @@ EFFORTS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+def _url(value: object, info: ValidationInfo) -> object:
+    if not (value is None or is_url(value)):
+        raise HiveError(f"{info.field_name} must be an http or https URL")  # not quoted: it may hold a key
+    return value
+
+
+Name = str | InstanceOf[PathLike[str]]
+Level = Annotated[Literal["low", "medium", "high"], ANY_CASE]
+Strategy = Annotated[Literal["auto", "reask", "vote"], ANY_CASE]
+Heads = Annotated[Name | Sequence[Name] | None, must_be('a head\'s name or folder, a list of them, or "off"')]
+Spec = Annotated[Name | None, must_be("a model's SPEC")]
+Place = Annotated[Name | None, NOT_EMPTY, must_be("a path")]
+Url = Annotated[str | None, BeforeValidator(_url), must_be("an http or https URL")]
+
+
+@dataclass(frozen=True, kw_only=True, config=ConfigDict(strict=True, use_attribute_docstrings=True))
 class Settings:
-    effort: str = "medium"
-    timeout: float | None = None
-    strategy: str = "auto"
-    temperature: float = 0.0
-    seed: int | None = None
-    max_tokens: int = 512
-    repairs: int = 1
-    thinking: bool = False
-    chat_template: str | None = None
-    context: int = 8192
-    slots: int = 16
-    threads: int | None = None
-    gpu_layers: int = -1
-    repack: bool | None = None
-    gate: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None
-    judge: str | None = None
-    shadow: bool = False
-    force_gate: bool = False
-    lambda_: float | None = None
-    verdict_url: str | None = None
-    api: str | None = None
-    human_timeout: float = 120
-    log: str | os.PathLike[str] | None = None
-    cache: str | os.PathLike[str] | None = None
-    docs: str | os.PathLike[str] | None = None
-    budget_usd: float | None = None
-    budget_tokens: int | None = None
-    budget_seconds: float | None = None
+    """The text under a setting is its flag's help and its row in the docs."""
+
+    effort: Annotated[Level, Use("solving", "key", per_request=True)] = "medium"
+    """[How many drafts](effort.md) a hard task may take."""
+    timeout: Annotated[float | None, SECONDS, Use("solving", "decode")] = None
+    """Seconds for each task. Past them, the best answer so far is served."""
+    strategy: Annotated[Strategy, Use("solving", "key", per_request=True)] = "auto"
+    """[How to repair](effort.md#other-strategies). auto is the best for each kind."""
+    temperature: Annotated[float, AMOUNT, Use("writing", "decode")] = 0.0
+    """Of a first draft. 0 is greedy. Above it: top-k 40, top-p 0.95 and min-p 0.05, as in llama.cpp."""
+    seed: Annotated[int | None, whole(0, 2**64 - 1), Use("writing", "decode")] = None
+    """Makes sampling repeatable. Each task's seed is derived from it and the task's id and prompt."""
+    max_tokens: Annotated[int, whole(1), Use("writing", "key")] = 512
+    """A draft's budget, doubled once if it runs out. Raise it with `thinking`."""
+    repairs: Annotated[int, whole(0, 100), Use(stored="key")] = 1
+    """Re-asks on each tier. 0 also turns splices off, but not the samples of `effort`."""
+    thinking: Annotated[bool, SWITCH, Use("writing", "key")] = False
+    """Let a reasoning model think first. The chat template gets it as `enable_thinking`."""
+    chat_template: Annotated[str | None, must_be("text"), Use("writing", "decode")] = None
+    """`chatml` or Jinja text, in place of each model's own template."""
+    context: Annotated[int, whole(16), Use(stored="decode")] = 8192
+    """KV cells for each tier. One task may use all, up to the length that the model was trained for."""
+    slots: Annotated[int, whole(1, 256), Use(stored="decode")] = 16
+    """Sequences decoded together, up to 256."""
+    threads: Annotated[int | None, whole(1, 512), Use("writing", "machine")] = None
+    """CPU threads. Left out, the physical cores within the process's affinity and cgroup quota."""
+    gpu_layers: Annotated[int, whole(-1), Use(stored="machine")] = -1
+    """Layers on the GPU, if llama.cpp was built with one. -1 is all of them."""
+    repack: Annotated[bool | None, SWITCH, Use(stored="machine")] = None
+    """Repack the weights for this CPU. Left out, hive chooses as it [loads a model](models.md#loading)."""
+    gate: Annotated[Heads, Use("ladder", "nowhere", "NAME|PATH")] = None
+    """One or more [decision heads](heads.md#gates), or `off`. Left out, the shipped heads."""
+    judge: Annotated[Spec, Use("ladder", "nowhere", "SPEC")] = None
+    """A separate model that reads each answer."""
+    shadow: Annotated[bool, SWITCH, Use("ladder", "key")] = False
+    """Record a head's scores, and never act."""
+    force_gate: Annotated[bool, SWITCH, Use("ladder", "decode")] = False
+    """Use a head that did not meet its budget."""
+    lambda_: Annotated[float | None, AMOUNT, Use("ladder", "key")] = None
+    """The accuracy that a first draft's time is worth. Left out, 0.05."""
+    verdict_url: Annotated[Url, Use("ladder", "nowhere", "URL")] = None
+    """[Another `hive serve`](server.md#other-routes), whose heads take the place of `gate`."""
+    api: Annotated[Url, Use("human", "nowhere", "URL")] = None
+    """An endpoint that gets a task only when [the person](remote.md#the-human-gate) says so."""
+    human_timeout: Annotated[float, SECONDS, Use("human", "nowhere")] = 120
+    """Seconds to wait for the person."""
+    log: Annotated[Place, Use("human", "nowhere", "FILE")] = None
+    """Add each escalation to this file. With `--human`, escalation.jsonl."""
+    cache: Annotated[Place, Use("sources", "nowhere", "FILE")] = None
+    """Keep served answers in this file, and [serve repeats from it](cache.md)."""
+    docs: Annotated[Place, Use("sources", "nowhere", "DIR")] = None
+    """Show the model the passages that suit a task, from this folder of [documents](documents.md)."""
+    budget_usd: Annotated[float | None, AMOUNT, Use("budgets", "nowhere")] = None
+    """The most that endpoints [may cost](remote.md#budgets) in all. Write `URL#MODEL,price=IN/OUT`."""
+    budget_tokens: Annotated[int | None, whole(1, 10**15), Use("budgets", "nowhere")] = None
+    """The most tokens in all, read and written, on every tier."""
+    budget_seconds: Annotated[float | None, SECONDS, Use("budgets", "nowhere")] = None
+    """The most seconds in all, from the first draft."""
 
     @property
     def gates(self) -> list[str] | None:
@@ -78,42 +142,35 @@ class Settings:
         if self.gate is None:
             return None
         named = self.gate if isinstance(self.gate, list | tuple) else [self.gate]
-        valid = all(isinstance(one, str | os.PathLike) for one in named)
-        validate.require(valid, "gate", 'a head\'s name or folder, a list of them, or "off"', self.gate)
         return [name for name in map(str, named) if name.lower() != "off"]
 
+    def stored(self, *places: Stored) -> dict[str, Any]:
+        """The values that are declared to be stored in any of these ways."""
+        return {
+            name: getattr(self, name)
+            for name, field in FIELDS.items()
+            if (place := use_of(field).stored) in places
+            and (place != "if changed" or getattr(self, name) != field.default)
+        }
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _checked(cls, value: Any, check: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        field = FIELDS[name := str(info.field_name)]
+        value = field.default if value is None else value
+        is_whole = isinstance(value, Integral) and not isinstance(value, bool)  # numpy's too
+        try:
+            checked = check(int(value) if is_whole else value)
+        except ValidationError:
+            wanted = field.title or f"one of {', '.join(get_args(field.annotation))}"
+            validate.refuse(name.rstrip("_"), wanted, value)
+        return int(value) if is_whole else checked  # 0 and 0.0 make different cache keys
+
     def __post_init__(self) -> None:
-        for name, known in (("effort", tuple(EFFORTS)), ("strategy", STRATEGIES)):
-            word = str(getattr(self, name)).strip().lower()
-            validate.require(word in known, name, f"one of {', '.join(known)}", getattr(self, name))
-            object.__setattr__(self, name, word)
-        for name in ("timeout", "budget_seconds"):
-            if getattr(self, name) is not None:
-                validate.amount(name, getattr(self, name), zero=False)
-        validate.amount("human_timeout", self.human_timeout, zero=False)
-        if self.budget_usd is not None:
-            validate.amount("budget_usd", self.budget_usd, zero=True)
-        if self.budget_tokens is not None:
-            validate.whole("budget_tokens", self.budget_tokens, 1, 10**15)
-        for name in ("api", "verdict_url"):
-            if (url := getattr(self, name)) is not None and not is_url(url):
-                raise HiveError(f"{name} must be an http or https URL")
         if self.verdict_url and self.gates is not None:
             raise HiveError("verdict_url takes the place of gate. Give one of them.")
-        for name, path in (("log", self.log), ("cache", self.cache), ("docs", self.docs)):
-            validate.require(isinstance(path, str | os.PathLike | None) and path != "", name, "a path", path)
-        validate.decoding(self.max_tokens, self.temperature, self.seed)
-        validate.whole("repairs", self.repairs, 0, 100)
-        validate.whole("context", self.context, 16)
-        validate.whole("slots", self.slots, 1, 256)
-        validate.whole("gpu_layers", self.gpu_layers, -1)
-        for name in ("thinking", "shadow", "force_gate"):
-            validate.require(isinstance(value := getattr(self, name), bool), name, "true or false", value)
-        validate.require(isinstance(self.repack, bool | None), "repack", "true or false", self.repack)
-        if self.threads is not None:
-            validate.whole("threads", self.threads, 1, 512)
-        if self.chat_template is not None:
-            validate.text("chat_template", self.chat_template)
-        if self.lambda_ is not None:
-            validate.amount("lambda", self.lambda_, zero=True)
+        validate.text("chat_template", self.chat_template or "")
         validate.require(bool(self.gates) or not self.force_gate, "the gate to force", "named", self.gate)
+
+
+FIELDS: dict[str, FieldInfo] = Settings.__pydantic_fields__  # type: ignore[attr-defined]

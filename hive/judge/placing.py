@@ -44,7 +44,7 @@ def load(name: str | os.PathLike[str]) -> Head:
     return read_head(find(os.fspath(name)))
 
 
-def judge_of(settings: Settings) -> str | None:
+def judge_of(settings: Settings) -> str | os.PathLike[str] | None:
     """The model to load beside the ladder. A head's file never chooses one, since that may be a download."""
     asks_for_intern = INTERN_NAME in map(str.lower, settings.gates or ())
     return settings.judge or (INTERN_MODEL if asks_for_intern else None)

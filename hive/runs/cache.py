@@ -27,7 +27,6 @@ FORMAT = 2  # format 1 had no seals
 MARK, MARK_OFFSET = b"hive", 68  # SQLite's application id, and its place in the file
 BUSY_SECONDS = 5  # to open it
 BUSY_MS = 200  # later, when every other task would wait too
-SETTINGS = ("effort", "strategy", "max_tokens", "repairs", "thinking", "shadow", "lambda_")
 TABLE = """CREATE TABLE answers
 (key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT, seal BLOB)"""
 DAMAGE = (sqlite3.Error, UnicodeError, MemoryError)  # what a damaged file makes sqlite3 raise
@@ -95,7 +94,7 @@ class Cache:
         except Exception:  # the loop will say what is wrong with it
             return []
         wanted = task.kind, task.tests, task.prelude, schema, list(task.stop), task.max_tokens, task.extend
-        decoding = [getattr(settings, name) for name in SETTINGS]
+        decoding = [*settings.stored("key").values(), *settings.stored("if changed").items()]
         return [
             hashlib.sha256(repr((self._models, decoding, asked, shown, wanted)).encode()).digest()
             for asked in _wordings(replace(task, passages=None) if task.passages else task)

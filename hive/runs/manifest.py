@@ -7,6 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from hive.core.settings import FIELDS
+
 FORMAT = 1  # of every file in a run's folder
 PACKAGE = Path(__file__).parents[1]
 
@@ -46,9 +48,11 @@ def make_manifest(setup: dict[str, Any], task_set: dict[str, Any], trace: bool) 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     """Why a run cannot resume with these settings. The rest of a manifest only says where it began."""
+    defaults = {name: field.default for name, field in FIELDS.items()}  # a manifest may leave these out
 
     def binding(manifest: dict[str, Any]) -> dict[str, Any]:
         collected = manifest.get("collected", {})
+        decode = defaults | manifest["decode"]
         return {
             "the models' sha256": [model["sha256"][:12] for model in manifest["models"]],
             "the gates' sha256": [gate["sha256"][:12] for gate in manifest.get("gates", [])],
@@ -58,7 +62,7 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
             "whether it is a comparison": "compares" in manifest,
             "trace": manifest["trace"],
             **{f"the task set's {name}": value for name, value in manifest["task_set"].items()},
-            **{name: value for name, value in manifest["decode"].items() if name != "timeout"},
+            **{name: value for name, value in decode.items() if name != "timeout"},
         }
 
     was, now = binding(stored), binding(wanted)

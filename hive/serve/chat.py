@@ -13,10 +13,13 @@ from pydantic import (
     Field,
     StrictInt,
     ValidationError,
+    create_model,
     model_validator,
 )
 
+from hive.core.declaring import ANY_CASE, use_of
 from hive.core.records import Message, Result
+from hive.core.settings import FIELDS
 from hive.core.task import Task
 from hive.serve.tools import BadArguments, summary, task_of
 
@@ -40,8 +43,6 @@ NEUTRAL: dict[str, list[Any]] = {
     "modalities": [["text"]],
     "service_tier": ["auto", "default"],
 }
-
-Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class Part(BaseModel):
@@ -119,13 +120,18 @@ class Streaming(Part):
     include_obfuscation: Literal[False] = False
 
 
-class Extension(Part):
-    kind: Annotated[str | None, Word] = None
+PER_REQUEST: dict[str, Any] = {
+    name: (Annotated[field.annotation, field], field.default)
+    for name, field in FIELDS.items()
+    if use_of(field).per_request
+}
+
+
+class Extension(create_model("Settings", __base__=Part, **PER_REQUEST)):  # type: ignore[misc]
+    kind: Annotated[str | None, ANY_CASE] = None
     tests: str | list[str] | None = None
     prelude: str | None = None
     timeout: float | None = None
-    effort: Annotated[Literal["low", "medium", "high"] | None, Word] = None
-    strategy: Annotated[Literal["auto", "reask", "vote"] | None, Word] = None
 
 
 class Chat(Part):
@@ -192,11 +198,11 @@ class Chat(Part):
             top_p=self.top_p,
             seed=self.seed and self.seed % 2**64,
             stop=self.stop,
-            **self.hive.model_dump(include={"kind", "tests", "prelude", "timeout"}),
+            **self.hive.model_dump(exclude=set(PER_REQUEST)),
         )
 
     def settings(self) -> dict[str, Any]:
-        return self.hive.model_dump(include={"effort", "strategy"}, exclude_none=True)
+        return dict(self.hive.model_dump(include=set(PER_REQUEST), exclude_unset=True))
 
     def completion(self, result: Result) -> dict[str, Any]:
         """Only an answer with no finding ends in `stop` or `tool_calls`, for clients that ignore `hive`."""
