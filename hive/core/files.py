@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -49,13 +49,17 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write, which becomes `path` at the end. The caller keeps other writers away."""
-    partial = path.with_name(f"{path.name}.part")
+def replacing(path: Path, name: str = "", check: Callable[[], None] = lambda: None) -> Iterator[Path]:
+    """Yields a path to write, which becomes `path` at the end. Writers that may meet each `name` their own.
+
+    `check` may raise to leave `path` alone. It runs last, since reaching the disk takes a while.
+    """
+    partial = path.with_name(name or f"{path.name}.part")
     try:
         yield partial
         with partial.open("rb") as written:
             os.fsync(written.fileno())
+        check()
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

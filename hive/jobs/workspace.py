@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from hive.core import validate
 from hive.core.errors import HiveError, brief
+from hive.core.files import replacing
 
 FOLDERS = ("src", "outputs")
 MOST_FILES, MOST_BYTES = 1000, 16 << 20  # of the Python that is there already
@@ -95,16 +96,17 @@ class Workspace:
     def write(self, path: str, data: bytes) -> None:
         """A user's file is copied first. One that has changed meanwhile stays, and `data` goes beside it."""
 
-        def is_unchanged() -> bool:
-            return not self.changed([path])
+        def require_unchanged() -> None:
+            if self.changed([path]):
+                raise Changed(path, self._copy(path, data, "new"))
 
         old = self._known.get(path)
         if data == old:
             return
-        if old is not None and path not in self.written and is_unchanged():
+        if old is not None and path not in self.written and not self.changed([path]):
             self.backups.append(self._copy(path, old, "bak"))
-        if not (is_unchanged() and self._replace(path, data, only_if=is_unchanged)):
-            raise Changed(path, self._copy(path, data, "new"))
+        require_unchanged()
+        self._replace(path, data, check=require_unchanged)
         self._known[path] = data
         self.written.add(path)
 
@@ -126,27 +128,17 @@ class Workspace:
         return copy
 
     def _replace(
-        self, path: str, data: bytes, like: Path | None = None, only_if: Callable[[], bool] = lambda: True
-    ) -> bool:
-        """`only_if` is asked last, since writing to the disk takes long enough for someone to save."""
+        self, path: str, data: bytes, like: Path | None = None, check: Callable[[], None] = lambda: None
+    ) -> None:
         target = self.place(path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{secrets.token_hex(8)}.part")
-        try:
-            with partial.open("xb") as file:
-                if (like := like or target).is_file():
-                    with suppress(PermissionError):  # only root may give a file away
-                        os.fchown(file.fileno(), like.stat().st_uid, like.stat().st_gid)
-                    shutil.copystat(like, partial)
-                    os.utime(partial)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if goes_on := only_if():
-                partial.replace(target)
-            return goes_on
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(target, f".{secrets.token_hex(8)}.part", check) as partial, partial.open("xb") as file:
+            if (like := like or target).is_file():
+                with suppress(PermissionError):  # only root may give a file away
+                    os.fchown(file.fileno(), like.stat().st_uid, like.stat().st_gid)
+                shutil.copystat(like, partial)
+                os.utime(partial)
+            file.write(data)
 
     def _python(self) -> Iterator[tuple[str, bytes]]:
         n_files = size = 0
