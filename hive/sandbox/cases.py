@@ -2,12 +2,9 @@
 
 import re
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hive.sandbox.steps import Unrunnable
-
-if TYPE_CHECKING:
-    from hive.sandbox.trial import Trial
+from hive.sandbox.steps import Ledger, Unrunnable
 
 EVENTS = "startTest stopTest addError addFailure addSubTest addSkip addExpectedFailure addUnexpectedSuccess"
 
@@ -15,7 +12,7 @@ EVENTS = "startTest stopTest addError addFailure addSubTest addSkip addExpectedF
 class Cases:
     """It stands in for a `TestResult`, so its methods have unittest's names."""
 
-    def __init__(self, trial: "Trial") -> None:
+    def __init__(self, trial: Ledger) -> None:
         import unittest  # only now, since it would make every fork slower
 
         self._trial, self._unittest = trial, unittest

@@ -1,15 +1,14 @@
 """Notes the results of doctest's examples, which it only prints. It runs in the worker."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from hive.sandbox.trial import Trial
+from hive.sandbox.steps import Ledger
 
 REPORTS = {"report_success": "pass", "report_failure": "fail", "report_unexpected_exception": "fail"}
 
 
-def overhear_examples(trial: "Trial", written: str) -> None:
+def overhear_examples(trial: Ledger, written: str) -> None:
     """Only examples that are `written` by the user count. Those of the code's own docstrings do not."""
     runner = sys.modules["doctest"].DocTestRunner
 

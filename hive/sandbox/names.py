@@ -4,12 +4,10 @@ import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hive.sandbox.cheats import BUILTINS, file_of
-
-if TYPE_CHECKING:
-    from hive.sandbox.trial import Plan
+from hive.sandbox.steps import Plan
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
@@ -19,7 +17,7 @@ STUB_CODE = {compile(f"def f():\n {body}", "", "exec").co_consts[0].co_code for 
 
 
 class Names:
-    def __init__(self, scope: dict[str, Any], plan: "Plan", asked: list[str]) -> None:
+    def __init__(self, scope: dict[str, Any], plan: Plan, asked: list[str]) -> None:
         """Made after the prelude has run in `scope`, and before the solution does."""
         self._scope, self._plan, self._asked = scope, plan, asked
         self.used = set(_names_in(plan.code))

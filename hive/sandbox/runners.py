@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import product
 from types import CodeType, CoroutineType, GeneratorType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hive.sandbox.cases import Cases
-from hive.sandbox.steps import Finished, Step, Unrunnable
-
-if TYPE_CHECKING:
-    from hive.sandbox.trial import Trial
+from hive.sandbox.steps import Finished, Ledger, Step, Unrunnable
 
 
 class Runner:
-    def __init__(self, trial: "Trial", scope: dict[str, Any]) -> None:
+    def __init__(self, trial: Ledger, scope: dict[str, Any]) -> None:
         """Made before the tests have run in `scope`. What is there already is the code's, and no test."""
         self._trial, self._plan, self._scope = trial, trial.plan, scope
         self._known = {id(value): value for value in scope.values()}

@@ -3,13 +3,10 @@
 import re
 import reprlib
 from collections.abc import Iterator
-from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from types import CodeType, FrameType, TracebackType
+from typing import Any, NamedTuple, Protocol
 
 from hive.sandbox.cheats import BUILTINS
-
-if TYPE_CHECKING:
-    from hive.sandbox.trial import Trial
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
@@ -18,6 +15,32 @@ MOST_SHOWN = 150
 SHORT = reprlib.Repr()
 SHORT.maxlist = SHORT.maxtuple = SHORT.maxset = SHORT.maxdict = 20
 SHORT.maxstring = SHORT.maxother = SHORT.maxlong = 80
+
+
+class Plan(NamedTuple):
+    """What `suite.py` made of the tests."""
+
+    code: CodeType
+    source: str
+    functions: dict[str, int]
+    checks: list[int]
+    imports: list[str]
+    declared: list[str]
+    verifiers: set[str]
+
+
+class Ledger(Protocol):
+    """What steps, and those who run them, need of a trial."""
+
+    plan: Plan
+    running: list["Step"]
+    entered: set[object]
+
+    def step(self, key: int | str) -> "Step": ...
+
+    def lacks_import(self, error: BaseException) -> bool: ...
+
+    def inputs(self, frame: FrameType | None, line: int) -> str: ...
 
 
 class Unrunnable(BaseException):
@@ -31,7 +54,7 @@ class Finished(SystemExit):
 class Step:
     """Keeps the first fault of the code inside it, so that the next step can run."""
 
-    def __init__(self, trial: "Trial") -> None:
+    def __init__(self, trial: Ledger) -> None:
         self._trial = trial
         self.status, self.line, self.detail = "unknown", 0, ""
 
@@ -74,7 +97,7 @@ class Step:
 class Entry:
     """The step of a test whose caller may be among the tests, and so must see its error too."""
 
-    def __init__(self, trial: "Trial", step: Step) -> None:
+    def __init__(self, trial: Ledger, step: Step) -> None:
         self._running, self._step = trial.running, step
 
     def __enter__(self) -> None:

@@ -6,33 +6,21 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import CodeType, CoroutineType, FrameType, ModuleType
-from typing import NamedTuple, NoReturn
+from types import CoroutineType, FrameType, ModuleType
+from typing import NoReturn
 
 from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, Liars, Tools
 from hive.sandbox.doctests import overhear_examples
 from hive.sandbox.modules import Modules, Sources
 from hive.sandbox.names import Names
 from hive.sandbox.runners import Runner
-from hive.sandbox.steps import Entry, Finished, Step, Unrunnable, briefly, traces_of
+from hive.sandbox.steps import Entry, Finished, Plan, Step, Unrunnable, briefly, traces_of
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
 WHOLE = ""  # the key of what is no step's: compiling, importing, and the run as a whole
 NOTHING = object()
 MOST_MESSAGES = 100
-
-
-class Plan(NamedTuple):
-    """What `suite.py` made of the tests."""
-
-    code: CodeType
-    source: str
-    functions: dict[str, int]
-    checks: list[int]
-    imports: list[str]
-    declared: list[str]
-    verifiers: set[str]
 
 
 class Trial:

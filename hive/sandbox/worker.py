@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from hive._native import ffi, lib
 from hive.sandbox.cheats import forbid_prying
-from hive.sandbox.trial import Plan, Trial
+from hive.sandbox.steps import Plan
+from hive.sandbox.trial import Trial
 
 CHANNEL = 3
 MOST_FILE_BYTES = 16 << 20
