@@ -25,6 +25,7 @@ from hive.jobs.grading import Grader
 from hive.jobs.imports import module_of
 from hive.jobs.parts import definitions
 from hive.jobs.tidying import tidied, with_imports, without_asserts
+from hive.jobs.wishes import Wishes
 from hive.jobs.workspace import Workspace
 from hive.kinds.code.solution import find_solution
 from hive.runs.manifest import commit
@@ -57,7 +58,7 @@ def in_one_shot(h, objective, job):
         prompt = f"{objective}\n\n{earlier}Write {path} in one ```python block, with no tests or examples."
         reply = h.ask(prompt, stop="\n```\n\n").attempts[0].text
         homes = {name: module_of(other) for other, code in files.items() for name in definitions(code)}
-        code = tidied(without_asserts(find_solution(reply) or ""), "", objective, ())
+        code = tidied(without_asserts(find_solution(reply) or ""), "", Wishes(objective, "", ""), ())
         files[path] = with_imports(code, homes)
     return {path: code.encode() for path, code in files.items()}, {"code": files}
 

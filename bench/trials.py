@@ -16,17 +16,18 @@ from common import SMOL, hardware, messages_of, rate
 
 import hive
 from hive.cascade import strategies
+from hive.cascade.policy import Move, Rules, decide
 from hive.cascade.turn import Turn
 from hive.core.interfaces import single
 from hive.core.records import Attempt, Draft, Request
 from hive.core.result import Result
 from hive.engine.slots import common_length
 from hive.kinds.checker import Checks
-from hive.kinds.worked import is_over
+from hive.kinds.worked import Worked, is_over
 from hive.offline.scoring import is_right
 from hive.offline.taskset import TaskSet
 
-SMALL, CAP, CHECKS = f"{SMOL}-360M-Instruct", 256, Checks()
+SMALL, CAP, CHECKS, WORKED = f"{SMOL}-360M-Instruct", 256, Checks(), Worked()
 PROGRAM = """# Mina had some stamps. She gave 15 to her cousin and now has 32. How many did she have at first?
 given = 15
 left = 32
@@ -85,10 +86,13 @@ def repairs(runtime, flagged):
         first = Attempt("solve", 0, "", draft, CHECKS.inspect(entry.task, draft))
         yield from single(0, replace(plain(entry), max_tokens=1, opening=draft.text))  # back into the cache
         turn = Turn(CHECKS, entry.task, 0, "", [first])
-        yield from way(turn, replace(plain(entry), max_tokens=CAP // 2, until=is_over))
+        request = replace(plain(entry), max_tokens=CAP // 2, until=is_over)
+        drafter = strategies.Drafter(turn, request, shortcut=None, gate=None, steers=way is Move.SPLICE)
+        while decide(drafter.standing(), Rules()) is way:
+            yield from drafter.draft(way)
         return Result(None, turn.record)
 
-    for name, way in {"re-ask": lambda *at: strategies.reask(*at, 1), "splice": strategies.splice}.items():
+    for name, way in {"re-ask": Move.REASK, "splice": Move.SPLICE}.items():
         results = each(runtime, (repaired(entry, draft, way) for entry, draft in flagged))
         hits = [r.ok and is_right(e, r.answer) for (e, _), r in zip(flagged, results, strict=True)]
         report(name, hits, [one.draft for result in results for one in result.attempts[1:]])
@@ -99,7 +103,7 @@ def handovers(runtime, flagged):
         "the upper tier, from the checked part": True,
         "the upper tier, afresh": False,
     }.items():
-        openings = (CHECKS.spliced(e.task, draft).text * keeps for e, draft in flagged)
+        openings = (WORKED.spliced(draft).text * keeps for e, draft in flagged)
         requests = (replace(plain(e), opening=text) for (e, _), text in zip(flagged, openings, strict=True))
         drafts = each(runtime, (single(1, request) for request in requests))
         report(name, [is_right(e, d.text) for (e, _), d in zip(flagged, drafts, strict=True)], drafts)
@@ -155,7 +159,7 @@ def main():
         report("a greedy draft at length", [is_right(entry, draft.text) for entry, draft in pairs], drafts)
         stopping(entries, drafts)
         program(runtime, entries)
-        flagged = [(e, draft) for e, draft in pairs if CHECKS.spliced(e.task, draft) and not draft.truncated]
+        flagged = [(e, draft) for e, draft in pairs if WORKED.spliced(draft) and not draft.truncated]
         repairs(runtime, flagged)
         handovers(runtime, flagged)
         if "votes" not in given.skip:
