@@ -27,6 +27,10 @@ def said(text, **chances):
         ("number", said("<think>9</think>Final answer: 7", n9=0.01, n7=0.8), 0.8),
         ("choice", said("Surely B. Answer: B", Surely=0.01, B=0.6), 0.6),
         ("json", said('{"town": "Ely", "size": 3}', town=0.01, Ely=0.5, n3=0.6), 0.3),
+        ("number", said("Final answer: -5", **{"-": 0.1}), 0.1),
+        ("boxed", said(r"As 7 is prime, \boxed{yes}", yes=0.1, prime=0.01), 0.1),
+        ("choice", said("It is a whale. Answer: a", a=0.3), 0.3),
+        ("json", said('Sure:\n{"n": -5, "xs": []}', Sure=0.01, **{"-": 0.5, "]": 0.2}), 0.1),
         ("text", said("Hello!", Hello=0.25), 0.5),
     ],
 )
@@ -49,6 +53,25 @@ def test_agreement_raises_it(ask):
     assert voted(7, 7, 7) > voted(7, 8, 7) > voted(7, 8, 9)
 
 
+def test_failed_drafts_and_a_divided_tier_count_for_little(ask):
+    seven = said("Final answer: 7", n7=0.01)
+    result, _ = ask([seven, *["I cannot tell."] * 3, seven], kind="number", min_confidence=0.5)
+    assert (result.verdict, result.confidence) == ("abstained", pytest.approx(1.01 / 5))
+    scattered = [said(f"Final answer: {n}", **{f"n{n}": 0.01}) for n in (7, 1, 2, 3, 4)]
+    assert ask(scattered, [seven], kind="number", min_confidence=0.1)[0].confidence == pytest.approx(0.109)
+
+
+def test_two_tiers_that_give_the_same_json_are_surer_than_one(ask):
+    draft = said('{"n": 7}', n7=0.4)
+    assert ask([draft], [draft], kind="json", min_confidence=0.5)[0].confidence == pytest.approx(0.7)
+
+
+def test_a_check_that_raises_on_a_sample_is_an_error_and_no_abstention(ask):
+    drafts = [said(f"Final answer: {n}", **{f"n{n}": 0.1}) for n in (5, 0, 0)]
+    result, _ = ask(drafts, kind="number", checks=[lambda n: 1 / n > 0], min_confidence=0.9)
+    assert result.verdict == "error" and "ZeroDivisionError" in result.error
+
+
 def test_a_repair_is_no_surer_than_what_it_copied(ask):
     drafts = [said("3 + 4 = 8. Final answer: 8", n3=0.3), said("3 + 4 = 7. Final answer: 7")]
     assert ask(drafts, kind="number")[0].confidence == pytest.approx(0.3)
@@ -64,7 +87,10 @@ def test_a_doubtful_answer_is_sampled_again_and_then_goes_up(ask):
     unsure = [said(f"Final answer: {n}", **{f"n{n}": 0.3}) for n in (7, 8, 9, 7, 7)]
     assert ask([unsure[0]] * 3, kind="number", min_confidence=0.7)[0].confidence == pytest.approx(2.3 / 3)
     result, *_ = ask(unsure, [said("Final answer: 7", n7=0.5)], kind="number", min_confidence=0.7)
-    assert (result.tier, result.confidence) == (1, pytest.approx(0.75))  # the lower tier agrees
+    assert (result.tier, result.confidence) == (
+        1,
+        pytest.approx(1 - 0.5 * (1 - 2.3 / 5)),
+    )  # with the lower tier
 
 
 def test_only_the_users_own_tests_and_checks_verify_and_tests_overrule_confidence(ask):

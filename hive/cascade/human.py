@@ -68,7 +68,7 @@ class HumanGate:
             if (served := _served(decision, result, attempts[start:])) is not None:
                 shown = start + served
                 result = replace(result, chosen=shown, error=None, stopped_by=None)
-            elif attempts[start:] and attempts[-1].findings:
+            elif attempts[start:] and (attempts[-1].findings or result.abstained):
                 shown = len(attempts) - 1
         return replace(result)  # which forgets what was worked out from fewer attempts
 

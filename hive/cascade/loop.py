@@ -45,7 +45,7 @@ class Cascade:
             error, cause = None, stop.cause if stop else None
         else:
             error, cause = _explained(stop, faults) if stop else (attempts[-1].report.error, None)
-        return Result(
+        result = Result(
             task.id,
             attempts,
             error,
@@ -54,6 +54,8 @@ class Cascade:
             faults=faults,
             min_confidence=self.min_confidence(task),
         )
+        # A check that could not run has cut short the search for a surer answer.
+        return replace(result, error=attempts[-1].report.error) if result.abstained else result
 
     def _climb(
         self, task: Task, attempts: list[Attempt], forecasts: list[Score], faults: list[Fault]

@@ -63,8 +63,8 @@ def decide(now: Standing, rules: Rules) -> Move:
         return Move.SAMPLE if is_open and left > 0 else Move.SERVE if is_sure else Move.ESCALATE
     if is_sure:
         return Move.SERVE
-    if now.is_clean:  # only agreement can raise its confidence
-        return Move.SAMPLE if rules.is_comparable and left > 0 else Move.ESCALATE
+    if now.is_clean:  # only agreement can raise its confidence, and samples come in pairs
+        return Move.SAMPLE if rules.is_comparable and left > 1 else Move.ESCALATE
     if now.repair is Move.SPLICE:  # a tier above mends far more than a splice
         may_splice = rules.repairs and rules.is_last and now.drafts <= MOST_SPLICES
         return Move.SPLICE if may_splice else Move.ESCALATE

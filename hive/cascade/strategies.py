@@ -76,10 +76,10 @@ class Drafter:
 
     def standing(self) -> Standing:
         record, drafts = self.turn.record, self.turn.record[self.start :]
-        now = Standing(len(drafts), bool(self.shortcut), is_stuck=self.is_stuck)
+        has_error = bool(drafts and drafts[-1].report.error)
+        now = Standing(len(drafts), bool(self.shortcut), is_stuck=self.is_stuck, has_error=has_error)
         if not (votes := standings(drafts)):
-            has_error = bool(drafts and drafts[-1].report.error)
-            return replace(now, has_error=has_error, repair=None if self.shortcut else self._repair(drafts))
+            return replace(now, repair=None if self.shortcut else self._repair(drafts))
         best = drafts[max(votes, key=votes.__getitem__)]
         first, second, *_ = [*sorted(votes.values(), reverse=True), 0]
         return replace(

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate
 
 from hive.cascade.beside import beside
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Steps, T, single
-from hive.core.kind import Shortcut, Token, kind_of, probability
+from hive.core.kind import Shortcut, Token, kind_of, overlapping, probability
 from hive.core.records import Attempt, Draft, Finding, Report, Request, Splice, Stage, derive_seed
 from hive.core.task import Task
 from hive.core.thinking import reply_start
@@ -82,11 +81,15 @@ class Turn:
             is_repeat = any(other.text == draft.text for other in self.attempts)  # which tells nothing new
             weight = 0 if is_repeat else 1 if sureness is None else sureness
             attempt = replace(attempt, is_short=True, sureness=sureness, weight=weight)
-        elif (tokens := _reply_tokens(draft)) and (
+        elif (tokens := _reply_tokens(draft, self.task)) and (
             sureness := kind.sureness(tokens, report.value)
         ) is not None:
             # A repair copies from the draft before it, so it is no surer than that was.
-            copied = mends.sureness if mends and mends.sureness is not None else 1
+            copied = (
+                mends.sureness
+                if mends and mends.report.value is not None and mends.sureness is not None
+                else 1
+            )
             attempt = replace(attempt, sureness=min(sureness, copied))
         self.draft = draft
         self.record.append(attempt)
@@ -112,10 +115,11 @@ def _only_repeated(report: Report, earlier: Sequence[Attempt]) -> list[Finding]:
     return [Finding(old.check, f"{old.message}, and the answer has not changed") for old in quoted][:1]
 
 
-def _reply_tokens(draft: Draft) -> list[Token]:
-    start, ends = reply_start("".join(draft.pieces)), accumulate(map(len, draft.pieces))
-    written = zip(draft.pieces, draft.logprobs, ends, strict=False)
-    return [Token(piece, logprob) for piece, logprob, end in written if end > start]
+def _reply_tokens(draft: Draft, task: Task) -> list[Token]:
+    """Past any thinking, and before any stop, which an endpoint may have ignored."""
+    text, tokens = "".join(draft.pieces), list(map(Token, draft.pieces, draft.logprobs))
+    end = min((at for stop in task.stop if (at := text.find(stop)) >= 0), default=len(text))
+    return overlapping(tokens, [(reply_start(text), end)])
 
 
 def if_it_fits(steps: Steps[T]) -> Steps[T | None]:

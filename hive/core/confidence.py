@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from hive.core.records import Attempt
 
-WITNESS = 0.5  # the least that passed tests, or another way's agreement, count for
+WITNESS = 0.5  # what passed tests count for, and another way of solving that is of one mind
 
 
 def standings(attempts: Sequence[Attempt]) -> dict[int, float]:
@@ -28,15 +28,15 @@ def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
         return answer.sureness
     ways = defaultdict(list)
     for attempt in attempts:
-        if attempt.clean and (attempt is answer or attempt.canonical is not None):
-            ways[attempt.tier, attempt.is_short].append(attempt)
+        ways[attempt.tier, attempt.is_short].append(attempt)
     own = _support(answer, ways.pop((answer.tier, answer.is_short), [answer]))
     evidence = [] if own is None else [own]
     for drafts in ways.values():
         votes = standings(drafts)
-        if drafts[max(votes, key=votes.__getitem__)].agrees_with(answer):
-            evidence.append(max(_support(answer, drafts) or 0, WITNESS))
-    if answer.report.is_tested:
+        if any(votes.values()) and drafts[max(votes, key=votes.__getitem__)].agrees_with(answer):
+            share = max(votes.values()) / sum(votes.values())
+            evidence.append(max(_support(answer, drafts) or 0, WITNESS * share))
+    if answer.report.is_tested or answer.report.verified:
         evidence.append(WITNESS)
     if len(evidence) < 2:  # and so a tiny one is not rounded away
         return evidence[0] if evidence else None
@@ -45,10 +45,11 @@ def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
 
 def _support(answer: Attempt, drafts: list[Attempt]) -> float | None:
     """Short drafts are few enough to add up their probabilities. Whole ones vote, and tokens break ties."""
-    agreeing = [draft for draft in drafts if draft.agrees_with(answer)]
+    agreeing = [draft for draft in drafts if draft.clean and draft.agrees_with(answer)]
     sure = [draft.sureness for draft in agreeing if draft.sureness is not None]
     if sure and drafts[0].is_short:
         return min(sum(draft.weight for draft in agreeing), 1)
-    if not sure and len(drafts) == 1:
+    tries = 1 + sum(draft.stage == "sample" for draft in drafts)  # a repair takes the place of what it mends
+    if not sure and tries == 1:
         return None
-    return (len(agreeing) - 1 + max(sure, default=WITNESS)) / len(drafts)
+    return (min(len(agreeing), tries) - 1 + max(sure, default=WITNESS)) / tries

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from hive.core.records import Draft, Finding, Report, Request
@@ -25,6 +27,13 @@ class Token(NamedTuple):
 
 def probability(tokens: Sequence[Token]) -> float | None:
     return math.exp(sum(token.logprob for token in tokens)) if tokens else None
+
+
+def overlapping(tokens: Sequence[Token], spans: Iterable[tuple[int, int]]) -> list[Token]:
+    """The tokens that wrote any of these parts of their text."""
+    ends = list(accumulate(len(token.text) for token in tokens))
+    places = {n for start, end in spans for n in range(bisect(ends, start), bisect(ends, end - 1) + 1)}
+    return [token for place, token in enumerate(tokens) if place in places]
 
 
 class Reply(NamedTuple):

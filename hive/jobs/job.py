@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -80,6 +81,7 @@ class CodeJob:
         on_turn: Callable[[JobTurn], object],
     ) -> JobResult:
         """`work` takes steps to their end on the tiers. Files are written here, on the caller's thread."""
+        cascade = replace(cascade, settings=replace(cascade.settings, min_confidence=0))  # its tests decide
         began, log = time.perf_counter(), cascade.settings.log
         kept = records.Records(self._workspace, Path(log) if log else None)
         tickets: list[Ticket] = []

@@ -63,10 +63,6 @@ class Step(Cascade):
         self.stalls.append(f"tier {tier} stalled after {most} drafts")
         return False
 
-    def min_confidence(self, task: Task) -> float:
-        """A job's tests decide."""
-        return 0
-
     def _request(self, task: Task, tier: int, view: prompts.View) -> Request:
         if not self.tiers[tier].rewinds or self.settings.thinking:
             return self.request(task, tier, self.checker.prompt()[0])

@@ -80,7 +80,11 @@ class Choice(Kind):
 
     def sureness(self, tokens: Sequence[Token], value: Any) -> float | None:
         """The least sure mention of the letter, since a later one only copies the choice."""
-        mentions = [token for token in tokens if re.sub(r"\W", "", token.text) == value]
+        capital, small = (
+            [token for token in tokens if re.sub(r"\W", "", token.text) == letter]
+            for letter in (value, str(value).lower())
+        )
+        mentions = capital or small[-1:]  # an earlier "a" is a word
         doubted = sorted(mentions, key=lambda token: token.logprob)[:1]
         return probability(doubted) if doubted else super().sureness(tokens, value)
 

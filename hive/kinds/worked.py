@@ -6,12 +6,13 @@ from typing import Any
 
 from hive.checks.arithmetic import first_correction
 from hive.checks.repetition import is_looping
-from hive.core.kind import Kind, Reply, Token, probability
+from hive.core.kind import Kind, Reply, Token, overlapping, probability
 from hive.core.records import Draft, Finding, Report, Splice
 from hive.core.task import Task
 from hive.core.thinking import is_unfinished, reply_of, reply_start
 from hive.kinds.text import with_arithmetic
 
+NUMBER = re.compile(r"-?\d+")
 ANSWERED = re.compile(r"(?i:final answer)[*_ ]*(?::|is:?)[*$\s]*-?\d[\d,./]*[*$]*(?: [a-z]+)?[.*]*\s*\Z")
 
 
@@ -29,9 +30,12 @@ class Worked(Kind):
         return with_arithmetic(report, reply)
 
     def sureness(self, tokens: Sequence[Token], value: Any) -> float | None:
-        """Every number in the working has to be right, and the words do not."""
-        digits = [token for token in tokens if re.search(r"\d", token.text)]
-        return probability(digits) if digits else super().sureness(tokens, value)
+        """Every number in the working has to be right, and so has the answer. The other words do not."""
+        text = "".join(token.text for token in tokens)
+        spans = [number.span() for number in NUMBER.finditer(text)]
+        if isinstance(value, str) and (start := text.rfind(value)) >= 0:
+            spans.append((start, start + len(value)))
+        return probability(overlapping(tokens, spans)) if spans else super().sureness(tokens, value)
 
     def spliced(self, draft: Draft) -> Draft | None:
         offset = reply_start(draft.text)

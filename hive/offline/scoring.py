@@ -63,14 +63,17 @@ def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
         for sample in tasks.samples_of(entry.task):
             item = journal[sample.id]["item"]
             benchmarks[entry.benchmark].update(_tally(entry, item, right))
+            benchmarks[entry.benchmark]["weighed"] += "confidence" in item  # those of format 1 were not
             if item.get("leader") is not None and item["confidence"] is not None:
                 answer = item["attempts"][item["leader"]]["text"]
                 ranked[entry.benchmark].append(Ranked(str(entry.task.id), item["confidence"], right(answer)))
     overall = _figures(sum(benchmarks.values(), Counter()), tasks.samples)
     each = {name: _figures(counts, tasks.samples) for name, counts in benchmarks.items()}
     for name, figures in each.items():
-        figures["confidence"] = of_confidence(ranked[name], figures["n"])
-    overall["confidence"] = of_confidence(chain(*ranked.values()), overall["n"])
+        figures["confidence"] = of_confidence(ranked[name], benchmarks[name]["weighed"])
+    overall["confidence"] = of_confidence(
+        chain(*ranked.values()), sum(counts["weighed"] for counts in benchmarks.values())
+    )
     # Every task has as many samples, so the mean of the tasks' own rates is the pooled rate.
     task_macro = {name: overall[name] for name in ("first_draft_accuracy", "served_accuracy")}
     return {"version": FORMAT, **overall, "unscored": unscored, "task_macro": task_macro, "benchmarks": each}

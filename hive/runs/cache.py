@@ -61,7 +61,10 @@ class Cache:
         draft = Draft(text, started_at=time.time(), splices=splices)
         with suppress(TaskError):  # the loop will meet it too, and report it
             attempt = yield from Turn(cascade.checker, task, tier, model).add("cache", draft)
-            is_sure = attempt.report.is_tested or (confidence or 0) >= cascade.min_confidence(task)
+            is_persons = tier >= len(cascade.tiers)
+            is_sure = (
+                is_persons or attempt.report.is_tested or (confidence or 0) >= cascade.min_confidence(task)
+            )
             return replace(attempt, sureness=confidence) if attempt.clean and is_sure else None
         return None
 

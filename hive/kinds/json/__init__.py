@@ -4,16 +4,16 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 from hive.checks.schema import as_json_schema, check_schema, outline
-from hive.core.kind import Found, Kind, Reply, Token, probability
+from hive.core.kind import Found, Kind, Reply, Token, overlapping, probability
 from hive.core.records import Report
 from hive.core.task import Task
 from hive.kinds.json.reading import find_json
 
-SYNTAX = re.compile(r'"(?:[^"\\]|\\.)*+"(?:\s*+:)?|```\w*+')
+# A key; a string; or a number, a literal, or the end of a list, which might have gone on.
+PART = re.compile(r'"(?:[^"\\]|\\.)*+"\s*+:|"(?P<text>(?:[^"\\]|\\.)*+)"|(?P<other>[-+.\w]++|\])')
 
 
 class Json(Kind):
@@ -49,10 +49,8 @@ class Json(Kind):
     def sureness(self, tokens: Sequence[Token], value: Any) -> float | None:
         """Every value has to be right. Keys and punctuation are the schema's, and not the model's."""
         text = "".join(token.text for token in tokens)
-        values = SYNTAX.sub(lambda part: part[0] if part[0].endswith('"') else " " * len(part[0]), text)
-        ends = accumulate(len(token.text) for token in tokens)
-        spans = (
-            (token, values[end - len(token.text) : end]) for token, end in zip(tokens, ends, strict=True)
-        )
-        chosen = [token for token, span in spans if re.search(r"\w", span)]
+        written = found[1] if (found := find_json(text.strip())) else ""
+        start = text.rfind(written)
+        parts = PART.finditer(text, start, start + len(written))
+        chosen = overlapping(tokens, [part.span(part.lastgroup) for part in parts if part.lastgroup])
         return probability(chosen) if chosen else super().sureness(tokens, value)

@@ -32,7 +32,7 @@ class Arm:
 
     def cascade(self, whole: Cascade, seed: int) -> Cascade:
         common: dict[str, Any] = {"temperature": 0, "strategy": "auto", "seed": seed}
-        if isinstance(self.checker, Unchecked):  # a user without hive has no confidence to go by
+        if isinstance(self.checker, Unchecked) or self.settings == ONE_DRAFT:  # a baseline
             common["min_confidence"] = 0
         settings = replace(whole.settings, **common | self.settings)
         return Cascade(whole.tiers[self.tiers], self.checker, settings, whole.gates if self.gated else ())

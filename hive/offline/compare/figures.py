@@ -88,7 +88,8 @@ def _figures(items: Sequence[Item], n_tasks: int) -> dict[str, Any]:
         "precision": round(right / served, 4) if served else None,
         "coverage": round(served / n, 4),
         "confidence": of_confidence(
-            (Ranked(item["task"], *item["ranked"]) for item in items if item.get("ranked")), n
+            (Ranked(item["task"], *item["ranked"]) for item in items if item.get("ranked")),
+            sum("ranked" in item for item in items),
         ),
         "first_draft_correct": wilson(count("first_right") / n * n_tasks, n_tasks),
         "first_drafts_truncated": count("first_cut_off"),
