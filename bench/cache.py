@@ -33,7 +33,7 @@ def main():
         misses = [(task, *timed(h, task)) for task in read_tasks(given.tasks, 10)]
         with closing(sqlite3.connect(f"{folder}/c")) as db, db:
             others = ((os.urandom(32), "x" * 300) for _ in range(given.entries))
-            db.executemany("INSERT INTO answers VALUES (?, 0, '', ?, '[]', randomblob(16))", others)
+            db.executemany("INSERT INTO answers VALUES (?, 0, '', ?, '[]', NULL, randomblob(16))", others)
         served = [task for task, _, result in misses if result.ok and not result.findings]
         stored = [task for task in served if is_prose(task.question)]
         retyped = [hive.Task(task.question.replace(" ", "  ").rstrip("?"), kind=task.kind) for task in stored]

@@ -54,11 +54,13 @@ def passing(answer, **options):
 
 
 def test_a_code_check_over_an_unconfined_fork(latency_gate):
+    """In bursts, or the forks that a check leaves to the background would fall on the reference's turn."""
+    check, burst = passing(SOLUTION, tests=TESTS), range(20)
     command = [sys.executable, "-I", "-S", "-c", FORK_SERVER, SOLUTION + TESTS]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as server:
         latency_gate(
-            passing(SOLUTION, tests=TESTS),
-            reference=lambda: server.stdin.write(b"1") and server.stdout.read(1),
+            lambda: [check() for _ in burst],
+            reference=lambda: [server.stdin.write(b"1") and server.stdout.read(1) for _ in burst],
         )
 
 

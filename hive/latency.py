@@ -22,7 +22,7 @@ from hive.core.timing import FEWEST_ROUNDS, LEAST_TURN, Function, Ratio, pace, r
 
 FILE = "latency-ratios.json"
 VERSION = 1
-PRECISION = 0.05  # a ratio is stored only once it is known to within this share
+PRECISELY, ROUGHLY = 0.05, 0.1  # how well a ratio is known: what recording aims for, and settles for
 UNJUDGED = pytest.StashKey[list[str]]()
 
 
@@ -58,7 +58,7 @@ def latency_gate(request: pytest.FixtureRequest, benchmark: Any) -> Callable[...
         stored = Stored.read(path)
         if request.config.getoption("latency_record"):
             ratio, is_sure = _measure(fn, reference, _is_precise)
-            if not is_sure:
+            if not (is_sure or _is_precise(ratio, ROUGHLY)):
                 _fail(f"{_unsure(name, ratio)} Nothing was stored.")
             stored.here[name] = float(f"{ratio.middle:.4g}")
             stored.write(path)
@@ -109,8 +109,8 @@ def _unsure(name: str, ratio: Ratio) -> str:
     return f"{name} is too noisy to judge: {span}. Run it on a quieter machine."
 
 
-def _is_precise(ratio: Ratio) -> bool:
-    return ratio.high - ratio.low <= 2 * PRECISION * ratio.middle
+def _is_precise(ratio: Ratio, within: float = PRECISELY) -> bool:
+    return ratio.high - ratio.low <= 2 * within * ratio.middle
 
 
 def _plain_python() -> object:

@@ -18,6 +18,7 @@ import hive
 from hive.offline.heads import figures, fit, load, verify
 from hive.offline.heads.examples import Examples, question_key
 from hive.offline.heads.promise import Promise
+from hive.offline.ranking import auc
 
 
 def states(n, signal=2.5, seed=0):
@@ -49,7 +50,7 @@ def test_a_fit_finds_the_layer_and_holds_on_fresh_answers(fitted):
     p = load(folder).predict(x)
     assert np.array_equal(p, load(folder).predict(x[:, 1]))
     assert (p[right] < report["threshold"]).mean() <= 0.05
-    assert figures.auc(right, p) > figures.auc(right, x[:, 1, 0]) - 0.02  # nearly the best there is
+    assert auc(right, p) > auc(right, x[:, 1, 0]) - 0.02  # nearly the best there is
     assert figures.calibration_error(right, p) < 0.05
     assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
     assert "at most 5% of right answers" in (folder / "CARD.md").read_text()
@@ -120,7 +121,7 @@ def test_five_percent_needs_59_right_answers():
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), max_size=30))
 def test_the_auc_is_scikit_learns_with_ties(pairs):
     right, scores = (np.array(column) for column in zip((True, 1), (False, 2), *pairs, strict=True))
-    assert figures.auc(right, scores) == pytest.approx(roc_auc_score(right, scores))
+    assert auc(right, scores) == pytest.approx(roc_auc_score(right, scores))
 
 
 def test_a_budget_cannot_change_once_stated_and_other_files_are_not_overwritten(head, tmp_path):

@@ -26,6 +26,11 @@ def rows(name):
     return [json.loads(line) for line in Path(name).read_bytes().splitlines()]
 
 
+def like(earlier, now):
+    """`now`, without the keys that have been added since."""
+    return {key: like(earlier[key], now[key]) for key in earlier} if isinstance(earlier, dict) else now
+
+
 def test_a_finished_run_is_reported_and_scored_again_with_no_draft(cli, script):
     names = "report.json", "scores.json", "streams.json", "escalation.jsonl"
     before = {name: read(f"run/{name}") for name in names}
@@ -34,7 +39,7 @@ def test_a_finished_run_is_reported_and_scored_again_with_no_draft(cli, script):
     script([], [])
     assert cli("run", "tasks.jsonl", "--out", "run", "--score", "--trace", "--seed", 1)[0] == 0
     for name, earlier in before.items():
-        assert read(f"run/{name}").items() >= earlier.items(), name
+        assert like(earlier, read(f"run/{name}")) == earlier, name
     assert [item["value"] for item in read("run/report.json")["items"]] == [4, 42, [1], "Zürich"]
     assert json.loads(cli("hedge", "run", "tasks.jsonl", "--json")[1])["n"] == len(TASKS)
 
