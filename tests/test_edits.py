@@ -284,3 +284,10 @@ def test_decorators_and_bases_change_one_by_one(reply, verb, wanted):
 def test_code_that_libcst_cannot_take_is_refused(reply):
     with pytest.raises(Uneditable):
         laid("x = 1\n", reply)
+
+
+def test_a_jobs_own_draft_keeps_nothing_that_a_rewrite_left_out():
+    draft = "class K:\n    def __init__(self, size=1):\n        self.old = []\n"
+    reply = "class K:\n    def __init__(self):\n        self.new = []\n"
+    edit = Edit(draft, reply, is_users=False)
+    assert edit.applied([change for change in edit.changes if change.verb == "rewrite"]) == reply

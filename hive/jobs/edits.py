@@ -23,12 +23,14 @@ class Edit:
         named: Collection[str] = (),
         missing: Collection[str] = (),
         unwanted: Collection[str] = (),
+        is_users: bool = True,
     ) -> None:
         """A new method that comes without its class goes to one that is `named`.
 
         The file imports the `missing` names from modules that lack them. `unwanted` ones may be removed.
+        What a rewrite leaves out stays if the file `is_users`; in the job's own draft it would be litter.
         """
-        self._code, self._tree = code, tree_of(code)
+        self._code, self._tree, self._is_users = code, tree_of(code), is_users
         theirs = tree_of(with_newline(reply.lstrip("\n"), self._tree.default_newline))
         with shallow():
             if self._tree.body:
@@ -46,6 +48,11 @@ class Edit:
             used = {name for change in fresh for name in change.uses} - swapped_in
             fresh = {change for change in additions if not used.isdisjoint(change.gives)} - taken
             taken |= fresh
+        if not self._is_users:
+            rewritten = {change.target for change in taken if change.verb == "rewrite"}
+            taken |= {
+                change for change in self.changes if change.verb == "drop" and change.target in rewritten
+            }
         ordered = [change for change in self.changes if change in taken]
         ordered = [
             change for change in ordered if change.verb != "import" or not swapped_in & {*change.gives}

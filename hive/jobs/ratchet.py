@@ -100,7 +100,7 @@ class Ratchet(Checks):
     def _edit(self, reply: str) -> Edit:
         code, wording = decoded(self.grader.files(self.best.edits)[self.ticket.path]), self._wishes.wording
         reply = tidying.with_imports(reply, self._homes, code)
-        return Edit(code, reply, wording.mentioned, self._missing, wording.unwanted)
+        return Edit(code, reply, wording.mentioned, self._missing, wording.unwanted, self._wishes.is_users)
 
     def _with(self, edit: Edit, changes: list[Change]) -> Version:
         return self.grader.grade(self.best.edits | {self.ticket.path: edit.applied(changes)})

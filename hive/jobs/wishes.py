@@ -25,11 +25,11 @@ class Wishes:
     def __init__(self, goal: str, tests: str, users_code: str) -> None:
         """`users_code` is the file as the job found it."""
         self.wording, self.tested = Wording(goal), words(tests)
-        self._users_code, self._is_users = users_code, bool(parts(users_code))
+        self._users_code, self.is_users = users_code, bool(parts(users_code))
 
     def split(self, changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
         """Those to make in any case, and those to make only if the tests need them, least likely first."""
-        wanted = [change for change in changes if not self._is_users and change.verb in ("add", "import")]
+        wanted = [change for change in changes if not self.is_users and change.verb in ("add", "import")]
 
         def likelihood(change: Change) -> tuple[int, bool]:
             # A new source for an imported name is better put in place of the old one than below it.
@@ -51,7 +51,7 @@ class Wishes:
 
     def guessed(self, changes: Sequence[Change], missing: set[str]) -> list[Change]:
         """With no tests to ask: those that the objective names. If it names none, all but the details."""
-        if not self._is_users:
+        if not self.is_users:
             return [change for change in changes if change.verb != "swap"]
         wording = self.wording
         swaps = [change for change in changes if change.verb == "swap" and _is_among(change, missing)]
