@@ -11,8 +11,8 @@ from hive.core.records import Request
 from hive.core.settings import Settings
 from hive.engine.local import LocalTier
 from hive.judge.gate import HeadGate
-from hive.judge.placing import load
 from hive.judge.prompts import SUFFIX
+from hive.judge.registry import load
 from hive.models.store import fetch
 
 TASKS = Path(__file__).parents[1] / "examples/word-problems.jsonl"

@@ -34,14 +34,14 @@ class Runtime:
     def __init__(
         self, specs: list[Any], settings: Settings, human: Person | None, progress: Progress | None
     ) -> None:
-        from hive.judge import placing  # loads numpy
+        from hive.judge import registry  # loads numpy
 
         if settings.api and not human:
             raise HiveError("api is where a person may send a task. To send every such task, escalate to it.")
         if settings.log:
             escalations.append(Path(settings.log), "")  # so that a bad path fails now
         documents = _read_documents(settings, progress)
-        heads, judge = placing.named_heads(settings), placing.judge_of(settings)
+        heads, judge = registry.named_heads(settings), registry.judge_of(settings)
         beside = [spec for spec in (settings.api, judge) if spec]
         self.settings = settings
         self.tiers = _open_tiers([*specs, *beside], settings, progress)  # the ladder, then any api and judge
@@ -50,9 +50,9 @@ class Runtime:
         self._scheduler = Scheduler(self.tiers, settings.slots, self.budget)
         self._close = weakref.finalize(self, self._scheduler.close)
         ladder, cache = self.tiers[: len(self.tiers) - len(beside)], None
-        self._placing = placing.Ladder(self.models, len(ladder), settings)
+        self._ladder = registry.Ladder(self.models, len(ladder), settings)
         try:
-            self.gates = [] if settings.verdict_url else self._placing.gates(heads)
+            self.gates = [] if settings.verdict_url else self._ladder.gates(heads)
             gates = _remote_gates(settings, self.models[: len(ladder)]) or self.gates
             self.cascade = Cascade(ladder, Checks(), settings, gates)
             if settings.cache:
@@ -69,7 +69,7 @@ class Runtime:
     @cached_property
     def readers(self) -> dict[str, "HeadGate"]:
         """By name, the heads that can score an answer from elsewhere."""
-        return self._placing.readers(self.gates)
+        return self._ladder.readers(self.gates)
 
     def window(self, ordered: bool = True) -> Window[Any]:
         return Window(self._scheduler, READ_AHEAD * self.settings.slots, ordered)

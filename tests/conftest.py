@@ -35,7 +35,7 @@ def scripted_model(name):
 class ScriptedTier:
     """Plays queued replies, or asks a function for each, and remembers its requests."""
 
-    rewinds = has_eyes = False
+    rewinds = has_vision = False
 
     def __init__(self, name, script, log):
         self.name, self.requests, self.waiting, self.log = name, [], [], log
@@ -55,7 +55,7 @@ class ScriptedTier:
         return scripted_model(self.name)
 
     def sees(self):
-        return self.has_eyes
+        return self.has_vision
 
     def submit(self, request):
         self.requests.append(request)

@@ -16,7 +16,7 @@ from toys import END, START, distance, forward, weights_of, write_parrot
 
 import hive
 from hive.core.kind import KINDS
-from hive.judge import placing
+from hive.judge import registry
 from hive.judge.prompts import INTERN
 from hive.models.store import fetch
 from hive.models.toy import write_toy
@@ -271,7 +271,7 @@ def test_a_real_model_is_labelled_by_key_and_judges_itself_on_its_live_cache(col
     assert suffixes and np.median([len(chunk.tokens) for chunk in suffixes]) < 30
 
 
-@pytest.mark.parametrize("name", placing.shipped())
+@pytest.mark.parametrize("name", registry.shipped())
 def test_every_shipped_head_verifies_and_fits_todays_prompts(name):
     assert verify(name)["ok"]
     kinds = load(name).binding.kinds

@@ -168,7 +168,7 @@ def test_two_heads_on_the_same_answers_are_refused(script, tmp_path):
 def test_a_shipped_head_is_on_where_there_is_a_next_step(
     ask, tmp_path, monkeypatch, head, n_tiers, settings, acts
 ):
-    monkeypatch.setattr("hive.judge.placing.SHIPPED", tmp_path)
+    monkeypatch.setattr("hive.judge.registry.SHIPPED", tmp_path)
     scripted_head(tmp_path / "ours", **head)
     result, *_ = ask(*[[believed(0.1)], [UPPERS]][:n_tiers], settings=settings, kind="number")
     assert (result.attempts[0].p_correct is not None, result.value) == (acts, 9 if acts else 7)

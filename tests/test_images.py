@@ -54,7 +54,7 @@ def test_a_blind_tier_is_passed_over_and_an_endpoint_gets_the_file_as_it_is(endp
 
 def test_a_repair_is_shown_the_image_and_another_image_is_no_cache_hit(script, tmp_path):
     [tier] = script(["2 + 2 = 5\nFinal answer: 5", "Final answer: 4", "Final answer: 6"])
-    tier.has_eyes = True
+    tier.has_vision = True
     with hive.Hive(cache=tmp_path / "cache.db") as h:
         paths = [h.ask("Total?", kind="number", image=picture(text)).path for text in "446"]
     assert paths == ["P6", "P0", "P6"] and [len(request.images) for request in tier.requests] == [1, 1, 1]
@@ -63,7 +63,7 @@ def test_a_repair_is_shown_the_image_and_another_image_is_no_cache_hit(script, t
 def test_a_task_file_names_images_beside_it_and_a_missing_one_costs_only_its_row(cli, script, tmp_path):
     (tmp_path / "a.png").write_bytes(picture())
     (tasks := tmp_path / "tasks.csv").write_text("Prompt,Image\nWhat?,a.png\nWhat?,b.png\nWhy?,\n")
-    script(lambda _: "That.")[0].has_eyes = True
+    script(lambda _: "That.")[0].has_vision = True
     assert "cannot read the image" in cli("run", tasks, "--out", tmp_path / "run")[2]
     items = json.loads((tmp_path / "run/report.json").read_text())["items"]
     assert [item["path"] for item in items] == ["P6", None, "P1"]

@@ -69,7 +69,7 @@ def test_slow_tests_take_turns(script, monkeypatch):
         return inspect(self, task, draft)
 
     monkeypatch.setattr(Checks, "inspect", slow)
-    monkeypatch.setattr("hive.cascade.beside.PATIENCE", 0)
+    monkeypatch.setattr("hive.cascade.background.PATIENCE", 0)
     script(lambda _: CODE)
     with hive.Hive() as h:
         assert all(result.ok for result in h.map([hive.Task("Write f.", tests=TESTS)] * 6))

@@ -330,7 +330,7 @@ def test_a_time_limit_a_cancelled_call_and_close_do_not_wait_for_the_endpoint(en
         assert h.ask("slow", timeout=0.2).timed_out
         assert asyncio.run(cancel_one(h)).ok
     release.set()
-    until(lambda: not any(thread.name == "hive errands" for thread in threading.enumerate()))
+    until(lambda: not any(thread.name == "hive awaiting" for thread in threading.enumerate()))
 
 
 def test_a_local_judge_reads_an_endpoints_answers(endpoint, toy, tmp_path):

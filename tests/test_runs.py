@@ -221,7 +221,7 @@ def test_a_run_keeps_the_tasks_that_it_began_with(cli, script, tmp_path, out, ch
         return "Final answer: 4" if request.images else "Final answer: 0"
 
     [tier] = script(reply)
-    tier.has_eyes = True
+    tier.has_vision = True
     assert cli("run", tasks, "--out", out, "--score")[0] == 0
     assert [item["id"] for item in load(out / "report.json")["items"]] == list(range(1, 21))
     assert load(out / "scores.json")["served_correct"] == 20

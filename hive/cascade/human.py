@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
-from hive.cascade.beside import in_thread
+from hive.cascade.background import in_thread
 from hive.cascade.loop import Cascade
 from hive.cascade.strategies import VOTE_TEMPERATURE
 from hive.cascade.turn import inspected

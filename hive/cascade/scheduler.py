@@ -16,8 +16,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+from hive.cascade.awaiting import Awaiter
 from hive.cascade.budget import Budget
-from hive.cascade.errands import Errands
 from hive.core.errors import HiveError, OutOfTime
 from hive.core.interfaces import ELSEWHERE, Endpoint, Engine, Steps, T, Tier
 from hive.core.records import Draft, Request
@@ -49,7 +49,7 @@ class _Lane:
 
     @property
     def distant(self) -> bool:
-        return isinstance(self.tier, Errands)
+        return isinstance(self.tier, Awaiter)
 
     @property
     def can_admit(self) -> bool:
@@ -57,7 +57,7 @@ class _Lane:
 
     @property
     def ready(self) -> bool:
-        return self.can_admit or (self.tier.any_ended if isinstance(self.tier, Errands) else self.busy)
+        return self.can_admit or (self.tier.any_ended if isinstance(self.tier, Awaiter) else self.busy)
 
     @property
     def hurried(self) -> bool:
@@ -80,8 +80,8 @@ def _settle(future: Future[Any], outcome: object) -> None:
 
 class Scheduler:
     def __init__(self, tiers: Sequence[Tier], slots: int, budget: Budget) -> None:
-        engines = (Errands(self._wake, t) if isinstance(t, Endpoint) else cast(Engine, t) for t in tiers)
-        self._lanes = [*(_Lane(engine, slots) for engine in engines), _Lane(Errands(self._wake), math.inf)]
+        engines = (Awaiter(self._wake, t) if isinstance(t, Endpoint) else cast(Engine, t) for t in tiers)
+        self._lanes = [*(_Lane(engine, slots) for engine in engines), _Lane(Awaiter(self._wake), math.inf)]
         self._local = deque(lane for lane in self._lanes if not lane.distant)  # the first has its turn
         self._turn_left, self._budget = TURN, budget
         self._changed = threading.Condition()  # guards the three below, which callers touch
@@ -197,7 +197,7 @@ class Scheduler:
             for request in job.drafts:
                 lane.tier.submit(request)
                 lane.running[request] = job
-                if not request.errand:
+                if not request.awaited:
                     self._budget.sent.add(request)
         except Exception as error:
             lane.withdraw(job)

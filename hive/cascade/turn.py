@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from hive.cascade.beside import beside
+from hive.cascade.background import in_background
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Steps, T, single
 from hive.core.kind import Shortcut, Token, kind_of, overlapping, probability
@@ -99,8 +99,8 @@ class Turn:
 def inspected(checker: Checker, task: Task, draft: Draft) -> Steps[Report]:
     """Tests and a user's own checks may run for seconds, so they run beside the models."""
     inspect = partial(checker.inspect, replace(task, checks=()) if task.checks else task, draft)
-    report = (yield from beside(inspect, in_line=True)) if kind_of(task).runs_code else inspect()
-    return (yield from beside(partial(checker.with_own, task, report))) if task.checks else report
+    report = (yield from in_background(inspect, in_line=True)) if kind_of(task).runs_code else inspect()
+    return (yield from in_background(partial(checker.with_own, task, report))) if task.checks else report
 
 
 def _until_stop(draft: Draft, request: Request) -> Draft:

@@ -27,11 +27,11 @@ def elsewhere(call: Callable[[], Awaitable[T]]) -> Steps[T]:
     """Waits on a person or a service, while other tasks go on."""
     outcome: list[T] = []
 
-    async def errand() -> Draft:
+    async def awaited() -> Draft:
         outcome.append(await call())
         return Draft("")
 
-    yield ELSEWHERE, [Request("", errand=errand)]
+    yield ELSEWHERE, [Request("", awaited=awaited)]
     return outcome[0]
 
 

@@ -86,7 +86,7 @@ class Request:
     top_p: float | None = None
     tools: tuple[dict[str, Any], ...] = ()  # function schemas, which only an endpoint takes
     patient: bool = True  # no tier is above, so an endpoint that fails is worth waiting for
-    errand: Callable[[], Awaitable[Draft]] | None = None  # work that needs no tier: see `elsewhere`
+    awaited: Callable[[], Awaitable[Draft]] | None = None  # work that needs no tier: see `elsewhere`
 
     @property
     def images(self) -> list[Image]:

@@ -29,7 +29,7 @@ class Sequence:
     traced: bool = False
     dictated: list[int] | None = None  # the tokens to write, if they are not to be sampled
     enough: Callable[[list[int]], bool] | None = None  # asked after each token whether to stop there
-    pieces: dict[int, Show] = field(default_factory=dict)  # of images: see eyes.py
+    pieces: dict[int, Show] = field(default_factory=dict)  # of images: see images.py
     slot: int = -1
     last_step: int = 0
     reused: int | None = None  # tokens that were in the cache when it first started

@@ -24,7 +24,7 @@ from hive.models import cache, machine, projector
 from hive.models.store import Model
 
 if TYPE_CHECKING:
-    from hive.engine.eyes import Eyes
+    from hive.engine.images import ImageEncoder
 
 MOST_CHARACTERS_PER_TOKEN = 100  # past this a prompt is refused without being tokenised
 RECURRENT = re.compile(r"\.(?:ssm|wkv|shortconv)\.")  # the metadata of layers whose state cannot go back
@@ -81,7 +81,7 @@ class LocalTier:
         self.rewinds = not any(RECURRENT.search(key) for key in model.header.metadata)
         self._settings = settings
         self._loaded: _Loaded | None = None
-        self._eyes: Eyes | None = None
+        self._encoder: ImageEncoder | None = None
         self._work: dict[Sequence, _Work] = {}
 
     def load(self) -> _Loaded:
@@ -123,7 +123,7 @@ class LocalTier:
         start = time.perf_counter()
         prompt, thought = self._encode(request)
         prompt, pieces = (
-            self._open_eyes().laid_into(prompt, request.images) if request.images else (prompt, {})
+            self._open_encoder().laid_into(prompt, request.images) if request.images else (prompt, {})
         )
         opening = thought + request.opening
         tokens = [*prompt, *(request.resume.tokens if request.resume else ())]
@@ -156,13 +156,13 @@ class LocalTier:
             raise self._too_long(f"{length} characters")
         return (chat.plain(prompt), "") if isinstance(prompt, str) else chat.prompt(prompt, request.opening)
 
-    def _open_eyes(self) -> "Eyes":
-        from hive.engine.eyes import Eyes  # loads another library
+    def _open_encoder(self) -> "ImageEncoder":
+        from hive.engine.images import ImageEncoder  # loads another library
 
         if self._projector is None:
             raise TaskError(f"{self.name} cannot see images")
-        self._eyes = self._eyes or Eyes(self._projector, self.load().context, self._settings)
-        return self._eyes
+        self._encoder = self._encoder or ImageEncoder(self._projector, self.load().context, self._settings)
+        return self._encoder
 
     def _too_long(self, size: str) -> TaskError:
         return TaskError(
@@ -207,9 +207,9 @@ class LocalTier:
 
     def close(self) -> None:
         loaded, self._loaded = self._loaded, None
-        eyes, self._eyes = self._eyes, None
+        encoder, self._encoder = self._encoder, None
         self._work.clear()
-        if eyes:
-            eyes.close()
+        if encoder:
+            encoder.close()
         if loaded:
             loaded.context.close()

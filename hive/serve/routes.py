@@ -24,9 +24,9 @@ from hive.core.records import Decision
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.runtime import Runtime
+from hive.serve.admission import Admission, Json, Refusal
 from hive.serve.board import Board
 from hive.serve.chat import Chat
-from hive.serve.door import Door, Json, Refusal
 from hive.serve.metrics import Metrics
 from hive.serve.tools import BadArguments, GetVerdict, RunChecker, Tool, summary
 
@@ -76,7 +76,7 @@ class Routes:
         routes = [Route(path, partial(_get, handler)) for path, handler in gets.items()]
         routes += [Route(path, partial(_post, handler), methods=["POST"]) for path, handler in posts.items()]
         handlers = dict.fromkeys([Refusal, HiveError, HTTPException], _refuse)
-        self.app: Door = Door(
+        self.app: Admission = Admission(
             Starlette(routes=routes, exception_handlers=handlers), key, queue, self._metrics.responded
         )
 

@@ -35,14 +35,14 @@ def address_of(listener: socket.socket) -> str:
 
 class Server(uvicorn.Server):
     def __init__(self, runtime: Runtime, board: Board, key: str, queue: int) -> None:
-        self._door = app = Routes(runtime, board, key, queue).app
+        self._admission = app = Routes(runtime, board, key, queue).app
         super().__init__(
             uvicorn.Config(app, lifespan="off", ws="none", log_level="warning", access_log=False)
         )
         self._board = board
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._door.draining = True
+        self._admission.draining = True
         self._board.close()
         await super().shutdown(sockets)
 

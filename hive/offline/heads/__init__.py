@@ -1,6 +1,6 @@
 """Collects states, and fits, verifies and imports decision heads."""
 
-from hive.judge.placing import load
+from hive.judge.registry import load
 from hive.offline.heads.arrays import fit
 from hive.offline.heads.verifying import verify
 

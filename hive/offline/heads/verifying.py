@@ -16,7 +16,7 @@ from hive.core.interfaces import Steps, single
 from hive.core.records import Draft
 from hive.core.settings import is_url
 from hive.core.task import Task
-from hive.judge import placing
+from hive.judge import registry
 from hive.judge.gate import dictating
 from hive.judge.head import FILE, Head, read_head
 from hive.offline.heads import folder as files
@@ -31,7 +31,7 @@ LEAST_COSINE = 0.9  # of a probe's states; a head that is sure of it would hide 
 
 
 def folder_of(name: str | PathLike[str]) -> Path:
-    path = placing.find(str(name))
+    path = registry.find(str(name))
     return path.parent if path.name == FILE else path
 
 
@@ -102,7 +102,7 @@ def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str
             )
         repo, _, quant = bound.name.removeprefix("hf:").partition(":")
         here = not bound.name.startswith("hf:") or hub.on_disk(repo, quant)
-        if not (given or here or folder.resolve().parent == placing.SHIPPED.resolve()):
+        if not (given or here or folder.resolve().parent == registry.SHIPPED.resolve()):
             raise HiveError(f"{bound} is not on disk. To download it, add {flag} {bound.name}")
         return given or bound.name
 

@@ -39,7 +39,7 @@ class Refusal(Exception):
         return Json(self.body, self.status, self.headers)
 
 
-class Door:
+class Admission:
     def __init__(self, app: ASGIApp, key: str, queue: int, count: Callable[[int], None]) -> None:
         self.held, self.draining = 0, False
         self._app, self._key, self._queue, self._count = app, key, queue, count

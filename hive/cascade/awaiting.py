@@ -9,8 +9,8 @@ from hive.core.interfaces import Endpoint
 from hive.core.records import Draft, Request
 
 
-class Errands:
-    """Takes the requests for one endpoint, or else those that carry their own errand."""
+class Awaiter:
+    """Takes the requests for one endpoint, or else those that carry their own call."""
 
     def __init__(self, wake: Callable[[], None], endpoint: Endpoint | None = None) -> None:
         self._wake, self._endpoint = wake, endpoint
@@ -24,7 +24,7 @@ class Errands:
     def submit(self, request: Request) -> None:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
-            threading.Thread(target=self._run, args=[self._loop], name="hive errands", daemon=True).start()
+            threading.Thread(target=self._run, args=[self._loop], name="hive awaiting", daemon=True).start()
         self._away[request] = asyncio.run_coroutine_threadsafe(self._do(request), self._loop)
         self._away[request].add_done_callback(lambda _: self._wake())
 
@@ -48,8 +48,8 @@ class Errands:
         try:
             if self._endpoint:
                 return await self._endpoint.write(request)
-            assert request.errand
-            return await request.errand()
+            assert request.awaited
+            return await request.awaited()
         except Exception as error:
             return error
 

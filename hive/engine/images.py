@@ -39,14 +39,14 @@ class _Chunks:
         return mtmd.mtmd_input_chunks_get(self.pointer, place)
 
 
-class Eyes:
+class ImageEncoder:
     def __init__(self, projector: Path, context: Context, settings: Settings) -> None:
         params = mtmd.mtmd_context_params_default()
         params.use_gpu, params.n_threads = uses_gpu(settings), threads_of(settings)
         params.print_timings, params.warmup, params.image_max_tokens = False, False, MOST_TOKENS
         self._projector, self._batch_size = projector, context.batch_size
-        self._eyes = mtmd.mtmd_init_from_file(os.fsencode(projector), context.model, params)
-        if not self._eyes:
+        self._mtmd = mtmd.mtmd_init_from_file(os.fsencode(projector), context.model, params)
+        if not self._mtmd:
             raise TaskError(str(failure(f"llama.cpp cannot see with {projector}")))
 
     def laid_into(self, prompt: list[int], images: list[Image]) -> tuple[list[int], dict[int, Show]]:
@@ -83,7 +83,7 @@ class Eyes:
         chunks, mark = _Chunks(), mtmd.mtmd_default_marker()
         text = mtmd.mtmd_input_text(text=mark, text_len=len(mark), add_special=False, parse_special=True)
         bitmaps = (mtmd.mtmd_bitmap_p_ctypes * 1)(bitmap)
-        code = mtmd.mtmd_tokenize(self._eyes, chunks.pointer, ctypes.byref(text), bitmaps, 1)
+        code = mtmd.mtmd_tokenize(self._mtmd, chunks.pointer, ctypes.byref(text), bitmaps, 1)
         mtmd.mtmd_bitmap_free(bitmap)
         if code:
             raise TaskError(str(failure(f"llama.cpp cannot prepare {image.name}")))
@@ -92,7 +92,7 @@ class Eyes:
     def _show(self, chunks: _Chunks, place: int, context: Any, slot: int, position: int) -> int:
         end = ctypes.byref(api.llama_pos())
         where = position, slot, self._batch_size
-        return int(mtmd.mtmd_helper_eval_chunk_single(self._eyes, context, chunks[place], *where, False, end))
+        return int(mtmd.mtmd_helper_eval_chunk_single(self._mtmd, context, chunks[place], *where, False, end))
 
     def close(self) -> None:
-        mtmd.mtmd_free(self._eyes)
+        mtmd.mtmd_free(self._mtmd)

@@ -23,7 +23,7 @@ class _Calls(local):
 _calls = _Calls()
 
 
-def beside(call: Callable[[], T], in_line: bool = False) -> Steps[T]:
+def in_background(call: Callable[[], T], in_line: bool = False) -> Steps[T]:
     """Calls `in_line` run one at a time, since tests have a time limit and would slow each other past it.
 
     Quick work is waited for, so that what shares a batch does not come to depend on the clock.
