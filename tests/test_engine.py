@@ -215,6 +215,15 @@ def test_tasks_share_decode_steps_and_their_prefix_is_computed_once(toy, batches
         assert_greedy("llama", chat_tokens(prompt), draft_of(result).tokens)
 
 
+def test_shared_examples_stay_in_the_cache_while_every_slot_writes_something_else(open_tier):
+    tier, examples = open_tier(slots=2), words(100)
+    drain(tier, Request(examples + "first", max_tokens=1))
+    drain(tier, *(Request("a system prompt: " + words(20, n), max_tokens=2) for n in range(8)))
+    [draft] = drain(tier, Request(examples + "second", max_tokens=3))
+    assert draft.usage.cached_tokens == len(examples)
+    assert_greedy("llama", list((examples + "second").encode()), draft.tokens)
+
+
 @every_architecture
 def test_a_truncated_draft_goes_on_from_its_cache(toys, architecture, batches):
     with hive.Hive(toys[architecture], max_tokens=6) as h:

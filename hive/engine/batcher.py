@@ -45,9 +45,9 @@ class Sequence:
 
 
 class Batcher:
-    def __init__(self, context: Context, n_slots: int) -> None:
-        self._context = context
-        self._slots = Slots(context.memory, n_slots)
+    def __init__(self, context: Context, most_running: int) -> None:
+        self._context, self._most_running = context, most_running
+        self._slots = Slots(context.memory, context.n_slots)
         self._waiting: deque[Sequence] = deque()
         self._running: list[Sequence] = []  # oldest first
         self._steps = 0
@@ -116,7 +116,7 @@ class Batcher:
         return len(sequence.tokens) - len(self._slots.held[sequence.slot])
 
     def _admit(self) -> None:
-        while self._waiting and self._slots.idle and not self._crowded:
+        while self._waiting and len(self._running) < self._most_running and not self._crowded:
             if sum(map(self._backlog, self._running)) >= self._context.batch_size:
                 return
             sequence = self._next_in_line()
@@ -130,9 +130,9 @@ class Batcher:
 
     def _next_in_line(self) -> Sequence:
         """Where there are too few slots, one goes to whichever can keep most of what it holds."""
-        if len(self._waiting) <= len(self._slots.idle):
+        if len(self._waiting) <= self._most_running - len(self._running):
             return self._waiting[0]
-        held = self._slots.held[self._slots.idle[0]]
+        held = self._slots.held[self._slots.cheapest(self._slots.idle)]
         return max(self._waiting, key=lambda sequence: common_length(held, sequence.tokens))
 
     def _prefix_is_coming(self, sequence: Sequence) -> bool:

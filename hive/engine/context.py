@@ -15,6 +15,8 @@ from hive.models import machine
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model
 
+SPARE_SLOTS = 2  # they keep a shared prefix while every running sequence has another
+MOST_SLOTS = 256  # llama.cpp's limit
 BATCH = 512  # tokens; it is the micro-batch too, so that the tap sees rows in the order they were given
 NO_ROOM = 1
 NEGLIGIBLE = 20  # nats below the best token; a whole vocabulary of such adds under 0.1% to the sum
@@ -56,6 +58,7 @@ def _fitted(code: int) -> bool:
 class Context:
     def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
         self._on_gpu = uses_gpu(settings)
+        self.n_slots = min(settings.slots + SPARE_SLOTS, MOST_SLOTS)
         gpu_layers = settings.gpu_layers if self._on_gpu else 0
         # The kernels for repacked 4-bit weights take four tokens at a time, and read every weight again
         # for each token left over. So a batch is cut to whole tiles, and the rest waits one step.
@@ -91,7 +94,7 @@ class Context:
         params = api.llama_context_default_params()
         params.n_ctx = settings.context
         params.n_batch = params.n_ubatch = BATCH
-        params.n_seq_max = params.n_outputs_max = settings.slots
+        params.n_seq_max = params.n_outputs_max = self.n_slots
         params.kv_unified = True  # one pool of cells: any sequence may fill it, and prefixes are shared
         params.n_threads = params.n_threads_batch = threads_of(settings)
         self.tap.install(params)

@@ -5,11 +5,14 @@ Each token has a depth, the layers that were computed for it, and is reused only
 """
 
 from bisect import bisect_right
+from collections import Counter
 from itertools import compress, count
 from operator import ne, neg
 from typing import Any
 
 from hive.models.llama import api
+
+OPENING = 16  # tokens; prompts that have these in common probably share far more
 
 
 def common_length(a: list[int], b: list[int]) -> int:
@@ -38,7 +41,7 @@ class Slots:
         """An idle slot, now holding as much of `tokens` as any slot did."""
         length, source = self.best_prefix(tokens, depth)
         extends = source in self.idle and 0 < length == len(self.held[source])
-        slot = source if extends else self.idle[0]
+        slot = source if extends else self.cheapest(self.idle)
         self.idle.remove(slot)
         if slot != source and length:  # all of it, since some kinds of memory abort on a copy of a part
             self.clear(slot)
@@ -47,6 +50,14 @@ class Slots:
         if length < len(self.held[slot]):
             self.rewind(slot, length)
         return slot
+
+    def cheapest(self, slots: list[int]) -> int:
+        """The first that is not the last to hold its opening, such as examples that the next task needs."""
+        holders = Counter(tuple(held[:OPENING]) for held in self.held)
+        spare = (
+            slot for slot in slots if not self.held[slot] or holders[tuple(self.held[slot][:OPENING])] > 1
+        )
+        return next(spare, slots[0])
 
     def rewind(self, slot: int, length: int) -> None:
         """Keeps the first `length` tokens; or none, where the model's memory cannot go back that far."""
@@ -67,8 +78,7 @@ class Slots:
         self.held[slot], self.depths[slot] = [], []
 
     def evict(self) -> bool:
-        """Frees the cells of the longest idle slot that has any."""
-        slot = next((slot for slot in self.idle if self.held[slot]), None)
-        if slot is not None:
-            self.clear(slot)
-        return slot is not None
+        """Frees the cells of an idle slot, if one has any."""
+        if filled := [slot for slot in self.idle if self.held[slot]]:
+            self.clear(self.cheapest(filled))
+        return bool(filled)
