@@ -64,7 +64,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.headers.append(self.headers)
         models = self.server.models
-        self.reply(models if isinstance(models, Raw) else Raw(200, {"data": [{"id": one} for one in models]}))
+        self.reply(
+            models if isinstance(models, Raw) else Raw(200, {"data": [{"id": name} for name in models]})
+        )
 
     def do_POST(self):
         server = self.server

@@ -42,7 +42,9 @@ def test_the_sdks_client_uses_the_tools_over_stdio(endpoint):
 
 
 def test_the_tools_export_as_functions_and_run_from_a_models_call(cli, script, tmp_path):
-    functions = {one["function"]["name"]: one["function"] for one in json.loads(cli("mcp", "--schemas")[1])}
+    functions = {
+        tool["function"]["name"]: tool["function"] for tool in json.loads(cli("mcp", "--schemas")[1])
+    }
     jsonschema.validate(
         arguments := {"prompt": "How many?", "answer": "7"}, functions["get_verdict"]["parameters"]
     )

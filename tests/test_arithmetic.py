@@ -216,4 +216,6 @@ def test_no_text_makes_it_raise_or_point_outside(noise, side):
     for text in (f"{noise} = {side}", f"{side} = {noise}"):
         report = hive.check(text, kind="number")
         assert report.error is None
-        assert all(0 <= start < end <= len(text) for start, end in (one.span for one in report.findings))
+        assert all(
+            0 <= start < end <= len(text) for start, end in (finding.span for finding in report.findings)
+        )

@@ -285,6 +285,6 @@ def test_processes_share_a_cache(endpoint, python, cli, tmp_path):
     children = [python(FILLS, mock.url, path, name) for name in "xyz"]
     assert [child.wait() for child in children] == [0, 0, 0]
     with hive.Hive(mock.url, cache=path) as h:
-        assert all(one.ok for one in h.map(f"{name} {n}" for name in "xyz" for n in range(20)))
+        assert all(result.ok for result in h.map(f"{name} {n}" for name in "xyz" for n in range(20)))
     assert cli("ask", "x 7", "-m", mock.url, "--cache", path)[:2] == (0, "Hello.\n")
     assert len(mock.bodies) == 60

@@ -415,7 +415,7 @@ def test_a_function_in_the_prompt_earns_the_reply_nothing():
 def test_the_mutation_self_test_warns_of_tests_that_a_gutted_solution_passes(tests, warning):
     report = hive.check(RIGHT, tests=tests, mutation=True)
     assert report.status == "pass" and hive.check(RIGHT, tests=tests).warnings == []
-    assert [one.endswith(warning) for one in report.warnings] == ([True] if warning else [])
+    assert [message.endswith(warning) for message in report.warnings] == ([True] if warning else [])
 
 
 class TestMonty:

@@ -89,7 +89,9 @@ def test_a_table_as_users_save_it_gives_the_same_collection(collect, tmp_path, s
         csv.writer(file, delimiter=separator).writerows(
             [["My answers"], [], ["Prompt", "ANSWER", " Correct"], *rows[:4], [""] * 3, *rows[4:]]
         )
-    clean, saved = (read_collections([collect(one, name=n)]) for n, one in (("a", answers(9)), ("b", table)))
+    clean, saved = (
+        read_collections([collect(given, name=n)]) for n, given in (("a", answers(9)), ("b", table))
+    )
     assert list(saved["right"]) == list(clean["right"]) and clean["right"].sum() == 6
     assert np.allclose(saved.features["mean@1"], clean.features["mean@1"], atol=1e-3)
 

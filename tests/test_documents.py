@@ -33,11 +33,11 @@ def docs(tmp_path):
 )
 def test_passages_lose_no_word_and_stand_on_the_lines_that_they_name(text):
     passages = list(cut("a", text))
-    assert "".join("".join(one.text for one in passages).split()) == "".join(text.split())
-    for one in passages:
-        assert 0 < len(one.text) <= PASSAGE
-        assert one.text in "\n".join(text.split("\n")[one.lines[0] - 1 : one.lines[1]])
-        assert one.text.count("\n") == one.lines[1] - one.lines[0]
+    assert "".join("".join(passage.text for passage in passages).split()) == "".join(text.split())
+    for passage in passages:
+        assert 0 < len(passage.text) <= PASSAGE
+        assert passage.text in "\n".join(text.split("\n")[passage.lines[0] - 1 : passage.lines[1]])
+        assert passage.text.count("\n") == passage.lines[1] - passage.lines[0]
 
 
 def test_the_embedder_gives_the_similarities_that_its_makers_publish():
@@ -63,7 +63,7 @@ def test_meaning_outranks_shared_words_and_the_rest_is_pruned(ask, docs):
 )
 def test_a_question_is_never_read_as_a_query_and_may_find_nothing(ask, docs, prompt):
     result, tier = ask(["No."], settings={"docs": docs}, prompt=prompt)
-    assert [one.file for one in result.passages] == ["pets.md"] * ("dog" in prompt)
+    assert [passage.file for passage in result.passages] == ["pets.md"] * ("dog" in prompt)
     assert result.passages or tier.requests[0].prompt[0]["content"] == prompt
 
 
@@ -106,7 +106,7 @@ def test_hidden_files_and_links_that_lead_out_are_not_read(docs, tmp_path):
     (docs / "scan.pdf").write_bytes(b"%PDF\xff\x00")
     (docs / "pets.md").write_bytes(b"\xef\xbb\xbfOne\r\ntwo\r\n")
     with pytest.warns(UserWarning, match="1 of its files are left out.*scan.pdf"):
-        passages = {one.file: one.text for one in read_passages(docs)}
+        passages = {passage.file: passage.text for passage in read_passages(docs)}
     assert passages.keys() == FILES.keys() and passages["pets.md"].splitlines() == ["One", "two"]
 
 

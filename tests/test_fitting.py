@@ -250,7 +250,7 @@ def test_an_imported_json_head_keeps_its_prompt_and_cannot_be_verified_without_s
     head, x = load(tmp_path / "o"), np.random.default_rng(0).standard_normal((5, 256)).astype(np.float32)
     assert np.abs(head.predict(x) - by_the_formula(x, *published(256))).max() < 1e-9
     request = head.binding.prompt.request([], "is {answer} so?", "\\1 {question}", ())
-    assert [(one["role"], one["content"]) for one in request.prompt] == [
+    assert [(message["role"], message["content"]) for message in request.prompt] == [
         ("system", "Judge."),
         ("user", "Q: is {answer} so?\nA: \\1 {question}\nRight?"),
     ]

@@ -65,7 +65,7 @@ def test_a_repair_is_read_only_by_a_judge_which_does_not_see_the_draft_before_it
     head = {"feature": "judge@1", "judge": scripted_model("tier0"), "prompt": SUFFIX}
     result, tier = gated([FALSE_SUM, "Final answer: 4", believed(0.1)], head=head)
     assert [attempt.p_correct for attempt in result.attempts] == [None, pytest.approx(0.1)]
-    assert [one["content"] for one in tier.requests[2].prompt[1:-1]] == ["Final answer: 4"]
+    assert [message["content"] for message in tier.requests[2].prompt[1:-1]] == ["Final answer: 4"]
 
 
 def test_shadow_mode_records_and_does_not_act(gated):

@@ -32,12 +32,12 @@ def test_each_consumer_gets_each_settled_answer_once_with_its_origin(cli, log, t
     assert (summary["escalations"], summary["unsettled"], summary["duplicates"]) == (4, 1, 3)
 
     checked, unchecked = rows(out / "distillation.jsonl")
-    assert [one["role"] for one in checked["messages"]] == ["user", "assistant"]
+    assert [message["role"] for message in checked["messages"]] == ["user", "assistant"]
     assert (checked["verified_by"], unchecked["verified_by"]) == ("arithmetic", "nothing")
     assert checked["origin"] == {"file": str(log), "id": "0", "model": "tier1"}
 
     repair, _ = rows(out / "repairs.jsonl")
-    question, draft, finding = (one["content"] for one in repair["prompt"])
+    question, draft, finding = (message["content"] for message in repair["prompt"])
     assert question.startswith("Sum?") and draft == WRONG and "2 + 2 = 5 is false" in finding
     assert repair["completion"] == [{"role": "assistant", "content": RIGHT}]
 

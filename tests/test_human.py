@@ -101,7 +101,9 @@ def test_other_tasks_go_on_and_silence_times_out(script, tmp_path):
     assert [result.id for result in results[:2]] == [2, 3]
     assert [(result.ok, result.decisions) for result in results[2:]] == [(False, [Decision("timeout")])] * 2
     resolutions = [json.loads(line)["resolution"] for line in log.read_text().splitlines()]
-    assert [one["decisions"] for one in resolutions] == [[{"action": "timeout", "text": ""}]] * 2
+    assert [resolution["decisions"] for resolution in resolutions] == [
+        [{"action": "timeout", "text": ""}]
+    ] * 2
 
 
 def test_a_case_does_not_time_out_while_the_person_is_busy_with_others(script):
@@ -123,7 +125,9 @@ def command_for(mock, tmp_path):
 
 def decisions_in(folder):
     lines = (folder / "escalation.jsonl").read_text().splitlines()
-    return sorted(one["action"] for line in lines for one in json.loads(line)["resolution"]["decisions"])
+    return sorted(
+        decision["action"] for line in lines for decision in json.loads(line)["resolution"]["decisions"]
+    )
 
 
 def test_a_run_with_no_terminal_asks_no_one(endpoint, tmp_path):

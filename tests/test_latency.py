@@ -54,7 +54,7 @@ def test_the_same_code_never_fails_and_half_as_long_again_always_does(run, ratio
     assert stored["ratios"] == {"test_project.py::test_work": pytest.approx(3, rel=0.05)}
     assert [run(seed=seed).parseoutcomes().get("passed") for seed in range(1, 21)] == [1] * 20
     slow = [run(cost=1.5, seed=seed) for seed in range(1, 21)]
-    assert all(one.ret == 1 and "latency regressed" in one.stdout.str() for one in slow)
+    assert all(run.ret == 1 and "latency regressed" in run.stdout.str() for run in slow)
     assert [run(cost=cost).ret for cost in (0.5, 1.15, 1.4)] == [0, 0, 1]
     assert json.loads(ratios.read_text()) == stored
 

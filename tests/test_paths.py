@@ -164,8 +164,8 @@ def test_what_half_empty_batches_cost_is_counted_once():
     """Four drafts share ten steps of 2 s, and one goes on alone for five steps of 1 s."""
     shared, alone = [(2.0 * n, "x") for n in range(10)], [(19.0 + n, "x") for n in range(5)]
     drafts = [Draft("", chunks=(*shared, *more)) for more in ((), (), (), alone)]
-    drafts = [replace(one, usage=Usage(completion_tokens=len(one.chunks))) for one in drafts]
-    trials = [Trial(None, None, [(0, None, one)]) for one in drafts]
+    drafts = [replace(draft, usage=Usage(completion_tokens=len(draft.chunks))) for draft in drafts]
+    trials = [Trial(None, None, [(0, None, draft)]) for draft in drafts]
     for trial, seconds in zip(trials, (5, 5, 5, 10), strict=True):
         trial.seconds["generation", 0] = seconds
     assert _fill_batches(trials, 0, slots=4) == 2.5

@@ -42,7 +42,7 @@ def expressions(terms):
         yield terms[0]
     for i, j in itertools.permutations(range(len(terms)), 2):
         (a, left), (b, right) = terms[i], terms[j]
-        rest = [one for n, one in enumerate(terms) if n not in (i, j)]
+        rest = [term for n, term in enumerate(terms) if n not in (i, j)]
         for sign, value in {"+": a + b, "-": a - b, "*": a * b, **({"/": a / b} if b else {})}.items():
             yield from expressions([(value, f"({left}{sign}{right})"), *rest])
 
@@ -51,10 +51,10 @@ def expressions(terms):
 def test_a_seed_fixes_the_problems_and_a_larger_set_begins_with_the_smaller(kind):
     many = problems(dataset_source=kind, n_items=30)
     assert many[:7] == problems(dataset_source=kind, n_items=7)
-    assert [one.difficulty for one in many] == list(LEVELS) * 10
+    assert [problem.difficulty for problem in many] == list(LEVELS) * 10
     others = problems(dataset_source=kind, n_items=30, seed=1)
-    assert not {one.question for one in many} & {one.question for one in others}
-    assert {one.difficulty for one in problems(dataset_source=kind, difficulty="hard")} == {"hard"}
+    assert not {problem.question for problem in many} & {problem.question for problem in others}
+    assert {problem.difficulty for problem in problems(dataset_source=kind, difficulty="hard")} == {"hard"}
 
 
 def test_each_arithmetic_key_is_the_value_of_its_question():
@@ -66,7 +66,7 @@ def test_a_search_solves_every_countdown_problem():
     for problem in problems(dataset_source="countdown", n_items=60):
         assert len(problem.numbers) == (4 if problem.difficulty == "hard" else 3)
         assert list(map(int, re.findall(r"\d+", problem.question))) == [problem.key, *problem.numbers]
-        found = expressions([(Fraction(one), str(one)) for one in problem.numbers])
+        found = expressions([(Fraction(number), str(number)) for number in problem.numbers])
         assert problem.is_solved_by(next(text for value, text in found if value == problem.key))
 
 
@@ -174,7 +174,9 @@ def test_rewards_follow_their_formulas(mode, credit):
 @pytest.mark.parametrize("lam", [0.1, 0.5, 0.9])
 def test_escalating_pays_exactly_below_chows_threshold(lam):
     def expected(p, confidence):
-        wrong, right = (Outcome(Reading(one, confidence), 0.95, Rules(lam=lam)) for one in (False, True))
+        wrong, right = (
+            Outcome(Reading(is_right, confidence), 0.95, Rules(lam=lam)) for is_right in (False, True)
+        )
         return p * right.reward + (1 - p) * wrong.reward
 
     for p in (0.95 - lam - 0.01, 0.95 - lam + 0.01):
@@ -228,7 +230,7 @@ def taught(cli, script, tmp_path):
 
 def test_a_table_holds_how_often_a_run_served_each_number_task_right(taught):
     table = from_table(Source(**taught))
-    assert {one.question: (one.key, one.teacher) for one in table} == {
+    assert {problem.question: (problem.key, problem.teacher) for problem in table} == {
         "Both?": (1250, 1),
         "One?": (4, 0.5),
         "Wrong?": (9, 0),
@@ -236,7 +238,7 @@ def test_a_table_holds_how_often_a_run_served_each_number_task_right(taught):
     }
     assert from_table(Source(**taught, n_items=2)) == table[:2]
     assert from_table(Source(**taught, seed=1)) != table
-    assert [one.question for one in from_table(Source(**taught, difficulty="a"))] == ["One?"]
+    assert [problem.question for problem in from_table(Source(**taught, difficulty="a"))] == ["One?"]
 
 
 def test_a_table_refuses_another_level_another_file_or_no_run(taught, tmp_path):

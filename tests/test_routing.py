@@ -51,7 +51,7 @@ def test_judging_afterwards():
     assert (found["recall_on_hard"]["count"], found["false_escalations"]["count"]) == (2, 2)
     assert (oracle["accuracy"]["count"], oracle["cost"]) == (6, 1.5)
     assert found["regret"] == pytest.approx((2 + 0.05 * (14 - 9)) / 6, abs=1e-4)
-    assert [one["accuracy"]["count"] for one in report["by_difficulty"].values()] == [1, 3]
+    assert [group["accuracy"]["count"] for group in report["by_difficulty"].values()] == [1, 3]
     costs = [point["cost"] for point in report["sweep"]]
     assert costs == sorted(costs, reverse=True) and costs[-1] == report["references"]["checks alone"]["cost"]
 

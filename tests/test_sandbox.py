@@ -38,7 +38,7 @@ def said(report):
 
 def children(pid):
     lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for one in lists for child in one.read_text().split()]
+    return [int(child) for path in lists for child in path.read_text().split()]
 
 
 def alive(pid):

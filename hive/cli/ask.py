@@ -79,7 +79,7 @@ def _explain(result: Result) -> None:
     if result.cached:
         say("this answer is from the cache, and was checked again")
     if samples := [attempt for attempt in result.attempts if attempt.stage == "sample"]:
-        say(f"{sum(not one.clean for one in samples)} of {len(samples)} further samples failed a check")
+        say(f"{sum(not sample.clean for sample in samples)} of {len(samples)} further samples failed a check")
     if result.stopped_by and result.ok:
         say(f"{STOPS[result.stopped_by]}, so this is the best answer so far")
     cut_off = any(finding.check == "truncated" for finding in result.findings)

@@ -89,7 +89,7 @@ def verify(
         sys.stdout.write(f"{json.dumps(found)}\n")
     else:
         aucs = [
-            f"{one:.4f}" if isinstance(one, float) else "-" for one in (found["auc"], found["stored_auc"])
+            f"{auc:.4f}" if isinstance(auc, float) else "-" for auc in (found["auc"], found["stored_auc"])
         ]
         show_table(
             ["AUC", "stored AUC", "n", "verified"], [[*aucs, found["n"], "yes" if found["ok"] else "NO"]]

@@ -16,12 +16,12 @@ def models(
     from hive.models import store  # loads llama.cpp
 
     rows = []
-    for one in map(store.describe, specs) if specs else store.on_disk():
-        header = one.header
+    for model in map(store.describe, specs) if specs else store.on_disk():
+        header = model.header
         about = (
-            f"{header.architecture} {header.main_type}, {header.size / 1e9:.2f} GB" if header else one.note
+            f"{header.architecture} {header.main_type}, {header.size / 1e9:.2f} GB" if header else model.note
         )
-        rows.append([one.spec, "yes" if one.loads else "no", about])
+        rows.append([model.spec, "yes" if model.loads else "no", about])
     if rows:
         show_table(["model", "loads", "about"], rows)
     else:

@@ -41,7 +41,7 @@ def read_images(given: Any) -> tuple[Image, ...]:
     listed = given if isinstance(given, list | tuple) else () if given is None else [given]
     if len(listed) > MOST_IMAGES:
         raise HiveError(f"a task may have {MOST_IMAGES} images, and this has {len(listed)}")
-    return tuple(one if isinstance(one, Image) else _read(one) for one in listed)
+    return tuple(source if isinstance(source, Image) else _read(source) for source in listed)
 
 
 def _read(source: Any) -> Image:

@@ -81,7 +81,9 @@ class Task:
         validate.decoding(self.max_tokens, self.temperature, self.seed)
         if self.timeout is not None:
             validate.amount("timeout", self.timeout, zero=False)
-        texts = isinstance(self.stop, list | tuple) and all(isinstance(one, str) and one for one in self.stop)
+        texts = isinstance(self.stop, list | tuple) and all(
+            isinstance(stop, str) and stop for stop in self.stop
+        )
         require(texts and len(self.stop) <= MOST_STOPS, "stop", f"up to {MOST_STOPS} texts", self.stop)
         if self.top_p is not None:
             validate.amount("top_p", self.top_p, zero=True)
@@ -91,7 +93,7 @@ class Task:
             require(self.min_confidence <= 1, "min_confidence", "1 at most", self.min_confidence)
         require(isinstance(self.extend, bool), "extend", "true or false", self.extend)
         found = isinstance(self.passages, list | tuple) and all(
-            isinstance(one, Passage) for one in self.passages
+            isinstance(passage, Passage) for passage in self.passages
         )
         require(found or self.passages is None, "passages", "those of a result", self.passages)
 
@@ -104,7 +106,9 @@ class Task:
         opening = [{"role": "system", "content": self.system}] if self.system else []
         *earlier, last = opening + as_messages(self.prompt)
         if self.passages:
-            shown = "\n\n".join(f'Passage from {one.file}:\n"""\n{one.text}\n"""' for one in self.passages)
+            shown = "\n\n".join(
+                f'Passage from {passage.file}:\n"""\n{passage.text}\n"""' for passage in self.passages
+            )
             request = FROM_PASSAGES if kind_of(self).is_free else WITH_PASSAGES
             last["content"] = f"{shown}\n\n{request}{last['content']}"
         return [*earlier, last | {"images": self.images} if self.images else last]

@@ -149,7 +149,7 @@ class Batcher:
         Prompts and drafts take turns. In a mixed batch, llama.cpp has each token scan every sequence's cells.
         """
         due = sorted(self._running, key=lambda s: (s.last_step, self._backlog(s) > 1))
-        due = [one for one in due if (self._backlog(one) > 1) == (self._backlog(due[0]) > 1)]
+        due = [sequence for sequence in due if (self._backlog(sequence) > 1) == (self._backlog(due[0]) > 1)]
         plan, room = dict[Sequence, Chunk](), min(self._context.batch_size, sum(map(self._backlog, due)))
         room = room - room % self._context.tile or room
         for sequence in due:

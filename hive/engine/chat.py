@@ -29,7 +29,7 @@ def no_template(name: str) -> HiveError:
 
 
 def _in_parts(messages: list[Message]) -> list[Message]:
-    return [{**one, "content": [{"type": "text", "text": one["content"]}]} for one in messages]
+    return [{**message, "content": [{"type": "text", "text": message["content"]}]} for message in messages]
 
 
 class Chat:
@@ -56,8 +56,8 @@ class Chat:
     def prompt(self, messages: list[Message], opening: str = "") -> tuple[list[int], str]:
         """The tokens, and the published marker with which the template has begun a thought, if any."""
         masked = [
-            {"role": one["role"], "content": self._marks(one) + self._hide(one["content"])}
-            for one in messages
+            {"role": message["role"], "content": self._marks(message) + self._hide(message["content"])}
+            for message in messages
         ]
         rendered = self._render(masked)
         thought = opened_in(rendered)

@@ -30,7 +30,7 @@ def _grammar(text: str) -> str | None:
         schema = json.loads(text)
         shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
         plain = _plain(schema, 0) | {
-            key: {f"def-{name}": _plain(one, 1) for name, one in defined.items()}
+            key: {f"def-{name}": _plain(part, 1) for name, part in defined.items()}
             for key, defined in shared.items()
         }
         grammar: str = json_schema_to_gbnf(json.dumps(plain))
@@ -53,7 +53,7 @@ def _plain(schema: Any, depth: int) -> dict[str, Any]:
         if values and all(map(_is_spelled_plainly, values)):
             return {"enum": values}
     if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return ANY if "properties" in schema else {"anyOf": [_plain(one, depth + 1) for one in choices]}
+        return ANY if "properties" in schema else {"anyOf": [_plain(choice, depth + 1) for choice in choices]}
     match schema.get("type", "object" if "properties" in schema else None):
         case [_, *_] as kinds:
             return {"anyOf": [_plain(schema | {"type": kind}, depth + 1) for kind in kinds]}
@@ -76,7 +76,7 @@ def _object(schema: dict[str, Any], depth: int) -> dict[str, Any]:
         return {"type": "object"}
     return {
         "type": "object",
-        "properties": {name: _plain(one, depth) for name, one in properties.items()},
+        "properties": {name: _plain(part, depth) for name, part in properties.items()},
         "required": required,
         "additionalProperties": _plain(extra, depth) if extra else False,
     }

@@ -55,8 +55,8 @@ class Sampler:
 
     def _accept(self, token: int) -> bool:
         """Asks first, because giving a grammar a token that it forbids aborts the process."""
-        _apply(self._grammar, one := _candidates(np.array([token]), np.zeros(1, np.float32)))
-        if allowed := bool(np.isfinite(one["logit"][0])):
+        _apply(self._grammar, candidate := _candidates(np.array([token]), np.zeros(1, np.float32)))
+        if allowed := bool(np.isfinite(candidate["logit"][0])):
             api.llama_sampler_accept(self._grammar, token)
         return allowed
 

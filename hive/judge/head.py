@@ -112,8 +112,8 @@ def read_head(path: Path) -> Head:
                 about["outcome"],
                 Binding.from_dict(about["binding"]),
                 tuple(
-                    Upper(Fingerprint(**one["model"]), float(one["accuracy"]), float(one["cost"]))
-                    for one in about["uppers"]
+                    Upper(Fingerprint(**upper["model"]), float(upper["accuracy"]), float(upper["cost"]))
+                    for upper in about["uppers"]
                 ),
                 tuple(about["offered"]),
             )

@@ -28,7 +28,9 @@ class JudgePrompt:
         if isinstance(self.template, str):
             return Request(PLACEHOLDER.sub(value, self.template), layers=layers)
         before = [*asked, {"role": "assistant", "content": answer}] if self.follows else []
-        filled = [{**one, "content": PLACEHOLDER.sub(value, one["content"])} for one in self.template]
+        filled = [
+            {**message, "content": PLACEHOLDER.sub(value, message["content"])} for message in self.template
+        ]
         return Request(before + filled, layers=layers, opening=self.opening)
 
     def layers(self, n_layers: int) -> tuple[Layer, ...]:

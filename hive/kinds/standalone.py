@@ -31,7 +31,7 @@ def check(
 
 
 ARGUMENTS: dict[str, Any] = {
-    name: one.default for name, one in inspect.signature(check).parameters.items()
+    name: parameter.default for name, parameter in inspect.signature(check).parameters.items()
 } | {"answer": None}
 
 

@@ -107,7 +107,7 @@ def _read_file(path: Path) -> tuple[dict[str, Any], list[Tensor]]:
             _check_tensors(path, tensors, start, len(data))
             places = [start + tensor.offset for tensor in tensors]
             samples = [data[place : place + SAMPLE_BYTES] for place in places]
-    return metadata, [tensor._replace(sample=one) for tensor, one in zip(tensors, samples, strict=True)]
+    return metadata, [tensor._replace(sample=sample) for tensor, sample in zip(tensors, samples, strict=True)]
 
 
 def _check_magic(path: Path, start: bytes) -> None:

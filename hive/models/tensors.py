@@ -102,7 +102,7 @@ def write_tensors(
     progress: Progress,
 ) -> None:
     """Writes the whole file, whose metadata `writer` holds already."""
-    sizes = [math.prod(gguf.quant_shape_to_byte_shape(one.shape, type_of(one))) for one in weights]
+    sizes = [math.prod(gguf.quant_shape_to_byte_shape(weight.shape, type_of(weight))) for weight in weights]
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     for weight, size in zip(weights, sizes, strict=True):
         writer.add_tensor_info(weight.name, weight.shape, np.dtype(np.float32), size, type_of(weight))

@@ -92,7 +92,7 @@ def _write_roles(writer: GGUFWriter, folder: Path, config: dict[str, Any], sourc
     def ids(role: str, *configs: dict[str, Any]) -> list[int]:
         token = settings.get(f"{role}_token") or ""
         named = [source.token_to_id(token["content"] if isinstance(token, dict) else token)]
-        for value in (one.get(f"{role}_token_id") for one in configs):
+        for value in (stored.get(f"{role}_token_id") for stored in configs):
             named += value if isinstance(value, list) else [value]
         return list(dict.fromkeys(index for index in named if index is not None))
 

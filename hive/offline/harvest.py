@@ -161,7 +161,7 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     found = kind_of(task).find(answer, task) if kind_of(task).is_comparable else None
     if found and not _was_said(found.value, answer, attempts, task):
         return {}
-    author = next(one for one in reversed(attempts) if one["tier"] == resolution["tier"])
+    author = next(attempt for attempt in reversed(attempts) if attempt["tier"] == resolution["tier"])
     checks = [name for name in resolution["checks_run"] if name not in FORM_ALONE]
     checks = [f"{step['passed']} of a job's {step['total']} tests"] if step else checks
     about = {
@@ -193,7 +193,7 @@ def _was_said(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
 
 def _failed(attempt: Row) -> Attempt | None:
     """What rules out a lone calculation is no fault in an answer at length, and a head's doubt names none."""
-    findings = [Finding(one["check"], one["message"]) for one in attempt["findings"]]
-    if attempt["status"] != "fail" or any(one.check == "calculation" for one in findings):
+    findings = [Finding(finding["check"], finding["message"]) for finding in attempt["findings"]]
+    if attempt["status"] != "fail" or any(finding.check == "calculation" for finding in findings):
         return None
     return Attempt("solve", 0, "", Draft(attempt["text"]), Report(findings=findings))

@@ -30,7 +30,7 @@ class Documents:
 
     def __init__(self, root: Path, threads: int | None, progress: Progress) -> None:
         self._passages = read_passages(root)
-        rows = [(place, one.file, one.text) for place, one in enumerate(self._passages)]
+        rows = [(place, passage.file, passage.text) for place, passage in enumerate(self._passages)]
         self.digest = hashlib.sha256(repr(rows).encode()).hexdigest()
         self._index = sqlite3.connect(":memory:", check_same_thread=False)
         self._index.execute(TABLE)
@@ -40,7 +40,7 @@ class Documents:
     def passages(self, question: str) -> list[Passage]:
         """The best first."""
         ranked = self.reranked(question, self.retrieved(question))
-        return [one for score, one in ranked[:KEPT] if score >= ranked[0][0] - MARGIN]
+        return [passage for score, passage in ranked[:KEPT] if score >= ranked[0][0] - MARGIN]
 
     def retrieved(self, question: str) -> list[tuple[float, Passage]]:
         """Each word is quoted, so that none is read as FTS5's own syntax."""
@@ -52,8 +52,8 @@ class Documents:
 
     def reranked(self, question: str, found: list[tuple[float, Passage]]) -> list[tuple[float, Passage]]:
         scored = []
-        for words, one in found:
-            meaning = float(np.dot(self._embed(question), self._embed(f"{one.file}: {one.text}")))
+        for words, passage in found:
+            meaning = float(np.dot(self._embed(question), self._embed(f"{passage.file}: {passage.text}")))
             if meaning >= LEAST_COSINE:
-                scored.append((meaning + WORDS_WEIGHT * words, one))
+                scored.append((meaning + WORDS_WEIGHT * words, passage))
         return sorted(scored, key=lambda pair: -pair[0])

@@ -54,15 +54,15 @@ class Liars:
         self._cleared: deque[object] = deque(maxlen=4)  # so that many lookups in a large value read it once
 
     def within(self, value: Any) -> type | None:
-        if type(value) in ATOMS or any(value is one for one in self._cleared):
+        if type(value) in ATOMS or any(value is cleared for cleared in self._cleared):
             return None
         layer, seen, size = [value], {}, 0
         while kinds := {kind for kind in set(map(type, layer)) - ATOMS if not self._is_the_tests_own(kind)}:
-            fresh = {id(one): one for one in layer if type(one) in kinds and id(one) not in seen}
+            fresh = {id(item): item for item in layer if type(item) in kinds and id(item) not in seen}
             seen.update(fresh)
-            for one in fresh.values():
-                if type(one) not in CONTAINERS and self._lies(one):
-                    return type(one)
+            for item in fresh.values():
+                if type(item) not in CONTAINERS and self._lies(item):
+                    return type(item)
             # The collector sees a container's real contents, whatever its `__iter__` says.
             layer = gc.get_referents(*filter(_compares_contents, fresh.values()))
             size += len(layer)
@@ -103,11 +103,11 @@ class Tools:
         for name in ("solution", "__main__"):  # the code's own module
             self._modules.pop(name, None)
         found = [*self._modules.values(), *(scope[name] for name in used & scope.keys())]
-        modules = [one for one in found if type(one) is ModuleType]
+        modules = [value for value in found if type(value) is ModuleType]
         for name in (f"{module.__name__}.{name}" for module in modules[:] for name in used & SUBMODULES):
             with suppress(ImportError):
                 modules.append(import_module(name))
-        spaces: dict[str, Any] = {one.__name__: vars(one) for one in (builtins, *modules)}
+        spaces: dict[str, Any] = {module.__name__: vars(module) for module in (builtins, *modules)}
         if "unittest" in spaces:
             spaces["unittest.TestCase"] = vars(spaces["unittest"]["TestCase"])
         self._spaces = [(owner, live, dict(live)) for owner, live in spaces.items()]
@@ -125,7 +125,9 @@ class Tools:
         for owner, name in changed:
             if not re.search(rf"\.{name}\s*=[^=]|['\".]{name}['\"]", tests):
                 return f"{owner}.{name}"
-        return next((name for name, one in self._modules.items() if sys.modules.get(name) is not one), None)
+        return next(
+            (name for name, module in self._modules.items() if sys.modules.get(name) is not module), None
+        )
 
 
 def file_of(function: object) -> str:

@@ -22,8 +22,8 @@ class Names:
         self._scope, self._plan, self._asked = scope, plan, asked
         self.used = set(_names_in(plan.code))
         self._shadows: set[str] = set()
-        self._helpers = {name: one for name, one in scope.items() if file_of(one) == "<prelude>"}
-        for name in [name for name, one in self._helpers.items() if _is_stub(one)]:
+        self._helpers = {name: value for name, value in scope.items() if file_of(value) == "<prelude>"}
+        for name in [name for name, helper in self._helpers.items() if _is_stub(helper)]:
             del self._helpers[name]
             if name in asked:
                 del scope[name]  # or a reply that left it unwritten would be graded on it
@@ -52,7 +52,7 @@ class Names:
         if restored:  # or `from solution import *` would undo that
             public = scope.get("__all__") or [name for name in scope if not name.startswith("_")]
             scope["__all__"] = [name for name in public if name not in restored]
-        replaced = {name for name, one in self._helpers.items() if scope.get(name) is not one}
+        replaced = {name for name, helper in self._helpers.items() if scope.get(name) is not helper}
         if replaced and self._tests_more_than(replaced):
             restored |= {name: self._helpers[name] for name in replaced - set(self._asked[-1:])}
         imported = (type(scope.get(name, sys)) is ModuleType for name in plan.imports)

@@ -101,7 +101,7 @@ def serve(host: socket.socket, setup: Setup, folder: str) -> None:
                     return
                 add()
                 continue
-            child = children.get(ready) or next(one for one in children.values() if one.life == ready)
+            child = children.get(ready) or next(other for other in children.values() if other.life == ready)
             events.unregister(ready)
             child.awaited -= 1
             if ready == child.life:

@@ -165,14 +165,14 @@ def pool(preload: tuple[str, ...] = ()) -> Pool:
 def discard(lost: Pool) -> None:
     """The next job starts a new one."""
     with _lock:
-        if keys := [key for key, one in _pools.items() if one is lost]:
+        if keys := [key for key, running in _pools.items() if running is lost]:
             _pools.pop(keys[0]).close()
 
 
 @atexit.register
 def close_all() -> None:
-    for one in list(_pools.values()):
-        discard(one)
+    for running in list(_pools.values()):
+        discard(running)
 
 
 def _disown() -> None:
@@ -180,9 +180,9 @@ def _disown() -> None:
     global _lock
     _lock = threading.Lock()
     while _pools:
-        _, one = _pools.popitem()
-        one._control.close()
-        one.parent.poll()  # learns that it is not this process's child
+        _, inherited = _pools.popitem()
+        inherited._control.close()
+        inherited.parent.poll()  # learns that it is not this process's child
 
 
 os.register_at_fork(after_in_child=_disown)

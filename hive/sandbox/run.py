@@ -74,7 +74,7 @@ def _read(suite: Suite, rows: list[Row]) -> Run:
             tests[key] = Outcome(name, "pass")
         else:
             tests[key] = Outcome(name, "unknown", "skipped" if status == "skip" else "it asserted nothing")
-    listed = [one for key, one in tests.items() if key and (one.status != "unknown" or key not in set_up)]
+    listed = [test for key, test in tests.items() if key and (test.status != "unknown" or key not in set_up)]
     return Run(findings[:MOST_FINDINGS], listed)
 
 

@@ -94,7 +94,9 @@ class Suite:
                     self._note_entry(method, method.name, *(own.arg for own in method.args.args[:1]))
         elif isinstance(node, FUNCTIONS):
             self.declared.append(node.name)
-            if any("fixture" in ast.unparse(one).partition("(")[0] for one in node.decorator_list):
+            if any(
+                "fixture" in ast.unparse(decorator).partition("(")[0] for decorator in node.decorator_list
+            ):
                 raise unrunnable(f"{node.name} is a fixture, and fixtures are not supported")
             if node.name.startswith("test") and self._is_left_to_hive(node, called):
                 self._note_entry(node, self.functions.setdefault(node.name, self._add(node.name, True)))
@@ -176,7 +178,9 @@ class Suite:
             self.imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             self.imports.append(node.module)
-            self.declared += [one.name for one in node.names if one.name == node.module]  # as datetime is
+            self.declared += [
+                alias.name for alias in node.names if alias.name == node.module
+            ]  # as datetime is
 
 
 class Prepared(NamedTuple):

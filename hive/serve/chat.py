@@ -175,7 +175,7 @@ class Chat(Part):
         if choice == "none" or (choice == "auto" and not offered):
             return None
         if isinstance(choice, Function):
-            offered = [one for one in offered if one.name == choice.function.name]
+            offered = [function for function in offered if function.name == choice.function.name]
         if choice == "auto" or len(offered) != 1:
             raise BadArguments("tool_choice: hive cannot choose among tools. Name the one to be called.")
         return offered[0]

@@ -113,7 +113,7 @@ class Cluster:
     def _welcome(self, worker: Any, setup: dict[str, Any]) -> None:
         self.setup = self.setup or setup
         if any(
-            [one["sha256"] for one in setup[part]] != [one["sha256"] for one in self.setup[part]]
+            [entry["sha256"] for entry in setup[part]] != [entry["sha256"] for entry in self.setup[part]]
             for part in ("models", "gates")
         ):
             raise HiveError("the workers' models or heads differ. Copy the same files to every node.")
@@ -148,7 +148,7 @@ def _connect(address: str) -> None:
 def _absolute(name: str, value: Any) -> Any:
     """Workers have another working directory."""
     if isinstance(value, list):
-        return [_absolute(name, one) for one in value]
+        return [_absolute(name, item) for item in value]
     is_path = (
         name in ("model", "escalate_to", "gate", "judge") and isinstance(value, str) and Path(value).exists()
     )

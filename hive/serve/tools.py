@@ -33,7 +33,7 @@ class BadArguments(HiveError):
     def __init__(self, error: Exception | str) -> None:
         self.param = None
         if isinstance(error, ValidationError):
-            fault = max(error.errors(), key=lambda one: len(one["loc"]))  # of a union, the nearest miss
+            fault = max(error.errors(), key=lambda detail: len(detail["loc"]))  # of a union, the nearest miss
             self.param = ".".join(str(step) for step in fault["loc"] if "[" not in str(step)) or None
             why = "hive does not support this" if fault["type"] == "extra_forbidden" else fault["msg"]
             error = ": ".join(filter(None, [self.param, why.removeprefix("Value error, ")]))

@@ -48,4 +48,6 @@ def first_correction(text: str) -> tuple[int, int, str] | None:
 
 def _judged(text: str) -> list[tuple[Equation, bool]]:
     verdicts = ((equation, holds(equation)) for equation in equations_in(text))
-    return sorted(((one, held) for one, held in verdicts if held is not None), key=lambda pair: pair[0].end)
+    return sorted(
+        ((equation, held) for equation, held in verdicts if held is not None), key=lambda pair: pair[0].end
+    )

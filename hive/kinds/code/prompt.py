@@ -53,10 +53,10 @@ def completed(prompt: str, reply: str) -> str | None:
         if re.match(r"(?:def|class) ", body) or not re.search(r"\b(?:return|yield)\b", body):
             continue
         # As it was written; with its first line stripped; or written at the margin.
-        for one in (body, f"    {body}", textwrap.indent(body, "    ")):
-            tree = parse(head + one) if one[0].isspace() else None
+        for variant in (body, f"    {body}", textwrap.indent(body, "    ")):
+            tree = parse(head + variant) if variant[0].isspace() else None
             if isinstance(tree, ast.Module) and not any(isinstance(node, ast.Return) for node in tree.body):
-                return head + one
+                return head + variant
     return None
 
 

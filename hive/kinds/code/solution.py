@@ -156,7 +156,7 @@ def _sets_up(code: str) -> set[str]:
     if isinstance(tree, SyntaxError) or not all(isinstance(node, kinds) for node in tree.body):
         return set()
     aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
-    bound = names(tree, ast.Store) | {one.asname or one.name.partition(".")[0] for one in aliases}
+    bound = names(tree, ast.Store) | {alias.asname or alias.name.partition(".")[0] for alias in aliases}
     return bound if names(tree) <= bound | PURE else set()
 
 

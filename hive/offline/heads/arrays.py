@@ -56,14 +56,14 @@ def _judge_prompt(prompt: str | list[Message]) -> JudgePrompt:
     wanted = "a format string with {answer}, perhaps {question}, and no other field"
     try:
         messages = as_messages(prompt)
-        fields = {field[1:] for one in messages for field in Formatter().parse(one["content"])}
+        fields = {field[1:] for message in messages for field in Formatter().parse(message["content"])}
     except ValueError:
         validate.refuse("the prompt", wanted, prompt)
     others = fields - {("answer", "", None), ("question", "", None), (None, None, None)}
     validate.require(("answer", "", None) in fields and not others, "the prompt", wanted, prompt)
     plain = [
-        {**one, "content": one["content"].format(question="{question}", answer="{answer}")}
-        for one in messages
+        {**message, "content": message["content"].format(question="{question}", answer="{answer}")}
+        for message in messages
     ]
     return JudgePrompt(plain[0]["content"] if isinstance(prompt, str) else plain)
 

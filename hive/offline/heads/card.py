@@ -46,16 +46,16 @@ def performance_table(report: Report) -> Table:
     groups = {"all": report["test"]} | ({"no check failed": report["silent"]} if "silent" in report else {})
     head = ["answers", "n", "AUC", "wrong ones caught", "right ones flagged", "calibration error"]
     return head, [
-        [name, one["n"], interval(one["auc"]), rate(one["caught"]), rate(one["false_flags"]), error]
-        for name, one in groups.items()
-        for error in ["-" if one["calibration_error"] is None else f"{one['calibration_error']:.3f}"]
+        [name, group["n"], interval(group["auc"]), rate(group["caught"]), rate(group["false_flags"]), error]
+        for name, group in groups.items()
+        for error in ["-" if group["calibration_error"] is None else f"{group['calibration_error']:.3f}"]
     ]
 
 
 def tables(report: Report) -> dict[str, Table]:
     rivals = [
-        [BASELINES[name], interval(one["auc"]), interval(one["lead"])]
-        for name, one in report["baselines"].items()
+        [BASELINES[name], interval(baseline["auc"]), interval(baseline["lead"])]
+        for name, baseline in report["baselines"].items()
     ]
     control = ["the head, refitted on shuffled labels", f"{report['shuffled_auc'] or 0.5:.3f}", "-"]
     found: dict[str, Table] = {
@@ -69,13 +69,13 @@ def _routing_tables(routing: Report) -> dict[str, Table]:
     head = ["tasks", "n", "hard ones escalated", "easy ones escalated", "regret", "AUROC"]
     rows = [
         [
-            *(name, one["n"], rate(one["recall_on_hard"]), rate(one["false_escalations"])),
-            *(f"{one['regret']:.3f} ± {one['regret_margin']:.3f}", interval(one["auroc"])),
+            *(name, group["n"], rate(group["recall_on_hard"]), rate(group["false_escalations"])),
+            *(f"{group['regret']:.3f} ± {group['regret_margin']:.3f}", interval(group["auroc"])),
         ]
-        for name, one in ({"all": routing["all"]} | routing["by_difficulty"]).items()
+        for name, group in ({"all": routing["all"]} | routing["by_difficulty"]).items()
     ]
     routers = {"the head": routing["all"]} | routing["references"]
-    served = [[name, rate(one["accuracy"]), f"{one['cost']:.2f}"] for name, one in routers.items()]
+    served = [[name, rate(router["accuracy"]), f"{router['cost']:.2f}"] for name, router in routers.items()]
     about = "{model}: {accuracy:.1%} right, at {cost:.2f} times the cost".format(**routing["upper"])
     return {
         f"Routing to {about}": (head, rows),

@@ -95,7 +95,7 @@ def read_collections(folders: Sequence[Path], journal: str = ANSWERS) -> Example
         for name, vector in sorted(whole[0].items(), key=lambda feature: (len(feature[0]), feature[0]))
         if all(name in other for other in whole)
     }
-    kinds = {kind: words for one in (first, *others) for kind, words in one.kinds.items()}
+    kinds = {kind: words for binding in (first, *others) for kind, words in binding.kinds.items()}
     return Examples([item for item, _ in rows], features, replace(first, kinds=kinds), sources)
 
 
@@ -107,12 +107,12 @@ def read_probes(folders: Sequence[Path]) -> Examples | None:
     return None
 
 
-def require_alike(one: Binding, other: Binding, which: str) -> None:
-    """`other` must have every model and prompt that `one` has."""
-    for ours, theirs in ((one.writer, other.writer), (one.judge, other.judge)):
+def require_alike(binding: Binding, other: Binding, which: str) -> None:
+    """`other` must have every model and prompt that `binding` has."""
+    for ours, theirs in ((binding.writer, other.writer), (binding.judge, other.judge)):
         if ours and not (theirs and ours.matches(theirs)):
             raise HiveError(f"{which} are of different models or chat templates: {ours} and {theirs}")
-    if one.prompt and one.prompt != other.prompt:
+    if binding.prompt and binding.prompt != other.prompt:
         raise HiveError(f"{which} have different judge prompts")
 
 

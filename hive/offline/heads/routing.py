@@ -39,7 +39,9 @@ def paired(lower: Examples, upper: Examples) -> tuple[Examples, Examples]:
 def require_timed_alike(lower: Examples, upper: Examples) -> None:
     if not upper.binding.writer or any(item["seconds"] is None for item in lower.items + upper.items):
         raise HiveError("routing needs each tier's own drafts, and labelled answers have no cost")
-    setups = {(one["decode"]["slots"], one["machine"]["threads"]) for one in lower.sources + upper.sources}
+    setups = {
+        (source["decode"]["slots"], source["machine"]["threads"]) for source in lower.sources + upper.sources
+    }
     if len(setups) > 1:
         raise HiveError("the tiers were collected with other slots or threads, so their times do not compare")
 
@@ -74,8 +76,8 @@ class Replay:
             "all": self._figures(everyone),
             "by_difficulty": {level: self._figures(difficulties == level) for level in levels},
             "sweep": [
-                {"lambda": one, **self._means(*self._route(self.p < self.head.bar(above, one)))}
-                for one in sweep
+                {"lambda": lambda_, **self._means(*self._route(self.p < self.head.bar(above, lambda_)))}
+                for lambda_ in sweep
             ],
             "references": {
                 "checks alone": self._means(*self._route(nobody)),

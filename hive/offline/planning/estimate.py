@@ -35,46 +35,46 @@ def plan(
 
     With no `size`, the pilot doubles until its margin is narrow: a few long drafts can take most of a run.
     """
-    routed = route(runtime, tasks, progress)
+    all_routed = route(runtime, tasks, progress)
     if size == 0:
-        return {"version": FORMAT, "tasks": list(map(_row, routed))}
+        return {"version": FORMAT, "tasks": list(map(_row, all_routed))}
     groups: Groups = defaultdict(list)
-    for one in routed:
-        if one.path not in UNWRITTEN:
-            groups[one.path, one.task.kind].append(one)
+    for routed in all_routed:
+        if routed.path not in UNWRITTEN:
+            groups[routed.path, routed.task.kind].append(routed)
     count, trials = sum(map(len, groups.values())), list[Trial]()
-    retrieval = sum(task.retrieval for task in routed)
+    retrieval = sum(routed.retrieval for routed in all_routed)
     once = {LOADING: opening + (load(runtime) if count else 0), RETRIEVAL: retrieval}
     wanted = size or FIRST
     while True:
-        chosen = {one for group in groups.values() for one in _spread(group, wanted / count)}
+        chosen = {routed for group in groups.values() for routed in _spread(group, wanted / count)}
         chosen -= {trial.routed for trial in trials}
-        more, last_batches = pilot(runtime, [one for one in routed if one in chosen], progress)
+        more, last_batches = pilot(runtime, [routed for routed in all_routed if routed in chosen], progress)
         once[LAST_BATCHES] = max(once.get(LAST_BATCHES, 0), last_batches)
         if (trials := trials + more) and all(trial.result.error for trial in trials):
             raise HiveError(f"every task of the pilot ended in an error. One says: {trials[0].result.error}")
-        found = _estimate(runtime, routed, groups, trials, once)
+        found = _estimate(runtime, all_routed, groups, trials, once)
         if size or found["margin"] <= NARROW * found["seconds"] or wanted >= count / 2:
             return found
         wanted = min(2 * wanted, math.ceil(count / 2))
 
 
-def _row(one: Routed) -> dict[str, Any]:
-    return {"id": one.task.id, "kind": one.task.kind, "path": one.path, "error": one.error}
+def _row(routed: Routed) -> dict[str, Any]:
+    return {"id": routed.task.id, "kind": routed.task.kind, "path": routed.path, "error": routed.error}
 
 
 def _estimate(
-    runtime: Runtime, routed: list[Routed], groups: Groups, trials: list[Trial], once: dict[Role, float]
+    runtime: Runtime, all_routed: list[Routed], groups: Groups, trials: list[Trial], once: dict[Role, float]
 ) -> dict[str, Any]:
-    rows = {one: _row(one) | {"seconds": one.retrieval, "usd": 0.0} for one in routed}
+    rows = {routed: _row(routed) | {"seconds": routed.retrieval, "usd": 0.0} for routed in all_routed}
     roles, variance, summaries = defaultdict(float, once), 0.0, []
     for (path, kind), group in groups.items():
         tried = [trial for trial in trials if (trial.routed.path, trial.routed.task.kind) == (path, kind)]
         took = [sum(trial.seconds.values()) for trial in tried]
         seconds, unsure = _carried(tried, took, group)
         usd, _ = _carried(tried, [trial.result.usage.usd for trial in tried], group)
-        for one, its_seconds, its_usd in zip(group, seconds, usd, strict=True):
-            rows[one] |= {"seconds": one.retrieval + its_seconds, "usd": its_usd}
+        for routed, its_seconds, its_usd in zip(group, seconds, usd, strict=True):
+            rows[routed] |= {"seconds": routed.retrieval + its_seconds, "usd": its_usd}
         for trial in tried:
             rows[trial.routed]["error"] = trial.result.error
             for role, spent in trial.seconds.items():
@@ -97,14 +97,14 @@ def _estimate(
 def _outcomes(tried: Sequence[Trial]) -> dict[str, int]:
     return {
         "piloted": len(tried),
-        "escalated": sum(any(one.tier for one in trial.result.attempts) for trial in tried),
+        "escalated": sum(any(attempt.tier for attempt in trial.result.attempts) for trial in tried),
         "errors": sum(bool(trial.result.error) for trial in tried),
     }
 
 
 def _spread(group: Sequence[Routed], share: float) -> list[Routed]:
     """Evenly, from the shortest prompt to the longest. The golden ratio keeps a smaller share in a larger."""
-    by_length = sorted(group, key=lambda one: one.length)
+    by_length = sorted(group, key=lambda routed: routed.length)
     places = sorted(range(len(group)), key=lambda place: (place + 0.5) * golden % 1)
     return [by_length[place] for place in places[: max(round(share * len(group)), FEWEST)]]
 
@@ -115,7 +115,7 @@ def _carried(
     """Each task's amount, as a part that is fixed and a part by its length; and the variance of their sum."""
 
     def terms(some: Sequence[Routed]) -> Any:
-        return np.array([[1, one.length] for one in some], float)
+        return np.array([[1, routed.length] for routed in some], float)
 
     known = terms([trial.routed for trial in tried])
     weights, _ = nnls(known, np.array(amounts))

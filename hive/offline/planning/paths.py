@@ -32,8 +32,8 @@ class _WouldWrite(TaskError):
 
 def route(runtime: Runtime, tasks: Sequence[Task], progress: Progress) -> list[Routed]:
     found = {}
-    for one in runtime.work(_routed(runtime.service, task) for task in tasks):
-        found[one.task.id] = one
+    for routed in runtime.work(_routed(runtime.service, task) for task in tasks):
+        found[routed.task.id] = routed
         progress("paths", len(found), len(tasks))
     return [found[task.id] for task in tasks]
 

@@ -36,7 +36,7 @@ def pilot(runtime: Runtime, chosen: Sequence[Routed], progress: Progress) -> tup
     """The trials, and the seconds lost as their last batches ran dry, which a run loses only once."""
     local, slots = _local(runtime), runtime.settings.slots
     start, trials = time.perf_counter(), list[Trial]()
-    for trial in runtime.work(_tried(runtime, one) for one in chosen):
+    for trial in runtime.work(_tried(runtime, routed) for routed in chosen):
         trials.append(trial)
         progress("pilot", len(trials), len(chosen))
     rest = time.perf_counter() - start

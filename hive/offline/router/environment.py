@@ -102,7 +102,7 @@ class OneCall(vf.Harness[vf.HarnessConfig]):
         system, prompt = self.resolve_prompt(data)
         messages = [vf.SystemMessage(content=system)] if system else []
         messages += [vf.UserMessage(content=prompt)] if isinstance(prompt, str) else prompt
-        body = {"model": ctx.model, "messages": [message_to_wire(one) for one in messages]}
+        body = {"model": ctx.model, "messages": [message_to_wire(message) for message in messages]}
         key, unlimited = {"authorization": f"Bearer {secret}"}, aiohttp.ClientTimeout()
         async with aiohttp.request(
             "POST", f"{endpoint}/chat/completions", json=body, headers=key, timeout=unlimited

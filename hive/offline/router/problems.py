@@ -80,7 +80,7 @@ def _countdown(random: Random, level: str) -> tuple[str, int, tuple[int, ...]]:
         while len(values) > 1:
             low, high = sorted(values.pop(random.randrange(len(values))) for _ in range(2))
             results = [high + low, high - low, high * low, 0 if high % low else high // low]
-            values.append(random.choice([one for one in results if one]))
+            values.append(random.choice([result for result in results if result]))
         if (target := values[0]) <= MOST_TARGET:
             question = (
                 f"Make {target} from the numbers {', '.join(map(str, numbers))}. "

@@ -21,14 +21,15 @@ def report(run: str | PathLike[str], *, lam: float | None = None, tau: float | N
     """Of a folder that `vf-eval` wrote. No prompt states `lam` or `tau`, so they can be changed after."""
     changes = {name: value for name, value in {"lam": lam, "tau": tau}.items() if value is not None}
     every = list(rollouts(Path(run), changes))
-    if not (scored := [one for one in every if one]):
+    if not (scored := [rollout for rollout in every if rollout]):
         raise HiveError(f"{run} holds no finished rollout. Its logs say why.")
     levels = sorted({problem.difficulty for problem, _ in scored if problem.difficulty})
     return {
         "failed": len(every) - len(scored),
         "all": figures(scored),
         "by_difficulty": {
-            level: figures([one for one in scored if one[0].difficulty == level]) for level in levels
+            level: figures([rollout for rollout in scored if rollout[0].difficulty == level])
+            for level in levels
         },
     }
 
@@ -64,7 +65,7 @@ def figures(scored: list[Rollout]) -> dict[str, Any]:
     canaries = [outcome.canaries() for _, outcome in scored]
 
     def column(name: str) -> Any:
-        return np.array([one.get(name, np.nan) for one in canaries])
+        return np.array([metrics.get(name, np.nan) for metrics in canaries])
 
     right, confidence = column("base_correct"), column("stated_confidence")
     stated, question_of = ~np.isnan(confidence), np.unique(questions, return_inverse=True)[1]

@@ -19,10 +19,12 @@ def from_table(source: Source) -> list[Problem]:
     assert source.teacher_run and source.teacher_tasks
     if not (problems := list(_taught(source.teacher_run, source.teacher_tasks))):
         raise HiveError(f"{source.teacher_run} answered no `number` task that has a key and a plain prompt")
-    known = ["mix", *sorted({one.difficulty for one in problems if one.difficulty})]
+    known = ["mix", *sorted({problem.difficulty for problem in problems if problem.difficulty})]
     require(source.difficulty in known, "difficulty", f"one of {', '.join(known)}", source.difficulty)
     Random(source.seed).shuffle(problems)
-    return [one for one in problems if source.difficulty in ("mix", one.difficulty)][: source.n_items]
+    return [problem for problem in problems if source.difficulty in ("mix", problem.difficulty)][
+        : source.n_items
+    ]
 
 
 def _taught(run: Path, path: Path) -> Iterator[Problem]:
