@@ -44,9 +44,14 @@ def reply_start(text: str) -> int:
     return max((mark.end() for mark in IN_REPLY.finditer(text, start, end) if mark["closes"]), default=start)
 
 
-def reply_of(text: str) -> str:
+def find_reply(text: str) -> tuple[int, str]:
+    """Where the reply starts, and the reply without any closing marker."""
     start = reply_start(text)
-    return ENDING.sub("", text[start:]) if start else text
+    return start, ENDING.sub("", text[start:]) if start else text
+
+
+def reply_of(text: str) -> str:
+    return find_reply(text)[1]
 
 
 def is_unfinished(reply: str) -> bool:

@@ -7,7 +7,7 @@ from hive.core.errors import HiveError, TaskError, brief
 from hive.core.kind import Reply, kind_of
 from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
-from hive.core.thinking import is_unfinished, reply_of, reply_start
+from hive.core.thinking import find_reply, is_unfinished
 
 MOST_CHARACTERS = 100_000  # in an answer, its thinking aside
 
@@ -29,24 +29,23 @@ class Checks:
             if report.findings or report.error:  # a user's check may rely on a value that the others passed
                 break
             try:
-                report = replace(
-                    report.adding(name_of(check), check_with(check, report.value)), is_users=True
-                )
+                findings = check_with(check, report.value)
             except TaskError as error:
                 return replace(report, error=brief(str(error)))
+            report = replace(report.adding(name_of(check), findings), is_users=True)
         return report
 
     def _of_kind(self, task: Task, draft: Draft) -> Report:
-        kind, start, written = kind_of(task), reply_start(draft.text), reply_of(draft.text)
+        kind = kind_of(task)
+        start, written = find_reply(draft.text)
         report = Report(written.strip())
         try:
             kind.validate(task)
             if fault := _cut_off(draft, written):
                 return replace(report, findings=[fault])
             if fault := _too_long(report.answer):
-                return (
-                    replace(report, findings=[fault]) if self.serving or task.tests or task.checks else report
-                )
+                must_be_read = self.serving or task.tests or task.checks
+                return replace(report, findings=[fault]) if must_be_read else report
             if self.serving and (fault := kind.abandoned(written)):
                 return replace(report, findings=[fault])
             if found := kind.read(written, task):
@@ -67,11 +66,9 @@ class Checks:
 def _cut_off(draft: Draft, reply: str) -> Finding | None:
     if is_unfinished(reply) or (draft.truncated and draft.mostly_thinking):
         return Finding("truncated", "the tokens were spent on thinking. Think less, or raise max_tokens.")
-    return (
-        Finding("truncated", "the answer was cut off before its end. Be more brief.")
-        if draft.truncated
-        else None
-    )
+    if draft.truncated:
+        return Finding("truncated", "the answer was cut off before its end. Be more brief.")
+    return None
 
 
 def _too_long(reply: str) -> Finding | None:

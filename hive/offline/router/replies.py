@@ -46,11 +46,11 @@ def _answer(problem: Problem) -> str:
 def read(problem: Problem, rules: Rules, reply: str, judgment: str | None = None) -> Reading:
     """`judgment` is an earlier turn, which then holds the decision."""
     reply = reply if len(reply) <= MOST_CHARACTERS else ""
-    deciding = reply_of(reply)
+    deciding = answering = reply_of(reply)
     if rules.decides_first:  # a decision that follows any working, or thinking, was not made first
         leading = LEADING.match(reply if judgment is None else judgment)
         deciding = leading[0] if leading else ""
-    right = problem.is_solved_by(_last("answer", reply_of(reply)))
+    right = problem.is_solved_by(_last("answer", answering))
     return Reading(right, _probability(_last("confidence", deciding)), ROUTES.get(_last("route", deciding)))
 
 
