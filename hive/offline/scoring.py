@@ -16,7 +16,6 @@ from hive.core.kind import kind_of
 from hive.core.records import Draft
 from hive.core.thinking import reply_of
 from hive.kinds.checker import Checks
-from hive.kinds.number import Number
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.journal import Journal
@@ -85,24 +84,27 @@ def has_key(entry: Entry) -> bool:
     return entry.expect is not None and kind_of(entry.task).as_value(entry.expect) is not None
 
 
+def has_numeric_key(entry: Entry) -> bool:
+    """Whether the task's kind reads a written key as a number."""
+    return bool(kind_of(entry.task).as_value("1") == 1)
+
+
 def review_keys(tasks: TaskSet) -> list[str]:
     """Names each key that no answer can match. Refuses a file whose numbers could be misread."""
     doubts, forms = [], dict[re.Pattern[str], str]()
     for entry in tasks.entries():
-        task, key = entry.task, entry.expect
+        if (key := entry.expect) is None:
+            continue
+        task = entry.task
         about = f"task {task.id} has the key {brief(repr(key), 60)}"
-        if key is not None and isinstance(kind := kind_of(task), Number):
-            written = (
-                form for form in (DECIMAL_COMMA, THREE_PLACES) if isinstance(key, str) and form.search(key)
-            )
-            forms = dict.fromkeys(written, about) | forms
-            if kind.as_value(key) is None:
+        if has_numeric_key(entry):
+            for form in (DECIMAL_COMMA, THREE_PLACES):
+                if isinstance(key, str) and form.search(key):
+                    forms.setdefault(form, about)
+            if kind_of(task).as_value(key) is None:
                 doubts.append(f"{about}, which is not one plain number such as -1234.5, so it is not scored")
-        elif key is not None and task.schema is not None:
-            findings = Checks().inspect(task, Draft(json.dumps(key))).findings
-            doubts += [
-                f"{about}, which its own schema rejects: {finding.message}" for finding in findings[:1]
-            ]
+        elif task.schema is not None and (faults := Checks().inspect(task, Draft(json.dumps(key))).findings):
+            doubts.append(f"{about}, which its own schema rejects: {faults[0].message}")
     if len(forms) == 2:
         raise HiveError(
             f"{tasks.path}: {forms[DECIMAL_COMMA]}, with a decimal comma, and {forms[THREE_PLACES]}, which "

@@ -7,12 +7,10 @@ from random import Random
 from hive.core.errors import HiveError
 from hive.core.kind import kind_of
 from hive.core.validate import require
-from hive.kinds.number import Number
-from hive.kinds.number.numerals import number_in
 from hive.offline.finished import keyed_results
 from hive.offline.router.options import Source
 from hive.offline.router.problems import Problem
-from hive.offline.scoring import is_right
+from hive.offline.scoring import has_numeric_key, is_right
 
 
 def from_table(source: Source) -> list[Problem]:
@@ -29,7 +27,8 @@ def from_table(source: Source) -> list[Problem]:
 
 def _taught(run: Path, path: Path) -> Iterator[Problem]:
     for entry, items in keyed_results(run, path):
-        if isinstance(kind_of(task := entry.task), Number) and len(task.messages) == 1 and not task.images:
+        task = entry.task
+        if has_numeric_key(entry) and len(task.messages) == 1 and not task.images:
             teacher = sum(is_right(entry, item["answer"] or "") for item in items) / len(items)
-            if (key := number_in(str(entry.expect))) is not None:
-                yield Problem(str(task.id), task.question, entry.difficulty, key, teacher)
+            key = kind_of(task).as_value(entry.expect)
+            yield Problem(str(task.id), task.question, entry.difficulty, key, teacher)
