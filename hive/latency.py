@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 import pytest
 
-from hive.core.files import replacing
+from hive.core.files import write_whole
 from hive.core.timing import FEWEST_ROUNDS, LEAST_TURN, Function, Ratio, pace, ratios
 
 FILE = "latency-ratios.json"
@@ -155,10 +155,9 @@ class Stored:
 
     def write(self, path: Path) -> None:
         document = {"version": VERSION, "processor": _processor(), "ratios": dict(sorted(self.here.items()))}
-        with replacing(path) as partial:
-            partial.write_text(
-                json.dumps(document | ({"others": self.others} if self.others else {}), indent=2) + "\n"
-            )
+        if self.others:
+            document["others"] = self.others
+        write_whole(path, json.dumps(document, indent=2) + "\n")
 
 
 def _are_ratios(given: object) -> bool:

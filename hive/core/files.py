@@ -65,6 +65,16 @@ def replacing(path: Path, name: str = "", check: Callable[[], None] = lambda: No
         partial.unlink(missing_ok=True)
 
 
+def write_whole(path: Path, content: str | bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def require_format(path: Path, found: object, known: int) -> None:
+    if found != known:
+        raise HiveError(f"{path} has format {found}, and this hive reads {known}")
+
+
 def digest(*paths: Path) -> str:
     """The SHA-256 of the files, one after another."""
     sha = hashlib.sha256()

@@ -13,6 +13,7 @@ from safetensors.numpy import save
 from hive._native import ffi, lib
 from hive.core import validate
 from hive.core.errors import HiveError, brief
+from hive.core.files import require_format
 from hive.core.fingerprint import Fingerprint
 from hive.core.task import as_messages
 from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of, place_of
@@ -102,8 +103,7 @@ def read_head(path: Path) -> Head:
     try:
         with safe_open(path, "np") as file:
             about = json.loads((file.metadata() or {})["hive"])
-            if about["version"] != FORMAT:
-                raise HiveError(f"{path} has format {about['version']}, and this hive reads {FORMAT}")
+            require_format(path, about["version"], FORMAT)
             head = Head(
                 tuple(about["features"]),
                 file.get_tensor("weights").astype(np.float64).ravel(),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hive.core.errors import HiveError
-from hive.core.files import read_text
+from hive.core.files import read_text, require_format
 from hive.offline.formats import Entry
 from hive.offline.scoring import has_key
 from hive.offline.taskset import TaskSet
@@ -20,8 +20,7 @@ def keyed_results(run: Path, path: Path, *, streams: bool = False) -> Iterator[t
     name, key = ("streams.json", "streams") if streams else ("report.json", "items")
     try:
         manifest = json.loads(read_text(run / "manifest.json"))
-        if manifest["version"] != FORMAT:
-            raise HiveError(f"{run} has format {manifest['version']}, and this hive reads {FORMAT}")
+        require_format(run, manifest["version"], FORMAT)
         if streams and not manifest["trace"]:
             raise HiveError(f"{run} has no timestamped drafts. Make it with `hive run --trace`.")
         about = manifest["task_set"]

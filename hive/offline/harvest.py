@@ -12,7 +12,7 @@ from typing import Any
 
 from hive.cascade.strategies import correction
 from hive.core.errors import HiveError
-from hive.core.files import read_text, replacing
+from hive.core.files import read_text, replacing, require_format
 from hive.core.kind import kind_of
 from hive.core.records import Attempt, Draft, Finding, Report
 from hive.core.task import Task
@@ -32,8 +32,8 @@ def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
     """Adds to the three files, and returns how many rows went where. What they hold already stays."""
     logs = list(dict.fromkeys(map(_log_of, runs)))
     taken = [out] if out.is_file() else [] if (out / SUMMARY).exists() else [out / name for name in NAMES]
-    for path in filter(Path.exists, taken):
-        raise HiveError(f"{path} is not from an earlier harvest. Use another --out.")
+    if in_the_way := [path for path in taken if path.exists()]:
+        raise HiveError(f"{in_the_way[0]} is not from an earlier harvest. Use another --out.")
     counts = Counter(dict.fromkeys(["escalations", *DROPPED, "duplicates", "conflicts"], 0))
     found = _gather(logs, counts)
     out.mkdir(parents=True, exist_ok=True)
@@ -63,7 +63,8 @@ def _gather(logs: list[Path], counts: Counter[str]) -> dict[str, dict[str, Row]]
             mark = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
             if earlier := kept[name].get(mark):
                 counts["duplicates"] += 1
-                conflicts |= {mark} if earlier.get("expect") != row.get("expect") else set()
+                if earlier.get("expect") != row.get("expect"):
+                    conflicts.add(mark)
             kept[name][mark] = max(earlier or row, row, key=_trust)
     if not any(kept.values()):
         why = "".join(f", {counts[name]} {name}" for name in DROPPED if counts[name])
@@ -99,8 +100,7 @@ def _earlier_sources(path: Path) -> list[str]:
         return []
     try:
         summary = json.loads(read_text(path))
-        if summary["version"] != FORMAT:
-            raise HiveError(f"{path} has format {summary['version']}, and this hive reads {FORMAT}")
+        require_format(path, summary["version"], FORMAT)
         return list(map(str, summary["from"]))
     except (ValueError, KeyError, TypeError):
         raise HiveError(f"{path} is not from an earlier harvest. Use another --out.") from None

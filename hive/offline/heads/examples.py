@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from hive.core.errors import HiveError
+from hive.core.files import require_format
 from hive.judge.features import Features
 from hive.judge.head import Binding
 from hive.offline.ranking import Array
@@ -124,8 +125,7 @@ def _order(item: dict[str, Any]) -> tuple[str, str]:
 def _manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = dict(json.loads((folder / "manifest.json").read_bytes()))
-        if manifest["version"] != FORMAT:
-            raise HiveError(f"{folder} has format {manifest['version']}, and this hive reads {FORMAT}")
+        require_format(folder, manifest["version"], FORMAT)
         Binding.from_dict(manifest["collected"])
     except (OSError, ValueError, KeyError, TypeError):
         raise HiveError(f"{folder} is not a collection. `hive heads collect` makes one.") from None

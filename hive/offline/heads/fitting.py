@@ -8,6 +8,7 @@ import numpy as np
 
 from hive.core import validate
 from hive.core.errors import HiveError
+from hive.core.files import write_whole
 from hive.judge.features import layers_of, place_of
 from hive.judge.head import Binding, Head, require_sound
 from hive.offline.heads import folder as files
@@ -80,13 +81,12 @@ def _write(
         texts = [{name: item[name] for name in ("task", "text", "tokens")} for item in probes.items[:PROBES]]
         frozen["probes"] = probes.matrix(head.features)[:PROBES]
     report = files.seal(out, head, frozen, texts, report)
-    files.write(out / files.CARD, card(report))
-    files.write(
-        out / "curves.png", pictures.curves(test["right"], frozen["p"], head.threshold, test.baselines)
-    )
+    write_whole(out / files.CARD, card(report))
+    curves = pictures.curves(test["right"], frozen["p"], head.threshold, test.baselines)
+    write_whole(out / "curves.png", curves)
     (out / "routing.png").unlink(missing_ok=True)
     if "routing" in report:
-        files.write(out / "routing.png", pictures.sweep(report["routing"]))
+        write_whole(out / "routing.png", pictures.sweep(report["routing"]))
     return report
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from safetensors.numpy import save
 
 from hive.core.errors import HiveError
-from hive.core.files import digest, replacing
+from hive.core.files import digest, require_format, write_whole
 from hive.judge.head import FILE, FORMAT, Head
 from hive.offline.ranking import Array
 
@@ -29,24 +29,19 @@ def register(folder: Path, promise: dict[str, Any]) -> None:
     elif folder.exists() and any(folder.iterdir()):
         raise HiveError(f"{folder} holds files, and no head. Use another folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    write(folder / REGISTRATION, json.dumps(promise, indent=2) + "\n")
+    write_whole(folder / REGISTRATION, json.dumps(promise, indent=2) + "\n")
 
 
 def seal(
     folder: Path, head: Head, frozen: dict[str, Array], probes: list[dict[str, Any]], report: dict[str, Any]
 ) -> dict[str, Any]:
     """Writes the head and its evidence. The report goes last, so a crash leaves a folder that fails."""
-    write(folder / FILE, head.to_bytes())
-    write(folder / FROZEN, save(frozen, {"version": str(FORMAT)}))
-    write(folder / PROBES, json.dumps({"version": FORMAT, "probes": probes}) + "\n")
+    write_whole(folder / FILE, head.to_bytes())
+    write_whole(folder / FROZEN, save(frozen, {"version": str(FORMAT)}))
+    write_whole(folder / PROBES, json.dumps({"version": FORMAT, "probes": probes}) + "\n")
     report = {"version": FORMAT, **report, "sha256": {name: digest(folder / name) for name in SEALED}}
-    write(folder / REPORT, json.dumps(report, indent=2) + "\n")
+    write_whole(folder / REPORT, json.dumps(report, indent=2) + "\n")
     return read_json(folder / REPORT)
-
-
-def write(path: Path, content: str | bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -56,6 +51,5 @@ def read_json(path: Path) -> dict[str, Any]:
         raise HiveError(f"{path.parent} has no {path.name}, so it is not a whole head's folder") from None
     except (ValueError, TypeError, RecursionError):
         raise HiveError(f"{path} is damaged: it is not a JSON object") from None
-    if stored.get("version") != FORMAT:
-        raise HiveError(f"{path} has format {stored.get('version')}, and this hive reads {FORMAT}")
+    require_format(path, stored.get("version"), FORMAT)
     return stored

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hive.core.errors import HiveError, brief
+from hive.core.files import write_whole
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Layer
 from hive.judge.head import Binding, Head, require_sound
@@ -53,7 +54,7 @@ def import_head(
     }
     files.register(out, {"imported": source.name, "budget": None})
     report = files.seal(out, head, {"states": x.astype(np.float32), "labels": right, "p": p}, [], report)
-    files.write(out / files.CARD, imported_card(report))
+    write_whole(out / files.CARD, imported_card(report))
     return report
 
 
@@ -68,9 +69,8 @@ def _from_json(path: Path, model: Fingerprint | None) -> tuple[Head, list[str]]:
     if not (str(layer).isdigit() or str(layer).lower().startswith("final")):
         raise ValueError(f'its layer must be a number or "final", not {layer!r}')
     layers: list[Layer] = [int(layer) if str(layer).isdigit() else "final"]
-    return _head(layers, [parts[name] for name in ("w", "mu", "sd", "b", "platt")], threshold, binding), [
-        "L1"
-    ]
+    arrays = [parts[name] for name in ("w", "mu", "sd", "b", "platt")]
+    return _head(layers, arrays, threshold, binding), ["L1"]
 
 
 def _from_npz(path: Path, model: Fingerprint | None, variant: str) -> tuple[Head, list[str]]:
