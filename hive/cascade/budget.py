@@ -88,7 +88,8 @@ class Budget:
             headroom = 0 if task in self._begun else HEADROOM * len(self._begun)
             if not (self._is_capped and self._refusal(sum(self._held + [most] * headroom, self.spent), most)):
                 self._begun.add(task)
-                return self._held.append(most)
+                self._held.append(most)
+                return
             self._waiting.append(released := Future[None]())  # others will give back what they did not use
             yield from elsewhere(partial(asyncio.wrap_future, released))
 

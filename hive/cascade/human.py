@@ -119,9 +119,8 @@ class HumanGate:
 
 def _served(decision: Decision, result: Result, fresh: list[Attempt]) -> int | None:
     """A person's own answer needs no confidence."""
-    return Result(
-        None, fresh, min_confidence=0 if decision.action == "answer" else result.min_confidence
-    ).served
+    least = 0 if decision.action == "answer" else result.min_confidence
+    return Result(None, fresh, min_confidence=least).served
 
 
 def checked(decision: object, case: Case) -> Decision:

@@ -57,9 +57,8 @@ class Schema:
             if self.validator.is_valid(value):
                 return []
         except UnicodeEncodeError:  # JSON can spell half a character, and Rust cannot hold one
-            return self.faults(
-                json.loads(HALF_CHARACTER.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
-            )
+            mended = HALF_CHARACTER.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+            return self.faults(json.loads(mended))
         if References(self.json).explodes_on(value):
             return [([], "the value does not fit the schema")]
         errors = list(islice(self.validator.iter_errors(value), MOST_FINDINGS))

@@ -63,9 +63,8 @@ def _explain(result: Result) -> None:
     if result.path == "P2" and not result.passages:
         say("no passage suits the question, so the model was shown none")
     for forecast in result.forecasts:
-        say(
-            f"tier {forecast.tier} forecast: p = {forecast.p_correct:.3f}{', so skipped' * forecast.escalate}"
-        )
+        skipped = ", so skipped" if forecast.escalate else ""
+        say(f"tier {forecast.tier} forecast: p = {forecast.p_correct:.3f}{skipped}")
     for fault in () if result.error else result.faults:  # an error has them all
         say(f"tier {fault.tier} failed: {fault.message}")
     for place, attempt in enumerate(result.attempts):
@@ -92,21 +91,17 @@ def _explain(result: Result) -> None:
     }
     if result.ok and result.status == "fail":
         outcome["fail"] = "a check fails it, and it is served because you kept it"
-    doubted = (
-        ". It is served, but a head doubts it"
-        if result.findings and result.status != "fail" and result.ok
-        else ""
-    )
+    elif result.ok and result.findings:
+        outcome[result.status] += ". It is served, but a head doubts it"
     if result.abstained:
         say(f"abstained: {result.findings[-1].message}. Its guess was: {brief(str(result.guess))}")
     else:
-        say(f"{result.verdict}: {outcome[result.status]}{doubted}")
+        say(f"{result.verdict}: {outcome[result.status]}")
     if result.ok and result.confidence is not None:
         say(f"confidence {result.confidence:.2g}, on a scale from 0 to 1")
 
 
 def _passed(result: Result) -> str:
     claims = " and ".join(CLAIMS.get(check, f"it passed {check}") for check in result.checks_run)
-    return claims + (
-        ". Nothing else was checked" if result.verified else ". Whether it is right was not checked"
-    )
+    limit = "Nothing else was checked" if result.verified else "Whether it is right was not checked"
+    return f"{claims}. {limit}"

@@ -68,9 +68,8 @@ def check(
             raise
     if unused:
         say(f"{file}: these fields are not used: {brief(', '.join(unused))}")
-    say(
-        ", ".join(f"{count} {status}" for status, count in statuses.most_common()) or f"{file} has no answers"
-    )
+    totals = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+    say(totals or f"{file} has no answers")
     raise Exit(2 if unreadable else 0)
 
 

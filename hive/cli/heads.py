@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option, Typer
 
 from hive.cli import options
 from hive.cli.collect import collect
-from hive.cli.output import say, show_table, showing_progress
+from hive.cli.output import say, show, show_table, showing_progress
 from hive.core.errors import HiveError
 
 app = Typer(
@@ -51,7 +51,7 @@ def fit(
     texts = read_collections([probes]) if probes else read_probes(collections)
     report = fit_examples(examples, out, promise, reads and reads.lower(), above, texts)
     if as_json:
-        sys.stdout.write(f"{json.dumps(report)}\n")
+        show(json.dumps(report))
     else:
         for title, table in card.tables(report).items():
             sys.stdout.write(f"{title}\n")
@@ -86,14 +86,13 @@ def verify(
         with options.open_hive(settings | verifying.live_options(folder, model, judge)) as hive:
             found = verifying.with_drift(found, folder, hive.runtime)
     if as_json:
-        sys.stdout.write(f"{json.dumps(found)}\n")
+        show(json.dumps(found))
     else:
         aucs = [
             f"{auc:.4f}" if isinstance(auc, float) else "-" for auc in (found["auc"], found["stored_auc"])
         ]
-        show_table(
-            ["AUC", "stored AUC", "n", "verified"], [[*aucs, found["n"], "yes" if found["ok"] else "NO"]]
-        )
+        row = [*aucs, found["n"], "yes" if found["ok"] else "NO"]
+        show_table(["AUC", "stored AUC", "n", "verified"], [row])
         if "on" in found:
             sys.stdout.write(
                 f"\nOn {on}, less {found['on']['left_out']} answers to questions it was fitted on\n"

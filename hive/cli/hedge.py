@@ -43,9 +43,5 @@ def hedge(
 
 def _row(name: str, figures: dict[str, Any]) -> list[object]:
     warning = "-" if figures["median_warning"] is None else f"{figures['median_warning']:.1f} s"
-    return [
-        name,
-        figures["launches"],
-        *map(percent, (figures["failure_recall"], figures["false_hedges"])),
-        warning,
-    ]
+    recall, false_hedges = percent(figures["failure_recall"]), percent(figures["false_hedges"])
+    return [name, figures["launches"], recall, false_hedges, warning]

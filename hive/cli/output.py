@@ -68,11 +68,8 @@ def showing_progress(*, of_bytes: bool) -> Iterator[Progress]:
     def log(label: str, done: int, total: int) -> None:
         if done == total or time.monotonic() - last_line.get(label, -1e9) > SECONDS_BETWEEN_LINES:
             last_line[label] = time.monotonic()
-            say(
-                f"{label}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
-                if of_bytes
-                else f"{label}: {done} of {total}"
-            )
+            so_far = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if of_bytes else f"{done} of {total}"
+            say(f"{label}: {so_far}")
 
     try:
         yield draw if sys.stderr.isatty() else log

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +11,7 @@ from typer import Option
 
 from hive.cli import options
 from hive.cli.ask import finish
-from hive.cli.output import say
+from hive.cli.output import say, show
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.settings import KEY_VARIABLE, is_url
@@ -52,7 +51,7 @@ def mcp(
         from hive.serve import tools
 
         if schemas:
-            sys.stdout.write(f"{json.dumps(tools.schemas(), indent=2)}\n")
+            show(json.dumps(tools.schemas(), indent=2))
             return
         from hive.serve.mcp import serve_stdio
 

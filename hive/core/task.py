@@ -85,12 +85,10 @@ class Task:
             isinstance(stop, str) and stop for stop in self.stop
         )
         require(texts and len(self.stop) <= MOST_STOPS, "stop", f"up to {MOST_STOPS} texts", self.stop)
-        if self.top_p is not None:
-            validate.amount("top_p", self.top_p, zero=True)
-            require(self.top_p <= 1, "top_p", "1 at most", self.top_p)
-        if self.min_confidence is not None:
-            validate.amount("min_confidence", self.min_confidence, zero=True)
-            require(self.min_confidence <= 1, "min_confidence", "1 at most", self.min_confidence)
+        for name, share in (("top_p", self.top_p), ("min_confidence", self.min_confidence)):
+            if share is not None:
+                validate.amount(name, share, zero=True)
+                require(share <= 1, name, "1 at most", share)
         require(isinstance(self.extend, bool), "extend", "true or false", self.extend)
         found = isinstance(self.passages, list | tuple) and all(
             isinstance(passage, Passage) for passage in self.passages

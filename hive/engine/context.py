@@ -108,13 +108,8 @@ class Context:
         if chunks[0].show:
             return self._show(chunks[0])
         batch, row, outputs = self._batch, 0, []
-        tokens, positions, counts, slots, logits = (
-            batch.token,
-            batch.pos,
-            batch.n_seq_id,
-            batch.seq_id,
-            batch.logits,
-        )
+        tokens, positions, logits = batch.token, batch.pos, batch.logits
+        counts, slots = batch.n_seq_id, batch.seq_id
         for chunk in chunks:
             for position, token in enumerate(chunk.tokens, chunk.position):
                 tokens[row], positions[row], counts[row], logits[row] = token, position, 1, False

@@ -96,11 +96,9 @@ class Dialect:
         ):
             raise TaskError(str(refused)) from None
         of_sampling = {"temperature", "top_p"} if "sampling" in refused.words.lower() else set()
-        if (
-            untried := body.keys() & of_sampling
-            or body.keys() & {*NO_THINKING, "seed", "logprobs"} - self._taken
-        ):
-            return untried
+        unproven = {*NO_THINKING, "seed", "logprobs"} - self._taken
+        if suspects := body.keys() & of_sampling or body.keys() & unproven:
+            return suspects
         if PERHAPS_OF_THE_TASK.search(refused.words):
             raise TaskError(str(refused)) from None
         if "response_format" in body:

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +15,7 @@ from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 from hive.engine.batcher import Batcher, Sequence
 from hive.engine.chat import Chat, no_template
-from hive.engine.context import Context, uses_gpu
+from hive.engine.context import Context, Show, uses_gpu
 from hive.engine.grammar import grammar_for
 from hive.engine.sampler import Sampler
 from hive.engine.tap import tensor_name
@@ -122,9 +121,9 @@ class LocalTier:
                 )
         start = time.perf_counter()
         prompt, thought = self._encode(request)
-        prompt, pieces = (
-            self._open_encoder().laid_into(prompt, request.images) if request.images else (prompt, {})
-        )
+        pieces: dict[int, Show] = {}
+        if request.images:
+            prompt, pieces = self._open_encoder().laid_into(prompt, request.images)
         opening = thought + request.opening
         tokens = [*prompt, *(request.resume.tokens if request.resume else ())]
         if len(tokens) >= context.size:
@@ -185,16 +184,16 @@ class LocalTier:
         usage = Usage(sequence.n_given, sequence.reused or 0, n_new, sequence.seconds)
         chat = self.load().chat
         text = _text(work.request, chat, work.opening, written)
-        earlier = work.request.resume
         chunks = tuple(zip(sequence.times, chat.increments(sequence.tokens[sequence.n_given :]), strict=True))
-        chunks = earlier.chunks + chunks if earlier else chunks
-        draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states, chunks=chunks)
         logprobs, pieces = tuple(sequence.logprobs), tuple(chat.text([token]) for token in written)
-        if earlier:
-            logprobs = earlier.logprobs + logprobs
-        if earlier and work.request.traced:
-            states = None if states is None else np.concatenate([earlier.states, states])
-        return replace(draft, states=states, logprobs=logprobs, pieces=pieces)
+        if earlier := work.request.resume:
+            chunks, logprobs = earlier.chunks + chunks, earlier.logprobs + logprobs
+            if work.request.traced and states is not None:
+                states = np.concatenate([earlier.states, states])
+        truncated = not sequence.stopped
+        return Draft(
+            text, truncated, usage, written, work.started_at, states, logprobs, pieces, chunks=chunks
+        )
 
     def cancel(self, request: Request) -> None:
         sequence = next(sequence for sequence, work in self._work.items() if work.request is request)

@@ -25,9 +25,8 @@ class Text(Kind):
 
 
 def with_arithmetic(report: Report, reply: Reply) -> Report:
-    return report.adding(
-        "arithmetic", check_arithmetic(reply.text, report.value, reply.supplied), reply.start
-    )
+    findings = check_arithmetic(reply.text, report.value, reply.supplied)
+    return report.adding("arithmetic", findings, reply.start)
 
 
 def plain(text: object) -> str:

@@ -60,11 +60,8 @@ def destination(folder: Path, quant: str, label: str) -> tuple[Path, str]:
 
 def _list_weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
     def wanted(key: str) -> str | None:
-        return (
-            None
-            if key.endswith("rotary_emb.inv_freq") or is_of_vision(key)
-            else key.replace("text_model.", "")
-        )
+        is_unused = key.endswith("rotary_emb.inv_freq") or is_of_vision(key)
+        return None if is_unused else key.replace("text_model.", "")
 
     weights = list_weights(
         folder, gguf.MODEL_ARCH[config["model_type"].upper()], config["num_hidden_layers"], wanted
@@ -125,10 +122,9 @@ def _type_of(weight: Weight, quant: str, head: str, layers: int) -> Type:
     kind = QUANTS[quant]
     if weight.name == head and quant.startswith(("Q4", "Q5")):
         kind = Type.Q6_K
-    if quant.endswith("_M") and (
-        match := re.fullmatch(r"blk\.(\d+)\.(attn_v|ffn_down)\.weight", weight.name)
-    ):
-        layer, edge = int(match[1]), layers // 8
+    sensitive = re.fullmatch(r"blk\.(\d+)\.(attn_v|ffn_down)\.weight", weight.name)
+    if sensitive and quant.endswith("_M"):
+        layer, edge = int(sensitive[1]), layers // 8
         if layer < edge or layer >= 7 * layers // 8 or (layer - edge) % 3 == 2:
             kind = Type.Q6_K
     return fitting(weight, kind)

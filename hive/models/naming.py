@@ -57,10 +57,10 @@ def projector_in_repo(model: str, files: list[str]) -> str | None:
     """A repository's projector may have any name, so long as that is not another of its models'."""
     others = models(files)
     projectors = (name for name in files if _is_projector(name))
-    return _nearest(
-        model,
-        [name for name in projectors if _suits(name, model) or not any(_suits(name, to) for to in others)],
-    )
+    usable = [
+        name for name in projectors if _suits(name, model) or not any(_suits(name, to) for to in others)
+    ]
+    return _nearest(model, usable)
 
 
 def _nearest(model: str, projectors: list[str]) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +51,8 @@ def made_once(path: Path, folder: Path, write: Callable[[Path], None]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):
             if not path.exists():
-                with reading(folder), replacing(path) as partial:
-                    write(partial)
+                with reading(folder), replacing(path) as unfinished:
+                    write(unfinished)
 
 
 def list_weights(
@@ -65,7 +66,8 @@ def list_weights(
                 if not (name := names.get_name(str(wanted(key)), try_suffixes=(".weight", ".bias"))):
                     kind = architecture.name.title()
                     raise HiveError(f"{file} holds {key}, which is no part of a {kind} model. {USE_GGUF}")
-                weights.append(Weight(name, tuple(tensors.get_slice(key).get_shape()), _reader(file, key)))
+                shape = tuple(tensors.get_slice(key).get_shape())
+                weights.append(Weight(name, shape, partial(_read, file, key)))
     if not weights:
         raise HiveError(
             f"{folder} holds no .safetensors file. Name a .gguf file, or a folder of safetensors."
@@ -73,13 +75,10 @@ def list_weights(
     return sorted(weights, key=lambda weight: weight.name)
 
 
-def _reader(file: Path, key: str) -> Callable[[], NDArray[Any]]:
-    def read() -> NDArray[Any]:
-        # Opened anew for each tensor, so that pages already read leave this process's memory.
-        with safe_open(file, "np") as tensors:
-            return np.asarray(tensors.get_tensor(key))
-
-    return read
+def _read(file: Path, key: str) -> NDArray[Any]:
+    # Opened anew for each tensor, so that pages already read leave this process's memory.
+    with safe_open(file, "np") as tensors:
+        return np.asarray(tensors.get_tensor(key))
 
 
 def fitting(weight: Weight, kind: Type) -> Type:

@@ -47,11 +47,8 @@ def toy_tokens() -> list[str]:
     """Token n is byte n, in byte-level BPE's printable spelling. Then come the controls and one merge."""
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     others = [byte for byte in range(256) if byte not in printable]
-    return (
-        [chr(byte if byte in printable else 256 + others.index(byte)) for byte in range(256)]
-        + CONTROLS
-        + ["ĀĀ"]
-    )
+    spellings = [chr(byte if byte in printable else 256 + others.index(byte)) for byte in range(256)]
+    return [*spellings, *CONTROLS, "ĀĀ"]
 
 
 def write_toy(

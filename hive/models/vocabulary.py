@@ -65,10 +65,8 @@ def _write_tokens(writer: GGUFWriter, spec: dict[str, Any], size: int, rule: str
         is_byte = sentencepiece and re.fullmatch(r"<0x[0-9A-F]{2}>", token)
         entries[index] = token, TokenType.BYTE if is_byte else TokenType.NORMAL
     for added in spec.get("added_tokens", []):
-        entries[added["id"]] = (
-            added["content"],
-            TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED,
-        )
+        token_type = TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED
+        entries[added["id"]] = added["content"], token_type
     writer.add_token_list([token for token, _ in entries])
     writer.add_token_types([int(kind) for _, kind in entries])
 
@@ -97,10 +95,8 @@ def _write_roles(writer: GGUFWriter, folder: Path, config: dict[str, Any], sourc
         return list(dict.fromkeys(index for index in named if index is not None))
 
     generation = folder / "generation_config.json"
-    begins, ends = (
-        ids("bos", config),
-        ids("eos", config, read_json(generation) if generation.is_file() else {}),
-    )
+    begins = ids("bos", config)
+    ends = ids("eos", config, read_json(generation) if generation.is_file() else {})
     if begins:
         writer.add_bos_token_id(begins[0])
     writer.add_add_bos_token(bool(begins) and list(source.encode("").ids[:1]) == begins[:1])

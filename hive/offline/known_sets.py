@@ -46,12 +46,10 @@ def _having(*names: str) -> Callable[[Fields], bool]:
 
 def _svamp(row: Fields) -> Fields:
     body, question = row["body"].strip(), row["question"].strip()
-    # A body with no full stop is the first half of the question.
-    prompt = (
-        f"{body} {question}"
-        if body.endswith((".", "!", "?"))
-        else f"{body}, {question[:1].lower()}{question[1:]}"
-    )
+    if body.endswith((".", "!", "?")):
+        prompt = f"{body} {question}"
+    else:  # the body is the first half of the question
+        prompt = f"{body}, {question[:1].lower()}{question[1:]}"
     steps = sum(map(str(row.get("equation")).count, "+-*/"))
     difficulty = row.get("level") or ("one step" if steps < 2 else "two steps")
     return {"prompt": prompt, "expect": row.get("answer"), "difficulty": difficulty}

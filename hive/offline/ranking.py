@@ -40,9 +40,8 @@ def of_confidence(answers: Iterable[Ranked], n: int) -> dict[str, Any] | None:
 
 
 def shown(ranking: dict[str, Any] | None) -> str:
-    return (
-        "{value:.2f} ({low:.2f} to {high:.2f})".format(**ranking["auc"]) if ranking and ranking["auc"] else ""
-    )
+    interval = ranking and ranking["auc"]
+    return "{value:.2f} ({low:.2f} to {high:.2f})".format(**interval) if interval else ""
 
 
 def chart(rankings: Mapping[str, dict[str, Any] | None]) -> str:
@@ -65,9 +64,8 @@ def as_svg(figure: Any) -> str:
     figure.axes[0].grid(color="0.92")
     if figure.axes[0].get_legend_handles_labels()[0]:
         figure.legend(loc="outside right upper", frameon=False)
-    figure.savefig(
-        drawn := StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
+    drawn = StringIO()
+    figure.savefig(drawn, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return drawn.getvalue()[drawn.getvalue().index("<svg") :]
 
 

@@ -73,9 +73,9 @@ class Cache:
         if result.served is None or not result.ok or result.findings or result.stopped_by:
             return
         served = result.attempts[result.served]
-        for key in self._keys(cascade, task)[:1]:
+        if keys := self._keys(cascade, task):
             splices = json.dumps(list(map(astuple, served.splices)))
-            row = key, served.tier, served.model, served.text, splices, result.confidence
+            row = keys[0], served.tier, served.model, served.text, splices, result.confidence
             with suppress(*DAMAGE):
                 self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))
 

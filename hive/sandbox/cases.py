@@ -39,8 +39,11 @@ class Cases:
 
         names = self._unittest.defaultTestLoader.getTestCaseNames(kind)
         if not issubclass(kind, self._unittest.IsolatedAsyncioTestCase):
-            for name in (name for name in names if inspect.iscoroutinefunction(getattr(kind, name))):
-                raise Unrunnable(f"{name} is async, so {kind.__name__} must be an IsolatedAsyncioTestCase")
+            for name in names:
+                if inspect.iscoroutinefunction(getattr(kind, name)):
+                    raise Unrunnable(
+                        f"{name} is async, so {kind.__name__} must be an IsolatedAsyncioTestCase"
+                    )
         names = names or ["runTest"] * hasattr(kind, "runTest")
         return self._unittest.TestSuite(kind(name) for name in names if (kind, name) not in self._started)
 

@@ -148,9 +148,8 @@ def forbid_prying() -> None:
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         nonlocal asking
-        if (event in PRYING or (event == "object.__getattr__" and arguments[1] in FRAME_ATTRIBUTES)) and (
-            not asking
-        ):
+        inspects = event in PRYING or (event == "object.__getattr__" and arguments[1] in FRAME_ATTRIBUTES)
+        if inspects and not asking:
             asking = True  # looking at the caller is an event too
             try:
                 caller: FrameType | None = sys._getframe(0).f_back

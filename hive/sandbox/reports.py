@@ -42,9 +42,8 @@ class Reports:
             elif isinstance(node, ast.BoolOp):
                 node.values[1:] = map(_chosen, node.values[1:])
             elif isinstance(node, ast.Subscript) and isinstance(node.value, ast.Tuple | ast.List | ast.Dict):
-                if word := next(
-                    filter(None, map(_complaint, map(_text, ast.iter_child_nodes(node.value)))), None
-                ):
+                complaints = (_complaint(_text(option)) for option in ast.iter_child_nodes(node.value))
+                if word := next(filter(None, complaints), None):
                     _watch_lookup(node, word)
             elif isinstance(node, ast.Call) and _is_output(node):
                 for choice in (part for part in ast.walk(node) if isinstance(part, ast.IfExp)):
@@ -168,9 +167,8 @@ def _watch_lookup(node: ast.Subscript, word: str) -> None:
 
 def _is_output(call: ast.Call) -> bool:
     if (name := callee(call)) in (*LOG_LEVELS, "write") and isinstance(call.func, ast.Attribute):
-        return bool(
-            re.search(r"std(?:out|err)" if name == "write" else r"(?i)log", ast.unparse(call.func.value))
-        )
+        owner = r"std(?:out|err)" if name == "write" else r"(?i)log"
+        return bool(re.search(owner, ast.unparse(call.func.value)))
     return name == "print"
 
 

@@ -54,10 +54,8 @@ def run_tests(job: Job) -> Run:
 
 
 def _read(suite: Suite, rows: list[Row]) -> Run:
-    findings, tests = (
-        [],
-        {str(n): Outcome(step.name, "unknown", "not run") for n, step in enumerate(suite.steps)},
-    )
+    findings = []
+    tests = {str(n): Outcome(step.name, "unknown", "not run") for n, step in enumerate(suite.steps)}
     set_up = {str(n) for n, step in enumerate(suite.steps) if not step.asserts}
     for key, status, line, said in rows:
         name = tests[key].name if key in tests else key
@@ -68,7 +66,8 @@ def _read(suite: Suite, rows: list[Row]) -> Run:
         elif status == "fail":
             where = f"`{suite.quote(line) if line else name}`" if line or key else "the code"
             finding = Finding("tests", brief(f"{where} {said}", MOST_MESSAGE))
-            findings += [finding] * (finding not in findings)  # a test fails its caller too
+            if finding not in findings:  # a test fails its caller too, with the same message
+                findings.append(finding)
             tests[key] = Outcome(name, "fail", finding.message)
         elif status == "pass":
             tests[key] = Outcome(name, "pass")

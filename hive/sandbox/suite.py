@@ -108,9 +108,8 @@ class Suite:
         last = test.body[-1]
         is_data = any(isinstance(getattr(node, "value", None), ast.Yield) for node in _own_statements(test))
         only_raises = isinstance(last, ast.Raise) and not any(isinstance(node, ast.Try) for node in test.body)
-        if (
-            (_needs(test) and not test.decorator_list) or is_data or only_raises
-        ) and test.name in self._loaded:
+        takes_arguments = _needs(test) and not test.decorator_list
+        if (takes_arguments or is_data or only_raises) and test.name in self._loaded:
             return False  # a helper
         return test.name not in called or isinstance(test, ast.AsyncFunctionDef)
 
@@ -238,18 +237,12 @@ def _own_statements(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _is_computed(status: ast.expr) -> bool:
-    return isinstance(status, ast.IfExp | ast.Compare | ast.BoolOp | ast.UnaryOp) or callee(status) in (
-        "int",
-        "bool",
-    )
+    is_condition = isinstance(status, ast.IfExp | ast.Compare | ast.BoolOp | ast.UnaryOp)
+    return is_condition or callee(status) in ("int", "bool")
 
 
 def _is_docstring(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _is_constant(node: ast.expr) -> bool:
-    return type(node) is ast.Constant
 
 
 def _is_literal(node: ast.expr) -> bool:
@@ -299,5 +292,6 @@ def _note_one(operands: list[ast.expr]) -> list[ast.expr]:
         inner = node.args[0] if isinstance(node, ast.Call) and callee(node) == "__vet__" else node
         return 2 if _is_literal(inner) else 0 if type(inner) is ast.Call and callee(inner) != "approx" else 1
 
-    actual = operands[0] if all(map(_is_constant, operands[1:])) else min(operands, key=rank)
+    rest_are_constants = all(type(node) is ast.Constant for node in operands[1:])
+    actual = operands[0] if rest_are_constants else min(operands, key=rank)
     return [_noted(node) if node is actual else node for node in operands]

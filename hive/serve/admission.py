@@ -91,10 +91,8 @@ class Admission:
         async def replay() -> Message:
             return {"type": "http.request", "body": body}
 
-        working, leaving = (
-            asyncio.ensure_future(self._app(scope, replay, send)),
-            asyncio.ensure_future(receive()),
-        )
+        working = asyncio.ensure_future(self._app(scope, replay, send))
+        leaving = asyncio.ensure_future(receive())
         try:
             await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
         finally:

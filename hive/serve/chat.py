@@ -25,13 +25,8 @@ from hive.core.task import Task
 from hive.serve.tools import BadArguments, summary, task_of
 
 ROLES = {"developer": "system", "tool": "user"}
-LABELS = (
-    "user",
-    "metadata",
-    "safety_identifier",
-    "prompt_cache_key",
-    "parallel_tool_calls",
-)  # ask for nothing
+# These do not change the answer, so any value is accepted.
+LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key", "parallel_tool_calls")
 # Clients send these whether or not they want anything of them.
 NEUTRAL: dict[str, list[Any]] = {
     "n": [1],

@@ -45,9 +45,8 @@ class Cluster:
             raise HiveError(f"--{named[0].replace('_', '-')} works within one process, and so not with --ray")
         _connect(address)
         self._say, self.setup = say, dict[str, Any]()
-        self._pending: dict[
-            Any, tuple[Any, Task | None]
-        ] = {}  # each call's worker, and its task unless it opens
+        # For each call in progress: its worker, and its task (None while the worker opens its models).
+        self._pending: dict[Any, tuple[Any, Task | None]] = {}
         self._ready: list[Any] = []
         self._returned: deque[Task] = deque()
         self._deaths = 0
@@ -149,7 +148,6 @@ def _absolute(name: str, value: Any) -> Any:
     """Workers have another working directory."""
     if isinstance(value, list):
         return [_absolute(name, item) for item in value]
-    is_path = (
-        name in ("model", "escalate_to", "gate", "judge") and isinstance(value, str) and Path(value).exists()
-    )
-    return str(Path(value).absolute()) if is_path else value
+    if name in ("model", "escalate_to", "gate", "judge") and isinstance(value, str) and Path(value).exists():
+        return str(Path(value).absolute())
+    return value

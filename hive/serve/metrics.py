@@ -1,6 +1,7 @@
 """The server's figures, for Prometheus."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
@@ -24,13 +25,11 @@ class Metrics:
         self._ended = self._escalated = 0
         for verdict in get_args(Verdict):
             self._tasks.labels(verdict)
-        Gauge("hive_requests_held", "Requests running or waiting.", registry=kept).set_function(held)
-        Gauge("hive_spent_usd", "Charged to the budget.", registry=kept).set_function(
-            lambda: budget.spent.usd
-        )
-        Gauge(
-            "hive_escalation_rate", "The share of ended tasks that were escalated.", registry=kept
-        ).set_function(lambda: self._escalated / max(self._ended, 1))
+        gauge = partial(Gauge, registry=kept)
+        gauge("hive_requests_held", "Requests running or waiting.").set_function(held)
+        gauge("hive_spent_usd", "Charged to the budget.").set_function(lambda: budget.spent.usd)
+        rate = gauge("hive_escalation_rate", "The share of ended tasks that were escalated.")
+        rate.set_function(lambda: self._escalated / max(self._ended, 1))
 
     def responded(self, status: int) -> None:
         self._responses.labels(status).inc()

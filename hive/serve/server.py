@@ -18,10 +18,9 @@ def listening(host: str, port: int, key: str) -> socket.socket:
         raise HiveError(
             f"other machines could reach {host!r}, so set {KEY_VARIABLE} to a key for clients to send"
         )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise HiveError(f"cannot listen on {host}, port {port}: {error.strerror}. See --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or each reply waits 40 ms for an ACK

@@ -115,9 +115,8 @@ def _equations(text: str, start: int, end: int) -> Iterator[Equation]:
             if rest := REMAINDER.match(text, right.stop):
                 yield Equation(left, right, rest.end(), remainder=decimal(rest["rest"]))
             elif LEAD_OUT.match(text, right.stop) and not GOES_ON.match(text, right.stop):
-                yield Equation(
-                    left, right, right.end, text[sign] != "=" or bool(ROUNDED.match(text, right.end))
-                )
+                approximate = text[sign] != "=" or bool(ROUNDED.match(text, right.end))
+                yield Equation(left, right, right.end, approximate)
         previous, start = right if right.readable else None, sign
 
 

@@ -102,11 +102,8 @@ class Expression:
         if name == "number":
             self._pass(token)
             self.numbers.append(digits := token["digits"])
-            return (
-                decimal(digits) * do.power(10, int(token["exponent"]))
-                if token["exponent"]
-                else decimal(digits)
-            )
+            value = decimal(digits)
+            return value * do.power(10, int(token["exponent"])) if token["exponent"] else value
         self.stop = token.end()
         depth += 1
         if name == "negative":

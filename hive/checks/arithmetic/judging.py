@@ -44,9 +44,8 @@ def division_of(side: Expression) -> tuple[Number, Number] | None:
     if side.operators not in DIVISIONS or side.value <= 0 or not all(n[-1].isdigit() for n in side.numbers):
         return None
     top, bottom = map(decimal, side.numbers)
-    return (
-        (top, bottom) if top.denominator == bottom.denominator == 1 and side.value * bottom == top else None
-    )
+    are_whole = top.denominator == bottom.denominator == 1
+    return (top, bottom) if are_whole and side.value * bottom == top else None
 
 
 def _is_claim(left: Expression, right: Expression) -> bool:
@@ -92,6 +91,5 @@ def _has_another_meaning(left: Expression, right: Expression) -> bool:
     is_congruence = "modulo" in left.operators and (
         left.operators[-1] != "modulo" or right.operators or right.value < 0
     )
-    return any(
-        (running_total, bullet_is_minus, is_range, is_loss, is_exclaimed, is_congruence)
-    ) or may_convert(left, right)
+    meanings = running_total, bullet_is_minus, is_range, is_loss, is_exclaimed, is_congruence
+    return any(meanings) or may_convert(left, right)

@@ -35,9 +35,8 @@ def _is_right_to_its_places(value: Number, equation: Equation) -> bool:
     left, right = equation.left, equation.right
     digits, error = right.numbers[0], magnitude(value - right.value)
     written = decimal(digits)
-    place = _last_place(digits) * (
-        Fraction(magnitude(right.value), written) if written else 1
-    )  # scaled for 5% and 5e3
+    scale = Fraction(magnitude(right.value), written) if written else 1  # for 5% and 5e3
+    place = _last_place(digits) * scale
     if equation.approximate and "." not in digits:
         bare = re.sub(r"\D", "", digits)
         zeros: int = 10 ** (len(bare) - len(bare.rstrip("0")))

@@ -70,7 +70,6 @@ def may_convert(left: Expression, right: Expression) -> bool:
         return False
     if adds and every_term_has_a_unit:
         # 2 cars + 3 bikes = 14 wheels: such weights move a sum by at least its smallest term.
-        return magnitude(right.value - left.value) >= min(
-            map(magnitude, [*left.steps, left.value - left.steps[-1]])
-        )
+        smallest = min(map(magnitude, [*left.steps, left.value - left.steps[-1]]))
+        return magnitude(right.value - left.value) >= smallest
     return len(left.units) == 1 and ratio.denominator == 1  # 2 * 3 boxes = 72 eggs

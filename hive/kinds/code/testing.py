@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from hive.core.records import Report
 from hive.core.task import Task
@@ -25,18 +26,15 @@ def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutat
     tests = str(task.tests) if given else example_tests(prompt)
     if not tests:
         if isinstance(error := parse(code, strictly=True), SyntaxError):
-            return replace(
-                report, findings=[syntax_finding(error.lineno or 1, error.msg)], checks_run=["syntax"]
-            )
+            finding = syntax_finding(error.lineno or 1, error.msg)
+            return replace(report, findings=[finding], checks_run=["syntax"])
         return report
     prelude = task.prelude or ("" if prompt.strip() in code else stub(prompt))
     job, run = _run_past_demos(Job(code, tests, prelude, subjects(prompt), timeout, memory_mb))
     broken = any(finding.check == "syntax" for finding in run.findings)
     ran = ["syntax" if broken else "tests" if given else "examples"] if run.passed or run.findings else []
-    warnings = [next(_weaknesses(job), "")] if mutation and run.passed else []
-    return Report(
-        report.answer, job.code, run.findings, ran, None, run.tests, list(filter(None, warnings)), bool(given)
-    )
+    warnings = list(islice(_weaknesses(job), 1)) if mutation and run.passed else []
+    return Report(report.answer, job.code, run.findings, ran, None, run.tests, warnings, bool(given))
 
 
 def _run_past_demos(job: Job) -> tuple[Job, Run]:

@@ -98,7 +98,8 @@ def card(report: Report) -> str:
     for title, table in tables(report).items():
         sections += [f"## {as_text(title)}", markdown_table(*table)]
     sections.append("![ROC, reliability, and risk against coverage](curves.png)")
-    sections += ["![Accuracy against cost as λ varies](routing.png)"] * ("routing" in report)
+    if "routing" in report:
+        sections.append("![Accuracy against cost as λ varies](routing.png)")
     sections.append("Intervals are at 95%. `hive heads verify` on this folder recomputes the AUC.")
     return "\n\n".join(sections) + "\n"
 

@@ -31,9 +31,8 @@ class Recipe:
         if LOGPROB in self.features:  # it comes last
             scaler.scale_[-LOGPROB_WIDTH:] *= (self.strength / LOGPROB_STRENGTH) ** 0.5
         model = LogisticRegression(C=self.strength, tol=1e-6, max_iter=1000)
-        return Readout(
-            self, scaler, model.fit(scaler.transform(x), train["right"] if right is None else right)
-        )
+        labels = train["right"] if right is None else right
+        return Readout(self, scaler, model.fit(scaler.transform(x), labels))
 
 
 @dataclass(frozen=True)
@@ -77,9 +76,8 @@ def choose(train: Examples, reads: str) -> tuple[Recipe, dict[str, float]]:
     merits = {recipe: merit(recipe) for recipe in _recipes(train, READS[reads])}
     good = [recipe for recipe in merits if merits[recipe] >= max(merits.values()) - WORTH_IT]
     chosen = min(good, key=lambda recipe: (len(set(recipe.features) - {LOGPROB}), -merits[recipe]))
-    return chosen, {
-        " + ".join(r.features): round(merits[r], 4) for r in sorted(merits, key=merits.__getitem__)
-    }
+    worst_first = sorted(merits, key=merits.__getitem__)
+    return chosen, {" + ".join(recipe.features): round(merits[recipe], 4) for recipe in worst_first}
 
 
 def _recipes(train: Examples, places: tuple[str, ...]) -> Iterator[Recipe]:

@@ -127,8 +127,9 @@ def _probes(folder: Path) -> list[dict[str, Any]]:
 
 def with_drift(found: dict[str, Any], folder: Path, runtime: Runtime) -> dict[str, Any]:
     live = _drift(folder, runtime)
-    too_far = f"fresh states move p by {live['mean_drift']:.3f} on average, which is over {MOST_MEAN_DRIFT}"
-    problems = found["problems"] + [too_far] * (live["mean_drift"] > MOST_MEAN_DRIFT)
+    problems = list(found["problems"])
+    if (drift := live["mean_drift"]) > MOST_MEAN_DRIFT:
+        problems.append(f"fresh states move p by {drift:.3f} on average, which is over {MOST_MEAN_DRIFT}")
     if live["least_cosine"] < LEAST_COSINE:
         problems.append(f"fresh states have a cosine of only {live['least_cosine']:.3f} with the frozen ones")
     return found | {"ok": not problems, "problems": problems, "live": live}

@@ -24,9 +24,9 @@ class Outcome:
         """Of the turn that decides."""
         if self.rules.turn_credit:
             return self._earned(self._credit)
-        return self._earned(
-            self.reading.right + self._credit if self.rules.credit_own_accuracy else self.teacher
-        )
+        if self.rules.credit_own_accuracy:
+            return self._earned(self.reading.right + self._credit)
+        return self._earned(self.teacher)
 
     @property
     def regret(self) -> float:
