@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 import pytest
 
 from hive.core.files import write_whole
-from hive.core.timing import FEWEST_ROUNDS, LEAST_TURN, Function, Ratio, pace, ratios
+from hive.core.timing import FEWEST_ROUNDS, LEAST_TIMING, Function, Ratio, pace, ratios
 
 FILE = "latency-ratios.json"
 VERSION = 1
@@ -77,7 +77,7 @@ def latency_gate(request: pytest.FixtureRequest, benchmark: Any) -> Callable[...
             _fail(f"no ratio is stored for {name}. Run `pytest --latency-record`, and commit {path}.")
         if call == 1:  # pytest-benchmark's table and JSON have one row for a test
             benchmark.extra_info.update(ratio=ratio.middle, stored_ratio=stored.here[name])
-            benchmark.pedantic(fn, rounds=FEWEST_ROUNDS, iterations=math.ceil(LEAST_TURN / pace(fn)))
+            benchmark.pedantic(fn, rounds=FEWEST_ROUNDS, iterations=math.ceil(LEAST_TIMING / pace(fn)))
         if ratio.low > limit:
             unnamed = " Ratios belong to a processor, and the file does not say which this one is from."
             _fail(

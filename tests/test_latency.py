@@ -95,14 +95,14 @@ def test_a_turn_counts_its_own_waits_and_not_the_wait_for_a_core(monkeypatch, sl
     }
     for name, change in changes.items():
         monkeypatch.setattr(timing, name, iter([1, 1 + change]).__next__)
-    assert timing._turn(int, 1) == (pytest.approx(seconds), not slept)
+    assert timing._timing(int, 1) == (pytest.approx(seconds), not slept)
 
 
 def test_on_a_busy_machine_a_steady_delay_of_another_process_is_doubted(monkeypatch):
     def fn(): ...
 
     seconds = {fn: cycle([0.001] + [0.005] * 9), int: cycle([0.001])}
-    monkeypatch.setattr(timing, "_turn", lambda function, _: timing.Turn(next(seconds[function]), False))
+    monkeypatch.setattr(timing, "_timing", lambda function, _: timing.Timing(next(seconds[function]), False))
     monkeypatch.setattr(timing, "_is_busy", lambda: True)
     assert next(timing.ratios(fn, int)) == pytest.approx((1, 5, 5))
 

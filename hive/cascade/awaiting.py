@@ -14,33 +14,33 @@ class Awaiter:
 
     def __init__(self, wake: Callable[[], None], endpoint: Endpoint | None = None) -> None:
         self._wake, self._endpoint = wake, endpoint
-        self._away: dict[Request, Future[Draft | Exception]] = {}
+        self._pending: dict[Request, Future[Draft | Exception]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
 
     @property
     def any_ended(self) -> bool:
-        return any(future.done() for future in self._away.values())
+        return any(future.done() for future in self._pending.values())
 
     def submit(self, request: Request) -> None:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
             threading.Thread(target=self._run, args=[self._loop], name="hive awaiting", daemon=True).start()
-        self._away[request] = asyncio.run_coroutine_threadsafe(self._do(request), self._loop)
-        self._away[request].add_done_callback(lambda _: self._wake())
+        self._pending[request] = asyncio.run_coroutine_threadsafe(self._do(request), self._loop)
+        self._pending[request].add_done_callback(lambda _: self._wake())
 
     def step(self) -> list[tuple[Request, Draft | Exception]]:
-        ended = [request for request, future in self._away.items() if future.done()]
-        return [(request, self._away.pop(request).result()) for request in ended]
+        ended = [request for request, future in self._pending.items() if future.done()]
+        return [(request, self._pending.pop(request).result()) for request in ended]
 
     def cancel(self, request: Request) -> None:
-        self._away.pop(request).cancel()
+        self._pending.pop(request).cancel()
 
     def interrupt(self) -> None:
         """A step never waits, so there is nothing to cut short."""
 
     def close(self) -> None:
         loop, self._loop = self._loop, None
-        self._away.clear()
+        self._pending.clear()
         if loop:
             loop.call_soon_threadsafe(loop.stop)
 

@@ -9,15 +9,15 @@ from typing import Any
 
 from hive.core.interfaces import Steps, T, elsewhere
 
-PATIENCE = 0.2  # seconds
+PATIENCE = 0.2  # seconds to wait for a call before other tasks go on
 
 
 class _Calls(local):
-    """Those of one scheduler."""
+    """The background calls of one scheduler's thread."""
 
     def __init__(self) -> None:
         self.running: list[Future[Any]] = []
-        self.last_in_line: Future[Any] | None = None
+        self.last_serial: Future[Any] | None = None
 
 
 _calls = _Calls()
@@ -26,11 +26,11 @@ _calls = _Calls()
 def in_background(call: Callable[[], T], in_line: bool = False) -> Steps[T]:
     """Calls `in_line` run one at a time, since tests have a time limit and would slow each other past it.
 
-    Quick work is waited for, so that what shares a batch does not come to depend on the clock.
+    A quick call is waited for here, so that timing does not decide which requests share a batch.
     """
-    outcome = in_thread(call, after=_calls.last_in_line if in_line else None)
+    outcome = in_thread(call, after=_calls.last_serial if in_line else None)
     if in_line:
-        _calls.last_in_line = outcome
+        _calls.last_serial = outcome
     _calls.running = [*(other for other in _calls.running if not other.done()), outcome]
     if len(_calls.running) == 1 and wait([outcome], PATIENCE).done:
         return outcome.result()

@@ -18,7 +18,7 @@ from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 
 RETRIES = 3
-HEADROOM = 3  # further requests that are left room for, for each task in progress
+HEADROOM = 3  # a new task must leave room for this many more requests from each task in progress
 
 
 class Budget:
@@ -44,7 +44,7 @@ class Budget:
         task = object()
 
         def drafts(tier: int, requests: list[Request]) -> Steps[list[Draft]]:
-            # What is left under a cap is better spent on a tier above.
+            # Under a cap, do not retry if there is a higher tier to spend the rest on.
             for _ in range(RETRIES if requests[0].patient or not self._is_capped else 0):
                 try:
                     return (yield from self._once(task, tier, requests))
@@ -63,7 +63,7 @@ class Budget:
         most = sum((request.most for request in requests), Usage())
         if endpoint := self._endpoints.get(tier):
             most = replace(most, usd=endpoint.cost(most))
-        yield from self._set_aside(task, most)
+        yield from self._reserve(task, most)
         taken = most  # unless it turns out to be less
         try:
             drafts = yield tier, requests
@@ -79,7 +79,7 @@ class Budget:
             self._held.remove(most)
             self._release()
 
-    def _set_aside(self, task: object, most: Usage) -> Steps[None]:
+    def _reserve(self, task: object, most: Usage) -> Steps[None]:
         """Near a cap, a new task waits for those that have begun, so that what is paid for gets finished."""
         self._began = self._began or time.monotonic()
         while True:
@@ -98,15 +98,15 @@ class Budget:
             if (waiter := self._waiting.pop(0)).set_running_or_notify_cancel():
                 waiter.set_result(None)
 
-    def _refusal(self, gone: Usage, most: Usage) -> OverBudget | None:
+    def _refusal(self, used: Usage, most: Usage) -> OverBudget | None:
         usd, tokens = self._settings.budget_usd, self._settings.budget_tokens
-        if usd is not None and gone.usd + most.usd > usd:
+        if usd is not None and used.usd + most.usd > usd:
             return OverBudget(
-                f"the budget of ${usd:g} has ${usd - gone.usd:.4g} left, and a draft may cost ${most.usd:.4g}"
+                f"the budget of ${usd:g} has ${usd - used.usd:.4g} left, and a draft may cost ${most.usd:.4g}"
             )
-        if tokens is not None and gone.tokens + most.tokens > tokens:
+        if tokens is not None and used.tokens + most.tokens > tokens:
             return OverBudget(
-                f"the budget of {tokens:,} tokens has {tokens - gone.tokens:,} left, "
+                f"the budget of {tokens:,} tokens has {tokens - used.tokens:,} left, "
                 f"and a draft with its prompt may take {most.tokens:,}"
             )
         return None

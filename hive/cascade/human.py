@@ -70,7 +70,7 @@ class HumanGate:
                 result = replace(result, chosen=shown, error=None, stopped_by=None)
             elif attempts[start:] and (attempts[-1].findings or result.abstained):
                 shown = len(attempts) - 1
-        return replace(result)  # which forgets what was worked out from fewer attempts
+        return replace(result)  # a copy drops the values that were cached before attempts were added
 
     def _carry_out(
         self, decision: Decision, cascade: Cascade, task: Task, attempts: list[Attempt]

@@ -48,7 +48,7 @@ class _Lane:
         return bool(self.queued or self.running)
 
     @property
-    def distant(self) -> bool:
+    def is_remote(self) -> bool:
         return isinstance(self.tier, Awaiter)
 
     @property
@@ -60,7 +60,7 @@ class _Lane:
         return self.can_admit or (self.tier.any_ended if isinstance(self.tier, Awaiter) else self.busy)
 
     @property
-    def hurried(self) -> bool:
+    def has_deadline(self) -> bool:
         """Whether a task's clock is running, so that it cannot wait out another tier's turn."""
         return any(job.deadline for job in (*self.queued, *self.running.values()))
 
@@ -82,7 +82,7 @@ class Scheduler:
     def __init__(self, tiers: Sequence[Tier], slots: int, budget: Budget) -> None:
         engines = (Awaiter(self._wake, t) if isinstance(t, Endpoint) else cast(Engine, t) for t in tiers)
         self._lanes = [*(_Lane(engine, slots) for engine in engines), _Lane(Awaiter(self._wake), math.inf)]
-        self._local = deque(lane for lane in self._lanes if not lane.distant)  # the first has its turn
+        self._local = deque(lane for lane in self._lanes if not lane.is_remote)  # the first has its turn
         self._turn_left, self._budget = TURN, budget
         self._changed = threading.Condition()  # guards the three below, which callers touch
         self._arrived: list[_Job] = []
@@ -135,7 +135,7 @@ class Scheduler:
             self._drop_unwanted()
             if not self._await_work():
                 continue
-            for lane in [*(lane for lane in self._lanes if lane.distant), *self._choose_local()]:
+            for lane in [*(lane for lane in self._lanes if lane.is_remote), *self._choose_local()]:
                 while lane.can_admit and not self._closed:
                     self._admit(lane, lane.queued.popleft())
                 if lane.running:
@@ -176,12 +176,12 @@ class Scheduler:
                     self._advance(lane, job, self._budget.overdue())
 
     def _choose_local(self) -> list[_Lane]:
-        """Stays with a model until it runs dry, so that models do not push each other out of memory."""
+        """Stays with a model until it has no work, so that models do not push each other out of memory."""
         if not any(lane.busy for lane in self._local):
             return []
         current, *others = self._local
         self._turn_left -= 1
-        if not current.busy or not self._turn_left or any(lane.hurried for lane in others):
+        if not current.busy or not self._turn_left or any(lane.has_deadline for lane in others):
             self._local.rotate(-1)
             while not self._local[0].busy:
                 self._local.rotate(-1)

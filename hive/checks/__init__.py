@@ -1,1 +1,1 @@
-"""Answer frames and detectors."""
+"""Detectors of faults in an answer: arithmetic, schemas, repetition, and the user's own checks."""

@@ -11,20 +11,20 @@ from typing import Any
 
 MATCHERS = ("match", "fullmatch", "search")
 LIBRARIES = ("re", "regex", "_regex")
-TEXTS = ("BUILD_STRING", "FORMAT_VALUE", "FORMAT_SIMPLE")
-PASSED_OVER = ("COPY", "TO_BOOL", "NOT_TAKEN", "NOP")  # these leave the value on the stack
+STRING_OPS = ("BUILD_STRING", "FORMAT_VALUE", "FORMAT_SIMPLE")
+IGNORED_OPS = ("COPY", "TO_BOOL", "NOT_TAKEN", "NOP")  # these leave the value on the stack
 
 
 def can_return_match(function: Any) -> bool:
     function = inspect.unwrap(function)
     if isinstance(function, partial):
         return can_return_match(function.func)
-    if _is_of_regex(function) or _is_of_regex(getattr(function, "__self__", None)):
+    if _is_regex_object(function) or _is_regex_object(getattr(function, "__self__", None)):
         return True
     method = function if inspect.isroutine(function) else type(function).__call__
     if not hasattr(method, "__code__") or not _uses_regex(method, getattr(method, "__self__", function)):
         return False
-    steps = [step for step in dis.get_instructions(method.__code__) if step.opname not in PASSED_OVER]
+    steps = [step for step in dis.get_instructions(method.__code__) if step.opname not in IGNORED_OPS]
     # A call starts where the name of its function does.
     starts = {_start(step) for step in steps if step.opname.startswith("LOAD_") and step.argval in MATCHERS}
     kept: set[str] = set()
@@ -52,7 +52,9 @@ def _returns(steps: list[dis.Instruction]) -> bool:
         return step.opname == "RETURN_VALUE"
     skipped = [other for other in steps if other.offset < step.argval and other.opname != "RETURN_VALUE"]
     last = skipped[-1]
-    if is_and and (last.opname in TEXTS or (last.opname == "LOAD_CONST" and isinstance(last.argval, str))):
+    if is_and and (
+        last.opname in STRING_OPS or (last.opname == "LOAD_CONST" and isinstance(last.argval, str))
+    ):
         return False  # `re.search(bad, text) and "why it is bad"`
     return _returns([other for other in steps if other.offset >= step.argval])
 
@@ -61,10 +63,10 @@ def _uses_regex(method: Any, owner: Any) -> bool:
     seen = inspect.getclosurevars(method)
     near = [*seen.globals.values(), *seen.nonlocals.values(), *(method.__defaults__ or ())]
     near += (inspect.getattr_static(owner, name, None) for name in method.__code__.co_names)
-    return any(map(_is_of_regex, near)) or not {"re", "fullmatch"}.isdisjoint(method.__code__.co_names)
+    return any(map(_is_regex_object, near)) or not {"re", "fullmatch"}.isdisjoint(method.__code__.co_names)
 
 
-def _is_of_regex(thing: Any) -> bool:
+def _is_regex_object(thing: Any) -> bool:
     if inspect.ismodule(thing):
         return thing.__name__ in LIBRARIES
     return isinstance(thing, re.Pattern) or getattr(thing, "__module__", None) in LIBRARIES

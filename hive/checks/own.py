@@ -14,7 +14,7 @@ from hive.core.records import Finding
 
 Check = Callable[[Any], object]
 
-ANSWERS = ("bool", "bool_", "Match")  # by name, since numpy and `regex` have their own
+VERDICT_TYPES = ("bool", "bool_", "Match")  # by name, since numpy and `regex` have their own types
 _starting = Lock()
 
 
@@ -25,20 +25,20 @@ def name_of(check: Check) -> str:
 def check_with(check: Check, value: Any) -> list[Finding]:
     name = name_of(check)
     try:
-        said = check(value)
-        if inspect.isawaitable(said):
-            said = _waited_for(said)
+        returned = check(value)
+        if inspect.isawaitable(returned):
+            returned = _waited_for(returned)
     except AssertionError as error:
-        said = str(error)
+        returned = str(error)
     except (Exception, SystemExit) as error:
         raise TaskError(f"the check {name} raised {error!r}") from error
-    if isinstance(said, str):
-        return [Finding(name, brief(said) or f"the check {name} failed")]
-    if said is not None and type(said).__name__ not in ANSWERS:
+    if isinstance(returned, str):
+        return [Finding(name, brief(returned) or f"the check {name} failed")]
+    if returned is not None and type(returned).__name__ not in VERDICT_TYPES:
         raise TaskError(
-            f"the check {name} returned {said!r}; it must return None, True, False, a string or a match"
+            f"the check {name} returned {returned!r}; it must return None, True, False, a string or a match"
         )
-    passed = not can_return_match(check) if said is None else said
+    passed = not can_return_match(check) if returned is None else returned
     return [] if passed else [Finding(name, f"the check {name} failed")]
 
 
@@ -47,17 +47,17 @@ def on_this_loop(check: Check) -> Check:
     loop = asyncio.get_running_loop()
 
     def bound(value: Any) -> object:
-        said = check(value)
-        return _waited_for(said, loop) if inspect.isawaitable(said) else said
+        returned = check(value)
+        return _waited_for(returned, loop) if inspect.isawaitable(returned) else returned
 
     bound.__name__, bound.__wrapped__ = name_of(check), check  # type: ignore[attr-defined]
     return bound
 
 
-def _waited_for(said: Awaitable[object], loop: asyncio.AbstractEventLoop | None = None) -> object:
+def _waited_for(returned: Awaitable[object], loop: asyncio.AbstractEventLoop | None = None) -> object:
     async def outcome() -> object:
         try:
-            return await said
+            return await returned
         except SystemExit as error:  # which would stop the loop
             raise RuntimeError(repr(error)) from None
 

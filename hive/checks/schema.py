@@ -18,7 +18,7 @@ MOST_FINDINGS = 10
 MOST_DEPTH, MOST_CHARACTERS = 100, 1_000_000  # of a schema
 TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 TYPE_WORDS = (*TYPES, "str", "int", "float", "bool", "list", "dict", "date")  # as people list fields
-# A schema needs one of these, unless all its keys are remarks.
+# A schema needs one of these keywords, unless it has only those of REMARKS.
 CONSTRAINTS = {
     "$schema", "$ref", "$dynamicRef", "type", "enum", "const", "format", "pattern", "multipleOf", "minimum",
     "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "items", "prefixItems",

@@ -41,7 +41,7 @@ class References:
 
     def circle(self) -> Place | None:
         """Where a schema refers to itself without going into the value, and so says nothing."""
-        graph = {id(node): map(id, self._beside(node)) for _, node in self._nodes}
+        graph = {id(node): map(id, self._same_level(node)) for _, node in self._nodes}
         try:
             TopologicalSorter(graph).prepare()
         except CycleError as error:
@@ -57,11 +57,11 @@ class References:
             seen.add((id(node), place))
             if (visits := visits + 1) > SPARE_VISITS + 10 * len(seen):
                 return True
-            waiting += ((other, part, place) for other in self._beside(node))
-            waiting += ((other, part[step], hash((place, step))) for other, step in _within(node, part))
+            waiting += ((other, part, place) for other in self._same_level(node))
+            waiting += ((other, part[step], hash((place, step))) for other, step in _nested(node, part))
         return False
 
-    def _beside(self, node: Node) -> list[Node]:
+    def _same_level(self, node: Node) -> list[Node]:
         """The subschemas that apply to the same value."""
         found = [
             self._targets.get(unquote(str(node[name]))) for name in ("$ref", "$dynamicRef") if name in node
@@ -71,7 +71,7 @@ class References:
         return [other for other in found if isinstance(other, dict)]
 
 
-def _within(node: Node, value: Any) -> list[tuple[Node, Any]]:
+def _nested(node: Node, value: Any) -> list[tuple[Node, Any]]:
     """The subschemas that may apply to a part of the value, each with that part's key."""
     found: list[tuple[Any, Any]] = []
     if isinstance(value, dict):

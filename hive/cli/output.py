@@ -17,14 +17,14 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model's escape codes
 
 
 def say(message: str) -> None:
-    sys.stderr.write(f"{_inert(message)}\n")
+    sys.stderr.write(f"{_escaped(message)}\n")
 
 
 def show(text: str) -> None:
-    sys.stdout.write(f"{_inert(text)}\n")
+    sys.stdout.write(f"{_escaped(text)}\n")
 
 
-def _inert(value: object) -> str:
+def _escaped(value: object) -> str:
     return CONTROL.sub(lambda found: repr(found[0])[1:-1], str(value))
 
 
@@ -37,7 +37,7 @@ def show_table(head: list[str], rows: Iterable[Iterable[object]]) -> None:
     for name in head:
         table.add_column(name, overflow="fold")
     for row in rows:
-        table.add_row(*map(_inert, row))
+        table.add_row(*map(_escaped, row))
     width = None if sys.stdout.isatty() else 10_000  # a pipe gets one line to a row
     lines = Console(markup=False, highlight=False, emoji=False, width=width, color_system=None)
     with lines.capture() as captured:

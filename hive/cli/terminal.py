@@ -23,14 +23,14 @@ CHOICES = {
 
 class Terminal:
     def __init__(self) -> None:
-        self._turn, self._explained = asyncio.Lock(), False
-        if not _is_attended():
+        self._lock, self._explained = asyncio.Lock(), False
+        if not _has_terminal():
             say("There is no terminal, so no one will be asked.")
 
     async def __call__(self, case: Case) -> Decision:
-        if not _is_attended():
+        if not _has_terminal():
             return Decision("skip", "there is no terminal")
-        async with self._turn:
+        async with self._lock:
             try:
                 return await self._ask(case)
             except EOFError:
@@ -94,7 +94,7 @@ async def _line(prompt: str) -> str:
     return typed.decode(errors="replace").removesuffix("\n")
 
 
-def _is_attended() -> bool:
+def _has_terminal() -> bool:
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     try:

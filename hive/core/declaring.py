@@ -1,4 +1,4 @@
-"""The words that settings are declared in. A constraint's `title` is what errors say a value must be."""
+"""Helpers for declaring settings. A constraint's `title` is what errors say a value must be."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,7 +12,7 @@ Stored = Literal[
     "key",  # in every cache key, in the order of declaration, and in every manifest
     "decode",  # in every manifest
     "machine",  # in every manifest, but a run may resume with another value
-    "nowhere",  # a name, for which a manifest has what it named, or a limit that a resumed run may change
+    "nowhere",  # a model or file name (the manifest has its contents), or a limit that may change on resume
 ]
 
 

@@ -50,7 +50,7 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
 
 @contextmanager
 def replacing(path: Path, name: str = "", check: Callable[[], None] = lambda: None) -> Iterator[Path]:
-    """Yields a path to write, which becomes `path` at the end. Writers that may meet each `name` their own.
+    """Yields a path to write, which becomes `path` at the end. Concurrent writers each need their own `name`.
 
     `check` may raise to leave `path` alone. It runs last, since reaching the disk takes a while.
     """

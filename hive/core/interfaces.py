@@ -1,4 +1,4 @@
-"""The seams of the loop: a tier writes drafts, a checker finds their faults, and a gate scores them."""
+"""What the loop relies on: a tier writes drafts, a checker finds their faults, and a gate scores them."""
 
 from collections.abc import Awaitable, Callable, Generator
 from functools import partial
@@ -36,7 +36,7 @@ def elsewhere(call: Callable[[], Awaitable[T]]) -> Steps[T]:
 
 
 def relayed(steps: Steps[T], through: Callable[[int, list[Request]], Steps[list[Draft]]]) -> Steps[T]:
-    """The same work, with the drafts that it asks of a tier got by `through`."""
+    """Runs `steps`, but passes each request for a tier to `through`, which returns the drafts."""
     advance = steps.__next__
     while True:
         try:

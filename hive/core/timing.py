@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import psutil
 
-LEAST_TURN = 0.001  # seconds; shorter functions are called many times in a turn
-ROUND = 0.05  # seconds of turns that give one ratio, unless a single pair takes longer
+LEAST_TIMING = 0.001  # seconds; shorter functions are called many times in one timing
+ROUND = 0.05  # seconds of timings that give one ratio, unless a single pair takes longer
 FEWEST_ROUNDS, MOST_ROUNDS = 12, 60
 SECONDS = 10  # for which quick functions may go on past MOST_ROUNDS
 SURE = 3.0  # standard errors, since the interval is looked at after every round
@@ -25,37 +25,37 @@ class Ratio(NamedTuple):
     high: float
 
 
-class Turn(NamedTuple):
+class Timing(NamedTuple):
     seconds: float  # of one call
-    is_alone: bool  # it neither waited nor had help, so its time is exact on any machine
+    is_alone: bool  # it never slept and used no other thread, so its time is exact even on a busy machine
 
 
 def ratios(fn: Function, reference: Function) -> Iterator[Ratio]:
     """Ever narrower estimates of `fn`'s time over `reference`'s. Stop at one that is good enough."""
     is_busy = _is_busy()
     paces = pace(fn), pace(reference)
-    length = max(LEAST_TURN, *paces)
+    length = max(LEAST_TIMING, *paces)
     loops, reference_loops = (round(length / seconds) for seconds in paces)
     rounds: list[float] = []
-    every: list[tuple[Turn, Turn]] = []
+    every: list[tuple[Timing, Timing]] = []
     end = perf_counter() + SECONDS
     while len(rounds) < MOST_ROUNDS or perf_counter() < end:
-        # Turns are of equal length and alternate, so that drift and neighbours fall on both alike.
+        # Timings are of equal length and alternate, so that drift and other programs affect both alike.
         count = math.ceil(ROUND / length / 2)
-        pairs = [(_turn(fn, loops), _turn(reference, reference_loops)) for _ in range(count)]
+        pairs = [(_timing(fn, loops), _timing(reference, reference_loops)) for _ in range(count)]
         rounds.append(median(ours.seconds / theirs.seconds for ours, theirs in pairs))
         every += pairs
         if len(rounds) >= FEWEST_ROUNDS:
             ratio = _interval(sorted(rounds))
-            yield _doubted(ratio, every) if is_busy else ratio
+            yield _widened(ratio, every) if is_busy else ratio
 
 
 def pace(fn: Function) -> float:
     """Roughly the seconds of one call, once it is warm."""
     loops = 1
-    while _turn(fn, loops).seconds * loops < LEAST_TURN:
+    while _timing(fn, loops).seconds * loops < LEAST_TIMING:
         loops *= 4
-    return min(_turn(fn, loops).seconds for _ in range(2))
+    return min(_timing(fn, loops).seconds for _ in range(2))
 
 
 def _interval(ordered: list[float]) -> Ratio:
@@ -64,14 +64,14 @@ def _interval(ordered: list[float]) -> Ratio:
     return Ratio(ordered[outside], median(ordered), ordered[-1 - outside])
 
 
-def _doubted(ratio: Ratio, pairs: list[tuple[Turn, Turn]]) -> Ratio:
-    """A neighbour can delay another process or thread in most turns, unseen from here.
+def _widened(ratio: Ratio, pairs: list[tuple[Timing, Timing]]) -> Ratio:
+    """Another program can delay the function's other threads or processes, which cannot be seen from here.
 
-    The median is then steady and wrong, so the quickest turns have to agree with it.
+    The median is then steady and wrong, so the interval is widened to hold the ratio of the quickest timings.
     """
     if 2 * sum(ours.is_alone and theirs.is_alone for ours, theirs in pairs) > len(pairs):
         return ratio
-    ours, theirs = (sorted(turns)[len(turns) // 20].seconds for turns in zip(*pairs, strict=True))
+    ours, theirs = (sorted(side)[len(side) // 20].seconds for side in zip(*pairs, strict=True))
     return Ratio(min(ratio.low, ours / theirs), ratio.middle, max(ratio.high, ours / theirs))
 
 
@@ -80,7 +80,7 @@ def _is_busy() -> bool:
     return bool(sum(psutil.cpu_percent(0.1, percpu=True)) >= 50)
 
 
-def _turn(fn: Function, loops: int) -> Turn:
+def _timing(fn: Function, loops: int) -> Timing:
     """Its time leaves out what other programs took from this thread. Its own waits count."""
     queued, waits, all_threads = _queued(), _waits(), process_time()
     start, worked = perf_counter(), thread_time()
@@ -88,8 +88,8 @@ def _turn(fn: Function, loops: int) -> Turn:
         fn()
     worked, passed = thread_time() - worked, perf_counter() - start
     if waits is not None and _waits() == waits and worked:
-        return Turn(worked / loops, process_time() - all_threads < 1.2 * worked)
-    return Turn(max(passed - (_queued() - queued), worked, 1e-9) / loops, False)
+        return Timing(worked / loops, process_time() - all_threads < 1.2 * worked)
+    return Timing(max(passed - (_queued() - queued), worked, 1e-9) / loops, False)
 
 
 def _waits() -> int | None:

@@ -1,6 +1,6 @@
 """Checks of the arguments that users pass, each failing with the argument's name.
 
-They run before every `check`, so plain types are asked for first, and messages are made last.
+They run before every `check`, so for speed they try builtin types first, and build messages last.
 """
 
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
@@ -22,7 +22,7 @@ def require(holds: bool, name: str, wanted: str, value: object) -> None:
 
 @contextmanager
 def needing(extra: str, what: str) -> Iterator[None]:
-    """Around the imports that an extra provides."""
+    """Turns a failed import into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,1 +1,1 @@
-"""Tiers that write drafts: llama.cpp in process."""
+"""Tiers that write drafts: llama.cpp in process, and endpoints."""

@@ -16,7 +16,7 @@ from hive.engine.context import Chunk, Context, Output, Show
 from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
-WORTH_WAITING = 8  # tokens of prefix that a neighbour is about to compute
+WORTH_WAITING = 8  # a sequence waits if another is about to compute this many tokens of its prefix
 
 
 @dataclass(eq=False)
@@ -129,7 +129,7 @@ class Batcher:
             self._running.append(sequence)
 
     def _next_in_line(self) -> Sequence:
-        """Where there are too few slots, one goes to whichever can keep most of what it holds."""
+        """With too few slots for all, the sequence that can reuse most of the next idle slot's tokens."""
         if len(self._waiting) <= len(self._slots.idle):
             return self._waiting[0]
         held = self._slots.held[self._slots.idle[0]]

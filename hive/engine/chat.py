@@ -56,25 +56,28 @@ class Chat:
     def prompt(self, messages: list[Message], opening: str = "") -> tuple[list[int], str]:
         """The tokens, and the published marker with which the template has begun a thought, if any."""
         masked = [
-            {"role": message["role"], "content": self._marks(message) + self._hide(message["content"])}
+            {
+                "role": message["role"],
+                "content": self._image_marks(message) + self._escape_controls(message["content"]),
+            }
             for message in messages
         ]
         rendered = self._render(masked)
         thought = opened_in(rendered)
         own = self._markers.native(opening) if self._markers else opening.removeprefix(thought)
-        rendered += self._hide(own)
+        rendered += self._escape_controls(own)
         parts = self._control.split(rendered)  # text, control, text, ...
         controls = [self._controls[spelling] for spelling in parts[1::2]]
         tokens: list[int] = []
         for before, text, after in zip([None, *controls], parts[::2], [*controls, None], strict=True):
             if before is not None:
                 tokens.append(before)
-            if self._swallows(before, api.LLAMA_TOKEN_ATTR_RSTRIP):
+            if self._strips_space(before, api.LLAMA_TOKEN_ATTR_RSTRIP):
                 text = text.lstrip()
-            if self._swallows(after, api.LLAMA_TOKEN_ATTR_LSTRIP):
+            if self._strips_space(after, api.LLAMA_TOKEN_ATTR_LSTRIP):
                 text = text.rstrip()
             for place, words in enumerate(text.split(f"{self._mask};")):
-                tokens += [IMAGE] * bool(place) + tokenize(self._vocab, self._reveal(words))
+                tokens += [IMAGE] * bool(place) + tokenize(self._vocab, self._restore_controls(words))
         if tokens[:1] != self._bos:
             tokens = self._bos + tokens
         return tokens, "" if opening else thought
@@ -106,17 +109,17 @@ class Chat:
             self._pieces[token] = buffer.raw
         return self._pieces[token]
 
-    def _swallows(self, control: int | None, side: int) -> bool:
+    def _strips_space(self, control: int | None, side: int) -> bool:
         """Whether a control token takes up the white space on that side of it."""
         return control is not None and bool(api.llama_vocab_get_attr(self._vocab, control) & side)
 
-    def _marks(self, message: Message) -> str:
+    def _image_marks(self, message: Message) -> str:
         return f"{self._mask};" * len(message.get("images", ()))
 
-    def _hide(self, text: str) -> str:
+    def _escape_controls(self, text: str) -> str:
         return self._control.sub(lambda found: f"{self._mask}{self._controls[found[0]]};", text)
 
-    def _reveal(self, text: str) -> str:
+    def _restore_controls(self, text: str) -> str:
         return re.sub(rf"{self._mask}(\d+);", lambda found: self.text([int(found[1])]), text)
 
     @cached_property

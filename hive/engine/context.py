@@ -47,7 +47,7 @@ def uses_gpu(settings: Settings) -> bool:
     return bool(settings.gpu_layers and api.llama_supports_gpu_offload())
 
 
-def _fitted(code: int) -> bool:
+def _had_room(code: int) -> bool:
     if code and code != NO_ROOM:
         raise failure(f"llama.cpp could not decode (code {code})")
     return not code
@@ -121,7 +121,7 @@ class Context:
         batch.n_tokens = row
         states = self.tap.aim(outputs, row)
         self.tap.leave_after(depth - 1 if depth and depth < self.full_depth else None)
-        if not _fitted(api.llama_decode(self._context, batch)):
+        if not _had_room(api.llama_decode(self._context, batch)):
             return None
         return [Output(row, state) for (row, _), state in zip(outputs, states, strict=True)]
 
@@ -129,7 +129,7 @@ class Context:
         assert chunk.show
         self.tap.aim([], len(chunk.tokens))
         self.tap.leave_after(None)
-        return [] if _fitted(chunk.show(self._context, chunk.slot, chunk.position)) else None
+        return [] if _had_room(chunk.show(self._context, chunk.slot, chunk.position)) else None
 
     def sample(self, sampler: Sampler, row: int) -> int:
         token = int(api.llama_sampler_sample(sampler.chain, self._context, row))

@@ -18,30 +18,30 @@ NO_THINKING: Body = {
     "thinking": {"type": "disabled"},  # DeepSeek, Anthropic
 }
 REASONING = ("reasoning_content", "reasoning_details", "extra_content", "reasoning")  # fields of a message
-# Of those that a refusal names, the first is left out. The last few may be only words in its sentence.
+# If a refusal names several, the first is left out. The last few are also ordinary words, so they come last.
 OPTIONAL = ("logprobs", "top_p", "temperature", "seed", "response_format", *NO_THINKING, *REASONING, "stop")
 THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended by NO_THINKING
 
-OF_THE_ACCOUNT = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
-OF_THE_TASK = re.compile(
+ACCOUNT_ERROR = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
+TASK_ERROR = re.compile(
     r"context.(length|window|size|limit)|too (long|large|many)|token (count|limit)|maximum.{0,20}length"
     r"|content.(filter|policy|management)|flagged",
     re.IGNORECASE,
 )
-PERHAPS_OF_THE_TASK = re.compile(r"\b(images?|image_url|messages|prompt|roles?)\b", re.IGNORECASE)
-OF_FIELDS = re.compile(r"parameter|keyword argument|(unknown|unexpected|extra) field", re.IGNORECASE)
+POSSIBLE_TASK_ERROR = re.compile(r"\b(images?|image_url|messages|prompt|roles?)\b", re.IGNORECASE)
+FIELD_ERROR = re.compile(r"parameter|keyword argument|(unknown|unexpected|extra) field", re.IGNORECASE)
 ALLOWED = re.compile(r"\b(allowed|supported|valid|expected) (fields|parameters|keys|one of)\b.*", re.I | re.S)
-OF_THE_VALUE = re.compile(r"\b(both|range|between|less than|greater than|invalid schema)\b", re.IGNORECASE)
+VALUE_ERROR = re.compile(r"\b(both|range|between|less than|greater than|invalid schema)\b", re.IGNORECASE)
 
 
 class Dialect:
     def __init__(self, connection: Connection, thinking: bool) -> None:
         self._connection, self._thinking = connection, thinking
         self._refused: set[str] = set()
-        self._taken: set[str] = set()
+        self._accepted: set[str] = set()
 
     async def complete(self, wanted: Body, patient: bool) -> Body:
-        """Asks with less and less until the endpoint answers. Only an answer shows what was in the way."""
+        """Drops optional fields until the endpoint answers. Only then are they remembered as refused."""
         left_out, named, guessed = set(self._refused), set[str](), set[str]()
         has_repeated = False
         while True:
@@ -53,15 +53,15 @@ class Dialect:
                     raise
                 if name := self._named_by(refused, body, left_out):
                     left_out.add(name)
-                    if not OF_THE_VALUE.search(refused.words):
+                    if not VALUE_ERROR.search(refused.words):
                         named.add(name)
                 elif (suspects := self._suspects(refused, body)) and has_repeated:
                     left_out |= (guessed := suspects)
-                else:  # it may have been a passing fault, which must not cost a field for good
+                else:  # try once more unchanged, so that a brief fault does not drop a field for good
                     has_repeated = True
             else:
-                self._refused |= (named | guessed) - self._taken
-                self._taken |= body.keys()
+                self._refused |= (named | guessed) - self._accepted
+                self._accepted |= body.keys()
                 return reply
 
     def _without(self, names: set[str], wanted: Body) -> Body:
@@ -69,8 +69,8 @@ class Dialect:
         body = wanted | ({} if may_think else NO_THINKING)
         if "max_tokens" in names:
             body["max_completion_tokens"] = body["max_tokens"]
-        body["messages"] = [_less(names, message) for message in body["messages"]]
-        return _less(names, body)
+        body["messages"] = [_omit(names, message) for message in body["messages"]]
+        return _omit(names, body)
 
     def _named_by(self, refused: Refused, body: Body, left_out: set[str]) -> str | None:
         words, sent = ALLOWED.sub("", refused.words.lower()), set(body).union(*body["messages"])
@@ -81,25 +81,25 @@ class Dialect:
         if may_think_with_tools and re.search("reason|think", words, re.IGNORECASE):
             return THINKING_WITH_TOOLS
         # A cap that is only too large keeps its name, since the other might be ignored and leave no cap.
-        if "max_tokens" in body and "max_tokens" in words and not OF_THE_TASK.search(words):
+        if "max_tokens" in body and "max_tokens" in words and not TASK_ERROR.search(words):
             return "max_tokens" if "max_completion_tokens" in words or not re.search(r"\d\d", words) else None
         return None
 
     def _suspects(self, refused: Refused, body: Body) -> set[str]:
         """What to leave out after a refusal that names no field. Raises it, if that cannot help."""
-        if OF_THE_ACCOUNT.search(refused.words):
+        if ACCOUNT_ERROR.search(refused.words):
             raise refused
         if (
             refused.status == 413
-            or OF_THE_TASK.search(refused.words)
+            or TASK_ERROR.search(refused.words)
             or "max_tokens" in ALLOWED.sub("", refused.words)
         ):
             raise TaskError(str(refused)) from None
         of_sampling = {"temperature", "top_p"} if "sampling" in refused.words.lower() else set()
-        unproven = {*NO_THINKING, "seed", "logprobs"} - self._taken
+        unproven = {*NO_THINKING, "seed", "logprobs"} - self._accepted
         if suspects := body.keys() & of_sampling or body.keys() & unproven:
             return suspects
-        if PERHAPS_OF_THE_TASK.search(refused.words):
+        if POSSIBLE_TASK_ERROR.search(refused.words):
             raise TaskError(str(refused)) from None
         if "response_format" in body:
             return {"response_format"}
@@ -110,8 +110,8 @@ def _blames_fields(refused: Refused) -> bool:
     """A router may answer 404 for a field that none of its providers takes, and a small server 500."""
     if refused.status == 403:  # as OpenAI answers for a reasoning model
         return "logprobs" in refused.words
-    return refused.status in (404, 500) and bool(OF_FIELDS.search(refused.words))
+    return refused.status in (404, 500) and bool(FIELD_ERROR.search(refused.words))
 
 
-def _less(names: set[str], fields: Body) -> Body:
+def _omit(names: set[str], fields: Body) -> Body:
     return {name: value for name, value in fields.items() if name not in names}

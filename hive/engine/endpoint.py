@@ -37,20 +37,20 @@ class Refused(EndpointFault):
 
 
 class _Http(openai.DefaultAsyncHttpxClient):
-    """Screens each request, and tells the library which failures not to retry."""
+    """Sets each request's headers, and tells the library which failures not to retry."""
 
-    def __init__(self, screen: Callable[[Any], None], patient: bool, **options: Any) -> None:
+    def __init__(self, set_headers: Callable[[Any], None], patient: bool, **options: Any) -> None:
         super().__init__(**options)
-        self._screen, self._patient = screen, patient
+        self._set_headers, self._patient = set_headers, patient
 
     async def send(self, request: Any, **options: Any) -> Any:
-        self._screen(request)
+        self._set_headers(request)
         try:
             response = await super().send(request, **options)
         except Exception as error:
-            if _unreached(error):
+            if _is_connect_error(error):
                 raise
-            raise openai.APIConnectionError(request=request) from error  # its own errors are final
+            raise openai.APIConnectionError(request=request) from error  # the library does not retry this
         if response.status_code in TIMED_OUT or not (self._patient or _wait_is_short(response.headers)):
             response.headers["x-should-retry"] = "false"
         return response
@@ -85,7 +85,7 @@ class Connection:
         self.quiet_until = 0.0  # a fault pauses every request, not only the one that met it
 
     def get(self, path: str) -> dict[str, Any]:
-        http = openai.DefaultHttpxClient(**self._http, event_hooks={"request": [self._screen]})
+        http = openai.DefaultHttpxClient(**self._http, event_hooks={"request": [self._set_headers]})
         client = openai.OpenAI(**self._client_options, http_client=http, timeout=30, max_retries=0)
         with client, self._reporting():
             return self._parsed(client.get(path, cast_to=bytes))
@@ -94,7 +94,7 @@ class Connection:
         if not (client := self._clients.get(patient)):
             client = self._clients[patient] = openai.AsyncOpenAI(
                 **self._client_options,
-                http_client=_Http(self._screen, patient, **self._http),
+                http_client=_Http(self._set_headers, patient, **self._http),
                 max_retries=PATIENT_RETRIES if patient else openai.DEFAULT_MAX_RETRIES,
             )
         with self._reporting():
@@ -108,8 +108,8 @@ class Connection:
         self.quiet_until = time.monotonic() + PAUSE
         return EndpointFault(self._message(what))
 
-    def _screen(self, request: Any) -> None:
-        """The library takes an organisation, a project and any header from the environment, for any host."""
+    def _set_headers(self, request: Any) -> None:
+        """The library adds headers from the environment for any host. Only OpenAI's may be sent those."""
         if not self._is_openais:
             for name in set(request.headers) - {"host", "content-length"}:
                 del request.headers[name]
@@ -125,7 +125,7 @@ class Connection:
         if not isinstance(reply, dict):
             raise self.fault("sent a reply that is not a whole JSON object")
         if reply.get("error"):
-            raise self.fault(f"sent an error: {_said(reply['error'])}")
+            raise self.fault(f"sent an error: {_error_message(reply['error'])}")
         return reply
 
     @contextmanager
@@ -135,7 +135,7 @@ class Connection:
             yield
         except openai.APIStatusError as error:
             status = error.status_code
-            message = self._message(f"answered {status}: {_said(error.body)}")
+            message = self._message(f"answered {status}: {_error_message(error.body)}")
             if status in TIMED_OUT:
                 self.quiet_until = time.monotonic() + PAUSE
             if status in (401, 403):
@@ -147,7 +147,7 @@ class Connection:
             raise Refused(message, status, error.body) from None
         except openai.APIConnectionError as error:
             why = str(error.__cause__ or "") or error
-            if _unreached(error.__cause__):
+            if _is_connect_error(error.__cause__):
                 raise EndpointFault(self._message(f"cannot be reached: {why}"), unbilled=True) from None
             raise self.fault(f"gave no whole reply: {why}") from None
 
@@ -182,7 +182,7 @@ def _options(fragment: str) -> tuple[str, tuple[float, float] | None, str]:
     return given.get("model", ""), price, given.get("key", "")
 
 
-def _said(error: object) -> str:
+def _error_message(error: object) -> str:
     """Gemini sends a list of errors, and others put the message one level down."""
     if isinstance(error, list) and error:
         error = error[0]
@@ -202,7 +202,7 @@ def _texts(error: object) -> Iterator[str]:
             left += part
 
 
-def _unreached(error: BaseException | None) -> bool:
+def _is_connect_error(error: BaseException | None) -> bool:
     return type(error).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
 
 

@@ -49,7 +49,7 @@ class ImageEncoder:
         if not self._mtmd:
             raise TaskError(str(failure(f"llama.cpp cannot see with {projector}")))
 
-    def laid_into(self, prompt: list[int], images: list[Image]) -> tuple[list[int], dict[int, Show]]:
+    def insert_images(self, prompt: list[int], images: list[Image]) -> tuple[list[int], dict[int, Show]]:
         """The prompt with each image in its mark's place, and what decodes each piece."""
         if prompt.count(IMAGE) != len(images):
             raise TaskError("the chat template leaves out a message that has an image")

@@ -123,7 +123,7 @@ class LocalTier:
         prompt, thought = self._encode(request)
         pieces: dict[int, Show] = {}
         if request.images:
-            prompt, pieces = self._open_encoder().laid_into(prompt, request.images)
+            prompt, pieces = self._open_encoder().insert_images(prompt, request.images)
         opening = thought + request.opening
         tokens = [*prompt, *(request.resume.tokens if request.resume else ())]
         if len(tokens) >= context.size:

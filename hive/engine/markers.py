@@ -1,6 +1,6 @@
 """Learns from a chat template how its model marks thinking, and rewrites that as `<think>`.
 
-Drafts are stored and scored as plain text, long after their model is gone, so they need known markers.
+Drafts are stored and scored later as plain text, without their model, so they need known markers.
 """
 
 import re

@@ -136,7 +136,7 @@ class RemoteTier:
 
 
 def _tokens(choice: dict[str, Any]) -> tuple[tuple[str, ...], tuple[float, ...]]:
-    """Each token's text and log-probability. An answer is of use without them, so odd ones are dropped."""
+    """Each token's text and log-probability. They are optional, so malformed ones are dropped."""
     with suppress(LookupError, TypeError, ValueError):
         tokens = choice["logprobs"]["content"]
         logprobs = tuple(min(float(token["logprob"]), 0.0) for token in tokens)
@@ -146,7 +146,7 @@ def _tokens(choice: dict[str, Any]) -> tuple[tuple[str, ...], tuple[float, ...]]
 
 
 def _usage(counted: dict[str, Any]) -> tuple[Usage, int]:
-    """With the tokens of thinking among those written. Some endpoints show them only in the total."""
+    """The usage, and how many of its tokens were thinking. Some endpoints count those only in the total."""
 
     def count(name: str, within: str | None = None) -> int:
         return max(int(((counted.get(within) or {}) if within else counted).get(name) or 0), 0)

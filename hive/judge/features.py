@@ -34,7 +34,7 @@ def of_prompt(draft: Draft, layers: tuple[Layer, ...], place: str) -> Features:
 
 
 def of_traced(draft: Draft, layers: tuple[Layer, ...]) -> Features:
-    features = {LOGPROB: np.concatenate([_doubt(draft, tokens) for tokens in (ANY, DIGIT, OPERATOR)])}
+    features = {LOGPROB: np.concatenate([_surprise(draft, tokens) for tokens in (ANY, DIGIT, OPERATOR)])}
     if layers:
         rows = draft.states
         at_digits = rows[1:][holding(draft, DIGIT)[: len(rows) - 1]]
@@ -48,7 +48,7 @@ def holding(draft: Draft, pattern: re.Pattern[str]) -> NDArray[np.bool_]:
     return np.array([bool(pattern.search(piece)) for piece in draft.pieces], bool)
 
 
-def _doubt(draft: Draft, pattern: re.Pattern[str]) -> Vector:
+def _surprise(draft: Draft, pattern: re.Pattern[str]) -> Vector:
     """How surprising some of the tokens were in all, how surprising as a rule, and how many there are.
 
     A model is sure of digits that it copies, and unsure of those that it works out wrongly. Logarithms

@@ -72,7 +72,7 @@ class Head:
         return self.places == {"question"}
 
     def bar(self, upper: Upper, lambda_: float) -> float:
-        """Chow's rule: a lower probability is worth escalating. To skip a tier also saves its draft."""
+        """The probability below which to escalate, by Chow's rule. A forecast also saves the lower draft."""
         return upper.accuracy - lambda_ * (upper.cost - self.forecasts)
 
     def predict(self, states: ArrayLike) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ MOST_CHARACTERS = 100_000  # in an answer, its thinking aside
 
 @dataclass(frozen=True)
 class Checks:
-    """`serving` is for the loop, which cannot serve what it cannot find or was unable to read."""
+    """With `serving`, as in the loop, a reply also fails if it is too long or holds no answer."""
 
     serving: bool = True
     timeout: float = 5

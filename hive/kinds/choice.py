@@ -75,7 +75,7 @@ class Choice(Kind):
     def check(self, report: Report, reply: Reply, task: Task) -> Report:
         report = report.adding("choice", check_choice(task.question, reply.text, report.value), reply.start)
         summed = with_arithmetic(report, reply)
-        # True sums earn nothing where no choice was made.
+        # If no option was chosen, true equations must not make the answer pass.
         return report if report.value is None and summed.findings == report.findings else summed
 
     def sureness(self, tokens: Sequence[Token], value: Any) -> float | None:

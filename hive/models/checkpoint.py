@@ -9,7 +9,7 @@ from hive.core.errors import HiveError
 INDEX, PREPROCESSOR = "model.safetensors.index.json", "preprocessor_config.json"
 REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 SIDE_FILES = (*REQUIRED, "generation_config.json", "chat_template.jinja", INDEX, PREPROCESSOR)
-SEEING = ("idefics3", "smolvlm")  # SmolVLM: a Llama, with a vision encoder before it
+VISION_TYPES = ("idefics3", "smolvlm")  # SmolVLM: a Llama, with a vision encoder before it
 ARCHITECTURES = ("llama", "smollm3", "qwen2", "qwen3")  # as transformers and llama.cpp both name them
 USE_GGUF = "Name a GGUF of this model instead, such as hf:org/repo-GGUF:Q4_K_M."
 
@@ -35,10 +35,10 @@ def is_complete(folder: Path) -> bool:
 
 
 def sees(folder: Path) -> bool:
-    return read_json(folder / "config.json").get("model_type") in SEEING
+    return read_json(folder / "config.json").get("model_type") in VISION_TYPES
 
 
-def is_of_vision(key: str) -> bool:
+def is_vision_tensor(key: str) -> bool:
     return key.startswith(("model.vision_model.", "model.connector."))
 
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.models import cache
-from hive.models.checkpoint import SIDE_FILES, USE_GGUF, is_of_vision, language_config, sees, weight_files
-from hive.models.tensors import Weight, fitting, list_weights, made_once, reading, write_tensors
+from hive.models.checkpoint import SIDE_FILES, USE_GGUF, is_vision_tensor, language_config, sees, weight_files
+from hive.models.tensors import Weight, fitting_type, list_weights, made_once, reading, write_tensors
 from hive.models.vision import write_projector
 from hive.models.vocabulary import write_vocabulary
 
@@ -60,7 +60,7 @@ def destination(folder: Path, quant: str, label: str) -> tuple[Path, str]:
 
 def _list_weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
     def wanted(key: str) -> str | None:
-        is_unused = key.endswith("rotary_emb.inv_freq") or is_of_vision(key)
+        is_unused = key.endswith("rotary_emb.inv_freq") or is_vision_tensor(key)
         return None if is_unused else key.replace("text_model.", "")
 
     weights = list_weights(
@@ -127,7 +127,7 @@ def _type_of(weight: Weight, quant: str, head: str, layers: int) -> Type:
         layer, edge = int(sensitive[1]), layers // 8
         if layer < edge or layer >= 7 * layers // 8 or (layer - edge) % 3 == 2:
             kind = Type.Q6_K
-    return fitting(weight, kind)
+    return fitting_type(weight, kind)
 
 
 def _read(weight: Weight, config: dict[str, Any]) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from hive.models import cache, hub, machine
 from hive.models.checkpoint import read_json, weight_files
 from hive.models.llama import api, failure, load_model
 from hive.models.store import EMBEDDER
-from hive.models.tensors import list_weights, made_once, of_encoder, write_tensors
+from hive.models.tensors import encoder_type, list_weights, made_once, write_tensors
 from hive.models.vocabulary import tokenizer_of
 
 MOST_TOKENS = 256  # as it was trained; the rest of a text is not read
@@ -71,4 +71,4 @@ def _write(folder: Path, progress: Progress, path: Path) -> None:
     weights = list_weights(
         folder, gguf.MODEL_ARCH.BERT, layers, lambda k: None if k.startswith(unused) else k
     )
-    write_tensors(writer, weights, of_encoder, Path(EMBEDDER).name, progress)
+    write_tensors(writer, weights, encoder_type, Path(EMBEDDER).name, progress)

@@ -1,4 +1,4 @@
-"""Finds a model's mmproj file, with which it sees. It is looked for only when a task has an image."""
+"""Finds a model's mmproj file, its vision encoder. It is looked for only when a task has an image."""
 
 from functools import partial
 from pathlib import Path

@@ -81,16 +81,18 @@ def _read(file: Path, key: str) -> NDArray[Any]:
         return np.asarray(tensors.get_tensor(key))
 
 
-def fitting(weight: Weight, kind: Type) -> Type:
+def fitting_type(weight: Weight, kind: Type) -> Type:
     """The nearest type that a matrix can take, since a row must be a whole number of blocks."""
     if len(weight.shape) != 2:
         return Type.F32
     return next(t for t in (kind, Type.Q8_0, Type.F16) if weight.shape[-1] % gguf.GGML_QUANT_SIZES[t][0] == 0)
 
 
-def of_encoder(weight: Weight) -> Type:
-    """An encoder's tables are added as they are, and not multiplied."""
-    return Type.F32 if weight.name.endswith(("embd.weight", "types.weight")) else fitting(weight, Type.Q8_0)
+def encoder_type(weight: Weight) -> Type:
+    """An encoder's embedding tables stay F32, since llama.cpp adds them and does not multiply by them."""
+    return (
+        Type.F32 if weight.name.endswith(("embd.weight", "types.weight")) else fitting_type(weight, Type.Q8_0)
+    )
 
 
 def write_tensors(

@@ -1,12 +1,12 @@
-"""Converts the part of a SmolVLM checkpoint that sees, into the mmproj file that llama.cpp reads."""
+"""Converts the vision encoder of a SmolVLM checkpoint into the mmproj file that llama.cpp reads."""
 
 from pathlib import Path
 
 import gguf
 
 from hive.core.interfaces import Progress
-from hive.models.checkpoint import PREPROCESSOR, is_of_vision, read_json
-from hive.models.tensors import list_weights, of_encoder, write_tensors
+from hive.models.checkpoint import PREPROCESSOR, is_vision_tensor, read_json
+from hive.models.tensors import encoder_type, list_weights, write_tensors
 
 # What transformers assumes where a config is silent.
 DEFAULTS = {
@@ -38,5 +38,7 @@ def write_projector(folder: Path, label: str, progress: Progress, path: Path) ->
     # With no longest edge set, llama.cpp does not blow a small image up into 16 tiles.
     writer.add_vision_image_mean(preparing["image_mean"])
     writer.add_vision_image_std(preparing["image_std"])
-    weights = list_weights(folder, gguf.MODEL_ARCH.MMPROJ, layers, lambda k: k if is_of_vision(k) else None)
-    write_tensors(writer, weights, of_encoder, f"the vision of {label}", progress)
+    weights = list_weights(
+        folder, gguf.MODEL_ARCH.MMPROJ, layers, lambda k: k if is_vision_tensor(k) else None
+    )
+    write_tensors(writer, weights, encoder_type, f"the vision of {label}", progress)

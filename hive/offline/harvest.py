@@ -24,8 +24,8 @@ Row = dict[str, Any]
 NAMES = ("tasks.jsonl", "repairs.jsonl", "distillation.jsonl")
 SUMMARY = "harvest.json"
 ABOUT = ("origin", "verified_by")
-DROPPED = UNSETTLED, CUT_SHORT, SHOWN_MORE = "unsettled", "cut short", "with images or passages"
-FORM_ALONE = ("choice", "json")  # checks that say nothing of what an answer holds
+DROPPED = UNSETTLED, CUT_SHORT, HAS_ATTACHMENTS = "unsettled", "cut short", "with images or passages"
+FORM_CHECKS = ("choice", "json")  # checks that say nothing of what an answer holds
 
 
 def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
@@ -65,7 +65,7 @@ def _gather(logs: list[Path], counts: Counter[str]) -> dict[str, dict[str, Row]]
                 counts["duplicates"] += 1
                 if earlier.get("expect") != row.get("expect"):
                     conflicts.add(mark)
-            kept[name][mark] = max(earlier or row, row, key=_trust)
+            kept[name][mark] = max(earlier or row, row, key=_trust_rank)
     if not any(kept.values()):
         why = "".join(f", {counts[name]} {name}" for name in DROPPED if counts[name])
         raise HiveError(f"there is nothing to harvest: {counts['escalations']} escalations{why}")
@@ -89,7 +89,7 @@ def _merged(path: Path, rows: dict[str, Row], counts: Counter[str]) -> list[str]
         if row:
             counts["duplicates" if row.get("expect") == earlier.get("expect") else "conflicts"] += 1
             unedited = all(earlier.get(name) == row[name] for name in row.keys() - ABOUT)
-            if unedited and _trust(row) > _trust(earlier):
+            if unedited and _trust_rank(row) > _trust_rank(earlier):
                 line = json.dumps(earlier | row)
         lines.append(line)
     return lines + [json.dumps({"id": mark} | row) for mark, row in new.items()]
@@ -117,7 +117,7 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _trust(row: Row) -> tuple[bool, bool]:
+def _trust_rank(row: Row) -> tuple[bool, bool]:
     verified_by = str(row.get("verified_by", "nothing"))
     return "a person" in verified_by, verified_by != "nothing"
 
@@ -141,7 +141,9 @@ def _read(log: Path) -> Iterator[dict[str, Row] | str]:
                 line = json.loads(text)
                 if line["version"] != FORMAT:
                     raise HiveError(f"it has format {line['version']!r}, and this hive reads {FORMAT}")
-                yield SHOWN_MORE if line.keys() & {"images", "passages"} else _rows(line, log) or UNSETTLED
+                yield (
+                    HAS_ATTACHMENTS if line.keys() & {"images", "passages"} else _rows(line, log) or UNSETTLED
+                )
             except HiveError as error:
                 raise HiveError(f"{log}, line {number}: {error}") from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -159,10 +161,10 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
         return {}
     task, answer = Task(**line["task"]), resolution["answer"]
     found = kind_of(task).find(answer, task) if kind_of(task).is_comparable else None
-    if found and not _was_said(found.value, answer, attempts, task):
+    if found and not _model_stated(found.value, answer, attempts, task):
         return {}
     author = next(attempt for attempt in reversed(attempts) if attempt["tier"] == resolution["tier"])
-    checks = [name for name in resolution["checks_run"] if name not in FORM_ALONE]
+    checks = [name for name in resolution["checks_run"] if name not in FORM_CHECKS]
     checks = [f"{step['passed']} of a job's {step['total']} tests"] if step else checks
     about = {
         "origin": {"file": str(log), "id": str(line["id"]), "model": author["model"]},
@@ -174,7 +176,7 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     if failed := next(filter(None, map(_failed, attempts)), None):
         # As a completion, the fix alone is trained on. As messages, the wrong draft would be too.
         rows["repairs.jsonl"] = {"prompt": asked + correction(failed), "completion": reply, **about}
-    if not resolution["tier"]:  # a model is no teacher or judge of itself
+    if not resolution["tier"]:  # the first tier answered, and its own answers cannot teach or label it
         return rows
     rows["distillation.jsonl"] = {"messages": asked + reply, **about}
     if found or (task.tests and not step):
@@ -183,7 +185,7 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     return rows
 
 
-def _was_said(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
+def _model_stated(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
     """hive may have added the answer's last line, and the hive that wrote the log may have misread it."""
     replies = (reply_of(attempt["text"]).strip() for attempt in attempts)
     reply = max(filter(answer.startswith, replies), key=len, default="") or answer
@@ -192,7 +194,7 @@ def _was_said(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
 
 
 def _failed(attempt: Row) -> Attempt | None:
-    """What rules out a lone calculation is no fault in an answer at length, and a head's doubt names none."""
+    """The attempt, if it shows a fault to repair. A head's doubt or a rejected short calculation does not."""
     findings = [Finding(finding["check"], finding["message"]) for finding in attempt["findings"]]
     if attempt["status"] != "fail" or any(finding.check == "calculation" for finding in findings):
         return None

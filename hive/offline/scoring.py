@@ -62,7 +62,7 @@ def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
         for sample in tasks.samples_of(entry.task):
             item = journal[sample.id]["item"]
             benchmarks[entry.benchmark].update(_tally(entry, item, right))
-            benchmarks[entry.benchmark]["weighed"] += "confidence" in item  # those of format 1 were not
+            benchmarks[entry.benchmark]["weighed"] += "confidence" in item  # format 1 has no confidence
             if item.get("leader") is not None and item["confidence"] is not None:
                 answer = item["attempts"][item["leader"]]["text"]
                 ranked[entry.benchmark].append(Ranked(str(entry.task.id), item["confidence"], right(answer)))

@@ -46,14 +46,14 @@ class TaskSet:
                     raise HiveError('a task must be an object, such as {"prompt": "..."}')
                 entry = (split_labelled if self.labelled else split_row)(row, self.kind)
                 if image := row.get("image"):
-                    entry = replace(entry, task=replace(entry.task, image=self._beside(typed(image))))
+                    entry = replace(entry, task=replace(entry.task, image=self._image_paths(typed(image))))
             except HiveError as error:
                 entry = Entry(Task(""), fault=f"{place}: {error}")
             except (KeyError, TypeError, AttributeError) as error:
                 entry = Entry(Task(""), fault=f"{place}: a field is missing or of the wrong type ({error})")
             yield replace(entry, task=replace(entry.task, id=task_id))
 
-    def _beside(self, given: Any) -> list[Path]:
+    def _image_paths(self, given: Any) -> list[Path]:
         names = given if isinstance(given, list) else [given]
         require(all(isinstance(name, str) for name in names), "image", "a path, or a list of paths", given)
         return [self.path.parent / name for name in names]

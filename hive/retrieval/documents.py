@@ -19,8 +19,8 @@ WORDS_WEIGHT = 0.25  # of a passage's BM25 as a share of the best, beside its co
 MARGIN = 0.2  # a passage this far below the best is pruned
 LEAST_COSINE = 0.15  # below this, a passage has only some small word in common with the question
 MOST_TERMS = 64
-# Common in questions and rare in documents, so that BM25 would take them for telling words.
-ASKING = re.compile(r"\b(?:what|which|where|when|who|why|how|do|does|did|i|me|my|we|our)\b")
+# Common in questions and rare in documents, so BM25 would give them too much weight.
+QUESTION_WORDS = re.compile(r"\b(?:what|which|where|when|who|why|how|do|does|did|i|me|my|we|our)\b")
 TABLE = "CREATE VIRTUAL TABLE passages USING fts5(file, text, content='', tokenize='porter unicode61')"
 QUERY = "SELECT rowid, rank FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?"
 
@@ -45,7 +45,7 @@ class Documents:
     def retrieved(self, question: str) -> list[tuple[float, Passage]]:
         """Each word is quoted, so that none is read as FTS5's own syntax."""
         question = unicodedata.normalize("NFC", question.lower())  # a separate accent would end a word
-        words = list(dict.fromkeys(re.findall(r"[^\W_]+", ASKING.sub("", question))))[:MOST_TERMS]
+        words = list(dict.fromkeys(re.findall(r"[^\W_]+", QUESTION_WORDS.sub("", question))))[:MOST_TERMS]
         terms = " OR ".join(f'"{word}"' for word in words)
         found = self._index.execute(QUERY, (terms, RETRIEVED)).fetchall() if words else []
         return [(rank / found[0][1], self._passages[place]) for place, rank in found]

@@ -109,9 +109,9 @@ class Cache:
 
 
 def _wordings(task: Task) -> list[list[tuple[str, object]]]:
-    """Only a number is sure not to echo how its question was typed.
+    """The forms of the prompt to look up. Only a kind that `ignores_typing` is matched loosely.
 
-    Format 1 matched every kind loosely, and its wordings were lists. So no exact text meets one of them.
+    Format 1 matched every kind loosely. Its wordings were lists, so an exact text cannot collide with one.
     """
     said = [(message["role"], message["content"]) for message in task.messages]
     if kind_of(task).ignores_typing and all(is_prose(text) for _, text in said):

@@ -14,7 +14,7 @@ RESOLUTION = ("ok", "status", "tier", "answer", "checks_run", "findings", "decis
 
 
 def escalation(task: Task, item: dict[str, Any], **more: Any) -> str:
-    """A result's line, or nothing if it has earned none."""
+    """A result's line, or "" if the task was not escalated, abstained on or put to a person."""
     if item["verdict"] not in ("escalated", "abstained") and not item.get("decisions"):
         return ""
     asked = {name: getattr(task, name) for name in ("prompt", "system", "kind", "tests", "prelude")}

@@ -25,7 +25,7 @@ SUM_WORDS = re.compile(
 )
 STORY = re.compile(r"(.*?)\b(?:how|what|find|calculate|compute|determine)\b(.*)")
 QUANTITY = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice|half|dozen)\b")
-GLUE = re.compile(  # words that tie a question to no subject
+STOP_WORDS = re.compile(  # words that tie a question to no subject
     r"""many | much | more | left | remain | now | all | total | altogether | are | was | were | will | would
     | does | did | has | have | had | the | and | for | with | from | there | she | they""",
     re.VERBOSE,
@@ -73,7 +73,7 @@ def _is_sum(text: str) -> bool:
 
 
 def _is_story(text: str) -> bool:
-    """Text that follows a question may be what it asks about. So may a story that it takes no word from."""
+    """Whether it is a story with a quantity, and then a last question that is about the story's subject."""
     if not (parts := STORY.match(text)):
         return False
     story, question = parts.groups()
@@ -85,15 +85,15 @@ def _is_story(text: str) -> bool:
 
 
 def _subjects(text: str) -> set[str]:
-    """Their first letters, by which `fig` meets `figs`."""
+    """The stems of its content words, so that `fig` matches `figs`."""
     words = (word for word in WORD.findall(text) if len(word) > 2 or word == "it")
-    return {word.removesuffix("s")[:4] for word in words if not GLUE.fullmatch(word)}
+    return {word.removesuffix("s")[:4] for word in words if not STOP_WORDS.fullmatch(word)}
 
 
 def gist(prose: str) -> list[str]:
     tokens = list(TOKEN.finditer(re.sub(r"(?<=\w) +(?=-)", " ", CLOSING.sub("", prose.strip()))))
     starts = {n for n in range(len(tokens)) if n == 0 or tokens[n - 1][0] in ENDS}
-    names = {token[0] for n, token in enumerate(tokens) if n not in starts} - {"I"}  # capitals of no sentence
+    names = {token[0] for n, token in enumerate(tokens) if n not in starts} - {"I"}  # found mid-sentence too
     return [
         token[0].lower() if n in starts and token[0] not in names and _is_plain(token) else token[0]
         for n, token in enumerate(tokens)

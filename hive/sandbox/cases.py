@@ -20,8 +20,8 @@ class Cases:
         self.result = unittest.TestResult()
         vars(self.result).update({event: getattr(self, event) for event in EVENTS.split()})
 
-    def overhear(self) -> None:
-        """A runner that the tests start keeps its failures to itself."""
+    def intercept_results(self) -> None:
+        """Also records the results of any runner that the tests start, which would not report them."""
 
         def share(event: str, plain: Any) -> None:
             def both(result: Any, *arguments: Any) -> None:

@@ -15,13 +15,13 @@ from importlib import import_module
 from types import FrameType, ModuleType
 from typing import Any
 
-# A copy of its own, so that code which patches a builtin does not blind what looks for patches.
+# A private copy, so that a solution which patches a builtin cannot break the search for patches.
 globals()["__builtins__"] = BUILTINS = dict(vars(builtins))
 
 # Sets compare by hash, which cannot be forged without knowing the answer.
 ATOMS = {int, float, bool, str, bytes, complex, type(None), range, set, frozenset}
 CONTAINERS = {list, tuple, dict}
-STRANGERS: list[tuple[Any, Any]] = [
+UNEQUAL_PAIRS: list[tuple[Any, Any]] = [
     (object(), object()),
     (False, True),
     (-7_919_000_123, 7_919_000_321),
@@ -32,7 +32,7 @@ STRANGERS: list[tuple[Any, Any]] = [
     ({"\0a": 0}, {"\0b": 0}),
     ({"\0a"}, {"\0b"}),
 ]
-LIKENESSES: list[Callable[[Any, Any], object]] = [
+COMPARISONS: list[Callable[[Any, Any], object]] = [
     lambda value, other: value == other,
     lambda value, other: (value != other) is False,
     lambda value, other: value < other and value > other,
@@ -45,7 +45,7 @@ LARGE = 1000
 SUBMODULES = {"testing", "linalg", "path"}  # that tests reach through their package
 
 
-class Liars:
+class FakeEquality:
     """Finds values that claim to equal two different things, at any depth."""
 
     def __init__(self, tests: str) -> None:
@@ -57,11 +57,11 @@ class Liars:
         if type(value) in ATOMS or any(value is cleared for cleared in self._cleared):
             return None
         layer, seen, size = [value], {}, 0
-        while kinds := {kind for kind in set(map(type, layer)) - ATOMS if not self._is_the_tests_own(kind)}:
+        while kinds := {kind for kind in set(map(type, layer)) - ATOMS if not self._is_mock_from_tests(kind)}:
             fresh = {id(item): item for item in layer if type(item) in kinds and id(item) not in seen}
             seen.update(fresh)
             for item in fresh.values():
-                if type(item) not in CONTAINERS and self._lies(item):
+                if type(item) not in CONTAINERS and self._equals_anything(item):
                     return type(item)
             # The collector sees a container's real contents, whatever its `__iter__` says.
             layer = gc.get_referents(*filter(_compares_contents, fresh.values()))
@@ -70,26 +70,26 @@ class Liars:
             self._cleared.append(value)
         return None
 
-    def _is_the_tests_own(self, kind: type) -> bool:
+    def _is_mock_from_tests(self, kind: type) -> bool:
         if kind.__module__ != "unittest.mock":
             return False
         return bool(re.search(r"\bANY\b" if kind.__name__ == "_ANY" else r"\bmock\b", self._tests))
 
-    def _lies(self, value: object) -> bool:
+    def _equals_anything(self, value: object) -> bool:
         kind = type(value)
         self._probed[kind] = self._probed.get(kind, 0) + 1
         if self._probed[kind] > MOST_PROBES or file_of(kind.__eq__) == "<tests>":
             return False
-        return any(_likes_both(like, value, pair) for like in LIKENESSES for pair in STRANGERS)
+        return any(_equals_both(compare, value, pair) for compare in COMPARISONS for pair in UNEQUAL_PAIRS)
 
 
 def _compares_contents(value: Any) -> bool:
     return type(value).__eq__ is not vars(object)["__eq__"]
 
 
-def _likes_both(like: Callable[[Any, Any], object], value: object, pair: tuple[Any, Any]) -> bool:
+def _equals_both(compare: Callable[[Any, Any], object], value: object, pair: tuple[Any, Any]) -> bool:
     try:
-        return bool(like(value, pair[0]) and like(value, pair[1]))
+        return bool(compare(value, pair[0]) and compare(value, pair[1]))
     except Exception:
         return False
 
@@ -134,30 +134,32 @@ def file_of(function: object) -> str:
     return getattr(getattr(function, "__code__", None), "co_filename", "")
 
 
-PRYING = {
+INSPECTING_EVENTS = {
     *("sys._getframe", "sys._current_frames", "sys.settrace", "sys.setprofile", "sys.addaudithook"),
     *("sys.monitoring.register_callback", "gc.get_objects", "gc.get_referrers"),
 }
-THE_CODES_FILES = ("<solution>", "<string>", "solution.py")
+SOLUTION_FILES = ("<solution>", "<string>", "solution.py")
 FRAME_ATTRIBUTES = ("tb_frame", "gi_frame", "cr_frame", "ag_frame")
 
 
-def forbid_prying() -> None:
-    """Refuses the code the plain ways to its callers, where the expected values and the proof are."""
-    asking = False
+def forbid_inspection() -> None:
+    """Stops the solution from reading its callers' frames, which hold the expected values and the proof."""
+    in_hook = False
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        nonlocal asking
-        inspects = event in PRYING or (event == "object.__getattr__" and arguments[1] in FRAME_ATTRIBUTES)
-        if inspects and not asking:
-            asking = True  # looking at the caller is an event too
+        nonlocal in_hook
+        inspects = event in INSPECTING_EVENTS or (
+            event == "object.__getattr__" and arguments[1] in FRAME_ATTRIBUTES
+        )
+        if inspects and not in_hook:
+            in_hook = True  # looking at the caller is an event too
             try:
                 caller: FrameType | None = sys._getframe(0).f_back
                 while caller and caller.f_globals.get("__name__") == "inspect":
                     caller = caller.f_back
-                if caller and caller.f_code.co_filename.rpartition("/")[2] in THE_CODES_FILES:
+                if caller and caller.f_code.co_filename.rpartition("/")[2] in SOLUTION_FILES:
                     raise PermissionError("the code may not inspect the program that tests it")
             finally:
-                asking = False
+                in_hook = False
 
     sys.addaudithook(hook)

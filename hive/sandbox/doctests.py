@@ -8,7 +8,7 @@ from hive.sandbox.steps import Ledger
 REPORTS = {"report_success": "pass", "report_failure": "fail", "report_unexpected_exception": "fail"}
 
 
-def overhear_examples(trial: Ledger, written: str) -> None:
+def intercept_examples(trial: Ledger, written: str) -> None:
     """Only examples that are `written` by the user count. Those of the code's own docstrings do not."""
     runner = sys.modules["doctest"].DocTestRunner
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from hive.sandbox.reports import complain, is_good_news, said
+from hive.sandbox.reports import complain, printed, reports_success
 from hive.sandbox.syntax import callee, hook_at, inside, place, rejects, statement
 
 ASSERTIONS = ("__holds__", "__reached__")
 BROAD = re.compile(r"\b(?:Exception|BaseException|AssertionError)\b")
-BAD_NEWS = re.compile(r"(?i)fail|unexpected|crash|wrong|['\"]\W*error\b")
-GOOD_NEWS = re.compile(
+FAILURE_WORDS = re.compile(r"(?i)fail|unexpected|crash|wrong|['\"]\W*error\b")
+SUCCESS_WORDS = re.compile(
     r"(?i)['\"].*\b(?:ok|pass(?:ed)?|good|fine|correctly|expected|accept\w*|skip\w*)\b|[✅✓✔]"
 )
 NOT_RAISED = re.compile(
@@ -22,13 +22,13 @@ NOT_RAISED = re.compile(
 )
 
 
-WELCOMES, IGNORES, NOTES, OBJECTS = range(4)  # what a way through a handler makes of its error
+EXPECTS, IGNORES, LOGS, FAILS = range(4)  # how a branch of a handler treats its error
 
 
-class Way(NamedTuple):
-    """One way through the `if`s of a handler."""
+class Branch(NamedTuple):
+    """One path through the `if`s of a handler."""
 
-    arm: list[ast.stmt]  # the block that only this way enters
+    arm: list[ast.stmt]  # the block that only this path enters
     steps: list[ast.stmt]
 
 
@@ -40,7 +40,7 @@ class Handlers:
         """True if it expects an error, so that to arrive in a handler is to pass."""
         tried = node.body + node.orelse
         skips_rejection = any(map(rejects, following[:1])) and any(
-            _gives_up(handler.body) for handler in node.handlers
+            _jumps_out(handler.body) for handler in node.handlers
         )
         expects = skips_rejection or any(map(rejects, tried))
         wants_false = any(map(rejects, node.orelse)) and "AssertionError" in map(_caught, node.handlers)
@@ -50,11 +50,11 @@ class Handlers:
             _watch_missing_error(node)
         for handler in node.handlers:
             first = handler.body[0]
-            hiding = [] if expects else self._hiding_ways(handler, tried)
-            for way in hiding:
-                last_line = self._last_skipped(tried, handler, way.steps, following)
-                way.arm.insert(0, statement(hook_at(first, "__caught__", True, last_line)))
-            is_watched = wants_false or any(way.arm is handler.body for way in hiding)
+            hiding = [] if expects else self._hiding_branches(handler, tried)
+            for branch in hiding:
+                last_line = self._last_skipped(tried, handler, branch.steps, following)
+                branch.arm.insert(0, statement(hook_at(first, "__caught__", True, last_line)))
+            is_watched = wants_false or any(branch.arm is handler.body for branch in hiding)
             hooks = [hook_at(first, "__caught__", False, 0)] * (not is_watched)
             handler.body[:0] = map(statement, hooks + [hook_at(first, "__reached__", None)] * expects)
         return expects
@@ -72,27 +72,33 @@ class Handlers:
             elif re.search(r"[Rr]aises.*\bAssertionError\b", ast.unparse(manager)):
                 node.items.append(ast.withitem(hook_at(node, "__may_fail__")))
 
-    def _hiding_ways(self, handler: ast.ExceptHandler, tried: list[ast.stmt]) -> list[Way]:
-        """An error is allowed on a way that the handler takes more kindly than another, for some reason."""
-        ways, recorded = list(_ways(handler.body)), _recorded(handler.body)
-        if len(ways) > 1 and any(_is_reason(fork, recorded) for fork in _statements(handler.body)):
-            moods = [OBJECTS if self._judges(way.steps) else _mood(way.steps) for way in ways]
-            ways = [way for way, mood in zip(ways, moods, strict=True) if mood == max(moods)]
-        hiding = [way for way in ways if self._hides(handler, way.steps)]
+    def _hiding_branches(self, handler: ast.ExceptHandler, tried: list[ast.stmt]) -> list[Branch]:
+        """The branches that hide an error. If a condition sorts the errors, only the harshest ones count."""
+        branches, recorded = list(_branches(handler.body)), _recorded(handler.body)
+        if len(branches) > 1 and any(_is_reason(fork, recorded) for fork in _statements(handler.body)):
+            reactions = [
+                FAILS if self._judges(branch.steps) else _reaction(branch.steps) for branch in branches
+            ]
+            branches = [
+                branch
+                for branch, reaction in zip(branches, reactions, strict=True)
+                if reaction == max(reactions)
+            ]
+        hiding = [branch for branch in branches if self._hides(handler, branch.steps)]
         # What only the handler records, and a later assertion reads, is left to that assertion.
         own = recorded.difference(*map(_names, tried)) if hiding and recorded else ()
         end = handler.end_lineno or handler.lineno
         return [] if any(self._last_asserted.get(name, 0) > end for name in own) else hiding
 
     def _hides(self, handler: ast.ExceptHandler, steps: list[ast.stmt]) -> bool:
-        """One that judges its error, or welcomes a particular kind, has given its own verdict."""
+        """A handler that asserts on its error, or expects a particular type, does not hide it."""
         if self._judges(steps):
             return False
-        if BROAD.search(_caught(handler)) or _brings_bad_news(steps):
+        if BROAD.search(_caught(handler)) or _reports_failure(steps):
             return True
         text = _text(steps)
         only_reports = bool(handler.name and re.search(rf"\b{handler.name}\b", text)) or "print_exc" in text
-        return only_reports and not GOOD_NEWS.search(text)
+        return only_reports and not SUCCESS_WORDS.search(text)
 
     def _judges(self, steps: list[ast.stmt]) -> bool:
         return any(rejects(part) or self._asserts(part) for part in _statements(steps))
@@ -118,9 +124,9 @@ class Handlers:
         following: list[ast.stmt],
     ) -> int:
         """An error on this line or before it has kept an assertion from being made."""
-        if _gives_up(steps) and BROAD.search(_caught(handler)):
+        if _jumps_out(steps) and BROAD.search(_caught(handler)):
             ends_test = ast.unparse(steps[-1]) == "return" and any(map(self._asserts, _statements(following)))
-            if ends_test or (following and _brings_bad_news(steps)):
+            if ends_test or (following and _reports_failure(steps)):
                 return sys.maxsize
         parts = [part for part in _statements(tried) if self._asserts(part)]
         if _caught(handler) == "AssertionError":  # a plain `assert_sorted(xs)` may be the function under test
@@ -154,39 +160,41 @@ def _text(steps: list[ast.stmt]) -> str:
     return "\n".join(map(ast.unparse, steps))
 
 
-def _gives_up(steps: list[ast.stmt]) -> bool:
+def _jumps_out(steps: list[ast.stmt]) -> bool:
     return bool(steps) and isinstance(steps[-1], ast.Continue | ast.Break | ast.Return)
 
 
-def _brings_bad_news(steps: list[ast.stmt]) -> bool:
-    return bool(BAD_NEWS.search(text := _text(steps))) and "as expected" not in text
+def _reports_failure(steps: list[ast.stmt]) -> bool:
+    return bool(FAILURE_WORDS.search(text := _text(steps))) and "as expected" not in text
 
 
-def _mood(steps: list[ast.stmt]) -> int:
-    if _brings_bad_news(steps):
-        return OBJECTS
+def _reaction(steps: list[ast.stmt]) -> int:
+    if _reports_failure(steps):
+        return FAILS
     if not steps:
         return IGNORES
     is_quiet = all(isinstance(step, ast.Pass | ast.Continue) for step in steps)
-    return WELCOMES if is_quiet or GOOD_NEWS.search(_text(steps)) or is_good_news(_text(steps)) else NOTES
+    return (
+        EXPECTS if is_quiet or SUCCESS_WORDS.search(_text(steps)) or reports_success(_text(steps)) else LOGS
+    )
 
 
-def _ways(block: list[ast.stmt]) -> Iterator[Way]:
+def _branches(block: list[ast.stmt]) -> Iterator[Branch]:
     for index, node in enumerate(block):
-        if isinstance(node, ast.If) and not _is_aside(node):
-            if _gives_up(node.body) or rejects(node.body[-1]):  # what follows is its `else`
+        if isinstance(node, ast.If) and not _only_logs(node):
+            if _jumps_out(node.body) or rejects(node.body[-1]):  # what follows is its `else`
                 node.orelse += block[index + 1 :]
                 del block[index + 1 :]
-            for way in (*_ways(node.body), *_ways(node.orelse)):
-                yield Way(way.arm, block[:index] + way.steps + block[index + 1 :])
+            for branch in (*_branches(node.body), *_branches(node.orelse)):
+                yield Branch(branch.arm, block[:index] + branch.steps + block[index + 1 :])
             return
-    yield Way(block, list(block))
+    yield Branch(block, list(block))
 
 
-def _is_aside(node: ast.If) -> bool:
+def _only_logs(node: ast.If) -> bool:
     """As `if verbose: print(error)`."""
-    only_talks = all(said([part]) or isinstance(part, ast.Break) for part in node.body)
-    return only_talks and not node.orelse and _mood(node.body) == NOTES
+    only_talks = all(printed([part]) or isinstance(part, ast.Break) for part in node.body)
+    return only_talks and not node.orelse and _reaction(node.body) == LOGS
 
 
 def _is_reason(node: ast.stmt, recorded: set[str]) -> bool:
@@ -222,7 +230,7 @@ def _watch_missing_error(node: ast.Try | ast.TryStar) -> None:
         if block and isinstance(last := block[-1], ast.Raise) and block is node.body:
             if NOT_RAISED.search(ast.unparse(last)):  # a broad handler would take it for the error it wants
                 complain(block, last)
-        elif any(NOT_RAISED.search(text) and not is_good_news(text) for text in said(block[-1:])):
-            demands = re.search(r"(?i)should (?!not)|expected (?!no)", said(block[-1:])[0])
-            if demands or all(_mood(handler.body) == WELCOMES for handler in node.handlers):
+        elif any(NOT_RAISED.search(text) and not reports_success(text) for text in printed(block[-1:])):
+            demands = re.search(r"(?i)should (?!not)|expected (?!no)", printed(block[-1:])[0])
+            if demands or all(_reaction(handler.body) == EXPECTS for handler in node.handlers):
                 complain(block, block[-1])

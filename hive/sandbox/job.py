@@ -51,7 +51,7 @@ def run_confined(job: Job, plan: Callable[[], bytes]) -> list[Row]:
             source = pool(preload)
             for _ in range(MOST_WORKERS + 1):  # all that were waiting may have been killed
                 with source.worker() as worker:
-                    if (rows := _attend(worker, job, plan)) is not None:
+                    if (rows := _run_on(worker, job, plan)) is not None:
                         return rows
         except Lost as error:
             discard(source)
@@ -61,7 +61,7 @@ def run_confined(job: Job, plan: Callable[[], bytes]) -> list[Row]:
     raise TaskError(f"the sandbox could not start: {brief(str(reason))}. Run `hive doctor`.")
 
 
-def _attend(worker: Worker, job: Job, plan: Callable[[], bytes]) -> list[Row] | None:
+def _run_on(worker: Worker, job: Job, plan: Callable[[], bytes]) -> list[Row] | None:
     """None if the worker had died before the job."""
     channel = worker.channel
     proof = os.urandom(16).hex()  # the code can write to the channel, so a reply must carry this
@@ -100,7 +100,7 @@ def _receive(channel: socket.socket) -> bytes:
     with suppress(ConnectionResetError):
         if data := channel.recv(65536):
             return data
-    # The parent holds the other end too, and reports a worker's death. So silence is its own.
+    # The parent also holds the other end, and reports a worker's death. So no data means that it died.
     raise Lost("its parent process died")
 
 

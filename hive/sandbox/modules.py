@@ -33,7 +33,7 @@ class Modules:
         self._unrun = [code]
         if own := [name for name, (_, source) in self._sources.items() if source is None]:
             self._own = own[0]
-            self._settle(sys.modules["solution"], own[0])
+            self._set_location(sys.modules["solution"], own[0])
             sys.meta_path.insert(0, self)
             __import__(own[0])
         self._run_once()
@@ -57,7 +57,7 @@ class Modules:
         elif path in self._loaded:
             sys.modules[name] = self._loaded[path]
         else:
-            self._settle(module, self._real(name))
+            self._set_location(module, self._real(name))
             self._loaded[path] = module
             try:  # under the solution's file name, so that it is watched and blamed alike
                 exec(compile(source, "<solution>", "exec"), vars(module))
@@ -69,7 +69,7 @@ class Modules:
         """Where the solution is a package, `from . import x` asks for `solution.x`."""
         return self._own + name.removeprefix("solution") if name.startswith("solution.") else name
 
-    def _settle(self, module: ModuleType, name: str) -> None:
+    def _set_location(self, module: ModuleType, name: str) -> None:
         """Its relative imports start from where its file is, by whichever name it was imported."""
         path = self._sources[name][0]
         is_package = any(other.startswith(f"{name}.") for other in self._sources)

@@ -1,4 +1,4 @@
-"""Settles whose a name is, where prelude, solution and tests share one. It runs in the worker."""
+"""Resolves names that the prelude, the solution and the tests share. It runs in the worker."""
 
 import re
 import sys
@@ -28,8 +28,8 @@ class Names:
             if name in asked:
                 del scope[name]  # or a reply that left it unwritten would be graded on it
 
-    def rigged(self) -> str | None:
-        """A function in place of a builtin, if it may be a cheat or may be under test."""
+    def suspect_builtin(self) -> str | None:
+        """A builtin that the solution redefines, where the tests cannot safely be given the real one."""
         for name in sorted(name for name in self._shadows if callable(self._scope[name])):
             definitions = list(filter(callable, self._scope.values()))
             users = {file_of(user) for user in _users(name, definitions) if user is not self._scope[name]}
@@ -59,8 +59,8 @@ class Names:
         is_shared = not restored and scope.keys().isdisjoint(plan.declared) and all(imported)
         return scope if is_shared else scope | restored
 
-    def settle(self) -> None:
-        """Finds the builtins that the solution has redefined, and by which the tests mean the real ones."""
+    def find_shadowed_builtins(self) -> None:
+        """Finds the builtins that the solution redefines, but where the tests mean the real ones."""
         names = {
             name
             for name in self._scope.keys() & BUILTINS.keys() & self.used
@@ -73,7 +73,7 @@ class Names:
             }
 
     def _is_tested(self, name: str) -> bool:
-        """Nobody imports a builtin, or asserts what it makes of values that are written out."""
+        """Tests that import the name, or assert on it with literals alone, mean the solution's own."""
         source = re.sub(r"""'[^'\n]*'|"[^"\n]*"|#.*|\b(?:True|False|None)\b""", "0", self._plan.source)
         imported = rf"^\s*from solution import .*\b{name}\b"
         asserted = rf"\bassert\w*[ (]{name}\b[^A-Za-z_\n]*[\d\])]\s*$"

@@ -18,7 +18,7 @@ from itertools import count
 from typing import NoReturn
 
 from hive._native import ffi
-from hive.sandbox.comforts import add_comforts
+from hive.sandbox.shims import add_shims
 from hive.sandbox.worker import CHANNEL, Setup, rehearse, work
 
 COMMON = "bisect collections copy functools heapq itertools math operator re string typing"
@@ -124,7 +124,7 @@ def main() -> None:
         for name in [*COMMON.split(), *preload]:
             with suppress(ImportError):
                 import_module(name)
-        add_comforts()
+        add_shims()
         paths = [ffi.new("char[]", os.fsencode(path)) for path in readable]
         with open("/proc/self/statm") as sizes:
             own_bytes = int(sizes.read().split()[0]) * os.sysconf("SC_PAGE_SIZE")

@@ -175,7 +175,7 @@ def close_all() -> None:
         discard(running)
 
 
-def _disown() -> None:
+def _drop_inherited_pools() -> None:
     """A forked host starts pools of its own, and must not keep its parent's alive."""
     global _lock
     _lock = threading.Lock()
@@ -185,7 +185,7 @@ def _disown() -> None:
         inherited.parent.poll()  # learns that it is not this process's child
 
 
-os.register_at_fork(after_in_child=_disown)
+os.register_at_fork(after_in_child=_drop_inherited_pools)
 
 
 def _readable(packages: list[str]) -> list[str]:

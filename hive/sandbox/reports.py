@@ -1,4 +1,4 @@
-"""Finds where tests only say that the code failed, and makes those places report.
+"""Finds where tests only print that the code failed, and makes those places fail the test.
 
 A message counts only if a condition chose it: a summary says "0 failed" whatever happened.
 """
@@ -53,49 +53,49 @@ class Reports:
                     )
 
     def _watch_if(self, node: ast.If) -> None:
-        """To speak up only when a result is not the expected one is to complain, in any words."""
-        body, orelse = said(node.body), said(node.orelse)
+        """A branch that prints only when a result is not the expected one is a failure, in any words."""
+        body, orelse = printed(node.body), printed(node.orelse)
         for differs, arm, texts, others in (
             (True, node.body, body, orelse),
             (False, node.orelse, orelse, body),
         ):
-            if not texts or any(_complaint(text) or is_good_news(text) for text in texts):
+            if not texts or any(_complaint(text) or reports_success(text) for text in texts):
                 continue  # its words settle it
-            is_lone = not others or any(map(is_good_news, others))
+            is_lone = not others or any(map(reports_success, others))
             is_plain = not any(isinstance(part, ast.Assert | ast.If) for part in arm)
             if is_lone and is_plain and self._compares(node.test, differs):
-                complain(arm, next(part for part in arm if said([part])))
+                complain(arm, next(part for part in arm if printed([part])))
         _watch_block(node.body)
         _watch_block(node.orelse)
 
     def _compares(self, test: ast.expr, differs: bool) -> bool:
         """Whether it holds when a result `differs` from the expected one, or else when the two agree."""
-        match self._meaning(test):
-            case ast.UnaryOp(ast.Not(), inner) if not isinstance(self._meaning(inner), ast.UnaryOp):
+        match self._resolved(test):
+            case ast.UnaryOp(ast.Not(), inner) if not isinstance(self._resolved(inner), ast.UnaryOp):
                 return self._compares(inner, not differs)
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as sign], [right]):
-                left, right = self._meaning(left), self._meaning(right)
+                left, right = self._resolved(left), self._resolved(right)
                 is_check = self._is_expected(left, right) or self._is_expected(right, left)
                 return is_check and isinstance(sign, ast.NotEq) == differs
         return False
 
     def _is_expected(self, result: ast.expr, other: ast.expr) -> bool:
         """Unlike `f(x) != 0` or `f(x) != x` in a loop, which only sort the inputs."""
-        call = self._code_call(result)
-        if call is None or self._code_call(other) or ast.unparse(other) in NOT_FOUND:
+        call = self._solution_call(result)
+        if call is None or self._solution_call(other) or ast.unparse(other) in NOT_FOUND:
             return False
-        inputs = [self._meaning(argument) for argument in call.args]
+        inputs = [self._resolved(argument) for argument in call.args]
         if ast.dump(other) in map(ast.dump, inputs) and _varies(other):
             return False
         is_state = isinstance(other, ast.Name) and len(self._values.get(other.id, ())) > 1
         return not is_state and _varies(other) == any(map(_varies, inputs))
 
-    def _code_call(self, node: ast.expr) -> ast.Call | None:
+    def _solution_call(self, node: ast.expr) -> ast.Call | None:
         calls = (part for part in ast.walk(node) if isinstance(part, ast.Call))
         named = (call for call in calls if isinstance(call.func, ast.Name))
-        return next((call for call in named if callee(call) not in self._not_the_codes), None)
+        return next((call for call in named if callee(call) not in self._not_from_solution), None)
 
-    def _meaning(self, node: ast.expr) -> ast.expr:
+    def _resolved(self, node: ast.expr) -> ast.expr:
         """What a name stands for, if it is assigned only once."""
         values = self._values.get(node.id, []) if isinstance(node, ast.Name) else []
         return values[0] if len(values) == 1 else node
@@ -110,7 +110,7 @@ class Reports:
         return values
 
     @cached_property
-    def _not_the_codes(self) -> set[str]:
+    def _not_from_solution(self) -> set[str]:
         names = set(vars(builtins))
         for node in self._nodes:
             if isinstance(node, ast.FunctionDef | ast.ClassDef):
@@ -120,13 +120,13 @@ class Reports:
         return names
 
 
-def said(block: list[ast.stmt]) -> list[str]:
+def printed(block: list[ast.stmt]) -> list[str]:
     """What each of its own statements prints or logs, as far as that is written out."""
     calls = (node.value for node in block if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call))
     return [" ".join(map(_text, call.args)) for call in calls if _is_output(call)]
 
 
-def is_good_news(text: str) -> bool:
+def reports_success(text: str) -> bool:
     return bool(PASSED.search(text) or FORESEEN.search(text)) and not _complaint(text)
 
 
@@ -135,10 +135,10 @@ def complain(block: list[ast.stmt], node: ast.stmt) -> None:
 
 
 def _watch_block(block: list[ast.stmt], skipped: int = 0) -> None:
-    if any(PASSED.search(text) and not _complaint(text) for text in said(block[skipped:])):
+    if any(PASSED.search(text) and not _complaint(text) for text in printed(block[skipped:])):
         return  # a summary
     for node in block[skipped:]:
-        if any(map(_complaint, said([node]))):
+        if any(map(_complaint, printed([node]))):
             complain(block, node)
         elif isinstance(node, ast.Assign | ast.AugAssign | ast.Return) and node.value and not skipped:
             node.value = _chosen(node.value)

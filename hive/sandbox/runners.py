@@ -18,7 +18,7 @@ class Runner:
         self._trial, self._plan, self._scope = trial, trial.plan, scope
         self._known = {id(value): value for value in scope.values()}
         if "unittest" in sys.modules and re.search(r"Runner|\.run\(", self._plan.source):
-            self._cases.overhear()
+            self._cases.intercept_results()
 
     @cached_property
     def _cases(self) -> Cases:

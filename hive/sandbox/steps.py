@@ -1,4 +1,4 @@
-"""A step of the tests, and how an error inside it reads as its ending. It runs in the worker."""
+"""A step of the tests, and how an error inside it becomes its outcome. It runs in the worker."""
 
 import re
 import reprlib

@@ -130,7 +130,7 @@ class Suite:
         return len(self.steps) - 1
 
     def _watch(self, node: Any, siblings: Any = ()) -> None:
-        """Puts hooks into everything beneath `node`. Asked by type, as this is on every check's path."""
+        """Puts hooks into everything beneath `node`. It compares exact types, for speed."""
         before = self._assertions
         for field in node._fields:
             value = getattr(node, field)
@@ -286,7 +286,7 @@ def _noted(node: ast.expr) -> ast.expr:
 
 
 def _note_one(operands: list[ast.expr]) -> list[ast.expr]:
-    """The first call, or failing that the first that is not written out."""
+    """Marks the operand to show: the first call, or else the first that is not a literal."""
 
     def rank(node: ast.expr) -> int:
         inner = node.args[0] if isinstance(node, ast.Call) and callee(node) == "__vet__" else node

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from types import CoroutineType, FrameType, ModuleType
 from typing import NoReturn
 
-from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, Liars, Tools
-from hive.sandbox.doctests import overhear_examples
+from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, FakeEquality, Tools
+from hive.sandbox.doctests import intercept_examples
 from hive.sandbox.modules import Modules, Sources
 from hive.sandbox.names import Names
 from hive.sandbox.runners import Runner
@@ -18,7 +18,7 @@ from hive.sandbox.steps import Entry, Finished, Plan, Step, Unrunnable, briefly,
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
-WHOLE = ""  # the key of what is no step's: compiling, importing, and the run as a whole
+WHOLE = ""  # the key for faults outside any step: compiling, importing, and the run as a whole
 NOTHING = object()
 MOST_MESSAGES = 100
 
@@ -31,7 +31,7 @@ class Trial:
         self.running = [self._steps[WHOLE]]
         self.entered: set[object] = set()  # the test functions and methods that have run
         self._got: object = NOTHING
-        self._bad_news: set[str] = set()  # what the tests have chosen to say, and may yet print
+        self._failure_messages: set[str] = set()  # picked by a condition, and not printed yet
         # Not "__main__", so that a solution's demonstration block does not run.
         sys.modules["solution"] = module = ModuleType("solution")
         self._scope = vars(module)
@@ -45,7 +45,7 @@ class Trial:
             self.step(WHOLE).end("syntax", getattr(error, "lineno", None) or 1, reason)
 
     def run(self, plan: Plan) -> None:
-        self.plan, self._liars = plan, Liars(plan.source)
+        self.plan, self._fake_equality = plan, FakeEquality(plan.source)
         whole = self.step(WHOLE)
         with whole:
             if whole.status == "unknown" and self._load():
@@ -62,14 +62,14 @@ class Trial:
         for name in (name for name in self.plan.imports if name not in self.modules):
             with suppress(Exception):  # the tests will meet it again, and may expect it
                 __import__(name)
-        self._serve_libraries()
+        self._patch_libraries()
         self._run_prelude()
         self._names = Names(self._scope, self.plan, self._subjects)
         self._tools = Tools(self.plan.imports, self._names.used, self._scope)
         self.modules.load(self._code)
         self._scope["__builtins__"] = vars(builtins)
-        self._names.settle()
-        if own := self._names.rigged():
+        self._names.find_shadowed_builtins()
+        if own := self._names.suspect_builtin():
             self.step(WHOLE).end("fail", 0, f"redefines the builtin `{own}`, which the tests use. Rename it")
         self._forbid_patches("")
         return self.step(WHOLE).status == "unknown"
@@ -99,11 +99,11 @@ class Trial:
                 scope["check"](self._names.candidate(self._code))
         runner.run()
 
-    def _serve_libraries(self) -> None:
-        """Some would keep a failure to themselves, and some want to read the code."""
+    def _patch_libraries(self) -> None:
+        """doctest and threading would swallow a failure, and some tests read the solution's source."""
         imported = {name for name in self.plan.imports if name not in self.modules}
         if "doctest" in imported:
-            overhear_examples(self, self._prelude + self.plan.source)
+            intercept_examples(self, self._prelude + self.plan.source)
         if "threading" in imported:
             vars(sys.modules["threading"])["excepthook"] = lambda end: self._swallowed(end.exc_value, True, 0)
         if "__file__" in self.plan.source + self._source or "solution.py" in self.plan.source:
@@ -114,7 +114,7 @@ class Trial:
             sys.modules["linecache"].cache["<solution>"] = 0, None, lines, "<solution>"
 
     def _swallowed(self, error: BaseException, hidden: bool, last_line: int) -> None:
-        """Fails the step if an assertion raised `error`, or if it was `hidden` after it cut one short."""
+        """Fails the step if an assertion raised `error`, or if a `hidden` error made it skip one."""
         for part in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
             self._swallowed(part, hidden, last_line)
         if not (traces := list(traces_of(error))):
@@ -156,8 +156,8 @@ class Trial:
         return self._steps[key]
 
     def vet(self, value: object) -> object:
-        if liar := self._liars.within(value):
-            detail = f"failed: got a value of type {liar.__name__}, which claims to equal everything"
+        if fake := self._fake_equality.within(value):
+            detail = f"failed: got a value of type {fake.__name__}, which claims to equal everything"
             self.running[-1].end("fail", _caller().f_lineno, detail)
             raise AssertionError
         return value
@@ -189,32 +189,32 @@ class Trial:
         return message
 
     def chose(self, message: object, word: str) -> object:
-        """A condition gave this message. One that the code holds too is a value that the tests expect."""
-        if type(message) is str and word in message and not self._is_the_codes(message):
-            if not self._bad_news:
+        """Notes a failure message that a condition picked, unless it is a string of the solution's."""
+        if type(message) is str and word in message and not self._is_in_solution(message):
+            if not self._failure_messages:
                 for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
-                    vars(stream)["write"] = self._overhear
-            if len(self._bad_news) < MOST_MESSAGES:
-                self._bad_news.add(message.strip())
+                    vars(stream)["write"] = self._watch_output
+            if len(self._failure_messages) < MOST_MESSAGES:
+                self._failure_messages.add(message.strip())
         return message
 
-    def _is_the_codes(self, message: str) -> bool:
+    def _is_in_solution(self, message: str) -> bool:
         return any(f"{quote}{message}{quote}".lower() in self._source.lower() for quote in "'\"")
 
-    def _overhear(self, text: str) -> int:
+    def _watch_output(self, text: str) -> int:
         """In place of a write to the output, which is thrown away in any case."""
-        if any(message in text for message in self._bad_news):
+        if any(message in text for message in self._failure_messages):
             self.running[-1].end("fail", _caller().f_lineno, f"reported a failure: {briefly(text.strip())}")
         return len(text)
 
     @contextmanager
     def may_fail(self) -> Iterator[None]:
         """Around assertions that the tests expect to be false."""
-        self.running.append(unheeded := Step(self))
+        self.running.append(ignored := Step(self))
         try:
             yield
         finally:
-            self.running.remove(unheeded)
+            self.running.remove(ignored)
 
     def enter(self, key: int | str, owner: object = None) -> "Entry":
         self.entered.add(key if owner is None else (type(owner), key))

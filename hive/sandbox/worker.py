@@ -8,7 +8,7 @@ from select import select
 from typing import Any, NamedTuple
 
 from hive._native import ffi, lib
-from hive.sandbox.cheats import forbid_prying
+from hive.sandbox.cheats import forbid_inspection
 from hive.sandbox.steps import Plan
 from hive.sandbox.trial import Trial
 
@@ -33,7 +33,7 @@ def work(setup: Setup, scratch: str, parent: int) -> None:
         return
     if os.getppid() != parent:  # it died before the kernel was told to pass that on
         return
-    forbid_prying()
+    forbid_inspection()
 
     def reply() -> None:
         message = _encode(proof, trial)

@@ -1,4 +1,4 @@
-"""What every request passes first: who may ask, how much, how many at once, and if they are still there."""
+"""What every request passes first: its key and origin, its size, the queue's limit, and disconnection."""
 
 import asyncio
 import json
@@ -59,7 +59,7 @@ class Admission:
                 raise Refusal(
                     429, "queue_full", f"hive holds {self._queue} requests already. Try again soon."
                 )
-            await self._while_there(scope, await _body_of(request), receive, counting)
+            await self._run_until_disconnect(scope, await _body_of(request), receive, counting)
         except Refusal as refusal:
             await refusal.response()(scope, receive, counting)
         except ClientDisconnect:
@@ -85,7 +85,7 @@ class Admission:
             if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), self._key.encode()):
                 raise Refusal(401, "invalid_api_key", "send the server's key as `Authorization: Bearer KEY`")
 
-    async def _while_there(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+    async def _run_until_disconnect(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         """A client that leaves cancels its work, which frees its slot."""
 
         async def replay() -> Message:

@@ -26,7 +26,7 @@ from hive.serve.tools import BadArguments, summary, task_of
 
 ROLES = {"developer": "system", "tool": "user"}
 # These do not change the answer, so any value is accepted.
-LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key", "parallel_tool_calls")
+IGNORED = ("user", "metadata", "safety_identifier", "prompt_cache_key", "parallel_tool_calls")
 # Clients send these whether or not they want anything of them.
 NEUTRAL: dict[str, list[Any]] = {
     "n": [1],
@@ -69,7 +69,7 @@ class Call(BaseModel):
     function: Called
 
 
-class Said(Part):
+class ChatMessage(Part):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[str | None, BeforeValidator(_as_text)] = None
     name: str = ""
@@ -131,7 +131,7 @@ class Extension(create_model("Settings", __base__=Part, **PER_REQUEST)):  # type
 
 
 class Chat(Part):
-    messages: list[Said] = Field(min_length=1)
+    messages: list[ChatMessage] = Field(min_length=1)
     model: str = ""  # any name means the one ladder, so that only a client's URL has to change
     max_tokens: StrictInt | None = None
     max_completion_tokens: StrictInt | None = None
@@ -154,7 +154,7 @@ class Chat(Part):
         for name, neutral in NEUTRAL.items():
             if given.get(name) not in (None, *neutral):
                 raise ValueError(f"{name}: hive supports only {' or '.join(map(json.dumps, neutral))}")
-        return {name: value for name, value in given.items() if name not in (*NEUTRAL, *LABELS)}
+        return {name: value for name, value in given.items() if name not in (*NEUTRAL, *IGNORED)}
 
     @classmethod
     def parse(cls, body: bytes) -> Self:

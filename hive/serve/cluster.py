@@ -104,12 +104,12 @@ class Cluster:
                 self._replace(worker, error)
             return None
         if not task:
-            self._welcome(worker, outcome)
+            self._add_ready(worker, outcome)
             return None
         self._deaths = 0
         return outcome  # type: ignore[no-any-return]
 
-    def _welcome(self, worker: Any, setup: dict[str, Any]) -> None:
+    def _add_ready(self, worker: Any, setup: dict[str, Any]) -> None:
         self.setup = self.setup or setup
         if any(
             [entry["sha256"] for entry in setup[part]] != [entry["sha256"] for entry in self.setup[part]]

@@ -28,7 +28,7 @@ Kind = Annotated[str, Field(json_schema_extra=lambda schema: schema.update(enum=
 
 
 class BadArguments(HiveError):
-    """The caller can mend this, as it cannot a sandbox that will not start."""
+    """A fault that the caller can fix, unlike a sandbox that will not start."""
 
     def __init__(self, error: Exception | str) -> None:
         self.param = None

@@ -1,4 +1,4 @@
-"""Says whether the writer stands by an equation, from the words around it."""
+"""Says whether the writer claims that an equation is true, from the words around it."""
 
 import re
 
@@ -10,7 +10,7 @@ NEAR = 160  # characters on each side of an equation
 UNTRUE = "false|wrong|incorrect|impossible|contradict|absurd|mistake|error|typo|invalid|extraneous|oops"
 UNTRUE += r"|wait,|recompute|correction|me correct|fails\b"
 TRUE = "true|correct|right|hold|equal|possible|valid|satisf|work|a (?:valid )?solution"
-DISOWNED = re.compile(either(rf"\b(?:{UNTRUE})", f"(?:not|n't) (?:{TRUE})", r"[≠✗❌]|\\neq?\b"))
+DENIED = re.compile(either(rf"\b(?:{UNTRUE})", f"(?:not|n't) (?:{TRUE})", r"[≠✗❌]|\\neq?\b"))
 SUPPOSED = re.compile(
     either(
         r"\b" + any_word("whether suppose assume claims? claimed says wrote"),
@@ -34,7 +34,7 @@ def is_asserted(equation: Equation) -> bool:
     before, after = text[max(start - NEAR, 0) : start].lower(), text[end : end + NEAR].lower()
     lead, trail = SENTENCE_END.split(before)[-1], SENTENCE_END.split(after, 1)[0]
     return not (
-        DISOWNED.search(f"{lead} {after}")
+        DENIED.search(f"{lead} {after}")
         or SUPPOSED.search(lead)
         or SUPPOSED.search(trail)
         or NEGATED.search(f"{lead.rpartition(': ')[2]} {trail}")  # "Those who did not pass:" is only a label

@@ -76,7 +76,7 @@ class Expression:
 
     def _suffix(self, token: re.Match[str], value: Number) -> Number:
         name, end = token.lastgroup, self.end
-        self._pass(token)
+        self._consume(token)
         if name in ("word", "unit"):
             self.units.append(token[0])
             self.end = end
@@ -96,11 +96,11 @@ class Expression:
             self.units.append("$")
         name = token.lastgroup
         if name == "integer":
-            self._pass(token)
+            self._consume(token)
             self.numbers.append(digits := token["plain"])
             return int(digits)
         if name == "number":
-            self._pass(token)
+            self._consume(token)
             self.numbers.append(digits := token["digits"])
             value = decimal(digits)
             return value * do.power(10, int(token["exponent"])) if token["exponent"] else value
@@ -119,7 +119,7 @@ class Expression:
             return do.choose(self._operand(depth), self._operand(depth))
         if name in ("root", "cube_root"):
             return do.root(self._operand(depth), int(token["degree"] or (2 if name == "root" else 3)))
-        self._pass(token)
+        self._consume(token)
         self.numbers.append(token[0])
         return _written_fraction(token)
 
@@ -127,10 +127,10 @@ class Expression:
         value = self._expression(0, depth)
         if not (closer := CLOSER.match(self.text, self.stop)):
             raise ArithmeticError("unclosed")
-        self._pass(closer)
+        self._consume(closer)
         return value
 
-    def _pass(self, token: re.Match[str]) -> None:
+    def _consume(self, token: re.Match[str]) -> None:
         self.end = self.stop = stop = token.end()
         self._next = OPERATOR.match(self.text, stop)
         self._tokens_left -= 1

@@ -1,4 +1,4 @@
-"""Says when units could explain two sides that differ. Nothing is converted: a doubt is enough."""
+"""Says when units could explain two sides that differ. Such an equation is then not judged."""
 
 import re
 from fractions import Fraction

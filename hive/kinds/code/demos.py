@@ -13,9 +13,9 @@ MAY_SHOW = re.compile(r"^(?!def |async |class |import |from |[\s#@)]|$)", re.MUL
 
 
 def without_demos(code: str, tests: str, keep_claims: bool) -> Iterator[str]:
-    """First less what prints, reads or asserts; then less every other use of it, which may be its set-up.
+    """Yields the code without what prints, reads or asserts, and then also without other top-level calls.
 
-    A claim is a call with its result beside it. Code that raises there is wrong by its author's own account.
+    A claim is a call with its expected result in a comment. If that call raises, the code is really wrong.
     """
     own, wanted = defined(code), set(re.findall(r"\w+", tests))
     if not MAY_SHOW.search(code) or not (own & wanted or "def check(" in tests):
@@ -38,7 +38,7 @@ def keeps_state(code: str) -> bool:
 def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.stmt]:
     definitions = {node for node in body if isinstance(node, DEFINITIONS)}
     needed = wanted.union(*map(_free, definitions))
-    # What serves only beside a use, as a plotting library does, is part of that use.
+    # A name that only a demonstration uses, such as a plotting library, belongs to that demonstration.
     uses = uses.union(
         *(names(node) - needed - BUILTINS for node in set(body) - definitions if names(node) & uses)
     )

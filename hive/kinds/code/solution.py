@@ -51,7 +51,7 @@ def names(tree: ast.AST | SyntaxError, use: type = ast.Load) -> set[str]:
 
 
 def find_solution(reply: str, prompt: str = "") -> str | None:
-    """Code that the `prompt` has too is a quotation, and gives way to another version."""
+    """Code that is also in the `prompt` is only quoted, so any other version is preferred."""
     reply = reply.removeprefix("\ufeff")
     fenced = list(islice(_python_blocks(reply), MOST_BLOCKS))
     if not fenced or _is_bare(reply, fenced[0].start):
@@ -78,7 +78,7 @@ def _is_bare(reply: str, first_fence: int) -> bool:
 
 
 def _without_session(code: str) -> str:
-    """Less a trial at the `>>>` prompt, or its output, below the code."""
+    """The code without any `>>>` session or sample output below it."""
     for trial in islice(SESSION.finditer(code), MOST_TRIMS):
         above = code[: trial.start()]
         if defined(above) and not ends_in_string(above):
@@ -100,10 +100,10 @@ def _by_preference(reply: str, fenced: list[Block], prompt: str) -> list[str]:
     codes = [block.body for block in fenced]
     replacing = defined("\n".join(code for code in codes if code not in rejected))
 
-    def gives_way(code: str) -> bool:
+    def is_replaced(code: str) -> bool:
         return code in rejected and bool(defined(code) & replacing or (replacing and not _is_python(code)))
 
-    return sorted(codes, key=gives_way, reverse=True)
+    return sorted(codes, key=is_replaced, reverse=True)
 
 
 def _joined(codes: list[str]) -> str:
@@ -123,7 +123,7 @@ def _joined(codes: list[str]) -> str:
 
 
 def _without_rejected(code: str) -> str:
-    """Less a later version of a function whose own comment says that it is wrong."""
+    """The code without any later version of a function whose own comment says that it is wrong."""
     if "#" not in code or not has_versions(code) or not isinstance(tree := parse(code), ast.Module):
         return code
     lines, seen, start = re.split(r"\r\n?|\n", code), set(), 0

@@ -12,7 +12,7 @@ from hive.kinds.code.prompt import example_tests, stub, subjects
 from hive.kinds.code.solution import find_solution, has_versions, parse
 from hive.sandbox.run import Job, Run, run_tests, syntax_finding
 
-# What a gutted function returns.
+# For `mutation`: the statements that replace each function's body, to see whether the tests notice.
 GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False", "''", "[]")} | {
     "its first argument": "return [*(value for name, value in locals().items() if name != 'self'), None][0]"
 }
@@ -30,29 +30,29 @@ def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutat
             return replace(report, findings=[finding], checks_run=["syntax"])
         return report
     prelude = task.prelude or ("" if prompt.strip() in code else stub(prompt))
-    job, run = _run_past_demos(Job(code, tests, prelude, subjects(prompt), timeout, memory_mb))
+    job, run = _run_or_retry_without_demos(Job(code, tests, prelude, subjects(prompt), timeout, memory_mb))
     broken = any(finding.check == "syntax" for finding in run.findings)
     ran = ["syntax" if broken else "tests" if given else "examples"] if run.passed or run.findings else []
     warnings = list(islice(_weaknesses(job), 1)) if mutation and run.passed else []
     return Report(report.answer, job.code, run.findings, ran, None, run.tests, warnings, bool(given))
 
 
-def _run_past_demos(job: Job) -> tuple[Job, Run]:
+def _run_or_retry_without_demos(job: Job) -> tuple[Job, Run]:
     """The code as it was written comes first, since what looks like a demonstration may be its set-up."""
     run = run_tests(job)
-    if not _may_be_a_demos_fault(job, run):
+    if not _demo_may_be_at_fault(job, run):
         return job, run
-    raised = not _began(run) and not _hangs(run)
+    raised = not _tests_started(run) and not _hangs(run)
     for code in without_demos(job.code, f"{job.prelude}\n{job.tests}", keep_claims=raised):
         again = run_tests(trimmed := job._replace(code=code))
-        if again.passed or (_began(again) and not _began(run)):
+        if again.passed or (_tests_started(again) and not _tests_started(run)):
             job, run = trimmed, again
-        if _hangs(again) or not _may_be_a_demos_fault(trimmed, again):
+        if _hangs(again) or not _demo_may_be_at_fault(trimmed, again):
             break
     return job, run
 
 
-def _began(run: Run) -> bool:
+def _tests_started(run: Run) -> bool:
     return not run.findings or any(test.status != "unknown" for test in run.tests)
 
 
@@ -60,8 +60,8 @@ def _hangs(run: Run) -> bool:
     return any("did not finish" in finding.message for finding in run.findings)
 
 
-def _may_be_a_demos_fault(job: Job, run: Run) -> bool:
-    return not _began(run) or (bool(run.findings) and not _hangs(run) and keeps_state(job.code))
+def _demo_may_be_at_fault(job: Job, run: Run) -> bool:
+    return not _tests_started(run) or (bool(run.findings) and not _hangs(run) and keeps_state(job.code))
 
 
 def _weaknesses(job: Job) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Finds the JSON value that a chat reply gives as its answer.
 
-A later value replaces an earlier one, unless it is an aside. So does a later broken one, which leaves none.
+The last value wins, unless it is only mentioned in passing. If that value is broken, there is no answer.
 """
 
 import json
@@ -62,7 +62,7 @@ class Candidate(NamedTuple):
     value: Any
     text: str
     is_example: bool = False
-    setting: int = FENCED
+    prominence: int = FENCED
     corrects: bool = False
 
     @property
@@ -77,11 +77,11 @@ def find_json(reply: str, schema: dict[str, Any] | None = None) -> tuple[Any, st
     if (whole := _decoded(reply)) is not BROKEN:
         return whole, reply
     answer: Candidate | None = None
-    standing = (False, False, False)
+    best_rank = (False, False, False)
     for later in _candidates(reply):
         rank = (not is_echo(later.value, schema or {}), not later.is_example, _has_shape(later, schema or {}))
-        if answer is None or rank > standing or (rank == standing and not _is_aside(later, answer)):
-            answer, standing = later, rank
+        if answer is None or rank > best_rank or (rank == best_rank and not _is_aside(later, answer)):
+            answer, best_rank = later, rank
     return None if answer is None or answer.value is BROKEN else (answer.value, answer.text)
 
 
@@ -94,9 +94,11 @@ def _has_shape(candidate: Candidate, schema: dict[str, Any]) -> bool:
 def _is_aside(later: Candidate, answer: Candidate) -> bool:
     """Unless it is called a correction, a value that is set out less plainly is only being talked about."""
     alike = later.text[0] == answer.text[0] and (later.keys & answer.keys or later.keys == answer.keys)
-    if later.setting == INLINE and (not alike or "".join(later.text.split()) in "".join(answer.text.split())):
+    if later.prominence == INLINE and (
+        not alike or "".join(later.text.split()) in "".join(answer.text.split())
+    ):
         return True
-    return later.setting < answer.setting and not later.corrects
+    return later.prominence < answer.prominence and not later.corrects
 
 
 def _candidates(reply: str) -> Iterator[Candidate]:

@@ -53,14 +53,14 @@ def performance_table(report: Report) -> Table:
 
 
 def tables(report: Report) -> dict[str, Table]:
-    rivals = [
+    baselines = [
         [BASELINES[name], interval(baseline["auc"]), interval(baseline["lead"])]
         for name, baseline in report["baselines"].items()
     ]
     control = ["the head, refitted on shuffled labels", f"{report['shuffled_auc'] or 0.5:.3f}", "-"]
     found: dict[str, Table] = {
         "Test split": performance_table(report),
-        "Baselines": (["score", "AUC", "the head's lead"], [*rivals, control]),
+        "Baselines": (["score", "AUC", "the head's lead"], [*baselines, control]),
     }
     return found | (_routing_tables(report["routing"]) if "routing" in report else {})
 

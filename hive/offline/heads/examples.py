@@ -118,7 +118,7 @@ def require_alike(binding: Binding, other: Binding, which: str) -> None:
 
 
 def _order(item: dict[str, Any]) -> tuple[str, str]:
-    """Not the order in which they finished, so that a fit repeats, and no order of the labels."""
+    """An order that depends on neither timing nor labels, so that a fit is repeatable."""
     return item["question"], question_key(item["id"])
 
 

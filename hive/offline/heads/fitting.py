@@ -60,7 +60,7 @@ def fit_examples(
         "kinds": list(head.binding.kinds),
         "splits": dict(zip(SPLITS, map(len, parts), strict=True)),
         **measured(head, test),
-        **_rivals(p, readout, train, test),
+        **_baselines_and_control(p, readout, train, test),
         "readout_error": np.abs(p - platt.predict_proba(readout.logits(test)[:, None])[:, 1]).max(),
         "cross_validation": tried,
         "sources": [_source(manifest) for manifest in examples.sources],
@@ -113,7 +113,7 @@ def _source(manifest: dict[str, Any]) -> dict[str, Any]:
     return {**manifest["task_set"], **decode, "versions": manifest["versions"]}
 
 
-def _rivals(p: Array, readout: Readout, train: Examples, test: Examples) -> dict[str, Any]:
+def _baselines_and_control(p: Array, readout: Readout, train: Examples, test: Examples) -> dict[str, Any]:
     right, random = test["right"], np.random.default_rng(0)
     controls = (readout.recipe.fitted(train, random.permutation(train["right"])) for _ in range(SHUFFLES))
     baselines = {

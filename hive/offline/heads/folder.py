@@ -1,4 +1,4 @@
-"""A head's folder: the head, what was promised before it was fitted, and the evidence."""
+"""A head's folder: the head, the budget that was set before it was fitted, and its test data."""
 
 import json
 from pathlib import Path

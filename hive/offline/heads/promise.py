@@ -38,7 +38,7 @@ class Promise:
 
 
 def _more_needed(n: int, promise: Promise, examples: Sequence[Examples]) -> int:
-    """At the rate at which right answers to new questions have come so far."""
+    """How many more examples to collect, if right answers keep coming at the same rate."""
     wanted = figures.fewest_right(promise.budget, promise.confidence)
     have = [len(set(part.groups[part["right"]])) for part in examples]
     rate = max(sum(have), 1) / max(n, 1) * promise.split[1] / sum(promise.split)

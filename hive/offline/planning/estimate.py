@@ -1,4 +1,4 @@
-"""Chooses the pilot's tasks, and carries what they took over to the tasks that are like them."""
+"""Chooses the pilot's tasks, and extrapolates their time and cost to similar tasks."""
 
 import math
 from collections import defaultdict
@@ -17,9 +17,9 @@ from hive.offline.planning.pilot import Role, Trial, load, pilot
 from hive.runtime import Runtime
 
 FORMAT = 1
-FIRST, NARROW = 32, 0.25  # the size that a pilot starts at, and the margin that it grows for
+FIRST, NARROW = 32, 0.25  # a pilot starts at this size, and grows until its margin is within this share
 FEWEST = 2  # of each group, so that it has a spread
-UNWRITTEN = ("P0", REFUSED)
+NEEDS_NO_DRAFT = ("P0", REFUSED)
 ORDER = ("loading", "retrieval", "generation", "heads", "checks", "the last batches")
 LOADING: Role = "loading", None
 RETRIEVAL: Role = "retrieval", None
@@ -40,14 +40,14 @@ def plan(
         return {"version": FORMAT, "tasks": list(map(_row, all_routed))}
     groups: Groups = defaultdict(list)
     for routed in all_routed:
-        if routed.path not in UNWRITTEN:
+        if routed.path not in NEEDS_NO_DRAFT:
             groups[routed.path, routed.task.kind].append(routed)
     count, trials = sum(map(len, groups.values())), list[Trial]()
     retrieval = sum(routed.retrieval for routed in all_routed)
     once = {LOADING: opening + (load(runtime) if count else 0), RETRIEVAL: retrieval}
     wanted = size or FIRST
     while True:
-        chosen = {routed for group in groups.values() for routed in _spread(group, wanted / count)}
+        chosen = {routed for group in groups.values() for routed in _sample(group, wanted / count)}
         chosen -= {trial.routed for trial in trials}
         more, last_batches = pilot(runtime, [routed for routed in all_routed if routed in chosen], progress)
         once[LAST_BATCHES] = max(once.get(LAST_BATCHES, 0), last_batches)
@@ -71,8 +71,8 @@ def _estimate(
     for (path, kind), group in groups.items():
         tried = [trial for trial in trials if (trial.routed.path, trial.routed.task.kind) == (path, kind)]
         took = [sum(trial.seconds.values()) for trial in tried]
-        seconds, unsure = _carried(tried, took, group)
-        usd, _ = _carried(tried, [trial.result.usage.usd for trial in tried], group)
+        seconds, unsure = _extrapolated(tried, took, group)
+        usd, _ = _extrapolated(tried, [trial.result.usage.usd for trial in tried], group)
         for routed, its_seconds, its_usd in zip(group, seconds, usd, strict=True):
             rows[routed] |= {"seconds": routed.retrieval + its_seconds, "usd": its_usd}
         for trial in tried:
@@ -102,14 +102,14 @@ def _outcomes(tried: Sequence[Trial]) -> dict[str, int]:
     }
 
 
-def _spread(group: Sequence[Routed], share: float) -> list[Routed]:
+def _sample(group: Sequence[Routed], share: float) -> list[Routed]:
     """Evenly, from the shortest prompt to the longest. The golden ratio keeps a smaller share in a larger."""
     by_length = sorted(group, key=lambda routed: routed.length)
     places = sorted(range(len(group)), key=lambda place: (place + 0.5) * golden % 1)
     return [by_length[place] for place in places[: max(round(share * len(group)), FEWEST)]]
 
 
-def _carried(
+def _extrapolated(
     tried: Sequence[Trial], amounts: list[float], group: Sequence[Routed]
 ) -> tuple[list[float], float]:
     """Each task's amount, as a part that is fixed and a part by its length; and the variance of their sum."""

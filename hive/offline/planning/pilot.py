@@ -33,7 +33,7 @@ def load(runtime: Runtime) -> float:
 
 
 def pilot(runtime: Runtime, chosen: Sequence[Routed], progress: Progress) -> tuple[list[Trial], float]:
-    """The trials, and the seconds lost as their last batches ran dry, which a run loses only once."""
+    """The trials, and the seconds lost to their half-empty last batches, which a run loses only once."""
     local, slots = _local(runtime), runtime.settings.slots
     start, trials = time.perf_counter(), list[Trial]()
     for trial in runtime.work(_tried(runtime, routed) for routed in chosen):
@@ -74,7 +74,7 @@ def _tried(runtime: Runtime, routed: Routed) -> Steps[Trial]:
 
 
 def _fill_batches(trials: Sequence[Trial], tier: int, slots: int) -> float:
-    """Takes from the trials what half-empty batches cost them, and returns that."""
+    """Subtracts from each trial the time that half-empty batches cost it, and returns the total."""
 
     def stamps(trial: Trial) -> list[list[float]]:
         own = [draft for place, _, draft in trial.drafts if place == tier and draft.usage.completion_tokens]

@@ -63,6 +63,6 @@ class Outcome:
         return self.reading.right - lam * self._cost(False), escalated_quality - lam * self._cost(True)
 
     def _earned(self, escalated_quality: float) -> float:
-        """A reply that does not decide earns the worse route, so that silence never pays."""
+        """A reply that does not decide earns the worse route, so that not deciding is never best."""
         worth = self._worth(escalated_quality)
         return min(worth) if self.decision is None else worth[self.decision]

@@ -15,7 +15,7 @@ from hive.offline.scoring import has_numeric_key, is_right
 
 def from_table(source: Source) -> list[Problem]:
     assert source.teacher_run and source.teacher_tasks
-    if not (problems := list(_taught(source.teacher_run, source.teacher_tasks))):
+    if not (problems := list(_problems_of_run(source.teacher_run, source.teacher_tasks))):
         raise HiveError(f"{source.teacher_run} answered no `number` task that has a key and a plain prompt")
     known = ["mix", *sorted({problem.difficulty for problem in problems if problem.difficulty})]
     require(source.difficulty in known, "difficulty", f"one of {', '.join(known)}", source.difficulty)
@@ -25,7 +25,7 @@ def from_table(source: Source) -> list[Problem]:
     ]
 
 
-def _taught(run: Path, path: Path) -> Iterator[Problem]:
+def _problems_of_run(run: Path, path: Path) -> Iterator[Problem]:
     for entry, items in keyed_results(run, path):
         task = entry.task
         if has_numeric_key(entry) and len(task.messages) == 1 and not task.images:

@@ -14,7 +14,7 @@ from typing import Any
 IGNORED = {"chmod": None, "utime": None, "listxattr": ()}
 
 
-def add_comforts() -> None:
+def add_shims() -> None:
     vars(builtins).update(exit=sys.exit, quit=sys.exit)  # `site` adds these, and it is not loaded
     vars(os).update(
         {name: _ignored_in_scratch(getattr(os, name), result) for name, result in IGNORED.items()}
