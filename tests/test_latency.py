@@ -54,7 +54,7 @@ def test_the_same_code_never_fails_and_half_as_long_again_always_does(run, ratio
     assert stored["ratios"] == {"test_project.py::test_work": pytest.approx(3, rel=0.05)}
     assert [run(seed=seed).parseoutcomes().get("passed") for seed in range(1, 21)] == [1] * 20
     slow = [run(cost=1.5, seed=seed) for seed in range(1, 21)]
-    assert all(one.ret == 1 and "latency regressed" in one.stdout.str() for one in slow)
+    assert all(run.ret == 1 and "latency regressed" in run.stdout.str() for run in slow)
     assert [run(cost=cost).ret for cost in (0.5, 1.15, 1.4)] == [0, 0, 1]
     assert json.loads(ratios.read_text()) == stored
 
@@ -95,14 +95,14 @@ def test_a_turn_counts_its_own_waits_and_not_the_wait_for_a_core(monkeypatch, sl
     }
     for name, change in changes.items():
         monkeypatch.setattr(timing, name, iter([1, 1 + change]).__next__)
-    assert timing._turn(int, 1) == (pytest.approx(seconds), not slept)
+    assert timing._timing(int, 1) == (pytest.approx(seconds), not slept)
 
 
 def test_on_a_busy_machine_a_steady_delay_of_another_process_is_doubted(monkeypatch):
     def fn(): ...
 
     seconds = {fn: cycle([0.001] + [0.005] * 9), int: cycle([0.001])}
-    monkeypatch.setattr(timing, "_turn", lambda function, _: timing.Turn(next(seconds[function]), False))
+    monkeypatch.setattr(timing, "_timing", lambda function, _: timing.Timing(next(seconds[function]), False))
     monkeypatch.setattr(timing, "_is_busy", lambda: True)
     assert next(timing.ratios(fn, int)) == pytest.approx((1, 5, 5))
 

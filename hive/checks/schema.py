@@ -18,7 +18,7 @@ MOST_FINDINGS = 10
 MOST_DEPTH, MOST_CHARACTERS = 100, 1_000_000  # of a schema
 TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 TYPE_WORDS = (*TYPES, "str", "int", "float", "bool", "list", "dict", "date")  # as people list fields
-# A schema needs one of these, unless all its keys are remarks.
+# A schema needs one of these keywords, unless it has only those of REMARKS.
 CONSTRAINTS = {
     "$schema", "$ref", "$dynamicRef", "type", "enum", "const", "format", "pattern", "multipleOf", "minimum",
     "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "items", "prefixItems",
@@ -57,9 +57,8 @@ class Schema:
             if self.validator.is_valid(value):
                 return []
         except UnicodeEncodeError:  # JSON can spell half a character, and Rust cannot hold one
-            return self.faults(
-                json.loads(HALF_CHARACTER.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
-            )
+            mended = HALF_CHARACTER.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+            return self.faults(json.loads(mended))
         if References(self.json).explodes_on(value):
             return [([], "the value does not fit the schema")]
         errors = list(islice(self.validator.iter_errors(value), MOST_FINDINGS))

@@ -17,14 +17,14 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model's escape codes
 
 
 def say(message: str) -> None:
-    sys.stderr.write(f"{_inert(message)}\n")
+    sys.stderr.write(f"{_escaped(message)}\n")
 
 
 def show(text: str) -> None:
-    sys.stdout.write(f"{_inert(text)}\n")
+    sys.stdout.write(f"{_escaped(text)}\n")
 
 
-def _inert(value: object) -> str:
+def _escaped(value: object) -> str:
     return CONTROL.sub(lambda found: repr(found[0])[1:-1], str(value))
 
 
@@ -37,7 +37,7 @@ def show_table(head: list[str], rows: Iterable[Iterable[object]]) -> None:
     for name in head:
         table.add_column(name, overflow="fold")
     for row in rows:
-        table.add_row(*map(_inert, row))
+        table.add_row(*map(_escaped, row))
     width = None if sys.stdout.isatty() else 10_000  # a pipe gets one line to a row
     lines = Console(markup=False, highlight=False, emoji=False, width=width, color_system=None)
     with lines.capture() as captured:
@@ -68,11 +68,8 @@ def showing_progress(*, of_bytes: bool) -> Iterator[Progress]:
     def log(label: str, done: int, total: int) -> None:
         if done == total or time.monotonic() - last_line.get(label, -1e9) > SECONDS_BETWEEN_LINES:
             last_line[label] = time.monotonic()
-            say(
-                f"{label}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
-                if of_bytes
-                else f"{label}: {done} of {total}"
-            )
+            so_far = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if of_bytes else f"{done} of {total}"
+            say(f"{label}: {so_far}")
 
     try:
         yield draw if sys.stderr.isatty() else log

@@ -50,7 +50,7 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
 
 @contextmanager
 def replacing(path: Path, name: str = "", check: Callable[[], None] = lambda: None) -> Iterator[Path]:
-    """Yields a path to write, which becomes `path` at the end. Writers that may meet each `name` their own.
+    """Yields a path to write, which becomes `path` at the end. Concurrent writers each need their own `name`.
 
     `check` may raise to leave `path` alone. It runs last, since reaching the disk takes a while.
     """
@@ -63,6 +63,16 @@ def replacing(path: Path, name: str = "", check: Callable[[], None] = lambda: No
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def require_format(path: Path, found: object, known: int) -> None:
+    if found != known:
+        raise HiveError(f"{path} has format {found}, and this hive reads {known}")
 
 
 def digest(*paths: Path) -> str:

@@ -16,7 +16,7 @@ from hive.engine.context import Chunk, Context, Output, Show
 from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
-WORTH_WAITING = 8  # tokens of prefix that a neighbour is about to compute
+WORTH_WAITING = 8  # a sequence waits if another is about to compute this many tokens of its prefix
 
 
 @dataclass(eq=False)
@@ -129,7 +129,7 @@ class Batcher:
             self._running.append(sequence)
 
     def _next_in_line(self) -> Sequence:
-        """Where there are too few slots, one goes to whichever can keep most of what it holds."""
+        """With too few slots for all, the sequence that can reuse most of the next idle slot's tokens."""
         if len(self._waiting) <= self._most_running - len(self._running):
             return self._waiting[0]
         held = self._slots.held[self._slots.cheapest(self._slots.idle)]
@@ -149,7 +149,7 @@ class Batcher:
         Prompts and drafts take turns. In a mixed batch, llama.cpp has each token scan every sequence's cells.
         """
         due = sorted(self._running, key=lambda s: (s.last_step, self._backlog(s) > 1))
-        due = [one for one in due if (self._backlog(one) > 1) == (self._backlog(due[0]) > 1)]
+        due = [sequence for sequence in due if (self._backlog(sequence) > 1) == (self._backlog(due[0]) > 1)]
         plan, room = dict[Sequence, Chunk](), min(self._context.batch_size, sum(map(self._backlog, due)))
         room = room - room % self._context.tile or room
         for sequence in due:

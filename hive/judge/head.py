@@ -13,6 +13,7 @@ from safetensors.numpy import save
 from hive._native import ffi, lib
 from hive.core import validate
 from hive.core.errors import HiveError, brief
+from hive.core.files import require_format
 from hive.core.fingerprint import Fingerprint
 from hive.core.task import as_messages
 from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of, place_of
@@ -71,7 +72,7 @@ class Head:
         return self.places == {"question"}
 
     def bar(self, upper: Upper, lambda_: float) -> float:
-        """Chow's rule: a lower probability is worth escalating. To skip a tier also saves its draft."""
+        """The probability below which to escalate, by Chow's rule. A forecast also saves the lower draft."""
         return upper.accuracy - lambda_ * (upper.cost - self.forecasts)
 
     def predict(self, states: ArrayLike) -> NDArray[np.float64]:
@@ -102,8 +103,7 @@ def read_head(path: Path) -> Head:
     try:
         with safe_open(path, "np") as file:
             about = json.loads((file.metadata() or {})["hive"])
-            if about["version"] != FORMAT:
-                raise HiveError(f"{path} has format {about['version']}, and this hive reads {FORMAT}")
+            require_format(path, about["version"], FORMAT)
             head = Head(
                 tuple(about["features"]),
                 file.get_tensor("weights").astype(np.float64).ravel(),
@@ -112,8 +112,8 @@ def read_head(path: Path) -> Head:
                 about["outcome"],
                 Binding.from_dict(about["binding"]),
                 tuple(
-                    Upper(Fingerprint(**one["model"]), float(one["accuracy"]), float(one["cost"]))
-                    for one in about["uppers"]
+                    Upper(Fingerprint(**upper["model"]), float(upper["accuracy"]), float(upper["cost"]))
+                    for upper in about["uppers"]
                 ),
                 tuple(about["offered"]),
             )

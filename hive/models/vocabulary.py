@@ -65,10 +65,8 @@ def _write_tokens(writer: GGUFWriter, spec: dict[str, Any], size: int, rule: str
         is_byte = sentencepiece and re.fullmatch(r"<0x[0-9A-F]{2}>", token)
         entries[index] = token, TokenType.BYTE if is_byte else TokenType.NORMAL
     for added in spec.get("added_tokens", []):
-        entries[added["id"]] = (
-            added["content"],
-            TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED,
-        )
+        token_type = TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED
+        entries[added["id"]] = added["content"], token_type
     writer.add_token_list([token for token, _ in entries])
     writer.add_token_types([int(kind) for _, kind in entries])
 
@@ -92,15 +90,13 @@ def _write_roles(writer: GGUFWriter, folder: Path, config: dict[str, Any], sourc
     def ids(role: str, *configs: dict[str, Any]) -> list[int]:
         token = settings.get(f"{role}_token") or ""
         named = [source.token_to_id(token["content"] if isinstance(token, dict) else token)]
-        for value in (one.get(f"{role}_token_id") for one in configs):
+        for value in (stored.get(f"{role}_token_id") for stored in configs):
             named += value if isinstance(value, list) else [value]
         return list(dict.fromkeys(index for index in named if index is not None))
 
     generation = folder / "generation_config.json"
-    begins, ends = (
-        ids("bos", config),
-        ids("eos", config, read_json(generation) if generation.is_file() else {}),
-    )
+    begins = ids("bos", config)
+    ends = ids("eos", config, read_json(generation) if generation.is_file() else {})
     if begins:
         writer.add_bos_token_id(begins[0])
     writer.add_add_bos_token(bool(begins) and list(source.encode("").ids[:1]) == begins[:1])

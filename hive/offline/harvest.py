@@ -12,7 +12,7 @@ from typing import Any
 
 from hive.cascade.strategies import correction
 from hive.core.errors import HiveError
-from hive.core.files import read_text, replacing
+from hive.core.files import read_text, replacing, require_format
 from hive.core.kind import kind_of
 from hive.core.records import Attempt, Draft, Finding, Report
 from hive.core.task import Task
@@ -24,16 +24,16 @@ Row = dict[str, Any]
 NAMES = ("tasks.jsonl", "repairs.jsonl", "distillation.jsonl")
 SUMMARY = "harvest.json"
 ABOUT = ("origin", "verified_by")
-DROPPED = UNSETTLED, CUT_SHORT, SHOWN_MORE = "unsettled", "cut short", "with images or passages"
-FORM_ALONE = ("choice", "json")  # checks that say nothing of what an answer holds
+DROPPED = UNSETTLED, CUT_SHORT, HAS_ATTACHMENTS = "unsettled", "cut short", "with images or passages"
+FORM_CHECKS = ("choice", "json")  # checks that say nothing of what an answer holds
 
 
 def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
     """Adds to the three files, and returns how many rows went where. What they hold already stays."""
     logs = list(dict.fromkeys(map(_log_of, runs)))
     taken = [out] if out.is_file() else [] if (out / SUMMARY).exists() else [out / name for name in NAMES]
-    for path in filter(Path.exists, taken):
-        raise HiveError(f"{path} is not from an earlier harvest. Use another --out.")
+    if in_the_way := [path for path in taken if path.exists()]:
+        raise HiveError(f"{in_the_way[0]} is not from an earlier harvest. Use another --out.")
     counts = Counter(dict.fromkeys(["escalations", *DROPPED, "duplicates", "conflicts"], 0))
     found = _gather(logs, counts)
     out.mkdir(parents=True, exist_ok=True)
@@ -63,8 +63,9 @@ def _gather(logs: list[Path], counts: Counter[str]) -> dict[str, dict[str, Row]]
             mark = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
             if earlier := kept[name].get(mark):
                 counts["duplicates"] += 1
-                conflicts |= {mark} if earlier.get("expect") != row.get("expect") else set()
-            kept[name][mark] = max(earlier or row, row, key=_trust)
+                if earlier.get("expect") != row.get("expect"):
+                    conflicts.add(mark)
+            kept[name][mark] = max(earlier or row, row, key=_trust_rank)
     if not any(kept.values()):
         why = "".join(f", {counts[name]} {name}" for name in DROPPED if counts[name])
         raise HiveError(f"there is nothing to harvest: {counts['escalations']} escalations{why}")
@@ -88,7 +89,7 @@ def _merged(path: Path, rows: dict[str, Row], counts: Counter[str]) -> list[str]
         if row:
             counts["duplicates" if row.get("expect") == earlier.get("expect") else "conflicts"] += 1
             unedited = all(earlier.get(name) == row[name] for name in row.keys() - ABOUT)
-            if unedited and _trust(row) > _trust(earlier):
+            if unedited and _trust_rank(row) > _trust_rank(earlier):
                 line = json.dumps(earlier | row)
         lines.append(line)
     return lines + [json.dumps({"id": mark} | row) for mark, row in new.items()]
@@ -99,8 +100,7 @@ def _earlier_sources(path: Path) -> list[str]:
         return []
     try:
         summary = json.loads(read_text(path))
-        if summary["version"] != FORMAT:
-            raise HiveError(f"{path} has format {summary['version']}, and this hive reads {FORMAT}")
+        require_format(path, summary["version"], FORMAT)
         return list(map(str, summary["from"]))
     except (ValueError, KeyError, TypeError):
         raise HiveError(f"{path} is not from an earlier harvest. Use another --out.") from None
@@ -117,7 +117,7 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _trust(row: Row) -> tuple[bool, bool]:
+def _trust_rank(row: Row) -> tuple[bool, bool]:
     verified_by = str(row.get("verified_by", "nothing"))
     return "a person" in verified_by, verified_by != "nothing"
 
@@ -141,7 +141,9 @@ def _read(log: Path) -> Iterator[dict[str, Row] | str]:
                 line = json.loads(text)
                 if line["version"] != FORMAT:
                     raise HiveError(f"it has format {line['version']!r}, and this hive reads {FORMAT}")
-                yield SHOWN_MORE if line.keys() & {"images", "passages"} else _rows(line, log) or UNSETTLED
+                yield (
+                    HAS_ATTACHMENTS if line.keys() & {"images", "passages"} else _rows(line, log) or UNSETTLED
+                )
             except HiveError as error:
                 raise HiveError(f"{log}, line {number}: {error}") from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -159,10 +161,10 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
         return {}
     task, answer = Task(**line["task"]), resolution["answer"]
     found = kind_of(task).find(answer, task) if kind_of(task).is_comparable else None
-    if found and not _was_said(found.value, answer, attempts, task):
+    if found and not _model_stated(found.value, answer, attempts, task):
         return {}
-    author = next(one for one in reversed(attempts) if one["tier"] == resolution["tier"])
-    checks = [name for name in resolution["checks_run"] if name not in FORM_ALONE]
+    author = next(attempt for attempt in reversed(attempts) if attempt["tier"] == resolution["tier"])
+    checks = [name for name in resolution["checks_run"] if name not in FORM_CHECKS]
     checks = [f"{step['passed']} of a job's {step['total']} tests"] if step else checks
     about = {
         "origin": {"file": str(log), "id": str(line["id"]), "model": author["model"]},
@@ -174,7 +176,7 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     if failed := next(filter(None, map(_failed, attempts)), None):
         # As a completion, the fix alone is trained on. As messages, the wrong draft would be too.
         rows["repairs.jsonl"] = {"prompt": asked + correction(failed), "completion": reply, **about}
-    if not resolution["tier"]:  # a model is no teacher or judge of itself
+    if not resolution["tier"]:  # the first tier answered, and its own answers cannot teach or label it
         return rows
     rows["distillation.jsonl"] = {"messages": asked + reply, **about}
     if found or (task.tests and not step):
@@ -183,7 +185,7 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     return rows
 
 
-def _was_said(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
+def _model_stated(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
     """hive may have added the answer's last line, and the hive that wrote the log may have misread it."""
     replies = (reply_of(attempt["text"]).strip() for attempt in attempts)
     reply = max(filter(answer.startswith, replies), key=len, default="") or answer
@@ -192,8 +194,8 @@ def _was_said(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:
 
 
 def _failed(attempt: Row) -> Attempt | None:
-    """What rules out a lone calculation is no fault in an answer at length, and a head's doubt names none."""
-    findings = [Finding(one["check"], one["message"]) for one in attempt["findings"]]
-    if attempt["status"] != "fail" or any(one.check == "calculation" for one in findings):
+    """The attempt, if it shows a fault to repair. A head's doubt or a rejected short calculation does not."""
+    findings = [Finding(finding["check"], finding["message"]) for finding in attempt["findings"]]
+    if attempt["status"] != "fail" or any(finding.check == "calculation" for finding in findings):
         return None
     return Attempt("solve", 0, "", Draft(attempt["text"]), Report(findings=findings))

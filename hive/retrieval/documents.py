@@ -19,8 +19,8 @@ WORDS_WEIGHT = 0.25  # of a passage's BM25 as a share of the best, beside its co
 MARGIN = 0.2  # a passage this far below the best is pruned
 LEAST_COSINE = 0.15  # below this, a passage has only some small word in common with the question
 MOST_TERMS = 64
-# Common in questions and rare in documents, so that BM25 would take them for telling words.
-ASKING = re.compile(r"\b(?:what|which|where|when|who|why|how|do|does|did|i|me|my|we|our)\b")
+# Common in questions and rare in documents, so BM25 would give them too much weight.
+QUESTION_WORDS = re.compile(r"\b(?:what|which|where|when|who|why|how|do|does|did|i|me|my|we|our)\b")
 TABLE = "CREATE VIRTUAL TABLE passages USING fts5(file, text, content='', tokenize='porter unicode61')"
 QUERY = "SELECT rowid, rank FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?"
 
@@ -30,7 +30,7 @@ class Documents:
 
     def __init__(self, root: Path, threads: int | None, progress: Progress) -> None:
         self._passages = read_passages(root)
-        rows = [(place, one.file, one.text) for place, one in enumerate(self._passages)]
+        rows = [(place, passage.file, passage.text) for place, passage in enumerate(self._passages)]
         self.digest = hashlib.sha256(repr(rows).encode()).hexdigest()
         self._index = sqlite3.connect(":memory:", check_same_thread=False)
         self._index.execute(TABLE)
@@ -40,20 +40,20 @@ class Documents:
     def passages(self, question: str) -> list[Passage]:
         """The best first."""
         ranked = self.reranked(question, self.retrieved(question))
-        return [one for score, one in ranked[:KEPT] if score >= ranked[0][0] - MARGIN]
+        return [passage for score, passage in ranked[:KEPT] if score >= ranked[0][0] - MARGIN]
 
     def retrieved(self, question: str) -> list[tuple[float, Passage]]:
         """Each word is quoted, so that none is read as FTS5's own syntax."""
         question = unicodedata.normalize("NFC", question.lower())  # a separate accent would end a word
-        words = list(dict.fromkeys(re.findall(r"[^\W_]+", ASKING.sub("", question))))[:MOST_TERMS]
+        words = list(dict.fromkeys(re.findall(r"[^\W_]+", QUESTION_WORDS.sub("", question))))[:MOST_TERMS]
         terms = " OR ".join(f'"{word}"' for word in words)
         found = self._index.execute(QUERY, (terms, RETRIEVED)).fetchall() if words else []
         return [(rank / found[0][1], self._passages[place]) for place, rank in found]
 
     def reranked(self, question: str, found: list[tuple[float, Passage]]) -> list[tuple[float, Passage]]:
         scored = []
-        for words, one in found:
-            meaning = float(np.dot(self._embed(question), self._embed(f"{one.file}: {one.text}")))
+        for words, passage in found:
+            meaning = float(np.dot(self._embed(question), self._embed(f"{passage.file}: {passage.text}")))
             if meaning >= LEAST_COSINE:
-                scored.append((meaning + WORDS_WEIGHT * words, one))
+                scored.append((meaning + WORDS_WEIGHT * words, passage))
         return sorted(scored, key=lambda pair: -pair[0])

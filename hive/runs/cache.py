@@ -73,9 +73,9 @@ class Cache:
         if result.served is None or not result.ok or result.findings or result.stopped_by:
             return
         served = result.attempts[result.served]
-        for key in self._keys(cascade, task)[:1]:
+        if keys := self._keys(cascade, task):
             splices = json.dumps(list(map(astuple, served.splices)))
-            row = key, served.tier, served.model, served.text, splices, result.confidence
+            row = keys[0], served.tier, served.model, served.text, splices, result.confidence
             with suppress(*DAMAGE):
                 self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))
 
@@ -109,9 +109,9 @@ class Cache:
 
 
 def _wordings(task: Task) -> list[list[tuple[str, object]]]:
-    """Only a number is sure not to echo how its question was typed.
+    """The forms of the prompt to look up. Only a kind that `ignores_typing` is matched loosely.
 
-    Format 1 matched every kind loosely, and its wordings were lists. So no exact text meets one of them.
+    Format 1 matched every kind loosely. Its wordings were lists, so an exact text cannot collide with one.
     """
     said = [(message["role"], message["content"]) for message in task.messages]
     if kind_of(task).ignores_typing and all(is_prose(text) for _, text in said):

@@ -20,8 +20,8 @@ class Cases:
         self.result = unittest.TestResult()
         vars(self.result).update({event: getattr(self, event) for event in EVENTS.split()})
 
-    def overhear(self) -> None:
-        """A runner that the tests start keeps its failures to itself."""
+    def intercept_results(self) -> None:
+        """Also records the results of any runner that the tests start, which would not report them."""
 
         def share(event: str, plain: Any) -> None:
             def both(result: Any, *arguments: Any) -> None:
@@ -39,8 +39,11 @@ class Cases:
 
         names = self._unittest.defaultTestLoader.getTestCaseNames(kind)
         if not issubclass(kind, self._unittest.IsolatedAsyncioTestCase):
-            for name in (name for name in names if inspect.iscoroutinefunction(getattr(kind, name))):
-                raise Unrunnable(f"{name} is async, so {kind.__name__} must be an IsolatedAsyncioTestCase")
+            for name in names:
+                if inspect.iscoroutinefunction(getattr(kind, name)):
+                    raise Unrunnable(
+                        f"{name} is async, so {kind.__name__} must be an IsolatedAsyncioTestCase"
+                    )
         names = names or ["runTest"] * hasattr(kind, "runTest")
         return self._unittest.TestSuite(kind(name) for name in names if (kind, name) not in self._started)
 

@@ -165,27 +165,27 @@ def pool(preload: tuple[str, ...] = ()) -> Pool:
 def discard(lost: Pool) -> None:
     """The next job starts a new one."""
     with _lock:
-        if keys := [key for key, one in _pools.items() if one is lost]:
+        if keys := [key for key, running in _pools.items() if running is lost]:
             _pools.pop(keys[0]).close()
 
 
 @atexit.register
 def close_all() -> None:
-    for one in list(_pools.values()):
-        discard(one)
+    for running in list(_pools.values()):
+        discard(running)
 
 
-def _disown() -> None:
+def _drop_inherited_pools() -> None:
     """A forked host starts pools of its own, and must not keep its parent's alive."""
     global _lock
     _lock = threading.Lock()
     while _pools:
-        _, one = _pools.popitem()
-        one._control.close()
-        one.parent.poll()  # learns that it is not this process's child
+        _, inherited = _pools.popitem()
+        inherited._control.close()
+        inherited.parent.poll()  # learns that it is not this process's child
 
 
-os.register_at_fork(after_in_child=_disown)
+os.register_at_fork(after_in_child=_drop_inherited_pools)
 
 
 def _readable(packages: list[str]) -> list[str]:

@@ -94,7 +94,9 @@ class Suite:
                     self._note_entry(method, method.name, *(own.arg for own in method.args.args[:1]))
         elif isinstance(node, FUNCTIONS):
             self.declared.append(node.name)
-            if any("fixture" in ast.unparse(one).partition("(")[0] for one in node.decorator_list):
+            if any(
+                "fixture" in ast.unparse(decorator).partition("(")[0] for decorator in node.decorator_list
+            ):
                 raise unrunnable(f"{node.name} is a fixture, and fixtures are not supported")
             if node.name.startswith("test") and self._is_left_to_hive(node, called):
                 self._note_entry(node, self.functions.setdefault(node.name, self._add(node.name, True)))
@@ -106,9 +108,8 @@ class Suite:
         last = test.body[-1]
         is_data = any(isinstance(getattr(node, "value", None), ast.Yield) for node in _own_statements(test))
         only_raises = isinstance(last, ast.Raise) and not any(isinstance(node, ast.Try) for node in test.body)
-        if (
-            (_needs(test) and not test.decorator_list) or is_data or only_raises
-        ) and test.name in self._loaded:
+        takes_arguments = _needs(test) and not test.decorator_list
+        if (takes_arguments or is_data or only_raises) and test.name in self._loaded:
             return False  # a helper
         return test.name not in called or isinstance(test, ast.AsyncFunctionDef)
 
@@ -129,7 +130,7 @@ class Suite:
         return len(self.steps) - 1
 
     def _watch(self, node: Any, siblings: Any = ()) -> None:
-        """Puts hooks into everything beneath `node`. Asked by type, as this is on every check's path."""
+        """Puts hooks into everything beneath `node`. It compares exact types, for speed."""
         before = self._assertions
         for field in node._fields:
             value = getattr(node, field)
@@ -176,7 +177,9 @@ class Suite:
             self.imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             self.imports.append(node.module)
-            self.declared += [one.name for one in node.names if one.name == node.module]  # as datetime is
+            self.declared += [
+                alias.name for alias in node.names if alias.name == node.module
+            ]  # as datetime is
 
 
 class Prepared(NamedTuple):
@@ -234,18 +237,12 @@ def _own_statements(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _is_computed(status: ast.expr) -> bool:
-    return isinstance(status, ast.IfExp | ast.Compare | ast.BoolOp | ast.UnaryOp) or callee(status) in (
-        "int",
-        "bool",
-    )
+    is_condition = isinstance(status, ast.IfExp | ast.Compare | ast.BoolOp | ast.UnaryOp)
+    return is_condition or callee(status) in ("int", "bool")
 
 
 def _is_docstring(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _is_constant(node: ast.expr) -> bool:
-    return type(node) is ast.Constant
 
 
 def _is_literal(node: ast.expr) -> bool:
@@ -289,11 +286,12 @@ def _noted(node: ast.expr) -> ast.expr:
 
 
 def _note_one(operands: list[ast.expr]) -> list[ast.expr]:
-    """The first call, or failing that the first that is not written out."""
+    """Marks the operand to show: the first call, or else the first that is not a literal."""
 
     def rank(node: ast.expr) -> int:
         inner = node.args[0] if isinstance(node, ast.Call) and callee(node) == "__vet__" else node
         return 2 if _is_literal(inner) else 0 if type(inner) is ast.Call and callee(inner) != "approx" else 1
 
-    actual = operands[0] if all(map(_is_constant, operands[1:])) else min(operands, key=rank)
+    rest_are_constants = all(type(node) is ast.Constant for node in operands[1:])
+    actual = operands[0] if rest_are_constants else min(operands, key=rank)
     return [_noted(node) if node is actual else node for node in operands]

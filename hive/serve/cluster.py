@@ -45,9 +45,8 @@ class Cluster:
             raise HiveError(f"--{named[0].replace('_', '-')} works within one process, and so not with --ray")
         _connect(address)
         self._say, self.setup = say, dict[str, Any]()
-        self._pending: dict[
-            Any, tuple[Any, Task | None]
-        ] = {}  # each call's worker, and its task unless it opens
+        # For each call in progress: its worker, and its task (None while the worker opens its models).
+        self._pending: dict[Any, tuple[Any, Task | None]] = {}
         self._ready: list[Any] = []
         self._returned: deque[Task] = deque()
         self._deaths = 0
@@ -105,15 +104,15 @@ class Cluster:
                 self._replace(worker, error)
             return None
         if not task:
-            self._welcome(worker, outcome)
+            self._add_ready(worker, outcome)
             return None
         self._deaths = 0
         return outcome  # type: ignore[no-any-return]
 
-    def _welcome(self, worker: Any, setup: dict[str, Any]) -> None:
+    def _add_ready(self, worker: Any, setup: dict[str, Any]) -> None:
         self.setup = self.setup or setup
         if any(
-            [one["sha256"] for one in setup[part]] != [one["sha256"] for one in self.setup[part]]
+            [entry["sha256"] for entry in setup[part]] != [entry["sha256"] for entry in self.setup[part]]
             for part in ("models", "gates")
         ):
             raise HiveError("the workers' models or heads differ. Copy the same files to every node.")
@@ -148,8 +147,7 @@ def _connect(address: str) -> None:
 def _absolute(name: str, value: Any) -> Any:
     """Workers have another working directory."""
     if isinstance(value, list):
-        return [_absolute(name, one) for one in value]
-    is_path = (
-        name in ("model", "escalate_to", "gate", "judge") and isinstance(value, str) and Path(value).exists()
-    )
-    return str(Path(value).absolute()) if is_path else value
+        return [_absolute(name, item) for item in value]
+    if name in ("model", "escalate_to", "gate", "judge") and isinstance(value, str) and Path(value).exists():
+        return str(Path(value).absolute())
+    return value

@@ -28,12 +28,12 @@ Kind = Annotated[str, Field(json_schema_extra=lambda schema: schema.update(enum=
 
 
 class BadArguments(HiveError):
-    """The caller can mend this, as it cannot a sandbox that will not start."""
+    """A fault that the caller can fix, unlike a sandbox that will not start."""
 
     def __init__(self, error: Exception | str) -> None:
         self.param = None
         if isinstance(error, ValidationError):
-            fault = max(error.errors(), key=lambda one: len(one["loc"]))  # of a union, the nearest miss
+            fault = max(error.errors(), key=lambda detail: len(detail["loc"]))  # of a union, the nearest miss
             self.param = ".".join(str(step) for step in fault["loc"] if "[" not in str(step)) or None
             why = "hive does not support this" if fault["type"] == "extra_forbidden" else fault["msg"]
             error = ": ".join(filter(None, [self.param, why.removeprefix("Value error, ")]))

@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from hive.core.errors import HiveError
+from hive.core.files import require_format
 from hive.judge.features import Features
 from hive.judge.head import Binding
 from hive.offline.ranking import Array
@@ -95,7 +96,7 @@ def read_collections(folders: Sequence[Path], journal: str = ANSWERS) -> Example
         for name, vector in sorted(whole[0].items(), key=lambda feature: (len(feature[0]), feature[0]))
         if all(name in other for other in whole)
     }
-    kinds = {kind: words for one in (first, *others) for kind, words in one.kinds.items()}
+    kinds = {kind: words for binding in (first, *others) for kind, words in binding.kinds.items()}
     return Examples([item for item, _ in rows], features, replace(first, kinds=kinds), sources)
 
 
@@ -107,25 +108,24 @@ def read_probes(folders: Sequence[Path]) -> Examples | None:
     return None
 
 
-def require_alike(one: Binding, other: Binding, which: str) -> None:
-    """`other` must have every model and prompt that `one` has."""
-    for ours, theirs in ((one.writer, other.writer), (one.judge, other.judge)):
+def require_alike(binding: Binding, other: Binding, which: str) -> None:
+    """`other` must have every model and prompt that `binding` has."""
+    for ours, theirs in ((binding.writer, other.writer), (binding.judge, other.judge)):
         if ours and not (theirs and ours.matches(theirs)):
             raise HiveError(f"{which} are of different models or chat templates: {ours} and {theirs}")
-    if one.prompt and one.prompt != other.prompt:
+    if binding.prompt and binding.prompt != other.prompt:
         raise HiveError(f"{which} have different judge prompts")
 
 
 def _order(item: dict[str, Any]) -> tuple[str, str]:
-    """Not the order in which they finished, so that a fit repeats, and no order of the labels."""
+    """An order that depends on neither timing nor labels, so that a fit is repeatable."""
     return item["question"], question_key(item["id"])
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = dict(json.loads((folder / "manifest.json").read_bytes()))
-        if manifest["version"] != FORMAT:
-            raise HiveError(f"{folder} has format {manifest['version']}, and this hive reads {FORMAT}")
+        require_format(folder, manifest["version"], FORMAT)
         Binding.from_dict(manifest["collected"])
     except (OSError, ValueError, KeyError, TypeError):
         raise HiveError(f"{folder} is not a collection. `hive heads collect` makes one.") from None

@@ -8,6 +8,7 @@ import numpy as np
 
 from hive.core import validate
 from hive.core.errors import HiveError
+from hive.core.files import write_whole
 from hive.judge.features import layers_of, place_of
 from hive.judge.head import Binding, Head, require_sound
 from hive.offline.heads import folder as files
@@ -59,7 +60,7 @@ def fit_examples(
         "kinds": list(head.binding.kinds),
         "splits": dict(zip(SPLITS, map(len, parts), strict=True)),
         **measured(head, test),
-        **_rivals(p, readout, train, test),
+        **_baselines_and_control(p, readout, train, test),
         "readout_error": np.abs(p - platt.predict_proba(readout.logits(test)[:, None])[:, 1]).max(),
         "cross_validation": tried,
         "sources": [_source(manifest) for manifest in examples.sources],
@@ -80,13 +81,12 @@ def _write(
         texts = [{name: item[name] for name in ("task", "text", "tokens")} for item in probes.items[:PROBES]]
         frozen["probes"] = probes.matrix(head.features)[:PROBES]
     report = files.seal(out, head, frozen, texts, report)
-    files.write(out / files.CARD, card(report))
-    files.write(
-        out / "curves.png", pictures.curves(test["right"], frozen["p"], head.threshold, test.baselines)
-    )
+    write_whole(out / files.CARD, card(report))
+    curves = pictures.curves(test["right"], frozen["p"], head.threshold, test.baselines)
+    write_whole(out / "curves.png", curves)
     (out / "routing.png").unlink(missing_ok=True)
     if "routing" in report:
-        files.write(out / "routing.png", pictures.sweep(report["routing"]))
+        write_whole(out / "routing.png", pictures.sweep(report["routing"]))
     return report
 
 
@@ -113,7 +113,7 @@ def _source(manifest: dict[str, Any]) -> dict[str, Any]:
     return {**manifest["task_set"], **decode, "versions": manifest["versions"]}
 
 
-def _rivals(p: Array, readout: Readout, train: Examples, test: Examples) -> dict[str, Any]:
+def _baselines_and_control(p: Array, readout: Readout, train: Examples, test: Examples) -> dict[str, Any]:
     right, random = test["right"], np.random.default_rng(0)
     controls = (readout.recipe.fitted(train, random.permutation(train["right"])) for _ in range(SHUFFLES))
     baselines = {
