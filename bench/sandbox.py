@@ -1,21 +1,27 @@
-"""HumanEval's own solutions through `hive.check`, beside other ways to run them; then back to back."""
+"""The sandbox's speed, alone and beside a model that is writing."""
 
-import argparse
 import os
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
+from typing import Annotated
+from unittest.mock import patch
 
-import numpy as np
-from common import hardware, humaneval
+import psutil
+from typer import Option
 
 import hive
+from bench.common import MEDIUM, Cap, Limit, Model, budget, hardware, percentiles, timed
+from bench.tasks import Problem, read_humaneval, read_tasks
 from hive.sandbox.pool import pool
 
-GAP = 0.02
+GAP = 0.02  # seconds between turns
 PYTHON = [os.path.realpath(sys.executable), "-I", "-S", "-c"]
 BUBBLEWRAP = ["bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--dev", "/dev"]
 # The least that any pool of processes can do: no confinement, no outcomes, and no looking for cheats.
@@ -31,89 +37,106 @@ while True:
     if os.wait()[1]:
         break
 """
+DELAYS = {
+    "waits": "import time\ntime.sleep(1)",
+    "computes": "import time\nwhile time.process_time() < 1:\n    pass",
+}
 
 
-def checked(problem):
+def check(problem: Problem) -> None:
     report = hive.check(problem.solution, tests=problem.tests)
     assert report.status == "pass", (problem.id, report)
 
 
-def side_by_side(problems, bare):
+def side_by_side(problems: list[Problem], bare: subprocess.Popen[bytes]) -> None:
     """The arms take turns at each problem. Only the set's own solutions ever run outside the sandbox."""
-    arms = {
-        "hive.check, new tests": checked,
-        "plain exec, unconfined": lambda one: exec(one.program, {}),
-        "a bare warmed worker, unconfined": lambda one: (
-            bare.stdin.write(one.program.encode()) and bare.stdout.read(1)
+    arms: dict[str, Callable[[Problem], object]] = {
+        "hive.check, new tests": check,
+        "plain exec, unconfined": lambda problem: exec(problem.program, {}),
+        "a bare warmed worker, unconfined": lambda problem: (
+            bare.stdin.write(problem.program.encode()) and bare.stdout.read(1)
         ),
-        "python -I -S -c": lambda one: subprocess.run([*PYTHON, one.program], check=True),
-        "hive.check, tests seen before": checked,
+        "python -I -S -c": lambda problem: subprocess.run([*PYTHON, problem.program], check=True),
+        "hive.check, tests seen before": check,
     }
     if shutil.which("bwrap"):
-        arms["bubblewrap"] = lambda one: subprocess.run([*BUBBLEWRAP, *PYTHON, one.program], check=True)
+        arms["bubblewrap"] = lambda problem: subprocess.run(
+            [*BUBBLEWRAP, *PYTHON, problem.program], check=True
+        )
     else:
         print("bwrap is not installed, so bubblewrap is left out")
-    times = {name: [] for name in arms}
+    times: dict[str, list[float]] = {name: [] for name in arms}
     for problem in problems:
         for name, run in arms.items():
             time.sleep(GAP)
-            times[name].append(milliseconds(run, problem))
-    ours = np.median(times["hive.check, new tests"])
-    print(f"n={len(problems)}, all pass, {GAP * 1000:g} ms apart. Median ms, p95 ms, median over the first:")
-    for name, one in times.items():
-        print(f"{name:34}{np.median(one):8.2f}{np.percentile(one, 95):8.2f}{np.median(one) / ours:8.2f}")
+            times[name].append(timed(run, problem)[0])
+    first = median(times["hive.check, new tests"])
+    print(f"n={len(problems)}, all pass, {GAP * 1000:g} ms apart")
+    for name, seconds in times.items():
+        print(f"{name:34}{percentiles(seconds)}; {median(seconds) / first:.2f} of the first")
 
 
-def back_to_back(problems, count):
-    times = np.ones(count)
+def back_to_back(problems: list[Problem]) -> None:
+    import numpy as np
+
+    times = np.ones(count := len(problems))  # filled beforehand, so that it does not look like a leak
     before = held()
-    for number, problem in enumerate(islice(cycle(problems), count)):
-        times[number] = milliseconds(checked, problem)
-    median, p95, p99 = np.percentile(times, [50, 95, 99])
-    rate = count / times.sum() * 1000
-    print(
-        f"n={count} back to back: {rate:.0f} checks/s; ms: median {median:.2f}, p95 {p95:.2f}, p99 {p99:.2f}"
-    )
-    for (name, old), new in zip(before.items(), held().values(), strict=True):
-        print(f"{name:32}{old:8}{new:8}")
-    start = time.perf_counter()
-    answers = ({"answer": one.solution, "tests": one.tests} for one in islice(cycle(problems), count))
-    assert all(report.status == "pass" for report in hive.check_many(answers))
-    print(f"n={count} through check_many: {count / (time.perf_counter() - start):.0f} checks/s")
+    for number, problem in enumerate(problems):
+        times[number] = timed(check, problem)[0]
+    after = held()
+    print(f"n={count} back to back: {count / times.sum():.0f} checks/s; {percentiles(times)}")
+    for name in before:
+        print(f"{name:32}{before[name]:8}{after[name]:8}")
+    answers = ({"answer": problem.solution, "tests": problem.tests} for problem in problems)
+    seconds, reports = timed(hive.check_many, answers)
+    assert all(report.status == "pass" for report in reports)
+    print(f"n={count} through check_many: {count / seconds:.0f} checks/s")
 
 
-def held():
+def held() -> dict[str, int]:
     time.sleep(0.5)  # for the pool to refill
-    parent = pool().parent.pid
-    workers = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
-    found = {"workers": len(workers)}
-    for name, pid in {"host": os.getpid(), "parent": parent}.items():
-        found[f"{name}'s descriptors"] = len(list(Path(f"/proc/{pid}/fd").iterdir()))
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        found[f"{name}'s resident KiB"] = pages * os.sysconf("SC_PAGE_SIZE") // 1024
+    parent = psutil.Process(pool().parent.pid)
+    found = {"workers": len(parent.children())}
+    for name, process in {"host": psutil.Process(), "parent": parent}.items():
+        found[f"{name}'s descriptors"] = process.num_fds()
+        found[f"{name}'s resident KiB"] = process.memory_info().rss // 1024
     return found
 
 
-def milliseconds(run, problem):
-    start = time.perf_counter()
-    run(problem)
-    return (time.perf_counter() - start) * 1000
+def sandbox(
+    humaneval: Path,
+    limit: Limit = None,
+    count: Annotated[int, Option(min=0, help="Checks back to back.")] = 10_000,
+) -> None:
+    """A code check against other ways to run code.
 
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("humaneval", type=Path, help="HumanEval.jsonl.gz")
-    parser.add_argument("--count", type=int, default=10_000, help="checks back to back")
-    args = parser.parse_args()
-    problems = humaneval(args.humaneval)
-    first = milliseconds(lambda _: hive.check("x = 1", tests="assert x"), None)
-    print(f"{hardware()}. The first check, which starts the pool: {first:.0f} ms")
+    It runs HumanEval's own solutions, some arms unconfined, and then checks them back to back.
+    """
+    problems = read_humaneval(humaneval, limit)
+    first, _ = timed(hive.check, "x = 1", tests="assert x")
+    print(f"{hardware()}. The first check, which starts the pool: {first * 1000:.0f} ms")
     command = [*PYTHON, BARE_POOL, problems[0].program]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as bare:
         side_by_side(problems, bare)
-    if args.count:
-        back_to_back(problems, args.count)
+    if count:
+        back_to_back(list(islice(cycle(problems), count)))
 
 
-if __name__ == "__main__":
-    main()
+def background(tasks: Path, model: Model = MEDIUM, limit: Limit = 16, cap: Cap = 192) -> None:
+    """Slow tests beside generation, or between steps."""
+    from hive.cascade.background import PATIENCE
+
+    print(hardware())
+    for name, delay in DELAYS.items():
+        slowed = [replace(task, tests=f"{delay}\n{task.tests}") for task in read_tasks(tasks, limit)]
+        seconds = {}
+        for when, patience in {"between": None, "beside": PATIENCE}.items():
+            with (
+                patch("hive.cascade.background.PATIENCE", patience),
+                hive.Hive(model, effort="low", repairs=0, max_tokens=budget(cap)) as h,
+            ):
+                seconds[when], results = timed(list, h.map(slowed))
+            print(
+                f"{when}: {sum(len(result.attempts) for result in results)} drafts in {seconds[when]:.1f} s"
+            )
+        print(f"each test {name} for a second: {seconds['beside'] / seconds['between']:.2f} of the time")

@@ -1,12 +1,7 @@
-"""Many requests to the server on a scripted tier, with clients that leave and bad bodies among them.
+"""The server under many requests, on a scripted tier."""
 
-Exits 1 if a request is lost, gets another's answer, or leaves anything held in the server.
-"""
-
-import argparse
 import http.client
 import json
-import multiprocessing
 import random
 import socket
 import time
@@ -17,13 +12,12 @@ from functools import partial
 from unittest.mock import patch
 
 import psutil
-from common import hardware
 
 import hive
+from bench.common import Count, hardware
+from bench.race import PROCESSES
 from hive.core.fingerprint import Fingerprint
-from hive.core.records import Draft
-from hive.serve.board import Board
-from hive.serve.server import listening, serve
+from hive.core.records import Draft, Request
 
 CHAT = "/v1/chat/completions"
 SHARES = {
@@ -42,15 +36,15 @@ class Echo:
 
     name, rewinds = "echo", False
 
-    def __init__(self):
-        self.held = []
+    def __init__(self) -> None:
+        self.held: list[Request] = []
         self.submit, self.cancel = self.held.append, self.held.remove
         self.close = self.interrupt = lambda: None
 
-    def fingerprint(self):
+    def fingerprint(self) -> Fingerprint:
         return Fingerprint("echo", "script", "none", 0, 0, "echo", "")
 
-    def step(self):
+    def step(self) -> list[tuple[Request, Draft]]:
         time.sleep(0.001)
         ended = [request for request in self.held if "leaves" not in request.prompt[0]["content"]]
         for request in ended:
@@ -58,19 +52,22 @@ class Echo:
         return [(request, Draft(request.prompt[0]["content"])) for request in ended]
 
 
-def run_server(listener):
+def run_server(listener: socket.socket) -> None:
+    from hive.serve.board import Board
+    from hive.serve.server import serve
+
     with patch("hive.runtime._open_tiers", lambda *_: [Echo()]), hive.Hive() as h:
         serve(listener, h.runtime, Board(), key="", queue=64)
 
 
-def exchange(port, method, path, body=None):
+def exchange(port: int, method: str, path: str, body: str | None = None) -> tuple[int, str]:
     with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         connection.request(method, path, body)
         response = connection.getresponse()
         return response.status, response.read().decode()
 
 
-def goes_right(port, number, way):
+def goes_right(port: int, number: int, way: str) -> bool:
     text = f"{way} <{number}>" + "\n2 + 2 = 5" * (way == "flagged")
     streams = way == "stream" or (way == "leaves" and number % 2 == 0)
     body = json.dumps({"messages": [{"role": "user", "content": text}], "stream": streams})
@@ -87,28 +84,27 @@ def goes_right(port, number, way):
     return status == {"bad body": 400, "too large": 413}.get(way, 200) and (status != 200 or text in reply)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=5000)
-    total = parser.parse_args().requests
-    ways = random.Random(0).choices(list(SHARES), list(SHARES.values()), k=total)
+def soak(requests: Count = 5000) -> None:
+    """The server with bad bodies and clients that leave.
+
+    Exits 1 if a request is lost, gets another's answer, or leaves anything held in the server.
+    """
+    from hive.serve.server import listening
+
+    ways = random.Random(0).choices(list(SHARES), list(SHARES.values()), k=requests)
     listener = listening("127.0.0.1", 0, "")
     port = listener.getsockname()[1]
-    child = multiprocessing.get_context("spawn").Process(target=run_server, args=[listener], daemon=True)
+    child = PROCESSES.Process(target=run_server, args=[listener], daemon=True)
     child.start()
     server, lost, held = psutil.Process(child.pid), 0, 0
     print(f"{hardware()}\n{dict(Counter(ways))}\n| requests | lost | held | resident MiB | descriptors |")
     exchange(port, "GET", "/health")
     with ThreadPoolExecutor(16) as clients:
-        for start in range(0, total, 1000):
-            numbers = range(start, min(start + 1000, total))
+        for start in range(0, requests, 1000):
+            numbers = range(start, min(start + 1000, requests))
             lost += list(clients.map(partial(goes_right, port), numbers, ways[start:])).count(False)
             time.sleep(0.5)
             held += float(exchange(port, "GET", "/metrics")[1].split("\nhive_requests_held ")[1].split()[0])
             resident = server.memory_info().rss / 2**20
             print(f"| {numbers.stop} | {lost} | {held:.0f} | {resident:.1f} | {server.num_fds()} |")
     raise SystemExit(bool(lost or held))
-
-
-if __name__ == "__main__":
-    main()

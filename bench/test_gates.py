@@ -9,10 +9,9 @@ from functools import partial
 from itertools import count
 
 import pytest
-from common import SMOL, messages_of, plain_llama
 
 import hive
-from hive.models.store import fetch
+from bench.common import SMALL, model_path, plain_llama
 
 SOLUTION = """
 def primes_below(limit):
@@ -75,7 +74,7 @@ def test_a_json_check_over_parsing_and_writing(latency_gate):
 
 @pytest.fixture(scope="module")
 def path():
-    return fetch(f"{SMOL}-135M-Instruct").path
+    return model_path(SMALL)
 
 
 def test_a_batch_of_first_drafts_over_plain_llama(latency_gate, path):
@@ -88,9 +87,7 @@ def test_a_batch_of_first_drafts_over_plain_llama(latency_gate, path):
 
     with hive.Hive(path) as h, closing(plain_llama(path)) as llama:
         answer = partial(llama.create_chat_completion, max_tokens=8, temperature=0)
-        latency_gate(
-            lambda: list(h.map(tasks())), reference=lambda: [answer(messages_of(task)) for task in tasks()]
-        )
+        latency_gate(lambda: list(h.map(tasks())), reference=lambda: [answer(task.asked) for task in tasks()])
 
 
 def test_a_draft_and_two_forks_over_three_plain_samples(latency_gate, path):
@@ -104,7 +101,7 @@ def test_a_draft_and_two_forks_over_three_plain_samples(latency_gate, path):
 
     with hive.Hive(path, effort="low") as h, closing(plain_llama(path)) as llama:
         assert len(h.ask(task()).attempts) == 3
-        latency_gate(lambda: h.ask(task()), reference=lambda: resample(messages_of(task())))
+        latency_gate(lambda: h.ask(task()), reference=lambda: resample(task().asked))
 
 
 def test_an_ask_over_plain_llama(latency_gate, path):
@@ -113,5 +110,5 @@ def test_an_ask_over_plain_llama(latency_gate, path):
         assert h.ask(task).usage.completion_tokens == 16
         latency_gate(
             lambda: h.ask(task),
-            reference=lambda: llama.create_chat_completion(messages_of(task), max_tokens=16, temperature=0),
+            reference=lambda: llama.create_chat_completion(task.asked, max_tokens=16, temperature=0),
         )

@@ -148,8 +148,8 @@ def test_a_benchmark_job_can_be_solved_and_its_hidden_tests_are_other_ones(file)
 
 
 def test_the_benchmark_s_check_finds_regressions_against_clean_runs_only(monkeypatch):
-    monkeypatch.syspath_prepend(BENCH)
-    from code_jobs import is_clean, regressions
+    monkeypatch.syspath_prepend(BENCH.parent)
+    from bench.coding import is_clean, regressions
 
     def run(solved=True, seconds=10, clean=True, subject="contracts"):
         arms = {"hive": seconds, "one shot": 5}

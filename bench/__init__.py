@@ -1,0 +1,1 @@
+"""hive's benchmarks. `python -m bench --help` lists them."""
