@@ -41,7 +41,7 @@ MAX_STEPS, TEST_TIMEOUT = 30, 5.0  # of a code job
 class Hive:
     """A ladder of models whose answers are checked before they are served. Safe from many threads.
 
-    `settings` are described in docs/library.md. Every model is fetched now, so that a bad one fails
+    `settings` are described in docs/reference.md. Every model is fetched now, so that a bad one fails
     at once; the first is loaded now, and the others when a task first reaches them.
     """
 

@@ -1,4 +1,4 @@
-"""Names the way that a task took through the one loop. docs/paths.md has the seven."""
+"""Names the way that a task took through the one loop. docs/runs.md has the seven."""
 
 from hive.core.kind import kind_of
 from hive.core.records import PathName

@@ -1,4 +1,4 @@
-"""The one decision after an attempt, as a pure function. docs/effort.md says why each move is made."""
+"""The one decision after an attempt, as a pure function. docs/confidence.md says why each move is made."""
 
 from dataclasses import dataclass
 from enum import Enum, auto

@@ -1,7 +1,7 @@
 """The settings of a `Hive`, each declared once.
 
 The flags, the keys of hive.toml, the server's `hive` fields, cache keys, manifests and the table in
-docs/library.md all come from `Settings`. This loads pydantic, so `import hive` and `check` never import it.
+docs/reference.md all come from `Settings`. This loads pydantic, so `import hive` and `check` never import it.
 """
 
 import ipaddress
@@ -81,11 +81,11 @@ class Settings:
     """The text under a setting is its flag's help and its row in the docs."""
 
     effort: Annotated[Level, Use("solving", "key", per_request=True)] = "medium"
-    """[How many drafts](effort.md) a hard task may take."""
+    """[How many drafts](confidence.md#effort) a hard task may take."""
     timeout: Annotated[float | None, SECONDS, Use("solving", "decode")] = None
     """Seconds for each task. Past them, the best answer so far is served."""
     strategy: Annotated[Strategy, Use("solving", "key", per_request=True)] = "auto"
-    """[How to repair](effort.md#other-strategies). auto is the best for each kind."""
+    """[How to repair](confidence.md#strategies). auto is the best for each kind."""
     min_confidence: Annotated[float, SHARE, Use("solving", "if changed", per_request=True)] = 0.0
     """Abstain rather than serve an answer with less [confidence](confidence.md), from 0 to 1."""
     temperature: Annotated[float, AMOUNT, Use("writing", "decode")] = 0.0
@@ -123,17 +123,17 @@ class Settings:
     verdict_url: Annotated[Url, Use("ladder", "nowhere", "URL")] = None
     """[Another `hive serve`](server.md#other-routes), whose heads take the place of `gate`."""
     api: Annotated[Url, Use("human", "nowhere", "URL")] = None
-    """An endpoint that gets a task only when [the person](remote.md#the-human-gate) says so."""
+    """An endpoint that gets a task only when [the person](models.md#the-human-gate) says so."""
     human_timeout: Annotated[float, SECONDS, Use("human", "nowhere")] = 120
     """Seconds to wait for the person."""
     log: Annotated[Place, Use("human", "nowhere", "FILE")] = None
     """Add each escalation to this file. With `--human`, escalation.jsonl."""
     cache: Annotated[Place, Use("sources", "nowhere", "FILE")] = None
-    """Keep served answers in this file, and [serve repeats from it](cache.md)."""
+    """Keep served answers in this file, and [serve repeats from it](library.md#the-cache)."""
     docs: Annotated[Place, Use("sources", "nowhere", "DIR")] = None
-    """Show the model the passages that suit a task, from this folder of [documents](documents.md)."""
+    """Show the model the passages that suit a task, from this folder of [documents](library.md#documents)."""
     budget_usd: Annotated[float | None, AMOUNT, Use("budgets", "nowhere")] = None
-    """The most that endpoints [may cost](remote.md#budgets) in all. Write `URL#MODEL,price=IN/OUT`."""
+    """The most that endpoints [may cost](models.md#budgets) in all. Write `URL#MODEL,price=IN/OUT`."""
     budget_tokens: Annotated[int | None, whole(1, 10**15), Use("budgets", "nowhere")] = None
     """The most tokens in all, read and written, on every tier."""
     budget_seconds: Annotated[float | None, SECONDS, Use("budgets", "nowhere")] = None

@@ -1,6 +1,6 @@
 """Notices the ways in which code can pass tests without solving the task. It runs in the worker.
 
-The code shares an interpreter with its tests, so none of this is a boundary: docs/sandbox.md says
+The code shares an interpreter with its tests, so none of this is a boundary: docs/checks.md says
 what it leaves out.
 """
 

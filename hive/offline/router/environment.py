@@ -111,7 +111,7 @@ class OneCall(vf.Harness[vf.HarnessConfig]):
 
 
 def load_environment(**arguments: Any) -> vf.Env:
-    """The environment, for any of the arguments in docs/router.md."""
+    """The environment, for any of the arguments in docs/training.md."""
     with checking_arguments():
         taskset = RouterConfig.model_validate({"id": PLUGIN} | arguments)
     return RouterEnv(RouterEnvConfig(taskset=taskset))
