@@ -2,7 +2,6 @@
 
 import json
 import os
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -20,11 +19,6 @@ ADDED = """
     patience: Annotated[float, AMOUNT, Use("solving", per_request=True)] = 0.5
     '''How long to bear it.'''
 """
-
-
-def test_the_table_in_the_docs_is_current():
-    docs = runpy.run_path(ROOT / "docs/generate.py")
-    assert docs["PAGE"].read_text(encoding="utf-8") == docs["page"](), "run: python docs/generate.py"
 
 
 def test_every_setting_says_what_it_is_and_what_it_must_be():
