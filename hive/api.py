@@ -75,15 +75,16 @@ class Hive:
     def map(self, tasks: Iterable[Task | Prompt], *, ordered: bool = True) -> Generator[Result, None, None]:
         """Answers many tasks in shared batches, lazily. With `ordered=False`, each comes as it finishes."""
         validate.many("tasks", tasks)
-        jobs = (self._job(_task(task, {}), number) for number, task in enumerate(tasks))
+        job = self._job_maker()
+        jobs = (job(_task(task, {})) for task in tasks)
         yield from self.runtime.window(ordered).results(jobs)
 
     async def amap(
         self, tasks: Iterable[Task | Prompt] | AsyncIterable[Task | Prompt], *, ordered: bool = True
     ) -> AsyncGenerator[Result, None]:
         validate.many("tasks", tasks)
-        numbers = count()
-        jobs = (self._job(_awaiting_here(_task(task, {})), next(numbers)) async for task in _aiter(tasks))
+        job = self._job_maker()
+        jobs = (job(_awaiting_here(_task(task, {}))) async for task in _aiter(tasks))
         async with aclosing(self.runtime.window(ordered).aresults(jobs)) as results:
             async for result in results:
                 yield result
@@ -147,9 +148,16 @@ class Hive:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
 
-    def _job(self, task: Task, number: int) -> "Job[Result]":
-        task = replace(task, id=number) if task.id is None else task
-        return self.runtime.service.answering(task, []), task.timeout or self.runtime.settings.timeout
+    def _job_maker(self) -> Callable[[Task], "Job[Result]"]:
+        """For the tasks of one call, which are numbered together and share a ledger."""
+        service, numbers = self.runtime.service.for_run(), count()
+
+        def job(task: Task) -> "Job[Result]":
+            number = next(numbers)
+            task = replace(task, id=number) if task.id is None else task
+            return service.answering(task, []), task.timeout or self.runtime.settings.timeout
+
+        return job
 
 
 def _build(record: type[T], noun: str, *arguments: Any, **options: Any) -> T:

@@ -42,6 +42,8 @@ class Runtime:
             escalations.append(Path(settings.log), "")  # so that a bad path fails now
         documents = _read_documents(settings, progress)
         heads, judge = registry.named_heads(settings), registry.judge_of(settings)
+        if specs[0] is None:
+            specs = [registry.own_model(heads.values(), specs[1:], bool(judge)), *specs[1:]]
         beside = [spec for spec in (settings.api, judge) if spec]
         self.settings = settings
         self.tiers = _open_tiers([*specs, *beside], settings, progress)  # the ladder, then any api and judge

@@ -51,5 +51,5 @@ def in_thread(call: Callable[[], T], after: Future[Any] | None = None) -> Future
             except BaseException as error:  # raised again, it would stop the thread that waits
                 outcome.set_exception(RuntimeError(repr(error)))
 
-    Thread(target=run, name="hive beside", daemon=True).start()
+    Thread(target=run, name="hive background", daemon=True).start()
     return outcome

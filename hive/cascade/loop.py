@@ -6,8 +6,11 @@ scheduler can interleave many tasks on shared batches.
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from typing import Self
 
+from hive.cascade.ledger import Ledger
 from hive.cascade.policy import Move, Rules, decide
 from hive.cascade.strategies import Drafter, with_warning
 from hive.cascade.turn import Turn
@@ -23,6 +26,20 @@ SEEING_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 OF_ONE_TIER = ("task", "endpoint")  # the causes of errors that another tier may not have
 
 
+@dataclass
+class _Climb:
+    """What has happened to one task so far."""
+
+    attempts: list[Attempt]
+    forecasts: list[Score] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+
+    @property
+    def has_answer(self) -> bool:
+        return any(attempt.clean for attempt in self.attempts)
+
+
 @dataclass(frozen=True)
 class Cascade:
     tiers: Sequence[Tier]
@@ -30,56 +47,61 @@ class Cascade:
     settings: Settings
     gates: Sequence[Gate] = ()
     lowest: int = 0  # the tier that a task starts on
+    ledger: Ledger | None = None
+
+    def for_run(self) -> Self:
+        """For many tasks, which tell whether a tier is worth its time. Heads that are named decide alone."""
+        settings = self.settings
+        if settings.strategy != "auto" or settings.gates or settings.shadow or settings.verdict_url:
+            return self
+        return replace(self, ledger=Ledger([tier.fingerprint() for tier in self.tiers]))
 
     def run(self, task: Task, attempts: list[Attempt] | None = None) -> Steps[Result]:
         """`attempts` is an empty list of the caller's, to watch them come in."""
-        attempts = [] if attempts is None else attempts
-        forecasts: list[Score] = []
-        faults: list[Fault] = []
-        stop = yield from _error_of(self._climb(task, attempts, forecasts, faults))
-        # If no tier answered, go back to the tiers that a forecast skipped.
-        for forecast in reversed(forecasts):
-            if forecast.escalate and not any(attempt.clean for attempt in attempts):
-                stop = yield from _error_of(self.work_at(forecast.tier, task, attempts))
-        if any(attempt.clean for attempt in attempts):
+        climb = _Climb(attempts := [] if attempts is None else attempts)
+        stop = yield from _error_of(self._climb(task, climb))
+        # If no tier answered, go back to the tiers that were skipped.
+        for tier in reversed(climb.skipped):
+            if not climb.has_answer:
+                stop = yield from _error_of(self.work_at(tier, task, attempts))
+        if climb.has_answer:
             error, cause = None, stop.cause if stop else None
         else:
-            error, cause = _explained(stop, faults) if stop else (attempts[-1].report.error, None)
+            error, cause = _explained(stop, climb.faults) if stop else (attempts[-1].report.error, None)
+        least = self.min_confidence(task)
         result = Result(
-            task.id,
-            attempts,
-            error,
-            forecasts,
-            cause,
-            faults=faults,
-            min_confidence=self.min_confidence(task),
+            task.id, attempts, error, climb.forecasts, cause, faults=climb.faults, min_confidence=least
         )
         # A check that could not run has cut short the search for a surer answer.
         return replace(result, error=attempts[-1].report.error) if result.abstained else result
 
-    def _climb(
-        self, task: Task, attempts: list[Attempt], forecasts: list[Score], faults: list[Fault]
-    ) -> Steps[None]:
-        tiers = self._able(task)
-        for tier in tiers:
+    def _climb(self, task: Task, climb: _Climb) -> Steps[None]:
+        for tier, above in zip_longest(tiers := self._able(task), tiers[1:]):
+            if above and self.ledger and self.ledger.skips(tier, above, task):
+                climb.skipped.append(tier)
+                continue
             try:
-                if (yield from self._visit(tier, task, attempts, forecasts)):
+                if (yield from self._visit(tier, task, climb)):
                     return
             except TaskError as error:
-                has_answered = any(attempt.clean and attempt.tier == tier for attempt in attempts)
-                if error.cause not in OF_ONE_TIER or has_answered or tier == tiers[-1]:
+                has_answered = any(attempt.clean and attempt.tier == tier for attempt in climb.attempts)
+                if error.cause not in OF_ONE_TIER or has_answered or not above:
                     raise
-                faults.append(Fault(tier, error.cause, str(error)))
+                climb.faults.append(Fault(tier, error.cause, str(error)))
 
-    def _visit(self, tier: int, task: Task, attempts: list[Attempt], forecasts: list[Score]) -> Steps[bool]:
+    def _visit(self, tier: int, task: Task, climb: _Climb) -> Steps[bool]:
         """Whether the task ends at this tier."""
         if gate := self._gate(tier, task, forecasts=True):
-            forecasts.append((yield from gate.score(task, task.asked, None)))
-            if forecasts[-1].escalate:
+            climb.forecasts.append((yield from gate.score(task, task.asked, None)))
+            if climb.forecasts[-1].escalate:
+                climb.skipped.append(tier)
                 return False
-        if forecasts and not attempts and tier and self._is_last(tier):  # sent straight to the dearest
-            task = replace(task, extend=False)
-        return (yield from self.work_at(tier, task, attempts)) or bool(attempts[-1].report.error)
+        if climb.forecasts and not climb.attempts and tier and self._is_last(tier):
+            task = replace(task, extend=False)  # it was sent straight to the dearest tier
+        is_settled = yield from self.work_at(tier, task, climb.attempts)
+        if self.ledger:
+            self.ledger.add(tier, task, is_settled)
+        return is_settled or bool(climb.attempts[-1].report.error)
 
     def _able(self, task: Task) -> list[int]:
         tiers = range(self.lowest, len(self.tiers))

@@ -64,7 +64,7 @@ def collect(
     say(f"{doing.format(len(entries))}. The head will be for tasks of kind {' and '.join(sorted(kinds))}.")
     writes = not (labelled and judge)
     models = {"escalate_to": judge} if writes else {"model": judge}
-    hive = options.open_hive(settings | models | {"gate": "off"})
+    hive = options.open_hive(options.resuming(settings, out) | models | {"gate": "off"})
     with hive:
         collector = Collector(hive.runtime, writes, PROMPTS[prompt.lower()], named_layers)
         collected = json.loads(json.dumps(collector.about(kinds)))  # as a stored manifest will read

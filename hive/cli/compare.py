@@ -33,7 +33,7 @@ def compare(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="Only greedy and these: sampled, checks, repair, gate, vote, hive, ladder, top.",
+            help="Only greedy and these: sampled, checks, repair, gate, vote, hive, ladder, top, top-hive.",
         ),
     ] = None,
     seeds: Annotated[int, Option(min=1, max=100, help="How many seeds, counting up from --seed.")] = 3,
@@ -56,7 +56,7 @@ def compare(
     options.warn_of_keys(task_set)
     entries = _with_keys(task_set)
     out = out or Path("runs") / f"compare-{tasks.name.partition('.')[0]}"
-    hive = options.open_hive(settings)
+    hive = options.open_hive(options.resuming(settings, out))
     with hive:
         runtime = hive.runtime
         named = [name.strip().lower() for names in arm or () for name in names.split(",")]

@@ -21,11 +21,12 @@ from hive.core.declaring import Group, use_of
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.files import parse_json, read_stdin, read_text
 from hive.core.kind import KINDS
-from hive.core.settings import CONFIG_FORMAT, FIELDS
+from hive.core.settings import CONFIG_FORMAT, FIELDS, is_url
 from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
+from hive.runs.bundle import first_model
 
 MOST_WARNINGS = 10
 ESCALATION_LOG = "escalation.jsonl"
@@ -46,7 +47,7 @@ Above = Annotated[list[str] | None, Option(metavar="SPEC", help="A further tier.
 Human = Annotated[bool | None, Option(help="Ask a person about what the ladder cannot settle.")]
 Model = Annotated[
     str | None,
-    Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}. Default: SmolLM2-1.7B."),
+    Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}. Default: SmolLM3-3B."),
 ]
 
 
@@ -127,6 +128,15 @@ def open_hive(settings: Flags, person: Callable[[], Person] = Terminal) -> Hive:
     with showing_progress(of_bytes=True) as progress:
         settings = settings | {"human": person() if asks else None, "progress": progress}
         return Hive(**settings)
+
+
+def resuming(settings: Flags, out: Path) -> Flags:
+    """A run that is given no model goes on with its own."""
+    if settings.get("model") or not (model := first_model(out)):
+        return settings
+    if is_url(model):  # only the user may say where tasks are sent
+        raise HiveError(f"{out} holds a run on an endpoint. To go on with it, add -m {brief(model)}")
+    return settings | {"model": model}
 
 
 def logged(settings: Flags) -> Flags:

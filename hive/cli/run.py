@@ -57,7 +57,7 @@ def run(
     if score:
         options.warn_of_keys(task_set)
     with (
-        _opened(settings, ray, workers, task_set) as (hive, setup),
+        _opened(options.resuming(settings, out), ray, workers, task_set) as (hive, setup),
         Bundle(out, make_manifest(setup, about, trace)) as bundle,
     ):
         if samples > 1 and not bundle.manifest["decode"]["temperature"]:
@@ -116,7 +116,7 @@ def _answer(
 ) -> bool:
     """Whether every task is done, which it is unless a budget ran out."""
     done, refusal, is_spent = bundle.journal, "", False
-    any_failed = any_handed_up = False
+    any_failed, any_handed_up, n_skipping = False, False, 0
     if len(done):
         n_done = sum(not _is_due(task, bundle) for task in task_set.tasks())
         say(f"Resuming: {n_done} of {total} tasks are done.")
@@ -140,8 +140,11 @@ def _answer(
             if result.faults and not result.error and not any_handed_up:
                 fault, any_handed_up = result.faults[0], True
                 say(f"Tier {fault.tier} failed on task {result.id}, which went to the next: {fault.message}")
+            n_skipping += bool(result.attempts and result.attempts[0].tier and not result.faults)
             bundle.add(result)
             progress("tasks", len(done), total)
+    if n_skipping:
+        say(f"{n_skipping} tasks began above the first tier, which was unlikely to settle them.")
     if refusal:
         say(f"Stopped with {len(done)} of {total} tasks done: {refusal}. The same command resumes.")
     return not refusal

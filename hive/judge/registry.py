@@ -1,7 +1,7 @@
 """Finds heads by name, and places each on the tiers that it is bound to."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import NoReturn
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
 from hive.core.kind import KINDS
-from hive.core.settings import DEFAULT_LAMBDA, Settings
+from hive.core.settings import DEFAULT_LAMBDA, Settings, is_url
 from hive.core.task import Task
 from hive.judge.gate import HeadGate
 from hive.judge.head import FILE, Head, read_head
@@ -48,6 +48,29 @@ def judge_of(settings: Settings) -> str | os.PathLike[str] | None:
     """The model to load beside the ladder. A head's file never chooses one, since that may be a download."""
     asks_for_intern = INTERN_NAME in map(str.lower, settings.gates or ())
     return settings.judge or (INTERN_MODEL if asks_for_intern else None)
+
+
+def own_model(heads: Iterable[Head], above: Sequence[object], has_judge: bool) -> str | None:
+    """The model that these heads read, for a ladder whose first tier was not named."""
+    bound = (head.binding.writer or (None if has_judge else head.binding.judge) for head in heads)
+    return next(
+        (spec_of(model, "-m") for model in bound if model and model.name not in map(str, above)), None
+    )
+
+
+def spec_of(model: Fingerprint, flag: str) -> str:
+    """Anyone may have written a head's file, so it may start only a download that a shipped head would."""
+    from hive.models import hub
+
+    for name in shipped():
+        if (writer := read_head(SHIPPED / name).binding.writer) and writer.same_weights(model):
+            return writer.name
+    if is_url(model.name):
+        raise HiveError(f"the head names an endpoint, whose states cannot be read. Name a model with {flag}.")
+    repo, _, quant = model.name.removeprefix("hf:").partition(":")
+    if model.name.startswith("hf:") and not hub.on_disk(repo, quant):
+        raise HiveError(f"{model} is not on disk. To download it, add {flag} {model.name}")
+    return model.name
 
 
 def named_heads(settings: Settings) -> dict[str, Head]:

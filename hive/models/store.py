@@ -16,7 +16,7 @@ from hive.models import cache, naming, ollama
 from hive.models.header import Header, read_header
 from hive.models.trial import require_loadable
 
-DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM3-3B"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 FORMS = "a .gguf file, a folder of safetensors, hf:org/repo[:file or quant], or ollama:name"
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self, TextIO, get_args
@@ -117,6 +117,14 @@ class Bundle:
     def _writing(self, name: str) -> Iterator[TextIO]:
         with replacing(self.folder / name) as partial, partial.open("w", encoding="utf-8") as file:
             yield file
+
+
+def first_model(folder: Path) -> str | None:
+    """The SPEC of the first tier, if the folder holds a run that has begun. `Bundle` names any damage."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if any(file.stat().st_size for file in folder.glob("*.jsonl")):
+            return str(json.loads((folder / "manifest.json").read_bytes())["models"][0]["spec"])
+    return None
 
 
 def _summarise(items: Iterable[dict[str, Any]]) -> dict[str, Any]:

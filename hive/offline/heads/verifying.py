@@ -11,10 +11,8 @@ from safetensors.numpy import load_file
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.files import digest
-from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps, single
 from hive.core.records import Draft
-from hive.core.settings import is_url
 from hive.core.task import Task
 from hive.judge import registry
 from hive.judge.gate import dictating
@@ -92,28 +90,15 @@ def _frozen(folder: Path) -> dict[str, Array]:
 
 
 def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str, Any]:
-    """The options of a `Hive` that runs this head. Its file may name a model only if that is no download."""
-    from hive.models import hub
-
-    def named(given: str | None, bound: Fingerprint, flag: str) -> str:
-        if not given and is_url(bound.name):
-            raise HiveError(
-                f"the head names an endpoint, whose states cannot be read. Name a model with {flag}."
-            )
-        repo, _, quant = bound.name.removeprefix("hf:").partition(":")
-        here = not bound.name.startswith("hf:") or hub.on_disk(repo, quant)
-        if not (given or here or folder.resolve().parent == registry.SHIPPED.resolve()):
-            raise HiveError(f"{bound} is not on disk. To download it, add {flag} {bound.name}")
-        return given or bound.name
-
+    """The options of a `Hive` that runs this head."""
     _probes(folder)
     binding = read_head(folder).binding
     if not (first := binding.writer or binding.judge):
         raise HiveError(f"{folder} is bound to no model")
-    options = {"gate": folder, "shadow": True}
+    options: dict[str, Any] = {"gate": folder, "shadow": True}
     if binding.writer and binding.judge and not binding.writer.matches(binding.judge):
-        return options | {"model": named(model, first, "-m"), "judge": named(judge, binding.judge, "--judge")}
-    return options | {"model": named(model or judge, first, "-m")}
+        options["judge"], judge = judge or registry.spec_of(binding.judge, "--judge"), None
+    return options | {"model": model or judge or registry.spec_of(first, "-m")}
 
 
 def _probes(folder: Path) -> list[dict[str, Any]]:
