@@ -56,6 +56,7 @@ def test_every_arm_is_scored_on_the_same_tasks(compare):
         "hive": 0.4,
         "ladder": 0.6,
         "top": 1,
+        "top-hive": 1,
         "oracle": 1,
     }
     checks = arms["checks"]
@@ -172,6 +173,19 @@ def test_an_arm_is_charged_the_same_whether_or_not_it_wrote_its_first_draft(cli,
         )
         read.append(json.loads((tmp_path / name / "compare.json").read_text())["arms"]["vote"]["tokens_read"])
     assert read[1] == pytest.approx(read[0], rel=0.05)
+
+
+def test_a_draft_that_hive_stops_is_cut_from_the_whole_one_and_costs_its_share(cli, tmp_path):
+    parrot, tasks = write_parrot(tmp_path / "p.gguf", b"1+2=4\nSo."), tmp_path / "tasks.jsonl"
+    tasks.write_text(json.dumps({"prompt": "Sum?", "kind": "number", "expect": 3}))
+    (config := tmp_path / "hive.toml").write_text("repairs = 0")
+    flags = "-m", parrot, "--config", config, "--effort", "low", "--out"
+    assert cli("compare", tasks, "--seeds", 1, "--arm", "hive", *flags, tmp_path / "both")[0] == 0
+    assert cli("run", tasks, *flags, tmp_path / "alone")[0] == 0
+    arms = json.loads((tmp_path / "both/compare.json").read_text())["arms"]
+    alone = json.loads((tmp_path / "alone/report.json").read_text())["summary"]["usage"]
+    assert arms["greedy"]["tokens_written"] > arms["hive"]["tokens_written"] == alone["completion_tokens"]
+    assert len((tmp_path / "both/drafts.jsonl").read_text().splitlines()) == 1
 
 
 def test_a_real_model_is_compared(smol, cli, tmp_path):

@@ -25,6 +25,7 @@ class Arm:
     tiers: slice = field(default_factory=lambda: FIRST)
     checker: Checks = field(default_factory=Checks)
     gated: bool = False
+    starts_at_top: bool = False  # with the ladder's seeds, so that the two share their samples there
 
     def places(self, whole: Cascade) -> range:
         """Its tiers' places on the whole ladder."""
@@ -35,7 +36,8 @@ class Arm:
         if isinstance(self.checker, Unchecked) or self.settings == ONE_DRAFT:  # a baseline
             common["min_confidence"] = 0
         settings = replace(whole.settings, **common | self.settings)
-        return Cascade(whole.tiers[self.tiers], self.checker, settings, whole.gates if self.gated else ())
+        tiers, gates = whole.tiers[self.tiers], whole.gates if self.gated else ()
+        return Cascade(tiers, self.checker, settings, gates, len(tiers) - 1 if self.starts_at_top else 0)
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,9 @@ def arms_for(whole: Cascade, named: Sequence[str], is_read: bool) -> list[Arm]:
         Arm("hive", "hive's default on the first model"),
         Arm("ladder", "hive's default on every tier", tiers=ALL, gated=True),
         Arm("top", "the top tier's greedy draft, unchecked", ONE_DRAFT, TOP, Unchecked()),
+        Arm("top-hive", "hive's default on the top tier alone", tiers=ALL, starts_at_top=True),
     ]
-    needs = {} if len(whole.tiers) > 1 else dict.fromkeys(["ladder", "top"], "--escalate-to")
+    needs = {} if len(whole.tiers) > 1 else dict.fromkeys(["ladder", "top", "top-hive"], "--escalate-to")
     needs |= {} if is_read else {"gate": "a head that reads these tasks (--gate)"}
     known = [arm.name for arm in arms]
     named = ["top" if name == ORACLE else name for name in named]  # which the oracle is computed from

@@ -114,7 +114,7 @@ def _chart(summary: dict[str, Any]) -> str:
 
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes = figure.subplots()
-    for (name, arm), marker in zip(summary["arms"].items(), "osv^<>DPX*", strict=False):
+    for (name, arm), marker in zip(summary["arms"].items(), "osv^<>DPXp*", strict=False):
         rate, low, high = (100 * value for value in arm["served_correct"].values())
         errors = [[max(rate - low, 0)], [max(high - rate, 0)]]
         axes.errorbar(arm["seconds"], rate, errors, marker=marker, markersize=9, linewidth=0.8, label=name)
@@ -125,7 +125,7 @@ def _chart(summary: dict[str, Any]) -> str:
 def config(arm: Arm, whole: Cascade) -> str:
     """A hive.toml that sets what differs from the defaults."""
     cascade, usual = arm.cascade(whole, 0), asdict(Settings())
-    model, *above = (tier.name for tier in cascade.tiers)
+    model, *above = (tier.name for tier in cascade.tiers[cascade.lowest :])
     chosen = asdict(cascade.settings) | {"seed": None, "timeout": None}
     if not arm.gated:
         chosen |= {name: usual[name] for name in ("gate", "judge", "shadow", "force_gate", "lambda_")}

@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import islice, product
 from typing import Any
 
+from hive.cascade.loop import Cascade
 from hive.core.errors import HiveError
 from hive.core.interfaces import Steps
 from hive.core.records import derive_seed
@@ -39,27 +40,35 @@ class Trial:
         return [journal[name]["item"] for name in names if name in journal]
 
     def records(self, journal: Journal, drafts: Journal) -> Iterator[dict[str, Any]]:
-        # An arm that follows a draft up goes first, while the draft is still in the KV cache.
-        order = sorted(self.arms, key=lambda arm: (not arm.gated, arm.settings.get("repairs") == 0))
-        entries = iter(self.entries)
+        order = sorted(self.arms, key=_turn)
+        whole, entries = self.runtime.cascade, iter(self.entries)
+        loops = {(arm.name, seed): arm.cascade(whole, seed).for_run() for arm in order for seed in self.seeds}
         while block := list(islice(entries, BLOCK)):
             scorers = {entry.task.id: cache(partial(is_right, entry)) for entry in block}
             for seed, arm in product(self.seeds, order):
                 todo = (entry for entry in block if _name(arm, seed, entry) not in journal)
-                jobs = (self._job(arm, seed, entry, drafts) for entry in todo)
+                jobs = (_job(loops[arm.name, seed], arm.places(whole), entry, drafts) for entry in todo)
                 for entry, result, own in self.runtime.work(jobs):
                     about = {"id": _name(arm, seed, entry), "arm": arm.name, "seed": seed}
                     yield {"version": FORMAT, "item": about | _scored(result, own, scorers[entry.task.id])}
 
-    def _job(self, arm: Arm, seed: int, entry: Entry, drafts: Journal) -> Steps[tuple[Entry, Result, float]]:
-        whole, task = self.runtime.cascade, entry.task
-        task = replace(
-            task, temperature=None, seed=None if task.seed is None else derive_seed(task.seed, seed)
-        )
-        result, own = yield from sharing(arm.cascade(whole, seed).run(task), arm.places(whole), drafts)
-        if result.stopped_by in ("budget", "endpoint"):  # scoring that as a wrong answer would skew the arm
-            raise HiveError(f"the {result.stopped_by} stopped the comparison. {result.error or ''}")
-        return entry, result, own
+
+def _turn(arm: Arm) -> tuple[bool, ...]:
+    """An arm that follows a draft up goes early, while the draft is in the KV cache.
+
+    But hive's default goes last, since the drafts that it stops can be cut from whole ones.
+    """
+    return "strategy" not in arm.settings, not arm.gated, arm.settings.get("repairs") == 0
+
+
+def _job(loop: Cascade, places: range, entry: Entry, drafts: Journal) -> Steps[tuple[Entry, Result, float]]:
+    seed = None if entry.task.seed is None else derive_seed(entry.task.seed, loop.settings.seed)
+    result, own = yield from sharing(
+        loop.run(replace(entry.task, temperature=None, seed=seed)), places, drafts
+    )
+    if result.stopped_by in ("budget", "endpoint"):  # scoring that as a wrong answer would skew the arm
+        raise HiveError(f"the {result.stopped_by} stopped the comparison. {result.error or ''}")
+    return entry, result, own
 
 
 def _name(arm: Arm, seed: int, entry: Entry) -> str:

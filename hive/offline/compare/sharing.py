@@ -2,8 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 from hive.core.interfaces import Steps, relayed
@@ -35,19 +35,50 @@ def _drafts(
     tier: int, requests: list[Request], stored: Journal, unread: dict[int, Request]
 ) -> Steps[list[Draft]]:
     """`unread` has, for each tier, what would be in its KV cache had this arm written its last draft."""
-    keys = {request: _key(tier, request) for request in requests}
-    # States are too large to store, so a draft that a head reads is always written.
-    missing = [request for request in requests if request.layers or keys[request] not in stored]
-    if missing and tier in unread:
-        yield tier, [unread.pop(tier)]  # at no charge, since the arm has paid for those tokens
+    found = {request: _stored(tier, request, stored) for request in requests}
+    missing = [request for request in requests if found[request] is None]
+    if missing and (earlier := unread.pop(tier, None)) and (reused := _reused(earlier, missing[0])):
+        yield tier, [reused]  # at no charge, since the arm has paid for those tokens
     written = dict(zip(missing, (yield tier, missing), strict=True)) if missing else {}
     for request, draft in written.items():
-        if keys[request] not in stored:
-            stored.append({"version": FORMAT, "item": {"id": keys[request], **_packed(draft)}})
-    drafts = [written.get(request) or _unpacked(stored[keys[request]]["item"]) for request in requests]
+        if (key := _key(tier, request)) not in stored:
+            stored.append({"version": FORMAT, "item": {"id": key, **_packed(draft)}})
+    drafts = [found[request] or written[request] for request in requests]
     if not missing and drafts[-1].tokens:
         unread[tier] = Request(requests[-1].prompt, opening=requests[-1].opening, resume=drafts[-1])
     return drafts
+
+
+def _reused(earlier: Request, request: Request) -> Request | None:
+    """As much of an earlier prompt and its draft as this request would find in the KV cache."""
+    if request.prompt[: len(earlier.prompt)] != earlier.prompt:
+        return None
+    starts_anew = (request.prompt, request.opening, request.resume) == (earlier.prompt, earlier.opening, None)
+    return replace(earlier, resume=None) if starts_anew else earlier
+
+
+def _stored(tier: int, request: Request, stored: Journal) -> Draft | None:
+    if request.layers:  # states are too large to store
+        return None
+    if (key := _key(tier, request)) in stored:
+        return _unpacked(stored[key]["item"])
+    if not request.until or (key := _key(tier, replace(request, until=None))) not in stored:
+        return None
+    whole = _unpacked(stored[key]["item"])
+    return _stopped(whole, request.until) if whole.pieces and not request.opening else None
+
+
+def _stopped(whole: Draft, until: Callable[[str], bool]) -> Draft:
+    """What the same draft would have been, had `until` stopped it. It costs its share, by tokens."""
+    usage, lines, n_lines = whole.usage, whole.text.split("\n"), 0
+    for length, piece in enumerate(whole.pieces, 1):
+        n_lines += piece.count("\n")
+        if "\n" in piece and until(text := "\n".join([*lines[:n_lines], piece.rpartition("\n")[2]])):
+            saved, computed = len(whole.pieces) - length, usage.tokens - usage.cached_tokens
+            written, seconds = usage.completion_tokens - saved, usage.seconds * (1 - saved / computed)
+            kept = {name: getattr(whole, name)[:length] for name in ("tokens", "logprobs", "pieces")}
+            return Draft(text, usage=replace(usage, completion_tokens=written, seconds=seconds), **kept)
+    return whole
 
 
 def _key(tier: int, request: Request) -> str:
