@@ -248,6 +248,20 @@ def test_right_code_is_taken_at_once(job, contract, reply):
     assert job(f"Write it.\nACCEPTANCE\n{contract}", [fenced(reply)])[0].verified
 
 
+@pytest.mark.parametrize(
+    ("draft", "right"),
+    [
+        ("def f(a, b, c=0):\n    return 0", "def f(b, a):\n    return b - a"),
+        ("def f(a, b=1):\n    return 0", "def f(*b):\n    return b[0] - b[1]"),
+        ("def f(a, b=1, /):\n    return 0", "def f(a, n):\n    return a - n"),
+    ],
+)
+def test_a_job_s_own_draft_does_not_bend_the_parameters_of_its_rewrite(job, tmp_path, draft, right):
+    objective = "Write f.\nACCEPTANCE\nassert f(1, 1) == 0\nassert f(5, 2) == 3"
+    assert job(objective, map(fenced, [draft, right, right]))[0].ok
+    assert (tmp_path / "outputs/main.py").read_text() == f"{right}\n"
+
+
 def test_a_method_may_come_without_its_class(job, tmp_path):
     given(tmp_path, {"src/s.py": "class S:\n    def pop(self):\n        return 0\n"})
     assert job("Fix s.py\nACCEPTANCE\nassert S().pop() == 1", [fenced("def pop(self):\n    return 1")])[0].ok

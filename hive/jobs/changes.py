@@ -70,7 +70,9 @@ class Change:
         return isinstance(self.source, cst.FunctionDef | cst.ClassDef) and not self.path[-1].endswith("__")
 
 
-def changes_to(ours: cst.Module, theirs: cst.Module, named: Collection[str]) -> Iterator[Change]:
+def changes_to(
+    ours: cst.Module, theirs: cst.Module, named: Collection[str], is_users: bool
+) -> Iterator[Change]:
     """Asked for one method, a model may leave out its class."""
     classes, bound = dict(_classes(ours, ())), _bound_in(ours)
     functions = (line for line in theirs.body if isinstance(line, cst.FunctionDef))
@@ -85,9 +87,9 @@ def changes_to(ours: cst.Module, theirs: cst.Module, named: Collection[str]) -> 
 
     for scope, path in classes.items():
         own = [method for method in methods if scope in (homes[method] or [max(classes, key=likelihood)])]
-        yield from _in_scope(scope, own, path) if own else ()
+        yield from _in_scope(scope, own, path, is_users) if own else ()
     yield from _docstring(ours, theirs, ())
-    yield from _in_scope(ours, [line for line in theirs.body if line not in methods], ())
+    yield from _in_scope(ours, [line for line in theirs.body if line not in methods], (), is_users)
 
 
 def _is_method(function: cst.FunctionDef, module_names: set[str], members: set[str]) -> bool:
@@ -134,7 +136,7 @@ def _meanings(line: cst.CSTNode) -> list[ast.stmt]:
     return [*map(meaning, line.body)] if isinstance(line, cst.SimpleStatementLine) else [meaning(line)]
 
 
-def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...]) -> Iterator[Change]:
+def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...], is_users: bool) -> Iterator[Change]:
     present, bound = list(_statements(scope)), _bound_in(scope)
     if "*" in bound:  # any name that the file reads may come from there
         bound |= {name for line in present for name in names(meaning(line))}
@@ -149,7 +151,7 @@ def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...]) -> Iter
         if is_filler(node) or _is_repeated(node, known):
             continue
         if rivals := _rivals(new, present):
-            yield from _over(rivals, new, (*path, key_of(node)))
+            yield from _over(rivals, new, (*path, key_of(node)), is_users)
         elif lambdas := [old for old in lines_of(scope) if _is_lambda(old, new)]:
             graft = partial(grafts.statement, line)
             yield Change("rewrite", (*path, key_of(node)), new, lambdas[-1], graft, uses=used_by(node))
@@ -280,13 +282,13 @@ def _role(node: ast.stmt) -> object:
     return None
 
 
-def _over(rivals: Sequence[Any], new: Any, path: tuple[str, ...]) -> Iterator[Change]:
+def _over(rivals: Sequence[Any], new: Any, path: tuple[str, ...], is_users: bool) -> Iterator[Change]:
     node = meaning(new)
     if not isinstance(new, cst.ClassDef) and not _is_placeholder(node):
         is_main = key_of(node) == MAIN
         way: Any = grafts.function if isinstance(new, cst.FunctionDef) else grafts.assignment
         way = grafts.statement if is_main else way
-        laid = {old: partial(way, omissions.restored(new, old)) for old in rivals}
+        laid = {old: partial(way, omissions.restored(new, old) if is_users else new) for old in rivals}
         # One that repeats a branch of the file is no new version of the other branches.
         is_new = all(sense(graft(old)) != sense(old) for old, graft in laid.items())
         verb: Verb = "adjust" if is_main or path[-1] == "__all__" else "rewrite"
@@ -296,14 +298,14 @@ def _over(rivals: Sequence[Any], new: Any, path: tuple[str, ...]) -> Iterator[Ch
             if is_new:
                 named = (*path[:-1], "__main__") if is_main else path
                 yield Change(verb, named, new, old, graft, uses=used_by(node))
-            if is_new or len(rivals) == 1:
+            if is_users and (is_new or len(rivals) == 1):
                 lost = omissions.drops(new, old)
                 yield from (Change("drop", (*path, name), old, old, drop) for name, drop in lost)
     for old in rivals if isinstance(node, DEFINITIONS) else ():
         yield from _trimmings(old, new, path)
         yield from _docstring(old, new, path)
         if isinstance(new, cst.ClassDef):
-            yield from _in_scope(old, lines_of(new), path)
+            yield from _in_scope(old, lines_of(new), path, is_users)
 
 
 def _trimmings(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Change]:

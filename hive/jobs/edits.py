@@ -34,7 +34,7 @@ class Edit:
         theirs = tree_of(with_newline(reply.lstrip("\n"), self._tree.default_newline))
         with shallow():
             if self._tree.body:
-                self.changes = list(changes_to(self._tree, theirs.visit(_Reindent()), named))
+                self.changes = list(changes_to(self._tree, theirs.visit(_Reindent()), named, is_users))
                 self.changes += [*swaps(self._tree, theirs, missing), *removals(self._tree, theirs, unwanted)]
             else:
                 self.changes = [Change("add", ("",), theirs, self._tree, partial(grafts.contents, theirs))]
@@ -48,7 +48,7 @@ class Edit:
             used = {name for change in fresh for name in change.uses} - swapped_in
             fresh = {change for change in additions if not used.isdisjoint(change.gives)} - taken
             taken |= fresh
-        if not self._is_users:
+        if not self._is_users:  # a decorator that a rewrite leaves out goes too
             rewritten = {change.target for change in taken if change.verb == "rewrite"}
             taken |= {
                 change for change in self.changes if change.verb == "drop" and change.target in rewritten
