@@ -59,7 +59,7 @@ def test_options_are_read_as_people_list_them(options):
 
 
 def test_a_letter_earns_no_pass_where_the_options_are_not_known():
-    assert [hive.check(one, kind="choice").status for one in ("Answer: B", "Answer: A or B")] == [
+    assert [hive.check(reply, kind="choice").status for reply in ("Answer: B", "Answer: A or B")] == [
         "unknown",
         "fail",
     ]

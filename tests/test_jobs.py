@@ -131,7 +131,7 @@ def test_a_repeated_error_escalates_with_the_progress_and_never_comes_down(job, 
     assert result.turns[1].stalls == ["tier 0 repeated an error"] and len(low.requests) == 3
     assert "def sign(n):\n    return 1\n" in asked(high)[0] and "got 7" in asked(high)[0]
     harvest = lines(tmp_path / "outputs/escalation.jsonl")
-    assert [(one["step"]["fix_rate"], one["resolution"]["answer"]) for one in harvest] == [
+    assert [(line["step"]["fix_rate"], line["resolution"]["answer"]) for line in harvest] == [
         (0.5, TWO),
         (1, RIGHT),
     ]
@@ -145,7 +145,7 @@ def test_a_stall_escalates_and_a_step_that_fails_is_not_harvested(job, tmp_path)
 
 def test_a_fingerprint_ignores_lines_and_addresses_only():
     said = ["line 3: <X at 0x7f00> got 1", "line 14: <X at 0xab12> got 1", "line 3: <X at 0x7f00> got 2"]
-    first, moved, other = (fingerprint([Finding("runtime", one)]) for one in said)
+    first, moved, other = (fingerprint([Finding("runtime", message)]) for message in said)
     assert first == moved != other
 
 

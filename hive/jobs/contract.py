@@ -91,7 +91,7 @@ def _is_test(node: ast.stmt) -> bool:
 
 
 def _asserts(node: ast.stmt) -> bool:
-    return any(isinstance(one, ast.Assert) for one in ast.walk(node))
+    return any(isinstance(inner, ast.Assert) for inner in ast.walk(node))
 
 
 def _bound(node: ast.stmt) -> set[str]:
@@ -99,10 +99,10 @@ def _bound(node: ast.stmt) -> set[str]:
 
 
 def _interface(node: ast.stmt) -> set[str]:
-    attributes = {one.attr for one in ast.walk(node) if isinstance(one, ast.Attribute)}
+    attributes = {inner.attr for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
     return (names(node) - names(node, ast.Store) - BUILTINS) | attributes
 
 
 def _lines(node: ast.stmt) -> range:
-    first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+    first = min(inner.lineno for inner in (node, *getattr(node, "decorator_list", ())))
     return range(first, (node.end_lineno or first) + 1)

@@ -35,16 +35,16 @@ class Version:
 
     @property
     def passing(self) -> set[tuple[str, tuple[str, int]]]:
-        return {(path, test) for path, one in self.standings.items() for test in one.passing}
+        return {(path, test) for path, standing in self.standings.items() for test in standing.passing}
 
     @property
     def total(self) -> int:
-        return sum(one.total for one in self.standings.values())
+        return sum(standing.total for standing in self.standings.values())
 
     @property
     def merit(self) -> tuple[int, int]:
         """The second decides only where every assert holds, and some other line of a contract raises."""
-        return len(self.passing), sum(not one.findings for one in self.standings.values())
+        return len(self.passing), sum(not standing.findings for standing in self.standings.values())
 
     def fix_rate(self, before: "Version") -> float:
         """A test that breaks costs what one that is fixed earns, so a rate above 0 means that more pass."""
@@ -119,12 +119,12 @@ def _by_contract(run: Callable[[str], Run], contract: Contract) -> Standing:
 
 def hangs(findings: list[Finding]) -> bool:
     """If so, each further run of much the same code would take the whole time limit too."""
-    return any("did not finish" in one.message for one in findings)
+    return any("did not finish" in finding.message for finding in findings)
 
 
 def _of_the_run(run: Run) -> list[Finding]:
     """Faults that are no one test's, such as a failed import or a patched builtin."""
-    return [one for one in run.findings if all(one.message != test.message for test in run.tests)]
+    return [finding for finding in run.findings if all(finding.message != test.message for test in run.tests)]
 
 
 def _runtime(findings: list[Finding]) -> list[Finding]:

@@ -154,7 +154,9 @@ class CodeJob:
     def _keep(self, ticket: Ticket, result: Result, stalls: list[str], n_tiers: int) -> JobTurn:
         """Samples of one batch may each mend something else, so each is laid over the one before."""
         before = self._best
-        for attempt in (one for one in result.attempts if one.clean):
+        for attempt in result.attempts:
+            if not attempt.clean:
+                continue
             ratchet = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
             try:
                 version = ratchet.applied(attempt.report.value)

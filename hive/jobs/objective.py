@@ -56,7 +56,9 @@ def read_objective(objective: str | PathLike[str], workspace: Workspace) -> Obje
                 f"line {block.header_line}: this job has several files ({', '.join(paths)}), "
                 f"so say which one the contract is for, as in ACCEPTANCE {paths[-1]}"
             )
-    owned = {path: [one for one in blocks if completed(one.path or path, paths) == path] for path in paths}
+    owned = {
+        path: [block for block in blocks if completed(block.path or path, paths) == path] for path in paths
+    }
     return Objective(prose, {path: _contract(own) if own else None for path, own in owned.items()})
 
 

@@ -71,4 +71,4 @@ def completed(path: str, known: Collection[str]) -> str:
 
 
 def is_in(path: str, known: Collection[str]) -> bool:
-    return any(f"/{one}".endswith(f"/{path.removeprefix('./')}") for one in known)
+    return any(f"/{whole}".endswith(f"/{path.removeprefix('./')}") for whole in known)

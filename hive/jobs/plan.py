@@ -44,7 +44,7 @@ def _by_paragraph(prose: str, paths: list[str]) -> dict[str, str]:
     """A paragraph is about the first file that it names. One that names none is about them all."""
     paragraphs = PARAGRAPH.split(prose)
     owners = [
-        next((path for one in mentions(text) for path in paths if is_in(one.path, [path])), None)
+        next((path for mention in mentions(text) for path in paths if is_in(mention.path, [path])), None)
         for text in paragraphs
     ]
     if not set(paths) <= set(owners):
@@ -61,7 +61,8 @@ def _imported_first(goals: dict[str, str], objective: Objective) -> list[str]:
 
     ordered, left = [], sorted(goals, key=lambda path: not path.startswith("src/"))
     while left:
-        ordered.append(next((one for one in left if not any(needs(one, other) for other in left)), left[0]))
+        ready = (path for path in left if not any(needs(path, other) for other in left))
+        ordered.append(next(ready, left[0]))
         left.remove(ordered[-1])
     return ordered
 

@@ -86,7 +86,7 @@ def _wrong(code: str, suspects: Sequence[str]) -> list[str]:
             wrong.append(f"{owners[name]}.{name}")
         elif name in defined or (name == suspect and name not in BUILTINS):
             wrong.append(name)
-    return [name for name in dict.fromkeys(wrong) if not any(one.startswith(f"{name}.") for one in wrong)]
+    return [name for name in dict.fromkeys(wrong) if not any(other.startswith(f"{name}.") for other in wrong)]
 
 
 def _outlines(ticket: Ticket, files: Mapping[str, str]) -> str:
@@ -103,7 +103,9 @@ def _feeds(failures: Sequence[Finding]) -> list[str]:
     """Kept apart, since each kind of fault asks for another kind of fix. The latest come first."""
     sections = []
     for feed, title in FEEDS.items():
-        if said := list(dict.fromkeys(one.message for one in reversed(failures) if one.check == feed)):
+        if said := list(
+            dict.fromkeys(finding.message for finding in reversed(failures) if finding.check == feed)
+        ):
             sections.append("\n- ".join([f"{title}:", *said[:MOST_IN_FEED]]))
     return sections
 

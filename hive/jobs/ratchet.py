@@ -38,7 +38,9 @@ class Ratchet(Checks):
             draft = replace(draft, text=tidying.own_blocks(draft.text, path, self._tested.get(path, ())))
         found = Checks().inspect(ANY_CODE, draft)
         if found.findings:
-            return replace(found, findings=[replace(one, check="generation") for one in found.findings])
+            return replace(
+                found, findings=[replace(finding, check="generation") for finding in found.findings]
+            )
         try:
             version = self.applied(found.value)
         except Uneditable as error:
@@ -109,9 +111,9 @@ class Ratchet(Checks):
         own = self.ticket.path
         broken = sorted({path for path, _ in self.best.passing - version.passing} - {own})
         return version.standings[own].findings + [
-            replace(one, message=f"it breaks {path}: {one.message}")
+            replace(finding, message=f"it breaks {path}: {finding.message}")
             for path in broken
-            for one in version.standings[path].findings[:1]
+            for finding in version.standings[path].findings[:1]
         ] or [Finding("runtime", "no more tests pass than before")]
 
     @cached_property

@@ -28,11 +28,11 @@ class Records:
 
     def add_turn(self, turn: JobTurn, task: Task, result: Result) -> None:
         rejections = (
-            {"step": turn.number, "path": turn.path, "tier": one.tier, "model": one.model}
-            | {"feed": one.findings[0].check, "fingerprint": fingerprint(one.findings)}
-            | {"findings": [finding.message for finding in one.findings], "draft": one.text}
-            for one in result.attempts
-            if one.findings
+            {"step": turn.number, "path": turn.path, "tier": attempt.tier, "model": attempt.model}
+            | {"feed": attempt.findings[0].check, "fingerprint": fingerprint(attempt.findings)}
+            | {"findings": [finding.message for finding in attempt.findings], "draft": attempt.text}
+            for attempt in result.attempts
+            if attempt.findings
         )
         self._workspace.append(LEDGER, "".join(map(self._line, rejections)))
         step = {name: getattr(turn, name) for name in ("path", "fix_rate", "passed", "total")}

@@ -25,7 +25,8 @@ PLACES = re.compile(r"\bline \d+|\b0x[0-9a-f]+|(?<=\.py):\d+", re.IGNORECASE)
 
 def fingerprint(findings: Sequence[Finding]) -> str:
     """The same for the same error, wherever in the file or in memory it happened."""
-    return hashlib.sha256(PLACES.sub("", repr([one.message for one in findings])).encode()).hexdigest()[:12]
+    messages = repr([finding.message for finding in findings])
+    return hashlib.sha256(PLACES.sub("", messages).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ class Step(Cascade):
             if attempts[-1].clean and not ticket.contract:
                 yield from self._review(turn)
             fresh, rounds = attempts[start + done :], rounds + 1
-            ticket.failures += [finding for one in fresh for finding in one.findings[::-1]]
-            if any(one.clean for one in fresh) or attempts[-1].report.error:
-                return any(one.clean for one in fresh)
+            ticket.failures += [finding for attempt in fresh for finding in attempt.findings[::-1]]
+            if any(attempt.clean for attempt in fresh) or attempts[-1].report.error:
+                return any(attempt.clean for attempt in fresh)
             if (mark := fingerprint(attempts[-1].findings)) in seen and not persists:
                 self.stalls.append(f"tier {tier} repeated an error")
                 return False

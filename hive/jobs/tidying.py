@@ -40,7 +40,7 @@ def tidied(reply: str, code: str, wishes: Wishes, elsewhere: Collection[str], me
 
 
 def _free(node: ast.stmt) -> set[str]:
-    arguments = {one.arg for one in ast.walk(node) if isinstance(one, ast.arg)}
+    arguments = {inner.arg for inner in ast.walk(node) if isinstance(inner, ast.arg)}
     return names(node) - arguments - names(node, ast.Store)
 
 

@@ -50,13 +50,12 @@ class Workspace:
     def place(self, path: str) -> Path:
         """Where a file goes. A link is refused even if it leads back in, since the link would be lost."""
         target = self.root / job_path(path)
-        for one in (target, *target.parents):
-            if one.is_symlink():
-                raise HiveError(f"cannot write {path}: {one} is a symbolic link, and a job follows none")
-            if one.exists() and not (one.is_file() if one == target else one.is_dir()):
-                raise HiveError(
-                    f"cannot write {path}: {one} is not a {'file' if one == target else 'folder'}"
-                )
+        for entry in (target, *target.parents):
+            if entry.is_symlink():
+                raise HiveError(f"cannot write {path}: {entry} is a symbolic link, and a job follows none")
+            kind, is_right = ("file", entry.is_file()) if entry == target else ("folder", entry.is_dir())
+            if entry.exists() and not is_right:
+                raise HiveError(f"cannot write {path}: {entry} is not a {kind}")
         return target
 
     def read(self, path: str) -> bytes | None:
