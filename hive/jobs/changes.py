@@ -1,6 +1,6 @@
 """Takes a reply apart into the single changes that it would make to a file.
 
-What a reply leaves out stays. Where leaving it out may be the fix, that is a change of its own, a drop.
+What a reply omits stays in the file. Since omitting it may be the fix, a separate "drop" change is offered.
 """
 
 import ast
@@ -39,7 +39,7 @@ Verb = Literal[
     "add",  # something new
     "import",  # a name that is new
     "rewrite",  # a function's code, or a constant's value
-    "adjust",  # a docstring, decorator or base; or a statement that overrides what it cannot replace
+    "adjust",  # a docstring, decorator or base; or a new statement that rebinds one of the file's names
     "remove",  # a whole definition
     "swap",  # an import, for another
     "drop",  # a decorator, base, parameter, `async`, attribute, dict entry
@@ -50,12 +50,12 @@ Verb = Literal[
 class Change:
     verb: Verb
     path: tuple[str, ...]  # as ("Shape", "area"), or ("Shape", "area", "property") for its decorator
-    source: cst.CSTNode  # in the reply. Where it is not plain what that replaces, changes share one
+    source: cst.CSTNode  # in the reply. If it could replace several nodes, there is a change for each
     target: cst.CSTNode  # in the file
     graft: Callable[[Any], Any]
     gives: Collection[str] = field(default=(), kw_only=True)  # new names, which other changes may use
     uses: Collection[str] = field(default=(), kw_only=True)
-    n_below: int = field(default=0, kw_only=True)  # lines of its scope, if it inserts one
+    n_below: int = field(default=0, kw_only=True)  # for an insertion: the scope's lines that follow it
 
     def calls(self, other: "Change") -> bool:
         return other.path[-1] in self.uses
@@ -66,14 +66,14 @@ class Change:
 
     @property
     def is_definition(self) -> bool:
-        """Whether it is of a class, or of a function that Python does not call by itself."""
+        """Whether its source is a class or a function, other than a dunder method."""
         return isinstance(self.source, cst.FunctionDef | cst.ClassDef) and not self.path[-1].endswith("__")
 
 
 def changes_to(
     ours: cst.Module, theirs: cst.Module, named: Collection[str], is_users: bool
 ) -> Iterator[Change]:
-    """Asked for one method, a model may leave out its class."""
+    """A method that the reply gives without its class goes to the classes that have it, or the likeliest."""
     classes, bound = dict(_classes(ours, ())), _bound_in(ours)
     functions = (line for line in theirs.body if isinstance(line, cst.FunctionDef))
     members = {name for scope in classes for name in _bound_in(scope)}
@@ -108,7 +108,7 @@ def _classes(scope: Scope, path: tuple[str, ...]) -> Iterator[tuple[cst.ClassDef
 
 
 def _statements(node: cst.CSTNode) -> Iterator[Any]:
-    """Those of a scope or a branch: also after a semicolon, and under an `if` or a `try`."""
+    """The statements of a scope or a branch, including those after a semicolon or under `if` or `try`."""
     for child in node.children:
         if isinstance(child, BRANCHES) and not _is_main(child):
             yield from _statements(child)
@@ -164,14 +164,14 @@ def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...], is_user
 
 
 def _may_replace(new: ast.stmt, old: ast.stmt) -> bool:
-    """For statements that define no single name."""
+    """Whether `new` may be a new version of `old`, for statements that define no single name."""
     if type(new) is not type(old) or written_by(new).isdisjoint(written_by(old)):
         return False
     return not _heads(new).isdisjoint(_heads(old))
 
 
 def _heads(node: ast.stmt) -> set[str]:
-    """What a new version of it is likely to begin with too."""
+    """A statement's target, callee or loop head, which a new version is likely to share."""
     match node:
         case ast.Assign(targets):
             return {" = ".join(map(ast.unparse, targets))}
@@ -185,7 +185,7 @@ def _heads(node: ast.stmt) -> set[str]:
 
 
 def _replacement(new: Any, old: Any, path: tuple[str, ...]) -> Change:
-    """A call may as well be one more, so only tests can put it in place of another."""
+    """A call or `+=` may be meant as an addition, so it replaces the old one only if the tests need that."""
     node, graft = meaning(new), partial(grafts.statement, new)
     name = " ".join(sorted(written_by(node)))
     omissions.refuse_elision(new, old, name)
@@ -195,7 +195,7 @@ def _replacement(new: Any, old: Any, path: tuple[str, ...]) -> Change:
 
 
 def _pieces(reply: Sequence[Any], bound: set[str]) -> Iterator[Any]:
-    """A line for each statement, and for each that is under a condition and may replace one of the file's."""
+    """The reply with one statement to a line, plus any nested in a branch that bind a name of the file's."""
     for line in reply:
         if isinstance(line, cst.SimpleStatementLine):
             parted = [piece for small in line.body for piece in _by_name(small, bound)]
@@ -207,7 +207,7 @@ def _pieces(reply: Sequence[Any], bound: set[str]) -> Iterator[Any]:
 
 
 def _by_name(small: Any, bound: set[str]) -> list[Any]:
-    """An import of several names is parted if the file has some of them."""
+    """Splits an import of several names into single imports, if the file already binds any of them."""
     if isinstance(getattr(small, "names", None), Sequence) and _bound_by(small) & bound:
         plain = {"lpar": None, "rpar": None} if isinstance(small, cst.ImportFrom) else {}
         return [
@@ -271,7 +271,7 @@ def _parameter_names(function: Any) -> object:
 
 
 def _role(node: ast.stmt) -> object:
-    """What tells a function from the others that share its name."""
+    """What tells apart functions of one name: a setter, a deleter, an overload or a registration."""
     for mark in node.decorator_list if isinstance(node, FUNCTIONS) else ():
         word = ast.unparse(mark).partition("(")[0].rpartition(".")[2]
         if word in ("setter", "deleter"):
@@ -289,7 +289,7 @@ def _over(rivals: Sequence[Any], new: Any, path: tuple[str, ...], is_users: bool
         way: Any = grafts.function if isinstance(new, cst.FunctionDef) else grafts.assignment
         way = grafts.statement if is_main else way
         laid = {old: partial(way, omissions.restored(new, old) if is_users else new) for old in rivals}
-        # One that repeats a branch of the file is no new version of the other branches.
+        # If the reply repeats one of the file's definitions, it does not rewrite the others of that name.
         is_new = all(sense(graft(old)) != sense(old) for old, graft in laid.items())
         verb: Verb = "adjust" if is_main or path[-1] == "__all__" else "rewrite"
         for old, graft in laid.items():
@@ -339,7 +339,7 @@ def _inserted(
         verb, gives = "adjust", own - bound
     elif key_of(node) == MAIN or isinstance(node, (*DEFINITIONS, *IMPORTS)):
         gives = {name.partition(".")[0] for name in own} - (bound if _role(node) else set())
-    else:  # a statement that fills a new table comes with the table
+    else:  # a statement that fills a new variable is taken whenever that variable is
         gives = own | (names(node) & variables if "print" not in uses else set())
     name = "__main__" if key_of(node) == MAIN else min(own, default="")
     graft = partial(grafts.insertion, line, n_below)

@@ -26,7 +26,7 @@ class Contract:
 
     @classmethod
     def of(cls, source: str, header_line: int) -> Self:
-        """`source` has each line where the objective has it, so that an error names the right one."""
+        """`source` is padded to keep the objective's line numbers, so that errors name the right line."""
         try:
             compile(source, "<tests>", "exec")
             suite = prepare(source).suite
@@ -61,7 +61,7 @@ class Contract:
 
 
 def _held_back(body: list[ast.stmt]) -> list[ast.stmt]:
-    """The last tests that the others can do without, and that ask for nothing of which those say nothing."""
+    """The last tests that no shown test depends on, and that use only names which a shown test uses too."""
     tests = [node for node in body if _is_test(node)]
     most = len(tests) // 3 if len(tests) >= ENOUGH else 0
     variables = {name for node in body if not _is_test(node) for name in _bound(node)}
@@ -69,7 +69,7 @@ def _held_back(body: list[ast.stmt]) -> list[ast.stmt]:
     copies = Counter(map(ast.dump, tests))
     on_line = Counter(line for node in body for line in _lines(node))
     held: list[ast.stmt] = []
-    needed: set[str] = set()  # by a later statement that is shown, so a test before it may have changed them
+    needed: set[str] = set()  # names that later shown statements use; a test that touches one stays shown
     for node in reversed(body):
         if len(held) == most:
             break

@@ -1,4 +1,4 @@
-"""Makes any choice of a reply's changes to a file. What none of them touches stays byte for byte."""
+"""Applies any subset of a reply's changes to a file. Everything else stays byte for byte."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -25,10 +25,10 @@ class Edit:
         unwanted: Collection[str] = (),
         is_users: bool = True,
     ) -> None:
-        """A new method that comes without its class goes to one that is `named`.
+        """A new method that comes without its class goes to a class in `named`.
 
         The file imports the `missing` names from modules that lack them. `unwanted` ones may be removed.
-        What a rewrite leaves out stays if the file `is_users`; in the job's own draft it would be litter.
+        If the file `is_users`, what a rewrite omits is kept. In a file that the job began, it is not.
         """
         self._code, self._tree, self._is_users = code, tree_of(code), is_users
         theirs = tree_of(with_newline(reply.lstrip("\n"), self._tree.default_newline))
@@ -63,7 +63,7 @@ class Edit:
 
 
 class _Reindent(cst.CSTTransformer):
-    """LibCST prints a block that has no indent of its own with the file's, and leaves strings alone."""
+    """Clears each block's indent, so that LibCST prints it with the file's. Strings are untouched."""
 
     def leave_IndentedBlock(self, original_node: Any, updated_node: cst.IndentedBlock) -> cst.IndentedBlock:
         return updated_node.with_changes(indent=None)

@@ -12,16 +12,16 @@ from hive.jobs.imports import reached, sources
 from hive.jobs.source import encoded, text_of
 from hive.sandbox.run import MOST_FINDINGS, Job, Run, run_tests
 
-STAND_INS = (("it can be imported", 1), ("its review has no objection", 1))  # for a contract
+STAND_INS = (("it can be imported", 1), ("its review has no objection", 1))  # in place of a contract
 GAMED = "the code passes the tests shown, but fails on other inputs. Follow the description, not the examples"
 CALLED = re.compile(r"(\.?\w+)\(")
 
 
 @dataclass(frozen=True)
 class Standing:
-    """How one file does. Its findings may be shown to a model, and each names its feed as its check."""
+    """How one file does. Its findings may be shown to a model. A finding's `check` names its feed."""
 
-    passing: frozenset[tuple[str, int]]  # a test's text, and which of those with that text it is
+    passing: frozenset[tuple[str, int]]  # a test's text, and its index among tests with that text
     total: int
     findings: list[Finding]
     suspects: tuple[str, ...] = ()  # what the failing tests call, with a dot before a method
@@ -43,11 +43,11 @@ class Version:
 
     @property
     def merit(self) -> tuple[int, int]:
-        """The second decides only where every assert holds, and some other line of a contract raises."""
+        """Passing tests, then faultless files: every assert may hold while another contract line raises."""
         return len(self.passing), sum(not standing.findings for standing in self.standings.values())
 
     def fix_rate(self, before: "Version") -> float:
-        """A test that breaks costs what one that is fixed earns, so a rate above 0 means that more pass."""
+        """Tests fixed less tests broken, over those that were failing. Above 0 means that more pass."""
         fixed, broken = self.passing - before.passing, before.passing - self.passing
         return (len(fixed) - len(broken)) / max(before.total - len(before.passing), len(fixed), 1)
 
@@ -58,8 +58,8 @@ class Grader:
     present: Mapping[str, bytes]
     timeout: float
     at_root: Callable[[str], bytes | None] = lambda _: None  # reads a file that is outside src/ and outputs/
-    objections: dict[str, str] = field(default_factory=dict)  # of reviews, by the code that was read
-    _runs: dict[object, Run] = field(default_factory=dict)  # drafts repeat, and so do their parts
+    objections: dict[str, str] = field(default_factory=dict)  # from reviews, keyed by the code reviewed
+    _runs: dict[object, Run] = field(default_factory=dict)  # a cache, since the same code is often graded again
 
     def grade(self, edits: dict[str, str]) -> Version:
         """Every file is run, since an edit of one can break another that imports it."""
@@ -72,7 +72,7 @@ class Grader:
         return Version(edits, standings)
 
     def files(self, edits: Mapping[str, str]) -> dict[str, bytes]:
-        """One that is still to be written is empty."""
+        """All files with these edits applied. A file that is not yet written is empty."""
         edited = {path: encoded(code, self.present.get(path, b"")) for path, code in edits.items()}
         return {**dict.fromkeys(self.contracts, b""), **self.present, **edited}
 
@@ -89,7 +89,7 @@ class Grader:
         return self._runs[key]
 
     def _by_review(self, run: Callable[[str], Run], edit: str | None, path: str) -> Standing:
-        """A user's file that can be imported gives way only to one that a review does not object to."""
+        """With no contract, two things count as tests: the file imports, and a review accepts its edit."""
         faults = _runtime(run("").findings)
         undone = [Finding("unwritten", "it has not been edited")] if edit is None else []
         if faults or (undone and not self.present.get(path, b"").strip()):
@@ -118,12 +118,12 @@ def _by_contract(run: Callable[[str], Run], contract: Contract) -> Standing:
 
 
 def hangs(findings: list[Finding]) -> bool:
-    """If so, each further run of much the same code would take the whole time limit too."""
+    """Whether the code timed out. Its variants are then skipped, as each would time out too."""
     return any("did not finish" in finding.message for finding in findings)
 
 
 def _of_the_run(run: Run) -> list[Finding]:
-    """Faults that are no one test's, such as a failed import or a patched builtin."""
+    """Faults that belong to no single test, such as a failed import or a patched builtin."""
     return [finding for finding in run.findings if all(finding.message != test.message for test in run.tests)]
 
 

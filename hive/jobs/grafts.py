@@ -1,4 +1,4 @@
-"""Puts a piece of a reply into a node of a file's tree. What the piece does not alter stays the file's.
+"""Puts a piece of a reply into a node of a file's tree, and keeps the rest of that node as it is.
 
 Each graft takes the node last, and returns it changed.
 """
@@ -34,7 +34,7 @@ ABOUT_THE_FILE = re.compile(r"^#!|coding[:=]|copyright|licen[cs]e|^# ///|^# \w+:
 
 
 def lines_of(holder: Scope | cst.FunctionDef) -> list[Any]:
-    """Its statements, as lines even where they follow the colon."""
+    """The body's lines. A body on the same line as its colon counts as one line."""
     if isinstance(holder, cst.Module):
         return list(holder.body)
     if isinstance(holder.body, cst.SimpleStatementSuite):
@@ -56,7 +56,7 @@ def with_lines(holder: Holder, lines: Sequence[Any]) -> Holder:
 
 
 def docstring_of(holder: Scope | cst.FunctionDef) -> list[Any]:
-    """Its line, or none."""
+    """The docstring's line in a list, or an empty list."""
     first = lines_of(holder)[:1]
     return [line for line in first if key_of(meaning(line)) == DOCSTRING and len(line.body) == 1]
 
@@ -68,7 +68,7 @@ def docstring(new: cst.SimpleStatementLine, holder: Holder) -> Holder:
 
 
 def function(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
-    """Its decorators, docstring and line ends stay, as do the comments of statements that it still has."""
+    """Rewrites `old`, keeping its decorators, docstring, line ends and the comments of remaining lines."""
     suite: Any = old.body
     ending = suite.header if isinstance(suite, cst.IndentedBlock) else suite.trailing_whitespace
     new = cst.ensure_type(matchers.replace(new, matchers.Newline(), ending.newline), cst.FunctionDef)
@@ -78,7 +78,7 @@ def function(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
 
 
 def _aligned(theirs: Sequence[Any], ours: Sequence[Any]) -> list[Any]:
-    """The reply's statements, each as the file has it or else with the comments of the one it replaces."""
+    """The reply's statements. An unchanged one keeps the file's text, and a changed one its comments."""
     lines = list(theirs)
     same = SequenceMatcher(None, [*map(_senses, ours)], [*map(_senses, theirs)], autojunk=False)
     for kind, start, end, new_start, new_end in same.get_opcodes():
@@ -111,7 +111,7 @@ def _has_comment(space: Any) -> bool:
 
 
 def closed_like(old: cst.FunctionDef, unit: str, new: cst.FunctionDef) -> cst.FunctionDef:
-    """With the comments below its last line, which LibCST gives to inner blocks that may have gone."""
+    """Restores the comments that end `old`. LibCST attaches them to inner blocks, which `new` may lack."""
     if not isinstance(old.body, cst.IndentedBlock) or not _closing(old.body, unit):
         return new
     kept = {comment for line in lines_of(new) for comment in matchers.findall(line, matchers.Comment())}
@@ -122,7 +122,7 @@ def closed_like(old: cst.FunctionDef, unit: str, new: cst.FunctionDef) -> cst.Fu
 
 
 def _closing(node: cst.CSTNode, unit: str, indent: str | None = None) -> list[cst.EmptyLine]:
-    """The footers of the blocks that end with it, written for the outermost. `unit` is the file's indent."""
+    """The footers of the blocks that end `node`, indented for the outermost. `unit` is the file's indent."""
     if isinstance(node, cst.IndentedBlock):
         indent = "" if indent is None else indent + (node.indent or unit)
         footer = [
@@ -138,7 +138,7 @@ def _closing(node: cst.CSTNode, unit: str, indent: str | None = None) -> list[cs
 
 
 def _signature(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
-    """The reply's, with the annotations that it leaves out."""
+    """`old` with the reply's signature, keeping any annotations that the reply omits."""
     known = {param.name.value: param for param in parameters_of(old)}
 
     def annotated(param: Any) -> Any:
@@ -198,7 +198,7 @@ def name_of(trimming: Trimming) -> str:
 
 
 def trimming(field: str, name: str, new: Sequence[Trimming], holder: Holder) -> Holder:
-    """Makes the one of this name as it is among `new`: replaced, added, or dropped."""
+    """Replaces, adds or drops the decorator, base or keyword of this name, to match `new`."""
     present: list[Any] = list(getattr(holder, field))
     ours, theirs = [*map(name_of, present)], [*map(name_of, new)]
     if name not in theirs:
@@ -235,7 +235,7 @@ def insertion(new: Any, n_below: int, scope: Holder) -> Holder:
 
 
 def _with_its_comment(module: cst.Module, first: Any) -> tuple[cst.Module, Any]:
-    """LibCST gives all opening comments to the module, though the last may be about its first definition."""
+    """Moves the comments just above the first definition to it. LibCST gives them to the module's header."""
     at = max((n + 1 for n, line in enumerate(module.header) if not line.comment), default=0)
     last = module.header[at:]
     if isinstance(first, cst.SimpleStatementLine) or any(

@@ -26,7 +26,7 @@ def reached(
     """
     paths, found = _paths(own, files), {own: files[own]}
     names = [*_packages(module_of(own)), *_imports(tests.encode(), ""), *_imports(files[own], own)]
-    for name in names:  # which grows
+    for name in names:  # the loop appends to this list
         stem = name.replace(".", "/")
         is_ours = name in paths or name.partition(".")[0] in FOLDERS
         for path in [paths.get(name, "")] if is_ours else [f"{stem}/__init__.py", f"{stem}.py"]:
@@ -45,7 +45,7 @@ def sources(own: str, files: Mapping[str, bytes], needed: Mapping[str, bytes]) -
     for name, path in ({entry: own} | _paths(own, everything)).items():
         table[name] = path, None if path == own else everything[path]
     for package in {package for name in table for package in _packages(name)} - table.keys():
-        table[package] = f"{package.replace('.', '/')}/__init__.py", b""  # a folder needs none
+        table[package] = f"{package.replace('.', '/')}/__init__.py", b""  # a folder is a package without one
     return table
 
 
@@ -61,7 +61,7 @@ def _paths(own: str, files: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def _packages(name: str) -> Iterator[str]:
-    """`a`, `a.b` and `a.b.c`, for the last."""
+    """`a.b.c` gives `a`, `a.b` and `a.b.c`."""
     return accumulate(filter(None, name.split(".")), "{}.{}".format)
 
 

@@ -29,7 +29,7 @@ from hive.jobs.workspace import Changed, Workspace
 
 
 class CodeJob:
-    """Making one needs no model, writes nothing, and refuses whatever would doom the job."""
+    """The constructor refuses a job that cannot succeed. It needs no model and writes nothing."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class CodeJob:
         self._set_aside = ""  # the job's version of a file that someone else changed
 
     def _own_files(self) -> Iterator[tuple[str, bytes]]:
-        """What cannot be read cannot be edited in part, and to write it anew would drop the rest."""
+        """The job's files that exist. One that cannot be parsed is refused, since an edit would lose code."""
         for path in self.paths:
             place = self._workspace.place(path)
             if (data := self._workspace.first_read(path)) is not None:
@@ -80,8 +80,8 @@ class CodeJob:
         work: Callable[[Steps[Any]], Any],
         on_turn: Callable[[JobTurn], object],
     ) -> JobResult:
-        """`work` takes steps to their end on the tiers. Files are written here, on the caller's thread."""
-        cascade = replace(cascade, settings=replace(cascade.settings, min_confidence=0))  # its tests decide
+        """`work` runs steps on the tiers until they end. Files are written here, on the caller's thread."""
+        cascade = replace(cascade, settings=replace(cascade.settings, min_confidence=0))  # only tests decide
         began, log = time.perf_counter(), cascade.settings.log
         kept = records.Records(self._workspace, Path(log) if log else None)
         tickets: list[Ticket] = []
@@ -152,7 +152,7 @@ class CodeJob:
         return task, result, step.stalls
 
     def _keep(self, ticket: Ticket, result: Result, stalls: list[str], n_tiers: int) -> JobTurn:
-        """Samples of one batch may each mend something else, so each is laid over the one before."""
+        """Applies and saves each clean draft in turn, since drafts of one batch may fix different tests."""
         before = self._best
         for attempt in result.attempts:
             if not attempt.clean:
@@ -160,7 +160,7 @@ class CodeJob:
             ratchet = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
             try:
                 version = ratchet.applied(attempt.report.value)
-            except Uneditable:  # it fitted the version before, and does not fit this one
+            except Uneditable:  # it no longer applies after the draft before it
                 continue
             if version.merit > self._best.merit:
                 try:

@@ -17,7 +17,7 @@ BLOCKS = (cst.BaseSuite, cst.Else, cst.If, cst.Finally, cst.ExceptHandler)
 
 
 def like(old: Any, new: Any) -> Any:
-    """`new` as it is, if it would mean something else in that layout."""
+    """`new` with the comments and layout of `old`, or unchanged if those would alter its meaning."""
     try:
         laid = _merged(new, old)
         return laid if laid is new or sense(laid) == sense(new) else new
@@ -26,7 +26,7 @@ def like(old: Any, new: Any) -> Any:
 
 
 def with_entries(old: cst.Dict, entries: Sequence[Any]) -> cst.Dict:
-    """For more or fewer entries than it has, one to a line if it has them so."""
+    """`old` with these entries. If it had one entry to a line, it still does."""
     opened = _opened(old)
     own = dict(zip(map(_key, old.elements), opened.elements, strict=True))
     items = [entry.with_changes(comma=own.get(_key(entry), entry).comma) for entry in entries]

@@ -15,7 +15,7 @@ from hive.jobs.parts import IMPORTS, parts
 from hive.jobs.source import text_of
 from hive.kinds.code.solution import parse
 
-# Stands in for the job's files, so that no fault that the job could mend is laid to an import.
+# Replaces the job's files while an import is tried, so that their own faults are not blamed on the import.
 OFFERS_ANYTHING = """
 def __getattr__(name):
     if name.startswith("__"):
@@ -45,7 +45,7 @@ def refuse_unloadable(grader: Grader, start: Version) -> None:
 
 
 def missing_names(grader: Grader, path: str, code: str, findings: list[Finding]) -> set[str]:
-    """Those that the file imports from a module that lacks them. A run tells only of the first."""
+    """The names that the file imports from a module that lacks them. Each is tried alone, to find all."""
     if not any("cannot import name" in finding.message for finding in findings):
         return set()
     imports = (part.node for part in parts(code) if isinstance(part.node, ast.ImportFrom))
@@ -73,7 +73,7 @@ def _needs_the_outside(message: str, code: str) -> bool:
 
 
 def _failed_imports(grader: Grader, path: str, code: str, said: list[str]) -> Iterator[str]:
-    """Tries each alone. One under a condition or in a function counts only if the tests met its fault."""
+    """Tries each import alone. One under a condition or in a function counts only if the tests hit it."""
     tree = parse(code)
     if not code or isinstance(tree, SyntaxError):
         return

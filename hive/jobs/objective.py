@@ -89,7 +89,7 @@ def _split(lines: list[str]) -> tuple[str, list[_Block]]:
 
 
 def _heads(header: re.Match[str]) -> bool:
-    """In any but capital letters, the word may also begin a sentence."""
+    """Whether the line is a header. Unless it is in capitals, "acceptance" may just begin a sentence."""
     return header[1].isupper() or not (rest := _rest(header)) or bool(PATH.fullmatch(rest))
 
 

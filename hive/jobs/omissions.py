@@ -1,6 +1,6 @@
 """What a rewrite leaves out of a function or a dict: parameters, `async`, attributes and entries.
 
-They are put back into it, and each can then be dropped by a change of its own.
+`restored` puts them back into the rewrite, and `drops` offers to remove each one separately.
 """
 
 import ast
@@ -21,7 +21,7 @@ DOTS = (matchers.Expr | matchers.Element)(value=matchers.Ellipsis())
 
 
 def refuse_elision(new: Any, old: Any, name: str) -> None:
-    """Nothing says which of the old lines such a mark stands for."""
+    """Refuses a rewrite with a new `...` or `# existing code`, since the lines that it means are unknown."""
     if marks := _elisions(new) - _elisions(old):
         raise Uneditable(f"leaves out part of {name} (`{min(marks)[:60]}`). Write all of it")
 
@@ -53,7 +53,7 @@ def drops(new: Any, old: Any) -> Drops:
 
 
 def _renamed(new: cst.FunctionDef, old: cst.FunctionDef) -> dict[str, str]:
-    """A required parameter, `*args` or `**options`, with a new name in its place."""
+    """Old name to new, for each required parameter, `*args` or `**options` that the reply renames."""
     ours, theirs = ({param.name.value for param in parameters_of(node)} for node in (old, new))
     required = [[p for p in parameters_of(node) if not p.default and not p.star] for node in (old, new)]
     stars = [(p, q) for p in parameters_of(old) for q in parameters_of(new) if p.star and p.star == q.star]
@@ -85,7 +85,7 @@ def _with_groups(node: cst.FunctionDef, groups: dict[str, list[cst.Param]]) -> c
 
 
 def _with_parameters(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
-    """In the file's order, since its callers count on that."""
+    """Puts omitted parameters back. All keep the file's order, since callers depend on it."""
     if not (lost := _lost_parameters(new, old)):
         return new
     theirs, renamed = {param.name.value: param for param in parameters_of(new)}, _renamed(new, old)
@@ -108,7 +108,7 @@ def _without_parameter(name: str, node: cst.FunctionDef) -> cst.FunctionDef:
 
 
 def _attributes(line: cst.CSTNode) -> set[str]:
-    """Those of `self` that it sets. `super().__init__()` sets the base's."""
+    """The attributes of `self` that a line sets. `super().__init__()` counts as one, named `__init__`."""
     found = set()
     for statement in line.body if isinstance(line, cst.SimpleStatementLine) else [line]:
         for node in ast.walk(meaning(statement)):
@@ -121,7 +121,7 @@ def _attributes(line: cst.CSTNode) -> set[str]:
 
 
 def _lost_attributes(new: cst.FunctionDef, old: cst.FunctionDef) -> set[str]:
-    """Of the lines that set only such, since the reply has its own version of any other."""
+    """The attributes that the reply no longer sets. A line is skipped if the reply sets any of its own."""
     theirs = {name for line in lines_of(new) for name in _attributes(line)}
     lines = (_attributes(line) for line in lines_of(old) if receiver(new) == "self")
     return {name for names in lines if names.isdisjoint(theirs) for name in names}
@@ -144,7 +144,7 @@ def _without_attribute(name: str, node: cst.FunctionDef) -> cst.FunctionDef:
 
 
 def _entries(node: cst.Dict) -> dict[str, Any]:
-    """By their keys, whatever the quotes. `**other` is its own key."""
+    """A dict's entries by key, whatever the quotes. The key of `**other` is `other`."""
     return {_key(entry): entry for entry in node.elements}
 
 

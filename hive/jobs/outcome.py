@@ -1,4 +1,4 @@
-"""What a job tells of itself: each turn, and how it halted."""
+"""A job's result: each turn, each file, and how it halted."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal

@@ -23,7 +23,7 @@ class Part(NamedTuple):
 
 
 def parts(code: str) -> list[Part]:
-    """None, if the code is not Python."""
+    """The top-level statements, or an empty list if the code is not Python."""
     tree = parse(code)
     return _parts(code.split("\n"), tree.body, 0, None) if isinstance(tree, ast.Module) else []
 
@@ -68,7 +68,7 @@ def bound_by(node: ast.AST) -> set[str]:
 
 
 def written_by(node: ast.AST) -> set[str]:
-    """The names that a statement binds or fills, as `T` in `T[k] = 1` and `T.append(1)`. No loop's own."""
+    """The names that a statement binds or mutates, as `T` in `T[k] = 1` or `T.append(1)`. No loop targets."""
     match node:
         case ast.Name(name, ast.Store()):
             return {name}

@@ -28,7 +28,7 @@ class Places:
         return len(self._lines) - at
 
     def _below_its_needs(self, node: ast.stmt) -> int:
-        """Those are what it reads when it is reached, what it overrides, and what fills the same table."""
+        """The first place below the lines that it reads or overrides, or that fill the same variable."""
         if isinstance(node, FUNCTIONS):
             needs = {name for part in (node.args, *node.decorator_list) for name in names(part)}
             needs |= set() if node.decorator_list else {node.name}
@@ -41,7 +41,7 @@ class Places:
         return max(earlier, default=-1) + 1
 
     def _above_its_users(self, n: int) -> int:
-        """Those may be what follows it in the reply, and whatever calls the reply's code on import."""
+        """The first line that comes later in the reply too, or that uses the reply's code on import."""
         following, everything = {MAIN}.union(*self._defined[n:]), set[str]().union(*self._defined)
         for at in range(self._opening, len(self._lines)):
             run = (node for node in self._lines[at] if not isinstance(node, DEFINITIONS))

@@ -23,7 +23,7 @@ class Ticket:
     path: str
     goal: str
     contract: Contract | None
-    tier: int = 0  # the lowest that may still work on it
+    tier: int = 0  # the lowest tier that may still work on it
     failures: list[Finding] = field(default_factory=list)
 
 
@@ -68,7 +68,7 @@ def _imported_first(goals: dict[str, str], objective: Objective) -> list[str]:
 
 
 def _by_model(prose: str, paths: list[str], cascade: Cascade) -> Steps[dict[str, str]]:
-    """Nothing, if no tier gives a sound plan. A plan can name no file that the objective does not."""
+    """Each file's goal, or an empty dict if no tier gives a valid plan. A plan cannot add files."""
 
     def names_each_file(value: Any) -> str | None:
         named = sorted(ticket["path"] for ticket in value["tickets"])

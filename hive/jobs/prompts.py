@@ -18,7 +18,7 @@ FEEDS = {
     "runtime": "Runtime faults (what happened when the code ran)",
     "review": "Review faults (code that ran, but is not what was asked for)",
 }
-MOST_IN_FEED = 3  # of which the file as it stands may fill all but one
+MOST_IN_FEED = 3  # findings; the current file's own take all but one of these at most
 MOST_TESTS, MOST_OUTLINES = 3000, 2000  # characters in a prompt; every test is run all the same
 SYSTEM = "Reply with short Python code in one block and nothing else. Write no tests and no examples."
 EXAMPLE = [
@@ -70,7 +70,7 @@ def review(ticket: Ticket, code: str) -> list[Message]:
 
 
 def objection(reply: str) -> str | None:
-    """Only a plain no is one. The result is called unverified whatever a review says."""
+    """A review's objection, if it clearly says no. The result is unverified either way."""
     refusal = re.match(
         r"(?is)\W*(?:no\b(?! \w+ (?:found|seen))|fail\w*|reject\w*|[\w ]{0,30}incorrect)\W*(.*)", reply
     )
@@ -100,7 +100,7 @@ def _outlines(ticket: Ticket, files: Mapping[str, str]) -> str:
 
 
 def _feeds(failures: Sequence[Finding]) -> list[str]:
-    """Kept apart, since each kind of fault asks for another kind of fix. The latest come first."""
+    """A section for each kind of fault, since each needs a different fix. The latest come first."""
     sections = []
     for feed, title in FEEDS.items():
         if said := list(

@@ -51,9 +51,9 @@ class Ratchet(Checks):
         return Report(found.answer, found.value, faults, ["fix rate" if self.ticket.contract else "import"])
 
     def applied(self, reply: str) -> Version:
-        """The best that can be made of a reply. On a tie, the smaller change wins."""
+        """The best version that a reply can give. On a tie, the smaller change wins."""
         ticket = self.ticket
-        if not ticket.contract:  # so no test could tell the ways below apart
+        if not ticket.contract:  # with no tests to compare versions, the objective's words decide
             edit = self._edit(reply)
             taken = self._wishes.guessed(edit.changes, self._missing)
             return self._with(edit, [*taken, *chain(*self._removals(edit, taken))])
@@ -76,13 +76,13 @@ class Ratchet(Checks):
         if hangs(whole.standings[self.ticket.path].findings) and whole.merit <= self.best.merit:
             return whole
         offered, before = taken, None
-        while taken != before:  # a change may have been needed only by one that has gone since
+        while taken != before:  # repeat, since dropping one change may make another unnecessary
             for change in (before := taken):
                 others = [other for other in taken if other is not change]
                 for fewer in (others, [other for other in others if not other.calls(change)]):
                     if change in taken and (tried := version(fewer)).merit >= best.merit:
                         taken, best = fewer, tried
-        if best.merit <= self.best.merit:  # a change that breaks everything hides the worth of the others
+        if best.merit <= self.best.merit:  # one bad change can mask the good ones, so try each alone
             taken = max([taken, *([change] for change in offered)], key=lambda alone: version(alone).merit)
         if (best := version(taken)).merit <= self.best.merit:
             return whole
@@ -93,7 +93,7 @@ class Ratchet(Checks):
         return best
 
     def _removals(self, edit: Edit, taken: list[Change]) -> Iterator[list[Change]]:
-        """Those after which no file uses the name."""
+        """The removals that were asked for, where no file would still use the name."""
         for name, changes in self._wishes.removals(edit.changes):
             files = self._files | {self.ticket.path: edit.applied([*taken, *changes])}
             if not any(is_used(name, code) for code in files.values()):

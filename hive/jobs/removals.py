@@ -1,4 +1,4 @@
-"""Takes a definition out of a file. That needs the objective's word, and a reply that lacks it too."""
+"""Takes a definition out of a file. The objective must ask for that, and the reply must omit it."""
 
 from collections.abc import Collection, Iterator
 from functools import partial

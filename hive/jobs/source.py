@@ -44,7 +44,7 @@ def encoded(text: str, like: bytes) -> bytes:
 
 
 def text_of(data: bytes) -> str:
-    """Any file, for reading only."""
+    """The text of any file, with `\\n` line ends. It may be lossy, so it is never written back."""
     try:
         return with_newline(decoded(data), "\n")
     except Uneditable:
@@ -76,7 +76,7 @@ def tree_of(code: str) -> cst.Module:
 
 
 def _depth(tree: ast.AST) -> int:
-    """As LibCST would have it, which nests each `and` and `or` in the next."""
+    """The depth of LibCST's tree, in which each operand of `and` or `or` adds a level."""
     deepest, left = 0, [(tree, 0)]
     while left:
         node, depth = left.pop()
@@ -88,7 +88,7 @@ def _depth(tree: ast.AST) -> int:
 
 @contextmanager
 def shallow() -> Iterator[None]:
-    """LibCST walks its trees by recursion."""
+    """Turns a RecursionError from LibCST's tree walks into `Uneditable`."""
     try:
         yield
     except RecursionError:
@@ -111,7 +111,7 @@ def _lines(tree: cst.Module) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def meaning(statement: cst.CSTNode) -> ast.stmt:
-    """What it says, whatever its layout and comments."""
+    """The statement's AST, which has no layout or comments."""
     return ast.parse(text_for(statement), "<answer>").body[0]
 
 

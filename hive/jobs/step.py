@@ -1,4 +1,4 @@
-"""One step of a job, as a task for the one loop, and how a tier spends its turn on it."""
+"""One step of a job, run as a task of the cascade: which drafts a tier writes, and when it gives up."""
 
 import hashlib
 import re
@@ -31,7 +31,7 @@ def fingerprint(findings: Sequence[Finding]) -> str:
 
 @dataclass(frozen=True)
 class Step(Cascade):
-    """The loop, with a tier's turn spent on edits. The climb, the budgets and the human gate are its own."""
+    """A cascade whose tiers write edits. Escalation, budgets and the human gate are inherited."""
 
     checker: Ratchet
     stalls: list[str] = field(default_factory=list)  # why each tier gave up

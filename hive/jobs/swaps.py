@@ -1,4 +1,4 @@
-"""Puts a reply's import in place of one of the file's: of the same name, or of a name that is not there."""
+"""Replaces a file's import with the reply's, if both bind one name or the file's names something missing."""
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial

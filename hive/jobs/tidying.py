@@ -19,7 +19,7 @@ def without_asserts(code: str) -> str:
 
 
 def tidied(reply: str, code: str, wishes: Wishes, elsewhere: Collection[str], mends: bool = False) -> str:
-    """The reply less what nobody has asked for, as an edit of `code`. `elsewhere` is for other files."""
+    """The reply to `code`, less what nobody asked for. Names in `elsewhere` belong to other files."""
     pieces, defined, present = parts(reply), definitions(reply), definitions(code)
     last = max((n for n, part in enumerate(pieces) if part.key in defined), default=len(pieces))
     staying = [*pieces[: last + 1], *parts(code), *(part for part in pieces if part.key == MAIN)]

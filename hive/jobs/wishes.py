@@ -1,4 +1,4 @@
-"""Which of a reply's changes are made although no test needs them, and what was asked for in vain."""
+"""Which of a reply's changes are made although no test needs them, and which requests were left undone."""
 
 import ast
 from collections import Counter
@@ -10,15 +10,8 @@ from hive.jobs.source import meaning
 from hive.jobs.wording import Wording, words
 from hive.kinds.code.solution import BUILTINS
 
-LIKELIHOOD = (
-    "remove",
-    "drop",
-    "swap",
-    "adjust",
-    "import",
-    "add",
-    "rewrite",
-)  # that the tests need it, least first
+# The verbs, from the least to the most likely to be needed by the tests.
+LIKELIHOOD = ("remove", "drop", "swap", "adjust", "import", "add", "rewrite")
 
 
 class Wishes:
@@ -28,7 +21,7 @@ class Wishes:
         self._users_code, self.is_users = users_code, bool(parts(users_code))
 
     def split(self, changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
-        """Those to make in any case, and those to make only if the tests need them, least likely first."""
+        """The changes to make in any case, and those to make only if tests need them, least likely first."""
         wanted = [change for change in changes if not self.is_users and change.verb in ("add", "import")]
 
         def likelihood(change: Change) -> tuple[int, bool]:
@@ -39,7 +32,7 @@ class Wishes:
         return wanted, sorted((change for change in changes if change not in wanted), key=likelihood)
 
     def untested(self, changes: Sequence[Change], taken: Sequence[Change]) -> list[Change]:
-        """Those that the objective asks for, and that no test speaks of."""
+        """The changes that the objective asks for, to names that no test mentions."""
         n_places = Counter(change.source for change in changes if change.verb == "rewrite")
         asked = [
             change
@@ -50,7 +43,7 @@ class Wishes:
         return [*asked, *self._docstrings(changes, [*taken, *asked])]
 
     def guessed(self, changes: Sequence[Change], missing: set[str]) -> list[Change]:
-        """With no tests to ask: those that the objective names. If it names none, all but the details."""
+        """Without tests: the changes that the objective names, or else all additions and rewrites."""
         if not self.is_users:
             return [change for change in changes if change.verb != "swap"]
         wording = self.wording
@@ -92,7 +85,7 @@ class Wishes:
         return undone + ["a docstring"] * lacks_docstring
 
     def _docstrings(self, changes: Sequence[Change], taken: Sequence[Change]) -> list[Change]:
-        """Those of what is being edited, or else all of them."""
+        """If docstrings are asked for: those of the definitions being edited, or else all of them."""
         offered = [change for change in changes if change.is_docstring and self.wording.wants_docstrings]
         offered = [change for change in offered if self.wording.forbidden.isdisjoint(change.path)]
         edited = {change.path[-1] for change in taken} | self.wording.asked
@@ -108,10 +101,10 @@ def _is_among(change: Change, names: set[str]) -> bool:
 
 
 def _versions(code: str) -> dict[str, list[str]]:
-    """What the code says for each name of its own or of its classes, and in all of its docstrings."""
+    """The AST dumps of each top-level name and class member. Docstrings are all under `__doc__`."""
     found: dict[str, list[str]] = {}
     nodes = [part.node for part in parts(code)]
-    for node in nodes:  # which grows
+    for node in nodes:  # the loop appends to this list
         for name in bound_by(node):
             found.setdefault(name, []).append(ast.dump(node))
         if isinstance(node, DEFINITIONS):

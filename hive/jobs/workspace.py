@@ -68,7 +68,7 @@ class Workspace:
         return self._known[path]
 
     def changed(self, paths: Iterable[str]) -> list[str]:
-        """Those that someone else has saved, made or deleted."""
+        """The paths that someone else has saved, created or deleted."""
         return [path for path in paths if self._on_disk(path) != self._known.get(path)]
 
     def _on_disk(self, path: str) -> bytes | None:
