@@ -25,7 +25,7 @@ from hive.jobs.parts import (
     written_by,
 )
 from hive.jobs.places import Places
-from hive.jobs.source import meaning, sense
+from hive.jobs.source import meaning, meanings, sense
 from hive.kinds.code.prompt import is_filler
 from hive.kinds.code.solution import names
 
@@ -87,7 +87,8 @@ def changes_to(
 
     for scope, path in classes.items():
         own = [method for method in methods if scope in (homes[method] or [max(classes, key=likelihood)])]
-        yield from _in_scope(scope, own, path, is_users) if own else ()
+        if own:
+            yield from _in_scope(scope, own, path, is_users)
     yield from _docstring(ours, theirs, ())
     yield from _in_scope(ours, [line for line in theirs.body if line not in methods], (), is_users)
 
@@ -129,11 +130,7 @@ def _bound_in(scope: Scope) -> set[str]:
 
 
 def _bound_by(line: cst.CSTNode) -> set[str]:
-    return {name for node in _meanings(line) for name in bound_by(node)}
-
-
-def _meanings(line: cst.CSTNode) -> list[ast.stmt]:
-    return [*map(meaning, line.body)] if isinstance(line, cst.SimpleStatementLine) else [meaning(line)]
+    return {name for node in meanings(line) for name in bound_by(node)}
 
 
 def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...], is_users: bool) -> Iterator[Change]:
@@ -141,7 +138,7 @@ def _in_scope(scope: Scope, reply: Sequence[Any], path: tuple[str, ...], is_user
     if "*" in bound:  # any name that the file reads may come from there
         bound |= {name for line in present for name in names(meaning(line))}
     lines = list(_pieces(reply, bound))
-    places = Places([*map(_meanings, lines_of(scope))], [*map(meaning, lines)])
+    places = Places([*map(meanings, lines_of(scope))], [*map(meaning, lines)])
     assigned = (node for node in map(meaning, lines) if isinstance(node, ast.Assign | ast.AnnAssign))
     variables = {name for node in assigned for name in bound_by(node)} - bound
     known = [*map(meaning, [*present, *lines_of(scope)])]
@@ -272,40 +269,49 @@ def _parameter_names(function: Any) -> object:
 
 def _role(node: ast.stmt) -> object:
     """What tells apart functions of one name: a setter, a deleter, an overload or a registration."""
-    for mark in node.decorator_list if isinstance(node, FUNCTIONS) else ():
+    if not isinstance(node, FUNCTIONS):
+        return None
+    for mark in node.decorator_list:
         word = ast.unparse(mark).partition("(")[0].rpartition(".")[2]
         if word in ("setter", "deleter"):
             return word
-        if word in ("overload", "register") and isinstance(node, FUNCTIONS):
+        if word in ("overload", "register"):
             kinds = [ast.unparse(argument.annotation) for argument in node.args.args if argument.annotation]
             return (word, kinds) if word == "overload" else (ast.unparse(mark), kinds[:1])
     return None
 
 
 def _over(rivals: Sequence[Any], new: Any, path: tuple[str, ...], is_users: bool) -> Iterator[Change]:
+    """The changes that `new` makes to the file's statements of the same name."""
     node = meaning(new)
     if not isinstance(new, cst.ClassDef) and not _is_placeholder(node):
-        is_main = key_of(node) == MAIN
-        way: Any = grafts.function if isinstance(new, cst.FunctionDef) else grafts.assignment
-        way = grafts.statement if is_main else way
-        laid = {old: partial(way, omissions.restored(new, old) if is_users else new) for old in rivals}
-        # If the reply repeats one of the file's definitions, it does not rewrite the others of that name.
-        is_new = all(sense(graft(old)) != sense(old) for old, graft in laid.items())
-        verb: Verb = "adjust" if is_main or path[-1] == "__all__" else "rewrite"
-        for old, graft in laid.items():
-            if is_new and not is_main:
-                omissions.refuse_elision(new, old, path[-1])
-            if is_new:
-                named = (*path[:-1], "__main__") if is_main else path
-                yield Change(verb, named, new, old, graft, uses=used_by(node))
-            if is_users and (is_new or len(rivals) == 1):
-                lost = omissions.drops(new, old)
-                yield from (Change("drop", (*path, name), old, old, drop) for name, drop in lost)
+        yield from _rewrites(rivals, new, path, is_users)
     for old in rivals if isinstance(node, DEFINITIONS) else ():
         yield from _trimmings(old, new, path)
         yield from _docstring(old, new, path)
         if isinstance(new, cst.ClassDef):
             yield from _in_scope(old, lines_of(new), path, is_users)
+
+
+def _rewrites(rivals: Sequence[Any], new: Any, path: tuple[str, ...], is_users: bool) -> Iterator[Change]:
+    """For a function, an assignment or the main block. Only a user's file keeps what `new` omits."""
+    node = meaning(new)
+    is_main = key_of(node) == MAIN
+    way: Any = grafts.function if isinstance(new, cst.FunctionDef) else grafts.assignment
+    way = grafts.statement if is_main else way
+    laid = {old: partial(way, omissions.restored(new, old) if is_users else new) for old in rivals}
+    # If the reply repeats one of the file's definitions, it does not rewrite the others of that name.
+    is_new = all(sense(graft(old)) != sense(old) for old, graft in laid.items())
+    verb: Verb = "adjust" if is_main or path[-1] == "__all__" else "rewrite"
+    for old, graft in laid.items():
+        if is_new and is_main:
+            yield Change(verb, (*path[:-1], "__main__"), new, old, graft, uses=used_by(node))
+        elif is_new:
+            omissions.refuse_elision(new, old, path[-1])
+            yield Change(verb, path, new, old, graft, uses=used_by(node))
+        if is_users and (is_new or len(rivals) == 1):
+            for name, drop in omissions.drops(new, old):
+                yield Change("drop", (*path, name), old, old, drop)
 
 
 def _trimmings(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Change]:

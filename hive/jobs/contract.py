@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hive.core.errors import HiveError, TaskError
+from hive.jobs.parts import first_line
 from hive.kinds.code.solution import BUILTINS, names
 from hive.sandbox.suite import prepare
 
@@ -54,7 +55,8 @@ class Contract:
         held, lines = _held_back(tree.body), source.split("\n")
         hidden = {line for node in held for line in _lines(node)}
         for n in range(len(lines) - 1, 0, -1):  # a comment may give away the test below it
-            hidden |= {n} if n + 1 in hidden and lines[n - 1].startswith("#") else set()
+            if n + 1 in hidden and lines[n - 1].startswith("#"):
+                hidden.add(n)
         shown = "\n".join(line for n, line in enumerate(lines, 1) if n not in hidden)
         set_up = frozenset(step.name for step, test in zip(suite.steps, are_tests, strict=True) if not test)
         return cls(source, shown.strip(), n_tests, len(held), set_up)
@@ -104,5 +106,4 @@ def _interface(node: ast.stmt) -> set[str]:
 
 
 def _lines(node: ast.stmt) -> range:
-    first = min(inner.lineno for inner in (node, *getattr(node, "decorator_list", ())))
-    return range(first, (node.end_lineno or first) + 1)
+    return range(first_line(node), (node.end_lineno or node.lineno) + 1)

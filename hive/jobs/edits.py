@@ -50,13 +50,10 @@ class Edit:
             taken |= fresh
         if not self._is_users:  # a decorator that a rewrite leaves out goes too
             rewritten = {change.target for change in taken if change.verb == "rewrite"}
-            taken |= {
-                change for change in self.changes if change.verb == "drop" and change.target in rewritten
-            }
+            drops = (change for change in self.changes if change.verb == "drop")
+            taken |= {drop for drop in drops if drop.target in rewritten}
+        taken -= {change for change in taken if change.verb == "import" and swapped_in & {*change.gives}}
         ordered = [change for change in self.changes if change in taken]
-        ordered = [
-            change for change in ordered if change.verb != "import" or not swapped_in & {*change.gives}
-        ]
         ordered.sort(key=lambda change: (-change.n_below, change.verb != "import"))
         with shallow():
             return printed(self._tree.visit(_Graft(ordered, self._tree.default_indent)), self._code)

@@ -59,7 +59,7 @@ class Grader:
     timeout: float
     at_root: Callable[[str], bytes | None] = lambda _: None  # reads a file that is outside src/ and outputs/
     objections: dict[str, str] = field(default_factory=dict)  # from reviews, keyed by the code reviewed
-    _runs: dict[object, Run] = field(default_factory=dict)  # a cache, since the same code is often graded again
+    _runs: dict[object, Run] = field(default_factory=dict)  # a cache, since drafts often repeat
 
     def grade(self, edits: dict[str, str]) -> Version:
         """Every file is run, since an edit of one can break another that imports it."""

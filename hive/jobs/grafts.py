@@ -3,6 +3,7 @@
 Each graft takes the node last, and returns it changed.
 """
 
+import ast
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -14,7 +15,7 @@ from libcst.helpers import get_full_name_for_node
 
 from hive.jobs import layout
 from hive.jobs.parts import DOCSTRING, key_of
-from hive.jobs.source import meaning, sense
+from hive.jobs.source import meaning, meanings, sense
 
 Scope = cst.Module | cst.ClassDef
 Holder = TypeVar("Holder", bound=Scope | cst.FunctionDef)
@@ -46,6 +47,7 @@ def with_lines(holder: Holder, lines: Sequence[Any]) -> Holder:
     if isinstance(holder, cst.Module):
         return holder.with_changes(body=lines)
     suite: Any = holder.body
+    lines = lines or [cst.SimpleStatementLine([cst.Pass()])]
     if isinstance(suite, cst.IndentedBlock):
         suite = suite.with_changes(body=lines)
     elif len(lines) == 1 and isinstance(lines[0], cst.SimpleStatementLine):
@@ -80,22 +82,19 @@ def function(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
 def _aligned(theirs: Sequence[Any], ours: Sequence[Any]) -> list[Any]:
     """The reply's statements. An unchanged one keeps the file's text, and a changed one its comments."""
     lines = list(theirs)
-    same = SequenceMatcher(None, [*map(_senses, ours)], [*map(_senses, theirs)], autojunk=False)
+    before, after = ([tuple(map(ast.dump, meanings(line))) for line in side] for side in (ours, theirs))
+    same = SequenceMatcher(None, before, after, autojunk=False)
     for kind, start, end, new_start, new_end in same.get_opcodes():
         for old, n in zip(ours[start:end], range(new_start, new_end), strict=False):
             lines[n] = old if kind == "equal" else _commented(layout.like(old, theirs[n]), old)
     return lines
 
 
-def _senses(line: cst.CSTNode) -> tuple[str, ...]:
-    return tuple(map(sense, line.body if isinstance(line, cst.SimpleStatementLine) else [line]))
-
-
 def _commented(new: Any, old: Any) -> Any:
     """`new` with the comments of `old`, wherever it has none of its own."""
     kept: dict[str, object] = {}
     for place in ("leading_lines", "trailing_whitespace", "header", "footer"):
-        if hasattr(new, place) and hasattr(old, place) and not _has_comment(getattr(new, place)):
+        if hasattr(new, place) and hasattr(old, place) and not layout.has_comment(getattr(new, place)):
             kept[place] = getattr(old, place)
     if isinstance(new, cst.IndentedBlock) and isinstance(old, cst.IndentedBlock):
         kept |= {"indent": old.indent, "body": _aligned(new.body, old.body)}
@@ -104,10 +103,6 @@ def _commented(new: Any, old: Any) -> Any:
             if isinstance(getattr(new, place, None), cst.CSTNode) and getattr(old, place):
                 kept[place] = _commented(getattr(new, place), getattr(old, place))
     return new.with_changes(**kept)
-
-
-def _has_comment(space: Any) -> bool:
-    return any(line.comment for line in (space if isinstance(space, Sequence) else [space]))
 
 
 def closed_like(old: cst.FunctionDef, unit: str, new: cst.FunctionDef) -> cst.FunctionDef:
@@ -139,7 +134,7 @@ def _closing(node: cst.CSTNode, unit: str, indent: str | None = None) -> list[cs
 
 def _signature(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
     """`old` with the reply's signature, keeping any annotations that the reply omits."""
-    known = {param.name.value: param for param in parameters_of(old)}
+    known = parameters_of(old)
 
     def annotated(param: Any) -> Any:
         if isinstance(param, Sequence):
@@ -168,15 +163,14 @@ def _signature(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.FunctionDef:
     return old if sense(changed) == sense(old) else layout.like(old, changed)
 
 
-def parameters_of(node: cst.FunctionDef) -> list[cst.Param]:
-    return [child for child in node.params.children if isinstance(child, cst.Param)]
+def parameters_of(node: cst.FunctionDef) -> dict[str, cst.Param]:
+    return {child.name.value: child for child in node.params.children if isinstance(child, cst.Param)}
 
 
 def receiver(node: cst.FunctionDef) -> str:
     """`self` or `cls`, if that is its first parameter."""
-    return "".join(
-        param.name.value for param in parameters_of(node)[:1] if param.name.value in ("self", "cls")
-    )
+    first = next(iter(parameters_of(node)), "")
+    return first if first in ("self", "cls") else ""
 
 
 def assignment(new: cst.Assign | cst.AnnAssign, old: cst.Assign | cst.AnnAssign) -> Any:

@@ -134,9 +134,8 @@ class CodeJob:
     def _changed(self, *paths: str) -> list[str]:
         """Those of these files, and of all that they import, that someone else has changed."""
         files = self._grader.files(self._best.edits)
-        return self._workspace.changed(
-            {need: None for path in paths for need in self._grader.needs(files, path)}
-        )
+        needed = dict.fromkeys(need for path in paths for need in self._grader.needs(files, path))
+        return self._workspace.changed(needed)
 
     def _step(
         self, ticket: Ticket, cascade: Cascade, human: HumanGate | None

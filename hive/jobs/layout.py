@@ -35,13 +35,13 @@ def with_entries(old: cst.Dict, entries: Sequence[Any]) -> cst.Dict:
     return cst.ensure_type(opened.with_changes(elements=_indented(items, opened.elements)), cst.Dict)
 
 
-def _has_comment(value: Any) -> bool:
+def has_comment(value: Any) -> bool:
     nodes = value if isinstance(value, list | tuple) else [value]
     return any(isinstance(node, cst.CSTNode) and matchers.findall(node, matchers.Comment()) for node in nodes)
 
 
 def _merged(new: Any, old: Any) -> Any:
-    if type(new) is not type(old) or not _has_comment(old):
+    if type(new) is not type(old) or not has_comment(old):
         return new
     if isinstance(old, cst.Dict | cst.List | cst.Set | cst.Tuple) and len(old.elements) != len(new.elements):
         old = _opened(old)
@@ -49,12 +49,12 @@ def _merged(new: Any, old: Any) -> Any:
     for name in (field.name for field in fields(old) if field.name not in NOT_INSIDE):
         ours, theirs = getattr(old, name), getattr(new, name)
         if name.startswith(SPACING):
-            kept[name] = theirs if _has_comment(theirs) or not ours else ours
+            kept[name] = theirs if has_comment(theirs) or not ours else ours
         elif isinstance(ours, list | tuple):
             kept |= {name: _items(theirs, ours)} if ours and not isinstance(ours[0], BLOCKS) else {}
         elif not isinstance(ours, BLOCKS):
             kept[name] = _spaced_like(ours, _merged(theirs, ours))
-    is_needed = any(_has_comment(getattr(old, name)) for name in kept)
+    is_needed = any(has_comment(getattr(old, name)) for name in kept)
     return new.with_changes(**kept) if is_needed else new
 
 
@@ -76,7 +76,8 @@ def _items(theirs: Sequence[Any], ours: Sequence[Any]) -> list[Any]:
     paired = {n: ours[ours_keys.index(key)] for n, key in enumerate(keys) if ours_keys.count(key) == 1}
     for _, start, end, new_start, new_end in SequenceMatcher(None, ours_keys, keys, False).get_opcodes():
         for old, n in zip(ours[start:end], range(new_start, new_end), strict=False):
-            paired |= {} if n in paired or old in paired.values() else {n: old}
+            if n not in paired and old not in paired.values():
+                paired[n] = old
     for n, old in paired.items():
         items[n] = _spaced_like(old, _merged(theirs[n], old))
     return items if [*map(paired.get, range(len(items)))] == list(ours) else _indented(items, ours)
@@ -84,7 +85,7 @@ def _items(theirs: Sequence[Any], ours: Sequence[Any]) -> list[Any]:
 
 def _spaced_like(old: Any, new: Any) -> Any:
     has_commas = hasattr(old, "comma") and hasattr(new, "comma")
-    return new.with_changes(comma=old.comma) if has_commas and not _has_comment(new.comma) else new
+    return new.with_changes(comma=old.comma) if has_commas and not has_comment(new.comma) else new
 
 
 def _indented(items: list[Any], ours: Sequence[Any]) -> list[Any]:

@@ -48,14 +48,13 @@ def missing_names(grader: Grader, path: str, code: str, findings: list[Finding])
     """The names that the file imports from a module that lacks them. Each is tried alone, to find all."""
     if not any("cannot import name" in finding.message for finding in findings):
         return set()
-    imports = (part.node for part in parts(code) if isinstance(part.node, ast.ImportFrom))
-    return {
-        alias.asname or alias.name
-        for node in imports
-        for alias in node.names
-        if NO_NAME.format(alias.name)
-        in _fault_of(grader, path, ast.unparse(ast.ImportFrom(node.module, [alias], node.level)))
-    }
+    missing = set()
+    for node in (part.node for part in parts(code) if isinstance(part.node, ast.ImportFrom)):
+        for alias in node.names:
+            statement = ast.unparse(ast.ImportFrom(node.module, [alias], node.level))
+            if NO_NAME.format(alias.name) in _fault_of(grader, path, statement):
+                missing.add(alias.asname or alias.name)
+    return missing
 
 
 def _fault_of(grader: Grader, path: str, statement: str) -> str:

@@ -66,9 +66,9 @@ def _split(lines: list[str]) -> tuple[str, list[_Block]]:
     fences: list[str | None] = []  # the language of the fence that each line is in
     for line in lines:
         around, mark = fences[-1] if fences else None, MARKUP.match(line)
-        fences.append(
-            around if not (mark and mark["fence"]) else mark["language"] if around is None else None
-        )
+        if mark and mark["fence"]:  # it opens a fence, or closes the open one
+            around = mark["language"] if around is None else None
+        fences.append(around)
     headers = {n: found for n, line in enumerate(lines) if (found := HEADER.match(line)) and _heads(found)}
     prose, blocks = list(range(min(headers, default=len(lines)))), []
     for start, end in zip(headers, [*list(headers)[1:], len(lines)], strict=False):

@@ -13,7 +13,7 @@ from libcst import matchers
 
 from hive.jobs import grafts, layout
 from hive.jobs.grafts import DEFAULT, ELISION, GROUPS, lines_of, parameters_of, receiver
-from hive.jobs.source import Uneditable, meaning, text_for
+from hive.jobs.source import Uneditable, meaning, meanings, text_for
 
 Drops = Iterator[tuple[str, Callable[[Any], Any]]]
 
@@ -54,16 +54,16 @@ def drops(new: Any, old: Any) -> Drops:
 
 def _renamed(new: cst.FunctionDef, old: cst.FunctionDef) -> dict[str, str]:
     """Old name to new, for each required parameter, `*args` or `**options` that the reply renames."""
-    ours, theirs = ({param.name.value for param in parameters_of(node)} for node in (old, new))
-    required = [[p for p in parameters_of(node) if not p.default and not p.star] for node in (old, new)]
-    stars = [(p, q) for p in parameters_of(old) for q in parameters_of(new) if p.star and p.star == q.star]
+    ours, theirs = parameters_of(old), parameters_of(new)
+    required = [[p for p in params.values() if not p.default and not p.star] for params in (ours, theirs)]
+    stars = [(p, q) for p in ours.values() for q in theirs.values() if p.star and p.star == q.star]
     pairs = ((p.name.value, q.name.value) for p, q in [*zip(*required, strict=False), *stars])
     return {before: after for before, after in pairs if before not in theirs and after not in ours}
 
 
 def _lost_parameters(new: cst.FunctionDef, old: cst.FunctionDef) -> list[str]:
-    present = {receiver(old), *_renamed(new, old), *(param.name.value for param in parameters_of(new))}
-    return [param.name.value for param in parameters_of(old) if param.name.value not in present]
+    present = {receiver(old), *_renamed(new, old), *parameters_of(new)}
+    return [name for name in parameters_of(old) if name not in present]
 
 
 def _groups(node: cst.FunctionDef) -> dict[str, list[cst.Param]]:
@@ -88,7 +88,7 @@ def _with_parameters(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.Function
     """Puts omitted parameters back. All keep the file's order, since callers depend on it."""
     if not (lost := _lost_parameters(new, old)):
         return new
-    theirs, renamed = {param.name.value: param for param in parameters_of(new)}, _renamed(new, old)
+    theirs, renamed = parameters_of(new), _renamed(new, old)
     groups: dict[str, list[cst.Param]] = {group: [] for group in GROUPS}
     for group, params in _groups(old).items():
         for param in params:
@@ -110,8 +110,8 @@ def _without_parameter(name: str, node: cst.FunctionDef) -> cst.FunctionDef:
 def _attributes(line: cst.CSTNode) -> set[str]:
     """The attributes of `self` that a line sets. `super().__init__()` counts as one, named `__init__`."""
     found = set()
-    for statement in line.body if isinstance(line, cst.SimpleStatementLine) else [line]:
-        for node in ast.walk(meaning(statement)):
+    for statement in meanings(line):
+        for node in ast.walk(statement):
             match node:
                 case ast.Attribute(ast.Name("self"), name, ast.Store()):
                     found.add(name)
@@ -139,8 +139,7 @@ def _with_attributes(new: cst.FunctionDef, old: cst.FunctionDef) -> cst.Function
 
 
 def _without_attribute(name: str, node: cst.FunctionDef) -> cst.FunctionDef:
-    lines = [line for line in lines_of(node) if name not in _attributes(line)]
-    return grafts.with_lines(node, lines or [cst.SimpleStatementLine([cst.Pass()])])
+    return grafts.with_lines(node, [line for line in lines_of(node) if name not in _attributes(line)])
 
 
 def _entries(node: cst.Dict) -> dict[str, Any]:

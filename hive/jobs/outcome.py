@@ -47,21 +47,17 @@ class JobFile:
 
     def __str__(self) -> str:
         note = f"\n  The objective also speaks of {', '.join(self.undone)}, where nothing was done"
-        return self._state() + note * bool(self.undone)
+        return f"{self.path}: {self._state()}{note if self.undone else ''}"
 
     def _state(self) -> str:
         if self.status == "unknown":
-            return f"{self.path}: unverified. It has no contract; it can be imported, and no review objects"
+            return "unverified. It has no contract; it can be imported, and no review objects"
         if self.status == "changed":
-            return f"{self.path}: unverified, since {self.findings[0]}"
+            return f"unverified, since {self.findings[0]}"
         count = f"{self.passed} of {self.total} pass, {self.held_back or 'none'} held back from the model"
         if self.possibly_gamed:
-            return (
-                f"{self.path}: possibly gamed. It passes every test shown, and fails one held back ({count})"
-            )
-        return "\n  ".join(
-            [f"{self.path}: {count if self.total else 'unverified, and failing'}", *self.findings]
-        )
+            return f"possibly gamed. It passes every test shown, and fails one held back ({count})"
+        return "\n  ".join([count if self.total else "unverified, and failing", *self.findings])
 
 
 @dataclass(frozen=True)

@@ -101,12 +101,18 @@ def used_by(node: ast.AST) -> set[str]:
 
 def is_used(name: str, code: str) -> bool:
     """Whether code may read or import it, or list it as in `__all__`."""
-    tree = parse(code) if name in code else None
-    if not isinstance(tree, ast.Module):
-        return tree is not None
+    if name not in code:
+        return False
+    if isinstance(tree := parse(code), SyntaxError):
+        return True
     imported = (node.name for node in ast.walk(tree) if isinstance(node, ast.alias))
     listed = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
     return name in (*used_by(tree), *imported, *listed)
+
+
+def first_line(node: ast.stmt) -> int:
+    """Where a statement begins, counting its decorators."""
+    return min(inner.lineno for inner in (node, *getattr(node, "decorator_list", ())))
 
 
 def _members(part: Part) -> tuple[str, list[Part]]:
@@ -116,8 +122,7 @@ def _members(part: Part) -> tuple[str, list[Part]]:
         return part.text, []
     lines, again = part.text.split("\n"), ast.parse(part.text, "<answer>").body[-1]
     assert isinstance(again, ast.ClassDef)
-    first = again.body[0]
-    start = min(inner.lineno for inner in (first, *getattr(first, "decorator_list", ()))) - 1
+    start = first_line(again.body[0]) - 1
     return "\n".join(lines[:start]), _parts(lines, again.body, start, None)
 
 

@@ -103,9 +103,8 @@ def _feeds(failures: Sequence[Finding]) -> list[str]:
     """A section for each kind of fault, since each needs a different fix. The latest come first."""
     sections = []
     for feed, title in FEEDS.items():
-        if said := list(
-            dict.fromkeys(finding.message for finding in reversed(failures) if finding.check == feed)
-        ):
+        messages = (finding.message for finding in reversed(failures) if finding.check == feed)
+        if said := list(dict.fromkeys(messages)):
             sections.append("\n- ".join([f"{title}:", *said[:MOST_IN_FEED]]))
     return sections
 

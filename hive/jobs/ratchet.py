@@ -38,9 +38,8 @@ class Ratchet(Checks):
             draft = replace(draft, text=tidying.own_blocks(draft.text, path, self._tested.get(path, ())))
         found = Checks().inspect(ANY_CODE, draft)
         if found.findings:
-            return replace(
-                found, findings=[replace(finding, check="generation") for finding in found.findings]
-            )
+            findings = [replace(finding, check="generation") for finding in found.findings]
+            return replace(found, findings=findings)
         try:
             version = self.applied(found.value)
         except Uneditable as error:
@@ -110,11 +109,13 @@ class Ratchet(Checks):
     def _faults(self, version: Version) -> list[Finding]:
         own = self.ticket.path
         broken = sorted({path for path, _ in self.best.passing - version.passing} - {own})
-        return version.standings[own].findings + [
+        breaks = [
             replace(finding, message=f"it breaks {path}: {finding.message}")
             for path in broken
             for finding in version.standings[path].findings[:1]
-        ] or [Finding("runtime", "no more tests pass than before")]
+        ]
+        faults = version.standings[own].findings + breaks
+        return faults or [Finding("runtime", "no more tests pass than before")]
 
     @cached_property
     def _wishes(self) -> Wishes:

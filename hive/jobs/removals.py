@@ -44,10 +44,9 @@ def _without(name: str, scope: Scope) -> Scope:
             lines, passed_on = [*lines, line.with_changes(leading_lines=above)], []
     if isinstance(scope, cst.Module):
         return scope.with_changes(body=lines, footer=[*passed_on, *scope.footer])
-    return grafts.with_lines(scope, lines or [cst.SimpleStatementLine([cst.Pass()])])
+    return grafts.with_lines(scope, lines)
 
 
 def _up_to_the_last(lines: list[cst.EmptyLine], *, is_comment: bool) -> list[cst.EmptyLine]:
-    return lines[
-        : max((n + 1 for n, line in enumerate(lines) if bool(line.comment) == is_comment), default=0)
-    ]
+    end = max((n + 1 for n, line in enumerate(lines) if bool(line.comment) == is_comment), default=0)
+    return lines[:end]

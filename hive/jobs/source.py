@@ -115,6 +115,11 @@ def meaning(statement: cst.CSTNode) -> ast.stmt:
     return ast.parse(text_for(statement), "<answer>").body[0]
 
 
+def meanings(line: cst.CSTNode) -> list[ast.stmt]:
+    """The AST of each statement on a line, which semicolons may separate."""
+    return [*map(meaning, line.body if isinstance(line, cst.SimpleStatementLine) else [line])]
+
+
 def text_for(node: cst.CSTNode) -> str:
     return cst.Module([]).code_for_node(node)
 

@@ -46,17 +46,18 @@ class Step(Cascade):
         while (done := len(attempts) - start) < most:
             request = self._request(task, tier, VIEWS[rounds % len(VIEWS)])
             if done:
-                yield from turn.fork(
-                    request, min(FORK_WIDTH, most - done) if persists else 1, FORK_TEMPERATURE
-                )
+                width = min(FORK_WIDTH, most - done) if persists else 1
+                yield from turn.fork(request, width, FORK_TEMPERATURE)
             else:
                 yield from turn.write(request)
             if attempts[-1].clean and not ticket.contract:
                 yield from self._review(turn)
             fresh, rounds = attempts[start + done :], rounds + 1
             ticket.failures += [finding for attempt in fresh for finding in attempt.findings[::-1]]
-            if any(attempt.clean for attempt in fresh) or attempts[-1].report.error:
-                return any(attempt.clean for attempt in fresh)
+            if any(attempt.clean for attempt in fresh):
+                return True
+            if attempts[-1].report.error:
+                return False
             if (mark := fingerprint(attempts[-1].findings)) in seen and not persists:
                 self.stalls.append(f"tier {tier} repeated an error")
                 return False

@@ -68,10 +68,8 @@ class Wishes:
             rewrites = [change for change in changes if change.verb == "rewrite"]
             users = (change for change in rewrites if name in used_by(meaning(change.target)))
             if removal:
-                yield (
-                    name,
-                    [*removal, *(user for user in users if not _is_among(user, self.wording.forbidden))],
-                )
+                allowed = [user for user in users if not _is_among(user, self.wording.forbidden)]
+                yield name, removal + allowed
 
     def undone(self, code: str) -> list[str]:
         """What the objective asks for that is in `code` as it was, or is still not there."""
