@@ -131,7 +131,7 @@ def test_a_repeated_error_escalates_with_the_progress_and_never_comes_down(job, 
     assert result.turns[1].stalls == ["tier 0 repeated an error"] and len(low.requests) == 3
     assert "def sign(n):\n    return 1\n" in asked(high)[0] and "got 7" in asked(high)[0]
     harvest = lines(tmp_path / "outputs/escalation.jsonl")
-    assert [(one["step"]["fix_rate"], one["resolution"]["answer"]) for one in harvest] == [
+    assert [(line["step"]["fix_rate"], line["resolution"]["answer"]) for line in harvest] == [
         (0.5, TWO),
         (1, RIGHT),
     ]
@@ -145,7 +145,7 @@ def test_a_stall_escalates_and_a_step_that_fails_is_not_harvested(job, tmp_path)
 
 def test_a_fingerprint_ignores_lines_and_addresses_only():
     said = ["line 3: <X at 0x7f00> got 1", "line 14: <X at 0xab12> got 1", "line 3: <X at 0x7f00> got 2"]
-    first, moved, other = (fingerprint([Finding("runtime", one)]) for one in said)
+    first, moved, other = (fingerprint([Finding("runtime", message)]) for message in said)
     assert first == moved != other
 
 
@@ -246,6 +246,20 @@ def test_a_file_hides_the_standard_module_of_its_name(job):
 )
 def test_right_code_is_taken_at_once(job, contract, reply):
     assert job(f"Write it.\nACCEPTANCE\n{contract}", [fenced(reply)])[0].verified
+
+
+@pytest.mark.parametrize(
+    ("draft", "right"),
+    [
+        ("def f(a, b, c=0):\n    return 0", "def f(b, a):\n    return b - a"),
+        ("def f(a, b=1):\n    return 0", "def f(*b):\n    return b[0] - b[1]"),
+        ("def f(a, b=1, /):\n    return 0", "def f(a, n):\n    return a - n"),
+    ],
+)
+def test_a_job_s_own_draft_does_not_bend_the_parameters_of_its_rewrite(job, tmp_path, draft, right):
+    objective = "Write f.\nACCEPTANCE\nassert f(1, 1) == 0\nassert f(5, 2) == 3"
+    assert job(objective, map(fenced, [draft, right, right]))[0].ok
+    assert (tmp_path / "outputs/main.py").read_text() == f"{right}\n"
 
 
 def test_a_method_may_come_without_its_class(job, tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hive.core.errors import HiveError, TaskError
+from hive.jobs.parts import first_line
 from hive.kinds.code.solution import BUILTINS, names
 from hive.sandbox.suite import prepare
 
@@ -26,7 +27,7 @@ class Contract:
 
     @classmethod
     def of(cls, source: str, header_line: int) -> Self:
-        """`source` has each line where the objective has it, so that an error names the right one."""
+        """`source` is padded to keep the objective's line numbers, so that errors name the right line."""
         try:
             compile(source, "<tests>", "exec")
             suite = prepare(source).suite
@@ -54,14 +55,15 @@ class Contract:
         held, lines = _held_back(tree.body), source.split("\n")
         hidden = {line for node in held for line in _lines(node)}
         for n in range(len(lines) - 1, 0, -1):  # a comment may give away the test below it
-            hidden |= {n} if n + 1 in hidden and lines[n - 1].startswith("#") else set()
+            if n + 1 in hidden and lines[n - 1].startswith("#"):
+                hidden.add(n)
         shown = "\n".join(line for n, line in enumerate(lines, 1) if n not in hidden)
         set_up = frozenset(step.name for step, test in zip(suite.steps, are_tests, strict=True) if not test)
         return cls(source, shown.strip(), n_tests, len(held), set_up)
 
 
 def _held_back(body: list[ast.stmt]) -> list[ast.stmt]:
-    """The last tests that the others can do without, and that ask for nothing of which those say nothing."""
+    """The last tests that no shown test depends on, and that use only names which a shown test uses too."""
     tests = [node for node in body if _is_test(node)]
     most = len(tests) // 3 if len(tests) >= ENOUGH else 0
     variables = {name for node in body if not _is_test(node) for name in _bound(node)}
@@ -69,7 +71,7 @@ def _held_back(body: list[ast.stmt]) -> list[ast.stmt]:
     copies = Counter(map(ast.dump, tests))
     on_line = Counter(line for node in body for line in _lines(node))
     held: list[ast.stmt] = []
-    needed: set[str] = set()  # by a later statement that is shown, so a test before it may have changed them
+    needed: set[str] = set()  # names that later shown statements use; a test that touches one stays shown
     for node in reversed(body):
         if len(held) == most:
             break
@@ -91,7 +93,7 @@ def _is_test(node: ast.stmt) -> bool:
 
 
 def _asserts(node: ast.stmt) -> bool:
-    return any(isinstance(one, ast.Assert) for one in ast.walk(node))
+    return any(isinstance(inner, ast.Assert) for inner in ast.walk(node))
 
 
 def _bound(node: ast.stmt) -> set[str]:
@@ -99,10 +101,9 @@ def _bound(node: ast.stmt) -> set[str]:
 
 
 def _interface(node: ast.stmt) -> set[str]:
-    attributes = {one.attr for one in ast.walk(node) if isinstance(one, ast.Attribute)}
+    attributes = {inner.attr for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
     return (names(node) - names(node, ast.Store) - BUILTINS) | attributes
 
 
 def _lines(node: ast.stmt) -> range:
-    first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
-    return range(first, (node.end_lineno or first) + 1)
+    return range(first_line(node), (node.end_lineno or node.lineno) + 1)

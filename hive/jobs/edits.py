@@ -1,4 +1,4 @@
-"""Makes any choice of a reply's changes to a file. What none of them touches stays byte for byte."""
+"""Applies any subset of a reply's changes to a file. Everything else stays byte for byte."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -25,16 +25,16 @@ class Edit:
         unwanted: Collection[str] = (),
         is_users: bool = True,
     ) -> None:
-        """A new method that comes without its class goes to one that is `named`.
+        """A new method that comes without its class goes to a class in `named`.
 
         The file imports the `missing` names from modules that lack them. `unwanted` ones may be removed.
-        What a rewrite leaves out stays if the file `is_users`; in the job's own draft it would be litter.
+        If the file `is_users`, what a rewrite omits is kept. In a file that the job began, it is not.
         """
         self._code, self._tree, self._is_users = code, tree_of(code), is_users
         theirs = tree_of(with_newline(reply.lstrip("\n"), self._tree.default_newline))
         with shallow():
             if self._tree.body:
-                self.changes = list(changes_to(self._tree, theirs.visit(_Reindent()), named))
+                self.changes = list(changes_to(self._tree, theirs.visit(_Reindent()), named, is_users))
                 self.changes += [*swaps(self._tree, theirs, missing), *removals(self._tree, theirs, unwanted)]
             else:
                 self.changes = [Change("add", ("",), theirs, self._tree, partial(grafts.contents, theirs))]
@@ -48,22 +48,19 @@ class Edit:
             used = {name for change in fresh for name in change.uses} - swapped_in
             fresh = {change for change in additions if not used.isdisjoint(change.gives)} - taken
             taken |= fresh
-        if not self._is_users:
+        if not self._is_users:  # a decorator that a rewrite leaves out goes too
             rewritten = {change.target for change in taken if change.verb == "rewrite"}
-            taken |= {
-                change for change in self.changes if change.verb == "drop" and change.target in rewritten
-            }
+            drops = (change for change in self.changes if change.verb == "drop")
+            taken |= {drop for drop in drops if drop.target in rewritten}
+        taken -= {change for change in taken if change.verb == "import" and swapped_in & {*change.gives}}
         ordered = [change for change in self.changes if change in taken]
-        ordered = [
-            change for change in ordered if change.verb != "import" or not swapped_in & {*change.gives}
-        ]
         ordered.sort(key=lambda change: (-change.n_below, change.verb != "import"))
         with shallow():
             return printed(self._tree.visit(_Graft(ordered, self._tree.default_indent)), self._code)
 
 
 class _Reindent(cst.CSTTransformer):
-    """LibCST prints a block that has no indent of its own with the file's, and leaves strings alone."""
+    """Clears each block's indent, so that LibCST prints it with the file's. Strings are untouched."""
 
     def leave_IndentedBlock(self, original_node: Any, updated_node: cst.IndentedBlock) -> cst.IndentedBlock:
         return updated_node.with_changes(indent=None)

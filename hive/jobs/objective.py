@@ -56,7 +56,9 @@ def read_objective(objective: str | PathLike[str], workspace: Workspace) -> Obje
                 f"line {block.header_line}: this job has several files ({', '.join(paths)}), "
                 f"so say which one the contract is for, as in ACCEPTANCE {paths[-1]}"
             )
-    owned = {path: [one for one in blocks if completed(one.path or path, paths) == path] for path in paths}
+    owned = {
+        path: [block for block in blocks if completed(block.path or path, paths) == path] for path in paths
+    }
     return Objective(prose, {path: _contract(own) if own else None for path, own in owned.items()})
 
 
@@ -64,9 +66,9 @@ def _split(lines: list[str]) -> tuple[str, list[_Block]]:
     fences: list[str | None] = []  # the language of the fence that each line is in
     for line in lines:
         around, mark = fences[-1] if fences else None, MARKUP.match(line)
-        fences.append(
-            around if not (mark and mark["fence"]) else mark["language"] if around is None else None
-        )
+        if mark and mark["fence"]:  # it opens a fence, or closes the open one
+            around = mark["language"] if around is None else None
+        fences.append(around)
     headers = {n: found for n, line in enumerate(lines) if (found := HEADER.match(line)) and _heads(found)}
     prose, blocks = list(range(min(headers, default=len(lines)))), []
     for start, end in zip(headers, [*list(headers)[1:], len(lines)], strict=False):
@@ -87,7 +89,7 @@ def _split(lines: list[str]) -> tuple[str, list[_Block]]:
 
 
 def _heads(header: re.Match[str]) -> bool:
-    """In any but capital letters, the word may also begin a sentence."""
+    """Whether the line is a header. Unless it is in capitals, "acceptance" may just begin a sentence."""
     return header[1].isupper() or not (rest := _rest(header)) or bool(PATH.fullmatch(rest))
 
 

@@ -17,7 +17,7 @@ IN_SENTENCE = r"(?:(?!\.\s|\n\s*\n).)*"
 SAVED = re.compile(rf"\b(?:save|store|put|write)(?: \w+){{0,2}}\s(?:to|in|into|as|at):?{END}", re.I)
 NEAR = r"\b[^.,;\n]{0,40}\Z"
 USED = re.compile(rf"(?:\b(?:use|uses|using|like)|(?:\bnot|n't) \w+){NEAR}", re.I)
-SOURCE = re.compile(rf"\b(?:from|imports?){NEAR}", re.I)  # of what is imported, or of what is wrong
+SOURCE = re.compile(rf"\b(?:from|imports?){NEAR}", re.I)  # where an import or a fault comes from
 CREATES = re.compile(r"\b(?:write|create|build|implement|save|generate|make (?:an?|new))\b", re.I)
 VERB = r"\b(?:save|store|put|write|create|build|implement|add|fix|edit|change|update|extend)\b"
 JOINT = r"(?:\b(?:to|in|into|as|called|named|and|files?|modules?|script)|\.py[`'\"*]*,|:)"
@@ -71,4 +71,4 @@ def completed(path: str, known: Collection[str]) -> str:
 
 
 def is_in(path: str, known: Collection[str]) -> bool:
-    return any(f"/{one}".endswith(f"/{path.removeprefix('./')}") for one in known)
+    return any(f"/{whole}".endswith(f"/{path.removeprefix('./')}") for whole in known)

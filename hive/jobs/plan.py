@@ -23,7 +23,7 @@ class Ticket:
     path: str
     goal: str
     contract: Contract | None
-    tier: int = 0  # the lowest that may still work on it
+    tier: int = 0  # the lowest tier that may still work on it
     failures: list[Finding] = field(default_factory=list)
 
 
@@ -44,7 +44,7 @@ def _by_paragraph(prose: str, paths: list[str]) -> dict[str, str]:
     """A paragraph is about the first file that it names. One that names none is about them all."""
     paragraphs = PARAGRAPH.split(prose)
     owners = [
-        next((path for one in mentions(text) for path in paths if is_in(one.path, [path])), None)
+        next((path for mention in mentions(text) for path in paths if is_in(mention.path, [path])), None)
         for text in paragraphs
     ]
     if not set(paths) <= set(owners):
@@ -61,13 +61,14 @@ def _imported_first(goals: dict[str, str], objective: Objective) -> list[str]:
 
     ordered, left = [], sorted(goals, key=lambda path: not path.startswith("src/"))
     while left:
-        ordered.append(next((one for one in left if not any(needs(one, other) for other in left)), left[0]))
+        ready = (path for path in left if not any(needs(path, other) for other in left))
+        ordered.append(next(ready, left[0]))
         left.remove(ordered[-1])
     return ordered
 
 
 def _by_model(prose: str, paths: list[str], cascade: Cascade) -> Steps[dict[str, str]]:
-    """Nothing, if no tier gives a sound plan. A plan can name no file that the objective does not."""
+    """Each file's goal, or an empty dict if no tier gives a valid plan. A plan cannot add files."""
 
     def names_each_file(value: Any) -> str | None:
         named = sorted(ticket["path"] for ticket in value["tickets"])

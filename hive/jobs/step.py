@@ -1,4 +1,4 @@
-"""One step of a job, as a task for the one loop, and how a tier spends its turn on it."""
+"""One step of a job, run as a task of the cascade: which drafts a tier writes, and when it gives up."""
 
 import hashlib
 import re
@@ -25,12 +25,13 @@ PLACES = re.compile(r"\bline \d+|\b0x[0-9a-f]+|(?<=\.py):\d+", re.IGNORECASE)
 
 def fingerprint(findings: Sequence[Finding]) -> str:
     """The same for the same error, wherever in the file or in memory it happened."""
-    return hashlib.sha256(PLACES.sub("", repr([one.message for one in findings])).encode()).hexdigest()[:12]
+    messages = repr([finding.message for finding in findings])
+    return hashlib.sha256(PLACES.sub("", messages).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
 class Step(Cascade):
-    """The loop, with a tier's turn spent on edits. The climb, the budgets and the human gate are its own."""
+    """A cascade whose tiers write edits. Escalation, budgets and the human gate are inherited."""
 
     checker: Ratchet
     stalls: list[str] = field(default_factory=list)  # why each tier gave up
@@ -45,17 +46,18 @@ class Step(Cascade):
         while (done := len(attempts) - start) < most:
             request = self._request(task, tier, VIEWS[rounds % len(VIEWS)])
             if done:
-                yield from turn.fork(
-                    request, min(FORK_WIDTH, most - done) if persists else 1, FORK_TEMPERATURE
-                )
+                width = min(FORK_WIDTH, most - done) if persists else 1
+                yield from turn.fork(request, width, FORK_TEMPERATURE)
             else:
                 yield from turn.write(request)
             if attempts[-1].clean and not ticket.contract:
                 yield from self._review(turn)
             fresh, rounds = attempts[start + done :], rounds + 1
-            ticket.failures += [finding for one in fresh for finding in one.findings[::-1]]
-            if any(one.clean for one in fresh) or attempts[-1].report.error:
-                return any(one.clean for one in fresh)
+            ticket.failures += [finding for attempt in fresh for finding in attempt.findings[::-1]]
+            if any(attempt.clean for attempt in fresh):
+                return True
+            if attempts[-1].report.error:
+                return False
             if (mark := fingerprint(attempts[-1].findings)) in seen and not persists:
                 self.stalls.append(f"tier {tier} repeated an error")
                 return False
