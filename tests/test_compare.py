@@ -185,7 +185,7 @@ def test_a_draft_that_hive_stops_is_cut_from_the_whole_one_and_costs_its_share(c
     arms = json.loads((tmp_path / "both/compare.json").read_text())["arms"]
     alone = json.loads((tmp_path / "alone/report.json").read_text())["summary"]["usage"]
     assert arms["greedy"]["tokens_written"] > arms["hive"]["tokens_written"] == alone["completion_tokens"]
-    assert len((tmp_path / "both/drafts.jsonl").read_text().splitlines()) == 1
+    assert len((tmp_path / "both/drafts.jsonl").read_text().splitlines()) == 2  # greedy, and its extension
 
 
 def test_a_real_model_is_compared(smol, cli, tmp_path):

@@ -2,22 +2,14 @@
 
 import json
 import math
-import re
 
 import pytest
+from drafts import said
 from servers import Raw, completion, refusal
 
 import hive
-from hive.core.records import Draft
 
 CODE, TESTS = "```python\ndef f(): return 1\n```", "assert f() == 1"
-
-
-def said(text, **chances):
-    """A draft whose tokens were certain, but for these."""
-    pieces = tuple(re.findall(r"\w+|\W", text))
-    logprobs = tuple(math.log(chances.get(piece, chances.get(f"n{piece}", 1))) for piece in pieces)
-    return Draft(text, pieces=pieces, logprobs=logprobs)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 from conftest import scripted_model
-from heads import NUMBERS, scripted_head
 
 import hive
+from heads import NUMBERS, scripted_head
 from hive.cascade.ledger import FEWEST, PROBE_EVERY
 from hive.judge import registry
 from hive.judge.head import Binding

@@ -4,9 +4,10 @@ import pytest
 
 from hive.cascade.policy import Move, Rules, Standing, decide
 
-CALCULATING = {"samples": 2, "enough": 0.2, "least": 0.1, "is_comparable": True}
+CALCULATING = {"samples": 2, "short_bar": 0.2, "is_comparable": True}
 VOTING = {"always_votes": True, "votes": 5, "is_comparable": True}
 DEMANDING = {"min_confidence": 0.8, "votes": 5}
+WARY = {"long_bar": 0.4, "votes": 5, "is_comparable": True}
 CLEAN, SHORT = {"is_clean": True}, {"is_short": True}
 
 
@@ -30,12 +31,17 @@ CLEAN, SHORT = {"is_clean": True}, {"is_short": True}
         # Short drafts
         (SHORT | CLEAN | {"confidence": 0.2}, CALCULATING, "SERVE"),
         (SHORT | CLEAN | {"confidence": 0.15}, CALCULATING, "SAMPLE"),
-        (SHORT | CLEAN | {"confidence": 0.15, "drafts": 3}, CALCULATING, "ESCALATE"),
-        (SHORT | CLEAN | {"confidence": 0.05, "drafts": 3}, CALCULATING, "WRITE"),
+        (SHORT | CLEAN | {"confidence": 0.15, "drafts": 3}, CALCULATING, "WRITE"),
         (SHORT | CLEAN | {"confidence": 0.05, "drafts": 3}, CALCULATING | {"is_last": False}, "ESCALATE"),
         (SHORT | CLEAN | {"confidence": 0.5}, CALCULATING | DEMANDING, "SAMPLE"),
         (SHORT | {"drafts": 0, "is_stuck": True}, CALCULATING, "WRITE"),
-        (SHORT | {"drafts": 3}, {"samples": 2}, "ESCALATE"),
+        (SHORT | {"drafts": 3}, {"samples": 2, "shortcut_suffices": True}, "ESCALATE"),
+        # A bar for answers at length
+        (CLEAN | {"confidence": 0.4}, WARY, "SERVE"),
+        (CLEAN, WARY, "SERVE"),
+        (CLEAN | {"confidence": 0.3}, WARY, "SAMPLE"),
+        (CLEAN | {"confidence": 0.3}, WARY | {"is_last": False}, "ESCALATE"),
+        (CLEAN | {"confidence": 0.3}, WARY | DEMANDING | {"is_last": False}, "SAMPLE"),
         # Votes
         (CLEAN | {"lead": 1}, VOTING, "SAMPLE"),
         (CLEAN | {"lead": 3, "drafts": 3}, VOTING, "SERVE"),

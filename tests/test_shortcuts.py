@@ -23,15 +23,13 @@ STORY = "A shop gets 17 crates of 24 eggs. 39 break. How many are left?"
         (STORY.replace(". ", ".\n"), True),
         ("What is 17 * 24?", False),
         ("Ann has 31 pens. How many has she?", False),
-        ("Ann has 30 pens and 2 bags. She loses half. How many are left?", False),
-        ("A coat of $80 is 25% off. How much is it?", False),
-        ("Bo reads 12 pages a day for 3 weeks. How many pages is that?", False),
-        ("Bo reads 12 pages a day for 3 days. How many pages is that?", True),
+        ("A coat of $80 is 25% off. How much is it?", True),
+        ("Let 2x = 14. How large is x?", False),
         (f"{STORY} Explain each step.", False),
         ("It rained. " * 40 + STORY, False),
     ],
 )
-def test_only_short_stories_with_plain_numbers_are_calculated(question, suits):
+def test_only_short_stories_are_calculated(question, suits):
     assert (Calculation.of(question) is not None) == suits
 
 
@@ -45,10 +43,6 @@ def test_only_short_stories_with_plain_numbers_are_calculated(question, suits):
         ("17 * 24 eggs, less the broken ones", "no calculation"),
         ("__import__('os').getpid() + 17", "no calculation"),
         ("17 / (24 - 24)", "no calculation"),
-        ("17 * 25", "does not give"),
-        ("17 * 17", "twice"),
-        ("17 - 39", "below zero"),
-        ("39 / 24", "not whole"),
     ],
 )
 def test_a_calculation_is_worked_out_or_faulted(written, fault):
@@ -56,9 +50,13 @@ def test_a_calculation_is_worked_out_or_faulted(written, fault):
     assert fault in findings[0].message if fault else draft.text.endswith("= 369") and not findings
 
 
-def test_an_amount_may_be_a_fraction():
-    draft, findings = Calculation("Ann pays $9 for 2 pens. How much is each?").finish(Draft("9 / 2"))
-    assert (draft.text, findings) == ("9 / 2 = 4.5", [])
+@pytest.mark.parametrize(
+    ("written", "value"), [("87 + 39 + 87", "213"), ("4 - 9", "-5"), ("10 / 4", "2.5"), ("39 * 7", "273")]
+)
+def test_no_rule_about_likely_answers_rejects_a_calculation(written, value):
+    question = "Ann has 87, 39, 4, 9 and 10 things. How many are there?"
+    draft, findings = Calculation(question).finish(Draft(written))
+    assert (draft.text, findings) == (f"{written} = {value}", [])
 
 
 @given(st.lists(st.integers(1, 999), min_size=3, max_size=3), st.sampled_from("+-*"), st.sampled_from("+-*"))
@@ -67,7 +65,7 @@ def test_a_calculation_agrees_with_python(numbers, first, second):
     draft, findings = Calculation("{}, {} and {}".format(*numbers)).finish(Draft(written))
     value = eval(written)
     assert Fraction(draft.text[slice(*draft.splices[0].span)].replace(",", "")) == value
-    assert bool(findings) == (value < 0)
+    assert not findings
 
 
 @given(st.text("0123456789 +-*/()=.,^!x$\n", max_size=30))

@@ -4,6 +4,7 @@ import math
 from itertools import cycle
 
 import pytest
+from drafts import said
 
 import hive
 from hive.core.errors import TaskError
@@ -48,9 +49,9 @@ def test_an_easy_problem_pays_for_one_calculation_which_earns_no_pass(steer):
 
 
 def test_a_doubtful_calculation_forks_until_an_answer_has_enough_weight(steer):
-    drafts = [sure("31 + 12", 0.1), sure("31 - 12", 0.12), sure("31 + 12", 0.1)]
-    drafts += [sure("(31 - 12)", 0.09), sure("31 * 12", 0.01)]
-    result, tier = steer(drafts, kind="number")
+    drafts = [sure("31 + 12", 0.3), sure("31 - 12", 0.36), sure("31 + 12", 0.3)]
+    drafts += [sure("(31 - 12)", 0.27), sure("31 * 12", 0.01)]
+    result, tier = steer(drafts, kind="number", settings={"effort": "high"})
     assert (result.verdict, result.value, result.served) == ("accepted_repaired", 19, 1)
     assert stages(result) == ["solve"] + ["sample"] * 4
     assert result.attempts[2].weight == 0  # the same text again says nothing new of its probability
@@ -65,10 +66,9 @@ def test_effort_bounds_the_samples(steer, effort, samples):
     assert stages(result) == ["solve"] + ["sample"] * samples and not result.ok
 
 
-def test_where_no_calculation_stands_the_last_tier_answers_at_length(steer):
-    drafts = [sure("12 - 31", 0.9)] * 3 + ["31 - 12 = 19. Final answer: 19"]
-    result, tier = steer(drafts, kind="number", settings={"effort": "low"})
-    assert "below zero" in result.attempts[0].findings[0].message
+def test_where_no_calculation_is_sure_the_last_tier_answers_at_length(steer):
+    drafts = [sure("31 + 12", 0.39)] * 3 + [said("31 - 12 = 19. Final answer: 19", n31=0.01)]
+    result, tier = steer(drafts, kind="number")
     assert (result.value, result.status) == (19, "pass")
     assert tier.requests[-1].prompt[-1]["content"].startswith(STORY)
 
@@ -80,8 +80,39 @@ def test_a_doubtful_calculation_goes_up_and_a_sure_one_does_not(steer):
     assert result.verdict == "accepted" and upper.requests == []
 
 
-def test_an_answer_at_length_is_not_warned_off_what_a_calculation_may_not_do(steer):
-    rejected = [sure("12 - 31", 0.9)] * 3
+def test_a_doubtful_calculation_is_served_only_if_nothing_else_can_be(steer):
+    result, _ = steer([sure("31 - 12", 0.1)] * 3 + ["I cannot tell."] * 2, kind="number")
+    assert (result.value, result.confidence) == (19, pytest.approx(0.1))
+
+
+def test_two_ways_that_agree_are_surer_than_either(steer):
+    def confidence(calculation):
+        drafts = [sure(calculation, 0.1)] * 3 + [said("Final answer: 19", n19=0.2)]
+        return steer(drafts, kind="number")[0].confidence
+
+    assert (confidence("31 + 12"), confidence("31 - 12")) == pytest.approx((0.2, 0.6))
+
+
+@pytest.mark.parametrize(("p", "tier"), [(0.3, 1), (0.5, 0)])
+def test_doubtful_working_goes_up(steer, p, tier):
+    result, *_ = steer([said("Final answer: 7", n7=p)], ["Final answer: 9"], prompt="Eggs?", kind="number")
+    assert (result.tier, result.ok) == (tier, True)
+
+
+@pytest.mark.parametrize(("effort", "value"), [("medium", 7), ("high", 9)])
+def test_at_high_effort_doubtful_working_is_sampled_until_drafts_agree(steer, effort, value):
+    drafts = [said(f"Final answer: {n}", **{f"n{n}": 0.2}) for n in (7, 9, 9, 9, 9)]
+    result, _ = steer(drafts, prompt="Eggs?", kind="number", settings={"effort": effort})
+    assert result.value == value and len(result.attempts) == (1 if effort == "medium" else 5)
+
+
+def test_a_spliced_draft_rests_on_the_numbers_before_the_splice_too(steer):
+    drafts = [said("So 17 * 24 = 398\n", n17=0.5), said("So 17 * 24 = 408\nFinal answer: 408", n24=0.8)]
+    assert steer(drafts, prompt="Eggs?", kind="number")[0].confidence == pytest.approx(0.4)
+
+
+def test_an_answer_at_length_is_not_warned_that_a_draft_was_no_calculation(steer):
+    rejected = [sure("Take 31 from 12.", 0.9)] * 3
     result, _, upper = steer(rejected, [*rejected, "Final answer: -19"], kind="number")
     assert result.value == -19 and "rejected" not in upper.requests[-1].prompt[-1]["content"]
 
@@ -155,6 +186,11 @@ def test_a_vote_ends_once_its_lead_is_safe(ask, answers, winner):
     assert result.value == winner and len(result.attempts) == len(answers)
 
 
+def test_confidence_breaks_a_tied_vote(ask):
+    drafts = [said(f"Final answer: {n}", **{f"n{n}": p}) for n, p in ((1, 0.2), (2, 0.6), (3, 0.4))]
+    assert ask(drafts, kind="number", settings={"strategy": "vote", "effort": "low"})[0].value == 2
+
+
 def test_a_vote_on_code_resamples_until_the_tests_pass(ask):
     drafts = [f"```python\n{code}" for code in (BAD, BAD, GOOD)]
     result, _ = ask(drafts, tests=TESTS, settings={"strategy": "vote"})
@@ -193,4 +229,4 @@ def test_a_real_model_forks_from_the_prompt_in_its_cache_and_repeats_itself(smol
     assert all(one.usage.cached_tokens == one.usage.prompt_tokens - 1 for one in forks)
     assert len({one.text for one in result.attempts}) > 1
     assert [one.text for one in again.attempts] == [one.text for one in result.attempts]
-    assert calculated.attempts[0].usage.completion_tokens <= 20 and 0 < calculated.attempts[0].weight < 1
+    assert calculated.attempts[0].usage.completion_tokens <= 24 and 0 < calculated.attempts[0].weight < 1

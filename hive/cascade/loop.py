@@ -16,7 +16,7 @@ from hive.cascade.strategies import Drafter, with_warning
 from hive.cascade.turn import Turn
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Gate, Steps, Tier
-from hive.core.kind import Shortcut, kind_of
+from hive.core.kind import kind_of
 from hive.core.records import Attempt, Fault, Message, Request, Score, derive_seed
 from hive.core.result import Result
 from hive.core.settings import EFFORTS, Effort, Settings
@@ -115,10 +115,7 @@ class Cascade:
     def work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[bool]:
         """One tier's turn, and whether it has settled the task."""
         drafter = self._drafter(tier, task, attempts)
-        rules, move = (
-            self._rules(tier, task, drafter.shortcut),
-            Move.SHORTCUT if drafter.shortcut else Move.WRITE,
-        )
+        rules, move = self._rules(tier, task, drafter), Move.SHORTCUT if drafter.shortcut else Move.WRITE
         while move not in (Move.SERVE, Move.ESCALATE):
             yield from drafter.draft(move)  # and check
             yield from drafter.weigh()
@@ -141,18 +138,23 @@ class Cascade:
             Turn(self.checker, task, tier, self.tiers[tier].name, attempts), request, shortcut, gate, steers
         )
 
-    def _rules(self, tier: int, task: Task, shortcut: Shortcut | None) -> Rules:
-        effort, may_fall_short = self._effort, shortcut and not shortcut.always_suffices
+    def _rules(self, tier: int, task: Task, drafter: Drafter) -> Rules:
+        effort, settings, is_last = self._effort, self.settings, self._is_last(tier)
+        suffices = bool(drafter.shortcut and drafter.shortcut.always_suffices)
+        is_comparable = kind_of(task).is_comparable
+        # A head has a bar of its own. Prose and JSON have no scale on which one bar could suit them.
+        has_bar = is_comparable and settings.strategy == "auto" and not drafter.gate
         return Rules(
-            samples=effort.samples_on_ladder if len(self.tiers) > 1 else effort.samples,
-            enough=effort.enough if may_fall_short else 0,
-            least=effort.least if may_fall_short else 0,
+            samples=effort.samples if is_last and suffices else effort.few_samples,
+            short_bar=0 if suffices else effort.enough,
+            long_bar=effort.enough if has_bar and (effort.persists or not is_last) else 0,
+            shortcut_suffices=suffices,
             votes=effort.votes,
-            always_votes=self.settings.strategy == "vote",
-            repairs=self.settings.repairs,
+            always_votes=settings.strategy == "vote",
+            repairs=settings.repairs,
             min_confidence=self.min_confidence(task),
-            is_comparable=kind_of(task).is_comparable,
-            is_last=self._is_last(tier),
+            is_comparable=is_comparable,
+            is_last=is_last,
         )
 
     def min_confidence(self, task: Task) -> float:

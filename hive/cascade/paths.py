@@ -18,4 +18,4 @@ def path_of(task: Task, result: Result, n_tiers: int) -> PathName:
     skipped = sum(forecast.escalate for forecast in result.forecasts)
     if skipped == n_tiers - 1 > 0:
         return "P5"
-    return "P3" if skipped or result.decisions or any(one.tier for one in result.attempts) else "P1"
+    return "P3" if skipped or result.decisions or any(attempt.tier for attempt in result.attempts) else "P1"

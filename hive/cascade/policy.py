@@ -21,8 +21,9 @@ class Rules:
     """What one tier may spend on one task."""
 
     samples: int = 0  # after a short draft
-    enough: float = 0  # the confidence at which a short answer is served
-    least: float = 0  # with less than this, the last tier also answers at length
+    short_bar: float = 0  # the confidence at which a short answer is served
+    long_bar: float = 0  # and an answer at length, though the best is served in the end whatever it has
+    shortcut_suffices: bool = False  # an answer at length could do no better
     votes: int = 1  # the most whole drafts
     always_votes: bool = False
     repairs: int = 1
@@ -41,7 +42,7 @@ class Standing:
     is_tested: bool = False  # which has passed the task's own tests
     confidence: float | None = None
     is_doubted: bool = False  # by a head
-    lead: float = 0  # in votes, over the next answer
+    lead: int = 0  # in votes, over the next answer
     repair: Move | None = None  # that could mend the latest draft
     is_stuck: bool = False  # the context could not hold the latest move
     has_error: bool = False  # a check could not run
@@ -56,15 +57,17 @@ def decide(now: Standing, rules: Rules) -> Move:
         return _after_short(now, rules)
     if now.is_stuck or now.is_doubted:
         return Move.ESCALATE
-    is_sure = now.is_clean and (now.confidence or 0) >= rules.min_confidence
-    left = rules.votes - now.drafts
+    is_sure, left = _reaches(rules.long_bar, now, rules), rules.votes - now.drafts
     if rules.always_votes:
         is_open = not is_sure or (rules.is_comparable and now.lead <= left)
         return Move.SAMPLE if is_open and left > 0 else Move.SERVE if is_sure else Move.ESCALATE
     if is_sure:
         return Move.SERVE
-    if now.is_clean:  # only agreement can raise its confidence, and samples come in pairs
-        return Move.SAMPLE if rules.is_comparable and left > 1 else Move.ESCALATE
+    if now.is_clean:
+        # Only agreement can raise its confidence, and samples come in pairs. A tier above is a better
+        # use of the time, unless the user's own threshold is what it misses.
+        may_sample = rules.is_comparable and left > 1 and (rules.is_last or not _reaches(0, now, rules))
+        return Move.SAMPLE if may_sample else Move.ESCALATE
     if now.repair is Move.SPLICE:  # a tier above mends far more than a splice
         may_splice = rules.repairs and rules.is_last and now.drafts <= MOST_SPLICES
         return Move.SPLICE if may_splice else Move.ESCALATE
@@ -72,15 +75,16 @@ def decide(now: Standing, rules: Rules) -> Move:
 
 
 def _after_short(now: Standing, rules: Rules) -> Move:
-    def reaches(bar: float) -> bool:
-        if now.confidence is None:  # the tier gave no probabilities
-            return now.is_clean and not rules.min_confidence
-        return now.is_clean and now.confidence >= max(bar, rules.min_confidence)
-
     if now.is_stuck:
         return Move.WRITE
-    if reaches(rules.enough):
+    if _reaches(rules.short_bar, now, rules):
         return Move.SERVE
     if now.drafts <= rules.samples:
         return Move.SAMPLE
-    return Move.WRITE if rules.is_last and rules.least and not reaches(rules.least) else Move.ESCALATE
+    return Move.WRITE if rules.is_last and not rules.shortcut_suffices else Move.ESCALATE
+
+
+def _reaches(bar: float, now: Standing, rules: Rules) -> bool:
+    if now.confidence is None:  # the tier gave no probabilities
+        return now.is_clean and not rules.min_confidence
+    return now.is_clean and now.confidence >= max(bar, rules.min_confidence)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from hive.cascade.policy import Move, Standing
 from hive.cascade.turn import Turn, if_it_fits
-from hive.core.confidence import confidence, standings
+from hive.core.confidence import answers, confidence, leader
 from hive.core.interfaces import Gate, Steps
 from hive.core.kind import Shortcut, kind_of
 from hive.core.records import Attempt, Finding, Message, Request
@@ -78,9 +78,9 @@ class Drafter:
         record, drafts = self.turn.record, self.turn.record[self.start :]
         has_error = bool(drafts and drafts[-1].report.error)
         now = Standing(len(drafts), bool(self.shortcut), is_stuck=self.is_stuck, has_error=has_error)
-        if not (votes := standings(drafts)):
+        if not (votes := answers(drafts)):
             return replace(now, repair=None if self.shortcut else self._repair(drafts))
-        best = drafts[max(votes, key=votes.__getitem__)]
+        best = record[leader(record) or 0]
         first, second, *_ = [*sorted(votes.values(), reverse=True), 0]
         return replace(
             now,
@@ -101,7 +101,7 @@ class Drafter:
 
 
 def with_warning(messages: list[Message], findings: list[Finding]) -> list[Message]:
-    # What rules out a lone calculation is no fault in an answer at length.
+    # That a draft was no calculation means nothing to an answer at length.
     if not (findings := [finding for finding in findings if finding.check != "calculation"]):
         return messages
     warning = f"An earlier answer was rejected. Avoid its faults:\n{_quote(findings)}"

@@ -72,28 +72,32 @@ class Turn:
         )
         if report.status == "unknown":
             report = replace(report, findings=_only_repeated(report, self.record))
-        kind, is_short = kind_of(self.task), bool(shortcut and not shortcut.always_suffices)
         attempt = Attempt(stage, self.tier, self.model, replace(draft, states=None), report, continued)
-        if report.value is not None and kind.is_comparable:
+        if report.value is not None and (kind := kind_of(self.task)).is_comparable:
             attempt = replace(attempt, canonical=kind.canonical(report.value))
-        if is_short:
-            sureness = probability([Token("", logprob) for logprob in draft.logprobs])
-            is_repeat = any(other.text == draft.text for other in self.attempts)  # which tells nothing new
-            weight = 0 if is_repeat else 1 if sureness is None else sureness
-            attempt = replace(attempt, is_short=True, sureness=sureness, weight=weight)
-        elif (tokens := _reply_tokens(draft, self.task)) and (
-            sureness := kind.sureness(tokens, report.value)
-        ) is not None:
-            # A repair copies from the draft before it, so it is no surer than that was.
-            copied = (
-                mends.sureness
-                if mends and mends.report.value is not None and mends.sureness is not None
-                else 1
-            )
-            attempt = replace(attempt, sureness=min(sureness, copied))
+        if shortcut and not shortcut.always_suffices:
+            attempt = self._weighed_short(attempt)
+        else:
+            attempt = replace(attempt, sureness=self._sureness(attempt, mends))
         self.draft = draft
         self.record.append(attempt)
         return attempt
+
+    def _weighed_short(self, attempt: Attempt) -> Attempt:
+        sureness = probability([Token("", logprob) for logprob in attempt.draft.logprobs])
+        is_repeat = any(other.text == attempt.text for other in self.attempts)  # which tells nothing new
+        weight = 0 if is_repeat else 1 if sureness is None else sureness
+        return replace(attempt, is_short=True, sureness=sureness, weight=weight)
+
+    def _sureness(self, attempt: Attempt, mends: Attempt | None) -> float | None:
+        tokens = _reply_tokens(attempt.draft, self.task)
+        own = kind_of(self.task).sureness(tokens, attempt.report.value) if tokens else None
+        if own is None or mends is None or mends.sureness is None:
+            return own
+        if attempt.splices:  # it goes on from the other, whose tokens it rests on too
+            return own * mends.sureness
+        # A re-ask copies the answer before it, so it is no surer than that was.
+        return own if mends.report.value is None else min(own, mends.sureness)
 
 
 def inspected(checker: Checker, task: Task, draft: Draft) -> Steps[Report]:

@@ -95,7 +95,7 @@ def taking(
         _, *own = signature(command).parameters.values()
         own += [Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=f) for n, f in shared.items()]
         with_flags.__signature__ = Signature(own)  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {one.name: one.annotation for one in own}
+        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
         return with_flags
 
     return decorate

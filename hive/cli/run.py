@@ -42,7 +42,8 @@ def run(
         str | None, Option(metavar="ADDRESS", help="Spread the tasks over this Ray cluster.")
     ] = None,
     workers: Annotated[
-        int | None, Option(min=1, max=4096, help="With --ray: engines. Default: one a node.")
+        int | None,
+        Option(min=1, max=4096, help="Engines to run with --ray. Default: one a node."),
     ] = None,
 ) -> None:
     """Answer a file of tasks. The same command resumes an interrupted run."""
@@ -189,8 +190,8 @@ def _score(task_set: TaskSet, bundle: Bundle) -> None:
         show_table(
             ["", "n", "first right", "served right", "caught", "false rej.", "false acc."],
             [
-                [name, one["n"], *(percent(one[r]) for r in rates), *(one[c] for c in counts)]
-                for name, one in groups.items()
+                [name, group["n"], *(percent(group[r]) for r in rates), *(group[c] for c in counts)]
+                for name, group in groups.items()
             ],
         )
         rankings = {name: group["confidence"] for name, group in groups.items()}

@@ -22,7 +22,9 @@ DRIVE_TOKENS = 100_000
 @options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN)
 def serve(
     settings: options.Flags,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8799,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="The port to listen on. 0 takes any free one.")
+    ] = 8799,
     host: Annotated[str, Option(help=f"Any but loopback needs a key in {KEY_VARIABLE}.")] = "127.0.0.1",
     queue: Annotated[int, Option(min=1, help="Requests held at once, running or waiting.")] = 64,
 ) -> None:

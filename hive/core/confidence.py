@@ -1,7 +1,7 @@
 """One number for how far to trust an answer, with nothing fitted. It ranks answers, and is no probability."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from hive.core.records import Attempt
@@ -9,15 +9,23 @@ from hive.core.records import Attempt
 WITNESS = 0.5  # what passed tests count for, and another way of solving that is of one mind
 
 
-def standings(attempts: Sequence[Attempt]) -> dict[int, float]:
-    """The weight behind each answer of the last tier that gave a clean one, by where it was first given."""
+def answers(attempts: Sequence[Attempt]) -> dict[int, int]:
+    """The votes for each answer that may be served, by the place where it was first given.
+
+    These are the clean answers of the last tier that gave one. Short ones count only if it has no other.
+    """
     clean = {place: attempt for place, attempt in enumerate(attempts) if attempt.clean}
-    weights: dict[int, float] = {}
+    clean = {place: attempt for place, attempt in clean.items() if attempt.tier == clean[max(clean)].tier}
+    clean = {place: attempt for place, attempt in clean.items() if not attempt.is_short} or clean
+    votes = Counter[int]()
     for place, attempt in clean.items():
-        if attempt.tier == clean[max(clean)].tier:
-            first = next((other for other in weights if clean[other].agrees_with(attempt)), place)
-            weights[first] = weights.get(first, 0) + attempt.weight
-    return weights
+        votes[next((first for first in votes if clean[first].agrees_with(attempt)), place)] += 1
+    return votes
+
+
+def leader(attempts: Sequence[Attempt]) -> int | None:
+    """The place of the answer with the most confidence."""
+    return max(answers(attempts), key=lambda place: confidence(attempts[place], attempts) or 0, default=None)
 
 
 def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
@@ -32,9 +40,8 @@ def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
     own = _support(answer, ways.pop((answer.tier, answer.is_short), [answer]))
     evidence = [] if own is None else [own]
     for drafts in ways.values():
-        votes = standings(drafts)
-        if any(votes.values()) and drafts[max(votes, key=votes.__getitem__)].agrees_with(answer):
-            share = max(votes.values()) / sum(votes.values())
+        if agreeing := sum(draft.weight for draft in drafts if draft.clean and draft.agrees_with(answer)):
+            share = agreeing / sum(draft.weight for draft in drafts if draft.clean)
             evidence.append(max(_support(answer, drafts) or 0, WITNESS * share))
     if answer.report.is_tested or answer.report.verified:
         evidence.append(WITNESS)

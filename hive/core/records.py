@@ -90,9 +90,8 @@ class Request:
 
     @property
     def images(self) -> list[Image]:
-        return (
-            [] if isinstance(self.prompt, str) else [one for m in self.prompt for one in m.get("images", ())]
-        )
+        messages = [] if isinstance(self.prompt, str) else self.prompt
+        return [image for message in messages for image in message.get("images", ())]
 
     @property
     def most(self) -> Usage:
@@ -202,7 +201,7 @@ class Attempt:
     report: Report = field(repr=False)
     continued: bool = False  # it ran out of tokens once, and was given as many again
     score: Score | None = None
-    weight: float = 1  # of its vote, where several drafts are clean
+    weight: float = 1  # a short draft's probability, or 0 if it repeats another
     sureness: float | None = None  # the model's probability of the tokens that the answer rests on
     canonical: Any = field(default=None, repr=False)  # its value, where its kind lets answers vote
     is_short: bool = False  # it is one of few possible drafts, so its probability is its weight
@@ -246,7 +245,7 @@ class Attempt:
             "text": self.text,
             "continued": self.continued,
             "truncated": self.draft.truncated,
-            "splices": [{"span": list(one.span), "replaced": one.replaced} for one in self.splices],
+            "splices": [{"span": list(splice.span), "replaced": splice.replaced} for splice in self.splices],
             "weight": self.weight,
             **self.report.to_dict(),
             "findings": [finding.to_dict() for finding in self.findings],

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from hive.core.confidence import confidence, standings
+from hive.core.confidence import confidence, leader
 from hive.core.records import (
     Attempt,
     Decision,
@@ -48,10 +48,7 @@ class Result:
     @cached_property
     def leader(self) -> int | None:
         """The place in `attempts` of the best clean answer."""
-        if self.chosen is not None:
-            return self.chosen
-        weights = standings(self.attempts)
-        return max(weights, key=weights.__getitem__, default=None)
+        return leader(self.attempts) if self.chosen is None else self.chosen
 
     @property
     def served(self) -> int | None:
@@ -155,7 +152,7 @@ class Result:
 
     @property
     def usage(self) -> Usage:
-        return sum([one.usage for one in self.attempts] + [one.usage for one in self.forecasts], Usage())
+        return sum((step.usage for step in (*self.attempts, *self.forecasts)), Usage())
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -179,11 +176,11 @@ class Result:
             "timed_out": self.timed_out,
             "stopped_by": self.stopped_by,
             "faults": [asdict(fault) for fault in self.faults],
-            "decisions": [asdict(one) for one in self.decisions],
+            "decisions": [asdict(decision) for decision in self.decisions],
             "p_correct": self.p_correct,
             "forecasts": [
-                {"tier": one.tier, "p_correct": one.p_correct, "skipped": one.escalate}
-                for one in self.forecasts
+                {"tier": score.tier, "p_correct": score.p_correct, "skipped": score.escalate}
+                for score in self.forecasts
             ],
             "usage": asdict(self.usage),
             "attempts": [attempt.to_dict() for attempt in self.attempts],

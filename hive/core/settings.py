@@ -47,17 +47,17 @@ def is_loopback(host: str | None) -> bool:
 
 
 class Effort(NamedTuple):
-    samples: int  # the most that a lone tier forks after a short first draft
-    samples_on_ladder: int  # fewer, since the next tier is a better use of the time
-    enough: float  # an answer with this confidence ends the sampling, and goes to no tier above
-    least: float  # with less than this, the last tier also answers at length
-    votes: int  # whole drafts, where the strategy is to vote
+    samples: int  # the most that the last tier forks to pass a task's tests
+    few_samples: int  # where the next tier, or an answer at length, is a better use of the time
+    enough: float  # the confidence that settles an answer
+    votes: int  # the most whole drafts
+    persists: bool = False  # the last tier samples whole drafts until it has enough confidence
 
 
 EFFORTS = {
-    "low": Effort(samples=2, samples_on_ladder=2, enough=1e-9, least=1e-9, votes=3),
-    "medium": Effort(samples=12, samples_on_ladder=2, enough=0.2, least=0.1, votes=5),
-    "high": Effort(samples=32, samples_on_ladder=12, enough=0.5, least=0.2, votes=9),
+    "low": Effort(samples=2, few_samples=2, enough=0.2, votes=3),
+    "medium": Effort(samples=12, few_samples=2, enough=0.4, votes=5),
+    "high": Effort(samples=32, few_samples=12, enough=0.6, votes=9, persists=True),
 }
 
 
@@ -89,7 +89,7 @@ class Settings:
     min_confidence: Annotated[float, SHARE, Use("solving", "if changed", per_request=True)] = 0.0
     """Abstain rather than serve an answer with less [confidence](confidence.md), from 0 to 1."""
     temperature: Annotated[float, AMOUNT, Use("writing", "decode")] = 0.0
-    """Of a first draft. 0 is greedy. Above it: top-k 40, top-p 0.95 and min-p 0.05, as in llama.cpp."""
+    """A first draft's temperature. 0 is greedy; above it, top-k is 40, top-p 0.95 and min-p 0.05."""
     seed: Annotated[int | None, whole(0, 2**64 - 1), Use("writing", "decode")] = None
     """Makes sampling repeatable. Each task's seed is derived from it and the task's id and prompt."""
     max_tokens: Annotated[int, whole(1), Use("writing", "key")] = 512

@@ -41,7 +41,7 @@ class Step(Cascade):
         turn = Turn(ratchet, task, tier, self.tiers[tier].name, attempts)
         # Samples are cheap on a local model, and on the last tier nothing better is left to try.
         persists = bool(ticket.contract) and self._is_last(tier) and self.tiers[tier].rewinds
-        most = 1 + (self._effort.samples if persists else self._effort.samples_on_ladder)
+        most = 1 + (self._effort.samples if persists else self._effort.few_samples)
         seen, rounds = set[str](), 0
         while (done := len(attempts) - start) < most:
             request = self._request(task, tier, VIEWS[rounds % len(VIEWS)])

@@ -10,7 +10,7 @@ from typing import NoReturn
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
 from hive.core.kind import KINDS
-from hive.core.settings import DEFAULT_LAMBDA, Settings, is_url
+from hive.core.settings import DEFAULT_LAMBDA, EFFORTS, Settings, is_url
 from hive.core.task import Task
 from hive.judge.gate import HeadGate
 from hive.judge.head import FILE, Head, read_head
@@ -100,10 +100,10 @@ class Ladder:
         gates = [gate for name, head in named.items() for gate in self._place(name, head)]
         if self.settings.gates is None:  # wherever a tier above can take over
             gates = list(self._defaults(self.n_tiers if self.settings.shadow else self.n_tiers - 1))
-        for one, other in combinations(gates, 2):
-            shared = any(one.knows(kind) and other.knows(kind) for kind in KINDS)
-            if shared and (one.tier, one.forecasts) == (other.tier, other.forecasts):
-                raise HiveError(f"the heads {one.name} and {other.name} read the same answers. Name one.")
+        for gate, other in combinations(gates, 2):
+            shared = any(gate.knows(kind) and other.knows(kind) for kind in KINDS)
+            if shared and (gate.tier, gate.forecasts) == (other.tier, other.forecasts):
+                raise HiveError(f"the heads {gate.name} and {other.name} read the same answers. Name one.")
         self._require_used(gates)
         return gates
 
@@ -120,7 +120,8 @@ class Ladder:
             if head.outcome == "ON" and not head.forecasts and (writer := head.binding.writer):
                 for tier in tiers:
                     if writer.matches(self.models[tier]):
-                        yield replace(self._gate(name, head, tier, tier), admits=self._is_plain)
+                        gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
+                        yield replace(gate, admits=self._is_plain)
 
     def _is_plain(self, task: Task) -> bool:
         """Like the tasks that the shipped heads were certified on: one message, answered greedily."""
@@ -154,12 +155,12 @@ class Ladder:
             name, wanted, models, flag
         )
 
-    def _gate(self, name: str, head: Head, tier: int, judge: int) -> HeadGate:
+    def _gate(self, name: str, head: Head, tier: int, judge: int, enough: float = 0) -> HeadGate:
         if self.settings.shadow:
             return HeadGate(name, head, tier, judge, 0, 0)
-        # Where the tier above has not been measured, a finding is the only reason to go there.
-        bar = self._bar(head, tier)
-        return HeadGate(name, head, tier, judge, head.threshold, head.threshold if bar is None else bar)
+        if (bar := self._bar(head, tier)) is None:  # the tier above has not been measured
+            bar = max(head.threshold, enough)
+        return HeadGate(name, head, tier, judge, head.threshold, bar)
 
     def _bar(self, head: Head, tier: int) -> float | None:
         """Chow's bar for leaving `tier`, if there is a tier above and the head has its figures."""

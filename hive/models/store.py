@@ -41,7 +41,9 @@ class Model:
             header.main_type,
             header.metadata.get(f"{architecture}.block_count", 0),
             header.metadata.get(f"{architecture}.embedding_length", 0),
-            " ".join(tensor.sample.hex() for tensor in sorted(header.tensors, key=lambda one: one.name)),
+            " ".join(
+                tensor.sample.hex() for tensor in sorted(header.tensors, key=lambda tensor: tensor.name)
+            ),
             hashlib.sha256(json.dumps(wording).encode()).hexdigest()[:16],
         )
 

@@ -81,7 +81,7 @@ def _scored(result: Result, own: float, right: Callable[[str], bool]) -> dict[st
     def serves_right(stopped: Result) -> bool:
         return stopped.served is not None and right(attempts[stopped.served].text)
 
-    ends = {one.tier: end for end, one in enumerate(attempts, 1)}
+    ends = {attempt.tier: end for end, attempt in enumerate(attempts, 1)}
     return {
         "task": str(result.id),
         "served": result.ok,
