@@ -224,6 +224,14 @@ def test_shared_examples_stay_in_the_cache_while_every_slot_writes_something_els
     assert_greedy("llama", list((examples + "second").encode()), draft.tokens)
 
 
+def test_prompts_that_were_used_once_do_not_keep_their_slots(open_tier):
+    tier = open_tier(slots=4)
+    drain(tier, *(Request(words(40, n), max_tokens=1) for n in range(10)))
+    texts = ["a preamble that they share: " + words(50, n) for n in range(3)]
+    drafts = [drain(tier, Request(text, max_tokens=1))[0] for text in texts * 2]
+    assert [draft.usage.cached_tokens for draft in drafts[3:]] == [len(texts[0]) - 1] * 3
+
+
 @every_architecture
 def test_a_truncated_draft_goes_on_from_its_cache(toys, architecture, batches):
     with hive.Hive(toys[architecture], max_tokens=6) as h:

@@ -68,6 +68,12 @@ def test_a_repair_is_read_only_by_a_judge_which_does_not_see_the_draft_before_it
     assert [message["content"] for message in tier.requests[2].prompt[1:-1]] == ["Final answer: 4"]
 
 
+def test_samples_that_a_head_has_not_read_cannot_meet_the_threshold_in_its_place(ask, tmp_path):
+    drafts = [believed(0.55), *["Final answer: 9"] * 4]
+    result, _ = ask(drafts, settings={"gate": scripted_head(tmp_path)}, kind="number", min_confidence=0.6)
+    assert (result.verdict, result.guess, len(result.attempts)) == ("abstained", 7, 1)
+
+
 def test_shadow_mode_records_and_does_not_act(gated):
     result, *_ = gated([believed(0.01)], [], head={"outcome": "OFF", "upper": (0.9, 1)}, shadow=True)
     assert (result.verdict, result.findings, result.p_correct) == ("accepted", [], pytest.approx(0.01))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from conftest import scripted_model
+from drafts import said
 
 import hive
 from heads import NUMBERS, scripted_head
@@ -67,10 +68,23 @@ def test_a_skipped_tier_gets_a_task_that_the_one_above_cannot_do(ladder):
     assert [attempt.tier for attempt in ladder.results[-1].attempts] == [1, 0] and ladder.results[-1].ok
 
 
+def test_a_skipped_tier_gets_a_task_on_which_the_one_above_would_abstain(ladder):
+    ladder(
+        ["hard"] * 20 + ["easy"], upper=lambda request: said("Final answer: 9", n9=1e-3), min_confidence=0.99
+    )
+    last = ladder.results[-1]
+    assert last.skipped == [0] and last.attempts[-1].tier == 0 and last.guess == 9
+
+
+def test_the_command_warns_of_a_ladder_that_leads_down_from_the_default(script, cli):
+    script([ANSWER], [])[1].fingerprint = lambda: replace(scripted_model("b"), width=4)
+    assert "which is smaller" in cli("ask", "?", "--escalate-to", "b")[2]
+
+
 def test_the_command_says_that_it_skipped_a_tier(script, cli, tmp_path):
     script(by_prompt, lambda request: ANSWER)[1].fingerprint = lambda: replace(scripted_model("b"), width=16)
     (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "hard", "kind": "number"}\n' * 100)
-    assert "began above the first tier" in cli("run", tasks, "--out", tmp_path / "run")[2]
+    assert "skipped a tier" in cli("run", tasks, "--out", tmp_path / "run")[2]
 
 
 @pytest.fixture

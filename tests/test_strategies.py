@@ -80,9 +80,22 @@ def test_a_doubtful_calculation_goes_up_and_a_sure_one_does_not(steer):
     assert result.verdict == "accepted" and upper.requests == []
 
 
-def test_a_doubtful_calculation_is_served_only_if_nothing_else_can_be(steer):
-    result, _ = steer([sure("31 - 12", 0.1)] * 3 + ["I cannot tell."] * 2, kind="number")
-    assert (result.value, result.confidence) == (19, pytest.approx(0.1))
+def test_a_doubtful_calculation_is_not_served_where_working_gives_no_answer(steer):
+    drafts = [sure("31 - 12", 0.2)] * 3 + ["That cannot be determined."] * 2
+    for result, *_ in (steer(drafts, kind="number"), steer(drafts, drafts, kind="number")):
+        assert (result.ok, result.guess, bool(result.findings)) == (False, 19, True)
+
+
+def test_hive_does_not_abstain_if_any_answer_meets_the_threshold(steer):
+    drafts = [sure("31 - 12", 0.38)] * 3 + [said(f"Final answer: {n}", **{f"n{n}": 0.01}) for n in range(5)]
+    result, _ = steer(drafts, kind="number", min_confidence=0.3)
+    assert (result.value, result.confidence) == (19, pytest.approx(0.38))
+
+
+def test_neither_a_loose_check_nor_a_like_guess_below_settles_an_unlikely_calculation(steer):
+    drafts = [sure("31 + 12", 0.01)] * 3 + ["Final answer: 19"]
+    assert steer(drafts, kind="number", checks=[lambda n: n < 1000])[0].value == 19
+    assert steer(drafts, drafts, kind="number")[0].value == 19
 
 
 def test_two_ways_that_agree_are_surer_than_either(steer):

@@ -17,7 +17,7 @@ PROBE_EVERY = 12  # a tier that is skipped still gets one task in so many, in ca
 
 class Ledger:
     def __init__(self, models: Sequence[Fingerprint]) -> None:
-        self._sizes = [model.n_layers * model.width**2 for model in models]  # 0 for an endpoint
+        self._sizes = [model.size for model in models]
         self._settled = defaultdict[tuple[int, str | None], deque[bool]](lambda: deque(maxlen=REMEMBERED))
         self._doubted = Counter[tuple[int, str | None]]()
 

@@ -7,6 +7,7 @@ scheduler can interleave many tasks on shared batches.
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import zip_longest
 from typing import Self
 
@@ -35,10 +36,6 @@ class _Climb:
     faults: list[Fault] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
 
-    @property
-    def has_answer(self) -> bool:
-        return any(attempt.clean for attempt in self.attempts)
-
 
 @dataclass(frozen=True)
 class Cascade:
@@ -58,20 +55,18 @@ class Cascade:
 
     def run(self, task: Task, attempts: list[Attempt] | None = None) -> Steps[Result]:
         """`attempts` is an empty list of the caller's, to watch them come in."""
-        climb = _Climb(attempts := [] if attempts is None else attempts)
+        climb, least = _Climb(attempts := [] if attempts is None else attempts), self.min_confidence(task)
+        so_far = partial(Result, task.id, min_confidence=least, **vars(climb))
         stop = yield from _error_of(self._climb(task, climb))
-        # If no tier answered, go back to the tiers that were skipped.
+        # If there is nothing to serve, go back to the tiers that were skipped.
         for tier in reversed(climb.skipped):
-            if not climb.has_answer:
+            if not so_far().ok:
                 stop = yield from _error_of(self.work_at(tier, task, attempts))
-        if climb.has_answer:
+        if so_far().leader is not None:
             error, cause = None, stop.cause if stop else None
         else:
             error, cause = _explained(stop, climb.faults) if stop else (attempts[-1].report.error, None)
-        least = self.min_confidence(task)
-        result = Result(
-            task.id, attempts, error, climb.forecasts, cause, faults=climb.faults, min_confidence=least
-        )
+        result = so_far(error=error, stopped_by=cause)
         # A check that could not run has cut short the search for a surer answer.
         return replace(result, error=attempts[-1].report.error) if result.abstained else result
 
@@ -149,7 +144,7 @@ class Cascade:
             short_bar=0 if suffices else effort.enough,
             long_bar=effort.enough if has_bar and (effort.persists or not is_last) else 0,
             shortcut_suffices=suffices,
-            votes=effort.votes,
+            votes=1 if drafter.gate else effort.votes,  # a head reads no samples, and they must not bypass it
             always_votes=settings.strategy == "vote",
             repairs=settings.repairs,
             min_confidence=self.min_confidence(task),

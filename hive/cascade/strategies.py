@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from hive.cascade.policy import Move, Standing
 from hive.cascade.turn import Turn, if_it_fits
-from hive.core.confidence import answers, confidence, leader
+from hive.core.confidence import answers, confidence
 from hive.core.interfaces import Gate, Steps
 from hive.core.kind import Shortcut, kind_of
 from hive.core.records import Attempt, Finding, Message, Request
@@ -80,7 +80,7 @@ class Drafter:
         now = Standing(len(drafts), bool(self.shortcut), is_stuck=self.is_stuck, has_error=has_error)
         if not (votes := answers(drafts)):
             return replace(now, repair=None if self.shortcut else self._repair(drafts))
-        best = record[leader(record) or 0]
+        best = max((drafts[place] for place in votes), key=lambda draft: confidence(draft, record) or 0)
         first, second, *_ = [*sorted(votes.values(), reverse=True), 0]
         return replace(
             now,

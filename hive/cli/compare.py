@@ -66,6 +66,8 @@ def compare(
         manifest = make_manifest(hive.runtime.describe(), about, trace=False) | {"compares": True}
         with Bundle(out, manifest) as bundle, closing(Journal(out / "drafts.jsonl")) as drafts:
             drafts.recover()
+            if len(bundle.journal) and bundle.manifest.get("commit") != manifest["commit"]:
+                say(f"Another version of hive began {out}, so its arms may mix two. A new --out avoids that.")
             try:
                 _run(trial, bundle.journal, drafts)
             except KeyboardInterrupt:

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from inspect import Parameter, Signature, signature
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -47,7 +48,12 @@ Above = Annotated[list[str] | None, Option(metavar="SPEC", help="A further tier.
 Human = Annotated[bool | None, Option(help="Ask a person about what the ladder cannot settle.")]
 Model = Annotated[
     str | None,
-    Option("--model", "-m", metavar="SPEC", help=f"The first tier: {SPEC}. Default: SmolLM3-3B."),
+    Option(
+        "--model",
+        "-m",
+        metavar="SPEC",
+        help=f"The first tier: {SPEC}. Default: a stored run's or head's own, or else SmolLM3-3B.",
+    ),
 ]
 
 
@@ -127,7 +133,11 @@ def open_hive(settings: Flags, person: Callable[[], Person] = Terminal) -> Hive:
     validate.require(isinstance(asks := settings.get("human", False), bool), "human", "true or false", asks)
     with showing_progress(of_bytes=True) as progress:
         settings = settings | {"human": person() if asks else None, "progress": progress}
-        return Hive(**settings)
+        hive = Hive(**settings)
+    for lower, upper in pairwise(hive.runtime.models[: len(hive.runtime.cascade.tiers)]):
+        if 0 < upper.size < lower.size and settings.get("escalate_to") and not settings.get("model"):
+            say(f"Tasks escalate from {lower.name} to {upper.name}, which is smaller. See -m.")
+    return hive
 
 
 def resuming(settings: Flags, out: Path) -> Flags:
@@ -136,6 +146,7 @@ def resuming(settings: Flags, out: Path) -> Flags:
         return settings
     if is_url(model):  # only the user may say where tasks are sent
         raise HiveError(f"{out} holds a run on an endpoint. To go on with it, add -m {brief(model)}")
+    say(f"Going on with {brief(model)}, the model in {out}'s manifest.")
     return settings | {"model": model}
 
 

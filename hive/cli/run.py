@@ -141,11 +141,11 @@ def _answer(
             if result.faults and not result.error and not any_handed_up:
                 fault, any_handed_up = result.faults[0], True
                 say(f"Tier {fault.tier} failed on task {result.id}, which went to the next: {fault.message}")
-            n_skipping += bool(result.attempts and result.attempts[0].tier and not result.faults)
+            n_skipping += bool(result.skipped)
             bundle.add(result)
             progress("tasks", len(done), total)
     if n_skipping:
-        say(f"{n_skipping} tasks began above the first tier, which was unlikely to settle them.")
+        say(f"{n_skipping} tasks skipped a tier that was unlikely to settle them.")
     if refusal:
         say(f"Stopped with {len(done)} of {total} tasks done: {refusal}. The same command resumes.")
     return not refusal

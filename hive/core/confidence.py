@@ -1,8 +1,8 @@
 """One number for how far to trust an answer, with nothing fitted. It ranks answers, and is no probability."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import reduce
 
 from hive.core.records import Attempt
 
@@ -10,22 +10,32 @@ WITNESS = 0.5  # what passed tests count for, and another way of solving that is
 
 
 def answers(attempts: Sequence[Attempt]) -> dict[int, int]:
-    """The votes for each answer that may be served, by the place where it was first given.
+    """The votes for each clean answer of the highest tier that has one, by where it was first given.
 
-    These are the clean answers of the last tier that gave one. Short ones count only if it has no other.
+    A short draft that was followed by one at length had too little confidence, and is only a witness.
     """
-    clean = {place: attempt for place, attempt in enumerate(attempts) if attempt.clean}
-    clean = {place: attempt for place, attempt in clean.items() if attempt.tier == clean[max(clean)].tier}
-    clean = {place: attempt for place, attempt in clean.items() if not attempt.is_short} or clean
-    votes = Counter[int]()
+    last_long = max((place for place, attempt in enumerate(attempts) if not attempt.is_short), default=0)
+    clean = {
+        n: draft for n, draft in enumerate(attempts) if draft.clean and not (draft.is_short and n < last_long)
+    }
+    top, votes = max((attempt.tier for attempt in clean.values()), default=0), Counter[int]()
     for place, attempt in clean.items():
-        votes[next((first for first in votes if clean[first].agrees_with(attempt)), place)] += 1
+        if attempt.tier == top:
+            votes[next((first for first in votes if clean[first].agrees_with(attempt)), place)] += 1
     return votes
 
 
-def leader(attempts: Sequence[Attempt]) -> int | None:
-    """The place of the answer with the most confidence."""
-    return max(answers(attempts), key=lambda place: confidence(attempts[place], attempts) or 0, default=None)
+def leader(attempts: Sequence[Attempt], least: float = 0) -> int | None:
+    """The place of the answer with the most confidence. Any other leads if it alone has the `least`."""
+
+    def confidence_at(place: int | None) -> float:
+        return 0 if place is None else confidence(attempts[place], attempts) or 0
+
+    best = max(answers(attempts), key=confidence_at, default=None)
+    if not least or confidence_at(best) >= least or (best is not None and attempts[best].report.is_tested):
+        return best
+    other = max((n for n, attempt in enumerate(attempts) if attempt.clean), key=confidence_at, default=None)
+    return other if confidence_at(other) >= least else best
 
 
 def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
@@ -42,12 +52,15 @@ def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
     for drafts in ways.values():
         if agreeing := sum(draft.weight for draft in drafts if draft.clean and draft.agrees_with(answer)):
             share = agreeing / sum(draft.weight for draft in drafts if draft.clean)
-            evidence.append(max(_support(answer, drafts) or 0, WITNESS * share))
-    if answer.report.is_tested or answer.report.verified:
+            is_same_way = answer.is_short and drafts[0].is_short  # the same examples mislead both tiers
+            evidence.append(max(_support(answer, drafts) or 0, 0 if is_same_way else WITNESS * share))
+    if answer.report.is_tested:
         evidence.append(WITNESS)
-    if len(evidence) < 2:  # and so a tiny one is not rounded away
-        return evidence[0] if evidence else None
-    return 1 - math.prod(1 - support for support in evidence)
+    if not evidence:
+        return WITNESS if answer.report.verified else None
+    total = reduce(lambda sure, more: sure + (1 - sure) * more, evidence)
+    # A user's check may pass nearly anything, so it only doubles the odds.
+    return 2 * total / (1 + total) if answer.report.verified and not answer.report.is_tested else total
 
 
 def _support(answer: Attempt, drafts: list[Attempt]) -> float | None:

@@ -22,6 +22,11 @@ class Fingerprint:
     samples: str  # in hex, with a space between tensors, in the order of their names
     wording: str  # a hash of the chat template in use, and of whether the model may think
 
+    @property
+    def size(self) -> int:
+        """In proportion to the work of a token. An endpoint's is 0."""
+        return self.n_layers * self.width**2
+
     def same_weights(self, other: "Fingerprint") -> bool:
         ours, theirs = self.samples.split(), other.samples.split()
         return (

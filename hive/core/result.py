@@ -36,6 +36,7 @@ class Result:
     passages: list[Passage] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     min_confidence: float = 0
+    skipped: list[int] = field(default_factory=list)  # the tiers that were judged not worth a draft
 
     @property
     def timed_out(self) -> bool:
@@ -48,7 +49,7 @@ class Result:
     @cached_property
     def leader(self) -> int | None:
         """The place in `attempts` of the best clean answer."""
-        return leader(self.attempts) if self.chosen is None else self.chosen
+        return leader(self.attempts, self.min_confidence) if self.chosen is None else self.chosen
 
     @property
     def served(self) -> int | None:
@@ -152,7 +153,7 @@ class Result:
 
     @property
     def usage(self) -> Usage:
-        return sum((step.usage for step in (*self.attempts, *self.forecasts)), Usage())
+        return sum([step.usage for step in self.attempts] + [step.usage for step in self.forecasts], Usage())
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -176,6 +177,7 @@ class Result:
             "timed_out": self.timed_out,
             "stopped_by": self.stopped_by,
             "faults": [asdict(fault) for fault in self.faults],
+            "skipped": self.skipped,
             "decisions": [asdict(decision) for decision in self.decisions],
             "p_correct": self.p_correct,
             "forecasts": [

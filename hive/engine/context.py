@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from hive.core.records import Layer
 from hive.core.settings import Settings
 from hive.engine.sampler import Sampler
+from hive.engine.slots import SPARE_SLOTS
 from hive.engine.tap import Tap
 from hive.models import machine
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model
 
-SPARE_SLOTS = 2  # they keep a shared prefix while every running sequence has another
 MOST_SLOTS = 256  # llama.cpp's limit
 BATCH = 512  # tokens; it is the micro-batch too, so that the tap sees rows in the order they were given
 NO_ROOM = 1

@@ -12,6 +12,7 @@ from typing import Any
 
 from hive.models.llama import api
 
+SPARE_SLOTS = 2  # they keep a shared prefix while every running sequence has another
 OPENING = 16  # tokens; prompts that have these in common probably share far more
 
 
@@ -52,12 +53,10 @@ class Slots:
         return slot
 
     def cheapest(self, slots: list[int]) -> int:
-        """The first that is not the last to hold its opening, such as examples that the next task needs."""
+        """The longest idle, sparing the latest few that alone hold an opening, such as examples."""
         holders = Counter(tuple(held[:OPENING]) for held in self.held)
-        spare = (
-            slot for slot in slots if not self.held[slot] or holders[tuple(self.held[slot][:OPENING])] > 1
-        )
-        return next(spare, slots[0])
+        sole = [slot for slot in slots if self.held[slot] and holders[tuple(self.held[slot][:OPENING])] == 1]
+        return next((slot for slot in slots if slot not in sole[-SPARE_SLOTS:]), slots[0])
 
     def rewind(self, slot: int, length: int) -> None:
         """Keeps the first `length` tokens; or none, where the model's memory cannot go back that far."""

@@ -62,7 +62,10 @@ class Bundle:
             self.write_json(path.name, wanted)
             return wanted
         if changed:
-            raise HiveError(f"{self.folder} holds a run with other settings: {'; '.join(changed)}. {way_out}")
+            raise HiveError(
+                f"{self.folder} holds a run with other settings: {'; '.join(changed)}. "
+                "To resume it, give the flags that it had. Otherwise use another --out."
+            )
         if stored["decode"].get("timeout") != (timeout := wanted["decode"].get("timeout")):
             stored["decode"]["timeout"] = timeout
             self.write_json(path.name, stored)
