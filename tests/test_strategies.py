@@ -122,6 +122,7 @@ def test_at_high_effort_doubtful_working_is_sampled_until_drafts_agree(steer, ef
 def test_a_spliced_draft_rests_on_the_numbers_before_the_splice_too(steer):
     drafts = [said("So 17 * 24 = 398\n", n17=0.5), said("So 17 * 24 = 408\nFinal answer: 408", n24=0.8)]
     assert steer(drafts, prompt="Eggs?", kind="number")[0].confidence == pytest.approx(0.4)
+    assert steer([drafts[0], ""], prompt="Eggs?", kind="number")[0].confidence == pytest.approx(0.5)
 
 
 def test_an_answer_at_length_is_not_warned_that_a_draft_was_no_calculation(steer):

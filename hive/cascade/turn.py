@@ -92,12 +92,12 @@ class Turn:
     def _sureness(self, attempt: Attempt, mends: Attempt | None) -> float | None:
         tokens = _reply_tokens(attempt.draft, self.task)
         own = kind_of(self.task).sureness(tokens, attempt.report.value) if tokens else None
-        if own is None or mends is None or mends.sureness is None:
+        if mends is None or mends.sureness is None:
             return own
-        if attempt.splices:  # it goes on from the other, whose tokens it rests on too
-            return own * mends.sureness
+        if attempt.splices:  # it goes on from the other, perhaps by nothing, so it rests on those tokens too
+            return mends.sureness * (1 if own is None else own)
         # A re-ask copies the answer before it, so it is no surer than that was.
-        return own if mends.report.value is None else min(own, mends.sureness)
+        return own if own is None or mends.report.value is None else min(own, mends.sureness)
 
 
 def inspected(checker: Checker, task: Task, draft: Draft) -> Steps[Report]:
