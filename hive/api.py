@@ -150,12 +150,13 @@ class Hive:
 
     def _job_maker(self) -> Callable[[Task], "Job[Result]"]:
         """For the tasks of one call, which are numbered together and share a ledger."""
-        service, numbers = self.runtime.service.for_run(), count()
+        runtime, numbers = self.runtime, count()
+        service = replace(runtime.service, cascade=runtime.service.cascade.for_run(runtime.models))
 
         def job(task: Task) -> "Job[Result]":
             number = next(numbers)
             task = replace(task, id=number) if task.id is None else task
-            return service.answering(task, []), task.timeout or self.runtime.settings.timeout
+            return service.answering(task, []), task.timeout or runtime.settings.timeout
 
         return job
 

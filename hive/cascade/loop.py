@@ -16,6 +16,7 @@ from hive.cascade.policy import Move, Rules, decide
 from hive.cascade.strategies import Drafter, with_warning
 from hive.cascade.turn import Turn
 from hive.core.errors import TaskError
+from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Checker, Gate, Steps, Tier
 from hive.core.kind import kind_of
 from hive.core.records import Attempt, Fault, Message, Request, Score, derive_seed
@@ -46,12 +47,12 @@ class Cascade:
     lowest: int = 0  # the tier that a task starts on
     ledger: Ledger | None = None
 
-    def for_run(self) -> Self:
+    def for_run(self, models: Sequence[Fingerprint]) -> Self:
         """For many tasks, which tell whether a tier is worth its time. Heads that are named decide alone."""
         settings = self.settings
         if settings.strategy != "auto" or settings.gates or settings.shadow or settings.verdict_url:
             return self
-        return replace(self, ledger=Ledger([tier.fingerprint() for tier in self.tiers]))
+        return replace(self, ledger=Ledger(models))
 
     def run(self, task: Task, attempts: list[Attempt] | None = None) -> Steps[Result]:
         """`attempts` is an empty list of the caller's, to watch them come in."""

@@ -56,9 +56,7 @@ class Bundle:
             changed = differences(stored, wanted)
         except (ValueError, KeyError, TypeError):
             raise HiveError(f"{path} is not the manifest of a hive run. {way_out}") from None
-        if changed and not any(
-            file.stat().st_size for file in self.folder.glob("*.jsonl")
-        ):  # nothing to mix with
+        if changed and not _has_begun(self.folder):  # nothing to mix with
             self.write_json(path.name, wanted)
             return wanted
         if changed:
@@ -122,10 +120,14 @@ class Bundle:
             yield file
 
 
+def _has_begun(folder: Path) -> bool:
+    return any(file.stat().st_size for file in folder.glob("*.jsonl"))
+
+
 def first_model(folder: Path) -> str | None:
     """The SPEC of the first tier, if the folder holds a run that has begun. `Bundle` names any damage."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        if any(file.stat().st_size for file in folder.glob("*.jsonl")):
+        if _has_begun(folder):
             return str(json.loads((folder / "manifest.json").read_bytes())["models"][0]["spec"])
     return None
 

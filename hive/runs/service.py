@@ -40,9 +40,6 @@ class Service:
             self.cache.put(cascade, task, result)
         return result
 
-    def for_run(self) -> Self:
-        return replace(self, cascade=self.cascade.for_run())
-
     def with_settings(self, **changes: Any) -> Self:
         cascade = replace(self.cascade, settings=replace(self.cascade.settings, **changes))
         return replace(self, cascade=cascade)

@@ -70,8 +70,9 @@ class Calculation:
         """None where one is unlikely to repay its time. Such a problem is answered at length."""
         if len(question) > MOST_CHARACTERS or UNSUITED.search(question):
             return None
-        is_story = STORY.search(" ".join(question.split()))
-        return cls(question) if is_story and 2 <= len(NUMBERS.findall(question)) <= MOST_NUMBERS else None
+        calculation = cls(question)
+        is_story = STORY.search(calculation._question)
+        return calculation if is_story and 2 <= len(NUMBERS.findall(question)) <= MOST_NUMBERS else None
 
     def request(self, plain: Request) -> Request:
         prompt = f"{EXAMPLES}Problem: {self._question}\nSolution:"

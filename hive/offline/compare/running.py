@@ -42,7 +42,11 @@ class Trial:
     def records(self, journal: Journal, drafts: Journal) -> Iterator[dict[str, Any]]:
         order = sorted(self.arms, key=_turn)
         whole, entries = self.runtime.cascade, iter(self.entries)
-        loops = {(arm.name, seed): arm.cascade(whole, seed).for_run() for arm in order for seed in self.seeds}
+        models = self.runtime.models[: len(whole.tiers)]
+        loops = {
+            (arm.name, seed): arm.cascade(whole, seed).for_run(models[arm.tiers])
+            for arm, seed in product(order, self.seeds)
+        }
         while block := list(islice(entries, BLOCK)):
             scorers = {entry.task.id: cache(partial(is_right, entry)) for entry in block}
             for seed, arm in product(self.seeds, order):
