@@ -21,9 +21,10 @@ from hive.checks.own import on_this_loop
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Progress, Steps, T, single
+from hive.core.messages import Prompt, as_messages
 from hive.core.records import Draft, Layer, Request
 from hive.core.result import Result
-from hive.core.task import Prompt, Task, as_messages
+from hive.core.task import Task
 from hive.jobs.outcome import JobResult, JobTurn
 
 if TYPE_CHECKING:

@@ -35,7 +35,7 @@ def scripted_model(name):
 class ScriptedTier:
     """Plays queued replies, or asks a function for each, and remembers its requests."""
 
-    rewinds = has_vision = False
+    rewinds = scores = has_vision = False
 
     def __init__(self, name, script, log):
         self.name, self.requests, self.waiting, self.log = name, [], [], log

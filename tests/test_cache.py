@@ -208,7 +208,7 @@ def test_a_hit_claims_no_more_than_the_first_answer_did(script, tmp_path):
 
 @pytest.mark.parametrize(
     ("statement", "said"),
-    [("PRAGMA user_version=3", "format 3"), ("PRAGMA application_id=0", "other program")],
+    [("PRAGMA user_version=4", "format 4"), ("PRAGMA application_id=0", "other program")],
 )
 def test_a_file_that_is_not_this_hive_s_cache_is_refused_untouched(cached, tmp_path, statement, said):
     cached(["4"])

@@ -203,7 +203,7 @@ def test_the_runtime_task_has_no_field_for_a_key():
     assert {field.name for field in dataclasses.fields(hive.Task)} == {
         *("prompt", "id", "kind", "tests", "prelude", "schema", "checks"),
         *("system", "max_tokens", "temperature", "seed", "timeout", "stop", "top_p", "extend"),
-        *("image", "passages", "min_confidence"),
+        *("image", "passages", "min_confidence", "source", "labels", "tools", "tool_choice"),
     }
 
 

@@ -13,7 +13,8 @@ from typing import Self
 
 from hive.cascade.ledger import Ledger
 from hive.cascade.policy import Move, Rules, decide
-from hive.cascade.strategies import Drafter, with_warning
+from hive.cascade.reasking import with_warning
+from hive.cascade.strategies import Drafter
 from hive.cascade.turn import Turn
 from hive.core.errors import TaskError
 from hive.core.fingerprint import Fingerprint
@@ -88,7 +89,7 @@ class Cascade:
     def _visit(self, tier: int, task: Task, climb: _Climb) -> Steps[bool]:
         """Whether the task ends at this tier."""
         if gate := self._gate(tier, task, forecasts=True):
-            climb.forecasts.append((yield from gate.score(task, task.asked, None)))
+            climb.forecasts.append((yield from gate.score(task, task.asked_for_heads, None)))
             if climb.forecasts[-1].escalate:
                 climb.skipped.append(tier)
                 return False
@@ -121,8 +122,10 @@ class Cascade:
     def _drafter(self, tier: int, task: Task, attempts: list[Attempt]) -> Drafter:
         settings, kind, votes = self.settings, kind_of(task), self.settings.strategy == "vote"
         warnings = attempts[-1].report.findings if attempts and not votes else []
-        request = self.request(task, tier, with_warning(task.asked, warnings))
         gate = None if votes else self._gate(tier, task, forecasts=False)
+        request = self.request(
+            task, tier, with_warning(task.asked_for_heads if gate else task.asked, warnings)
+        )
         steers = settings.strategy == "auto" and self.tiers[tier].rewinds
         if steers and not settings.thinking:
             request = replace(request, until=kind.until())
@@ -130,22 +133,23 @@ class Cascade:
         is_bare = len(task.messages) == 1 and not (task.images or task.passages or task.stop)
         is_read = gate and (settings.gates or settings.shadow or settings.verdict_url)
         shortcut = kind.shortcut(task) if steers and is_bare and not (settings.thinking or is_read) else None
-        return Drafter(
-            Turn(self.checker, task, tier, self.tiers[tier].name, attempts), request, shortcut, gate, steers
-        )
+        turn = Turn(self.checker, self.with_threshold(task), tier, self.tiers[tier].name, attempts)
+        bar = max(self._effort.enough, self.min_confidence(task))
+        return Drafter(turn, request, shortcut, gate, steers, kind.composes and self.tiers[tier].scores, bar)
 
     def _rules(self, tier: int, task: Task, drafter: Drafter) -> Rules:
         effort, settings, is_last = self._effort, self.settings, self._is_last(tier)
         suffices = bool(drafter.shortcut and drafter.shortcut.always_suffices)
-        is_comparable = kind_of(task).is_comparable
+        is_comparable, composes = kind_of(task).is_comparable, kind_of(task).composes
         # A head has a bar of its own. Prose and JSON have no scale on which one bar could suit them.
-        has_bar = is_comparable and settings.strategy == "auto" and not drafter.gate
+        has_bar = (is_comparable or composes) and settings.strategy == "auto" and not drafter.gate
         return Rules(
             samples=effort.samples if is_last and suffices else effort.few_samples,
             short_bar=0 if suffices else effort.enough,
             long_bar=effort.enough if has_bar and (effort.persists or not is_last) else 0,
             shortcut_suffices=suffices,
-            votes=1 if drafter.gate else effort.votes,  # a head reads no samples, and they must not bypass it
+            # A head reads no samples, and they must not bypass it.
+            votes=1 if drafter.gate or composes else effort.votes,
             always_votes=settings.strategy == "vote",
             repairs=settings.repairs,
             min_confidence=self.min_confidence(task),
@@ -156,6 +160,11 @@ class Cascade:
     def min_confidence(self, task: Task) -> float:
         return self.settings.min_confidence if task.min_confidence is None else task.min_confidence
 
+    def with_threshold(self, task: Task) -> Task:
+        """For the checks, which withhold single fields."""
+        least = self.min_confidence(task)
+        return replace(task, min_confidence=least) if least and task.min_confidence is None else task
+
     @property
     def _effort(self) -> Effort:
         return EFFORTS[self.settings.effort]
@@ -165,7 +174,8 @@ class Cascade:
 
     def _gate(self, tier: int, task: Task, *, forecasts: bool) -> Gate | None:
         here = (gate for gate in self.gates if (gate.tier, gate.forecasts) == (tier, forecasts))
-        return next((gate for gate in here if gate.covers(task) and not task.images), None)
+        is_readable = not (task.images or kind_of(task).composes)
+        return next((gate for gate in here if is_readable and gate.covers(task)), None)
 
     def request(self, task: Task, tier: int, messages: list[Message]) -> Request:
         settings = self.settings

@@ -41,7 +41,7 @@ class Standing:
     is_clean: bool = False  # it has an answer that no check fails
     is_tested: bool = False  # which has passed the task's own tests
     confidence: float | None = None
-    is_doubted: bool = False  # by a head
+    is_doubted: bool = False  # by a head, or a field of it is withheld as unsure
     lead: int = 0  # in votes, over the next answer
     repair: Move | None = None  # that could mend the latest draft
     is_stuck: bool = False  # the context could not hold the latest move

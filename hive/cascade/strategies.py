@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+from hive.cascade.composing import Composer
 from hive.cascade.policy import Move, Standing
+from hive.cascade.reasking import correction
 from hive.cascade.turn import Turn, if_it_fits
 from hive.core.confidence import answers, confidence
 from hive.core.interfaces import Gate, Steps
 from hive.core.kind import Shortcut, kind_of
-from hive.core.records import Attempt, Finding, Message, Request
-from hive.core.thinking import reply_of
+from hive.core.records import Attempt, Request
 
-MOST_QUOTED = 3
 FORK_WIDTH = 2
 FORK_TEMPERATURE, VOTE_TEMPERATURE = 1.0, 0.7
 
@@ -22,6 +22,8 @@ class Drafter:
     shortcut: Shortcut | None  # until the tier answers at length
     gate: Gate | None
     steers: bool  # hive may stop and rewind the tier's drafts
+    scores: bool = False  # it scores a request's choices
+    bar: float = 0  # a field with less confidence is in doubt
     move: Move = Move.WRITE
     is_stuck: bool = False
     start: int = 0  # of the present way of answering, in the record
@@ -39,6 +41,8 @@ class Drafter:
 
     def _make(self, move: Move) -> Steps[object]:
         turn, request, shortcut, kind = self.turn, self.request, self.shortcut, kind_of(self.turn.task)
+        if kind.composes:
+            return Composer(turn, request, self.scores, self.bar).compose()
         if shortcut and move is Move.SAMPLE:
             return turn.fork(shortcut.request(request), FORK_WIDTH, FORK_TEMPERATURE, shortcut)
         if shortcut:
@@ -87,7 +91,7 @@ class Drafter:
             is_clean=True,
             is_tested=best.report.is_tested,
             confidence=confidence(best, record),
-            is_doubted=bool(best.score and best.score.escalate),
+            is_doubted=bool(best.score and best.score.escalate) or _withholds_unsure(best),
             lead=first - second,
         )
 
@@ -100,21 +104,6 @@ class Drafter:
         return None if self.move is Move.SPLICE or last.draft.truncated or is_unchanged else Move.REASK
 
 
-def with_warning(messages: list[Message], findings: list[Finding]) -> list[Message]:
-    # That a draft was no calculation means nothing to an answer at length.
-    if not (findings := [finding for finding in findings if finding.check != "calculation"]):
-        return messages
-    warning = f"An earlier answer was rejected. Avoid its faults:\n{_quote(findings)}"
-    return [*messages[:-1], {**messages[-1], "content": f"{messages[-1]['content']}\n\n{warning}"}]
-
-
-def correction(attempt: Attempt) -> list[Message]:
-    request = (
-        f"A check found a problem:\n{_quote(attempt.findings)}\nFix it, and give the whole answer again."
-    )
-    reply = reply_of(attempt.text)
-    return [{"role": "assistant", "content": reply}, {"role": "user", "content": request}]
-
-
-def _quote(findings: list[Finding]) -> str:
-    return "\n".join(f"- {finding.message}" for finding in findings[:MOST_QUOTED])
+def _withholds_unsure(attempt: Attempt) -> bool:
+    """A larger model may be surer of a field. It cannot settle an ambiguous one."""
+    return any(doubt.check == "confidence" for doubt in attempt.report.doubts)

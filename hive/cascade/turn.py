@@ -7,10 +7,9 @@ from functools import partial
 from hive.cascade.background import in_background
 from hive.core.errors import TaskError
 from hive.core.interfaces import Checker, Steps, T, single
-from hive.core.kind import Shortcut, Token, kind_of, overlapping, probability
+from hive.core.kind import Shortcut, Token, kind_of, probability, reply_tokens
 from hive.core.records import Attempt, Draft, Finding, Report, Request, Splice, Stage, derive_seed
 from hive.core.task import Task
-from hive.core.thinking import reply_start
 
 
 @dataclass
@@ -33,17 +32,24 @@ class Turn:
         splices: tuple[Splice, ...] = (),
         mends: Attempt | None = None,
     ) -> Steps[Attempt]:
-        """A draft that runs out of tokens goes on, once, to double the budget."""
+        draft, continued = yield from self.written(request)
+        return (yield from self.add(self.stage, replace(draft, splices=splices), shortcut, continued, mends))
+
+    @property
+    def stage(self) -> Stage:
+        return "repair" if self.attempts else "escalate" if self.tier else "solve"
+
+    def written(self, request: Request, may_extend: bool = True) -> Steps[tuple[Draft, bool]]:
+        """A draft that runs out of tokens goes on, once, to double the budget. Also says if it did."""
         draft, more = _until_stop((yield from single(self.tier, request)), request), None
-        if draft.truncated and self.task.extend:
+        if draft.truncated and self.task.extend and may_extend:
             longer = replace(
                 request, resume=draft, max_tokens=2 * request.max_tokens, seed=derive_seed(request.seed)
             )
             if more := (yield from if_it_fits(single(self.tier, longer))):
                 more = _until_stop(more, request)
                 draft = replace(more, usage=draft.usage + more.usage, started_at=draft.started_at)
-        stage: Stage = "repair" if self.attempts else "escalate" if self.tier else "solve"
-        return (yield from self.add(stage, replace(draft, splices=splices), shortcut, bool(more), mends))
+        return draft, bool(more)
 
     def fork(
         self, request: Request, count: int, temperature: float, shortcut: Shortcut | None = None
@@ -77,6 +83,8 @@ class Turn:
             attempt = replace(attempt, canonical=kind.canonical(report.value))
         if shortcut and not shortcut.always_suffices:
             attempt = self._weighed_short(attempt)
+        elif kind_of(self.task).composes:
+            attempt = replace(attempt, sureness=_weakest(report), is_composed=True)
         else:
             attempt = replace(attempt, sureness=self._sureness(attempt, mends))
         self.draft = draft
@@ -90,7 +98,7 @@ class Turn:
         return replace(attempt, is_short=True, sureness=sureness, weight=weight)
 
     def _sureness(self, attempt: Attempt, mends: Attempt | None) -> float | None:
-        tokens = _reply_tokens(attempt.draft, self.task)
+        tokens = reply_tokens(attempt.draft, self.task.stop)
         own = kind_of(self.task).sureness(tokens, attempt.report.value) if tokens else None
         if mends is None or mends.sureness is None:
             return own
@@ -119,11 +127,9 @@ def _only_repeated(report: Report, earlier: Sequence[Attempt]) -> list[Finding]:
     return [Finding(old.check, f"{old.message}, and the answer has not changed") for old in quoted][:1]
 
 
-def _reply_tokens(draft: Draft, task: Task) -> list[Token]:
-    """Past any thinking, and before any stop, which an endpoint may have ignored."""
-    text, tokens = "".join(draft.pieces), list(map(Token, draft.pieces, draft.logprobs))
-    end = min((at for stop in task.stop if (at := text.find(stop)) >= 0), default=len(text))
-    return overlapping(tokens, [(reply_start(text), end)])
+def _weakest(report: Report) -> float | None:
+    served = (leaf for leaf in report.leaves.values() if report.is_withheld or not leaf.withheld)
+    return min((leaf.confidence for leaf in served if leaf.confidence is not None), default=None)
 
 
 def if_it_fits(steps: Steps[T]) -> Steps[T | None]:

@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
-from hive.checks.subschemas import Place, References, subschemas
+from hive.checks.subschemas import References, subschemas
 from hive.core.errors import TaskError, brief
-from hive.core.records import Finding
+from hive.core.records import Finding, Place, json_path
 
 MOST_FINDINGS = 10
 MOST_DEPTH, MOST_CHARACTERS = 100, 1_000_000  # of a schema
@@ -70,13 +70,21 @@ class Schema:
 
 
 def as_json_schema(schema: Any) -> dict[str, Any]:
-    """As a model is shown it. Raises `TaskError`, naming the place, if it cannot be used."""
+    """Raises `TaskError`, naming the place, if it cannot be used."""
     if isinstance(schema, Mapping | bool):
         return _prepared(schema).json
     try:
         return _of_model(schema)
     except Exception as error:  # pydantic's own errors among them
         raise TaskError(f"the schema cannot be written as JSON Schema: {brief(str(error))}") from error
+
+
+def untitled(schema: dict[str, Any]) -> dict[str, Any]:
+    """As a model is shown it. A small one copies titles as values, and pydantic gives every field one."""
+    for _, part in subschemas(schema := deepcopy(schema)):
+        if isinstance(part.get("title"), str):
+            del part["title"]
+    return schema
 
 
 def outline(schema: Any) -> dict[str, Any]:
@@ -86,6 +94,14 @@ def outline(schema: Any) -> dict[str, Any]:
     with suppress(TaskError):
         return {} if schema is None else as_json_schema(schema)
     return {}
+
+
+def fits(schema: dict[str, Any]) -> Callable[[Any], bool]:
+    """For a part of a schema that is known to be sound. One in an older draft's spelling allows anything."""
+    try:
+        return cast(Callable[[Any], bool], _prepared(schema).validator.is_valid)
+    except TaskError:
+        return lambda _: True
 
 
 def check_schema(schema: Any, text: str, value: Any) -> tuple[Any, list[Finding]]:
@@ -138,7 +154,7 @@ def _as_dict(part: object) -> dict[str, Any]:
     return dict(part)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)
 def _compiled(text: str) -> Schema:
     import jsonschema_rs  # slow to import
 
@@ -225,13 +241,9 @@ def _broken_reference(schema: dict[str, Any], message: str) -> TaskError:
 
 
 def _refusal(steps: Iterable[int | str], why: str) -> TaskError:
-    return TaskError(brief(f"the schema is not valid JSON Schema, at {_path(steps)}: {why}"))
-
-
-def _path(steps: Iterable[int | str]) -> str:
-    return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    return TaskError(brief(f"the schema is not valid JSON Schema, at {json_path(steps)}: {why}"))
 
 
 def _findings(faults: list[tuple[Iterable[int | str], str]]) -> list[Finding]:
-    places = ((_path(steps), message) for steps, message in faults[:MOST_FINDINGS])
+    places = ((json_path(steps), message) for steps, message in faults[:MOST_FINDINGS])
     return [Finding("json", brief(f"{path}: {message}"), path=path) for path, message in places]

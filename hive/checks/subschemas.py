@@ -5,7 +5,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
-Place = tuple[int | str, ...]
+from hive.core.records import Place
+
 Node = dict[str, Any]
 
 SPARE_VISITS = 5000
@@ -39,6 +40,9 @@ class References:
             for name in ("/".join(["#", *steps]), str(node.get("$id")), *anchors):
                 self._targets.setdefault(name, node)
 
+    def target(self, reference: object) -> Node | None:
+        return self._targets.get(unquote(str(reference)))
+
     def circle(self) -> Place | None:
         """Where a schema refers to itself without going into the value, and so says nothing."""
         graph = {id(node): map(id, self._same_level(node)) for _, node in self._nodes}
@@ -63,9 +67,7 @@ class References:
 
     def _same_level(self, node: Node) -> list[Node]:
         """The subschemas that apply to the same value."""
-        found = [
-            self._targets.get(unquote(str(node[name]))) for name in ("$ref", "$dynamicRef") if name in node
-        ]
+        found = [self.target(node[name]) for name in ("$ref", "$dynamicRef") if name in node]
         for inner in filter(None, map(node.get, SAME_VALUE)):
             found += inner if isinstance(inner, list) else [inner]
         return [other for other in found if isinstance(other, dict)]

@@ -45,7 +45,7 @@ def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
     if answer.stage == "cache":
         return answer.sureness
     ways = defaultdict(list)
-    for attempt in attempts:
+    for attempt in [answer] if answer.is_composed else attempts:
         ways[attempt.tier, attempt.is_short].append(attempt)
     own = _support(answer, ways.pop((answer.tier, answer.is_short), [answer]))
     evidence = [] if own is None else [own]

@@ -12,6 +12,10 @@ class TaskError(Exception):
     unbilled = True  # no model has worked on the request that failed
 
 
+class TooLong(TaskError):
+    """The prompt does not fit the tier's context."""
+
+
 class OutOfTime(TaskError):
     """Thrown into a task's steps when its time limit passes."""
 

@@ -55,6 +55,7 @@ class Tier(Protocol):
 
     name: str
     rewinds: bool  # it can go on from any point of a text that it has read, without reading that again
+    scores: bool  # it gives the probability of each of a request's `choices`
 
     def describe(self) -> dict[str, Any]:
         """What a manifest needs to name this model exactly."""

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
-from hive.core.records import Draft, Finding, Report, Request
+from hive.core.records import Attempt, Draft, Finding, Report, Request
+from hive.core.thinking import reply_start
 
 if TYPE_CHECKING:
+    from hive.core.interfaces import Steps
     from hive.core.task import Task
 
 KINDS: dict[str, "Kind"] = {}
@@ -45,6 +47,7 @@ class Reply(NamedTuple):
     timeout: float
     memory_mb: int
     mutation: bool
+    draft: Draft | None = None  # if the loop may serve it
 
 
 class Shortcut(Protocol):
@@ -60,6 +63,28 @@ class Shortcut(Protocol):
         """The draft as an answer to be checked, and any faults that rule it out before that."""
 
 
+class Writer(Protocol):
+    """One tier, at the service of a kind that composes its draft from several requests."""
+
+    @property
+    def scores(self) -> bool:
+        """Whether it scores `choices`."""
+
+    @property
+    def bar(self) -> float:
+        """A field with less confidence is in doubt."""
+
+    @property
+    def earlier(self) -> Attempt | None:
+        """The attempt that did not settle the task."""
+
+    def write(self, task: "Task", **changes: Any) -> "Steps[Draft]":
+        """A draft for this task, by a `Request` with these changes."""
+
+    def is_full(self, draft: Draft) -> bool:
+        """Whether it was the context that cut this draft off, and not the budget."""
+
+
 class Kind:
     """Only `name`, `instruction` and `find` have no default."""
 
@@ -73,12 +98,21 @@ class Kind:
     is_free: ClassVar[bool] = False  # any wording will do, so there is no frame to ask for
     ignores_typing: ClassVar[bool] = False  # the answer cannot echo a prompt's spacing or capitals
     runs_code: ClassVar[bool] = False  # its checks may take seconds
+    composes: ClassVar[bool] = False  # its drafts come from `compose`, so no head or sample can judge them
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             KINDS[cls.name] = cls()
 
     # Asking
+
+    def accept(self, task: "Task") -> dict[str, Any]:
+        """The fields that it `takes`, in the one form that it reads. Raises `HiveError` on a bad one."""
+        return {}
+
+    def worded(self, prompt: str, task: "Task") -> str:
+        """The last message, as the model gets it."""
+        return "\n\n".join([prompt, *self.asking(task)])
 
     def asking(self, task: "Task") -> list[str]:
         """The paragraphs that follow the task's own prompt."""
@@ -97,6 +131,10 @@ class Kind:
     def until(self) -> Callable[[str], bool] | None:
         """Says of a draft's lines so far that the rest is not worth writing."""
         return None
+
+    def compose(self, writer: Writer, task: "Task") -> "Steps[Draft]":
+        """One draft, with the confidence of its `fields`."""
+        return writer.write(task)
 
     # Reading and checking
 
@@ -141,6 +179,13 @@ class Kind:
     def equals(self, first: Any, second: Any) -> bool:
         """For scoring, where it may take longer than `canonical` to tell."""
         return bool(self.canonical(first) == self.canonical(second))
+
+
+def reply_tokens(draft: Draft, stops: Iterable[str] = ()) -> list[Token]:
+    """Past any thinking, and before any stop, which an endpoint may have ignored."""
+    text, tokens = "".join(draft.pieces), list(map(Token, draft.pieces, draft.logprobs))
+    end = min((at for stop in stops if (at := text.find(stop)) >= 0), default=len(text))
+    return overlapping(tokens, [(reply_start(text), end)])
 
 
 def kind_of(task: "Task") -> Kind:

@@ -1,7 +1,8 @@
 """What passes between the parts: a request, its draft, what was found in it, and the result."""
 
 import hashlib
-from collections.abc import Awaitable, Callable
+import json
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -12,7 +13,8 @@ Verdict = Literal["accepted", "accepted_repaired", "escalated", "abstained", "er
 Stage = Literal["solve", "sample", "repair", "escalate", "human", "cache"]
 PathName = Literal["P0", "P1", "P2", "P3", "P4", "P5", "P6"]
 Layer = int | Literal["final"]
-Message = dict[str, Any]  # a role and its content, and perhaps `images`
+Message = dict[str, Any]  # a role and its content, and perhaps `images`, `tool_calls` or `tool_call_id`
+Place = tuple[int | str, ...]  # the steps to a part of a JSON value
 
 TEMPLATE_TOKENS = 100  # allowed for what a chat template adds to the messages
 IMAGE_TOKENS = 50_000  # and for an image, of which some endpoints make nearly this many
@@ -21,6 +23,15 @@ IMAGE_TOKENS = 50_000  # and for an image, of which some endpoints make nearly t
 def derive_seed(*parts: object) -> int:
     """A seed that depends on `parts` alone. It has 31 bits, since llama.cpp reads 2**32 - 1 as "random"."""
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) >> 1
+
+
+def json_path(steps: Iterable[int | str]) -> str:
+    """Such as `$.items[0].name`. A name that could be misread goes in brackets."""
+
+    def is_plain(step: int | str) -> bool:
+        return isinstance(step, str) and "." not in step and "[" not in step
+
+    return "$" + "".join(f".{s}" if is_plain(s) else f"[{json.dumps(s, ensure_ascii=False)}]" for s in steps)
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,19 @@ class Splice:
 
 
 @dataclass(frozen=True)
+class Field:
+    """One leaf of a structured answer."""
+
+    value: Any
+    span: tuple[int, int] | None = None  # in the source, in characters
+    confidence: float | None = None
+    withheld: bool = False  # it is only a guess, and is not in the value that is served
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "span": list(self.span) if self.span else None}
+
+
+@dataclass(frozen=True)
 class Draft:
     text: str
     truncated: bool = False
@@ -65,6 +89,8 @@ class Draft:
     # What an endpoint sent of its thinking beside the text, under its own names. It may want that back.
     reasoning: dict[str, Any] = field(default_factory=dict)
     mostly_thinking: bool = False  # most of its tokens went on thinking that is not in the text
+    scores: tuple[float, ...] = ()  # the log-probability of each of the request's `choices`
+    fields: dict[Place, Field] = field(default_factory=dict)  # known already, as when a kind composed it
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +107,13 @@ class Request:
     opening: str = ""  # the draft is begun with this, which the model reads as the end of the prompt
     dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
+    source: str | None = None  # and the text from which it may have the schema's values copied
+    choices: tuple[str, ...] = ()  # the only replies that are wanted, which a tier that `scores` will score
     until: Callable[[str], bool] | None = None  # asked after each line whether the text so far is enough
     stop: tuple[str, ...] = ()  # the draft ends before the first of these
     top_p: float | None = None
-    tools: tuple[dict[str, Any], ...] = ()  # function schemas, which only an endpoint takes
+    tools: tuple[dict[str, Any], ...] = ()  # in OpenAI's form
+    tool_choice: str | dict[str, Any] | None = None  # likewise
     patient: bool = True  # no tier is above, so an endpoint that fails is worth waiting for
     awaited: Callable[[], Awaitable[Draft]] | None = None  # work that needs no tier: see `elsewhere`
 
@@ -96,7 +125,7 @@ class Request:
     @property
     def most(self) -> Usage:
         """The most that it can take, since no token is shorter than a byte."""
-        read = repr([self.prompt, self.opening, self.schema, self.tools])
+        read = repr([self.prompt, self.opening, self.schema, self.tools, self.choices])
         written = self.max_tokens if self.dictated is None else len(repr(self.dictated).encode())
         return Usage(len(read.encode()) + TEMPLATE_TOKENS + len(self.images) * IMAGE_TOKENS, 0, written)
 
@@ -147,6 +176,14 @@ class Report:
     tests: list[Outcome] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # about the tests, never about the answer
     is_users: bool = False  # the user's own tests or checks were among those run
+    leaves: dict[Place, Field] = field(default_factory=dict)
+    doubts: list[Finding] = field(default_factory=list)  # why some fields are withheld
+    guess: Any = None  # the value with those left in
+    is_withheld: bool = False  # the value cannot do without them
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return {json_path(place): leaf for place, leaf in self.leaves.items()}
 
     @property
     def verified(self) -> bool:
@@ -171,6 +208,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         findings = [finding.to_dict() for finding in self.findings]
+        more = {"warnings": self.warnings, "fields": {path: f.to_dict() for path, f in self.fields.items()}}
         return {
             "status": self.status,
             "verified": self.verified,
@@ -178,7 +216,7 @@ class Report:
             "checks_run": self.checks_run,
             "error": self.error,
             "tests": [asdict(test) for test in self.tests],
-        } | ({"warnings": self.warnings} if self.warnings else {})
+        } | {name: part for name, part in more.items() if part}
 
 
 @dataclass(frozen=True)
@@ -205,6 +243,7 @@ class Attempt:
     sureness: float | None = None  # the model's probability of the tokens that the answer rests on
     canonical: Any = field(default=None, repr=False)  # its value, where its kind lets answers vote
     is_short: bool = False  # it is one of few possible drafts, so its probability is its weight
+    is_composed: bool = False  # its sureness is its weakest field's, which counts any agreement already
 
     def agrees_with(self, other: "Attempt") -> bool:
         if self.canonical is None:
@@ -222,7 +261,7 @@ class Attempt:
     @property
     def findings(self) -> list[Finding]:
         doubts = [self.score.finding] if self.score and self.score.finding else []
-        return self.report.findings + doubts
+        return self.report.findings + self.report.doubts + doubts
 
     @property
     def p_correct(self) -> float | None:
@@ -247,7 +286,7 @@ class Attempt:
             "truncated": self.draft.truncated,
             "splices": [{"span": list(splice.span), "replaced": splice.replaced} for splice in self.splices],
             "weight": self.weight,
-            **self.report.to_dict(),
+            **replace(self.report, leaves={}).to_dict(),
             "findings": [finding.to_dict() for finding in self.findings],
             "p_correct": self.p_correct,
             "usage": asdict(self.usage),

@@ -1,6 +1,6 @@
 """A task's outcome."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ from hive.core.records import (
     Attempt,
     Decision,
     Fault,
+    Field,
     Finding,
     Outcome,
     Passage,
@@ -65,14 +66,9 @@ class Result:
     @property
     def abstained(self) -> bool:
         """Confidence overrules neither tests nor a person."""
-        if (
-            not self.min_confidence
-            or self.leader is None
-            or self.chosen is not None
-            or self._report.is_tested
-        ):
+        if self.leader is None or self.chosen is not None or self._report.is_tested:
             return False
-        return (self.confidence or 0) < self.min_confidence
+        return self._report.is_withheld or (self.confidence or 0) < self.min_confidence
 
     @property
     def verified(self) -> bool:
@@ -80,12 +76,19 @@ class Result:
 
     @property
     def guess(self) -> Any:
-        values = (attempt.report.value for attempt in reversed(self.attempts))
-        return (
-            self._report.value
-            if self.leader is not None
-            else next((v for v in values if v is not None), None)
-        )
+        return self._guessed.value if self._guessed.guess is None else self._guessed.guess
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        """The leaves of `guess`, by JSON path."""
+        fields = self._guessed.fields
+        return fields if self.ok else {path: replace(leaf, withheld=True) for path, leaf in fields.items()}
+
+    @property
+    def _guessed(self) -> Report:
+        if self.leader is not None:
+            return self._report
+        return next((a.report for a in reversed(self.attempts) if a.report.value is not None), Report())
 
     @property
     def _deciding(self) -> Attempt | None:
@@ -126,7 +129,7 @@ class Result:
     @property
     def findings(self) -> list[Finding]:
         found = self._deciding.findings if self._deciding else []
-        if not self.abstained:
+        if not self.abstained or self._report.is_withheld:
             return found
         has = (
             "nothing shows its confidence"
@@ -166,6 +169,7 @@ class Result:
             "confidence": self.confidence,
             **self._report.to_dict(),
             "findings": [finding.to_dict() for finding in self.findings],
+            "fields": {path: leaf.to_dict() for path, leaf in self.fields.items()},
             "status": self.status,
             "error": self.error,
             "tier": self.tier,

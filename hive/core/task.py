@@ -7,17 +7,23 @@ from typing import Any, cast
 
 from hive.core import validate
 from hive.core.image import Image, read_images
-from hive.core.kind import KINDS, kind_of, taking
+from hive.core.kind import KINDS, Kind, kind_of, taking
+from hive.core.messages import Prompt, as_messages
 from hive.core.records import Message, Passage
 
 DEFAULT_KIND = "text"
-ROLES = ("system", "user", "assistant")
+IMPLYING = (
+    "tests",
+    "source",
+    "labels",
+    "tools",
+    "schema",
+)  # the first of these that a task has sets its kind
 MOST_STOPS = 16
 FROM_PASSAGES = "Answer this question from the passages above, briefly and in your own words.\n\nQuestion: "
 WITH_PASSAGES = "Use the passages above for this task.\n\n"  # where a kind sets the answer's form
 
-Prompt = str | Sequence[Mapping[str, str]]
-Source = str | PathLike[str] | bytes | Image
+Picture = str | PathLike[str] | bytes | Image
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class Task:
     tests: str | Sequence[str] | None = None
     prelude: str | None = None
     schema: Any = None
+    source: str | None = None
+    labels: Any = None
+    tools: Any = None
+    tool_choice: Any = None
     checks: Sequence[Callable[[Any], object]] = ()
     system: str | None = None
     max_tokens: int | None = None
@@ -41,7 +51,7 @@ class Task:
     top_p: float | None = None
     extend: bool = True
     min_confidence: float | None = None
-    image: Source | Sequence[Source] | None = ()
+    image: Picture | Sequence[Picture] | None = ()
     passages: Sequence[Passage] | None = None  # hive fills them in, where it has documents
 
     def __post_init__(self) -> None:
@@ -50,18 +60,21 @@ class Task:
 
         if isinstance(self.tests, list | tuple) and all(isinstance(test, str) for test in self.tests):
             settle("tests", "\n".join(self.tests))
-        if self.kind is None:
-            settle("kind", implied_kind(self.tests, self.schema) or DEFAULT_KIND)
+        # An answer from a source is JSON too, so the kind that a schema implies gives way to a source's.
+        if self.kind is None or (self.source is not None and self.kind == taking("schema")[0]):
+            settle("kind", implied_kind(vars(self)) or DEFAULT_KIND)
         if self.checks is None:
             settle("checks", ())
         if isinstance(self.stop, str | None):
             settle("stop", () if self.stop is None else (self.stop,))
         settle("image", read_images(self.image))
         self._validate()
+        for name, value in kind_of(self).accept(self).items():
+            settle(name, value)
 
     def _validate(self) -> None:
         require = validate.require
-        as_messages(self.prompt)
+        as_messages(self.prompt, self.tools is not None)
         require(isinstance(self.id, str | int | None), "id", "text or a whole number", self.id)
         if not isinstance(self.kind, str) or self.kind not in KINDS:
             validate.refuse("kind", f"one of {', '.join(KINDS)}", self.kind)
@@ -69,11 +82,12 @@ class Task:
             if getattr(self, name) is not None:
                 validate.text(name, getattr(self, name))
         # A check that was given and never run would look like one that passed.
-        if self.tests and "tests" not in kind_of(self).takes:
-            validate.refuse("the kind of a task with tests", " or ".join(taking("tests")), self.kind)
+        for name in (*IMPLYING, "tool_choice"):
+            is_given = bool(self.tests) if name == "tests" else getattr(self, name) is not None
+            if is_given and name not in kind_of(self).takes:
+                named = f"a {name}" if name in ("schema", "source") else name
+                validate.refuse(f"the kind of a task with {named}", " or ".join(taking(name)), self.kind)
         if self.schema is not None:
-            if "schema" not in kind_of(self).takes:
-                validate.refuse("the kind of a task with a schema", " or ".join(taking("schema")), self.kind)
             known = isinstance(self.schema, Mapping | bool) or hasattr(self.schema, "model_validate_json")
             require(known, "schema", "a JSON Schema as a dict, or a pydantic model", self.schema)
         listed = isinstance(self.checks, list | tuple) and all(map(callable, self.checks))
@@ -102,7 +116,7 @@ class Task:
     @property
     def messages(self) -> list[Message]:
         opening = [{"role": "system", "content": self.system}] if self.system else []
-        *earlier, last = opening + as_messages(self.prompt)
+        *earlier, last = opening + as_messages(self.prompt, self.tools is not None)
         if self.passages:
             shown = "\n\n".join(
                 f'Passage from {passage.file}:\n"""\n{passage.text}\n"""' for passage in self.passages
@@ -115,25 +129,18 @@ class Task:
     def asked(self) -> list[Message]:
         """The messages, asking for an answer in the form that its kind reads."""
         *earlier, last = self.messages
-        return [*earlier, last | {"content": "\n\n".join([last["content"], *kind_of(self).asking(self)])}]
+        return [*earlier, last | {"content": kind_of(self).worded(last["content"], self)}]
+
+    @property
+    def asked_for_heads(self) -> list[Message]:
+        """With all that the kind adds after the prompt, since that is how every stored head was fitted."""
+        *earlier, last = self.messages
+        return [*earlier, last | {"content": Kind.worded(kind_of(self), last["content"], self)}]
 
     @property
     def question(self) -> str:
-        return self.prompt if isinstance(self.prompt, str) else self.prompt[-1]["content"]
+        return self.prompt if isinstance(self.prompt, str) else self.prompt[-1].get("content") or ""
 
 
-def implied_kind(tests: object, schema: object) -> str | None:
-    return taking("tests")[0] if tests is not None else None if schema is None else taking("schema")[0]
-
-
-def as_messages(prompt: Prompt) -> list[Message]:
-    if isinstance(prompt, str):
-        validate.text("the prompt", prompt)
-        return [{"role": "user", "content": prompt}]
-    listed = isinstance(prompt, list | tuple) and bool(prompt) and all(isinstance(m, Mapping) for m in prompt)
-    validate.require(listed, "prompt", "text, or a list of messages with a role and content", prompt)
-    for message in prompt:
-        role = message.get("role")
-        validate.require(role in ROLES, "a message's role", f"one of {', '.join(ROLES)}", role)
-        validate.text("the prompt's content", message.get("content"))
-    return [{"role": message["role"], "content": message["content"]} for message in prompt]
+def implied_kind(given: Mapping[str, object]) -> str | None:
+    return next((taking(name)[0] for name in IMPLYING if given.get(name) is not None), None)

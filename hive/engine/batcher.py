@@ -7,12 +7,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from hive.core.errors import HiveError
 from hive.core.records import Layer
 from hive.engine.context import Chunk, Context, Output, Show
+from hive.engine.guide import Guide
 from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
@@ -29,6 +31,10 @@ class Sequence:
     traced: bool = False
     dictated: list[int] | None = None  # the tokens to write, if they are not to be sampled
     enough: Callable[[list[int]], bool] | None = None  # asked after each token whether to stop there
+    guide: Guide | None = None
+    keeps_logits: bool = False  # those that follow its last token
+    logits: Any = None
+    n_forced: int = 0  # by its guide, after the last token that it sampled
     pieces: dict[int, Show] = field(default_factory=dict)  # of images: see images.py
     slot: int = -1
     last_step: int = 0
@@ -42,6 +48,22 @@ class Sequence:
 
     def __post_init__(self) -> None:
         self.n_given = len(self.tokens)
+
+    def write(self, token: int, logprob: float, now: float) -> None:
+        self.tokens.append(token)
+        self.times.append(now)
+        self.logprobs.append(logprob)
+        self.stopped = bool(self.enough and self.enough(self.tokens))
+
+    def skip_ahead(self, now: float, most: int) -> None:
+        """Writes what its guide forces, to be decoded in one batch. A trace needs a state for each token."""
+        if not self.guide or self.stopped:
+            return
+        forced, before = [] if self.traced else self.guide.forced(most - len(self.tokens)), len(self.tokens)
+        for token in takewhile(lambda _: not self.stopped, forced):
+            self.write(token, 0.0, now)
+        self.n_forced = len(self.tokens) - before
+        self.stopped |= self.guide.is_done and not self.traced
 
 
 class Batcher:
@@ -79,7 +101,9 @@ class Batcher:
         for sequence, output in zip((s for s in plan if plan[s].output), outputs, strict=True):
             if plan[sequence].layers:
                 sequence.states.append(output.states)
-            if len(sequence.tokens) < sequence.limit:
+            if sequence.keeps_logits:
+                sequence.logits = self._context.logits(output.row)
+            if len(sequence.tokens) < sequence.limit and not sequence.stopped:
                 self._write(sequence, output.row, now)
             if sequence.stopped or len(sequence.tokens) >= sequence.limit:
                 self.remove(sequence)
@@ -101,19 +125,26 @@ class Batcher:
 
     def _write(self, sequence: Sequence, row: int, now: float) -> None:
         if sequence.dictated is None:
-            token: int | None = self._context.sample(sequence.sampler, row)
+            token: int | None = self._sample(sequence, row)
         else:
             token = sequence.dictated.pop(0) if sequence.dictated else None
         if token is None or self._context.ends_turn(token):
             sequence.stopped = True
             return
-        sequence.tokens.append(token)
-        sequence.times.append(now)
-        sequence.logprobs.append(self._context.logprob(row, token))
-        sequence.stopped = bool(sequence.enough and sequence.enough(sequence.tokens))
+        sequence.write(token, self._context.logprob(row, token), now)
+        sequence.skip_ahead(now, sequence.limit)
+
+    def _sample(self, sequence: Sequence, row: int) -> int:
+        token = self._context.sample(sequence.sampler, row)
+        if not sequence.guide or sequence.guide.takes(token):
+            return token
+        return sequence.guide.instead(token, partial(sequence.sampler.among, self._context.logits(row)))
 
     def _backlog(self, sequence: Sequence) -> int:
         return len(sequence.tokens) - len(self._slots.held[sequence.slot])
+
+    def _is_reading(self, sequence: Sequence) -> bool:
+        return self._backlog(sequence) > 1 + sequence.n_forced
 
     def _admit(self) -> None:
         while self._waiting and len(self._running) < self._most_running and not self._crowded:
@@ -139,7 +170,7 @@ class Batcher:
         if not self._context.keeps_order:  # a recurrent state cannot be shared from part of the way
             return False
         deep_enough = (other for other in self._running if other.depth >= sequence.depth)
-        prefilling = (other.tokens for other in deep_enough if self._backlog(other) > 1)
+        prefilling = (other.tokens for other in deep_enough if self._is_reading(other))
         coming = max((common_length(tokens, sequence.tokens[:-1]) for tokens in prefilling), default=0)
         return coming >= self._slots.best_prefix(sequence.tokens, sequence.depth)[0] + WORTH_WAITING
 
@@ -148,8 +179,8 @@ class Batcher:
 
         Prompts and drafts take turns. In a mixed batch, llama.cpp has each token scan every sequence's cells.
         """
-        due = sorted(self._running, key=lambda s: (s.last_step, self._backlog(s) > 1))
-        due = [sequence for sequence in due if (self._backlog(sequence) > 1) == (self._backlog(due[0]) > 1)]
+        due = sorted(self._running, key=lambda s: (s.last_step, self._is_reading(s)))
+        due = [sequence for sequence in due if self._is_reading(sequence) == self._is_reading(due[0])]
         plan, room = dict[Sequence, Chunk](), min(self._context.batch_size, sum(map(self._backlog, due)))
         room = room - room % self._context.tile or room
         for sequence in due:

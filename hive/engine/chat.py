@@ -4,17 +4,22 @@ import codecs
 import ctypes
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from jinja2 import TemplateError
 from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
+from llguidance import LLTokenizer, TokenizerWrapper
 
 from hive.core.errors import HiveError, TaskError
 from hive.core.records import Message
+from hive.core.thinking import MARKERS
+from hive.engine.calls import CallForm, Tool, call_form
+from hive.engine.grammar import literal
 from hive.engine.markers import Markers, markers_of, opened_in
 from hive.models.llama import api, tokenize
 
@@ -45,7 +50,7 @@ class Chat:
         self._controls = {text: token for text, token in spelled.items() if text}
         longest_first = sorted(self._controls, key=len, reverse=True)
         self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
-        self._mask = f"\ufdd0{secrets.token_hex(8)}"  # stands in for a spelling while the template runs
+        self._mask = f"mask{secrets.token_hex(8)}x"  # stands in for a spelling while the template runs
 
     def plain(self, text: str) -> list[int]:
         return self._bos + self.tokens(text)
@@ -53,16 +58,18 @@ class Chat:
     def tokens(self, text: str) -> list[int]:
         return tokenize(self._vocab, text)
 
-    def prompt(self, messages: list[Message], opening: str = "") -> tuple[list[int], str]:
+    def prompt(
+        self, messages: list[Message], opening: str = "", tools: Sequence[Tool] = ()
+    ) -> tuple[list[int], str]:
         """The tokens, and the published marker with which the template has begun a thought, if any."""
         masked = [
-            {
-                "role": message["role"],
-                "content": self._image_marks(message) + self._escape_controls(message["content"]),
-            }
-            for message in messages
+            self._escaped({name: part for name, part in message.items() if name != "images"})
+            | {"content": self._image_marks(message) + self._escape_controls(message["content"])}
+            for message in (self.call_form.shown(messages, tools) if tools else messages)
         ]
-        rendered = self._render(masked)
+        rendered = self._render(
+            masked, self._escaped(list(tools)) if tools and self.call_form.shows_tools else None
+        )
         thought = opened_in(rendered)
         own = self._markers.native(opening) if self._markers else opening.removeprefix(thought)
         rendered += self._escape_controls(own)
@@ -87,10 +94,49 @@ class Chat:
         text = opening + self.text(written)
         return self._markers.standard(text) if self._markers and not opening else text
 
-    @property
-    def always_thinks(self) -> bool:
-        """Whether the template opens a thought in markers of its own."""
-        return bool(self._markers and self._markers.opened)
+    @cached_property
+    def thought_openers(self) -> list[str]:
+        """The markers with which the model may begin a thought, if it is allowed to."""
+        own = [self._markers.opening] if self._markers and self._markers.opening else []
+        return [*(mark for mark in MARKERS if mark in self._template), *own] if self._thinking else []
+
+    def ends_turn(self, token: int) -> bool:
+        return bool(api.llama_vocab_is_eog(self._vocab, token))
+
+    @cached_property
+    def ends(self) -> list[int]:
+        return list(filter(self.ends_turn, range(api.llama_vocab_n_tokens(self._vocab))))
+
+    @cached_property
+    def call_form(self) -> CallForm:
+        formatter = copy(self._formatter)
+        formatter.add_generation_prompt = False
+
+        def render(messages: list[Message], tools: list[Tool]) -> str:
+            return str(formatter(messages=messages, tools=tools, enable_thinking=self._thinking).prompt)
+
+        return call_form(render, [self.text([token]) for token in self.ends])
+
+    @cached_property
+    def tokenizer(self) -> LLTokenizer:
+        """For grammars. llguidance's own adapter would keep a token such as `<code>` out of every string."""
+        tokens = [self._piece(token) for token in range(api.llama_vocab_n_tokens(self._vocab))]
+        ends, special = self.ends or [len(tokens) - 1], {*self._controls.values(), *self.ends}
+        about = {
+            "tokens": tokens,
+            "eos_token_id": ends[0],
+            "bos_token_id": None,
+            "special_token_ids": [*special],
+        }
+        encoder = type(
+            "Encoder", (SimpleNamespace,), {"__call__": lambda _, data: self.tokens(data.decode())}
+        )
+        return LLTokenizer(TokenizerWrapper(encoder(**about)), eos_token=ends)
+
+    def terminals(self, text: str) -> str:
+        """A template's text in a grammar, where a control token goes by its number."""
+        parts = self._control.split(text)  # text, control, text, ...
+        return " ".join(f"<[{self._controls[p]}]>" if n % 2 else literal(p) for n, p in enumerate(parts) if p)
 
     def text(self, tokens: Iterable[int]) -> str:
         # Joined as bytes first, since a character can span tokens.
@@ -115,6 +161,13 @@ class Chat:
 
     def _image_marks(self, message: Message) -> str:
         return f"{self._mask};" * len(message.get("images", ()))
+
+    def _escaped(self, part: Any) -> Any:
+        if isinstance(part, dict):
+            return {self._escape_controls(name): self._escaped(inner) for name, inner in part.items()}
+        if isinstance(part, list | tuple):
+            return list(map(self._escaped, part))
+        return self._escape_controls(part) if isinstance(part, str) else part
 
     def _escape_controls(self, text: str) -> str:
         return self._control.sub(lambda found: f"{self._mask}{self._controls[found[0]]};", text)
@@ -158,13 +211,13 @@ class Chat:
         probe = [{"role": "user", "content": self._mask}]
         return not shows(probe) and shows(_in_parts(probe))
 
-    def _render(self, messages: list[Message]) -> str:
+    def _render(self, messages: list[Message], tools: list[Tool] | None) -> str:
         """A template with no system role refuses it or drops it; then its text opens the next message."""
         formatter, first, rest = self._formatter, messages[0], messages[1:]
         given = _in_parts(messages) if self._wants_parts else messages
         can_merge = first["role"] == "system" and bool(rest)
         try:
-            rendered: str = formatter(messages=given, enable_thinking=self._thinking).prompt
+            rendered: str = formatter(messages=given, tools=tools, enable_thinking=self._thinking).prompt
             if not can_merge or first["content"].strip() in rendered:
                 return rendered
         except Exception as error:  # a template is a program, and can raise anything
@@ -173,5 +226,5 @@ class Chat:
                     f"the chat template of {self._name} refuses these messages: {error}"
                 ) from error
         return self._render(
-            [{**rest[0], "content": f"{first['content']}\n\n{rest[0]['content']}"}, *rest[1:]]
+            [{**rest[0], "content": f"{first['content']}\n\n{rest[0]['content']}"}, *rest[1:]], tools
         )

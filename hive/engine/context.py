@@ -135,8 +135,7 @@ class Context:
         return [] if _had_room(chunk.show(self._context, chunk.slot, chunk.position)) else None
 
     def sample(self, sampler: Sampler, row: int) -> int:
-        token = int(api.llama_sampler_sample(sampler.chain, self._context, row))
-        return sampler.conform(token, lambda: self.logits(row))
+        return int(api.llama_sampler_sample(sampler.chain, self._context, row))
 
     def ends_turn(self, token: int) -> bool:
         return bool(api.llama_vocab_is_eog(self.vocab, token))

@@ -7,7 +7,7 @@ hive checks the schema and cuts at a stop by itself, so every field that is left
 import re
 from typing import Any
 
-from hive.core.errors import TaskError
+from hive.core.errors import TaskError, TooLong
 from hive.engine.endpoint import Connection, Refused
 
 Body = dict[str, Any]
@@ -23,11 +23,11 @@ OPTIONAL = ("logprobs", "top_p", "temperature", "seed", "response_format", *NO_T
 THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended by NO_THINKING
 
 ACCOUNT_ERROR = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
-TASK_ERROR = re.compile(
-    r"context.(length|window|size|limit)|too (long|large|many)|token (count|limit)|maximum.{0,20}length"
-    r"|content.(filter|policy|management)|flagged",
+TOO_LONG = re.compile(
+    r"context.(length|window|size|limit)|too (long|large|many)|token (count|limit)|maximum.{0,20}length",
     re.IGNORECASE,
 )
+TASK_ERROR = re.compile(f"{TOO_LONG.pattern}|content.(filter|policy|management)|flagged", re.IGNORECASE)
 POSSIBLE_TASK_ERROR = re.compile(r"\b(images?|image_url|messages|prompt|roles?)\b", re.IGNORECASE)
 FIELD_ERROR = re.compile(r"parameter|keyword argument|(unknown|unexpected|extra) field", re.IGNORECASE)
 ALLOWED = re.compile(r"\b(allowed|supported|valid|expected) (fields|parameters|keys|one of)\b.*", re.I | re.S)
@@ -89,11 +89,9 @@ class Dialect:
         """What to leave out after a refusal that names no field. Raises it, if that cannot help."""
         if ACCOUNT_ERROR.search(refused.words):
             raise refused
-        if (
-            refused.status == 413
-            or TASK_ERROR.search(refused.words)
-            or "max_tokens" in ALLOWED.sub("", refused.words)
-        ):
+        if refused.status == 413 or TOO_LONG.search(refused.words):
+            raise TooLong(str(refused)) from None
+        if TASK_ERROR.search(refused.words) or "max_tokens" in ALLOWED.sub("", refused.words):
             raise TaskError(str(refused)) from None
         of_sampling = {"temperature", "top_p"} if "sampling" in refused.words.lower() else set()
         unproven = {*NO_THINKING, "seed", "logprobs"} - self._accepted

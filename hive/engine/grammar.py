@@ -1,96 +1,121 @@
-"""Holds a draft to a JSON Schema, as far as llama.cpp's grammars can express it.
+"""A JSON Schema as a grammar for llguidance, in its dialect of Lark.
 
-A grammar that allows too much costs nothing, since the answer is validated anyway. One that allows
-too little would forbid the right answer, so what might be misread is left out of it.
+A grammar that allows too much costs nothing, since the answer is validated anyway. So a keyword that
+llguidance cannot hold is left out where it stands, and the rest of the schema still holds.
 """
 
 import json
-import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from llama_cpp.llama_grammar import json_schema_to_gbnf
+from llguidance import LLMatcher
 
-MOST_CHARACTERS = 50_000  # of a schema, and of its grammar
-MOST_DEPTH = 20
-MOST_COUNT = 50  # a bound on a list's length is spelled out item by item
-ANY = {"type": ["object", "array", "string", "number", "boolean", "null"]}
-UNEXPRESSED = {"allOf", "patternProperties", "if", "dependentRequired", "dependentSchemas", "dependencies"}
+from hive.checks.shapes import Shapes, fields_of, first_items, part_of
+from hive.checks.subschemas import Node
 
-
-def grammar_for(schema: dict[str, Any]) -> str | None:
-    return _grammar(json.dumps(schema))
-
-
-@lru_cache(maxsize=64)
-def _grammar(text: str) -> str | None:
-    if len(text) > MOST_CHARACTERS:
-        return None
-    try:
-        schema = json.loads(text)
-        shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
-        plain = _plain(schema, 0) | {
-            key: {f"def-{name}": _plain(part, 1) for name, part in defined.items()}
-            for key, defined in shared.items()
-        }
-        grammar: str = json_schema_to_gbnf(json.dumps(plain))
-    except Exception:  # the converter asserts, recurses or trips over what it does not know
-        return None
-    # It lets a string hold a raw line break, which JSON does not.
-    grammar = grammar.replace(r'char ::= [^"\\]', r'char ::= [^"\\\x00-\x1F]')
-    return grammar if len(grammar) <= MOST_CHARACTERS else None
+MOST_PARTS = 2000  # of a schema; any more may be any JSON
+# One spelling, so that all between two values is forced.
+LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
+BOUNDS = (
+    "enum", "pattern", "format", "minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum",
+    "exclusiveMaximum", "multipleOf", "minItems", "maxItems",
+)  # fmt: skip
+# With one of these, an object may need a field that it does not list.
+OPENING = {
+    "patternProperties",
+    "if",
+    "dependentRequired",
+    "dependentSchemas",
+    "dependencies",
+    "minProperties",
+}
 
 
-def _plain(schema: Any, depth: int) -> dict[str, Any]:
-    """A schema that allows at least what `schema` needs, in the keywords that convert faithfully."""
-    if not isinstance(schema, dict) or depth > MOST_DEPTH or schema.keys() & UNEXPRESSED:
-        return ANY
-    if "$ref" in schema:
-        local = re.fullmatch(r"(#/(?:\$defs|definitions)/)([A-Za-z0-9]+)", schema["$ref"])
-        return {"$ref": f"{local[1]}def-{local[2]}"} if local and "properties" not in schema else ANY
-    if "const" in schema or "enum" in schema:
-        values = [schema["const"]] if "const" in schema else schema["enum"]
-        if values and all(map(_is_spelled_plainly, values)):
-            return {"enum": values}
-    if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return ANY if "properties" in schema else {"anyOf": [_plain(choice, depth + 1) for choice in choices]}
-    match schema.get("type", "object" if "properties" in schema else None):
-        case [_, *_] as kinds:
-            return {"anyOf": [_plain(schema | {"type": kind}, depth + 1) for kind in kinds]}
-        case "object":
-            return _object(schema, depth + 1)
-        case "array":
-            return _array(schema, depth + 1)
-        case "string" if schema.get("format") == "date":
-            return {"type": "string", "format": "date"}
-        case str(kind):
-            return {"type": kind}
-    return ANY
+class Parts:
+    """Names the parts of a schema as they are met, so that a recursive one ends."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._met: list[tuple[str, Any]] = []
+
+    def name(self, part: Any) -> str | None:
+        if (key := json.dumps(part)) not in self._names and len(self._met) < MOST_PARTS:
+            self._names[key] = f"part{len(self._met)}"
+            self._met.append((self._names[key], part))
+        return self._names.get(key)
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        """Includes those that are named meanwhile."""
+        return iter(self._met)
 
 
-def _object(schema: dict[str, Any], depth: int) -> dict[str, Any]:
-    required, extra = schema.get("required", []), schema.get("additionalProperties")
-    properties = schema.get("properties", {})
-    properties = properties | {name: extra for name in required if name not in properties}
-    if not all(map(_is_spelled_plainly, properties)) or not (properties or isinstance(extra, dict)):
-        return {"type": "object"}
-    return {
-        "type": "object",
-        "properties": {name: _plain(part, depth) for name, part in properties.items()},
-        "required": required,
-        "additionalProperties": _plain(extra, depth) if extra else False,
-    }
+def of_schema(schema: Node) -> str:
+    """The body of a rule."""
+    return _of_text(json.dumps(schema))
 
 
-def _array(schema: dict[str, Any], depth: int) -> dict[str, Any]:
-    if "prefixItems" in schema or not isinstance(schema.get("items"), dict):
-        return {"type": "array"}
-    bounds = {
-        name: schema[name] for name in ("minItems", "maxItems") if 0 < schema.get(name, 0) <= MOST_COUNT
-    }
-    return {"type": "array", "items": _plain(schema["items"], depth), **bounds}
+@lru_cache(maxsize=512)
+def _of_text(text: str) -> str:
+    schema = json.loads(text)
+    return of_part(schema, Shapes(schema))
 
 
-def _is_spelled_plainly(value: object) -> bool:
-    """The converter does not escape a backslash, and JSON spells quotes and accents with one."""
-    return "\\" not in json.dumps(value)
+def of_part(part: Any, shapes: Shapes) -> str:
+    parts = Parts()
+
+    def reference(part: Any) -> Any:
+        return bool(shapes.of(part)) and ({"$ref": f"#/$defs/{name}"} if (name := parts.name(part)) else True)
+
+    def plain(shape: Node) -> Node:
+        held = _bounded(shape)
+        if shape["type"] == "array":
+            first = first_items(shape)
+            held |= {"prefixItems": list(map(reference, first))} if first else {}
+            held["items"] = reference(part_of(shape, len(first)))
+        elif shape["type"] == "object":
+            fields = {name: reference(inner) for name, inner in fields_of(shape).items()}
+            required = list(dict.fromkeys(shape.get("required", ())))
+            held |= {"properties": fields, "required": required}
+            held["additionalProperties"] = reference(other_fields(shape))
+        return held
+
+    root = reference(part) or {}
+    defined = {name: {"anyOf": list(map(plain, shapes.of(inner)))} for name, inner in parts}
+    return _inline(root | {"$defs": defined})
+
+
+def other_fields(shape: Node) -> Any:
+    """The schema of those that it does not list. A small model that may add fields seldom stops."""
+    if "patternProperties" in shape:
+        return True
+    may_need = not shape.get("properties") or bool(shape.keys() & OPENING)
+    return shape.get("additionalProperties", may_need)
+
+
+def _bounded(shape: Node) -> Node:
+    held = {"type": shape["type"]} | {name: shape[name] for name in BOUNDS if name in shape}
+    if len(held) == 1 or _can_hold(_inline(held)):
+        return held
+    kept = {"type": shape["type"]}
+    for name, bound in held.items():
+        kept |= {name: bound} if _can_hold(_inline(kept | {name: bound})) else {}
+    return kept
+
+
+def _can_hold(body: str) -> bool:
+    """A shape that nothing fits is held too: it is a branch that is never taken."""
+    error = LLMatcher.validate_grammar(f"start: {body}")
+    return not error or "Unsatisfiable" in error
+
+
+def _inline(schema: Node) -> str:
+    return f"%json {json.dumps(schema | {'x-guidance': LAYOUT})}"
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def any_of(options: list[str]) -> str:
+    return f"({' | '.join(dict.fromkeys(options))})"

@@ -3,20 +3,24 @@
 import re
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hive.core.errors import HiveError, TaskError
+from hive.core.errors import HiveError, TaskError, TooLong
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
+from hive.core.thinking import is_unfinished, reply_of
 from hive.engine.batcher import Batcher, Sequence
 from hive.engine.chat import Chat, no_template
+from hive.engine.choices import Scoring, scoring
 from hive.engine.context import Context, Show, uses_gpu
-from hive.engine.grammar import grammar_for
+from hive.engine.guide import Guide
+from hive.engine.holding import grammar_for
 from hive.engine.sampler import Sampler
 from hive.engine.tap import tensor_name
 from hive.models import cache, machine, projector
@@ -57,6 +61,8 @@ class _Work(NamedTuple):
     n_prompt: int
     opening: str
     started_at: float
+    scoring: Scoring | None = None
+    usage: Usage = Usage()  # of its scoring so far
 
 
 def _is_enough(request: Request, chat: Chat, n_prompt: int, opening: str, held: list[int]) -> bool:
@@ -78,6 +84,7 @@ class LocalTier:
     def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
         self.name, self.model, self.repack = model.spec, model, repack
         self.rewinds = not any(RECURRENT.search(key) for key in model.header.metadata)
+        self.scores = not settings.thinking
         self._settings = settings
         self._loaded: _Loaded | None = None
         self._encoder: ImageEncoder | None = None
@@ -131,10 +138,15 @@ class LocalTier:
         if not tokens:
             raise TaskError("the prompt is empty")
         limit = min(len(prompt) + request.max_tokens, context.size)
+        work = _Work(request, len(prompt), opening, time.time())
+        # A model that thinks first has to write its choice.
+        if request.choices and self.scores and not is_unfinished(chat.draft(opening, ())):
+            replies = list(map(chat.tokens, request.choices))
+            if (longest := len(prompt) + max(map(len, replies))) >= context.size:
+                raise self._too_long(f"{longest} tokens")
+            walk = scoring(replies, chat.ends)
+            return self._read(prompt + next(walk), pieces, work._replace(scoring=walk))
         sampler = Sampler(request.temperature, request.seed, request.top_p)
-        thinks = self._settings.thinking or thought or chat.always_thinks  # a grammar would leave no room
-        if request.schema is not None and not thinks and (grammar := grammar_for(request.schema)):
-            sampler.hold_to(grammar, context.vocab, tokens[len(prompt) :])
         depth = context.full_depth if request.max_tokens else context.depth_for(request.layers)
         given = request.dictated
         dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
@@ -142,8 +154,22 @@ class LocalTier:
         sequence.pieces = pieces
         if request.until or request.stop:
             sequence.enough = partial(_is_enough, request, chat, len(prompt), opening)
+        if grammar := grammar_for(request, chat):
+            sequence.guide = Guide(grammar, chat, opening)
+            for token in tokens[len(prompt) :]:
+                sequence.guide.takes(token)
+        # A head reads the prompt's last token, and the first token of a call says how likely a call was.
+        if not (request.layers or request.tools):
+            sequence.skip_ahead(time.perf_counter(), limit - 1)
         sequence.seconds = time.perf_counter() - start
-        self._work[sequence] = _Work(request, len(prompt), opening, time.time())
+        self._work[sequence] = work
+        batcher.add(sequence)
+
+    def _read(self, tokens: list[int], pieces: dict[int, Show], work: _Work) -> None:
+        """Up to a fork among the request's choices."""
+        context, _, batcher = self.load()
+        sequence = Sequence(tokens, len(tokens), Sampler(0, 0), context.full_depth, keeps_logits=True)
+        sequence.pieces, self._work[sequence] = pieces, work
         batcher.add(sequence)
 
     def _encode(self, request: Request) -> tuple[list[int], str]:
@@ -153,7 +179,11 @@ class LocalTier:
         length += len(request.dictated or "")
         if length > context.size * MOST_CHARACTERS_PER_TOKEN:
             raise self._too_long(f"{length} characters")
-        return (chat.plain(prompt), "") if isinstance(prompt, str) else chat.prompt(prompt, request.opening)
+        return (
+            (chat.plain(prompt), "")
+            if isinstance(prompt, str)
+            else chat.prompt(prompt, request.opening, request.tools)
+        )
 
     def _open_encoder(self) -> "ImageEncoder":
         from hive.engine.images import ImageEncoder  # loads another library
@@ -163,15 +193,36 @@ class LocalTier:
         self._encoder = self._encoder or ImageEncoder(self._projector, self.load().context, self._settings)
         return self._encoder
 
-    def _too_long(self, size: str) -> TaskError:
-        return TaskError(
+    def _too_long(self, size: str) -> TooLong:
+        return TooLong(
             f"the prompt has {size}, and the context of {self.name} holds {self.load().context.size} tokens, "
             "the answer included. Shorten the prompt, or raise `context` if the model was trained for more."
         )
 
     def step(self) -> list[tuple[Request, Draft | Exception]]:
         ended = [(sequence, self._work.pop(sequence)) for sequence in self.load().batcher.step()]
-        return [(work.request, self._draft(sequence, work)) for sequence, work in ended]
+        drafts = [
+            (work.request, (self._scored if work.scoring else self._draft)(s, work)) for s, work in ended
+        ]
+        return [(request, draft) for request, draft in drafts if draft]
+
+    def _scored(self, sequence: Sequence, work: _Work) -> Draft | None:
+        """None while there are forks still to read."""
+        assert work.scoring
+        cached = (
+            work.usage.cached_tokens if work.usage.prompt_tokens else min(sequence.reused or 0, work.n_prompt)
+        )
+        read = len(sequence.tokens) - max(sequence.reused or 0, work.n_prompt)
+        usage = Usage(
+            work.n_prompt, cached, work.usage.completion_tokens + read, work.usage.seconds + sequence.seconds
+        )
+        try:
+            path = work.scoring.send(sequence.logits)
+        except StopIteration as stop:
+            best = work.request.choices[int(np.argmax(stop.value))]
+            return Draft(work.opening + best, usage=usage, started_at=work.started_at, scores=stop.value)
+        self._read(sequence.tokens[: work.n_prompt] + path, sequence.pieces, work._replace(usage=usage))
+        return None
 
     def _draft(self, sequence: Sequence, work: _Work) -> Draft | Exception:
         states = np.stack(sequence.states) if sequence.states else None
@@ -190,10 +241,9 @@ class LocalTier:
             chunks, logprobs = earlier.chunks + chunks, earlier.logprobs + logprobs
             if work.request.traced and states is not None:
                 states = np.concatenate([earlier.states, states])
-        truncated = not sequence.stopped
-        return Draft(
-            text, truncated, usage, written, work.started_at, states, logprobs, pieces, chunks=chunks
-        )
+        draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states, logprobs, pieces)
+        calls = chat.call_form.read(reply_of(text)) if work.request.tools else ()
+        return replace(draft, chunks=chunks, calls=calls)
 
     def cancel(self, request: Request) -> None:
         sequence = next(sequence for sequence, work in self._work.items() if work.request is request)

@@ -56,9 +56,9 @@ def markers_of(render: Callable[[list[Message], bool], str]) -> Markers | None:
     before, closing, ending = (part.strip() for part in found.groups())
     if not closing or reply_start(closing):
         return None
-    opening = _past(prompt, before)
-    beyond = _past(before, prompt)  # a template that turns thinking off closes the thought here
-    can_reply = (_past(prompt, plain) or "").startswith(REPLY)
+    opening = past(prompt, before)
+    beyond = past(before, prompt)  # a template that turns thinking off closes the thought here
+    can_reply = (past(prompt, plain) or "").startswith(REPLY)
     opened = beyond is not None and closing not in beyond and not can_reply
     return Markers(opening or "", closing, ending, opened)
 
@@ -68,7 +68,7 @@ def opened_in(prompt: str) -> str:
     return next((opening for opening in MARKERS if prompt.rstrip().endswith(opening)), "")
 
 
-def _past(start: str, text: str) -> str | None:
+def past(start: str, text: str) -> str | None:
     """The rest of `text`, if it begins with `start`. Templates vary the white space between marks."""
     found = re.match(r"\s*".join(["", *map(re.escape, "".join(start.split())), ""]), text)
     return text[found.end() :] if found else None

@@ -21,7 +21,7 @@ WHOLE = ("stop", "tool_calls", "eos", "end_turn")  # the finish reasons of a rep
 
 
 class RemoteTier:
-    rewinds = False
+    rewinds = scores = False
 
     def __init__(self, spec: str, settings: Settings) -> None:
         self._connection = connection = Connection(spec)
@@ -94,10 +94,13 @@ class RemoteTier:
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "seed": request.seed,
-            "logprobs": None if request.tools else True,
+            "logprobs": None
+            if request.tools
+            else True,  # which endpoints give for words, and never for calls
             "top_p": request.top_p,
             "stop": request.stop or None,
             "tools": request.tools or None,
+            "tool_choice": request.tool_choice,
             "response_format": None if request.schema is None else held,
         }
         return {name: value for name, value in body.items() if value is not None}

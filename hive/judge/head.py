@@ -15,7 +15,7 @@ from hive.core import validate
 from hive.core.errors import HiveError, brief
 from hive.core.files import require_format
 from hive.core.fingerprint import Fingerprint
-from hive.core.task import as_messages
+from hive.core.messages import as_messages
 from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of, place_of
 from hive.judge.prompts import JudgePrompt
 

@@ -55,7 +55,7 @@ class Checks:
                 report = replace(report, findings=[Finding("answer", message)])
             supplied = [splice.span[0] - start for splice in draft.splices]
             reply = Reply(written, start, supplied, self.timeout, self.memory_mb, self.mutation)
-            return kind.check(report, reply, task)
+            return kind.check(report, reply._replace(draft=draft) if self.serving else reply, task)
         except HiveError:
             raise
         except Exception as error:

@@ -7,8 +7,9 @@ from typing import Any
 
 from hive.core import validate
 from hive.core.errors import HiveError
+from hive.core.messages import Prompt
 from hive.core.records import Draft, Report
-from hive.core.task import Prompt, Task
+from hive.core.task import Task
 from hive.kinds.checker import Checks
 from hive.models.machine import cores
 
@@ -21,6 +22,10 @@ def check(
     tests: str | Sequence[str] | None = None,
     prelude: str | None = None,
     schema: Any = None,
+    source: str | None = None,
+    labels: Any = None,
+    tools: Any = None,
+    tool_choice: Any = None,
     checks: Sequence[Callable[[Any], object]] = (),
     timeout: float = 5,
     memory_mb: int = 1024,

@@ -101,7 +101,7 @@ def _with_checker(row: Fields) -> Fields:
 
 
 def _implied_kind(row: Fields) -> str | None:
-    return implied_kind(row.get("tests") or None, row.get("schema"))
+    return implied_kind({"tests": row.get("tests") or None, "schema": row.get("schema")})
 
 
 def _take(row: Fields, *names: str) -> Any:

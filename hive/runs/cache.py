@@ -16,21 +16,23 @@ from pathlib import Path
 
 from hive.cascade.loop import Cascade
 from hive.cascade.turn import Turn
+from hive.checks.schema import as_json_schema
 from hive.core.errors import HiveError, TaskError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps
 from hive.core.kind import kind_of
-from hive.core.records import Attempt, Draft, Splice
+from hive.core.records import Attempt, Draft, Field, Place, Splice
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs.wording import gist, is_prose, survives_trimming
 
-FORMAT = 2  # format 1 had no seals
+FORMAT = 3  # format 1 had no confidence, fields or seals
 MARK, MARK_OFFSET = b"hive", 68  # SQLite's application id, and its place in the file
 BUSY_SECONDS = 5  # to open it
 BUSY_MS = 200  # later, when every other task would wait too
-TABLE = """CREATE TABLE answers
-(key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT, confidence REAL, seal BLOB)"""
+TABLE = """CREATE TABLE answers (
+key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT, confidence REAL, fields TEXT, seal BLOB
+)"""
 DAMAGE = (sqlite3.Error, UnicodeError, MemoryError)  # what a damaged file makes sqlite3 raise
 
 
@@ -55,17 +57,22 @@ class Cache:
     def get(self, cascade: Cascade, task: Task) -> Steps[Attempt | None]:
         if not (row := next(filter(None, map(self._row, self._keys(cascade, task))), None)):
             return None
-        tier, model, text, stored, confidence = row
+        tier, model, text, stored, confidence, fields = row
         # Without its splices, a value that hive put in would count as one that it had checked.
         splices = tuple(Splice(tuple(span), replaced) for span, replaced in json.loads(stored))
-        draft = Draft(text, started_at=time.time(), splices=splices)
+        draft = Draft(text, started_at=time.time(), splices=splices, fields=_unpacked(fields))
+        task = cascade.with_threshold(task)
         with suppress(TaskError):  # the loop will meet it too, and report it
             attempt = yield from Turn(cascade.checker, task, tier, model).add("cache", draft)
             is_persons = tier >= len(cascade.tiers)
             is_sure = (
                 is_persons or attempt.report.is_tested or (confidence or 0) >= cascade.min_confidence(task)
             )
-            return replace(attempt, sureness=confidence) if attempt.clean and is_sure else None
+            return (
+                replace(attempt, sureness=confidence)
+                if attempt.clean and is_sure and not attempt.findings
+                else None
+            )
         return None
 
     def put(self, cascade: Cascade, task: Task, result: Result) -> None:
@@ -75,16 +82,17 @@ class Cache:
         served = result.attempts[result.served]
         if keys := self._keys(cascade, task):
             splices = json.dumps(list(map(astuple, served.splices)))
-            row = keys[0], served.tier, served.model, served.text, splices, result.confidence
+            fields = json.dumps([[place, *astuple(leaf)] for place, leaf in served.report.leaves.items()])
+            row = keys[0], served.tier, served.model, served.text, splices, result.confidence, fields
             with suppress(*DAMAGE):
-                self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))
+                self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))
 
     def close(self) -> None:
         self._db.close()
 
-    def _row(self, key: bytes) -> tuple[int, str, str, str, float | None] | None:
+    def _row(self, key: bytes) -> tuple[int, str, str, str, float | None, str | None] | None:
         with suppress(*DAMAGE):
-            query = "SELECT tier, model, text, splices, confidence, seal FROM answers WHERE key = ?"
+            query = "SELECT tier, model, text, splices, confidence, fields, seal FROM answers WHERE key = ?"
             for *row, seal in self._db.execute(query, [key]).fetchall():
                 if seal == _seal(key, *row):
                     return tuple(row)
@@ -97,10 +105,21 @@ class Cache:
             return []
         shown = [image.sha256 for image in task.images], [(p.file, p.text) for p in task.passages or ()]
         try:
-            schema = kind_of(task).schema(task)
+            schema = None if task.schema is None else as_json_schema(task.schema)
         except Exception:  # the loop will say what is wrong with it
             return []
-        wanted = task.kind, task.tests, task.prelude, schema, list(task.stop), task.max_tokens, task.extend
+        wanted: tuple[object, ...] = (
+            task.kind,
+            task.tests,
+            task.prelude,
+            schema,
+            list(task.stop),
+            task.max_tokens,
+            task.extend,
+        )
+        if kind_of(task).composes:
+            calls = [message.get("tool_calls") for message in task.messages]
+            wanted += task.source, task.labels, task.tools, task.tool_choice, calls
         decoding = [*settings.stored("key").values(), *settings.stored("if changed").items()]
         return [
             hashlib.sha256(repr((self._models, decoding, asked, shown, wanted)).encode()).digest()
@@ -119,6 +138,11 @@ def _wordings(task: Task) -> list[list[tuple[str, object]]]:
     if all(survives_trimming(text) for _, text in said):
         return [said, [(role, [text.strip()]) for role, text in said]]
     return [said]
+
+
+def _unpacked(fields: str | None) -> dict[Place, Field]:
+    rows = json.loads(fields or "[]")
+    return {tuple(place): Field(value, span and tuple(span), sure) for place, value, span, sure, _ in rows}
 
 
 def _seal(*row: object) -> bytes:
@@ -158,10 +182,10 @@ def _prepare(db: sqlite3.Connection, path: object) -> None:
     elif version == FORMAT:
         return
     elif version == 1:
-        db.create_function("sealed", 6, _seal)
-        db.execute("ALTER TABLE answers ADD COLUMN confidence REAL")
-        db.execute("ALTER TABLE answers ADD COLUMN seal BLOB")
-        db.execute("UPDATE answers SET seal = sealed(key, tier, model, text, splices, confidence)")
+        db.create_function("sealed", 7, _seal)
+        for column in ("confidence REAL", "fields TEXT", "seal BLOB"):
+            db.execute(f"ALTER TABLE answers ADD COLUMN {column}")
+        db.execute("UPDATE answers SET seal = sealed(key, tier, model, text, splices, confidence, fields)")
     else:
-        raise HiveError(f"{path} is a cache of format {version}, and this hive reads up to format {FORMAT}")
+        raise HiveError(f"{path} is a cache of format {version}, and this hive reads formats 1 and {FORMAT}")
     db.execute(f"PRAGMA user_version={FORMAT}")

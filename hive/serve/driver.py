@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hive.cascade.human import Case
-from hive.cascade.strategies import correction
+from hive.cascade.reasking import correction
 from hive.cascade.turn import Turn
 from hive.core.errors import OutOfTime, TaskError
 from hive.core.interfaces import Steps, single

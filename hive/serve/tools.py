@@ -139,7 +139,7 @@ class GetVerdict(Tool):
             raise BadArguments(f"no head reads this. The heads are: {', '.join(known) or 'none; see --gate'}")
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
         try:
-            score = await runtime.awork(gate.score_text(task, task.asked, self.answer))
+            score = await runtime.awork(gate.score_text(task, task.asked_for_heads, self.answer))
         except TaskError as error:
             raise BadArguments(error) from None
         writer = gate.head.binding.writer

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from hive.checks.schema import as_json_schema, check_schema, outline
-from hive.core.kind import Found, Kind, Reply, Token, overlapping, probability
+from hive.checks.schema import as_json_schema, check_schema, outline, untitled
+from hive.core.kind import Found, Kind, Reply, Token, overlapping, probability, reply_tokens
 from hive.core.records import Report
 from hive.core.task import Task
+from hive.kinds.json.fields import weighed
 from hive.kinds.json.reading import find_json
 
 # A key; a string; or a number, a literal, or the end of a list, which might have gone on.
@@ -24,13 +25,19 @@ class Json(Kind):
     takes = ("schema",)
     is_block = True
 
+    def worded(self, prompt: str, task: Task) -> str:
+        """What tasks have in common comes first, so that a run reads it once."""
+        if (schema := self.schema(task)) is None:
+            return super().worded(prompt, task)
+        return f"{self.instruction} Follow this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}\n\n{prompt}"
+
     def asking(self, task: Task) -> list[str]:
-        schema = self.schema(task)
+        schema = None if task.schema is None else as_json_schema(task.schema)
         shown = [] if schema is None else [f"Follow this JSON Schema:\n{json.dumps(schema)}"]
         return shown + super().asking(task)
 
     def schema(self, task: Task) -> dict[str, Any] | None:
-        return None if task.schema is None else as_json_schema(task.schema)
+        return None if task.schema is None else untitled(as_json_schema(task.schema))
 
     def validate(self, task: Task) -> None:
         outline(task.schema)
@@ -41,6 +48,10 @@ class Json(Kind):
     def check(self, report: Report, reply: Reply, task: Task) -> Report:
         if report.findings:
             return report
+        if reply.draft:
+            report = replace(
+                report, leaves=reply.draft.fields or weighed(report.value, reply_tokens(reply.draft))
+            )
         if task.schema is None:
             return report.adding("json", [])  # it parsed, which it might not have
         value, findings = check_schema(task.schema, report.answer, report.value)

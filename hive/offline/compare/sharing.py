@@ -12,6 +12,8 @@ from hive.core.result import Result
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
 
+LISTS = ("tokens", "logprobs", "pieces", "scores", "calls")  # of a draft
+
 
 def sharing(steps: Steps[Result], places: Sequence[int], drafts: Journal) -> Steps[tuple[Result, float]]:
     """Runs an arm's loop on its `places` in the ladder. Also returns the loop's own seconds."""
@@ -86,15 +88,16 @@ def _key(tier: int, request: Request) -> str:
     resumed = request.resume and request.resume.tokens
     stops = request.until is not None
     parts = tier, request.prompt, request.opening, request.schema, request.max_tokens, resumed, stops
-    return hashlib.sha256(repr((*parts, float(request.temperature), seed)).encode()).hexdigest()
+    held = filter(None, [request.source, request.choices, request.tools, request.tool_choice])
+    return hashlib.sha256(repr((*parts, float(request.temperature), seed, *held)).encode()).hexdigest()
 
 
 def _packed(draft: Draft) -> dict[str, Any]:
-    kept = {name: getattr(draft, name) for name in ("text", "truncated", "tokens", "logprobs", "pieces")}
-    return kept | {"usage": asdict(draft.usage)}
+    return {name: getattr(draft, name) for name in ("text", "truncated", *LISTS)} | {
+        "usage": asdict(draft.usage)
+    }
 
 
 def _unpacked(item: dict[str, Any]) -> Draft:
-    tokens, logprobs = tuple(item["tokens"]), tuple(item["logprobs"])
-    usage, pieces = Usage(**item["usage"]), tuple(item.get("pieces", ()))
-    return Draft(item["text"], item["truncated"], usage, tokens, logprobs=logprobs, pieces=pieces)
+    lists: dict[str, Any] = {name: tuple(item.get(name, ())) for name in LISTS}
+    return Draft(item["text"], item["truncated"], Usage(**item["usage"]), **lists)

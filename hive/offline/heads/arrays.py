@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from hive.core import validate
 from hive.core.errors import HiveError
+from hive.core.messages import as_messages
 from hive.core.records import Layer, Message
-from hive.core.task import as_messages
 from hive.judge.head import Binding
 from hive.judge.prompts import JudgePrompt
 from hive.offline.heads.examples import Examples, question_key

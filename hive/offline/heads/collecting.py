@@ -80,7 +80,7 @@ class Collector:
 
     def _read(self, entry: Entry) -> Steps[Read]:
         task, cascade, layers = entry.task, self.runtime.cascade, self._layers(0)
-        asked = task.asked
+        asked = task.asked_for_heads
         request = replace(cascade.request(task, 0, asked), layers=layers, traced=True)
         attempt = yield from self._attempt(task, request, entry.answer)
         draft, features = attempt.draft, {}

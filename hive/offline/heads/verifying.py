@@ -126,7 +126,7 @@ def _drift(folder: Path, runtime: Runtime) -> dict[str, Any]:
 
     def read(number: int, probe: dict[str, Any]) -> Steps[tuple[int, Array]]:
         task, draft = Task(**probe["task"]), None if gate.forecasts else Draft(probe["text"])
-        asked = task.asked
+        asked = task.asked_for_heads
         if (request := gate.prepare(runtime.cascade.request(task, 0, asked))).traced:
             draft = yield from single(0, dictating(request, tuple(probe["tokens"])))
         return number, (yield from gate.read(task, asked, draft))[0]

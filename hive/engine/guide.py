@@ -1,0 +1,85 @@
+"""Holds one draft to a grammar, from where its thinking ends. If llguidance gives up, the draft is free."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from llguidance import LLMatcher, LLParserLimits
+from numpy.typing import NDArray
+
+from hive.core.thinking import is_unfinished, reply_of
+from hive.engine.chat import Chat
+
+MOST_SPACE = 4  # characters before a thought, and between it and the reply
+LIMITS = LLParserLimits(initial_lexer_fuel=20_000_000, step_lexer_fuel=5_000_000, verbose_errors=False)
+
+
+@dataclass(frozen=True)
+class Grammar:
+    lark: str
+    repeats: Callable[[str], bool] | None = None  # says of a reply so far that a comma must not follow
+
+
+class Guide:
+    def __init__(self, grammar: Grammar, chat: Chat, opening: str) -> None:
+        self._matcher = LLMatcher(chat.tokenizer, grammar.lark, log_level=0, limits=LIMITS)
+        self._repeats, self._chat, self._opening = grammar.repeats, chat, opening
+        self._written: list[int] = []
+        self._has_begun = False
+        if not (chat.thought_openers or is_unfinished(self._reply())):
+            self._begin()
+
+    @property
+    def is_done(self) -> bool:
+        return self._has_begun and self._matcher.is_stopped() and not self._matcher.is_error()
+
+    def takes(self, token: int) -> bool:
+        """Goes on with this token, if it may come next."""
+        if not self._has_begun and not self._is_prelude(token):
+            self._begin()
+        if self._has_begun and not self._matcher.is_error():
+            if self._chat.ends_turn(token):
+                return self._matcher.is_accepting()
+            if not self._matcher.validate_tokens([token]) or self._loops(token):
+                return self._matcher.is_error()
+            self._matcher.consume_token(token)
+        self._written.append(token)
+        return True
+
+    def instead(self, refused: int, pick: Callable[[NDArray[np.intp]], int]) -> int:
+        """Has a token picked from those allowed. This looks at the whole vocabulary, as `takes` does not."""
+        bits = np.unpackbits(np.frombuffer(self._matcher.compute_bitmask(), np.uint8), bitorder="little")
+        allowed = np.flatnonzero(bits)
+        while len(allowed) and not self._matcher.is_error():
+            if self.takes(token := pick(allowed)):
+                return token
+            allowed = allowed[allowed != token]
+        self._matcher.consume_token(refused)  # which ends it: the vocabulary cannot spell what it needs
+        return refused
+
+    def forced(self, most: int) -> list[int]:
+        """Goes on with the tokens that leave the model no choice."""
+        if not self._has_begun or self._matcher.is_error():
+            return []
+        tokens = self._matcher.compute_ff_tokens()[:most]
+        self._written += (tokens := tokens[: self._matcher.try_consume_tokens(tokens)])
+        return tokens
+
+    def _reply(self, *more: int) -> str:
+        return reply_of(self._chat.draft(self._opening, [*self._written, *more]))
+
+    def _is_prelude(self, token: int) -> bool:
+        if is_unfinished(self._reply()):
+            return True
+        if self._chat.ends_turn(token) or is_unfinished(reply := self._reply(token)):
+            return not self._chat.ends_turn(token)
+        if not reply.strip():
+            return len(reply) <= MOST_SPACE
+        return any(opener.startswith(reply.lstrip()) for opener in self._chat.thought_openers)
+
+    def _begin(self) -> None:
+        self._has_begun = True
+        self._matcher.consume_tokens(self._chat.tokenizer.tokenize_str(self._reply().lstrip()))
+
+    def _loops(self, token: int) -> bool:
+        return bool(self._repeats and "," in self._chat.text([token]) and self._repeats(self._reply(token)))

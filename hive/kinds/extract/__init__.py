@@ -1,0 +1,71 @@
+"""JSON whose values are copied from a source text, so that none can be invented."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from hive.checks.schema import check_schema, untitled
+from hive.checks.source.lookup import DATE_ORDER, DATE_ORDERS, Lookup
+from hive.checks.subschemas import subschemas
+from hive.core import validate
+from hive.core.errors import HiveError, TaskError
+from hive.core.interfaces import Steps
+from hive.core.kind import Found, Kind, Reply, Writer
+from hive.core.records import Draft, Report
+from hive.core.task import Task
+from hive.kinds.extract.asking import INSTRUCTION, find_in, schema_of, worded
+from hive.kinds.extract.drafting import drafted
+from hive.kinds.extract.withholding import withheld
+
+MOST_CHARACTERS = 1_000_000
+
+
+class Extract(Kind):
+    name = "extract"
+    instruction = INSTRUCTION
+    wanted = "valid JSON"
+    takes = ("source", "schema")
+    is_block = composes = True
+
+    def accept(self, task: Task) -> dict[str, Any]:
+        validate.text("source", task.source)
+        if (size := len(task.source or "")) > MOST_CHARACTERS:
+            raise HiveError(f"the source has {size:,} characters, and hive reads at most {MOST_CHARACTERS:,}")
+        return {}
+
+    def worded(self, prompt: str, task: Task) -> str:
+        return worded(prompt, self.schema(task), str(task.source))
+
+    def schema(self, task: Task) -> dict[str, Any]:
+        schema = untitled(schema_of(task))
+        for _, part in subschemas(schema):
+            if part.get(DATE_ORDER, DATE_ORDERS[0]) not in DATE_ORDERS:
+                raise TaskError(
+                    f"{DATE_ORDER} must be one of {', '.join(DATE_ORDERS)}, not {part[DATE_ORDER]!r}"
+                )
+        return schema
+
+    def compose(self, writer: Writer, task: Task) -> Steps[Draft]:
+        return drafted(writer, task)
+
+    def validate(self, task: Task) -> None:
+        self.schema(task)
+
+    def find(self, reply: str, task: Task) -> Found | None:
+        return find_in(reply, task)
+
+    def check(self, report: Report, reply: Reply, task: Task) -> Report:
+        if report.findings:
+            return report
+        known = reply.draft.fields if reply.draft else {}
+        lookup = Lookup(report.value, schema_of(task), str(task.source), known)
+        answer = json.dumps(lookup.value, ensure_ascii=False)
+        value, findings = check_schema(task.schema or schema_of(task), answer, lookup.value)
+        absent = {place: leaf for place, leaf in known.items() if leaf.value is None}
+        report = Report(answer, value, leaves=absent | lookup.fields).adding("json", findings)
+        # Outside the loop nothing can be withheld, so an ambiguous date fails.
+        faults = [*lookup.misses.values(), *(() if reply.draft else lookup.ambiguous.values())]
+        report = report.adding("source", faults if faults or lookup.compared else None)
+        if reply.draft and not report.findings:
+            report = withheld(report, lookup, task)
+        return report if task.schema else replace(report, answer=str(report.value))

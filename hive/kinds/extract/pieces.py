@@ -1,0 +1,57 @@
+"""Cuts a long source into pieces that overlap, and joins what was read from them."""
+
+import re
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from hive.checks.subschemas import subschemas
+from hive.core.records import Field
+from hive.kinds.extract.trees import Tree, is_empty, spans_of
+
+LONGEST, SHORTEST = 16_000, 200  # characters. A longer piece's grammar is too large to follow
+OVERLAP = 200  # so that a value and its name are whole in one piece
+BREAKS = [re.compile(mark) for mark in (r"\n\s*", r"[.!?。]\s*", r"\s+")]
+
+
+def halves(text: str, start: int, end: int) -> list[tuple[int, int]]:
+    middle, reach = (start + end) // 2, min(OVERLAP, (end - start) // 8)
+    return [
+        (start, _break_in(text, middle + reach // 2, middle + reach)),
+        (_break_in(text, middle - reach, middle - reach // 2), end),
+    ]
+
+
+def _break_in(text: str, start: int, end: int) -> int:
+    return next((found.end() for mark in BREAKS if (found := mark.search(text, start, end))), start)
+
+
+def with_room_for_absence(schema: dict[str, Any]) -> dict[str, Any]:
+    """What the schema requires may be in another piece."""
+    for _, part in subschemas(schema := deepcopy(schema)):
+        part.pop("required", None)
+        part.pop("minItems", None)
+    if isinstance(kind := schema.get("type"), str) and kind not in ("object", "array", "null"):
+        schema["type"] = [kind, "null"]
+    return schema
+
+
+def merged(first: Tree, second: Tree) -> Tree:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first | second | {name: merged(first[name], second[name]) for name in first.keys() & second}
+    if isinstance(first, list) and isinstance(second, list):
+        return _joined(first, second)
+    if not (isinstance(first, Field) and isinstance(second, Field)):
+        return second if isinstance(first, Field) else first
+    best, other = sorted([first, second], key=lambda leaf: -(leaf.confidence or 0))
+    if is_empty(best) or is_empty(other):  # to be absent, it has to be absent from both
+        return other if is_empty(best) else best
+    if best.value == other.value or not best.confidence:
+        return best
+    return replace(best, confidence=best.confidence**2 / (best.confidence + (other.confidence or 0)))
+
+
+def _joined(first: list[Tree], second: list[Tree]) -> list[Tree]:
+    """An item in the overlap is read twice, and perhaps once only in part."""
+    kept = [item for item in first if not any(set() < spans_of(item) < spans_of(other) for other in second)]
+    return kept + [item for item in second if not any(set() < spans_of(item) <= spans_of(o) for o in kept)]

@@ -1,0 +1,73 @@
+"""A JSON value with a `Field` for each leaf, so that its parts can be moved without losing their spans."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hive.checks.leaves import leaves
+from hive.checks.shapes import Shapes
+from hive.checks.subschemas import Node
+from hive.core.records import Field, Place
+
+Tree = Any  # a Field, or a list or dict of trees
+
+
+def grown(value: Any, fields: Mapping[Place, Field], place: Place = ()) -> Tree:
+    if value and isinstance(value, dict):
+        return {name: grown(inner, fields, (*place, name)) for name, inner in value.items()}
+    if value and isinstance(value, list):
+        return [grown(inner, fields, (*place, step)) for step, inner in enumerate(value)]
+    return fields[place]
+
+
+def value_of(tree: Tree) -> Any:
+    if isinstance(tree, Field):
+        return tree.value
+    if isinstance(tree, dict):
+        return {name: value_of(inner) for name, inner in tree.items()}
+    return list(map(value_of, tree))
+
+
+def spans_of(tree: Tree) -> set[tuple[int, int]]:
+    return {leaf.span for _, leaf in leaves(tree) if leaf.span}
+
+
+def is_empty(tree: Tree) -> bool:
+    return all(leaf.value in (None, "", [], {}) for _, leaf in leaves(tree))
+
+
+def pruned(tree: Tree, shapes: Shapes) -> tuple[Tree, dict[Place, Field]]:
+    """Without a list's repeats, and without a null that stands for a field left out, which is returned."""
+    absent: dict[Place, Field] = {}
+
+    def prune(tree: Tree, here: list[Node], place: Place) -> Tree:
+        if isinstance(tree, list):
+            items = enumerate(_distinct(tree))
+            return [prune(item, shapes.within(here, step), (*place, step)) for step, item in items]
+        if not isinstance(tree, dict):
+            return Field(None) if tree.value == "" and place else tree  # as endpoints write "absent"
+        kept = {}
+        for name, inner in tree.items():
+            inner = prune(inner, within := shapes.within(here, name), (*place, name))
+            is_null = isinstance(inner, Field) and inner.value is None
+            is_required = all(
+                name in shape.get("required", ()) for shape in here if shape["type"] == "object"
+            )
+            if is_null and not is_required and all(shape["type"] != "null" for shape in within):
+                absent[(*place, name)] = inner
+            else:
+                kept[name] = inner
+        return kept or Field({})
+
+    return prune(tree, shapes.of(shapes.root), ()), absent
+
+
+def _distinct(items: list[Tree]) -> list[Tree]:
+    """An item is a repeat if an equal one was read from any of the same words."""
+    kept: list[Tree] = []
+    used: dict[str, set[tuple[int, int]]] = {}
+    for item in items:
+        earlier, spans = used.setdefault(repr(value_of(item)), set()), spans_of(item)
+        if earlier.isdisjoint(spans):
+            kept.append(item)
+            earlier |= spans
+    return kept

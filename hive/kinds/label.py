@@ -1,0 +1,89 @@
+"""An answer that is one of the user's labels. A local model scores them all, and writes nothing."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from hive.core import validate
+from hive.core.errors import HiveError
+from hive.core.interfaces import Steps
+from hive.core.kind import Found, Kind, Reply, Writer, probability, reply_tokens
+from hive.core.records import Draft, Field, Finding, Report
+from hive.core.task import Task
+from hive.core.thinking import reply_of
+
+MOST_LABELS, MOST_CHARACTERS = 500, 200  # and of a label's name
+
+
+class Label(Kind):
+    name = "label"
+    instruction = "Reply with one of the labels, and nothing else."
+    wanted = "label"
+    takes = ("labels",)
+    is_comparable = composes = True
+
+    def accept(self, task: Task) -> dict[str, Any]:
+        return {"labels": as_labels(task.labels)}
+
+    def worded(self, prompt: str, task: Task) -> str:
+        listed = "\n".join(
+            f"- {name}: {about}" if about else f"- {name}" for name, about in task.labels.items()
+        )
+        return f"Choose the label that best fits the text.\n\nLabels:\n{listed}\n\nText: {prompt}\n\n{self.instruction}"
+
+    def compose(self, writer: Writer, task: Task) -> Steps[Draft]:
+        draft = yield from writer.write(task, choices=tuple(task.labels))
+        if draft.scores:
+            return replace(draft, fields={(): Field(draft.text, None, math.exp(max(draft.scores)))})
+        found = self.read(reply_of(draft.text), task)
+        sure = probability(reply_tokens(draft))
+        return replace(draft, fields={(): Field(found.value, None, sure)}) if found else draft
+
+    def find(self, reply: str, task: Task) -> Found | None:
+        """The reply itself, or else the only label that it names."""
+        if reply in task.labels:
+            return Found(reply, reply)
+        said, names = f" {_words(reply)} ", {f" {_words(name)} ": name for name in task.labels}
+        named = [words for words in names if words.strip() and words in said]
+        named = [words for words in named if not any(words in other != words for other in named)]
+        is_denied = len(named) == 1 and re.search(f" (not|t|no)( an?)?{re.escape(named[0])}", said)
+        is_one = len(named) == 1 and not is_denied and len(names) == len(task.labels)
+        return Found(names[named[0]], names[named[0]]) if is_one else None
+
+    def check(self, report: Report, reply: Reply, task: Task) -> Report:
+        if report.findings:
+            return report
+        if report.value is None:
+            return report.adding("label", [Finding("label", f"it is none of the labels. {self.instruction}")])
+        leaves = reply.draft.fields if reply.draft else {}
+        return replace(report, leaves=leaves).adding("label", [])
+
+
+def as_labels(given: Any) -> dict[str, str]:
+    """Each name with its description, sorted, so that the order in which they are given has no effect."""
+    wanted = "a list of names, or a dict of names and their descriptions"
+    validate.require(isinstance(given, list | tuple | set | frozenset | Mapping), "labels", wanted, given)
+    if not 2 <= len(given) <= MOST_LABELS:
+        raise HiveError(f"there must be from 2 to {MOST_LABELS} labels, not {len(given):,}")
+    labels, seen = {}, dict[str, str]()
+    for name, about in given.items() if isinstance(given, Mapping) else map(_pair, given):
+        validate.text("a label", name)
+        validate.text(f"the description of {name}", about or "")
+        is_fit = name.strip() and len(name) <= MOST_CHARACTERS and name.splitlines() == [name]
+        validate.require(bool(is_fit), "a label", f"one line of 1 to {MOST_CHARACTERS} characters", name)
+        if (plain := " ".join(name.casefold().split())) in seen:
+            raise HiveError(f"the label {name!r} repeats {seen[plain]!r}")
+        labels[name], seen[plain] = " ".join((about or "").split()), name
+    return {name: labels[name] for _, name in sorted(seen.items())}
+
+
+def _pair(label: Any) -> tuple[Any, Any]:
+    if isinstance(label, Mapping) and "name" in label:
+        return label["name"], label.get("description")
+    return (label[0], label[1]) if isinstance(label, list | tuple) and len(label) == 2 else (label, "")
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
