@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bench import checks, coding, engine, inputs, sandbox, serving, soak, tasks
+from bench import checks, coding, engine, inputs, sandbox, serving, soak, structured, tasks
 from hive import HiveError
 
 COMMANDS = (
@@ -12,7 +12,7 @@ COMMANDS = (
     *(sandbox.sandbox, sandbox.background),
     *(engine.ask, engine.tap, engine.load, engine.quants, engine.head_cost, engine.own_time),
     *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak),
-    *(coding.jobs, inputs.documents, inputs.images),
+    *(coding.jobs, inputs.documents, inputs.images, structured.structured),
 )
 
 app = typer.Typer(
