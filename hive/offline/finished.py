@@ -24,7 +24,7 @@ def keyed_results(run: Path, path: Path, *, streams: bool = False) -> Iterator[t
         if streams and not manifest["trace"]:
             raise HiveError(f"{run} has no timestamped drafts. Make it with `hive run --trace`.")
         about = manifest["task_set"]
-        tasks = TaskSet(path, about["n"], about["samples"], about["kind"])
+        tasks = TaskSet(path, about["n"], about["samples"], about["kind"], shared=about.get("shared", {}))
         records = {str(record["id"]): record for record in json.loads(read_text(run / name))[key]}
     except (ValueError, KeyError, TypeError):
         raise HiveError(f"{run} is not the folder of a finished `hive run`") from None

@@ -6,7 +6,6 @@ A `Task` is built only from the fields named here, so whatever else a row holds 
 import json
 import re
 import unicodedata
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +13,12 @@ from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.kind import KINDS
 from hive.core.task import Task, implied_kind
+from hive.offline.columns import checked_kind, row_kind, take_columns, takes_of, typed
 from hive.offline.known_sets import Fields, as_native
 from hive.offline.rows import PROMPT_COLUMNS, lower_keys
 
 ID_FIELDS = ("id", "task_id", "unique_id")
+KEY_FIELDS, LABEL_FIELDS = ("expect", "expected", "answer"), ("label", "category")
 NUMERIC_FIELDS = ("max_tokens", "temperature", "seed", "timeout")
 READ_ELSEWHERE = (*ID_FIELDS, "image", "origin", "verified_by")  # the last two are a harvest's notes
 LABELS = dict.fromkeys(["true", "1", "1.0", "yes", "y", "right", "correct"], True)
@@ -42,9 +43,12 @@ def row_id(row: Fields) -> Any:
     return _take(dict(row), *ID_FIELDS)
 
 
-def split_row(row: Fields, default_kind: str | None) -> Entry:
+def split_row(row: Fields, default_kind: str | None, shared: Fields | None = None) -> Entry:
+    """`shared` has a schema, labels or tools, for a row that has none of its own."""
+    default_kind = default_kind or implied_kind(shared or {})
     states_kind = "checker" in row or row.get("kind") is not None or keyword(row.get("type")) in KINDS
-    return _native(row if states_kind else as_native(row, _implied_kind(row) or default_kind), default_kind)
+    native = row if states_kind else as_native(row, checked_kind(row) or default_kind)
+    return _native(native, default_kind, shared or {})
 
 
 def split_labelled(row: Fields, default_kind: str | None) -> Entry:
@@ -56,19 +60,25 @@ def split_labelled(row: Fields, default_kind: str | None) -> Entry:
     if answer is None or not (text := answer if isinstance(answer, str) else json.dumps(answer)).strip():
         raise HiveError(f"it has no answer; its fields are: {', '.join(row)}")
     validate.text("the answer", text)
-    return replace(_native(rest, default_kind), answer=text, correct=LABELS[label])
+    return replace(_native(rest, default_kind, {}), answer=text, correct=LABELS[label])
 
 
-def _native(row: Fields, default_kind: str | None) -> Entry:
+def _native(row: Fields, default_kind: str | None, shared: Fields) -> Entry:
     left = _with_checker(row)
-    if not (prompt := _take(left, *PROMPT_COLUMNS)) or str(prompt).isspace():
+    stated = keyword(_take(left, "kind", "type"))
+    kind = row_kind(left, stated, default_kind)
+    left |= {
+        name: value for name, value in shared.items() if name in takes_of(kind) and left.get(name) is None
+    }
+    prompt = _take_prompt(left, takes_of(kind))
+    takes = takes_of(kind := row_kind(left, stated, default_kind))
+    columns = take_columns(left, kind)
+    if not str(prompt).strip() and not ("source" in columns and left.get("schema") is not None):
         raise HiveError(f"it has no prompt; its fields are: {', '.join(row)}")
     if isinstance(prompt, str) and isinstance(left.get("body"), str):  # what the question is about
         prompt = f"{left.pop('body')}\n\n{prompt}".lstrip("\n")
-    kind = keyword(_take(left, "kind", "type")) or _implied_kind(left) or default_kind
     tests = _script(_take(left, "tests"))
     footer = _take(left, "footer") if tests else None
-    takes = KINDS[kind].takes if kind in KINDS else ()
     task = Task(
         prompt,
         kind=kind,
@@ -76,19 +86,29 @@ def _native(row: Fields, default_kind: str | None) -> Entry:
         prelude=_take(left, "prelude") if "prelude" in takes else None,
         schema=typed(_take(left, "schema")),
         system=_take(left, "system"),
+        **columns,
         **{name: _number(name, _take(left, name)) for name in NUMERIC_FIELDS},
     )
-    key = None if "tests" in takes else _take(left, "expect", "expected", "answer")
+    key = None if "tests" in takes else _take(left, *KEY_FIELDS, *LABEL_FIELDS * ("labels" in takes))
     entry = Entry(
         task,
         unicodedata.normalize("NFC", str(_take(left, "benchmark") or "tasks")),
-        typed(key) if "schema" in takes else key,
+        typed(key) if "schema" in takes or "tools" in takes else key,
         _script(_take(left, "hidden_tests")) if "tests" in takes else None,
         difficulty=keyword(_take(left, "difficulty", "level")),
         group=keyword(_take(left, "group")),
     )
     unused = (name for name, value in left.items() if value is not None and name not in READ_ELSEWHERE)
     return replace(entry, ignored=tuple(filter(None, unused)))
+
+
+def _take_prompt(row: Fields, takes: tuple[str, ...]) -> Any:
+    """Where a row has none, its `text` is what is to be sorted or acted on, or else becomes its source."""
+    if prompt := _take(row, *PROMPT_COLUMNS) or typed(_take(row, "messages")):
+        return prompt
+    if "schema" in takes and row.get("source") is None:
+        row["source"] = _take(row, "text")
+    return (_take(row, "text") or "") if "labels" in takes or "tools" in takes else ""
 
 
 def _with_checker(row: Fields) -> Fields:
@@ -98,10 +118,6 @@ def _with_checker(row: Fields) -> Fields:
         raise HiveError('checker must be an object, such as {"type": "number"}')
     overruled = [name for name, value in checker.items() if row.get(name) not in (None, value)]
     return row | checker | {f"the {name} outside checker": row[name] for name in overruled}
-
-
-def _implied_kind(row: Fields) -> str | None:
-    return implied_kind({"tests": row.get("tests") or None, "schema": row.get("schema")})
 
 
 def _take(row: Fields, *names: str) -> Any:
@@ -121,11 +137,3 @@ def _number(name: str, value: Any) -> Any:
 
 def _script(tests: Any) -> Any:
     return "\n".join(tests) if isinstance(tests, list) else tests
-
-
-def typed(value: Any) -> Any:
-    """A table's cells are all text; one that stands for a number or an object is JSON."""
-    if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    return int(value) if isinstance(value, float) and value.is_integer() else value  # pandas writes 64.0

@@ -24,8 +24,10 @@ Row = dict[str, Any]
 NAMES = ("tasks.jsonl", "repairs.jsonl", "distillation.jsonl")
 SUMMARY = "harvest.json"
 ABOUT = ("origin", "verified_by")
-DROPPED = UNSETTLED, CUT_SHORT, HAS_ATTACHMENTS = "unsettled", "cut short", "with images or passages"
-FORM_CHECKS = ("choice", "json")  # checks that say nothing of what an answer holds
+UNSETTLED, CUT_SHORT = "unsettled", "cut short"
+HAS_ATTACHMENTS, HAS_TOOLS = "with images or passages", "with tools"  # which the messages alone do not show
+DROPPED = UNSETTLED, CUT_SHORT, HAS_ATTACHMENTS, HAS_TOOLS
+FORM_CHECKS = ("choice", "json", "label")  # checks that say nothing of what an answer holds
 
 
 def harvest(runs: Sequence[Path], out: Path) -> dict[str, int]:
@@ -141,9 +143,10 @@ def _read(log: Path) -> Iterator[dict[str, Row] | str]:
                 line = json.loads(text)
                 if line["version"] != FORMAT:
                     raise HiveError(f"it has format {line['version']!r}, and this hive reads {FORMAT}")
-                yield (
-                    HAS_ATTACHMENTS if line.keys() & {"images", "passages"} else _rows(line, log) or UNSETTLED
-                )
+                if line.keys() & {"images", "passages"}:
+                    yield HAS_ATTACHMENTS
+                else:
+                    yield HAS_TOOLS if "tools" in line["task"] else _rows(line, log) or UNSETTLED
             except HiveError as error:
                 raise HiveError(f"{log}, line {number}: {error}") from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

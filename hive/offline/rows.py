@@ -18,14 +18,22 @@ PROMPT_COLUMNS = ("prompt", "question", "problem")
 Row = tuple[str, Any]  # where it is, in words, and its fields
 
 
-def read_rows(path: Path, needed: tuple[str, ...] = PROMPT_COLUMNS, bad_lines: bool = False) -> Iterator[Row]:
-    """A table's header has one of `needed`. With `bad_lines`, a line that is not JSON comes as its error."""
+def read_rows(
+    path: Path,
+    needed: tuple[str, ...] = PROMPT_COLUMNS,
+    bad_lines: bool = False,
+    others: tuple[str, ...] = (),
+) -> Iterator[Row]:
+    """A table's header has one of `needed`, or else is its first line and has one of `others`.
+
+    With `bad_lines`, a line that is not JSON comes as its error.
+    """
     name = path.name.lower()
     opener = gzip.open if name.endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
             if separators := SEPARATORS.get(Path(name.removesuffix(".gz")).suffix):
-                yield from _table(path, file, needed, separators)
+                yield from _table(path, file, needed, separators, others)
             else:
                 yield from ((place, lower_keys(row)) for place, row in _json(path, file, needed, bad_lines))
     except UnicodeDecodeError:
@@ -46,10 +54,13 @@ def lower_keys(row: Any) -> Any:
     return fields
 
 
-def _table(path: Path, file: TextIO, needed: tuple[str, ...], separators: str) -> Iterator[Row]:
+def _table(
+    path: Path, file: TextIO, needed: tuple[str, ...], separators: str, others: tuple[str, ...]
+) -> Iterator[Row]:
     csv.field_size_limit(MOST_CHARACTERS)
     try:
-        yield from ((f"line {n}", row) for n, row in read_table(_lines(path, file), needed, separators))
+        rows = read_table(_lines(path, file), needed, separators, others)
+        yield from ((f"line {n}", row) for n, row in rows)
     except TableError as error:
         raise HiveError(f"{path}, {error}") from None
 

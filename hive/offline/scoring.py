@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
@@ -16,6 +16,8 @@ from hive.core.kind import kind_of
 from hive.core.records import Draft
 from hive.core.thinking import reply_of
 from hive.kinds.checker import Checks
+from hive.kinds.tools.offered import parameters_of
+from hive.offline.allowed import with_choices
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.journal import Journal
@@ -49,10 +51,12 @@ def require_scorer() -> None:
 
 
 def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
+    from hive.offline.field_scores import Scored, of_fields, scored_fields
     from hive.offline.ranking import Ranked, of_confidence  # loads SciPy
 
     benchmarks: defaultdict[str, Counter[str]] = defaultdict(Counter)
     ranked: defaultdict[str, list[Ranked]] = defaultdict(list)
+    fields: defaultdict[str, list[Scored]] = defaultdict(list)
     unscored = 0
     for entry in tasks.entries():
         if not has_key(entry):
@@ -63,6 +67,9 @@ def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
             item = journal[sample.id]["item"]
             benchmarks[entry.benchmark].update(_tally(entry, item, right))
             benchmarks[entry.benchmark]["weighed"] += "confidence" in item  # format 1 has no confidence
+            if entry.task.source is not None:
+                known = item.get("fields", {})
+                fields[entry.benchmark] += scored_fields(str(entry.task.id), entry.expect, known)
             if item.get("leader") is not None and item["confidence"] is not None:
                 answer = item["attempts"][item["leader"]]["text"]
                 ranked[entry.benchmark].append(Ranked(str(entry.task.id), item["confidence"], right(answer)))
@@ -73,6 +80,10 @@ def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
     overall["confidence"] = of_confidence(
         chain(*ranked.values()), sum(counts["weighed"] for counts in benchmarks.values())
     )
+    for name, scored in fields.items():
+        each[name]["fields"] = of_fields(scored)
+    if fields:
+        overall["fields"] = of_fields(list(chain(*fields.values())))
     # Every task has as many samples, so the mean of the tasks' own rates is the pooled rate.
     task_macro = {name: overall[name] for name in ("first_draft_accuracy", "served_accuracy")}
     return {"version": FORMAT, **overall, "unscored": unscored, "task_macro": task_macro, "benchmarks": each}
@@ -103,6 +114,8 @@ def review_keys(tasks: TaskSet) -> list[str]:
                     forms.setdefault(form, about)
             if kind_of(task).as_value(key) is None:
                 doubts.append(f"{about}, which is not one plain number such as -1234.5, so it is not scored")
+        elif kind_of(task).composes:
+            doubts += [f"{about}, {why}" for why in _why_unmatched(entry)]
         elif task.schema is not None and (faults := Checks().inspect(task, Draft(json.dumps(key))).findings):
             doubts.append(f"{about}, which its own schema rejects: {faults[0].message}")
     if len(forms) == 2:
@@ -113,12 +126,25 @@ def review_keys(tasks: TaskSet) -> list[str]:
     return doubts
 
 
+def _why_unmatched(entry: Entry) -> Iterator[str]:
+    task, kind = entry.task, kind_of(entry.task)
+    if (key := kind.as_value(entry.expect)) is None:
+        yield f"which is no {kind.wanted}, so it is not scored"
+    elif task.labels and not any(kind.equals(key, label) for label in task.labels):
+        yield "which is none of its labels"
+    elif task.tools and not {call["name"] for call in key} <= parameters_of(task.tools).keys():
+        yield "which calls a tool that it does not offer"
+
+
 def _tally(entry: Entry, item: dict[str, Any], right: Callable[[str], bool]) -> dict[str, int]:
     first = item["attempts"][0] if item["attempts"] else None
     cut_off = bool(first and any(finding["check"] == "truncated" for finding in first["findings"]))
     flagged = bool(first and first["status"] == "fail" and not cut_off)
     first_right = bool(first and not cut_off and right(first["text"]))
-    served_right = item["ok"] and right(item["attempts"][item["served"]]["text"])
+    is_partial = any(field["withheld"] for field in item.get("fields", {}).values())  # unlike its draft
+    served_right = item["ok"] and right(
+        item["answer"] if is_partial else item["attempts"][item["served"]]["text"]
+    )
     return {
         "n": 1,
         "served": item["ok"],
@@ -138,7 +164,10 @@ def is_right(entry: Entry, text: str) -> bool:
         hidden = replace(task, tests=entry.hidden_tests or task.tests)
         return Checks(False, HIDDEN_TEST_SECONDS, 4096).inspect(hidden, Draft(text)).status == "pass"
     found = kind.read(reply_of(text), task)
-    return found is not None and kind.equals(kind.as_value(entry.expect), found.value)
+    key = kind.as_value(entry.expect)
+    return found is not None and kind.equals(
+        with_choices(key, task.tools) if task.tools else key, found.value
+    )
 
 
 def _figures(counts: Counter[str], samples: int) -> dict[str, Any]:

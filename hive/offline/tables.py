@@ -41,10 +41,13 @@ def field_name(typed: str) -> str:
     return "_".join(typed.lower().split())
 
 
-def read_table(lines: Iterator[str], needed: tuple[str, ...], separators: str) -> Iterator[Row]:
-    """Each row's line number and filled cells. The header has a column that is one of `needed`."""
+def read_table(
+    lines: Iterator[str], needed: tuple[str, ...], separators: str, others: tuple[str, ...] = ()
+) -> Iterator[Row]:
+    """Each row's line number and filled cells. The header has one of `needed` or `others`."""
     top = list(islice(lines, MOST_TITLE_LINES))
-    header = _find_header(top, needed, separators)
+    is_other = _opens_with(others, top, needed, separators)
+    header = _find_header(top[:1], others, separators) if is_other else _find_header(top, needed, separators)
     yield from _without_totals(_rows(chain(top[header.line :], lines), header))
 
 
@@ -106,6 +109,14 @@ def _find_header(top: list[str], needed: tuple[str, ...], separators: str) -> He
     if repeated := [name for name in header.names if header.names.count(name) > 1]:
         raise TableError(f"line {header.line}: two columns are named {repeated[0]}. Rename one.")
     return header
+
+
+def _opens_with(others: tuple[str, ...], top: list[str], needed: tuple[str, ...], separators: str) -> bool:
+    """A title may use those words too, so they give way to a line that looks more like a header."""
+    readings = [Header(n, mark, _names(line, mark)) for n, line in enumerate(top, 1) for mark in separators]
+    widths = [len(first.names) for first in readings[: len(separators)] if set(first.columns) & set(others)]
+    rivals = (reading for reading in readings if set(reading.columns) & set(needed))
+    return bool(widths) and not any(r.line == 1 or r.known > 1 or max(widths) == 1 for r in rivals)
 
 
 def _names(line: str, separator: str) -> list[str]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,8 @@ from hive.core.files import digest
 from hive.core.records import derive_seed
 from hive.core.task import Task
 from hive.core.validate import require
-from hive.offline.formats import Entry, row_id, split_labelled, split_row, typed
+from hive.offline.columns import takes_of, typed
+from hive.offline.formats import Entry, row_id, split_labelled, split_row
 from hive.offline.rows import read_rows
 from hive.offline.snapshot import Snapshot
 
@@ -30,6 +32,7 @@ class TaskSet:
     samples: int = 1
     kind: str | None = None  # for rows that name none
     labelled: bool = False  # each row is an answer, with whether it is correct
+    shared: dict[str, Any] = field(default_factory=dict)  # a schema, labels or tools, for rows with none
     _snapshot: Snapshot | None = field(default=None, init=False)
 
     def entries(self) -> Iterator[Entry]:
@@ -37,14 +40,16 @@ class TaskSet:
 
     def _read(self) -> Iterator[Entry]:
         """A row that cannot be a task becomes an entry with a fault, and the rest go on."""
-        for number, (place, row) in enumerate(islice(read_rows(self.path), self.limit), 1):
+        rows = read_rows(self.path, others=self._other_headers())
+        split = split_labelled if self.labelled else partial(split_row, shared=self.shared)
+        for number, (place, row) in enumerate(islice(rows, self.limit), 1):
             # Several labelled answers may carry the id of one question.
             named = row_id(row) if isinstance(row, dict) and not self.labelled else None
             task_id = number if named is None else named if isinstance(named, int) else str(named)
             try:
                 if not isinstance(row, dict):
                     raise HiveError('a task must be an object, such as {"prompt": "..."}')
-                entry = (split_labelled if self.labelled else split_row)(row, self.kind)
+                entry = split(row, self.kind)
                 if image := row.get("image"):
                     entry = replace(entry, task=replace(entry.task, image=self._image_paths(typed(image))))
             except HiveError as error:
@@ -52,6 +57,11 @@ class TaskSet:
             except (KeyError, TypeError, AttributeError) as error:
                 entry = Entry(Task(""), fault=f"{place}: a field is missing or of the wrong type ({error})")
             yield replace(entry, task=replace(entry.task, id=task_id))
+
+    def _other_headers(self) -> tuple[str, ...]:
+        """The columns of a table that needs no prompt."""
+        is_read = self.shared or "source" in takes_of(self.kind)
+        return ("messages", "schema", "labels", "tools", *(("source", "text") if is_read else ()))
 
     def _image_paths(self, given: Any) -> list[Path]:
         names = given if isinstance(given, list) else [given]
@@ -95,6 +105,8 @@ class TaskSet:
             why = f" that can be run: {faulty[0].fault}" if faulty else ""
             raise HiveError(f"{self.path} holds no tasks{why}")
         about = {"sha256": sha256, "n": len(seen), "samples": self.samples, "kind": self.kind}
+        if self.shared:
+            about["shared"] = self.shared
         if images:
             about["images"] = hashlib.sha256(repr(images).encode()).hexdigest()[:12]
         return Survey(about, faulty, sorted(ignored))

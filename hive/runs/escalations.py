@@ -13,11 +13,19 @@ from hive.runs.manifest import FORMAT
 RESOLUTION = ("ok", "status", "tier", "answer", "checks_run", "findings", "decisions")
 
 
+def given_to(task: Task) -> dict[str, Any]:
+    """Those that it has of the fields that only a few kinds read."""
+    names = ("source", "labels", "tools", "tool_choice")
+    return {name: value for name in names if (value := getattr(task, name)) is not None}
+
+
 def escalation(task: Task, item: dict[str, Any], **more: Any) -> str:
     """A result's line, or "" if the task was not escalated, abstained on or put to a person."""
     if item["verdict"] not in ("escalated", "abstained") and not item.get("decisions"):
         return ""
-    asked = {name: getattr(task, name) for name in ("prompt", "system", "kind", "tests", "prelude")}
+    asked = {
+        name: getattr(task, name) for name in ("prompt", "system", "kind", "tests", "prelude")
+    } | given_to(task)
     line = {
         "version": FORMAT,
         "id": item["id"],

@@ -1,5 +1,7 @@
 """What a run was made with, and the model card written from it."""
 
+import hashlib
+import json
 import platform
 import subprocess
 from contextlib import suppress
@@ -53,6 +55,8 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     def binding(manifest: dict[str, Any]) -> dict[str, Any]:
         collected = manifest.get("collected", {})
         decode = defaults | manifest["decode"]
+        task_set = dict(manifest["task_set"])
+        shared = task_set.pop("shared", {})
         return {
             "the models' sha256": [model["sha256"][:12] for model in manifest["models"]],
             "the gates' sha256": [gate["sha256"][:12] for gate in manifest.get("gates", [])],
@@ -61,7 +65,8 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
             "whether a writer is read": bool(collected.get("writer")),
             "whether it is a comparison": "compares" in manifest,
             "trace": manifest["trace"],
-            **{f"the task set's {name}": value for name, value in manifest["task_set"].items()},
+            **{f"the task set's {name}": value for name, value in task_set.items()},
+            **{f"the hash of --{name}": _hash(shared.get(name)) for name in ("schema", "labels", "tools")},
             **{name: value for name, value in decode.items() if name != "timeout"},
         }
 
@@ -69,6 +74,10 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     return [
         f"{name} was {was[name]!r} and is now {now.get(name)!r}" for name in was if was[name] != now.get(name)
     ]
+
+
+def _hash(value: Any) -> str | None:
+    return None if value is None else hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
 
 
 def as_text(value: object) -> str:

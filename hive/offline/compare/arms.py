@@ -52,11 +52,11 @@ class Unchecked(Checks):
             replace(draft, truncated=False),
         )
         stands = report.value is not None and not (self.runs_tests and task.tests)
-        return Report(report.answer, report.value) if stands else report
+        return Report(report.answer, report.value, leaves=draft.fields) if stands else report
 
 
-def arms_for(whole: Cascade, named: Sequence[str], is_read: bool) -> list[Arm]:
-    """Those named, or else all that these models allow. `is_read` says that a head reads some task."""
+def arms_for(whole: Cascade, named: Sequence[str], is_read: bool, can_vote: bool = True) -> list[Arm]:
+    """Those named, or else all that these models allow. The flags say what holds for some task."""
     sampled = ONE_DRAFT | {"temperature": whole.settings.temperature or SAMPLING_TEMPERATURE}
     arms = [
         Arm(BASELINE, "one greedy draft, unchecked", ONE_DRAFT, checker=Unchecked()),
@@ -77,6 +77,7 @@ def arms_for(whole: Cascade, named: Sequence[str], is_read: bool) -> list[Arm]:
     ]
     needs = {} if len(whole.tiers) > 1 else dict.fromkeys(["ladder", "top", "top-hive"], "--escalate-to")
     needs |= {} if is_read else {"gate": "a head that reads these tasks (--gate)"}
+    needs |= {} if can_vote else {"vote": "tasks with no source, labels or tools"}
     known = [arm.name for arm in arms]
     named = ["top" if name == ORACLE else name for name in named]  # which the oracle is computed from
     for name in named:

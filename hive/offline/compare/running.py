@@ -83,7 +83,10 @@ def _scored(result: Result, own: float, right: Callable[[str], bool]) -> dict[st
     attempts, first = result.attempts, next(iter(result.attempts), None)
 
     def serves_right(stopped: Result) -> bool:
-        return stopped.served is not None and right(attempts[stopped.served].text)
+        if stopped.served is None:
+            return False
+        served = attempts[stopped.served]
+        return right(served.report.answer if served.report.doubts else served.text)  # less what is withheld
 
     ends = {attempt.tier: end for end, attempt in enumerate(attempts, 1)}
     return {

@@ -23,7 +23,9 @@ class Routed:
 
     @property
     def length(self) -> int:
-        return sum(len(message["content"]) for message in self.task.messages) + len(self.task.tests or "")
+        task = self.task
+        beside = (task.tests, task.source, task.labels, task.tools)
+        return sum(len(str(part)) for part in (*(m["content"] for m in task.messages), *beside) if part)
 
 
 class _WouldWrite(TaskError):
