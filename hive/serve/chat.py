@@ -22,7 +22,7 @@ from hive.core.records import Message
 from hive.core.result import Result
 from hive.core.settings import FIELDS
 from hive.core.task import Task
-from hive.serve.tools import BadArguments, summary, task_of
+from hive.serve.tools import BadArguments, Labels, summary, task_of
 
 ROLES = {"developer": "system", "tool": "user"}
 # These do not change the answer, so any value is accepted.
@@ -127,6 +127,8 @@ class Extension(create_model("Settings", __base__=Part, **PER_REQUEST)):  # type
     kind: Annotated[str | None, ANY_CASE] = None
     tests: str | list[str] | None = None
     prelude: str | None = None
+    source: str | None = None
+    labels: Labels | None = None
     timeout: float | None = None
 
 

@@ -20,7 +20,7 @@ from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Draft, Message
 from hive.core.result import Result
 from hive.core.task import Task
-from hive.runs.escalations import append
+from hive.runs.escalations import append, given_to
 from hive.runs.manifest import FORMAT
 from hive.runtime import Runtime
 from hive.serve import tools
@@ -59,7 +59,8 @@ class Driver:
 
     async def run(self, max_steps: int) -> Result:
         task = self._task
-        self._note("task", prompt=task.messages, kind=task.kind, tests=task.tests, schema=task.schema)
+        asked = {"prompt": task.messages, "kind": task.kind, "tests": task.tests, "schema": task.schema}
+        self._note("task", **asked, **given_to(task))
         try:
             await self._in_time(self._plan(max_steps))
             result = Result(self._id, self._turn.record, self._turn.record[-1].report.error)

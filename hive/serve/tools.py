@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from hive.api import Hive
 from hive.checks.schema import as_json_schema
 from hive.core.errors import HiveError, TaskError, brief
-from hive.core.kind import KINDS
+from hive.core.kind import KINDS, kind_of
 from hive.core.records import Message
 from hive.core.result import Result
 from hive.core.task import Task
@@ -20,11 +20,12 @@ from hive.runtime import Runtime
 
 SUMMARY = (
     *("verdict", "ok", "status", "findings", "checks_run"),
-    *("confidence", "p_correct", "verified", "guess"),
+    *("confidence", "p_correct", "verified", "guess", "fields"),
     *("tier", "path", "passages", "stopped_by", "cached"),
 )
 # The names are listed when the schema is asked for, since a program may define more kinds.
 Kind = Annotated[str, Field(json_schema_extra=lambda schema: schema.update(enum=[*KINDS]))]
+Labels = list[str | dict[str, str | None]] | dict[str, str | None]
 
 
 class BadArguments(HiveError):
@@ -74,20 +75,29 @@ class Tool(BaseModel):
 
 
 class Checked(Tool):
-    kind: Kind | None = Field(None, description="The kind of answer. Left out: code, json or text.")
+    kind: Kind | None = Field(None, description="The kind of answer. Left out: the other arguments tell.")
     tests: str | list[str] | None = Field(None, description="Python asserts that the code must pass.")
     prelude: str | None = Field(None, description="Python to run before the code, such as imports.")
     schema_: dict[str, Any] | None = Field(None, alias="schema", description="A JSON Schema for the answer.")
+    source: str | None = Field(None, description="A text from which the answer's values must be copied.")
+    labels: Labels | None = Field(None, description="The possible answers: names, or names to descriptions.")
 
     def options(self) -> dict[str, Any]:
-        return {"kind": self.kind, "tests": self.tests, "prelude": self.prelude, "schema": self.schema_}
+        return self.model_dump(by_alias=True, exclude={"prompt", "answer"})
 
 
 def task_of(prompt: Any, **options: Any) -> Task:
+    if (kind := KINDS.get(options.get("kind") or "")) and kind.composes:
+        if (needed := kind.takes[0]) not in options:
+            raise BadArguments(f"kind: {kind.name} needs `{needed}`, which hive does not take here")
+        if options[needed] is None:
+            raise BadArguments(f"kind: {kind.name} needs `{needed}`")
     try:
         task = Task(prompt, **options)
         if task.schema is not None:
             as_json_schema(task.schema)
+        if task.source is not None:
+            kind_of(task).validate(task)
         return task
     except (HiveError, TaskError) as error:
         raise BadArguments(error) from None
@@ -107,12 +117,15 @@ class AskLocal(Checked):
 
 
 class RunChecker(Checked):
-    """Check an answer by execution: code against tests in a sandbox, arithmetic, or JSON against a schema.
-    The status is pass, fail, error, or unknown if nothing could be checked."""
+    """Check an answer by execution: code against tests in a sandbox, arithmetic, JSON against a schema and
+    a source, a label, or tool calls. The status is pass, fail, error, or unknown if nothing could be
+    checked."""
 
     name = "run_checker"
     answer: str
     prompt: str | None = Field(None, description="What was asked.")
+    tools: list[dict[str, Any]] | None = Field(None, description="The functions that the answer may call.")
+    tool_choice: str | dict[str, Any] | None = Field(None, description="auto, required, none, or a name.")
 
     async def run(self, runtime: Runtime | None) -> dict[str, Any]:
         task_of(self.prompt or "", **self.options())
