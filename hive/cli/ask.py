@@ -5,12 +5,14 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
-from hive.cli import options
+from hive.cli import inputs, options
 from hive.cli.output import say
-from hive.core.errors import brief
+from hive.cli.spans import is_uncopied, marked
+from hive.core.errors import HiveError, brief
 from hive.core.result import Result
+from hive.core.task import Task
 
 CLAIMS = {
     "arithmetic": "its equations are true",
@@ -18,7 +20,17 @@ CLAIMS = {
     "json": "it has the form that was asked for",
     "examples": "it fits the prompt's examples",
     "tests": "it passed your tests",
+    "source": "every value is in the source",
+    "label": "it is one of the labels",
+    "tools": "each call names an offered tool and fits its parameters",
+    "quotes": "what it quotes is in the passages or the question",
 }
+LIMITS = {
+    "source": "Whether each is the right one was not checked",
+    "label": "Whether it is the right one was not checked",
+    "tools": "Whether they are the right calls was not checked, and no tool was run",
+}
+MOST_DOUBTS = 10
 STOPS = {
     "time": "the time limit passed",
     "budget": "the budget is spent",
@@ -30,10 +42,26 @@ STOPS = {
 @options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN)
 def ask(
     settings: options.Flags,
-    prompt: options.Prompt,
+    prompt: Annotated[
+        str | None,
+        Argument(
+            help="The question, or - to read it from standard input. --source with --schema needs none."
+        ),
+    ] = None,
     kind: options.Kind = None,
     tests: options.Tests = None,
     schema: options.Schema = None,
+    source: Annotated[
+        Path | None, Option(metavar="FILE", help="A text to copy the answer's values from. - is stdin.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A label to choose from. Repeat it for more.")
+    ] = None,
+    labels: options.Labels = None,
+    tools: options.Tools = None,
+    tool_choice: Annotated[
+        str | None, Option(metavar="auto|required|none|NAME", help="Whether to call a tool. Default: auto.")
+    ] = None,
     system: options.System = None,
     image: Annotated[
         list[Path] | None, Option(metavar="FILE", help="An image to show. Repeat it for more.")
@@ -41,23 +69,40 @@ def ask(
     as_json: options.Json = False,
 ) -> None:
     """Answer one task. Exits 1 if no answer is served."""
-    task = options.read_task(prompt, kind, tests, schema, system, image=image)
+    if prompt is None and not source:
+        raise HiveError("give a prompt, or else --source and --schema")
+    if prompt == str(source) == "-":
+        raise HiveError("only one of the prompt and --source can be read from standard input")
+    if label and labels:
+        raise HiveError("give --label or --labels, and not both")
+    if tool_choice and not tools:
+        raise HiveError("--tool-choice needs --tools")
+    given = {
+        "source": source and inputs.read_source(source),
+        "labels": inputs.read_labels(labels) if labels else label or None,
+        "tools": tools and inputs.read_tools(tools),
+        "tool_choice": tool_choice,
+    }
+    task = inputs.read_task(prompt or "", kind, tests, schema, system, image=image, **given)
     with options.open_hive(options.logged(settings)) as hive:
         options.warn_of_unread(hive, [task.kind])
         result = hive.ask(task)
-    finish(result, as_json)
+    finish(result, as_json, task)
 
 
-def finish(result: Result, as_json: bool, **more: Any) -> None:
+def finish(result: Result, as_json: bool, task: Task, **more: Any) -> None:
     if as_json or result.ok:
         sys.stdout.write(f"{json.dumps(result.to_dict() | more) if as_json else result.answer}\n")
         sys.stdout.flush()
     if not as_json:
-        _explain(result)
+        for line in marked(result.fields, task.source) if task.source else ():
+            say(line)
+        _explain(result, task)
     raise Exit(0 if result.ok else 1)
 
 
-def _explain(result: Result) -> None:
+def _explain(result: Result, task: Task) -> None:
+    doubts = [] if result.leader is None else result.attempts[result.leader].report.doubts
     for passage in result.passages:
         say(f"shown to the model: {passage.file}, lines {passage.lines[0]} to {passage.lines[1]}")
     if result.path == "P2" and not result.passages:
@@ -69,7 +114,8 @@ def _explain(result: Result) -> None:
         say(f"tier {fault.tier} failed: {fault.message}")
     for place, attempt in enumerate(result.attempts):
         for finding in attempt.findings if attempt.stage != "sample" else ():
-            say(f"tier {attempt.tier} {attempt.stage}: {finding.message}")
+            if finding not in doubts:
+                say(f"tier {attempt.tier} {attempt.stage}: {finding.message}")
         for splice in attempt.splices if place == result.served else ():
             if splice.replaced and (put := attempt.text[slice(*splice.span)]) != splice.replaced:
                 say(f"tier {attempt.tier} {attempt.stage}: hive put {put} in place of {splice.replaced}")
@@ -81,20 +127,27 @@ def _explain(result: Result) -> None:
         say(f"{sum(not sample.clean for sample in samples)} of {len(samples)} further samples failed a check")
     if result.stopped_by and result.ok:
         say(f"{STOPS[result.stopped_by]}, so this is the best answer so far")
+    for doubt in doubts[:MOST_DOUBTS]:
+        say(f"withheld {doubt.message}")
     cut_off = any(finding.check == "truncated" for finding in result.findings)
     remedy = "a larger --max-tokens" if cut_off else "--escalate-to a larger model"
     outcome = {
         "pass": _passed(result),
-        "unknown": "nothing in it could be checked",
+        "unknown": "it calls no tool, and " * bool(task.tools) + "nothing in it could be checked",
         "fail": f"no answer is served. Try {remedy}, or see the drafts with --json",
         "error": str(result.error),
     }
     if result.ok and result.status == "fail":
         outcome["fail"] = "a check fails it, and it is served because you kept it"
+    elif result.ok and doubts:
+        outcome[result.status] += (
+            f". It is served with {len(doubts)} of its {len(result.fields)} fields withheld"
+        )
     elif result.ok and result.findings:
         outcome[result.status] += ". It is served, but a head doubts it"
     if result.abstained:
-        say(f"abstained: {result.findings[-1].message}. Its guess was: {brief(str(result.guess))}")
+        why = "there is no answer without what is withheld" if doubts else result.findings[-1].message
+        say(f"abstained: {why}. Its guess was: {brief(str(result.guess))}")
     else:
         say(f"{result.verdict}: {outcome[result.status]}")
     if result.ok and result.confidence is not None:
@@ -102,6 +155,10 @@ def _explain(result: Result) -> None:
 
 
 def _passed(result: Result) -> str:
-    claims = " and ".join(CLAIMS.get(check, f"it passed {check}") for check in result.checks_run)
-    limit = "Nothing else was checked" if result.verified else "Whether it is right was not checked"
-    return f"{claims}. {limit}"
+    claims = {check: CLAIMS.get(check, f"it passed {check}") for check in result.checks_run}
+    if "source" in claims and any(map(is_uncopied, result.fields.values())):
+        claims["source"] += ", but for those that are chosen or are free text"
+    limit = next(
+        (LIMITS[check] for check in claims if check in LIMITS), "Whether it is right was not checked"
+    )
+    return f"{' and '.join(claims.values())}. {'Nothing else was checked' if result.verified else limit}"

@@ -11,13 +11,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from hive.cli import options
+from hive.cli import inputs, options
 from hive.cli.output import say
 from hive.core.errors import HiveError, brief
 from hive.core.records import Report
 from hive.kinds.standalone import check_item, check_many
 from hive.models.machine import cores
-from hive.offline.formats import keyword, typed
+from hive.offline.columns import row_kind, take_columns, typed
+from hive.offline.formats import keyword
 from hive.offline.rows import read_rows
 
 FIELDS = ("answer", "kind", "prompt", "tests", "prelude", "schema")
@@ -26,7 +27,7 @@ READ_AHEAD = 256
 
 def check(
     file: Annotated[
-        Path, Argument(help="JSONL, JSON or CSV with id, kind, answer, prompt, tests. - is stdin.")
+        Path, Argument(help="JSONL, JSON or CSV with answer, and its task's fields. - is stdin.")
     ],
     kind: options.Kind = None,
     timeout: Annotated[float, Option(help="Seconds for each answer's tests.")] = 5,
@@ -36,7 +37,8 @@ def check(
 ) -> None:
     """Check a file of answers, with no model. Prints a line of JSON for each, in order."""
     shared: dict[str, Any] = {"timeout": timeout, "memory_mb": memory_mb, "mutation": mutation}
-    check_many([], kind=(kind := kind and kind.lower()), **shared)  # refuses bad flags before any row
+    kind = inputs.read_kind(kind)
+    check_many([], **shared)  # refuses bad flags before any row
     statuses: Counter[str] = Counter()
     unused: dict[str, None] = {}
     unreadable = False
@@ -57,8 +59,9 @@ def check(
                     say(f"hive: {row}")
                     unreadable = True
                 elif isinstance(row, dict):
-                    unused |= dict.fromkeys(name for name in row if name and name not in (*FIELDS, "id"))
-                shown.append(printer.submit(show, pool.submit(_grade, number, place, row, kind, shared)))
+                    row, rest = _arguments(row, kind)
+                    unused |= dict.fromkeys(filter(None, rest))
+                shown.append(printer.submit(show, pool.submit(_grade, number, place, row, shared)))
                 while shown and (len(shown) > READ_AHEAD or shown[0].done()):
                     shown.popleft().result()
             while shown:
@@ -73,13 +76,13 @@ def check(
     raise Exit(2 if unreadable else 0)
 
 
-def _grade(number: int, place: str, row: Any, kind: str | None, shared: dict[str, Any]) -> dict[str, Any]:
+def _grade(number: int, place: str, row: Any, shared: dict[str, Any]) -> dict[str, Any]:
     start = time.perf_counter()
     if not isinstance(row, dict):
         reason = str(row) if isinstance(row, HiveError) else f"{place} is not an object with an answer"
         report, row = Report(error=reason), {}
     else:
-        report = check_item(_arguments(row, kind), shared)
+        report = check_item(row, shared)
     ms = round((time.perf_counter() - start) * 1000, 3)
     named = row.get("id", number)
     return {
@@ -89,12 +92,18 @@ def _grade(number: int, place: str, row: Any, kind: str | None, shared: dict[str
     }
 
 
-def _arguments(row: dict[str, Any], kind: str | None) -> dict[str, Any]:
+def _arguments(row: dict[str, Any], kind: str | None) -> tuple[dict[str, Any], list[str]]:
+    """The row as `check` takes it, with its id, and the names of the fields that are left over."""
     fields = {name: row[name] for name in FIELDS if row.get(name) is not None}
+    rest = {name: value for name, value in row.items() if name not in FIELDS}
+    if "id" in rest:
+        fields["id"] = rest.pop("id")
     if "schema" in fields:
         fields["schema"] = typed(fields["schema"])
     if isinstance(fields.get("answer"), int | float | dict | list):  # as a JSON answer or a number is saved
         fields["answer"] = json.dumps(fields["answer"])
-    if isinstance(fields.get("kind"), str):
-        fields["kind"] = keyword(fields["kind"])
-    return fields if fields.keys() & {"kind", "tests", "schema"} else fields | {"kind": kind}
+    fields["kind"] = row_kind(row, keyword(fields.get("kind")), kind)
+    fields |= take_columns(rest, fields["kind"])
+    if "tools" in fields and "prompt" not in fields:
+        fields["prompt"] = typed(rest.pop("messages", None))
+    return fields, list(rest)

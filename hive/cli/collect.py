@@ -9,10 +9,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from hive.cli import options
+from hive.cli import inputs, options
 from hive.cli.output import say, show_table, showing_progress
 from hive.core import validate
 from hive.core.errors import HiveError
+from hive.core.kind import kind_of
 from hive.core.records import Layer
 from hive.judge.prompts import PROMPTS
 from hive.offline import scoring
@@ -43,7 +44,7 @@ def collect(
     validate.require(prompt.lower() in PROMPTS, "--prompt", " or ".join(PROMPTS), prompt)
     named_layers, first_rows = _layers(layers), islice(read_rows(file), 100)
     labelled = any(isinstance(row, dict) and "correct" in row for _, row in first_rows)
-    task_set = TaskSet(file, limit, samples, options.kind_of(kind), labelled)
+    task_set = TaskSet(file, limit, samples, inputs.read_kind(kind), labelled)
     about, faulty, ignored = task_set.survey()
     misnamed = [name for name in ignored if re.search("label|correct|right|verdict", name)]
     if misnamed and not labelled:
@@ -96,6 +97,11 @@ def _layers(typed: str | None) -> tuple[Layer, ...]:
 
 def _labelable(task_set: TaskSet) -> list[Entry]:
     sound = [entry for entry in task_set.entries() if not entry.fault]
+    if composed := [str(entry.task.kind) for entry in sound if kind_of(entry.task).composes]:
+        why = f"no head reads tasks of kind {' or '.join(sorted(set(composed)))}"
+        if not (sound := [entry for entry in sound if not kind_of(entry.task).composes]):
+            raise HiveError(f"{task_set.path}: {why}. They have their own confidence: see --min-confidence.")
+        say(f"{len(composed)} tasks are left out: {why}.")
     if any(entry.task.images for entry in sound):
         raise HiveError(f"{task_set.path} has tasks with images, and no head reads those. Take them out.")
     if not task_set.labelled:

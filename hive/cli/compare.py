@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from hive.cli import options
+from hive.cli import inputs, options
 from hive.cli.output import say, show_table, showing_progress
 from hive.core.errors import HiveError
 from hive.core.kind import kind_of
@@ -39,6 +39,9 @@ def compare(
     seeds: Annotated[int, Option(min=1, max=100, help="How many seeds, counting up from --seed.")] = 3,
     limit: options.Limit = None,
     kind: options.Kind = None,
+    schema: options.Schema = None,
+    labels: options.Labels = None,
+    tools: options.Tools = None,
 ) -> None:
     """Compare ways to answer your tasks, by accuracy and time. The same command resumes.
 
@@ -48,7 +51,7 @@ def compare(
     from hive.offline.compare.running import Trial
 
     scoring.require_scorer()
-    task_set = TaskSet(tasks, limit, kind=options.kind_of(kind))
+    task_set = inputs.read_task_set(tasks, limit, kind, schema=schema, labels=labels, tools=tools)
     about, faulty, ignored_fields = task_set.survey()
     if about.pop("n") > MOST_TASKS:  # without n in the manifest, a larger --limit goes on from a smaller
         raise HiveError(f"{tasks} has over {MOST_TASKS:,} tasks, which is the most to compare. Use --limit.")
@@ -60,7 +63,9 @@ def compare(
     with hive:
         runtime = hive.runtime
         named = [name.strip().lower() for names in arm or () for name in names.split(",")]
-        arms = arms_for(runtime.cascade, named, any(g.covers(e.task) for g in runtime.gates for e in entries))
+        sampled = [entry.task for entry in entries if not kind_of(entry.task).composes]
+        is_read = any(gate.covers(task) for gate in runtime.gates for task in sampled)
+        arms = arms_for(runtime.cascade, named, is_read, can_vote=bool(sampled))
         first = runtime.settings.seed or 0
         trial = Trial(runtime, arms, entries, range(first, first + seeds))
         manifest = make_manifest(hive.runtime.describe(), about, trace=False) | {"compares": True}
@@ -87,7 +92,9 @@ def _with_keys(task_set: TaskSet) -> list[Entry]:
         raise HiveError(f"no task of {task_set.path} has a key to score it with. Give each {needed}.")
     if len(keyed) < len(entries):
         say(f"{len(entries) - len(keyed)} of {len(entries)} tasks are left out for want of a key: {needed}.")
-    if all(kind_of(entry.task).is_free for entry in keyed):
+    if any(kind_of(entry.task).composes for entry in keyed):
+        say("A local model is held to the source, labels or tools in every arm, the unchecked ones too.")
+    elif all(kind_of(entry.task).is_free for entry in keyed):
         say("These tasks are of kind text, so a whole reply must equal its key. See --kind.")
     return keyed
 

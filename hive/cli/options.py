@@ -14,16 +14,14 @@ from typer import Argument, Option
 
 from hive.api import Hive
 from hive.cascade.human import Person
-from hive.checks.schema import as_json_schema
 from hive.cli.output import say, showing_progress
 from hive.cli.terminal import Terminal
 from hive.core import validate
 from hive.core.declaring import Group, use_of
-from hive.core.errors import HiveError, TaskError, brief
-from hive.core.files import parse_json, read_stdin, read_text
+from hive.core.errors import HiveError, brief
+from hive.core.files import read_text
 from hive.core.kind import KINDS
 from hive.core.settings import CONFIG_FORMAT, FIELDS, is_url
-from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
@@ -40,6 +38,10 @@ Limit = Annotated[int | None, Option(min=1, help="Only the first N tasks.")]
 Prompt = Annotated[str, Argument(help="The question, or - to read it from standard input.")]
 Tests = Annotated[Path | None, Option(metavar="FILE", help="Python tests that the code must pass.")]
 Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must fit.")]
+Labels = Annotated[
+    Path | None, Option(metavar="FILE", help="The labels to choose from: one on each line, or JSON.")
+]
+Tools = Annotated[Path | None, Option(metavar="FILE", help="Tools that may be called, as OpenAI's JSON.")]
 System = Annotated[str | None, Option(help="A system prompt.")]
 Json = Annotated[bool, Option("--json", help="Print the whole record.")]
 Judge = Annotated[str | None, Option(metavar="SPEC", help=FIELDS["judge"].description)]
@@ -107,27 +109,6 @@ def taking(
     return decorate
 
 
-def kind_of(given: str | None) -> str | None:
-    """Refuses an unknown one before any file is read."""
-    return given and Task("", kind=given.lower()).kind
-
-
-def read_task(
-    prompt: str, kind: str | None, tests: Path | None, schema: Path | None, system: str | None, **more: Any
-) -> Task:
-    task = Task(
-        read_stdin() if prompt == "-" else prompt,
-        kind=kind and kind.lower(),
-        tests=read_text(tests) if tests else None,
-        schema=_read_schema(schema) if schema else None,
-        system=system,
-        **more,
-    )
-    if not task.question.strip():
-        raise HiveError("the prompt is empty")
-    return task
-
-
 def open_hive(settings: Flags, person: Callable[[], Person] = Terminal) -> Hive:
     """`person` makes what `--human` asks."""
     validate.require(isinstance(asks := settings.get("human", False), bool), "human", "true or false", asks)
@@ -179,20 +160,15 @@ def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
     """A head that was named and then reads nothing would look like one that had no doubts."""
     runtime = hive.runtime
     if runtime.settings.gates:
-        unread = sorted(str(kind) for kind in set(kinds) if not any(g.knows(kind) for g in runtime.gates))
+        asked = sorted(set(map(str, kinds)))
+        if composed := [kind for kind in asked if KINDS[kind].composes]:
+            say(f"No head reads tasks of kind {' or '.join(composed)}, whatever it was fitted on.")
+        unread = [
+            kind for kind in asked if not (kind in composed or any(g.knows(kind) for g in runtime.gates))
+        ]
         known = sorted({kind for gate in runtime.gates for kind in gate.head.binding.kinds})
         if unread:
             say(f"No head reads tasks of kind {' or '.join(unread)}, only {' and '.join(known)}. See --kind.")
-
-
-def _read_schema(path: Path) -> Any:
-    schema = parse_json(read_text(path), path)
-    validate.require(isinstance(schema, dict), str(path), "a JSON Schema, as an object", schema)
-    try:
-        as_json_schema(schema)
-    except TaskError as error:
-        raise HiveError(f"{path}: {error}") from None
-    return schema
 
 
 def _read_config(path: Path) -> dict[str, Any]:

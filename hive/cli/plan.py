@@ -7,10 +7,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from hive.cli import options
+from hive.cli import inputs, options
 from hive.cli.output import say, show, show_table, showing_progress
 from hive.core.interfaces import Endpoint
-from hive.offline.taskset import TaskSet
 
 
 @options.taking(options.UNATTENDED | options.SOURCES, without=["timeout", "budget_seconds"])
@@ -23,13 +22,16 @@ def plan(
     ] = None,
     limit: options.Limit = None,
     kind: options.Kind = None,
+    schema: options.Schema = None,
+    labels: options.Labels = None,
+    tools: options.Tools = None,
     as_json: options.Json = False,
 ) -> None:
     """Show each task's path, and what a run would take."""
     from hive.offline.planning import estimate  # loads SciPy
 
     options.keep_from_documents(settings, tasks)
-    task_set = TaskSet(tasks, limit, kind=options.kind_of(kind))
+    task_set = inputs.read_task_set(tasks, limit, kind, schema=schema, labels=labels, tools=tools)
     _, faulty, ignored_fields = task_set.survey()
     options.warn_of_rows(tasks, faulty, ignored_fields, "left out")
     sound = [entry.task for entry in task_set.entries() if not entry.fault]

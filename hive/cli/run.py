@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from hive.api import Hive
-from hive.cli import options
+from hive.cli import inputs, options
 from hive.cli.output import percent, say, show_table, showing_progress
 from hive.core.errors import HiveError
 from hive.core.result import Result
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from hive.serve.cluster import Cluster
 
 MOST_LISTED = 12  # a run this small shows each task
+MOST_PATHS = 30  # of the fields whose scores are shown
 
 
 @options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN, without=["log"])
@@ -36,6 +37,9 @@ def run(
     limit: options.Limit = None,
     samples: Annotated[int, Option(min=1, max=10_000, help="Answer each task N times.")] = 1,
     kind: options.Kind = None,
+    schema: options.Schema = None,
+    labels: options.Labels = None,
+    tools: options.Tools = None,
     score: Annotated[bool, Option("--score", help="Afterwards, score against the file's keys.")] = False,
     trace: Annotated[bool, Option("--trace", help="Write the timestamped drafts to streams.json.")] = False,
     ray: Annotated[
@@ -52,7 +56,7 @@ def run(
     if score:
         scoring.require_scorer()
     options.keep_from_documents(settings, tasks, out)
-    task_set = TaskSet(tasks, limit, samples, options.kind_of(kind))
+    task_set = inputs.read_task_set(tasks, limit, kind, samples, schema=schema, labels=labels, tools=tools)
     about, faulty, ignored_fields = task_set.survey()
     options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")
     if score:
@@ -176,6 +180,16 @@ def _show_items(items: list[dict[str, Any]]) -> None:
     sys.stdout.write("\n")
 
 
+def _show_fields(fields: dict[str, Any]) -> None:
+    def row(name: str, group: dict[str, Any]) -> list[Any]:
+        shares = ("-" if group[share] is None else f"{group[share]:.0%}" for share in ("precision", "recall"))
+        return [name, group["expected"], group["served"], group["right"], *shares]
+
+    groups = [*list(fields["paths"].items())[:MOST_PATHS], ("all", fields)]
+    sys.stdout.write("\n")
+    show_table(["field", "expected", "served", "right", "precision", "recall"], [row(*g) for g in groups])
+
+
 def _score(task_set: TaskSet, bundle: Bundle) -> None:
     from hive.offline import ranking  # loads SciPy
 
@@ -198,6 +212,10 @@ def _score(task_set: TaskSet, bundle: Bundle) -> None:
         for name, ranked in rankings.items():
             if ranked and ranked["auc"]:
                 say(f"{name}: confidence has an AUC of {ranking.shown(ranked)}, on {ranked['n']} answers.")
+        if fields := scores.get("fields"):
+            _show_fields(fields)
+            if auc := ranking.shown(fields["confidence"]):
+                say(f"A field's confidence has an AUC of {auc}, on {fields['confidence']['n']} fields.")
         if scores["confidence"]:
             bundle.write_text(CURVE, ranking.chart(rankings))
     if scores["unscored"]:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Option
 
-from hive.cli import options
+from hive.cli import inputs, options
 from hive.cli.ask import finish
 from hive.cli.output import say, show
 from hive.core import validate
@@ -79,7 +79,7 @@ def drive(
 
     if not is_url(planner):
         raise HiveError("--planner must be an http or https URL")
-    task = options.read_task(prompt, kind, tests, schema, system)
+    task = inputs.read_task(prompt, kind, tests, schema, system)
     if not settings.keys() & {"budget_usd", "budget_tokens"}:
         settings["budget_tokens"] = DRIVE_TOKENS
     with options.open_hive(settings | {"api": planner, "human": True}) as hive:
@@ -87,4 +87,4 @@ def drive(
     spent = hive.runtime.budget.spent
     money = f" and ${spent.usd:.4g}" if spent.usd else ""
     say(f"Spent {spent.tokens:,} tokens{money}. The steps are in {log}")
-    finish(result, as_json, usage=asdict(spent))
+    finish(result, as_json, task, usage=asdict(spent))

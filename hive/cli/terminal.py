@@ -55,9 +55,13 @@ class Terminal:
         return Decision(action, await _answer(case) if action == "answer" else "")
 
 
+def _asked(case: Case) -> str:
+    return "\n\n".join(filter(None, [case.task.question, case.task.source]))
+
+
 def _in_full(case: Case, offered: dict[str, tuple[str, str, str]]) -> str:
     sections = {
-        f"Task {case.task.id} is still flagged after the last tier": brief(case.task.question, 2000),
+        f"Task {case.task.id} is still flagged after the last tier": brief(_asked(case), 2000),
         "The draft": brief(case.draft, 4000),
         "What was found": "\n".join(finding.message for finding in case.findings),
         "You can": "\n".join(f"{key}  {about}" for key, _, about in offered.values()),
@@ -66,7 +70,7 @@ def _in_full(case: Case, offered: dict[str, tuple[str, str, str]]) -> str:
 
 
 def _briefly(case: Case) -> str:
-    question, found = (" ".join(text.split()) for text in (case.task.question, case.findings[-1].message))
+    question, found = (" ".join(text.split()) for text in (_asked(case), case.findings[-1].message))
     return f"Task {case.task.id}: {brief(question, 60)} | {brief(found, 120)}"
 
 
