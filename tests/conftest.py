@@ -155,6 +155,13 @@ def toy(toys):
     return toys["llama"]
 
 
+@pytest.fixture(scope="session")
+def toy_chat(toy):
+    """The toy's vocabulary and template."""
+    with hive.Hive(toy) as h:
+        yield h.runtime.tiers[0].load().chat
+
+
 @pytest.fixture
 def python():
     """Starts Python on some code, with pipes. Whatever is still running at the end is killed."""

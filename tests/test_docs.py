@@ -65,6 +65,13 @@ def reply_to(asked, model):
     """What a model says, and whether that is right. The 360M slips more often, so that tasks escalate."""
     if code := [source for name, source in FUNCTIONS.items() if f"{name}(" in asked]:
         return "```python\n{}\n```".format("\n\n\n".join(code)), True
+    if "charged twice" in asked:
+        return "billing", True
+    if "Oslo" in asked:
+        return (
+            "It is." if "Light rain" in asked else '{"name": "weather", "arguments": {"city": "Oslo"}}',
+            True,
+        )
     if "quantity" in asked:
         return '{"item": "lamps", "quantity": 12}', True
     question = next((question for question in KEYS if question in asked), None)

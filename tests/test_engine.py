@@ -189,7 +189,7 @@ def test_a_memory_that_cannot_go_back_gets_a_full_prefill(toy, no_way_back, slot
 def test_an_image_that_ran_out_of_room_is_shown_again_after_a_full_prefill(open_tier, no_way_back):
     tier, shown = open_tier(), []
     drain(tier, Request("an idle prefix to evict", max_tokens=1))
-    engine, _, batcher = tier.load()
+    engine, _, batcher, _ = tier.load()
 
     def show(_, slot, position):
         shown.append(position)

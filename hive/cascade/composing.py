@@ -48,7 +48,7 @@ class Composer:
         return 0 < len(draft.tokens) < budget
 
     def _seconded(self, place: Place, leaf: Field) -> Field:
-        """A lower tier that gave the same value removes some doubt. One whose field was kept is no witness."""
+        """A lower tier that gave the same value removes some doubt. A field that was kept has no witness."""
         earlier = self.earlier
         other = earlier.draft.fields.get(place) if earlier and earlier.tier != self.turn.tier else None
         if other is None or other is leaf or other.value != leaf.value or other.confidence is None:

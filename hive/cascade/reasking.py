@@ -1,5 +1,6 @@
 """Tells a model what was wrong with an earlier draft."""
 
+from hive.core.messages import reworded
 from hive.core.records import Attempt, Finding, Message
 from hive.core.thinking import reply_of
 
@@ -11,7 +12,7 @@ def with_warning(messages: list[Message], findings: list[Finding]) -> list[Messa
     if not (findings := [finding for finding in findings if finding.check != "calculation"]):
         return messages
     warning = f"An earlier answer was rejected. Avoid its faults:\n{_quote(findings)}"
-    return [*messages[:-1], {**messages[-1], "content": f"{messages[-1]['content']}\n\n{warning}"}]
+    return reworded(messages, lambda prompt: f"{prompt}\n\n{warning}")
 
 
 def correction(attempt: Attempt) -> list[Message]:

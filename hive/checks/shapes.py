@@ -52,6 +52,26 @@ class Shapes:
         return self._known[id(node)][1]
 
 
+def allows_null(shape: Node) -> bool:
+    return shape["type"] == "null" and None in shape.get("enum", [None])
+
+
+def may_be_absent(name: str, here: list[Node], shapes: Shapes) -> bool:
+    """As null, or by being left out."""
+    is_required = all(name in shape.get("required", ()) for shape in here if shape["type"] == "object")
+    return not is_required or any(map(allows_null, shapes.within(here, name)))
+
+
+def could_be(value: dict[str, Any], shape: Node, shapes: Shapes) -> bool:
+    """Tells a union's objects apart, by the fields that they require and by any that are constants."""
+
+    def allows(name: str) -> bool:
+        inner = shapes.within([shape], name)
+        return value[name] is None or any(value[name] in one.get("enum", [value[name]]) for one in inner)
+
+    return value.keys() >= set(shape.get("required", ())) and all(map(allows, value))
+
+
 def fields_of(shape: Node) -> Node:
     """Those that are listed, and then any others that are required."""
     names = dict.fromkeys([*shape.get("properties", ()), *shape.get("required", ())])

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
-from hive.core.records import Attempt, Draft, Finding, Report, Request
+from hive.core.messages import reworded
+from hive.core.records import Attempt, Draft, Finding, Message, Report, Request
 from hive.core.thinking import reply_start
 
 if TYPE_CHECKING:
@@ -110,9 +111,9 @@ class Kind:
         """The fields that it `takes`, in the one form that it reads. Raises `HiveError` on a bad one."""
         return {}
 
-    def worded(self, prompt: str, task: "Task") -> str:
-        """The last message, as the model gets it."""
-        return "\n\n".join([prompt, *self.asking(task)])
+    def asked(self, task: "Task") -> list[Message]:
+        """The messages, as the model gets them."""
+        return reworded(task.messages, lambda prompt: "\n\n".join([prompt, *self.asking(task)]))
 
     def asking(self, task: "Task") -> list[str]:
         """The paragraphs that follow the task's own prompt."""

@@ -1,7 +1,7 @@
 """Reads a prompt as a list of messages, in OpenAI's form."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hive.core import validate
@@ -19,6 +19,11 @@ def as_messages(prompt: Prompt, with_tools: bool = False) -> list[Message]:
     listed = isinstance(prompt, list | tuple) and bool(prompt) and all(isinstance(m, Mapping) for m in prompt)
     validate.require(listed, "prompt", "text, or a list of messages with a role and content", prompt)
     return [_message(message, with_tools) for message in prompt]
+
+
+def reworded(messages: list[Message], change: Callable[[str], str]) -> list[Message]:
+    """With the last message's text changed."""
+    return [*messages[:-1], messages[-1] | {"content": change(messages[-1]["content"])}]
 
 
 def _message(given: Mapping[str, Any], with_tools: bool) -> Message:

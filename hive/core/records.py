@@ -84,7 +84,9 @@ class Draft:
     logprobs: tuple[float, ...] = ()  # of each token written, if the tier tells them
     pieces: tuple[str, ...] = ()  # and its text
     splices: tuple[Splice, ...] = ()
+    ending: float = 0.0  # the log-probability of ending there, where a grammar would let it go on
     calls: tuple[dict[str, Any], ...] = ()  # of tools, as OpenAI's API writes them
+    readiness: float | None = None  # the log-probability that the model would have begun one by itself
     chunks: tuple[tuple[float, str], ...] = ()  # each token's time by `perf_counter`, and the text it added
     # What an endpoint sent of its thinking beside the text, under its own names. It may want that back.
     reasoning: dict[str, Any] = field(default_factory=dict)

@@ -128,14 +128,12 @@ class Task:
     @property
     def asked(self) -> list[Message]:
         """The messages, asking for an answer in the form that its kind reads."""
-        *earlier, last = self.messages
-        return [*earlier, last | {"content": kind_of(self).worded(last["content"], self)}]
+        return kind_of(self).asked(self)
 
     @property
     def asked_for_heads(self) -> list[Message]:
         """With all that the kind adds after the prompt, since that is how every stored head was fitted."""
-        *earlier, last = self.messages
-        return [*earlier, last | {"content": Kind.worded(kind_of(self), last["content"], self)}]
+        return Kind.asked(kind_of(self), self)
 
     @property
     def question(self) -> str:

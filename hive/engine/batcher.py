@@ -11,6 +11,8 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
+
 from hive.core.errors import HiveError
 from hive.core.records import Layer
 from hive.engine.context import Chunk, Context, Output, Show
@@ -41,6 +43,8 @@ class Sequence:
     reused: int | None = None  # tokens that were in the cache when it first started
     states: list[Any] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    # A token such as `"}` makes two choices. The second's log-probability waits here for the next token.
+    ending: float = 0
     times: list[float] = field(default_factory=list)  # of each token written; one step's are the same
     stopped: bool = False  # by the model or by `enough`, rather than by the limit
     seconds: float = 0.0  # of each step, its share by tokens
@@ -52,7 +56,8 @@ class Sequence:
     def write(self, token: int, logprob: float, now: float) -> None:
         self.tokens.append(token)
         self.times.append(now)
-        self.logprobs.append(logprob)
+        self.logprobs.append(logprob + self.ending)
+        self.ending = 0
         self.stopped = bool(self.enough and self.enough(self.tokens))
 
     def skip_ahead(self, now: float, most: int) -> None:
@@ -90,6 +95,8 @@ class Batcher:
         """Decodes one batch, and returns the sequences that ended."""
         start = time.perf_counter()
         self._admit()
+        if not self._running:
+            return []
         while (outputs := self._decode(plan := self._plan())) is None:
             self._make_room()
         self._steps += 1
@@ -130,8 +137,14 @@ class Batcher:
             token = sequence.dictated.pop(0) if sequence.dictated else None
         if token is None or self._context.ends_turn(token):
             sequence.stopped = True
+            sequence.ending += self._context.logprob(row, token) if token and sequence.guide else 0
             return
-        sequence.write(token, self._context.logprob(row, token), now)
+        logprob = own = self._context.logprob(row, token)
+        if sequence.guide and len(alike := sequence.guide.alike(token)) > 1:
+            logits = self._context.logits(row)
+            own = min(logprob + float(np.logaddexp.reduce(logits[alike]) - logits[token]), 0)
+        sequence.write(token, own, now)
+        sequence.ending = logprob - own
         sequence.skip_ahead(now, sequence.limit)
 
     def _sample(self, sequence: Sequence, row: int) -> int:

@@ -19,6 +19,7 @@ from hive.engine.markers import ANSWERED, ASKED, REPLY, past
 Tool = dict[str, Any]
 
 MOST_CALLS = 16
+UNTAUGHT = 0.2  # a model whose template has no tools is shy of the form, so that 3% counts as even odds
 NAMES = ("probe_first", "probe_other")
 PROBES = [
     {"type": "function", "function": {"name": name, "description": "A probe.", "parameters": parameters}}
@@ -56,6 +57,10 @@ class CallForm:
         rules = [f"start: {calls}" if named or choice == "required" else f"start: {calls} | WORDS\n{words}"]
         rules += (f"arguments{n}: {of_schema(_closed(f['parameters']))}" for n, f in enumerate(functions))
         return "\n".join([*rules, f"call: {call}"])
+
+    def readiness(self, logprob: float) -> float:
+        """The log-probability that a call is wanted, from that of its first token."""
+        return logprob if self.shows_tools else logprob * UNTAUGHT
 
     def read(self, reply: str) -> tuple[dict[str, Any], ...]:
         calls: list[dict[str, Any]] = []

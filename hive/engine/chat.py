@@ -11,9 +11,11 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from jinja2 import TemplateError
 from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
 from llguidance import LLTokenizer, TokenizerWrapper
+from numpy.typing import NDArray
 
 from hive.core.errors import HiveError, TaskError
 from hive.core.records import Message
@@ -106,6 +108,11 @@ class Chat:
     @cached_property
     def ends(self) -> list[int]:
         return list(filter(self.ends_turn, range(api.llama_vocab_n_tokens(self._vocab))))
+
+    @cached_property
+    def quotes(self) -> NDArray[np.intp]:
+        tokens = range(api.llama_vocab_n_tokens(self._vocab))
+        return np.flatnonzero([self._piece(token).startswith(b'"') for token in tokens])
 
     @cached_property
     def call_form(self) -> CallForm:

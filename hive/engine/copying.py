@@ -13,7 +13,7 @@ from typing import Any
 
 from hive.checks.leaves import leaves, written_at
 from hive.checks.schema import fits
-from hive.checks.shapes import FREE, Shapes, fields_of, first_items, part_of
+from hive.checks.shapes import FREE, Shapes, fields_of, first_items, may_be_absent, part_of
 from hive.checks.source.lookup import Source, is_date
 from hive.checks.source.spans import CHUNK
 from hive.checks.subschemas import Node
@@ -21,7 +21,8 @@ from hive.engine.grammar import BOUNDS, Parts, any_of, literal, of_part, other_f
 
 MOST_LISTED, MOST_CHUNKS = 500, 40  # of the spans that fit a pattern or a format, and in each
 MOST_COUNTED = 100  # a larger bound on a list's length is left to validation
-NULL, COMMA = '"null"', '"," " "'
+NULL, EMPTY, COMMA = '"null"', literal('""'), '"," " "'
+SPACE = r"(\s|\\[nrtf]|\\u00(0b|1[c-f]))"  # Python's white space, as JSON spells it
 # The space is the model's to write, so that its first token of the value has a probability even if forced.
 COLON = '":" " "?'
 
@@ -75,13 +76,13 @@ class Copying:
         return self._object(shape) if kind == "object" else self._array(shape)
 
     def _object(self, shape: Node) -> str:
-        """Every field is asked for. One that may be left out is null if it is absent."""
+        """Every field is asked for, so that each has a confidence. An absent one is null or empty."""
         members = []
         for name, part in fields_of(shape).items():
             if self._shapes.of(part):
-                value = self._rule(part)
-                value = value if name in shape.get("required", ()) else any_of([value, NULL])
-                members.append(f"{literal(json.dumps(name, ensure_ascii=False))} {COLON} {value}")
+                absent = [NULL, EMPTY] if may_be_absent(name, [shape], self._shapes) else []
+                key = literal(json.dumps(name, ensure_ascii=False))
+                members.append(f"{key} {COLON} {any_of([self._rule(part), *absent])}")
         other = f"{self._span()} {COLON} {self._rule(more)}" if (more := other_fields(shape)) else ""
         more = other and f"({COMMA} {other})*"
         inside = f"{f' {COMMA} '.join(members)} {more}" if members else other and f"({other} {more})?"
@@ -132,7 +133,7 @@ class Copying:
 
     def _span(self, bound: str = "") -> str:
         """It neither starts nor ends with white space, so it is not empty."""
-        trimmed = r"/(?s:([^\s\\]|\\[^nrt]).*)/ & ~/(?s:(.*\s)|([^\\]|\\.)*\\[nrt])/"
+        trimmed = rf"/(?s:.+)/ & ~/(?s:{SPACE}.*|([^\\]|\\.)*{SPACE})/"
         return self._terminal(f'"\\"" ({self._runs} & {trimmed}{bound}) "\\""')
 
     @cached_property

@@ -40,7 +40,7 @@ class Guide:
         if self._has_begun and not self._matcher.is_error():
             if self._chat.ends_turn(token):
                 return self._matcher.is_accepting()
-            if not self._matcher.validate_tokens([token]) or self._loops(token):
+            if not self._matcher.validate_tokens([token]) or self._loops(token) or self._strands(token):
                 return self._matcher.is_error()
             self._matcher.consume_token(token)
         self._written.append(token)
@@ -50,12 +50,20 @@ class Guide:
         """Has a token picked from those allowed. This looks at the whole vocabulary, as `takes` does not."""
         bits = np.unpackbits(np.frombuffer(self._matcher.compute_bitmask(), np.uint8), bitorder="little")
         allowed = np.flatnonzero(bits)
+        # A model that wanted to end its string still does so, though what follows is not what it expected.
+        if len(ending := np.intersect1d(allowed, self.alike(refused))) and self.takes(token := pick(ending)):
+            return token
         while len(allowed) and not self._matcher.is_error():
             if self.takes(token := pick(allowed)):
                 return token
             allowed = allowed[allowed != token]
         self._matcher.consume_token(refused)  # which ends it: the vocabulary cannot spell what it needs
         return refused
+
+    def alike(self, token: int) -> NDArray[np.intp]:
+        """The tokens that open with a quotation mark, if this one does. They all end a string."""
+        is_quote = self._has_begun and self._chat.text([token]).startswith('"')
+        return self._chat.quotes if is_quote else np.array([token])
 
     def forced(self, most: int) -> list[int]:
         """Goes on with the tokens that leave the model no choice."""
@@ -80,6 +88,14 @@ class Guide:
     def _begin(self) -> None:
         self._has_begun = True
         self._matcher.consume_tokens(self._chat.tokenizer.tokenize_str(self._reply().lstrip()))
+
+    def _strands(self, token: int) -> bool:
+        """A lone space leads to a number. If none may come, the model writes nonsense after it."""
+        if self._chat.text([*self._written[-2:], token])[-3:] != '": ' or len(self._chat.tokens(' "')) > 1:
+            return False
+        is_lone = self._chat.text([token]) == " "
+        starts = (self._chat.tokenizer.tokenize_str(start)[:1] for start in "-0123456789")
+        return is_lone and all(self._matcher.validate_tokens([token, *start]) < 2 for start in starts)
 
     def _loops(self, token: int) -> bool:
         return bool(self._repeats and "," in self._chat.text([token]) and self._repeats(self._reply(token)))

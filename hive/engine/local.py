@@ -14,10 +14,10 @@ from hive.core.errors import HiveError, TaskError, TooLong
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
-from hive.core.thinking import is_unfinished, reply_of
+from hive.core.thinking import reply_of
 from hive.engine.batcher import Batcher, Sequence
 from hive.engine.chat import Chat, no_template
-from hive.engine.choices import Scoring, scoring
+from hive.engine.choices import Scorer, forks
 from hive.engine.context import Context, Show, uses_gpu
 from hive.engine.guide import Guide
 from hive.engine.holding import grammar_for
@@ -54,6 +54,7 @@ class _Loaded(NamedTuple):
     context: Context
     chat: Chat
     batcher: Batcher
+    scorer: Scorer
 
 
 class _Work(NamedTuple):
@@ -61,8 +62,6 @@ class _Work(NamedTuple):
     n_prompt: int
     opening: str
     started_at: float
-    scoring: Scoring | None = None
-    usage: Usage = Usage()  # of its scoring so far
 
 
 def _is_enough(request: Request, chat: Chat, n_prompt: int, opening: str, held: list[int]) -> bool:
@@ -84,7 +83,7 @@ class LocalTier:
     def __init__(self, model: Model, settings: Settings, repack: bool) -> None:
         self.name, self.model, self.repack = model.spec, model, repack
         self.rewinds = not any(RECURRENT.search(key) for key in model.header.metadata)
-        self.scores = not settings.thinking
+        self.scores = not settings.thinking  # a model that thinks first has to write its choice
         self._settings = settings
         self._loaded: _Loaded | None = None
         self._encoder: ImageEncoder | None = None
@@ -95,7 +94,8 @@ class LocalTier:
             settings = self._settings
             context = Context(self.model, settings, self.repack)
             chat = Chat(context.model, self.name, settings.chat_template, settings.thinking)
-            self._loaded = _Loaded(context, chat, Batcher(context, settings.slots))
+            batcher = Batcher(context, settings.slots)
+            self._loaded = _Loaded(context, chat, batcher, Scorer(batcher, context.full_depth))
         return self._loaded
 
     def describe(self) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class LocalTier:
         return projector.find(self.model)
 
     def submit(self, request: Request) -> None:
-        context, chat, batcher = self.load()
+        context, chat, batcher, scorer = self.load()
         for layer in request.layers:
             if layer != "final" and not 0 <= layer < context.n_layers:
                 raise HiveError(
@@ -138,14 +138,11 @@ class LocalTier:
         if not tokens:
             raise TaskError("the prompt is empty")
         limit = min(len(prompt) + request.max_tokens, context.size)
-        work = _Work(request, len(prompt), opening, time.time())
-        # A model that thinks first has to write its choice.
-        if request.choices and self.scores and not is_unfinished(chat.draft(opening, ())):
+        if request.choices and self.scores:
             replies = list(map(chat.tokens, request.choices))
             if (longest := len(prompt) + max(map(len, replies))) >= context.size:
                 raise self._too_long(f"{longest} tokens")
-            walk = scoring(replies, chat.ends)
-            return self._read(prompt + next(walk), pieces, work._replace(scoring=walk))
+            return scorer.submit(request, prompt, pieces, forks(replies, chat.ends))
         sampler = Sampler(request.temperature, request.seed, request.top_p)
         depth = context.full_depth if request.max_tokens else context.depth_for(request.layers)
         given = request.dictated
@@ -162,18 +159,11 @@ class LocalTier:
         if not (request.layers or request.tools):
             sequence.skip_ahead(time.perf_counter(), limit - 1)
         sequence.seconds = time.perf_counter() - start
-        self._work[sequence] = work
-        batcher.add(sequence)
-
-    def _read(self, tokens: list[int], pieces: dict[int, Show], work: _Work) -> None:
-        """Up to a fork among the request's choices."""
-        context, _, batcher = self.load()
-        sequence = Sequence(tokens, len(tokens), Sampler(0, 0), context.full_depth, keeps_logits=True)
-        sequence.pieces, self._work[sequence] = pieces, work
+        self._work[sequence] = _Work(request, len(prompt), opening, time.time())
         batcher.add(sequence)
 
     def _encode(self, request: Request) -> tuple[list[int], str]:
-        context, chat, _ = self.load()
+        context, chat, *_ = self.load()
         prompt = request.prompt
         length = len(prompt) if isinstance(prompt, str) else sum(len(m["content"]) for m in prompt)
         length += len(request.dictated or "")
@@ -200,29 +190,10 @@ class LocalTier:
         )
 
     def step(self) -> list[tuple[Request, Draft | Exception]]:
-        ended = [(sequence, self._work.pop(sequence)) for sequence in self.load().batcher.step()]
-        drafts = [
-            (work.request, (self._scored if work.scoring else self._draft)(s, work)) for s, work in ended
-        ]
-        return [(request, draft) for request, draft in drafts if draft]
-
-    def _scored(self, sequence: Sequence, work: _Work) -> Draft | None:
-        """None while there are forks still to read."""
-        assert work.scoring
-        cached = (
-            work.usage.cached_tokens if work.usage.prompt_tokens else min(sequence.reused or 0, work.n_prompt)
-        )
-        read = len(sequence.tokens) - max(sequence.reused or 0, work.n_prompt)
-        usage = Usage(
-            work.n_prompt, cached, work.usage.completion_tokens + read, work.usage.seconds + sequence.seconds
-        )
-        try:
-            path = work.scoring.send(sequence.logits)
-        except StopIteration as stop:
-            best = work.request.choices[int(np.argmax(stop.value))]
-            return Draft(work.opening + best, usage=usage, started_at=work.started_at, scores=stop.value)
-        self._read(sequence.tokens[: work.n_prompt] + path, sequence.pieces, work._replace(usage=usage))
-        return None
+        _, _, batcher, scorer = self.load()
+        ended = batcher.step()
+        written = [(sequence, self._work.pop(sequence)) for sequence in ended if sequence in self._work]
+        return [*((work.request, self._draft(s, work)) for s, work in written), *scorer.step(ended)]
 
     def _draft(self, sequence: Sequence, work: _Work) -> Draft | Exception:
         states = np.stack(sequence.states) if sequence.states else None
@@ -242,13 +213,19 @@ class LocalTier:
             if work.request.traced and states is not None:
                 states = np.concatenate([earlier.states, states])
         draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states, logprobs, pieces)
-        calls = chat.call_form.read(reply_of(text)) if work.request.tools else ()
-        return replace(draft, chunks=chunks, calls=calls)
+        draft = replace(draft, chunks=chunks, ending=sequence.ending)
+        if not work.request.tools:
+            return draft
+        is_at_once = logprobs and self.scores and text == "".join(pieces)  # no thought came first
+        readiness = chat.call_form.readiness(logprobs[0]) if is_at_once else None
+        return replace(draft, calls=chat.call_form.read(reply_of(text)), readiness=readiness)
 
     def cancel(self, request: Request) -> None:
-        sequence = next(sequence for sequence, work in self._work.items() if work.request is request)
-        del self._work[sequence]
-        self.load().batcher.remove(sequence)
+        _, _, batcher, scorer = self.load()
+        scorer.cancel(request)
+        for sequence in [sequence for sequence, work in self._work.items() if work.request is request]:
+            del self._work[sequence]
+            batcher.remove(sequence)
 
     def interrupt(self) -> None:
         if loaded := self._loaded:

@@ -30,9 +30,8 @@ FORMAT = 3  # format 1 had no confidence, fields or seals
 MARK, MARK_OFFSET = b"hive", 68  # SQLite's application id, and its place in the file
 BUSY_SECONDS = 5  # to open it
 BUSY_MS = 200  # later, when every other task would wait too
-TABLE = """CREATE TABLE answers (
-key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT, confidence REAL, fields TEXT, seal BLOB
-)"""
+TABLE = """CREATE TABLE answers (key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT,
+confidence REAL, fields TEXT, seal BLOB)"""
 DAMAGE = (sqlite3.Error, UnicodeError, MemoryError)  # what a damaged file makes sqlite3 raise
 
 

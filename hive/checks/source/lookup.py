@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
 from typing import Any
 
-from hive.checks.shapes import FREE, Shapes, fields_of
+from hive.checks.shapes import FREE, Shapes, could_be, fields_of
 from hive.checks.source.dates import dates_in, order_of
 from hive.checks.source.numbers import numbers_in
 from hive.checks.source.reading import Reading
@@ -18,6 +18,7 @@ from hive.core.records import Field, Finding, Place, json_path
 
 DATE_FORMATS = ("date", "date-time", "time")
 DATE_ORDER, DATE_ORDERS = "x-date-order", ("DMY", "MDY", "YMD")
+IN_A_DATE = re.compile(r"^\d[-/:]|[-/:]\d$")
 NEAR = 40  # characters before a value in which its field may be named
 
 
@@ -84,7 +85,7 @@ class Lookup:
             return [inner(step) for step in range(len(value))]
         if value and isinstance(value, dict):
             # Of a union's objects, only those that this one could be may say that a field is free.
-            shapes = [shape for shape in shapes if _could_be(value, shape, self._shapes)] or shapes
+            shapes = [shape for shape in shapes if could_be(value, shape, self._shapes)] or shapes
             for name in value:
                 is_listed = any(name in fields_of(shape) or shape.get(FREE) for shape in shapes)
                 if not is_listed and not strings_in(self._source.text, name):
@@ -126,6 +127,7 @@ class Lookup:
                 reading.span == known,
                 not reading.rivals,
                 is_new,
+                not IN_A_DATE.search(self._source.text[max(start - 2, 0) : reading.span[1] + 2]),
                 is_named,
                 is_item and is_near,
                 start >= self._at,
@@ -135,13 +137,6 @@ class Lookup:
 
     def _miss(self, place: Place, message: str) -> None:
         self.misses[place] = _finding(place, message)
-
-
-def _could_be(value: dict[str, Any], shape: Node, shapes: Shapes) -> bool:
-    def allows(name: str) -> bool:
-        return any(value[name] in inner.get("enum", [value[name]]) for inner in shapes.within([shape], name))
-
-    return value.keys() >= set(shape.get("required", ())) and all(map(allows, value))
 
 
 def _shown(value: Any) -> str:

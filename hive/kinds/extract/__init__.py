@@ -11,11 +11,12 @@ from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps
 from hive.core.kind import Found, Kind, Reply, Writer
-from hive.core.records import Draft, Report
+from hive.core.records import Draft, Message, Report
 from hive.core.task import Task
-from hive.kinds.extract.asking import INSTRUCTION, find_in, schema_of, worded
+from hive.kinds.extract.asking import INSTRUCTION, asked, find_in, schema_of
 from hive.kinds.extract.drafting import drafted
 from hive.kinds.extract.withholding import withheld
+from hive.kinds.sameness import is_same
 
 MOST_CHARACTERS = 1_000_000
 
@@ -33,8 +34,8 @@ class Extract(Kind):
             raise HiveError(f"the source has {size:,} characters, and hive reads at most {MOST_CHARACTERS:,}")
         return {}
 
-    def worded(self, prompt: str, task: Task) -> str:
-        return worded(prompt, self.schema(task), str(task.source))
+    def asked(self, task: Task) -> list[Message]:
+        return asked(task)
 
     def schema(self, task: Task) -> dict[str, Any]:
         schema = untitled(schema_of(task))
@@ -61,11 +62,16 @@ class Extract(Kind):
         lookup = Lookup(report.value, schema_of(task), str(task.source), known)
         answer = json.dumps(lookup.value, ensure_ascii=False)
         value, findings = check_schema(task.schema or schema_of(task), answer, lookup.value)
-        absent = {place: leaf for place, leaf in known.items() if leaf.value is None}
-        report = Report(answer, value, leaves=absent | lookup.fields).adding("json", findings)
+        absent = {
+            place: leaf for place, leaf in known.items() if leaf.value is None and place not in lookup.fields
+        }
+        report = Report(answer, value, leaves=lookup.fields | absent).adding("json", findings)
         # Outside the loop nothing can be withheld, so an ambiguous date fails.
         faults = [*lookup.misses.values(), *(() if reply.draft else lookup.ambiguous.values())]
         report = report.adding("source", faults if faults or lookup.compared else None)
         if reply.draft and not report.findings:
             report = withheld(report, lookup, task)
         return report if task.schema else replace(report, answer=str(report.value))
+
+    def equals(self, first: Any, second: Any) -> bool:
+        return is_same(first, second)

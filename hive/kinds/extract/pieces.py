@@ -5,11 +5,11 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from hive.checks.subschemas import subschemas
+from hive.checks.subschemas import References
 from hive.core.records import Field
 from hive.kinds.extract.trees import Tree, is_empty, spans_of
 
-LONGEST, SHORTEST = 16_000, 200  # characters. A longer piece's grammar is too large to follow
+LONGEST, SHORT, SHORTEST = 16_000, 1000, 100  # characters. Past the first, a grammar is slow to follow
 OVERLAP = 200  # so that a value and its name are whole in one piece
 BREAKS = [re.compile(mark) for mark in (r"\n\s*", r"[.!?。]\s*", r"\s+")]
 
@@ -27,10 +27,16 @@ def _break_in(text: str, start: int, end: int) -> int:
 
 
 def with_room_for_absence(schema: dict[str, Any]) -> dict[str, Any]:
-    """What the schema requires may be in another piece."""
-    for _, part in subschemas(schema := deepcopy(schema)):
-        part.pop("required", None)
-        part.pop("minItems", None)
+    """What the schema requires may be in another piece. An item of a list is still wanted whole."""
+    references, seen = References(schema := deepcopy(schema)), set()
+    waiting: list[Any] = [schema]
+    while waiting:
+        if isinstance(part := waiting.pop(), dict) and id(part) not in seen:
+            seen.add(id(part))
+            part.pop("required", None)
+            part.pop("minItems", None)
+            waiting += [references.target(part.get("$ref", "?")), *part.get("properties", {}).values()]
+            waiting += (inner for name in ("allOf", "anyOf", "oneOf") for inner in part.get(name, ()))
     if isinstance(kind := schema.get("type"), str) and kind not in ("object", "array", "null"):
         schema["type"] = [kind, "null"]
     return schema

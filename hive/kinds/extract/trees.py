@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hive.checks.leaves import leaves
-from hive.checks.shapes import Shapes
+from hive.checks.shapes import Shapes, allows_null, could_be, fields_of
 from hive.checks.subschemas import Node
 from hive.core.records import Field, Place
 
@@ -35,30 +35,48 @@ def is_empty(tree: Tree) -> bool:
     return all(leaf.value in (None, "", [], {}) for _, leaf in leaves(tree))
 
 
-def pruned(tree: Tree, shapes: Shapes) -> tuple[Tree, dict[Place, Field]]:
-    """Without a list's repeats, and without a null that stands for a field left out, which is returned."""
-    absent: dict[Place, Field] = {}
+def tidied(tree: Tree, shapes: Shapes) -> tuple[Tree, dict[Place, Field]]:
+    """Without a list's repeats, and with each absent field null or, if it cannot be, left out.
 
-    def prune(tree: Tree, here: list[Node], place: Place) -> Tree:
+    Those left out are returned too.
+    """
+    left_out: dict[Place, Field] = {}
+
+    def tidy(tree: Tree, here: list[Node], place: Place) -> Tree:
         if isinstance(tree, list):
             items = enumerate(_distinct(tree))
-            return [prune(item, shapes.within(here, step), (*place, step)) for step, item in items]
+            return [tidy(item, shapes.within(here, step), (*place, step)) for step, item in items]
         if not isinstance(tree, dict):
-            return Field(None) if tree.value == "" and place else tree  # as endpoints write "absent"
-        kept = {}
+            return tree
+        kept, objects = {}, [shape for shape in here if shape["type"] == "object"]
         for name, inner in tree.items():
-            inner = prune(inner, within := shapes.within(here, name), (*place, name))
+            inner = tidy(inner, within := shapes.within(here, name), (*place, name))
             is_null = isinstance(inner, Field) and inner.value is None
-            is_required = all(
-                name in shape.get("required", ()) for shape in here if shape["type"] == "object"
-            )
-            if is_null and not is_required and all(shape["type"] != "null" for shape in within):
-                absent[(*place, name)] = inner
+            is_required = all(name in shape.get("required", ()) for shape in objects)
+            if is_null and not is_required and not any(map(allows_null, within)):
+                left_out[(*place, name)] = inner
             else:
                 kept[name] = inner
         return kept or Field({})
 
-    return prune(tree, shapes.of(shapes.root), ()), absent
+    return tidy(tree, shapes.of(shapes.root), ()), left_out
+
+
+def completed(value: Any, shapes: Shapes, here: list[Node]) -> Any:
+    """With null for each field that a model skipped, or gave as empty text."""
+    if isinstance(value, list):
+        return [completed(item, shapes, shapes.within(here, step)) for step, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    objects = ((shape, dict.fromkeys(fields_of(shape))) for shape in here if shape["type"] == "object")
+    fitting = (
+        blank
+        for shape, blank in objects
+        if blank.keys() >= value.keys() and could_be(blank | value, shape, shapes)
+    )
+    names = next(fitting, {}) | value
+    filled = {name: completed(value.get(name), shapes, shapes.within(here, name)) for name in names}
+    return {name: None if inner == "" else inner for name, inner in filled.items()}
 
 
 def _distinct(items: list[Tree]) -> list[Tree]:

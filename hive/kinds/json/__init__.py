@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from hive.checks.schema import as_json_schema, check_schema, outline, untitled
-from hive.core.kind import Found, Kind, Reply, Token, overlapping, probability, reply_tokens
-from hive.core.records import Report
+from hive.core.kind import Found, Kind, Reply, Token, overlapping, probability
+from hive.core.messages import reworded
+from hive.core.records import Message, Report
 from hive.core.task import Task
 from hive.kinds.json.fields import weighed
 from hive.kinds.json.reading import find_json
@@ -25,11 +26,12 @@ class Json(Kind):
     takes = ("schema",)
     is_block = True
 
-    def worded(self, prompt: str, task: Task) -> str:
+    def asked(self, task: Task) -> list[Message]:
         """What tasks have in common comes first, so that a run reads it once."""
         if (schema := self.schema(task)) is None:
-            return super().worded(prompt, task)
-        return f"{self.instruction} Follow this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}\n\n{prompt}"
+            return super().asked(task)
+        wanted = f"{self.instruction} Follow this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
+        return reworded(task.messages, lambda prompt: f"{wanted}\n\n{prompt}")
 
     def asking(self, task: Task) -> list[str]:
         schema = None if task.schema is None else as_json_schema(task.schema)
@@ -49,9 +51,7 @@ class Json(Kind):
         if report.findings:
             return report
         if reply.draft:
-            report = replace(
-                report, leaves=reply.draft.fields or weighed(report.value, reply_tokens(reply.draft))
-            )
+            report = replace(report, leaves=reply.draft.fields or weighed(report.value, reply.draft))
         if task.schema is None:
             return report.adding("json", [])  # it parsed, which it might not have
         value, findings = check_schema(task.schema, report.answer, report.value)

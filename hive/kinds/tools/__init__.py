@@ -11,6 +11,7 @@ from hive.core.interfaces import Steps
 from hive.core.kind import Found, Kind, Reply, Writer
 from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
+from hive.kinds.sameness import is_same_in_any_order
 from hive.kinds.tools.drafting import drafted
 from hive.kinds.tools.offered import as_choice, as_tools, parameters_of
 from hive.kinds.tools.reading import calls_in
@@ -44,6 +45,15 @@ class Tools(Kind):
 
     def canonical(self, value: Any) -> Any:
         return sorted(json.dumps(call, sort_keys=True) for call in value)
+
+    def as_value(self, written: Any) -> list[dict[str, Any]] | None:
+        calls = [] if written == [] else calls_in(json.dumps(written)) or None
+        return calls if all(isinstance(call["arguments"], dict) for call in calls or ()) else None
+
+    def equals(self, first: Any, second: Any) -> bool:
+        """A name must be exact, so each is made a member's name."""
+        keys, calls = ([{call["name"]: [call["arguments"]]} for call in side] for side in (first, second))
+        return is_same_in_any_order(keys, calls)
 
 
 def _faults(calls: list[dict[str, Any]], task: Task) -> Iterator[Finding]:

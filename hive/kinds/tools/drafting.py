@@ -40,7 +40,7 @@ def drafted(writer: Writer, task: Task) -> Steps[Draft]:
 def _fits(writer: Writer, task: Task) -> Steps[float | None]:
     """The probability that the model begins a call."""
     begun = yield from writer.write(task, tools=task.tools, tool_choice="required", max_tokens=1)
-    return None if begun.text != "".join(begun.pieces) or not begun.logprobs else math.exp(begun.logprobs[0])
+    return None if begun.readiness is None else math.exp(begun.readiness)
 
 
 def _chances(draft: Draft) -> dict[Place, float]:
@@ -54,6 +54,8 @@ def _chances(draft: Draft) -> dict[Place, float]:
         chances[number, "name"] = probability(overlapping(tokens, [(at + bool(at), start - 1)])) or 1.0
         chances |= {(number, "arguments", *p): c for p, c in chances_in(arguments, tokens, start).items()}
         at = start + len(arguments)
+    if (last := (len(draft.calls) - 1, "name")) in chances:
+        chances[last] *= math.exp(draft.ending)  # and the last one's, the choice to make no more
     return chances
 
 

@@ -93,11 +93,12 @@ def _key(tier: int, request: Request) -> str:
 
 
 def _packed(draft: Draft) -> dict[str, Any]:
-    return {name: getattr(draft, name) for name in ("text", "truncated", *LISTS)} | {
+    return {name: getattr(draft, name) for name in ("text", "truncated", "ending", "readiness", *LISTS)} | {
         "usage": asdict(draft.usage)
     }
 
 
 def _unpacked(item: dict[str, Any]) -> Draft:
+    more = {name: item[name] for name in ("ending", "readiness") if name in item}
     lists: dict[str, Any] = {name: tuple(item.get(name, ())) for name in LISTS}
-    return Draft(item["text"], item["truncated"], Usage(**item["usage"]), **lists)
+    return Draft(item["text"], item["truncated"], Usage(**item["usage"]), **more, **lists)

@@ -1,6 +1,5 @@
 """An answer that is one of the user's labels. A local model scores them all, and writes nothing."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,9 +9,11 @@ from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.interfaces import Steps
 from hive.core.kind import Found, Kind, Reply, Writer, probability, reply_tokens
-from hive.core.records import Draft, Field, Finding, Report
+from hive.core.messages import as_messages, reworded
+from hive.core.records import Draft, Field, Finding, Message, Report
 from hive.core.task import Task
 from hive.core.thinking import reply_of
+from hive.kinds.label.scoring import shares
 
 MOST_LABELS, MOST_CHARACTERS = 500, 200  # and of a label's name
 
@@ -27,24 +28,25 @@ class Label(Kind):
     def accept(self, task: Task) -> dict[str, Any]:
         return {"labels": as_labels(task.labels)}
 
-    def worded(self, prompt: str, task: Task) -> str:
-        listed = "\n".join(
-            f"- {name}: {about}" if about else f"- {name}" for name, about in task.labels.items()
-        )
-        return f"Choose the label that best fits the text.\n\nLabels:\n{listed}\n\nText: {prompt}\n\n{self.instruction}"
+    def asked(self, task: Task) -> list[Message]:
+        lines = (f"- {name}: {about}" if about else f"- {name}" for name, about in task.labels.items())
+        wanted = "\n".join(["Classify the text with one of these labels:", *lines])
+        return reworded(task.messages, lambda prompt: f"{wanted}\n\nText: {prompt}")
 
     def compose(self, writer: Writer, task: Task) -> Steps[Draft]:
-        draft = yield from writer.write(task, choices=tuple(task.labels))
-        if draft.scores:
-            return replace(draft, fields={(): Field(draft.text, None, math.exp(max(draft.scores)))})
+        if writer.scores:
+            best, share = max((yield from shares(writer, task)).items(), key=lambda pair: pair[1])
+            return Draft(best, fields={(): Field(best, None, share)})
+        told = reworded(as_messages(task.prompt), lambda text: f"{text}\n\n{self.instruction}")
+        draft = yield from writer.write(replace(task, prompt=told), choices=tuple(task.labels))
         found = self.read(reply_of(draft.text), task)
         sure = probability(reply_tokens(draft))
         return replace(draft, fields={(): Field(found.value, None, sure)}) if found else draft
 
     def find(self, reply: str, task: Task) -> Found | None:
         """The reply itself, or else the only label that it names."""
-        if reply in task.labels:
-            return Found(reply, reply)
+        if same := [name for name in task.labels if self.canonical(name) == self.canonical(reply)]:
+            return Found(same[0], same[0])
         said, names = f" {_words(reply)} ", {f" {_words(name)} ": name for name in task.labels}
         named = [words for words in names if words.strip() and words in said]
         named = [words for words in named if not any(words in other != words for other in named)]
@@ -59,6 +61,12 @@ class Label(Kind):
             return report.adding("label", [Finding("label", f"it is none of the labels. {self.instruction}")])
         leaves = reply.draft.fields if reply.draft else {}
         return replace(report, leaves=leaves).adding("label", [])
+
+    def canonical(self, value: Any) -> str:
+        return " ".join(str(value).casefold().split())
+
+    def as_value(self, written: Any) -> str | None:
+        return None if isinstance(written, list | dict) else str(written)
 
 
 def as_labels(given: Any) -> dict[str, str]:
