@@ -146,7 +146,8 @@ class Copying:
             for before, chunk, space in zip([",", *chunks], chunks, spaced, strict=False)
         ]
         escaped = ([json.dumps(c, ensure_ascii=False)[1:-1] for c in way] for way in (chunks, spaced, joined))
-        return any_of([self._terminal(f"%regex {json.dumps({'substring_chunks': way})}") for way in escaped])
+        runs = [self._terminal(f"%regex {json.dumps({'substring_chunks': way})}") for way in escaped]
+        return any_of([*runs[:2], f"{runs[2]} & /(?s:[^,].*)/"])
 
 
 def _fitting(shape: Node, values: list[Any]) -> list[Any]:
