@@ -101,6 +101,8 @@ def an_object(**fields):
             "additionalProperties": {"type": "boolean"},
             "properties": {"b": False},
         },
+        an_object(on={"type": "boolean"})
+        | {"properties": {"on": {"enum": [True, False]}, "no": {"enum": []}}},
         Trip.model_json_schema(),
     ],
 )

@@ -92,7 +92,8 @@ def test_a_label_in_doubt_goes_up_with_its_description(ask):
     ("reply", "label"),
     [
         ("BUG", "bug"),
-        ("It is a **bug report**.", "bug report"),
+        ("**Label:** bug_report\n\nIt names a crash.", "bug report"),
+        ("I have no other idea.", None),
         ("bug or billing", None),
         ("It is not a bug.", None),
         ("debugging", None),

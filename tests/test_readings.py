@@ -57,9 +57,7 @@ NUMBERS = {
     "0.12345678901234567890123": {},
     "123456789012345678901234567890": {"123456789012345678901234567890": 123456789012345678901234567890},
     "1,204": {"1,204": 1204},
-    "1.204": {"1.204": 1.204},
-    "1.204 or 3,50": {"1.204": 1204, "3,50": 3.5},
-    "1,204 or 3,50": {"1,204": 1.204, "3,50": 3.5},
+    "1.204 or 3.50": {"1.204": 1.204, "3.50": 3.5},
     "0,125": {"0,125": 0.125},
     "Twelve, twenty-one": {"Twelve": 12, "twenty-one": 21},
     "one hundred and five": {"one hundred and five": 105},
@@ -141,6 +139,14 @@ def placed(before, written, after):
 def test_a_text_gives_exactly_these_numbers(text):
     read = [(text[slice(*reading.span)], repr(reading.value)) for reading in numbers_in(text)]
     assert read == [(written, repr(value)) for written, value in NUMBERS[text].items()]
+
+
+@pytest.mark.parametrize("text", ["1.204", "1.204 or 3,50", "$1,204 for sizes 8,10"])
+def test_a_mark_that_may_group_or_divide_gives_both_readings(text):
+    assert [reading.value for reading in numbers_in(text) if reading.span[0] < 2] in (
+        [1.204, 1204],
+        [1204, 1.204],
+    )
 
 
 def test_a_half_after_a_million_is_not_half_of_one():

@@ -66,6 +66,8 @@ def test_every_value_has_its_span_and_its_confidence(ask):
         (TEXT, "Bulb", True),
         (TEXT, "Bulbs", False),
         (TEXT, "", False),
+        (TEXT, "amp", False),
+        (TEXT, "201", False),
         (TEXT | {"x-free": True}, "a bulb and a lamp", True),
         ({"enum": ["shop", "cafe"]}, "cafe", True),
         ({"type": "boolean"}, True, True),
@@ -202,6 +204,82 @@ def test_fields_that_claim_the_same_words_share_their_confidence(ask):
     result, _ = ask([reply], source=RECEIPT, schema=an_object(a=MAYBE, b=MAYBE, c=TEXT, d=MAYBE))
     assert result.value == {"a": "Leeds", "b": None, "c": "Leeds", "d": "12 High St\nLeeds"}
     assert [field.confidence for field in result.fields.values()] == pytest.approx([0.36, 0.8, 0.04, 1])
+
+
+def test_equal_line_items_are_kept_where_the_source_has_each(ask):
+    source, item = (
+        "In USD\n1 Tea 2.50\n1 Tea 2.50",
+        {"n": 1, "name": "Tea", "price": 2.5, "sum": 2.5, "in": "USD"},
+    )
+    result, _ = ask(
+        [json.dumps([item] * 3)],
+        source=source,
+        schema={"type": "array"} | {"items": an_object(**dict.fromkeys(item, True))},
+    )
+    assert result.value == [item] * 2 and result.fields["$[0].sum"].span == result.fields["$[0].price"].span
+
+
+def test_a_default_of_pydantic_shows_as_a_field_without_a_span(ask):
+    class Order(BaseModel):
+        item: str
+        quantity: int = 1
+
+    result, _ = ask(['{"item": "Bulb", "quantity": null}'], source=RECEIPT, schema=Order)
+    assert (
+        result.value.quantity == result.fields["$.quantity"].value == 1
+        and not result.fields["$.quantity"].span
+    )
+
+
+def test_a_time_needs_no_zone_that_the_source_lacks():
+    schema = an_object(at={"type": "string", "format": "date-time"})
+    statuses = [
+        hive.check(json.dumps({"at": at}), source="3 May 2020 10:30", schema=schema).status
+        for at in ("2020-05-03T10:30:00", "2020-05-03T10:30:00Z", "May")
+    ]
+    assert statuses == ["pass", "fail", "fail"]
+
+
+@pytest.mark.parametrize(
+    "decision", [hive.Decision("keep"), hive.Decision("answer", '{"who": "Ann", "on": "2019-01-09"}')]
+)
+def test_a_person_settles_a_withheld_field(ask, decision):
+    reply, cases = said('{"who": "Ann", "on": "2019-01-09"}', Ann=0.6), []
+    settings = {"human": lambda case: cases.append(case) or decision}
+    result, _ = ask(
+        [reply],
+        source="Ann, 09/01/2019",
+        schema=an_object(who=TEXT, on=DATE),
+        min_confidence=0.5,
+        settings=settings,
+    )
+    assert (len(cases), result.value["on"], result.fields["$.on"].withheld) == (1, "2019-01-09", False)
+
+
+def test_pieces_are_joined_without_mixing_two_things(ask):
+    def read(request):
+        is_first = "Ann" in request.source
+        by = {"name": "Ann", "phone": None} if is_first else {"name": "Bob", "phone": "555"}
+        return said(json.dumps({"by": by, "urgent": is_first, "tags": ["legal"]}), true=0.9)
+
+    tags = {"type": "array", "items": {"enum": ["legal"]}}
+    schema = an_object(by=an_object(name=MAYBE, phone=MAYBE), urgent={"type": "boolean"}, tags=tags)
+    result, _ = ask(read, source=f"Ann {'filler ' * 3000} Bob 555", schema=schema)
+    assert result.value == {"by": {"name": "Bob", "phone": "555"}, "urgent": True, "tags": ["legal"]}
+
+
+def test_a_grammar_that_gives_out_has_its_source_cut(toy, monkeypatch):
+    from llguidance import LLParserLimits
+
+    monkeypatch.setattr("hive.engine.guide.LIMITS", LLParserLimits(step_lexer_fuel=1))
+    with hive.Hive(toy) as h:
+        assert "too long for a grammar" in h.ask("?", source=RECEIPT * 3, schema=an_object(a=TEXT)).error
+
+
+def test_a_blank_source_gives_no_value(toy):
+    with hive.Hive(toy) as h:
+        result = h.ask("?", source=" ", schema=an_object(a=TEXT))
+    assert (result.ok, result.guess) == (False, {"a": None})
 
 
 def test_a_field_that_may_be_left_out_is_left_out_if_it_is_absent(ask):

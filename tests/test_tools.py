@@ -101,6 +101,8 @@ def test_whatever_the_grammar_allows_is_a_call_that_fits(toy_chat):
         ('[{"name": "weather", "arguments": {"city": }]', None, "fail"),
         ('{"name": "now", "arguments": {}}', "none", "fail"),
         ('{"name": "now", "arguments": {}}', {"type": "function", "function": {"name": "weather"}}, "fail"),
+        ('{"name": "now", "parameters": {}}', None, "pass"),
+        ('You could try:\n```json\n{"name": "now", "arguments": {}}\n```', None, "fail"),
         ("It is sunny.", "required", "fail"),
         ("It is sunny.", None, "unknown"),
         ('{"name": "Ann"}', None, "unknown"),

@@ -43,7 +43,10 @@ class HumanGate:
 
     def settle(self, cascade: Cascade, task: Task, result: Result, may_keep: bool = True) -> Steps[Result]:
         """Asks until an answer is clean, or the person keeps one, skips or stays silent."""
-        attempts, faults = result.attempts, [f for f in result.findings if f.check == "confidence"]
+        attempts, faults = (
+            result.attempts,
+            [f for f in result.findings if f.check == "confidence" and not f.path],
+        )
         if not attempts or attempts[-1].report.error or result.stopped_by in ("time", "budget"):
             return result
         shown = len(attempts) - 1 if result.leader is None else result.leader
@@ -57,6 +60,7 @@ class HumanGate:
                 result = replace(result, stopped_by=error.cause, error=None if result.ok else str(error))
             result = replace(result, decisions=[*result.decisions, decision])
             if decision.action == "keep":
+                attempts[shown] = _with_nothing_withheld(attempts[shown])
                 return replace(result, chosen=shown, error=None, stopped_by=None)
             if decision.action not in choices:
                 break
@@ -84,7 +88,7 @@ class HumanGate:
         elif decision.action == "api":
             yield from replace(cascade, tiers=tiers).work_at(len(cascade.tiers), task, attempts)
         else:
-            typed = Draft(decision.text, started_at=time.time())
+            typed = Draft(decision.text, started_at=time.time(), by_person=True)
             report = yield from inspected(cascade.checker, task, typed)
             attempts.append(Attempt("human", len(tiers), "a person", typed, report))
 
@@ -115,6 +119,14 @@ class HumanGate:
         async with self._one_at_a_time:
             reply = await asyncio.wrap_future(in_thread(partial(self._person, case)))
         return await reply if inspect.isawaitable(reply) else reply
+
+
+def _with_nothing_withheld(attempt: Attempt) -> Attempt:
+    if not (report := attempt.report).doubts:
+        return attempt
+    leaves = {place: replace(leaf, withheld=False) for place, leaf in report.leaves.items()}
+    answer = report.answer if report.is_withheld else attempt.text
+    return replace(attempt, report=replace(report, answer=answer, value=report.guess, leaves=leaves))
 
 
 def _served(decision: Decision, result: Result, fresh: list[Attempt]) -> int | None:

@@ -91,6 +91,7 @@ class Draft:
     # What an endpoint sent of its thinking beside the text, under its own names. It may want that back.
     reasoning: dict[str, Any] = field(default_factory=dict)
     mostly_thinking: bool = False  # most of its tokens went on thinking that is not in the text
+    by_person: bool = False
     scores: tuple[float, ...] = ()  # the log-probability of each of the request's `choices`
     fields: dict[Place, Field] = field(default_factory=dict)  # known already, as when a kind composed it
 

@@ -52,8 +52,10 @@ class Copying:
         return False
 
     def _room(self, item: Any) -> int:
-        found = (self._source.readings(value, []) for _, value in leaves(item))
-        return min((len(readings) for readings in found if readings), default=len(self._source.text.split()))
+        values = [value for _, value in leaves(item)]
+        words = [value for value in values if isinstance(value, str) and self._source.readings(value, [])]
+        found = filter(None, (self._source.readings(value, []) for value in words or values))
+        return max(map(len, found), default=len(self._source.text.split()))
 
     def _rule(self, part: Any) -> str:
         return self._parts.name(part) or NULL
@@ -112,6 +114,8 @@ class Copying:
         return self._terminal(f"/{'|'.join(map(spelled, values))}/") if values else None
 
     def _string(self, shape: Node) -> str | None:
+        if not self._source.text.strip():
+            return None
         if is_date(shape):  # a time without its zone is left to validation, since pydantic takes one
             dates = [reading.value for reading in self._source.dates(shape)]
             return self._listed({name: shape[name] for name in shape if name != "format"}, dates)

@@ -11,6 +11,7 @@ from typing import Any
 
 from llguidance import LLMatcher
 
+from hive.checks.schema import fits
 from hive.checks.shapes import Shapes, fields_of, first_items, part_of
 from hive.checks.subschemas import Node
 
@@ -64,8 +65,14 @@ def _of_text(text: str) -> str:
 def of_part(part: Any, shapes: Shapes) -> str:
     parts = Parts()
 
+    def options(part: Any) -> list[Node]:
+        """An enum's values need not have every type that the schema leaves open."""
+        return [
+            s for s in shapes.of(part) if "enum" not in s or any(map(fits({"type": s["type"]}), s["enum"]))
+        ]
+
     def reference(part: Any) -> Any:
-        return bool(shapes.of(part)) and ({"$ref": f"#/$defs/{name}"} if (name := parts.name(part)) else True)
+        return bool(options(part)) and ({"$ref": f"#/$defs/{name}"} if (name := parts.name(part)) else True)
 
     def plain(shape: Node) -> Node:
         held = _bounded(shape)
@@ -81,7 +88,7 @@ def of_part(part: Any, shapes: Shapes) -> str:
         return held
 
     root = reference(part) or {}
-    defined = {name: {"anyOf": list(map(plain, shapes.of(inner)))} for name, inner in parts}
+    defined = {name: {"anyOf": list(map(plain, options(inner)))} for name, inner in parts}
     return _inline(root | {"$defs": defined})
 
 
@@ -95,18 +102,16 @@ def other_fields(shape: Node) -> Any:
 
 def _bounded(shape: Node) -> Node:
     held = {"type": shape["type"]} | {name: shape[name] for name in BOUNDS if name in shape}
-    if len(held) == 1 or _can_hold(_inline(held)):
+    if len(held) == 1 or _can_hold(held):
         return held
     kept = {"type": shape["type"]}
     for name, bound in held.items():
-        kept |= {name: bound} if _can_hold(_inline(kept | {name: bound})) else {}
+        kept |= {name: bound} if _can_hold(kept | {name: bound}) else {}
     return kept
 
 
-def _can_hold(body: str) -> bool:
-    """A shape that nothing fits is held too: it is a branch that is never taken."""
-    error = LLMatcher.validate_grammar(f"start: {body}")
-    return not error or "Unsatisfiable" in error
+def _can_hold(shape: Node) -> bool:
+    return not LLMatcher.validate_grammar(f"start: {_inline(shape)}")
 
 
 def _inline(schema: Node) -> str:

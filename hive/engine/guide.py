@@ -11,7 +11,7 @@ from hive.core.thinking import is_unfinished, reply_of
 from hive.engine.chat import Chat
 
 MOST_SPACE = 4  # characters before a thought, and between it and the reply
-LIMITS = LLParserLimits(initial_lexer_fuel=20_000_000, step_lexer_fuel=5_000_000, verbose_errors=False)
+LIMITS = LLParserLimits(initial_lexer_fuel=100_000_000, step_lexer_fuel=100_000_000, verbose_errors=False)
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,12 @@ class Guide:
     @property
     def is_done(self) -> bool:
         return self._has_begun and self._matcher.is_stopped() and not self._matcher.is_error()
+
+    @property
+    def is_overwhelmed(self) -> bool:
+        return self._matcher.stop_reason() in ("LexerTooComplex", "ParserTooComplex") or (
+            self._matcher.is_error() and "too many" in self._matcher.get_error()
+        )
 
     def takes(self, token: int) -> bool:
         """Goes on with this token, if it may come next."""

@@ -196,6 +196,8 @@ class LocalTier:
         return [*((work.request, self._draft(s, work)) for s, work in written), *scorer.step(ended)]
 
     def _draft(self, sequence: Sequence, work: _Work) -> Draft | Exception:
+        if work.request.source and sequence.guide and sequence.guide.is_overwhelmed:
+            return TooLong("the source is too long for a grammar of this schema")
         states = np.stack(sequence.states) if sequence.states else None
         for place, layer in enumerate(work.request.layers):
             if states is None or np.isnan(states[:, place]).any():

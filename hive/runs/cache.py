@@ -59,11 +59,13 @@ class Cache:
         tier, model, text, stored, confidence, fields = row
         # Without its splices, a value that hive put in would count as one that it had checked.
         splices = tuple(Splice(tuple(span), replaced) for span, replaced in json.loads(stored))
-        draft = Draft(text, started_at=time.time(), splices=splices, fields=_unpacked(fields))
+        is_persons = tier >= len(cascade.tiers)
+        draft = Draft(
+            text, started_at=time.time(), splices=splices, fields=_unpacked(fields), by_person=is_persons
+        )
         task = cascade.with_threshold(task)
         with suppress(TaskError):  # the loop will meet it too, and report it
             attempt = yield from Turn(cascade.checker, task, tier, model).add("cache", draft)
-            is_persons = tier >= len(cascade.tiers)
             is_sure = (
                 is_persons or attempt.report.is_tested or (confidence or 0) >= cascade.min_confidence(task)
             )

@@ -75,24 +75,36 @@ class Lookup:
         self._source, self._shapes, self._known = Source(source, schema), Shapes(schema), known
         self._used: set[tuple[int, int]] = set()
         self._at = 0  # the end of the last value found
+        self._holder: Place | None = None  # and its object
         self.value = self._read(value, self._shapes.of(schema), ())
 
     def _read(self, value: Any, shapes: list[Node], place: Place) -> Any:
-        def inner(step: int | str) -> Any:
-            return self._read(value[step], self._shapes.within(shapes, step), (*place, step))
-
         if value and isinstance(value, list):
-            return [inner(step) for step in range(len(value))]
+            return [
+                self._read(item, self._shapes.within(shapes, n), (*place, n)) for n, item in enumerate(value)
+            ]
         if value and isinstance(value, dict):
             # Of a union's objects, only those that this one could be may say that a field is free.
             shapes = [shape for shape in shapes if could_be(value, shape, self._shapes)] or shapes
-            for name in value:
-                is_listed = any(name in fields_of(shape) or shape.get(FREE) for shape in shapes)
-                if not is_listed and not strings_in(self._source.text, name):
-                    self._miss((*place, name), f"the name {_shown(name)} is not in the source")
-            return {name: inner(name) for name in value}
+            names = {name: self._name(name, shapes, place) for name in value}
+            names = names if len(set(names.values())) == len(names) else {name: name for name in names}
+            return {
+                spelled: self._read(value[name], self._shapes.within(shapes, name), (*place, spelled))
+                for name, spelled in names.items()
+            }
         self.fields[place] = field = self._field(value, shapes, place)
         return field.value
+
+    def _name(self, name: str, shapes: list[Node], place: Place) -> str:
+        """A name that the schema does not give is copied too."""
+        chosen = (option for shape in shapes for option in self._shapes.of(shape.get("propertyNames")))
+        if any(name in fields_of(shape) or shape.get(FREE) for shape in shapes) or any(
+            "enum" in o for o in chosen
+        ):
+            return name
+        if not (readings := strings_in(self._source.text, name)):
+            self._miss((*place, name), f"the name {_shown(name)} is not in the source")
+        return str(readings[0].value) if readings else name
 
     def _field(self, value: Any, shapes: list[Node], place: Place) -> Field:
         known = self._known.get(place, Field(value))
@@ -104,11 +116,11 @@ class Lookup:
             return Field(value, None, 0.0)
         best = max(readings, key=self._ranking(place, known.span))
         self._used.add(best.span)
-        self._at = best.span[1]
+        self._at, self._holder = best.span[1], place[:-1]
         if best.rivals:
             written, meanings = self._source.text[slice(*best.span)], sorted([best.value, *best.rivals])
             message = f"{written} is ambiguous: it may mean {' or '.join(map(str, meanings))}"
-            way_out = f'. Give the schema "{DATE_ORDER}": "DMY" or "MDY"' if isinstance(value, str) else ""
+            way_out = f'. Give the schema "{DATE_ORDER}": "DMY" or "MDY"'
             self.ambiguous[place] = _finding(place, message + way_out)
         return Field(best.value if isinstance(value, str) else value, best.span, known.confidence)
 
@@ -116,6 +128,7 @@ class Lookup:
         """A value may occur often. The place that is meant is probably named, or follows the last value."""
         names = re.findall(r"[^\W\d_]{3,}", str(place[-1]).casefold()) if place else []
         is_item = any(isinstance(step, int) for step in place)
+        goes_on = is_item and isinstance(place[-1], str) and place[:-1] == self._holder
 
         def rank(reading: Reading) -> tuple[bool, ...]:
             start = reading.span[0]
@@ -126,10 +139,10 @@ class Lookup:
             return (
                 reading.span == known,
                 not reading.rivals,
+                goes_on and is_near,
                 is_new,
                 not IN_A_DATE.search(self._source.text[max(start - 2, 0) : reading.span[1] + 2]),
                 is_named,
-                is_item and is_near,
                 start >= self._at,
             )
 

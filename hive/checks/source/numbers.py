@@ -68,10 +68,13 @@ def numbers_in(text: str) -> list[Reading]:
 def _numerals(text: str) -> Iterator[Reading]:
     runs = [part for run in RUN.finditer(text) for part in _parts(run[0], run.start())]
     shown = Counter(_locales(numeral) for numeral, _ in runs)
-    usual = "de" if shown["de",] > shown["en",] else "en"
+    lead = shown["en",] - shown["de",]
     for numeral, start in runs + [(run[0], run.start()) for run in SPACED.finditer(text)]:
         locales = _locales(numeral)
-        if (value := _value(numeral, usual if usual in locales else locales[0])) is not None:
+        # `1,250` and `1.250` keep their English reading, and get the other where the text leaves room for it.
+        is_english = lead > 0 or (not lead and "." not in numeral)
+        values = (_value(numeral, locale) for locale in (locales[:1] if is_english else locales))
+        for value in dict.fromkeys(value for value in values if value is not None):
             yield Reading(value, (start, start + len(numeral)))
 
 

@@ -15,7 +15,7 @@ GAP, GAP_WITH_COMMA = r"\s+", r"(?:,\s+|[^\S\n]*\n\s*)"
 
 
 def strings_in(text: str, wanted: str) -> list[Reading]:
-    """The best matches: whole words before parts of one, and exact before loose. Values are the text's."""
+    """The exact matches, or else the loose ones, as the text spells them. `male` is not in `female`."""
     if not wanted.strip():
         return []
     first, *parts = re.split(r"((?<=[^\s,]),\s+|\s+)", wanted.strip())
@@ -23,11 +23,10 @@ def strings_in(text: str, wanted: str) -> list[Reading]:
         (GAP_WITH_COMMA if gap.startswith(",") else GAP) + re.escape(word)
         for gap, word in zip(parts[::2], parts[1::2], strict=True)
     )
-    exact = re.escape(wanted)
-    for pattern in (exact, loose, f"(?i){loose}"):
+    for pattern in (re.escape(wanted), loose, f"(?i){loose}"):
         if whole := list(islice((r for r in _matches(pattern, text) if _is_whole(text, r)), MOST_PLACES)):
             return whole
-    return list(islice(_matches(exact, text), MOST_PLACES))
+    return []
 
 
 def _matches(pattern: str, text: str) -> Iterator[Reading]:

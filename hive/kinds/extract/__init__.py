@@ -1,7 +1,10 @@
 """JSON whose values are copied from a source text, so that none can be invented."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from hive.checks.schema import check_schema, untitled
@@ -11,9 +14,9 @@ from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps
 from hive.core.kind import Found, Kind, Reply, Writer
-from hive.core.records import Draft, Message, Report
+from hive.core.records import Draft, Field, Message, Place, Report
 from hive.core.task import Task
-from hive.kinds.extract.asking import INSTRUCTION, asked, find_in, schema_of
+from hive.kinds.extract.asking import INSTRUCTION, asked, find_in, schema_of, validator_of
 from hive.kinds.extract.drafting import drafted
 from hive.kinds.extract.withholding import withheld
 from hive.kinds.sameness import is_same
@@ -61,17 +64,23 @@ class Extract(Kind):
         known = reply.draft.fields if reply.draft else {}
         lookup = Lookup(report.value, schema_of(task), str(task.source), known)
         answer = json.dumps(lookup.value, ensure_ascii=False)
-        value, findings = check_schema(task.schema or schema_of(task), answer, lookup.value)
-        absent = {
-            place: leaf for place, leaf in known.items() if leaf.value is None and place not in lookup.fields
-        }
-        report = Report(answer, value, leaves=lookup.fields | absent).adding("json", findings)
+        value, findings = check_schema(validator_of(task), answer, lookup.value)
+        left_out = (place for place in known if place not in lookup.fields)
+        leaves = lookup.fields | {place: _defaulted(known[place], place, value) for place in left_out}
+        report = Report(answer, value, leaves=leaves).adding("json", findings)
         # Outside the loop nothing can be withheld, so an ambiguous date fails.
         faults = [*lookup.misses.values(), *(() if reply.draft else lookup.ambiguous.values())]
         report = report.adding("source", faults if faults or lookup.compared else None)
-        if reply.draft and not report.findings:
+        if reply.draft and not reply.draft.by_person and not report.findings:
             report = withheld(report, lookup, task)
         return report if task.schema else replace(report, answer=str(report.value))
 
     def equals(self, first: Any, second: Any) -> bool:
         return is_same(first, second)
+
+
+def _defaulted(leaf: Field, place: Place, value: Any) -> Field:
+    """A pydantic model puts its default in place of a field that is left out."""
+    with suppress(AttributeError, LookupError, TypeError):
+        return replace(leaf, value=reduce(getitem, place, value.model_dump(mode="json", by_alias=True)))
+    return leaf

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 from hive.checks.schema import as_json_schema, untitled
+from hive.checks.subschemas import subschemas
 from hive.core.kind import Found
 from hive.core.records import Message
 from hive.core.task import Task
@@ -17,6 +19,7 @@ EXTRACT = (
     "Most texts give only a few: write null for the others."
 )
 QUOTE = "Answer with a quotation from the text, in quotation marks, and nothing else."
+ZONELESS = {"time": r"^\d\d:\d\d:\d\d", "date-time": r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d"}
 ONE_SPAN = {"type": "string"}  # is what a task without a schema asks for
 # Without examples, a small model fills every field, and with whole sentences.
 EXAMPLES: list[tuple[str, str, Mapping[str, object]]] = [
@@ -42,6 +45,16 @@ EXAMPLES: list[tuple[str, str, Mapping[str, object]]] = [
 
 def schema_of(task: Task) -> dict[str, Any]:
     return ONE_SPAN if task.schema is None else as_json_schema(task.schema)
+
+
+def validator_of(task: Task) -> Any:
+    """JSON Schema's times need a zone, and hive adds none that the source lacks."""
+    if not isinstance(task.schema, Mapping | bool | None):
+        return task.schema
+    for _, part in subschemas(schema := deepcopy(schema_of(task))):
+        if str(part.get("format")) in ZONELESS and "pattern" not in part:
+            part["pattern"] = ZONELESS[part.pop("format")]
+    return schema
 
 
 def asked(task: Task, has_room: bool = True) -> list[Message]:

@@ -1,6 +1,7 @@
 """Has a source read, in pieces if it must be, and asks again only for the fields that are in doubt."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 
 from hive.checks.leaves import leaves
@@ -24,6 +25,9 @@ from hive.kinds.json.fields import weighed
 class _Unreadable(Exception):
     """A draft holds no JSON. It goes on to the checks, which say why."""
 
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+
 
 def drafted(writer: Writer, task: Task) -> Steps[Draft]:
     schema, kept = schema_of(task), settled(writer.earlier, writer.bar, task)
@@ -31,25 +35,26 @@ def drafted(writer: Writer, task: Task) -> Steps[Draft]:
         rest = replace(task, schema=without(schema, kept)) if kept else task
         tree = yield from _read(writer, rest, 0, len(task.source or ""))
     except _Unreadable as stop:
-        return stop.args[0]  # type: ignore[no-any-return]
+        return stop.draft
     if kept and isinstance(tree, dict):
         tree = {name: part for name in schema["properties"] if (part := kept.get(name, tree.get(name)))}
-    tree, absent = tidied(tree, Shapes(schema))
+    shapes = Shapes(schema)
+    tree, absent = tidied(contested(tree, shapes, shapes.of(schema), kept), shapes)
     return Draft(json.dumps(value_of(tree), ensure_ascii=False), fields=dict(leaves(tree)) | absent)
 
 
 def _read(writer: Writer, task: Task, start: int, end: int) -> Steps[Tree]:
-    source = task.source or ""
-    size = end - start
-    # In a small context, the examples make room before a short text is cut.
-    for has_room in () if size > LONGEST else (True,) if size > SHORT else (True, False):
+    if (size := end - start) <= LONGEST:
+        with suppress(TooLong):
+            return (yield from _read_whole(writer, task, start, end, has_room=True))
+    if size <= SHORT:  # in a small context, the examples make room before a short text is cut
         try:
-            return (yield from _read_whole(writer, task, start, end, has_room))
+            return (yield from _read_whole(writer, task, start, end, has_room=False))
         except TooLong:
-            if size < SHORTEST and not has_room:
+            if size < SHORTEST:
                 raise
     trees = []
-    for piece in halves(source, start, end):
+    for piece in halves(task.source or "", start, end):
         trees.append((yield from _read(writer, task, *piece)))
     return merged(*trees)
 
@@ -74,5 +79,4 @@ def _read_whole(writer: Writer, task: Task, start: int, end: int, has_room: bool
     def moved(leaf: Field) -> Field:
         return replace(leaf, span=leaf.span and (leaf.span[0] + start, leaf.span[1] + start))
 
-    tree = grown(lookup.value, {place: moved(leaf) for place, leaf in lookup.fields.items()})
-    return contested(tree, shapes, shapes.of(schema))
+    return grown(lookup.value, {place: moved(leaf) for place, leaf in lookup.fields.items()})

@@ -5,9 +5,10 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from hive.checks.leaves import leaves
 from hive.checks.subschemas import References
 from hive.core.records import Field
-from hive.kinds.extract.trees import Tree, is_empty, spans_of
+from hive.kinds.extract.trees import Tree, is_empty, spans_of, value_of
 
 LONGEST, SHORT, SHORTEST = 16_000, 1000, 100  # characters. Past the first, a grammar is slow to follow
 OVERLAP = 200  # so that a value and its name are whole in one piece
@@ -42,9 +43,14 @@ def with_room_for_absence(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def merged(first: Tree, second: Tree) -> Tree:
+def merged(first: Tree, second: Tree, is_root: bool = True) -> Tree:
     if isinstance(first, dict) and isinstance(second, dict):
-        return first | second | {name: merged(first[name], second[name]) for name in first.keys() & second}
+        both = first.keys() & second
+        if not is_root and any(_differ(first[name], second[name]) for name in both):  # they are two things
+            return max(
+                first, second, key=lambda tree: sum(f.confidence or 1 for _, f in leaves(tree) if f.span)
+            )
+        return first | second | {name: merged(first[name], second[name], False) for name in both}
     if isinstance(first, list) and isinstance(second, list):
         return _joined(first, second)
     if not (isinstance(first, Field) and isinstance(second, Field)):
@@ -52,12 +58,21 @@ def merged(first: Tree, second: Tree) -> Tree:
     best, other = sorted([first, second], key=lambda leaf: -(leaf.confidence or 0))
     if is_empty(best) or is_empty(other):  # to be absent, it has to be absent from both
         return other if is_empty(best) else best
+    if best.value is False and other.value is True:  # a piece that does not mention a thing denies it
+        best, other = other, best
     if best.value == other.value or not best.confidence:
         return best
     return replace(best, confidence=best.confidence**2 / (best.confidence + (other.confidence or 0)))
 
 
+def _differ(first: Tree, second: Tree) -> bool:
+    are_copies = all(isinstance(leaf, Field) and leaf.span for leaf in (first, second))
+    return are_copies and bool(first.value != second.value)
+
+
 def _joined(first: list[Tree], second: list[Tree]) -> list[Tree]:
     """An item in the overlap is read twice, and perhaps once only in part."""
+    chosen = [value_of(item) for item in first if not spans_of(item)]
+    second = [item for item in second if value_of(item) not in chosen]
     kept = [item for item in first if not any(set() < spans_of(item) < spans_of(other) for other in second)]
     return kept + [item for item in second if not any(set() < spans_of(item) <= spans_of(o) for o in kept)]

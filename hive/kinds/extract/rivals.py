@@ -1,5 +1,6 @@
 """Fields that claim the same words share their confidence, since a small model copies one value into many."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from hive.checks.shapes import Shapes, may_be_absent
@@ -10,7 +11,8 @@ from hive.kinds.extract.trees import Tree
 OUTBID = 0.2  # a field that is left with less, beside a surer one, is taken to be absent
 
 
-def contested(tree: Tree, shapes: Shapes, here: list[Node]) -> Tree:
+def contested(tree: Tree, shapes: Shapes, here: list[Node], kept: Container[str] = ()) -> Tree:
+    """The `kept` fields have had their contest, and only bid."""
     if isinstance(tree, list):
         return [contested(item, shapes, shapes.within(here, step)) for step, item in enumerate(tree)]
     if not isinstance(tree, dict):
@@ -26,7 +28,7 @@ def contested(tree: Tree, shapes: Shapes, here: list[Node]) -> Tree:
             return Field(None, None, 1 - leaf.confidence / sum(bids))
         return replace(leaf, confidence=sure)
 
-    return {name: settled(name, leaf) for name, leaf in tree.items()}
+    return {name: leaf if name in kept else settled(name, leaf) for name, leaf in tree.items()}
 
 
 def _are_same_words(first: Field, second: Field) -> bool:

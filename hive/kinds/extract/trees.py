@@ -44,7 +44,8 @@ def tidied(tree: Tree, shapes: Shapes) -> tuple[Tree, dict[Place, Field]]:
 
     def tidy(tree: Tree, here: list[Node], place: Place) -> Tree:
         if isinstance(tree, list):
-            items = enumerate(_distinct(tree))
+            fewest = min((shape.get("minItems", 0) for shape in here if shape["type"] == "array"), default=0)
+            items = enumerate(distinct if len(distinct := _distinct(tree)) >= fewest else tree)
             return [tidy(item, shapes.within(here, step), (*place, step)) for step, item in items]
         if not isinstance(tree, dict):
             return tree
@@ -80,12 +81,13 @@ def completed(value: Any, shapes: Shapes, here: list[Node]) -> Any:
 
 
 def _distinct(items: list[Tree]) -> list[Tree]:
-    """An item is a repeat if an equal one was read from any of the same words."""
+    """An item is a repeat if an equal one was read from the same words. Equal numbers are everywhere."""
     kept: list[Tree] = []
     used: dict[str, set[tuple[int, int]]] = {}
     for item in items:
-        earlier, spans = used.setdefault(repr(value_of(item)), set()), spans_of(item)
-        if earlier.isdisjoint(spans):
+        words = {leaf.span for _, leaf in leaves(item) if leaf.span and isinstance(leaf.value, str)}
+        earlier, spans = used.setdefault(repr(value_of(item)), set()), words or spans_of(item)
+        if not spans or spans - earlier:
             kept.append(item)
             earlier |= spans
     return kept

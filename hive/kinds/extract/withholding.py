@@ -12,6 +12,7 @@ from hive.checks.schema import check_schema
 from hive.checks.source.lookup import Lookup
 from hive.core.records import Finding, Place, Report, json_path
 from hive.core.task import Task
+from hive.kinds.extract.asking import validator_of
 
 
 def withheld(report: Report, lookup: Lookup, task: Task) -> Report:
@@ -20,14 +21,15 @@ def withheld(report: Report, lookup: Lookup, task: Task) -> Report:
         return report
     leaves = {place: replace(leaf, withheld=place in doubts) for place, leaf in report.leaves.items()}
     report = replace(report, leaves=leaves, doubts=list(doubts.values()), guess=report.value)
+    schema = validator_of(task)
     value, is_any_left = lookup.value, any(f.value is not None and not f.withheld for f in leaves.values())
     for place in doubts:
         if is_any_left and leaves[place].value is not None:
-            value = _without(value, place, task.schema)
+            value = _without(value, place, schema)
         if value is None or not is_any_left:
             return replace(report, is_withheld=True)
     answer = json.dumps(value, ensure_ascii=False)
-    return replace(report, answer=answer, value=check_schema(task.schema, answer, value)[0])
+    return replace(report, answer=answer, value=check_schema(schema, answer, value)[0])
 
 
 def _unsure(report: Report, least: float) -> dict[Place, Finding]:
@@ -47,9 +49,8 @@ def _without(value: Any, place: Place, schema: Any) -> Any:
 
     A pydantic model would put its default in place of a field left out, and that would look like an answer.
     """
-    for is_dropped in (
-        (False, True) if isinstance(schema, Mapping) and isinstance(place[-1], str) else (False,)
-    ):
+    may_drop = isinstance(schema, Mapping) and isinstance(place[-1], str)
+    for is_dropped in [False, True] if may_drop else [False]:
         holder = reduce(getitem, place[:-1], changed := deepcopy(value))
         holder[place[-1]] = None
         if is_dropped:

@@ -16,6 +16,9 @@ from hive.core.thinking import reply_of
 from hive.kinds.label.scoring import shares
 
 MOST_LABELS, MOST_CHARACTERS = 500, 200  # and of a label's name
+LEAD = re.compile(
+    r"^\W*(?:the )?(?:label|category|class|answer)(?: that best fits this text)?(?: is\b|\W*:)", re.I
+)
 
 
 class Label(Kind):
@@ -44,15 +47,12 @@ class Label(Kind):
         return replace(draft, fields={(): Field(found.value, None, sure)}) if found else draft
 
     def find(self, reply: str, task: Task) -> Found | None:
-        """The reply itself, or else the only label that it names."""
-        if same := [name for name in task.labels if self.canonical(name) == self.canonical(reply)]:
-            return Found(same[0], same[0])
-        said, names = f" {_words(reply)} ", {f" {_words(name)} ": name for name in task.labels}
-        named = [words for words in names if words.strip() and words in said]
-        named = [words for words in named if not any(words in other != words for other in named)]
-        is_denied = len(named) == 1 and re.search(f" (not|t|no)( an?)?{re.escape(named[0])}", said)
-        is_one = len(named) == 1 and not is_denied and len(names) == len(task.labels)
-        return Found(names[named[0]], names[named[0]]) if is_one else None
+        """A label among other words may be denied, or be a word like any other, so it has to stand alone."""
+        line = reply.partition("\n")[0]
+        for said, spelling in ((reply, self.canonical), (line, _words), (LEAD.sub("", line, 1), _words)):
+            if len(same := [name for name in task.labels if spelling(name) == spelling(said) != ""]) == 1:
+                return Found(same[0], same[0])
+        return None
 
     def check(self, report: Report, reply: Reply, task: Task) -> Report:
         if report.findings:

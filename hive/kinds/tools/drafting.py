@@ -80,8 +80,13 @@ def _is_given(value: Any, place: Place, schema: dict[str, Any], said: Source) ->
     here = shapes.of(schema)
     for step in place:
         here = shapes.within(here, step)
-    if any("default" in shape and shape["default"] == value for shape in here):
+    if any(value in (shape.get("default", ...), *_only(shape)) for shape in here):
         return True
     forms = [value, round(value * 100, 9)] if isinstance(value, float) else [value]  # 5% as 0.05
+    forms += [value.replace("_", " ")] if isinstance(value, str) else []
     dated = [{"type": "string", "format": "date"}] if isinstance(value, str) and value[:4].isdigit() else []
-    return any(said.readings(form, here + dated) != [] for form in forms)
+    return any(said.readings(form, dated) != [] for form in forms)
+
+
+def _only(shape: dict[str, Any]) -> list[Any]:
+    return list(shape["enum"]) if len(shape.get("enum", ())) == 1 else []

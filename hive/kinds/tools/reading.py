@@ -9,7 +9,7 @@ from hive.kinds.json.reading import find_json
 
 TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
-OPENS = re.compile(r'\[?\s*\{\s*"name":\s*"[^"]*",\s*"arguments":')
+OPENS = re.compile(r'\{\s*"name":\s*"[^"]*",\s*"(?:arguments|parameters)":')
 
 
 def calls_in(reply: str) -> list[dict[str, Any]] | None:
@@ -23,13 +23,13 @@ def calls_in(reply: str) -> list[dict[str, Any]] | None:
         calls += map(_call, value if isinstance(value, list) else [value])
     if calls and None not in calls:
         return [call for call in calls if call]
-    return None if tagged or any(calls) or OPENS.match(whole) else []
+    return None if tagged or any(calls) or OPENS.search(whole) else []
 
 
 def _call(written: Any) -> dict[str, Any] | None:
     with suppress(AttributeError, LookupError, TypeError, ValueError, RecursionError):
         function = written.get("function", written)
-        name, arguments = function["name"], function["arguments"]
+        name, arguments = function["name"], function["arguments" if "arguments" in function else "parameters"]
         arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
         return {"name": name, "arguments": arguments} if isinstance(name, str) else None
     return None
