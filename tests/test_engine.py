@@ -283,7 +283,7 @@ def test_a_schema_beyond_any_grammar_is_validated_and_never_aborts(tmp_path):
     schema = {
         "type": "array",
         "not": {"contains": {"const": 7}},
-        "items": {"pattern": r"(?=a)\b", "$ref": "#"},
+        "items": {"anyOf": [{"type": "integer"}, {"pattern": r"(?=a)\b", "$ref": "#"}]},
     }
     with hive.Hive(write_parrot(tmp_path / "p.gguf", b"[7]")) as h:
         result = h.ask("A list?", schema=schema)
