@@ -1,6 +1,7 @@
 """`Hive`: the library's methods, over a `Runtime`."""
 
 import asyncio
+import threading
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
@@ -12,6 +13,7 @@ from collections.abc import (
 )
 from contextlib import aclosing
 from dataclasses import fields, replace
+from functools import partial
 from itertools import count
 from numbers import Integral
 from os import PathLike
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
     from hive.cascade.human import Person
     from hive.cascade.window import Job
+    from hive.models.embedder import Embedder
+    from hive.runtime import Runtime
 
 Spec = str | PathLike[str]
 
@@ -43,7 +47,8 @@ class Hive:
     """A ladder of models whose answers are checked before they are served. Safe from many threads.
 
     `settings` are described in docs/reference.md. Every model is fetched now, so that a bad one fails
-    at once; the first is loaded now, and the others when a task first reaches them.
+    at once; the first is loaded now, and the others when a task first reaches them. A Hive that names
+    only an `encoder` fetches no language model until it is given a task.
     """
 
     def __init__(
@@ -62,7 +67,21 @@ class Hive:
         chosen = _build(Settings, "option", **settings)
         above = escalate_to if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
         validate.require(human is None or callable(human), "human", "a function", human)
-        self.runtime = Runtime([model, *above], chosen, human, progress)  # for hive's own commands
+        self._open = partial(Runtime, [model, *above], chosen, human, progress)
+        self._settings, self._progress, self._opening = chosen, progress, threading.Lock()
+        self._embedder: Embedder | None = None
+        self._is_closed = False
+        only_embeds = chosen.encoder and not (model or above or chosen.routine)
+        self._runtime = None if only_embeds else self._open()
+
+    @property
+    def runtime(self) -> "Runtime":
+        """For hive's own commands."""
+        if self._runtime is None:
+            with self._opening:
+                self._require_open()
+                self._runtime = self._runtime or self._open()
+        return self._runtime
 
     def ask(self, prompt: Prompt | Task, **options: Any) -> Result:
         """Answers one task. `options` are those of `Task`."""
@@ -106,6 +125,7 @@ class Hive:
             [outcome] = self.runtime.window().results(iter([(steps, self.runtime.settings.timeout)]))
             return cast(T, outcome)
 
+        self._require_no_routine("code")
         validate.require(on_turn is None or callable(on_turn), "on_turn", "a function", on_turn)
         job = CodeJob(objective, workspace, max_steps, test_timeout)
         return job.run(self.runtime.cascade, self.runtime.service.human, work, on_turn or (lambda _: None))
@@ -117,6 +137,7 @@ class Hive:
         """
         import numpy as np
 
+        self._require_no_routine("states")
         validate.many("texts", texts)
         validate.many("layers", layers)
         layers = tuple(layers)
@@ -133,9 +154,26 @@ class Hive:
         except TaskError as error:
             raise HiveError(str(error)) from None
 
+    def embed(self, texts: Iterable[str]) -> "NDArray[np.float32]":
+        """The encoder's vector for each text, as float32 [texts, width], of length 1."""
+        from hive.core.settings import DEFAULT_ENCODER
+        from hive.models.embedder import Embedder
+
+        validate.many("texts", texts)
+        for text in (texts := list(texts)):
+            validate.text("each of the texts", text)
+        with self._opening:
+            self._require_open()
+            spec, threads = self._settings.encoder or DEFAULT_ENCODER, self._settings.threads
+            embedder = self._embedder = self._embedder or Embedder(spec, threads, self._progress)
+        return embedder.embed(texts)
+
     def close(self) -> None:
         """Frees the models. Calls that are still waiting raise `HiveError`."""
-        self.runtime.close()
+        with self._opening:
+            self._is_closed, self._embedder = True, None
+        if self._runtime:
+            self._runtime.close()
 
     def __enter__(self) -> Self:
         return self
@@ -148,6 +186,14 @@ class Hive:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise HiveError("this Hive is closed")
+
+    def _require_no_routine(self, method: str) -> None:
+        if self._settings.routine:
+            raise HiveError(f"a routine answers only its own tasks. For `{method}`, make a Hive without one.")
 
     def _job_maker(self) -> Callable[[Task], "Job[Result]"]:
         """For the tasks of one call, which are numbered together and share a ledger."""

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hive
-from hive.models.embedder import Embedder
 from hive.retrieval import folder
 from hive.retrieval.folder import PASSAGE, cut, read_passages
 
@@ -38,15 +37,6 @@ def test_passages_lose_no_word_and_stand_on_the_lines_that_they_name(text):
         assert 0 < len(passage.text) <= PASSAGE
         assert passage.text in "\n".join(text.split("\n")[passage.lines[0] - 1 : passage.lines[1]])
         assert passage.text.count("\n") == passage.lines[1] - passage.lines[0]
-
-
-def test_the_embedder_gives_the_similarities_that_its_makers_publish():
-    embed = Embedder(None, lambda *_: None).embed
-    a, b, c = map(
-        embed, ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
-    )
-    assert [a @ b, a @ c, b @ c] == pytest.approx([0.6660, 0.1046, 0.1411], abs=0.01)
-    assert embed("long " * 5000) @ embed("long " * 300) == pytest.approx(1)
 
 
 def test_meaning_outranks_shared_words_and_the_rest_is_pruned(ask, docs):

@@ -107,6 +107,7 @@ class Request:
     resume: Draft | None = None  # go on from this draft, whose tokens count towards max_tokens
     layers: tuple[Layer, ...] = ()
     traced: bool = False  # read those layers at every token written
+    every: bool = False  # or else at every token of the prompt, whose text is then the draft's `pieces`
     opening: str = ""  # the draft is begun with this, which the model reads as the end of the prompt
     dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to

@@ -37,6 +37,7 @@ class Sequence:
     keeps_logits: bool = False  # those that follow its last token
     logits: Any = None
     n_forced: int = 0  # by its guide, after the last token that it sampled
+    every: bool = False  # its layers are read at every token, so it can reuse none
     pieces: dict[int, Show] = field(default_factory=dict)  # of images: see images.py
     slot: int = -1
     last_step: int = 0
@@ -88,6 +89,8 @@ class Batcher:
             self._waiting.remove(sequence)
         else:
             self._running.remove(sequence)
+            if sequence.every:  # nothing will reuse its cells, and each that is held slows attention
+                self._slots.clear(sequence.slot)
             self._slots.release(sequence.slot)
             self._crowded = False
 
@@ -105,9 +108,11 @@ class Batcher:
             self._slots.extend(chunk.slot, chunk.tokens, sequence.depth)
 
         ended, now = [], time.perf_counter()
-        for sequence, output in zip((s for s in plan if plan[s].output), outputs, strict=True):
+        for sequence, output in zip((s for s in plan if plan[s].output or s.every), outputs, strict=True):
             if plan[sequence].layers:
-                sequence.states.append(output.states)
+                sequence.states.extend(output.states)
+            if not plan[sequence].output:
+                continue
             if sequence.keeps_logits:
                 sequence.logits = self._context.logits(output.row)
             if len(sequence.tokens) < sequence.limit and not sequence.stopped:
@@ -164,9 +169,11 @@ class Batcher:
             if sum(map(self._backlog, self._running)) >= self._context.batch_size:
                 return
             sequence = self._next_in_line()
-            if self._prefix_is_coming(sequence):
+            if sequence.every:
+                sequence.states.clear()  # it may have been sent back part of the way through
+            elif self._prefix_is_coming(sequence):
                 return
-            sequence.slot = self._slots.take(sequence.tokens, sequence.depth)
+            sequence.slot = self._slots.take([] if sequence.every else sequence.tokens, sequence.depth)
             if sequence.reused is None:
                 sequence.reused = len(self._slots.held[sequence.slot])
             self._waiting.remove(sequence)
@@ -207,8 +214,9 @@ class Batcher:
                     return plan or {sequence: Chunk(sequence.slot, start, whole, False, show=show)}
                 tokens = list(takewhile(lambda token: token >= 0, tokens))
             output = start + len(tokens) == len(sequence.tokens)
-            layers = sequence.layers if output and (sequence.traced or not sequence.states) else ()
-            plan[sequence] = Chunk(sequence.slot, start, tokens, output, layers)
+            is_read = sequence.every or (output and (sequence.traced or not sequence.states))
+            layers = sequence.layers if is_read else ()
+            plan[sequence] = Chunk(sequence.slot, start, tokens, output, layers, every=sequence.every)
             if layers and not self._context.keeps_order:  # alone, its rows cannot be confused
                 return {sequence: plan[sequence]}
             room -= len(tokens)

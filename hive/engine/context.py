@@ -11,7 +11,7 @@ from hive.core.records import Layer
 from hive.core.settings import Settings
 from hive.engine.sampler import Sampler
 from hive.engine.slots import SPARE_SLOTS
-from hive.engine.tap import Tap
+from hive.engine.tap import Rows, Tap
 from hive.models import machine
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model
@@ -34,11 +34,12 @@ class Chunk(NamedTuple):
     output: bool  # whether the last token's logits are wanted
     layers: tuple[Layer, ...] = ()  # and these of its states
     show: Show | None = None  # of the piece of an image that they stand for
+    every: bool = False  # the states of every token are wanted, and not only the last one's
 
 
 class Output(NamedTuple):
     row: int
-    states: NDArray[np.float32]
+    states: NDArray[np.float32]  # [tokens, layers, width]
 
 
 def threads_of(settings: Settings) -> int:
@@ -110,7 +111,7 @@ class Context:
         """An output for each chunk that asked; or None if the KV cache is full. Part of an image may stay."""
         if chunks[0].show:
             return self._show(chunks[0])
-        batch, row, outputs = self._batch, 0, []
+        batch, row, n_outputs, wanted = self._batch, 0, 0, []
         tokens, positions, logits = batch.token, batch.pos, batch.logits
         counts, slots = batch.n_seq_id, batch.seq_id
         for chunk in chunks:
@@ -118,19 +119,21 @@ class Context:
                 tokens[row], positions[row], counts[row], logits[row] = token, position, 1, False
                 slots[row][0] = chunk.slot
                 row += 1
-            if chunk.output:
-                logits[row - 1] = True
-                outputs.append((row - 1, chunk.layers))
+            if chunk.output or chunk.every:
+                rows = range(row - (len(chunk.tokens) if chunk.every else 1), row)
+                wanted.append(Rows(rows, n_outputs if chunk.output else -1, chunk.layers))
+            logits[row - 1] = chunk.output
+            n_outputs += chunk.output
         batch.n_tokens = row
-        states = self.tap.aim(outputs, row)
+        states = self.tap.aim(wanted, row, n_outputs)
         self.tap.leave_after(depth - 1 if depth and depth < self.full_depth else None)
         if not _had_room(api.llama_decode(self._context, batch)):
             return None
-        return [Output(row, state) for (row, _), state in zip(outputs, states, strict=True)]
+        return [Output(read.rows[-1], state) for read, state in zip(wanted, states, strict=True)]
 
     def _show(self, chunk: Chunk) -> list[Output] | None:
         assert chunk.show
-        self.tap.aim([], len(chunk.tokens))
+        self.tap.aim([], len(chunk.tokens), 0)
         self.tap.leave_after(None)
         return [] if _had_room(chunk.show(self._context, chunk.slot, chunk.position)) else None
 

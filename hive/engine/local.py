@@ -148,7 +148,7 @@ class LocalTier:
         given = request.dictated
         dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
         sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
-        sequence.pieces = pieces
+        sequence.pieces, sequence.every = pieces, request.every
         if request.until or request.stop:
             sequence.enough = partial(_is_enough, request, chat, len(prompt), opening)
         if grammar := grammar_for(request, chat):
@@ -207,6 +207,8 @@ class LocalTier:
         n_new = len(sequence.tokens) - sequence.n_given
         usage = Usage(sequence.n_given, sequence.reused or 0, n_new, sequence.seconds)
         chat = self.load().chat
+        if work.request.every:
+            return Draft("", usage=usage, states=states, pieces=tuple(chat.increments(sequence.tokens)))
         text = _text(work.request, chat, work.opening, written)
         chunks = tuple(zip(sequence.times, chat.increments(sequence.tokens[sequence.n_given :]), strict=True))
         logprobs, pieces = tuple(sequence.logprobs), tuple(chat.text([token]) for token in written)

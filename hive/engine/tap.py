@@ -1,7 +1,7 @@
 """Tells the C tap which rows to copy during the next batch. No Python runs in its callback."""
 
 import ctypes
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,12 @@ from hive.models.llama import api, callback, ggml
 
 def tensor_name(layer: Layer) -> str:
     return "result_norm" if layer == "final" else f"l_out-{layer}"
+
+
+class Rows(NamedTuple):
+    rows: range  # in the batch
+    output: int  # the last row's place among those that asked for output, or -1
+    layers: tuple[Layer, ...]
 
 
 class Tap:
@@ -28,19 +34,17 @@ class Tap:
         params.abort_callback = callback("hive_tap_interrupted", api.ggml_abort_callback)
         params.cb_eval_user_data = params.abort_callback_data = int(ffi.cast("uintptr_t", self._tap))
 
-    def aim(self, outputs: list[tuple[int, tuple[Layer, ...]]], n_tokens: int) -> list[NDArray[np.float32]]:
-        """For each output (its row in the batch, and layers), an array that decoding will fill.
-
-        A layer that could not be read stays NaN.
-        """
-        states = [np.full((len(layers), self._tap.width), np.nan, np.float32) for _, layers in outputs]
+    def aim(self, wanted: list[Rows], n_tokens: int, n_outputs: int) -> list[NDArray[np.float32]]:
+        """For each, an array [rows, layers, width] that decoding will fill. What is not read stays NaN."""
+        states = [np.full((len(w.rows), len(w.layers), self._tap.width), np.nan, np.float32) for w in wanted]
         reads = [
-            (tensor_name(layer).encode(), row, output, ffi.cast("float *", into.ctypes.data))
-            for output, (row, layers) in enumerate(outputs)
-            for layer, into in zip(layers, states[output], strict=True)
+            (tensor_name(layer).encode(), row, output if row == rows[-1] else -1, ffi.cast("float *", at))
+            for (rows, output, layers), array in zip(wanted, states, strict=True)
+            for row, state in zip(rows, array, strict=True)
+            for layer, at in zip(layers, (into.ctypes.data for into in state), strict=True)
         ]
         self._tap.reads = self._reads = ffi.new("struct hive_read[]", reads)
-        self._tap.n_reads, self._tap.n_tokens, self._tap.n_outputs = len(reads), n_tokens, len(outputs)
+        self._tap.n_reads, self._tap.n_tokens, self._tap.n_outputs = len(reads), n_tokens, n_outputs
         return states
 
     def leave_after(self, layer: int | None) -> None:

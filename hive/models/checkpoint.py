@@ -8,9 +8,14 @@ from hive.core.errors import HiveError
 
 INDEX, PREPROCESSOR = "model.safetensors.index.json", "preprocessor_config.json"
 REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
-SIDE_FILES = (*REQUIRED, "generation_config.json", "chat_template.jinja", INDEX, PREPROCESSOR)
+POOLING, SENTENCES = "1_Pooling/config.json", "sentence_bert_config.json"  # of an encoder
+SIDE_FILES = (
+    *(*REQUIRED, "generation_config.json", "chat_template.jinja"),
+    *(INDEX, PREPROCESSOR, POOLING, SENTENCES),
+)
 VISION_TYPES = ("idefics3", "smolvlm")  # SmolVLM: a Llama, with a vision encoder before it
 ARCHITECTURES = ("llama", "smollm3", "qwen2", "qwen3")  # as transformers and llama.cpp both name them
+ENCODERS = ("bert", "roberta", "xlm-roberta")
 USE_GGUF = "Name a GGUF of this model instead, such as hf:org/repo-GGUF:Q4_K_M."
 
 
@@ -55,6 +60,21 @@ def language_config(folder: Path) -> dict[str, Any]:
     if "quantization_config" in config:
         raise HiveError(f"hive does not convert safetensors that are already quantised. {USE_GGUF}")
     return config
+
+
+def encoder_config(folder: Path) -> dict[str, Any]:
+    config = read_json(folder / "config.json")
+    is_plain = config.get("position_embedding_type", "absolute") == "absolute"
+    if config.get("model_type") not in ENCODERS or not is_plain or "gelu" not in config.get("hidden_act", ""):
+        raise HiveError(
+            f"an encoder must be a plain {', '.join(ENCODERS)}, and this is {config.get('model_type')}. "
+            "Try hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+        )
+    return config
+
+
+def is_encoder(folder: Path) -> bool:
+    return read_json(folder / "config.json").get("model_type") in ENCODERS
 
 
 def _skips_fourth(config: dict[str, Any]) -> bool:

@@ -1,6 +1,10 @@
-"""all-MiniLM-L6-v2 on llama.cpp: a text in, and a vector of length 1 out."""
+"""A BERT-type encoder on llama.cpp: texts in, and vectors of length 1 out."""
 
+import os
+import threading
 import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,55 +13,113 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
+from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.models import cache, hub, machine
-from hive.models.checkpoint import read_json, weight_files
+from hive.models.checkpoint import POOLING, SENTENCES, encoder_config, read_json, weight_files
+from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
-from hive.models.store import EMBEDDER
-from hive.models.tensors import encoder_type, list_weights, made_once, write_tensors
+from hive.models.store import Model, Spec
+from hive.models.tensors import Weight, encoder_type, list_weights, made_once, write_tensors
 from hive.models.vocabulary import tokenizer_of
 
-MOST_TOKENS = 256  # as it was trained; the rest of a text is not read
+USUAL_TOKENS, MOST_TOKENS = 256, 512  # of a text; the rest is not read
+CHARACTERS_PER_TOKEN = 32  # more than any text has on average, so that a huge one is not tokenised whole
+BATCH, MOST_TEXTS = 128, 32  # every token of a batch attends to every other, so a larger one is slower
+PARTS = ("embeddings.", "encoder.")  # a checkpoint may also hold a pooler, or a task's head
 
 
 class Embedder:
-    """One thread at a time may use it."""
+    """Safe from many threads."""
 
-    def __init__(self, threads: int | None, progress: Progress) -> None:
-        folder = hub.find(EMBEDDER, "", progress, require=lambda _: None)
+    def __init__(self, spec: Spec, threads: int | None = None, progress: Progress | None = None) -> None:
+        progress = progress or (lambda *_: None)
+        folder = _find(spec := os.fspath(spec), progress)
+        config = encoder_config(folder)
+        is_first = (folder / POOLING).exists() and read_json(folder / POOLING).get("pooling_mode_cls_token")
         path = cache.folder("embedder") / f"{cache.stamp(weight_files(folder))}.gguf"
-        made_once(path, folder, partial(_write, folder, progress))
-        spec = read_json(folder / "tokenizer.json") | {"padding": None, "truncation": None}
-        self._tokenizer = tokenizer_of(spec)
-        model = load_model(path, n_gpu_layers=0)
-        params = api.llama_context_default_params()
+        made_once(path, folder, partial(_write, folder, Path(spec).name, progress))
+        self.model, self.width = Model(spec, read_header(path)), int(config["hidden_size"])
+        trained = read_json(folder / SENTENCES) if (folder / SENTENCES).exists() else {}
+        self._most = min(trained.get("max_seq_length") or USUAL_TOKENS, _positions(config), MOST_TOKENS)
+        plain = read_json(folder / "tokenizer.json") | {"padding": None, "truncation": None}
+        self._tokenizer, self._lock = tokenizer_of(plain), threading.Lock()
+        model, params = load_model(path, n_gpu_layers=0), api.llama_context_default_params()
         params.n_ctx = params.n_batch = params.n_ubatch = MOST_TOKENS
-        params.embeddings, params.n_threads_batch = True, threads or machine.cores()
-        self._context, self._width = api.llama_init_from_model(model, params), api.llama_model_n_embd(model)
-        weakref.finalize(self, _free, self._context, model)
+        params.n_seq_max, params.kv_unified, params.embeddings = MOST_TEXTS, True, True
+        params.pooling_type = api.LLAMA_POOLING_TYPE_CLS if is_first else api.LLAMA_POOLING_TYPE_MEAN
+        params.n_threads = params.n_threads_batch = threads or machine.cores()
+        self._context = api.llama_init_from_model(model, params)
+        self._batch = api.llama_batch_init(MOST_TOKENS, 0, 1)
+        weakref.finalize(self, _free, self._batch, self._context, model)
         if not self._context:
-            raise failure(f"llama.cpp cannot run {path}")
+            raise failure(f"llama.cpp cannot run {spec}")
 
-    def embed(self, text: str) -> NDArray[np.float32]:
-        *words, end = self._tokenizer.encode(text).ids
-        tokens = (api.llama_token * MOST_TOKENS)(*(kept := [*words[: MOST_TOKENS - 1], end]))
-        if api.llama_encode(self._context, api.llama_batch_get_one(tokens, len(kept))):
-            raise failure("llama.cpp could not embed a passage")
-        vector = np.ctypeslib.as_array(api.llama_get_embeddings_seq(self._context, 0), (self._width,))
-        return np.asarray(vector / np.linalg.norm(vector))
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        vectors, done = np.empty((len(texts), self.width), np.float32), 0
+        for batch in self._batches(texts):
+            with self._lock:
+                self._encode(batch, vectors[done : done + len(batch)])
+            done += len(batch)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
+
+    def _batches(self, texts: Sequence[str]) -> Iterator[list[list[int]]]:
+        batch: list[list[int]] = []
+        for text in texts:
+            *words, end = self._tokenizer.encode(text[: self._most * CHARACTERS_PER_TOKEN]).ids
+            tokens = [*words[: self._most - 1], end]
+            if batch and (len(batch) == MOST_TEXTS or sum(map(len, batch)) + len(tokens) > BATCH):
+                yield batch
+                batch = []
+            batch.append(tokens)
+        if batch:
+            yield batch
+
+    def _encode(self, texts: list[list[int]], into: NDArray[np.float32]) -> None:
+        batch, row = self._batch, 0
+        tokens, positions, counts, slots = batch.token, batch.pos, batch.n_seq_id, batch.seq_id
+        outputs = batch.logits
+        for slot, text in enumerate(texts):
+            for position, token in enumerate(text):
+                tokens[row], positions[row], counts[row], outputs[row] = token, position, 1, True
+                slots[row][0] = slot
+                row += 1
+        batch.n_tokens = row
+        if api.llama_encode(self._context, batch):
+            raise failure("llama.cpp could not embed a text")
+        for slot, vector in enumerate(into):
+            vector[:] = np.ctypeslib.as_array(api.llama_get_embeddings_seq(self._context, slot), vector.shape)
 
 
-def _free(context: Any, model: Any) -> None:
+def _find(spec: str, progress: Progress) -> Path:
+    if spec.startswith("hf:"):
+        found = hub.find(spec.removeprefix("hf:"), "", progress, encoder_config)
+    else:
+        found = Path(spec).expanduser().absolute()
+    if not (found / "config.json").is_file():
+        raise HiveError(f"there is no encoder at {spec}. Name a folder of safetensors, or hf:org/repo.")
+    return found
+
+
+def _free(batch: Any, context: Any, model: Any) -> None:
+    api.llama_batch_free(batch)
     api.llama_free(context)
     api.llama_model_free(model)
 
 
-def _write(folder: Path, progress: Progress, path: Path) -> None:
-    config = read_json(folder / "config.json")
-    layers = config["num_hidden_layers"]
+def _positions(config: dict[str, Any]) -> int:
+    """RoBERTa counts its positions from just past its padding token."""
+    unused = 0 if config["model_type"] == "bert" else config.get("pad_token_id", 1) + 1
+    return int(config["max_position_embeddings"] - unused)
+
+
+def _write(folder: Path, label: str, progress: Progress, path: Path) -> None:
+    config = encoder_config(folder)
+    layers, positions = config["num_hidden_layers"], _positions(config)
     writer = gguf.GGUFWriter(path, "bert")
     writer.add_block_count(layers)
-    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_context_length(positions)
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(config["num_attention_heads"])
@@ -67,8 +129,17 @@ def _write(folder: Path, progress: Progress, path: Path) -> None:
     writer.add_tokenizer_model("none")  # the model's own tokenizer makes the ids
     writer.add_vocab_size(config["vocab_size"])
     writer.add_token_type_count(config["type_vocab_size"])
-    unused = ("pooler.", "embeddings.position_ids")
-    weights = list_weights(
-        folder, gguf.MODEL_ARCH.BERT, layers, lambda k: None if k.startswith(unused) else k
-    )
-    write_tensors(writer, weights, encoder_type, Path(EMBEDDER).name, progress)
+
+    def from_zero(weight: Weight) -> Weight:
+        if weight.name != "position_embd.weight":
+            return weight
+        return replace(weight, shape=(positions, weight.shape[1]), read=lambda: weight.read()[-positions:])
+
+    weights = list_weights(folder, gguf.MODEL_ARCH.BERT, layers, _bare)
+    write_tensors(writer, list(map(from_zero, weights)), encoder_type, label, progress)
+
+
+def _bare(key: str) -> str | None:
+    key = key.removeprefix("bert.").removeprefix("roberta.")
+    key = key.replace(".gamma", ".weight").replace(".beta", ".bias")
+    return key if key.startswith(PARTS) and not key.endswith("_ids") else None

@@ -13,11 +13,11 @@ from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Progress
 from hive.core.settings import is_url
 from hive.models import cache, naming, ollama
+from hive.models.checkpoint import is_encoder
 from hive.models.header import Header, read_header
 from hive.models.trial import require_loadable
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM3-3B"
-EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 FORMS = "a .gguf file, a folder of safetensors, hf:org/repo[:file or quant], or ollama:name"
 
 Spec = str | os.PathLike[str]
@@ -110,13 +110,15 @@ def on_disk() -> Iterator[Listing]:
     from hive.models.convert import QUANTS, destination
 
     listed = set()
-    for repo in (repo for repo in hub.repos() if repo != EMBEDDER):
+    for repo in hub.repos():
         names = {name: folder for folder in hub.folders(repo) for name in naming.models(hub.ggufs(folder))}
         for name, folder in names.items():
             found = describe(str(folder / name))
             yield Listing(f"hf:{repo}:{name}", found.loads, found.note, found.header)
         if (source := hub.on_disk(repo)) and source.is_dir():
             try:
+                if is_encoder(source):
+                    continue
                 paths = {quant: destination(source, quant, Path(repo).name)[0] for quant in QUANTS}
             except HiveError as error:
                 yield Listing(f"hf:{repo}", False, str(error))

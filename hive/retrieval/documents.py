@@ -11,6 +11,7 @@ import numpy as np
 
 from hive.core.interfaces import Progress
 from hive.core.records import Passage
+from hive.core.settings import DEFAULT_ENCODER
 from hive.models.embedder import Embedder
 from hive.retrieval.folder import read_passages
 
@@ -35,7 +36,8 @@ class Documents:
         self._index = sqlite3.connect(":memory:", check_same_thread=False)
         self._index.execute(TABLE)
         self._index.executemany("INSERT INTO passages (rowid, file, text) VALUES (?, ?, ?)", rows)
-        self._embed = lru_cache(maxsize=20_000)(Embedder(threads, progress).embed)
+        embedder = Embedder(DEFAULT_ENCODER, threads, progress)  # the thresholds above are for this one
+        self._embed = lru_cache(maxsize=20_000)(lambda text: embedder.embed([text])[0])
 
     def passages(self, question: str) -> list[Passage]:
         """The best first."""
