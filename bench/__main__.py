@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bench import checks, coding, engine, inputs, sandbox, serving, soak, structured, tasks
+from bench import checks, coding, engine, inputs, routines, sandbox, serving, soak, structured, tasks
 from hive import HiveError
 
 COMMANDS = (
@@ -13,6 +13,7 @@ COMMANDS = (
     *(engine.ask, engine.tap, engine.load, engine.quants, engine.head_cost, engine.own_time),
     *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
+    *(routines.learn_labels, routines.learn_fields),
 )
 
 app = typer.Typer(

@@ -64,7 +64,7 @@ class Hive:
         from hive.core.settings import Settings
         from hive.runtime import Runtime
 
-        chosen = _build(Settings, "option", **settings)
+        chosen = build(Settings, "option", **settings)
         above = escalate_to if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
         validate.require(human is None or callable(human), "human", "a function", human)
         self._open = partial(Runtime, [model, *above], chosen, human, progress)
@@ -208,7 +208,7 @@ class Hive:
         return job
 
 
-def _build(record: type[T], noun: str, *arguments: Any, **options: Any) -> T:
+def build(record: type[T], noun: str, *arguments: Any, **options: Any) -> T:
     known = [field.name for field in fields(record) if field.kw_only]  # type: ignore[arg-type]
     if unknown := sorted(set(options) - set(known)):
         raise HiveError(f"there is no {noun} named {unknown[0]}. These exist: {', '.join(known)}")
@@ -219,7 +219,7 @@ def _task(prompt: Prompt | Task, options: dict[str, Any]) -> Task:
     if isinstance(prompt, Task):
         validate.require(not options, "the options beside a Task", "left out", options)
         return prompt
-    return _build(Task, "task option", prompt, **options)
+    return build(Task, "task option", prompt, **options)
 
 
 def _awaiting_here(task: Task) -> Task:

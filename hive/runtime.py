@@ -26,6 +26,7 @@ from hive.runs.service import Service
 if TYPE_CHECKING:
     from hive.judge.gate import HeadGate
     from hive.retrieval.documents import Documents
+    from hive.routine.opening import Opened
 
 READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
 
@@ -40,23 +41,31 @@ class Runtime:
             raise HiveError("api is where a person may send a task. To send every such task, escalate to it.")
         if settings.log:
             escalations.append(Path(settings.log), "")  # so that a bad path fails now
+        self.routine = routine = _open_routine(settings)
+        self.settings = settings = routine.settings if routine else settings
         documents = _read_documents(settings, progress)
         heads, judge = registry.named_heads(settings), registry.judge_of(settings)
-        if specs[0] is None:
+        if routine:
+            specs = routine.ladder_specs(specs)
+        elif specs[0] is None:
             specs = [registry.own_model(heads.values(), specs[1:], bool(judge)), *specs[1:]]
         beside = [spec for spec in (settings.api, judge) if spec]
-        self.settings = settings
-        self.tiers = _open_tiers([*specs, *beside], settings, progress)  # the ladder, then any api and judge
+        opened = list(_open_tiers([*specs, *beside], settings, progress)) if specs or beside else []
+        ladder, others = opened[: len(opened) - len(beside)], opened[len(opened) - len(beside) :]
+        if routine:
+            ladder, others = routine.with_encoder(ladder, others, progress)
+        self.tiers, cache = [*ladder, *others], None  # the ladder, then any api, judge and encoder
         self.models = [tier.fingerprint() for tier in self.tiers]
         self.budget = Budget(self.tiers, settings)
         self._scheduler = Scheduler(self.tiers, settings.slots, self.budget)
         self._close = weakref.finalize(self, self._scheduler.close)
-        ladder, cache = self.tiers[: len(self.tiers) - len(beside)], None
         self._ladder = registry.Ladder(self.models, len(ladder), settings)
         try:
             self.gates = [] if settings.verdict_url else self._ladder.gates(heads)
             gates = _remote_gates(settings, self.models[: len(ladder)]) or self.gates
             self.cascade = Cascade(ladder, Checks(), settings, gates)
+            if routine:
+                self.cascade = routine.cascade(self.cascade, self.models)
             if settings.cache:
                 from hive.runs.cache import Cache  # loads SQLite
 
@@ -93,7 +102,9 @@ class Runtime:
         documents = self.service.documents
         return {
             "models": [tier.describe() for tier in self.tiers],
-            "gates": [gate.describe() for gate in self.cascade.gates],
+            "gates": [self.routine.describe()]
+            if self.routine
+            else [g.describe() for g in self.cascade.gates],
             "decode": decode | {"documents_sha256": documents and documents.digest[:12]},
             "machine": self.settings.stored("machine"),
         }
@@ -121,6 +132,14 @@ def _open_tiers(specs: list[Any], settings: Settings, progress: Progress | None)
             local[0].load()
         tiers |= zip(places, local, strict=True)
     return [tiers[place] for place in range(len(specs))]
+
+
+def _open_routine(settings: Settings) -> "Opened | None":
+    if settings.routine is None:
+        return None
+    from hive.routine.opening import Opened
+
+    return Opened(settings)
 
 
 def _read_documents(settings: Settings, progress: Progress | None) -> "Documents | None":

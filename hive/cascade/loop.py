@@ -30,7 +30,7 @@ OF_ONE_TIER = ("task", "endpoint")  # the causes of errors that another tier may
 
 
 @dataclass
-class _Climb:
+class Climb:
     """What has happened to one task so far."""
 
     attempts: list[Attempt]
@@ -55,9 +55,13 @@ class Cascade:
             return self
         return replace(self, ledger=Ledger(models))
 
+    def framed(self, task: Task) -> Task:
+        """The task as this loop takes it. Raises `TaskError` if it takes no such task."""
+        return task
+
     def run(self, task: Task, attempts: list[Attempt] | None = None) -> Steps[Result]:
         """`attempts` is an empty list of the caller's, to watch them come in."""
-        climb, least = _Climb(attempts := [] if attempts is None else attempts), self.min_confidence(task)
+        climb, least = Climb(attempts := [] if attempts is None else attempts), self.min_confidence(task)
         so_far = partial(Result, task.id, min_confidence=least, **vars(climb))
         stop = yield from _error_of(self._climb(task, climb))
         # If there is nothing to serve, go back to the tiers that were skipped.
@@ -72,7 +76,7 @@ class Cascade:
         # A check that could not run has cut short the search for a surer answer.
         return replace(result, error=attempts[-1].report.error) if result.abstained else result
 
-    def _climb(self, task: Task, climb: _Climb) -> Steps[None]:
+    def _climb(self, task: Task, climb: Climb) -> Steps[None]:
         for tier, above in zip_longest(tiers := self._able(task), tiers[1:]):
             if above and self.ledger and self.ledger.skips(tier, above, task):
                 climb.skipped.append(tier)
@@ -86,7 +90,7 @@ class Cascade:
                     raise
                 climb.faults.append(Fault(tier, error.cause, str(error)))
 
-    def _visit(self, tier: int, task: Task, climb: _Climb) -> Steps[bool]:
+    def _visit(self, tier: int, task: Task, climb: Climb) -> Steps[bool]:
         """Whether the task ends at this tier."""
         if gate := self._gate(tier, task, forecasts=True):
             climb.forecasts.append((yield from gate.score(task, task.asked_for_heads, None)))

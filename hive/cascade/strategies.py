@@ -9,7 +9,7 @@ from hive.cascade.turn import Turn, if_it_fits
 from hive.core.confidence import answers, confidence
 from hive.core.interfaces import Gate, Steps
 from hive.core.kind import Shortcut, kind_of
-from hive.core.records import Attempt, Request
+from hive.core.records import Attempt, Finding, Request
 
 FORK_WIDTH = 2
 FORK_TEMPERATURE, VOTE_TEMPERATURE = 1.0, 0.7
@@ -59,6 +59,15 @@ class Drafter:
         return turn.write(again, mends=last)
 
     def weigh(self) -> Steps[None]:
+        yield from self._read()
+        if not (self.gate and self.gate.withholds) or self.is_stuck:
+            return
+        if (last := self.turn.record[-1]).clean and (last.score is None or last.score.finding):
+            unread = [] if last.score else [Finding("gate", "the head has not read this answer")]
+            report = replace(last.report, is_withheld=True, guess=last.report.value, doubts=unread)
+            self.turn.record[-1] = replace(last, report=report)
+
+    def _read(self) -> Steps[None]:
         """Has the gate read the latest draft, if it is one that the gate can."""
         turn, gate = self.turn, self.gate
         if (
@@ -75,7 +84,11 @@ class Drafter:
         last, asked = turn.record[-1], self.request.prompt
         assert isinstance(asked, list)
         if score := (yield from if_it_fits(gate.score(turn.task, asked, turn.draft))):
-            score = replace(score, finding=None, escalate=False) if last.report.is_tested else score
+            score = (
+                replace(score, finding=None, escalate=False)
+                if last.report.is_tested and not gate.withholds
+                else score
+            )
             turn.record[-1] = replace(last, score=score)
 
     def standing(self) -> Standing:
@@ -89,7 +102,7 @@ class Drafter:
         return replace(
             now,
             is_clean=True,
-            is_tested=best.report.is_tested,
+            is_tested=best.report.is_tested and not best.report.is_withheld,
             confidence=confidence(best, record),
             is_doubted=bool(best.score and best.score.escalate) or _withholds_unsure(best),
             lead=first - second,
@@ -106,4 +119,4 @@ class Drafter:
 
 def _withholds_unsure(attempt: Attempt) -> bool:
     """A larger model may be surer of a field. It cannot settle an ambiguous one."""
-    return any(doubt.check == "confidence" for doubt in attempt.report.doubts)
+    return any(doubt.check in ("confidence", "gate") for doubt in attempt.report.doubts)

@@ -15,6 +15,7 @@ from hive.cli.compare import compare
 from hive.cli.doctor import doctor
 from hive.cli.harvest import harvest
 from hive.cli.hedge import hedge
+from hive.cli.learn import learn
 from hive.cli.models import models, pull
 from hive.cli.output import say
 from hive.cli.plan import plan
@@ -31,6 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    learn,
     ask,
     run,
     check,

@@ -39,7 +39,7 @@ STOPS = {
 }
 
 
-@options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN)
+@options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE | options.HUMAN)
 def ask(
     settings: options.Flags,
     prompt: Annotated[
@@ -77,16 +77,19 @@ def ask(
         raise HiveError("give --label or --labels, and not both")
     if tool_choice and not tools:
         raise HiveError("--tool-choice needs --tools")
-    given = {
+    given: dict[str, Any] = {
         "source": source and inputs.read_source(source),
         "labels": inputs.read_labels(labels) if labels else label or None,
         "tools": tools and inputs.read_tools(tools),
         "tool_choice": tool_choice,
     }
+    if settings.get("routine") and source and prompt is None:
+        prompt, given["source"] = given["source"], None
     task = inputs.read_task(prompt or "", kind, tests, schema, system, image=image, **given)
     with options.open_hive(options.logged(settings)) as hive:
         options.warn_of_unread(hive, [task.kind])
         result = hive.ask(task)
+        task = task if result.error else hive.runtime.cascade.framed(task)
     finish(result, as_json, task)
 
 
@@ -119,7 +122,7 @@ def _explain(result: Result, task: Task) -> None:
         for splice in attempt.splices if place == result.served else ():
             if splice.replaced and (put := attempt.text[slice(*splice.span)]) != splice.replaced:
                 say(f"tier {attempt.tier} {attempt.stage}: hive put {put} in place of {splice.replaced}")
-        if attempt.score and not attempt.score.finding:
+        if attempt.score and not attempt.score.finding and result.typicality is None:
             say(f"tier {attempt.tier} {attempt.stage}: its head gives p = {attempt.p_correct:.3f}")
     if result.cached:
         say("this answer is from the cache, and was checked again")
@@ -127,7 +130,7 @@ def _explain(result: Result, task: Task) -> None:
         say(f"{sum(not sample.clean for sample in samples)} of {len(samples)} further samples failed a check")
     if result.stopped_by and result.ok:
         say(f"{STOPS[result.stopped_by]}, so this is the best answer so far")
-    for doubt in doubts[:MOST_DOUBTS]:
+    for doubt in (of_fields := [doubt for doubt in doubts if doubt.path])[:MOST_DOUBTS]:
         say(f"withheld {doubt.message}")
     cut_off = any(finding.check == "truncated" for finding in result.findings)
     remedy = "a larger --max-tokens" if cut_off else "--escalate-to a larger model"
@@ -146,12 +149,18 @@ def _explain(result: Result, task: Task) -> None:
     elif result.ok and result.findings:
         outcome[result.status] += ". It is served, but a head doubts it"
     if result.abstained:
-        why = "there is no answer without what is withheld" if doubts else result.findings[-1].message
+        why = "there is no answer without what is withheld" if of_fields else result.findings[-1].message
         say(f"abstained: {why}. Its guess was: {brief(str(result.guess))}")
     else:
         say(f"{result.verdict}: {outcome[result.status]}")
     if result.ok and result.confidence is not None:
-        say(f"confidence {result.confidence:.2g}, on a scale from 0 to 1")
+        is_chance = result.p_correct is not None and result.typicality is not None
+        about = (
+            "its chance of being right, on inputs like the routine's examples"
+            if is_chance
+            else "on a scale from 0 to 1"
+        )
+        say(f"confidence {result.confidence:.{2 + is_chance}g}, {about}")
 
 
 def _passed(result: Result) -> str:

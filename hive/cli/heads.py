@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -27,6 +27,9 @@ def fit(
     collections: Annotated[list[Path], Argument(help="One or more folders that `collect` wrote.")],
     out: Out,
     budget: Annotated[float, Option(help="The share of right answers that may be flagged.")] = 0.05,
+    precision: Annotated[
+        float | None, Option(metavar="P", help="Or else the share of what is served that must be right.")
+    ] = None,
     confidence: Annotated[float, Option(help="How sure that bound must be.")] = 0.95,
     split: Annotated[str, Option(help="Shares of the questions: train, calibration, test.")] = "40,30,30",
     reads: Annotated[
@@ -46,7 +49,7 @@ def fit(
     from hive.offline.heads.fitting import fit_examples
     from hive.offline.heads.promise import Promise
 
-    promise = Promise(budget, confidence, tuple(map(float, re.findall(r"-?\d*\.?\d+", split))))
+    promise = Promise(budget, confidence, tuple(map(float, re.findall(r"-?\d*\.?\d+", split))), precision)
     examples, above = read_collections(collections), read_collections([upper]) if upper else None
     texts = read_collections([probes]) if probes else read_probes(collections)
     report = fit_examples(examples, out, promise, reads and reads.lower(), above, texts)
@@ -62,25 +65,40 @@ def fit(
 
 
 @app.command()
-@options.taking({name: options.WRITING[name] for name in ("config", "thinking", "chat_template", "threads")})
+@options.taking(
+    {name: options.WRITING[name] for name in ("config", "thinking", "chat_template", "threads")}
+    | {"escalate_to": options.Above, "encoder": options.ROUTINE["encoder"]}
+)
 def verify(
     settings: options.Flags,
-    head: Annotated[str, Argument(help="A head's folder, or the name of one that ships.")],
+    head: Annotated[str, Argument(help="A head's or a routine's folder, or the name of a head that ships.")],
     min_auc: Annotated[float | None, Option(help="Also fail below this test AUC.")] = None,
-    live: Annotated[bool, Option("--live", help="Read states afresh, and report the drift.")] = False,
-    on: Annotated[Path | None, Option(metavar="DIR", help="Also measure it on this collection.")] = None,
+    live: Annotated[
+        bool, Option("--live", help="Read a head's states afresh, and report the drift.")
+    ] = False,
+    on: Annotated[
+        Path | None, Option(metavar="PATH", help="Also measure it on a collection, or a routine on examples.")
+    ] = None,
     model: options.Model = None,
     judge: options.Judge = None,
     as_json: AsJson = False,
 ) -> None:
-    """Recompute a head's AUC from its frozen states. Exits 1 on a mismatch."""
-    from hive.offline.heads import card, verifying
-    from hive.offline.heads.examples import read_collections
+    """Recompute a head's or a routine's figures from its frozen test data. Exits 1 on a mismatch."""
+    from hive.offline.heads import folder as files
+    from hive.offline.heads import verifying
 
-    if (model or judge) and not live:
-        raise HiveError("-m and --judge name the models for --live. Without it, no model is read.")
-    found, folder = verifying.verify(head, min_auc), verifying.folder_of(head)
-    if on and found["auc"] is not None:
+    is_routine = files.is_routine(folder := verifying.folder_of(head))
+    if is_routine and (live or judge):
+        raise HiveError("a routine keeps no texts to read afresh. Audit it with --on EXAMPLES.")
+    if (model or judge) and not (on if is_routine else live):
+        flag = "--on" if is_routine else "--live"
+        raise HiveError(f"-m and --judge name the models for {flag}. Without it, no model is read.")
+    found = verifying.verify(head, min_auc)
+    if on and is_routine and found["ok"]:
+        found = _audited(found, folder, on, settings | {"model": model})
+    elif on and not is_routine and found["auc"] is not None:
+        from hive.offline.heads.examples import read_collections
+
         found["on"] = verifying.audit(folder, read_collections([on]))
     if live and found["ok"]:
         with options.open_hive(settings | verifying.live_options(folder, model, judge)) as hive:
@@ -91,18 +109,52 @@ def verify(
         aucs = [
             f"{auc:.4f}" if isinstance(auc, float) else "-" for auc in (found["auc"], found["stored_auc"])
         ]
-        row = [*aucs, found["n"], "yes" if found["ok"] else "NO"]
-        show_table(["AUC", "stored AUC", "n", "verified"], [row])
-        if "on" in found:
-            sys.stdout.write(
-                f"\nOn {on}, less {found['on']['left_out']} answers to questions it was fitted on\n"
-            )
-            show_table(*card.performance_table(found["on"]))
-        if "live" in found:
-            show_table([name.replace("_", " ") for name in found["live"]], [found["live"].values()])
+        show_table(
+            ["AUC", "stored AUC", "n", "verified"], [[*aucs, found["n"], "yes" if found["ok"] else "NO"]]
+        )
+        (_show_routine if is_routine else _show_head)(found, on)
     for problem in found["problems"]:
         say(f"{folder}: {problem}")
     raise Exit(0 if found["ok"] else 1)
+
+
+def _audited(found: dict[str, Any], folder: Path, on: Path, settings: options.Flags) -> dict[str, Any]:
+    from hive.offline.routines.verifying import audit
+
+    with (
+        options.open_hive(settings | {"routine": folder}) as hive,
+        showing_progress(of_bytes=False) as progress,
+    ):
+        figures, problems = audit(folder, on, hive, progress)
+    return found | {"ok": not problems, "problems": problems, "on": figures}
+
+
+def _show_head(found: dict[str, Any], on: Path | None) -> None:
+    from hive.offline.heads import card
+
+    if "on" in found:
+        show(f"\nOn {on}, less {found['on']['left_out']} answers to questions it was fitted on")
+        show_table(*card.performance_table(found["on"]))
+    if "live" in found:
+        show_table([name.replace("_", " ") for name in found["live"]], [found["live"].values()])
+
+
+def _show_routine(found: dict[str, Any], on: Path | None) -> None:
+    from hive.offline.heads.card import rate
+    from hive.offline.routines import card
+
+    parts = {"Frozen": found} if "served" in found else {}
+    if "on" in found:
+        parts[f"On {on}, less {found['on']['left_out']} rows that are not new"] = found["on"]
+    for title, part in parts.items():
+        show(f"\n{title}")
+        show_table(
+            ["served", "right", "right, served or not"], [[*card.tallied(part), rate(part["accuracy"])]]
+        )
+        if "fields" in part:
+            show_table(*card.fields_table(part["fields"]))
+        if part.get("drift"):
+            say(part["drift"])
 
 
 @app.command("import")

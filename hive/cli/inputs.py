@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hive.checks.schema import as_json_schema
 from hive.core import validate
@@ -15,6 +15,9 @@ from hive.core.task import Task
 from hive.kinds.label import as_labels
 from hive.kinds.tools.offered import as_tools
 from hive.offline.taskset import TaskSet
+
+if TYPE_CHECKING:
+    from hive.offline.routines.inbox import Inbox
 
 
 def read_kind(given: str | None) -> str | None:
@@ -60,6 +63,19 @@ def read_task_set(
     for name in shared:
         validate.require(kind in (None, *taking(name)), f"--kind with --{name}", taking(name)[0], kind)
     return TaskSet(path, limit, samples, kind, shared=shared)
+
+
+def as_inbox(tasks: TaskSet, routine: object) -> "Inbox":
+    from hive.offline.routines.inbox import Inbox
+    from hive.routine.routine import read_routine
+
+    if tasks.kind or tasks.shared:
+        raise HiveError(
+            f"a routine has its own form of answer, so leave out --{next(iter(tasks.shared), 'kind')}"
+        )
+    return Inbox(
+        tasks.path, tasks.limit, tasks.samples, routine=read_routine(Path(str(routine)).expanduser())
+    )
 
 
 def read_source(path: Path) -> str:

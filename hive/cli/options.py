@@ -82,6 +82,7 @@ def _flags(group: Group) -> Flags:
 SOLVING, BUDGETS, SOURCES = _flags("solving"), _flags("budgets"), _flags("sources")
 WRITING = {"model": Model, "config": Config} | _flags("writing")
 LADDER = {"escalate_to": Above} | _flags("ladder")
+ROUTINE = _flags("routine")
 HUMAN = {"human": Human} | _flags("human")
 UNATTENDED = SOLVING | WRITING | LADDER | BUDGETS
 
@@ -91,7 +92,8 @@ def taking(
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command these flags. It gets their values, laid over those of the config, as `settings`."""
     shared = {name: flag for name, flag in shared.items() if name not in without}
-    unused = (UNATTENDED | HUMAN | SOURCES).keys() - shared.keys()  # a config may be for other commands too
+    # A config may be for other commands too.
+    unused = (UNATTENDED | HUMAN | SOURCES | ROUTINE).keys() - shared.keys()
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
@@ -123,7 +125,7 @@ def open_hive(settings: Flags, person: Callable[[], Person] = Terminal) -> Hive:
 
 def resuming(settings: Flags, out: Path) -> Flags:
     """A run that is given no model goes on with its own."""
-    if settings.get("model") or not (model := first_model(out)):
+    if settings.get("model") or settings.get("routine") or not (model := first_model(out)):
         return settings
     if is_url(model):  # only the user may say where tasks are sent
         raise HiveError(f"{out} holds a run on an endpoint. To go on with it, add -m {brief(model)}")

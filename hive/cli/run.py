@@ -19,7 +19,7 @@ from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
-from hive.runs.bundle import CURVE, SCORES, Bundle
+from hive.runs.bundle import CURVE, RESULTS, SCORES, Bundle
 from hive.runs.manifest import make_manifest
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ MOST_LISTED = 12  # a run this small shows each task
 MOST_PATHS = 30  # of the fields whose scores are shown
 
 
-@options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN, without=["log"])
+@options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE | options.HUMAN, without=["log"])
 def run(
     settings: options.Flags,
     tasks: options.Tasks,
@@ -57,6 +57,8 @@ def run(
         scoring.require_scorer()
     options.keep_from_documents(settings, tasks, out)
     task_set = inputs.read_task_set(tasks, limit, kind, samples, schema=schema, labels=labels, tools=tools)
+    inbox = inputs.as_inbox(task_set, settings["routine"]) if settings.get("routine") else None
+    task_set = inbox or task_set
     about, faulty, ignored_fields = task_set.survey()
     options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")
     if score:
@@ -79,12 +81,16 @@ def run(
         finally:
             hive.close()
             summary = bundle.write_reports(task_set.tasks)
+            if inbox:
+                inbox.write_results(out / RESULTS, bundle.journal)
         if summary["n"] <= MOST_LISTED and finished:
             _show_items([bundle.journal[task.id]["item"] for task in task_set.tasks()])
         show_table(
             ["tasks", "served", *summary["verdicts"]],
             [[summary["n"], summary["served"], *summary["verdicts"].values()]],
         )
+        if summary.get("drift"):
+            say(summary["drift"])
         if summary["cached"]:
             say(f"{summary['cached']} of the accepted answers are from the cache.")
         if isinstance(hive, Hive) and (spent := hive.runtime.budget.spent).usd:

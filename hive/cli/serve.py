@@ -19,7 +19,7 @@ from hive.core.settings import KEY_VARIABLE, is_url
 DRIVE_TOKENS = 100_000
 
 
-@options.taking(options.UNATTENDED | options.SOURCES | options.HUMAN)
+@options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE | options.HUMAN)
 def serve(
     settings: options.Flags,
     port: Annotated[
@@ -43,7 +43,7 @@ def serve(
         server.serve(listener, hive.runtime, board, key, queue)
 
 
-@options.taking(options.UNATTENDED | options.SOURCES)
+@options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE)
 def mcp(
     settings: options.Flags,
     schemas: Annotated[bool, Option("--schemas", help="Only print the tools as OpenAI functions.")] = False,

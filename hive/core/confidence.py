@@ -31,6 +31,8 @@ def leader(attempts: Sequence[Attempt], least: float = 0) -> int | None:
     def confidence_at(place: int | None) -> float:
         return 0 if place is None else confidence(attempts[place], attempts) or 0
 
+    if led := [place for place, attempt in enumerate(attempts) if attempt.leads]:
+        return led[-1] if attempts[led[-1]].clean else None
     best = max(answers(attempts), key=confidence_at, default=None)
     if not least or confidence_at(best) >= least or (best is not None and attempts[best].report.is_tested):
         return best

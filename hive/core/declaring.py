@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BeforeValidator, Field
 from pydantic.fields import FieldInfo
 
-Group = Literal["solving", "writing", "ladder", "budgets", "human", "sources"]
+Group = Literal["solving", "writing", "ladder", "budgets", "human", "sources", "routine"]
 Stored = Literal[
     "if changed",  # in cache keys and manifests while off its default, so adding it spoils no stored file
     "key",  # in every cache key, in the order of declaration, and in every manifest

@@ -112,6 +112,10 @@ class Gate(Protocol):
     def forecasts(self) -> bool:
         """Whether it reads the question alone, before the tier writes."""
 
+    @property
+    def withholds(self) -> bool:
+        """Whether it promises a precision, so that its tier serves only what it has read and not flagged."""
+
     def covers(self, task: Task) -> bool: ...
 
     def describe(self) -> dict[str, Any]: ...

@@ -248,6 +248,8 @@ class Attempt:
     canonical: Any = field(default=None, repr=False)  # its value, where its kind lets answers vote
     is_short: bool = False  # it is one of few possible drafts, so its probability is its weight
     is_composed: bool = False  # its sureness is its weakest field's, which counts any agreement already
+    leads: bool = False  # a routine prefers it to every attempt before it
+    typicality: float | None = None  # the share of a routine's examples that are stranger than its input
 
     def agrees_with(self, other: "Attempt") -> bool:
         if self.canonical is None:

@@ -65,10 +65,11 @@ class Result:
 
     @property
     def abstained(self) -> bool:
-        """Confidence overrules neither tests nor a person."""
-        if self.leader is None or self.chosen is not None or self._report.is_tested:
+        """Confidence overrules neither tests nor a person. A promise of precision overrules tests."""
+        if self.leader is None or self.chosen is not None:
             return False
-        return self._report.is_withheld or (self.confidence or 0) < self.min_confidence
+        is_unsure = (self.confidence or 0) < self.min_confidence
+        return self._report.is_withheld or (is_unsure and not self._report.is_tested)
 
     @property
     def verified(self) -> bool:
@@ -155,6 +156,10 @@ class Result:
         return self._deciding.p_correct if self._deciding else None
 
     @property
+    def typicality(self) -> float | None:
+        return self.attempts[0].typicality if self.attempts else None
+
+    @property
     def usage(self) -> Usage:
         return sum([step.usage for step in self.attempts] + [step.usage for step in self.forecasts], Usage())
 
@@ -184,6 +189,7 @@ class Result:
             "skipped": self.skipped,
             "decisions": [asdict(decision) for decision in self.decisions],
             "p_correct": self.p_correct,
+            **({} if self.typicality is None else {"typicality": self.typicality}),
             "forecasts": [
                 {"tier": score.tier, "p_correct": score.p_correct, "skipped": score.escalate}
                 for score in self.forecasts

@@ -111,10 +111,10 @@ class Settings:
     """Layers on the GPU, if llama.cpp was built with one. -1 is all of them."""
     repack: Annotated[bool | None, SWITCH, Use(stored="machine")] = None
     """Repack the weights for this CPU. Left out, hive chooses as it [loads a model](models.md#loading)."""
-    routine: Annotated[Place, Use("sources", "nowhere", "DIR")] = None
+    routine: Annotated[Place, Use("routine", "nowhere", "DIR")] = None
     """Answer with [a routine](routines.md) that `hive learn` wrote."""
-    encoder: Annotated[Spec, Use(stored="nowhere")] = None
-    """The [encoder](routines.md#encoders) of `embed` and of `hive learn`. Left out, all-MiniLM-L6-v2."""
+    encoder: Annotated[Spec, Use("routine", "nowhere", "SPEC")] = None
+    """The [encoder](routines.md#encoders) of `embed` or a routine. Left out, its own or all-MiniLM-L6-v2."""
     gate: Annotated[Heads, Use("ladder", "nowhere", "NAME|PATH")] = None
     """One or more [decision heads](heads.md#gates), or `off`. Left out, the shipped heads."""
     judge: Annotated[Spec, Use("ladder", "nowhere", "SPEC")] = None

@@ -29,6 +29,10 @@ class HeadGate:
     def forecasts(self) -> bool:
         return self.head.forecasts
 
+    @property
+    def withholds(self) -> bool:
+        return bool(self.head.precision and self.flag_below)
+
     def covers(self, task: Task) -> bool:
         return self.knows(task.kind) and self.admits(task)
 

@@ -20,6 +20,7 @@ from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of, place
 from hive.judge.prompts import JudgePrompt
 
 FORMAT = 1  # of every file in a head's folder
+ROUTINE_FORMAT = 2  # but for the head's own file, where that is a routine's
 FILE = "head.safetensors"
 
 Outcome = Literal["ON", "OFF", "NEEDS MORE", "UNCERTIFIED"]
@@ -62,6 +63,7 @@ class Head:
     binding: Binding = field(default_factory=Binding, repr=False)
     uppers: tuple[Upper, ...] = field(default=(), repr=False)
     offered: tuple[str, ...] = field(default=(), repr=False)  # the features that its own were chosen from
+    precision: float | None = None  # promised of what it lets through, so what it flags is withheld
 
     @property
     def places(self) -> set[str]:
@@ -91,6 +93,8 @@ class Head:
 
     def to_bytes(self) -> bytes:
         about = {"version": FORMAT, **asdict(self)}
+        if self.precision is None:  # stored runs know a head by the hash of these bytes
+            del about["precision"]
         tensors = {"weights": about.pop("weights"), "bias": np.array([about.pop("bias")])}
         return save(tensors, {"hive": json.dumps(about)})
 
@@ -103,6 +107,10 @@ def read_head(path: Path) -> Head:
     try:
         with safe_open(path, "np") as file:
             about = json.loads((file.metadata() or {})["hive"])
+            if "routine" in about:
+                raise HiveError(
+                    f"{path.parent} is a routine, which judges no drafts. Name it with --routine."
+                )
             require_format(path, about["version"], FORMAT)
             head = Head(
                 tuple(about["features"]),
@@ -116,6 +124,7 @@ def read_head(path: Path) -> Head:
                     for upper in about["uppers"]
                 ),
                 tuple(about["offered"]),
+                about.get("precision") and float(about["precision"]),
             )
         require_sound(head)
     except FileNotFoundError:

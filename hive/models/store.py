@@ -18,6 +18,7 @@ from hive.models.header import Header, read_header
 from hive.models.trial import require_loadable
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM3-3B"
+DEFAULT_READER = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"  # whose states a routine reads fields from
 FORMS = "a .gguf file, a folder of safetensors, hf:org/repo[:file or quant], or ollama:name"
 
 Spec = str | os.PathLike[str]

@@ -6,7 +6,7 @@ A `Task` is built only from the fields named here, so whatever else a row holds 
 import json
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hive.core import validate
@@ -37,6 +37,7 @@ class Entry:
     group: str | None = None  # tasks that are variants of one another share it
     answer: str | None = None  # of a labelled row: somebody's answer, and whether it is right
     correct: bool | None = None
+    cells: dict[str, str] = field(default_factory=dict)  # of a table's row, under its header as typed
 
 
 def row_id(row: Fields) -> Any:

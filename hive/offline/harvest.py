@@ -182,10 +182,27 @@ def _rows(line: Row, log: Path) -> dict[str, Row]:
     if not resolution["tier"]:  # the first tier answered, and its own answers cannot teach or label it
         return rows
     rows["distillation.jsonl"] = {"messages": asked + reply, **about}
+    if task.source is not None and author["stage"] == "human":
+        found = kind_of(task).find(answer, task)
     if found or (task.tests and not step):
         given = {name: value for name, value in line["task"].items() if value is not None}
         rows["tasks.jsonl"] = given | ({"expect": found.value} if found else {}) | about
     return rows
+
+
+def persons_example(line: Row) -> Row | None:
+    """An escalation as a task with its key, if a person typed the answer or kept it."""
+    try:
+        resolution, task = line["resolution"], Task(**line["task"])
+        actions = [decision["action"] for decision in resolution["decisions"] or ()]
+        if not resolution["ok"] or actions[-1:] not in (["answer"], ["keep"]):
+            return None
+        found = kind_of(task).find(resolution["answer"], task)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise HiveError(f"hive wrote no such line to an escalation.jsonl ({error!r})") from None
+    return found and {name: value for name, value in line["task"].items() if value is not None} | {
+        "expect": found.value
+    }
 
 
 def _model_stated(value: Any, answer: str, attempts: list[Row], task: Task) -> bool:

@@ -10,13 +10,21 @@ from typing import NamedTuple
 
 MOST_TITLE_LINES = 20
 USUAL_COLUMNS = {"id", "prompt", "question", "problem", "kind", "type", "system", "tests", "schema"}
-USUAL_COLUMNS |= {"expect", "expected", "answer", "correct"}
+USUAL_COLUMNS |= {"expect", "expected", "answer", "correct", "text", "label", "category"}
 NAME = re.compile(r"[^\W\d][\w()-]{0,40}")
 FENCE = re.compile(r"```\s*")  # the last line of a table that was copied from Markdown
 SUM = re.compile(r"-?[\d.,]+")
 PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d{1,2})?")  # the same in every locale
 
-Row = tuple[int, dict[str, str]]
+
+class Cells(dict[str, str]):
+    """A row's filled cells."""
+
+    __slots__ = ("header",)
+    header: dict[str, str]  # every column, with its name as it was typed
+
+
+Row = tuple[int, Cells]
 
 
 class TableError(Exception):
@@ -48,11 +56,13 @@ def read_table(
     top = list(islice(lines, MOST_TITLE_LINES))
     is_other = _opens_with(others, top, needed, separators)
     header = _find_header(top[:1], others, separators) if is_other else _find_header(top, needed, separators)
-    yield from _without_totals(_rows(chain(top[header.line :], lines), header))
+    typed = _cells(top[header.line - 1], header.separator)
+    yield from _without_totals(_rows(chain(top[header.line :], lines), header, typed))
 
 
-def _rows(lines: Iterator[str], header: Header) -> Iterator[Row]:
+def _rows(lines: Iterator[str], header: Header, typed: list[str]) -> Iterator[Row]:
     columns = [name or f"column {number}" for number, name in enumerate(header.columns, 1)]
+    names = {column: name.strip() or column for column, name in zip(columns, typed, strict=True)}
     for number, cells in _records(lines, header):
         if any(cell.strip() for cell in cells[len(columns) :]):
             raise TableError(
@@ -60,7 +70,8 @@ def _rows(lines: Iterator[str], header: Header) -> Iterator[Row]:
                 f"Put double quotes around a cell that holds {header.separator!r}."
             )
         cells = [cell.strip().replace("\r\n", "\n") for cell in cells]
-        fields = {name: cell for name, cell in zip(columns, cells, strict=False) if cell}
+        fields = Cells((name, cell) for name, cell in zip(columns, cells, strict=False) if cell)
+        fields.header = names
         if fields:
             yield number, fields
 
@@ -120,7 +131,11 @@ def _opens_with(others: tuple[str, ...], top: list[str], needed: tuple[str, ...]
 
 
 def _names(line: str, separator: str) -> list[str]:
-    return list(map(field_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+    return list(map(field_name, _cells(line, separator)))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
 def _is_title(earlier: Header, later: Header, top: list[str]) -> bool:

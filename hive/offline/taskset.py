@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from hive.core.task import Task
 from hive.core.validate import require
 from hive.offline.columns import takes_of, typed
 from hive.offline.formats import Entry, row_id, split_labelled, split_row
-from hive.offline.rows import read_rows
+from hive.offline.rows import Row, read_rows
 from hive.offline.snapshot import Snapshot
 
 
@@ -40,28 +39,31 @@ class TaskSet:
 
     def _read(self) -> Iterator[Entry]:
         """A row that cannot be a task becomes an entry with a fault, and the rest go on."""
-        rows = read_rows(self.path, others=self._other_headers())
-        split = split_labelled if self.labelled else partial(split_row, shared=self.shared)
-        for number, (place, row) in enumerate(islice(rows, self.limit), 1):
+        for number, (place, row) in enumerate(islice(self._rows(), self.limit), 1):
             # Several labelled answers may carry the id of one question.
             named = row_id(row) if isinstance(row, dict) and not self.labelled else None
             task_id = number if named is None else named if isinstance(named, int) else str(named)
             try:
                 if not isinstance(row, dict):
                     raise HiveError('a task must be an object, such as {"prompt": "..."}')
-                entry = split(row, self.kind)
+                entry = self._split(row)
                 if image := row.get("image"):
                     entry = replace(entry, task=replace(entry.task, image=self._image_paths(typed(image))))
             except HiveError as error:
                 entry = Entry(Task(""), fault=f"{place}: {error}")
             except (KeyError, TypeError, AttributeError) as error:
                 entry = Entry(Task(""), fault=f"{place}: a field is missing or of the wrong type ({error})")
-            yield replace(entry, task=replace(entry.task, id=task_id))
+            cells = {shown: row.get(name, "") for name, shown in getattr(row, "header", {}).items()}
+            yield replace(entry, task=replace(entry.task, id=task_id), cells=cells)
 
-    def _other_headers(self) -> tuple[str, ...]:
-        """The columns of a table that needs no prompt."""
+    def _split(self, row: dict[str, Any]) -> Entry:
+        return split_labelled(row, self.kind) if self.labelled else split_row(row, self.kind, self.shared)
+
+    def _rows(self) -> Iterator[Row]:
+        """A table with one of the other columns needs no prompt."""
         is_read = self.shared or "source" in takes_of(self.kind)
-        return ("messages", "schema", "labels", "tools", *(("source", "text") if is_read else ()))
+        others = ("messages", "schema", "labels", "tools", *(("source", "text") if is_read else ()))
+        return read_rows(self.path, others=others)
 
     def _image_paths(self, given: Any) -> list[Path]:
         names = given if isinstance(given, list) else [given]

@@ -13,11 +13,12 @@ from hive.core.files import replacing
 from hive.core.records import Status, Usage, Verdict
 from hive.core.result import Result
 from hive.core.task import Task
+from hive.routine.drift import drift
 from hive.runs.escalations import escalation
 from hive.runs.journal import Journal
-from hive.runs.manifest import FORMAT, differences, model_card
+from hive.runs.manifest import FORMAT, differences, model_card, routine_in
 
-SCORES, CURVE = "scores.json", "precision.svg"
+SCORES, CURVE, RESULTS = "scores.json", "precision.svg", "results.csv"
 DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", SCORES, CURVE)
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
 
@@ -42,7 +43,8 @@ class Bundle:
     def _begin_or_resume(self, wanted: dict[str, Any]) -> dict[str, Any]:
         path, way_out = self.folder / "manifest.json", "Use another --out, or delete that folder."
         if not path.exists():
-            for name in (*DERIVED, *(COMPARED if wanted.get("compares") else ()), "journal.jsonl"):
+            more = COMPARED if wanted.get("compares") else [RESULTS] if routine_in(wanted) else []
+            for name in (*DERIVED, *more, "journal.jsonl"):
                 if (other := self.folder / name).exists() and other.stat().st_size:
                     raise HiveError(f"{self.folder} has a {name} but no manifest.json. {way_out}")
             self.write_json(path.name, wanted)
@@ -89,6 +91,9 @@ class Bundle:
             return ((task, self.journal[task.id]) for task in tasks() if task.id in self.journal)
 
         summary = _summarise(record["item"] for _, record in records())
+        if routine := routine_in(self.manifest):
+            known = (record["item"].get("typicality") for _, record in records())
+            summary["drift"] = drift([share for share in known if share is not None], routine["examples"])
         self._write_list(
             "report.json", {"summary": summary}, "items", (record["item"] for _, record in records())
         )
@@ -128,7 +133,12 @@ def first_model(folder: Path) -> str | None:
     """The SPEC of the first tier, if the folder holds a run that has begun. `Bundle` names any damage."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         if _has_begun(folder):
-            return str(json.loads((folder / "manifest.json").read_bytes())["models"][0]["spec"])
+            manifest = json.loads((folder / "manifest.json").read_bytes())
+            if routine := routine_in(manifest):
+                raise HiveError(
+                    f"{folder} holds a routine's run. To go on, add --routine {routine['routine']}"
+                )
+            return str(manifest["models"][0]["spec"])
     return None
 
 

@@ -76,6 +76,11 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     ]
 
 
+def routine_in(manifest: dict[str, Any]) -> dict[str, Any] | None:
+    """A routine takes the place of the gates."""
+    return next((gate for gate in manifest.get("gates", []) if "routine" in gate), None)
+
+
 def _hash(value: Any) -> str | None:
     return None if value is None else hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
 
@@ -104,6 +109,7 @@ def model_card(manifest: dict[str, Any], summary: dict[str, Any]) -> str:
         *(["## Gates", markdown_table(list(gates[0]), [gate.values() for gate in gates])] if gates else []),
         "## Outcomes",
         *([f"{n} answers are from a cache, and count as accepted."] if (n := summary["cached"]) else []),
+        *filter(None, [summary.get("drift")]),
         markdown_table(["verdict", "tasks"], summary["verdicts"].items()),
         markdown_table(["status", "tasks"], summary["statuses"].items()),
         "## Settings",

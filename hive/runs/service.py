@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from hive.cascade.human import HumanGate
 from hive.cascade.loop import Cascade
 from hive.cascade.paths import path_of
+from hive.core.errors import TaskError
 from hive.core.interfaces import Steps
 from hive.core.records import Attempt
 from hive.core.result import Result
@@ -26,7 +27,11 @@ class Service:
     documents: "Documents | None" = None
 
     def answering(self, task: Task, attempts: list[Attempt]) -> Steps[Result]:
-        cascade, task = self.cascade, self.grounded(task)
+        cascade = self.cascade
+        try:
+            task = cascade.framed(self.grounded(task))
+        except TaskError as error:
+            return Result(task.id, attempts, str(error), stopped_by=error.cause)
         if self.cache and (hit := (yield from self.cache.get(cascade, task))):
             attempts.append(hit)
             return self._labelled(task, Result(task.id, attempts))

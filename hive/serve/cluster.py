@@ -24,6 +24,7 @@ with validate.needing("ray", "--ray"):
     from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 MOST_DEATHS = 3  # for each worker, with no task finished in between
+PLACES = ("model", "escalate_to", "gate", "judge", "routine", "encoder")
 ONE_PROCESS = ("human", "api", "budget_usd", "budget_tokens", "budget_seconds")
 
 
@@ -148,6 +149,6 @@ def _absolute(name: str, value: Any) -> Any:
     """Workers have another working directory."""
     if isinstance(value, list):
         return [_absolute(name, item) for item in value]
-    if name in ("model", "escalate_to", "gate", "judge") and isinstance(value, str) and Path(value).exists():
+    if name in PLACES and isinstance(value, str) and Path(value).exists():
         return str(Path(value).absolute())
     return value

@@ -43,7 +43,7 @@ class BadArguments(HiveError):
 
 def summary(result: Result) -> dict[str, Any]:
     whole = result.to_dict()
-    return {name: whole[name] for name in SUMMARY}
+    return {name: whole[name] for name in (*SUMMARY, "typicality") if name in whole}
 
 
 class Tool(BaseModel):

@@ -28,6 +28,7 @@ def fit(
     out: str | PathLike[str],
     *,
     budget: float = 0.05,
+    precision: float | None = None,
     confidence: float = 0.95,
     split: Sequence[float] = Promise.split,
     questions: Sequence[object] | None = None,
@@ -48,7 +49,7 @@ def fit(
         judged = _judge_prompt(prompt)
         examples = replace(examples, binding=Binding(judge=fetch(model).fingerprint(), prompt=judged))
     budget, confidence, split = (np.asarray(given).tolist() for given in (budget, confidence, split))
-    return fit_examples(examples, Path(out), Promise(budget, confidence, tuple(split)))
+    return fit_examples(examples, Path(out), Promise(budget, confidence, tuple(split), precision))
 
 
 def _judge_prompt(prompt: str | list[Message]) -> JudgePrompt:

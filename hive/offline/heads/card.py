@@ -19,6 +19,14 @@ def rate(figure: dict[str, float] | None) -> str:
 
 def outcome(report: Report) -> str:
     budget, confidence = (f"{100 * report['registration'][name]:g}%" for name in ("budget", "confidence"))
+    if precision := report["registration"].get("precision"):
+        budget = f"{100 * precision:g}%"
+    if report["outcome"] == "ON" and precision:
+        return (
+            f"ON: from p = {report['threshold']:.3f}, it serves {report['served']} of "
+            f"{report['certified_on']} test answers. At least {budget} of what it serves is right, "
+            f"at {confidence} confidence."
+        )
     if report["outcome"] == "ON" and report["registration"]["reads"] == "question":
         return "ON: it ranks questions better than chance. It flags nothing, so it has no budget."
     if report["outcome"] == "ON":

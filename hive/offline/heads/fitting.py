@@ -15,7 +15,7 @@ from hive.offline.heads import folder as files
 from hive.offline.heads import pictures, routing
 from hive.offline.heads.card import card
 from hive.offline.heads.examples import Examples, require_alike
-from hive.offline.heads.promise import SPLITS, Promise, certified, measured, require_enough
+from hive.offline.heads.promise import SPLITS, Promise, certified, certifying, measured, require_enough
 from hive.offline.heads.training import READS, Readout, choose
 from hive.offline.ranking import Array, auc, auc_interval
 
@@ -33,6 +33,10 @@ def fit_examples(
     possible = [name for name, places in READS.items() if layers_of(examples.features, places)]
     if (reads := reads or ("judge" if _has_own_judge(examples.binding) else possible[0])) not in possible:
         validate.refuse("what a head reads from this collection", " or ".join(possible), reads)
+    if promise.precision and (upper or reads == "question"):
+        raise HiveError(
+            "a precision is about served answers, so it goes with neither --upper nor --reads question"
+        )
     if upper:
         routing.require_timed_alike(examples, upper)
     if probes:
@@ -40,7 +44,8 @@ def fit_examples(
     usable = examples if reads == "question" else examples.where(examples["finished"])
     train, calibration, test = parts = promise.parts(usable)
     require_enough(len(usable), promise, *parts)
-    files.register(out, registration := asdict(promise) | {"reads": reads})
+    registration = {name: value for name, value in asdict(promise).items() if value is not None}
+    files.register(out, registration := registration | {"reads": reads})
 
     recipe, tried = choose(train, reads)
     readout = recipe.fitted(train)
@@ -76,11 +81,13 @@ def _write(
     """The folder is for sharing, so the only texts in it are those of `probes`."""
     x, texts = test.matrix(head.features), []
     frozen = {"states": x, "labels": test["right"], "p": head.predict(x), "fitted_on": fitted_on}
+    if head.precision:
+        frozen["certifying"] = certifying(test)
     if probes:
         probes = probes.where(probes["finished"])
         texts = [{name: item[name] for name in ("task", "text", "tokens")} for item in probes.items[:PROBES]]
         frozen["probes"] = probes.matrix(head.features)[:PROBES]
-    report = files.seal(out, head, frozen, texts, report)
+    report = files.seal(out, head.to_bytes(), frozen, texts, report)
     write_whole(out / files.CARD, card(report))
     curves = pictures.curves(test["right"], frozen["p"], head.threshold, test.baselines)
     write_whole(out / "curves.png", curves)

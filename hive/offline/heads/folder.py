@@ -1,14 +1,15 @@
-"""A head's folder: the head, the budget that was set before it was fitted, and its test data."""
+"""The folder of a head or a routine: the head, what was promised before it was fitted, and its test data."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 
 from hive.core.errors import HiveError
 from hive.core.files import digest, require_format, write_whole
-from hive.judge.head import FILE, FORMAT, Head
+from hive.judge.head import FILE, FORMAT
 from hive.offline.ranking import Array
 
 REGISTRATION, REPORT, CARD = "registration.json", "report.json", "CARD.md"
@@ -21,7 +22,7 @@ def register(folder: Path, promise: dict[str, Any]) -> None:
     promise = json.loads(json.dumps({"version": FORMAT, **promise}))
     if (folder / REGISTRATION).exists():
         stored = read_json(folder / REGISTRATION)
-        if changed := [name for name in promise if stored.get(name) != promise[name]]:
+        if changed := [name for name in promise | stored if stored.get(name) != promise.get(name)]:
             was = ", ".join(f"{name} {stored.get(name)}" for name in changed)
             raise HiveError(f"{folder} was registered with {was}, which cannot change. Use another folder.")
     elif folder.is_file():
@@ -33,15 +34,26 @@ def register(folder: Path, promise: dict[str, Any]) -> None:
 
 
 def seal(
-    folder: Path, head: Head, frozen: dict[str, Array], probes: list[dict[str, Any]], report: dict[str, Any]
+    folder: Path, head: bytes, frozen: dict[str, Array], probes: list[dict[str, Any]], report: dict[str, Any]
 ) -> dict[str, Any]:
     """Writes the head and its evidence. The report goes last, so a crash leaves a folder that fails."""
-    write_whole(folder / FILE, head.to_bytes())
+    write_whole(folder / FILE, head)
     write_whole(folder / FROZEN, save(frozen, {"version": str(FORMAT)}))
     write_whole(folder / PROBES, json.dumps({"version": FORMAT, "probes": probes}) + "\n")
     report = {"version": FORMAT, **report, "sha256": {name: digest(folder / name) for name in SEALED}}
     write_whole(folder / REPORT, json.dumps(report, indent=2) + "\n")
     return read_json(folder / REPORT)
+
+
+def frozen(folder: Path) -> dict[str, Array]:
+    try:
+        return load_file(folder / FROZEN)
+    except (OSError, SafetensorError) as error:
+        raise HiveError(f"{FROZEN} cannot be read ({error})") from None
+
+
+def is_routine(folder: Path) -> bool:
+    return (folder / REGISTRATION).is_file() and bool(read_json(folder / REGISTRATION).get("routine"))
 
 
 def read_json(path: Path) -> dict[str, Any]:

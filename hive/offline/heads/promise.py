@@ -10,9 +10,11 @@ import numpy as np
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.judge.head import Head
+from hive.offline.certificate import Answers, Certifier, require_precision
 from hive.offline.heads import figures
 from hive.offline.heads.examples import Examples
 from hive.offline.heads.training import FOLDS
+from hive.offline.ranking import Array
 
 SPLITS = ("train", "calibration", "test")
 
@@ -24,8 +26,11 @@ class Promise:
     budget: float = 0.05
     confidence: float = 0.95
     split: tuple[float, ...] = (40, 30, 30)
+    precision: float | None = None  # of what it lets through, in place of the budget
 
     def __post_init__(self) -> None:
+        if self.precision is not None:
+            require_precision(self.precision)
         for name in ("budget", "confidence"):
             holds = isinstance(value := getattr(self, name), int | float) and 1e-6 <= value <= 1 - 1e-6
             validate.require(holds, name, "between 0 and 1 (write 0.05 for 5%)", value)
@@ -60,6 +65,8 @@ def certified(
     head: Head, promise: Promise, calibration: Examples, test: Examples, n: int
 ) -> tuple[Head, dict[str, Any]]:
     """Sets the threshold from the calibration split. The test split can only switch the head off."""
+    if promise.precision:
+        return _for_precision(replace(head, precision=promise.precision), promise, calibration, test, n)
     rights = calibration.where(calibration["right"])
     independent = np.unique(rights.groups, return_index=True)[1]
     scores = head.predict(rights.matrix(head.features))[independent]
@@ -84,6 +91,38 @@ def certified(
         head = replace(head, threshold=threshold, outcome="OFF" if reason else "ON")
     about = {"outcome": head.outcome, "reason": reason, "needs": needs, "threshold": head.threshold}
     return head, about | {"certified_on": len(scores)}
+
+
+def certifying(examples: Examples) -> Array:
+    """The rows that a promise of precision rests on: for each question, one answer that no check failed."""
+    clean = np.flatnonzero(examples["clean"])
+    return np.asarray(clean[np.unique(examples.groups[clean], return_index=True)[1]])
+
+
+def _for_precision(
+    head: Head, promise: Promise, calibration: Examples, test: Examples, n: int
+) -> tuple[Head, dict[str, Any]]:
+    """The calibration split has been fitted on, so it only rehearses, and the test split certifies."""
+
+    def answers(part: Examples) -> Answers:
+        rows = certifying(part)
+        return Answers(head.predict(part.matrix(head.features))[rows, None], part["right"][rows, None])
+
+    certifier = Certifier(promise.precision or 0, 1 - promise.confidence)
+    rehearsal, held_out = answers(calibration), answers(test)
+    scale = len(held_out.right) / max(len(rehearsal.right), 1)
+    start = certifier.plan(rehearsal, scale).start
+    bar = certifier.bar(held_out, start)
+    head = replace(head, threshold=bar or start, outcome="ON" if bar else "NEEDS MORE")
+    served, wrong, _ = held_out.at(head.threshold)
+    return head, {
+        "outcome": head.outcome,
+        "reason": "" if bar else f"{wrong} of the {served} test answers that it is surest of are wrong",
+        "needs": 0 if bar else certifier.needs(rehearsal, n, lambda total: scale * total / n),
+        "threshold": head.threshold,
+        "certified_on": len(held_out.right),
+        "served": served,
+    }
 
 
 def measured(head: Head, examples: Examples) -> dict[str, Any]:

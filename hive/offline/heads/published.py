@@ -53,7 +53,9 @@ def import_head(
         "test": performance(right, p, head.threshold, np.arange(len(p))),
     }
     files.register(out, {"imported": source.name, "budget": None})
-    report = files.seal(out, head, {"states": x.astype(np.float32), "labels": right, "p": p}, [], report)
+    report = files.seal(
+        out, head.to_bytes(), {"states": x.astype(np.float32), "labels": right, "p": p}, [], report
+    )
     write_whole(out / files.CARD, imported_card(report))
     return report
 

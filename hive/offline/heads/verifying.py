@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 
 from hive.core import validate
 from hive.core.errors import HiveError
@@ -17,10 +15,12 @@ from hive.core.task import Task
 from hive.judge import registry
 from hive.judge.gate import dictating
 from hive.judge.head import FILE, Head, read_head
+from hive.offline.certificate import Answers, Certifier
 from hive.offline.heads import folder as files
 from hive.offline.heads.examples import Examples, require_alike
 from hive.offline.heads.promise import measured
 from hive.offline.ranking import Array, auc
+from hive.offline.routines import verifying as routines
 from hive.runtime import Runtime
 
 TOLERANCE = 1e-5
@@ -34,7 +34,7 @@ def folder_of(name: str | PathLike[str]) -> Path:
 
 
 def verify(head: str | PathLike[str], min_auc: float | None = None) -> dict[str, Any]:
-    """Recomputes a head's test AUC with no model. `ok` is false if `problems` lists anything."""
+    """Recomputes a head's or a routine's figures with no model. `ok` is false if there are `problems`."""
     if min_auc is not None:
         validate.require(isinstance(min_auc, int | float) and 0 <= min_auc <= 1, "min_auc", "0 to 1", min_auc)
     folder = folder_of(head)
@@ -44,26 +44,40 @@ def verify(head: str | PathLike[str], min_auc: float | None = None) -> dict[str,
         for name in files.SEALED
         if not (folder / name).is_file() or digest(folder / name) != report.get("sha256", {}).get(name)
     ]
-    found, n, stored = None, 0, report.get("auc")
+    found, stored, is_routine = {"auc": None, "n": 0}, report.get("auc"), "tiers" in report
     try:
-        frozen = _frozen(folder)
-        loaded, right = read_head(folder), frozen["labels"].astype(bool)
-        p, n = loaded.predict(frozen["states"]), len(right)
-        if (found := auc(right, p)) is not None:
-            problems += _misreported(report, loaded, right, p, found)
-        if n and not (gap := np.abs(p - frozen["p"]).max()) <= TOLERANCE:
-            problems.append(f"the head's probabilities differ from the stored ones by up to {gap:.2g}")
+        found, faults = (routines.recomputed if is_routine else _recomputed)(folder, report)
+        problems += faults
     except (HiveError, KeyError, ValueError, IndexError, TypeError) as error:
         problems.append(f"the AUC cannot be recomputed: {error}")
-    if found is None:
-        problems.append(
-            "there are no frozen test states of both labels. An import freezes them with --states."
+    if (value := found["auc"]) is None:
+        if not is_routine:  # which may have had no wrong answer to rank
+            problems.append(
+                "there are no frozen test states of both labels. An import freezes them with --states."
+            )
+        elif stored is not None:
+            problems.append(f"there is no AUC, and the report says {stored}")
+    elif not isinstance(stored, float | int) or not abs(value - stored) <= TOLERANCE:
+        problems.append(f"the AUC is {value:.4f}, and the report says {stored}")
+    if value is not None and min_auc is not None and value < min_auc:
+        problems.append(f"the AUC is {value:.4f}, below the {min_auc} that was asked for")
+    return {"ok": not problems, **found, "stored_auc": stored, "problems": problems}
+
+
+def _recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    frozen, head, problems = files.frozen(folder), read_head(folder), []
+    right, p = frozen["labels"].astype(bool), head.predict(frozen["states"])
+    if (found := auc(right, p)) is not None:
+        problems += _misreported(report, head, right, p, found)
+    if len(p) and not (gap := np.abs(p - frozen["p"]).max()) <= TOLERANCE:
+        problems.append(f"the head's probabilities differ from the stored ones by up to {gap:.2g}")
+    if head.precision and head.outcome == "ON":
+        served, wrong, _ = Answers(p[frozen["certifying"], None], right[frozen["certifying"], None]).at(
+            head.threshold
         )
-    elif not isinstance(stored, float | int) or not abs(found - stored) <= TOLERANCE:
-        problems.append(f"the AUC is {found:.4f}, and the report says {stored}")
-    if found is not None and min_auc is not None and found < min_auc:
-        problems.append(f"the AUC is {found:.4f}, below the {min_auc} that was asked for")
-    return {"ok": not problems, "auc": found, "stored_auc": stored, "n": n, "problems": problems}
+        if not Certifier(head.precision, 1 - report["registration"]["confidence"]).holds(served, wrong):
+            problems.append(f"{wrong} wrong of {served} served do not certify {head.precision}")
+    return {"auc": found, "n": len(p)}, problems
 
 
 def _misreported(report: dict[str, Any], head: Head, right: Array, p: Array, found: float) -> list[str]:
@@ -80,13 +94,6 @@ def _misreported(report: dict[str, Any], head: Head, right: Array, p: Array, fou
         for name, (said, true) in claims.items()
         if said != true
     ]
-
-
-def _frozen(folder: Path) -> dict[str, Array]:
-    try:
-        return load_file(folder / files.FROZEN)
-    except (OSError, SafetensorError) as error:
-        raise HiveError(f"{files.FROZEN} cannot be read ({error})") from None
 
 
 def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str, Any]:
@@ -132,7 +139,7 @@ def _drift(folder: Path, runtime: Runtime) -> dict[str, Any]:
         return number, (yield from gate.read(task, asked, draft))[0]
 
     rows = dict(runtime.work(read(*probe) for probe in enumerate(_probes(folder))))
-    now, then = np.stack([rows[number] for number in sorted(rows)]), _frozen(folder)["probes"]
+    now, then = np.stack([rows[number] for number in sorted(rows)]), files.frozen(folder)["probes"]
     cosines = (now * then).sum(1) / np.linalg.norm(now, axis=1) / np.linalg.norm(then, axis=1)
     p_now, p_then, threshold = gate.head.predict(now), gate.head.predict(then), gate.head.threshold
     return {
@@ -149,5 +156,5 @@ def audit(folder: Path, examples: Examples) -> dict[str, Any]:
     head = read_head(folder)
     require_alike(head.binding, examples.binding, "the head and the collection")
     read = examples if head.forecasts else examples.where(examples["finished"])
-    known = np.isin(read.keys, _frozen(folder).get("fitted_on", np.zeros(0, np.uint64)))
+    known = np.isin(read.keys, files.frozen(folder).get("fitted_on", np.zeros(0, np.uint64)))
     return measured(head, read.where(~known)) | {"left_out": int(known.sum())}

@@ -1,0 +1,62 @@
+"""`hive learn`: examples in, a routine out."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from hive.cli import inputs, options
+from hive.cli.output import say, show, show_table, showing_progress
+
+READER = "The model whose states are read, or that generates. Default: SmolLM2-360M, or SmolLM3-3B."
+MODELS = {
+    "model": Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=READER)],
+    "escalate_to": options.Above,
+    "encoder": options.ROUTINE["encoder"],
+}
+
+
+@options.taking(
+    options.SOLVING | options.WRITING | options.BUDGETS | MODELS, without=["min_confidence", "timeout"]
+)
+def learn(
+    settings: options.Flags,
+    examples: Annotated[list[Path], Argument(help="CSV, TSV or JSONL; or a harvest, or a run with --human.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the routine.")],
+    precision: Annotated[
+        float | None, Option(metavar="P", help="Promise that this share of what is served is right.")
+    ] = None,
+    input: Annotated[str | None, Option(metavar="COLUMN", help="Default: text or prompt.")] = None,
+    key: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Default: expect, label or category. Repeat it, for each field."),
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Rows that share this are never split apart.")
+    ] = None,
+    kind: options.Kind = None,
+    schema: options.Schema = None,
+    as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Learn a routine from examples. The same command resumes if it is stopped."""
+    from hive.offline.routines import card, learning
+
+    named = {"input": input, "key": key, "group": group, "kind": inputs.read_kind(kind)}
+    settings |= named | {"schema": schema and inputs.read_schema(schema)}
+    try:
+        with showing_progress(of_bytes=False) as progress:
+            report = learning.learn(examples, out, precision, progress=progress, **settings)
+    except KeyboardInterrupt:
+        say("Stopped. The same command resumes.")
+        raise Exit(130) from None
+    if as_json:
+        show(json.dumps(report))
+    else:
+        for line in card.remarks(report):
+            show(line)
+        if fields := report["test"].get("fields"):
+            sys.stdout.write("\n")
+            show_table(*card.fields_table(fields))
+    say(f"The routine is in {out}, with its card. Use it with --routine {out}")

@@ -1,0 +1,108 @@
+"""A file of inputs for a routine, and the same table again with the answers."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hive.core.errors import HiveError, TaskError
+from hive.core.files import replacing
+from hive.core.records import json_path
+from hive.core.task import Task
+from hive.offline.formats import Entry
+from hive.offline.known_sets import Fields
+from hive.offline.routines.columns import Columns
+from hive.offline.rows import Row, read_rows
+from hive.offline.tables import field_name
+from hive.offline.taskset import TaskSet
+from hive.routine.routine import Routine
+from hive.routine.slots import name_of
+from hive.runs.journal import Journal
+
+FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+NUMBER = re.compile(r"-\d+(?:\.\d+)?")
+
+
+@dataclass(kw_only=True)
+class Inbox(TaskSet):
+    routine: Routine
+
+    @property
+    def _columns(self) -> Columns:
+        return Columns(self.routine.input, self.routine.keys)
+
+    def _rows(self) -> Iterator[Row]:
+        return read_rows(self.path, self._columns.inputs, others=("messages",))
+
+    def _split(self, row: Fields) -> Entry:
+        routine, columns = self.routine, self._columns
+        if routine.generates:
+            entry = columns.entry(row, routine.kinds[0], routine.shared)
+        elif text := columns.text(row):
+            entry = Entry(Task(text), expect=_key(columns, row))
+        else:
+            raise HiveError(f"it has no {columns.input_column(row) or columns.inputs[0]}")
+        try:
+            return replace(entry, task=routine.framed(entry.task))
+        except TaskError as error:
+            raise HiveError(str(error)) from None
+
+    def write_results(self, path: Path, journal: Journal) -> None:
+        """If the file is a table. A value that is not served stands only under `guess`."""
+        if not (first := next(self.entries())).cells:
+            return
+        own = list(map(field_name, first.cells))
+        fields = [".".join(slot.place) or "answer" for slot in self.routine.slots]
+        added = [*fields, "guess", "confidence", "needs_person", "reason"]
+        with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(map(as_cell, [*first.cells, *(_unused(name, own) for name in added)]))
+            for entry in self.entries():
+                for task in self.samples_of(entry.task):
+                    answer = self._answered(journal[task.id]["item"]) if task.id in journal else []
+                    answer = answer or [*[None] * (len(added) - 2), "yes", "it has not been run yet"]
+                    table.writerow(map(as_cell, [*entry.cells.values(), *answer]))
+
+    def _answered(self, item: dict[str, Any]) -> list[Any]:
+        slots, is_open = (
+            self.routine.slots,
+            not item["ok"] or any(f["withheld"] for f in item["fields"].values()),
+        )
+        leaves = (item["fields"].get(json_path(slot.place), {"withheld": True}) for slot in slots)
+        values = (
+            [None if leaf["withheld"] else leaf["value"] for leaf in leaves]
+            if slots[0].place
+            else [item["value"]]
+        )
+        reason = item["error"] or "; ".join(finding["message"] for finding in item["findings"])
+        confidence = None if item["confidence"] is None else round(item["confidence"], 4)
+        return [
+            *values,
+            item["guess"] if is_open else None,
+            confidence,
+            "yes" if is_open else "no",
+            reason * is_open,
+        ]
+
+
+def _key(columns: Columns, row: Fields) -> Any:
+    """An inbox need have no key, and so may have two columns that could be one."""
+    try:
+        return columns.key(row)
+    except HiveError:
+        return None
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    while field_name(name) in taken:
+        name = f"hive_{name}"
+    taken.append(field_name(name))
+    return name
+
+
+def as_cell(value: Any) -> str:
+    """A spreadsheet runs what begins with one of these signs, unless an apostrophe comes first."""
+    text = "" if value is None else name_of(value)
+    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text

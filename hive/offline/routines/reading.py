@@ -1,0 +1,147 @@
+"""Learns the first rung for labels and fields: the heads that read an input, and write nothing."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate, starmap, takewhile
+from statistics import fmean, median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hive.core.errors import HiveError
+from hive.core.interfaces import Progress
+from hive.core.records import json_path
+from hive.offline.ranking import Array
+from hive.offline.routines.aligning import Run, label_gist, near_run, runs_of
+from hive.offline.routines.classifying import fit_classifier
+from hive.offline.routines.keys import key_at
+from hive.offline.routines.lesson import Lesson, is_right
+from hive.offline.routines.models import Models
+from hive.offline.routines.tagging import MOST_WORDS, Tagged, fit_tagger
+from hive.routine.routine import Routine
+from hive.routine.slots import Offer, Slot, name_of
+from hive.routine.tagger import Tagger
+from hive.routine.words import spans_in
+
+SHORT = 200  # characters in a usual input, up to which it is read twice
+MOST_REHEARSED = 5000
+
+
+class Read(NamedTuple):
+    routine: Routine
+    offers: dict[int, list[Offer]]  # by row: for the held-out ones, and for others as if they had been
+    about: dict[str, Any]
+
+
+def label_names(slots: tuple[Slot, ...]) -> list[str]:
+    """As words, so that `cardArrival` is an example of itself."""
+    labels = slots[0].labels if not slots[0].place else ()
+    return [re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name_of(label)).lower() for label in labels]
+
+
+def learn_reading(routine: Routine, lesson: Lesson, models: Models, progress: Progress) -> Read:
+    split, memory = lesson.split, routine.memory
+    rows = [
+        *(split.fair if len(split.fair) else split.train)[:MOST_REHEARSED].tolist(),
+        *split.held_out.tolist(),
+    ]
+    labels: dict[int, list[Offer]] = {row: [] for row in rows}
+    spans, about = dict(labels), dict[str, Any]()
+    if any(slot.form == "label" for slot in routine.slots):
+        progress("fitting labels", 0, 1)
+        routine, labels = _classified(routine, lesson, rows)
+        progress("fitting labels", 1, 1)
+    if any(slot.is_span for slot in routine.slots):
+        routine, spans, about = _tagged(routine, lesson, models, progress)
+    offers = {}
+    for row in filter(spans.__contains__, rows):
+        oddity = memory.oddity(lesson.similar(memory.vectors, row))
+        own = routine.in_order(labels[row], spans[row])
+        offers[row] = [o._replace(evidence=(*o.evidence[:-1], oddity)) if o.evidence else o for o in own]
+    return Read(routine, offers, about)
+
+
+def _classified(routine: Routine, lesson: Lesson, rows: list[int]) -> tuple[Routine, dict[int, list[Offer]]]:
+    train, memory = lesson.split.train, routine.memory
+    slots = [slot for slot in routine.slots if slot.form == "label"]
+    y = np.zeros((len(train), sum(len(slot.labels) for slot in slots)), bool)
+    for slot, start in zip(slots, accumulate((len(slot.labels) for slot in slots), initial=0), strict=False):
+        places = {_gist(label): start + place for place, label in enumerate(slot.labels)}
+        y[np.arange(len(train)), [places[_gist(key_at(slot, lesson.examples[row].key))] for row in train]] = (
+            True
+        )
+    names = memory.vectors[memory.size :]
+    classifier, left_out = fit_classifier(lesson.vectors[train], y, lesson.split.groups[train], names)
+    places_of = dict(zip(train.tolist(), range(len(train)), strict=True))
+
+    def scores(row: int) -> Array:
+        is_trained = row in places_of
+        return (
+            left_out[places_of[row]] if is_trained else classifier.scores(memory.similar(lesson.vectors[row]))
+        )
+
+    return replace(routine, classifier=classifier), {
+        row: routine.label_offers(scores(row), 0) for row in rows
+    }
+
+
+def _gist(label: Any) -> str | None:
+    return None if label is None else label_gist(label)
+
+
+def _tagged(
+    routine: Routine, lesson: Lesson, models: Models, progress: Progress
+) -> tuple[Routine, dict[int, list[Offer]], dict[str, Any]]:
+    examples, split, depth = lesson.examples, lesson.split, models.ladder.models[0].n_layers
+    layers = tuple(sorted({depth // 4, max(depth // 2 - 1, 0)}))
+    twice = median(len(examples[row].text) for row in split.train) <= SHORT
+    sizes = accumulate(len(spans_in(examples[row].text)) for row in split.train)
+    train = split.train[: max(sum(1 for _ in takewhile(lambda size: size <= MOST_WORDS, sizes)), 2)].tolist()
+    slots, unaligned = [slot for slot in routine.slots if slot.is_span], Counter[str]()
+
+    def runs(row: int) -> Iterator[list[Run] | None]:
+        for slot in slots:
+            key, text = key_at(slot, examples[row].key), examples[row].text
+            found = [] if key is None else runs_of(slot, key, text)
+            if key is not None and not found:
+                unaligned[json_path(slot.place)] += 1
+            yield found if found or key is None else (slot.form == "text" and near_run(key, text)) or None
+
+    found = {row: list(runs(row)) for row in [*train, *split.held_out.tolist()]}
+    read = models.words("reading", [examples[row].text for row in train], layers, twice)
+    texts = {row: Tagged(w, found[row], split.groups[row]) for row, w in zip(train, read, strict=True) if w}
+    if not any(runs for text in texts.values() for runs in text.runs):
+        raise HiveError(
+            "no key is in its text, or the texts are too long for `context`, so no head can be fitted"
+        )
+    slots = [_as_seen(slot, n, list(texts.values())) for n, slot in enumerate(slots)]
+
+    def merit(offers: list[list[Offer]]) -> float:
+        pairs = zip(texts, offers, strict=False)
+        return fmean(
+            is_right(examples[r], s, o.value, "") for r, own in pairs for s, o in zip(slots, own, strict=True)
+        )
+
+    fitted = fit_tagger(list(texts.values()), slots, layers, merit, progress)
+    tagger = Tagger(tuple(layers[place] for place in fitted.layers), twice, fitted.weights, fitted.bias)
+    offers = dict(zip(texts, fitted.left_out, strict=True))
+    about = {"unaligned": dict(unaligned), "cross_validation": fitted.tried, "spans_fitted_on": len(texts)}
+    texts.clear()
+    held_out = models.words("reading held-out", [examples[row].text for row in split.held_out], layers, twice)
+    for row, words in zip(split.held_out.tolist(), held_out, strict=True):
+        chosen = words and words._replace(states=words.states[:, fitted.layers])
+        offers[row] = tagger.offers(slots, chosen, 0) if chosen else [Offer(None, ())] * len(slots)
+    widened = iter(slots)
+    every = tuple(next(widened) if slot.is_span else slot for slot in routine.slots)
+    return replace(routine, slots=every, tagger=tagger), offers, about
+
+
+def _as_seen(slot: Slot, number: int, texts: list[Tagged]) -> Slot:
+    def must_share(own: list[Run] | None, other: list[Run] | None) -> bool:
+        return bool(own and other and all(a <= d and c <= b for a, b in own for c, d in other))
+
+    longest = max((last - first + 1 for text in texts for first, last in text.runs[number] or ()), default=0)
+    pairs = ((text.runs[number], other) for text in texts for n, other in enumerate(text.runs) if n != number)
+    return replace(slot, longest=2 * longest + 4, overlaps=any(starmap(must_share, pairs)))

@@ -1,0 +1,110 @@
+"""Opens a routine with the models and settings that it was certified with."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hive.cascade.loop import Cascade
+from hive.core.errors import HiveError
+from hive.core.files import digest
+from hive.core.fingerprint import Fingerprint
+from hive.core.interfaces import Progress, Tier
+from hive.core.settings import DEFAULT_ENCODER, FIELDS, Settings, is_url
+from hive.engine.encoder import EncoderTier
+from hive.judge import registry
+from hive.models.embedder import Embedder
+from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
+from hive.routine.ladder import RoutineCascade
+from hive.routine.routine import file_of, read_routine
+
+PINNED = ("effort", "strategy", "temperature", "max_tokens", "repairs", "thinking", "chat_template")
+# Each of these would serve, or show a model, what the routine was not certified on.
+AT_ODDS = ("cache", "docs", "judge", "shadow", "lambda_", "verdict_url")
+
+
+def require_plain(settings: Settings) -> None:
+    named = [name for name in AT_ODDS if getattr(settings, name) != FIELDS[name].default]
+    if named := named + ["gate"] * bool(settings.gates):
+        raise HiveError(f"a routine decides for itself what to serve, so leave out {named[0].strip('_')}")
+
+
+class Opened:
+    def __init__(self, settings: Settings) -> None:
+        require_plain(settings)
+        self._path = Path(str(settings.routine)).expanduser()
+        self.routine, self._sha256 = read_routine(self._path), digest(file_of(self._path))
+        learnt = self.routine.settings
+        if not learnt.keys() <= set(PINNED):
+            raise HiveError(f"{self._path} is damaged: it has settings that no routine may have")
+        for name, value in learnt.items():
+            if getattr(settings, name) not in (value, FIELDS[name].default):
+                raise HiveError(
+                    f"the routine was learnt with {name} {value!r}. Leave it out, or learn again."
+                )
+        self.settings = replace(settings, **learnt, gate="off")
+
+    def describe(self) -> dict[str, Any]:
+        routine = self.routine
+        about = {"precision": routine.precision, "examples": len(routine.memory.usual)}
+        return {"routine": str(self._path), **about, "sha256": self._sha256}
+
+    def ladder_specs(self, named: list[Any]) -> list[Any]:
+        """Of the language models. Only the user says where tasks are sent, so an endpoint is named anew."""
+        (first, *above), (own, *uppers) = named, (rung.model for rung in self.routine.rungs)
+        for model in () if above else uppers:
+            if is_url(model.name):
+                flags = " ".join(f"--escalate-to {upper.name}" for upper in uppers)
+                warnings.warn(
+                    f"The routine runs without its endpoint. To use that, add {flags}", stacklevel=2
+                )
+                break
+            above.append(_spec_of(model, "--escalate-to"))
+        if not self.routine.reads_model:
+            if first:
+                warnings.warn(
+                    f"The routine's first tier is its encoder, so {first} is not used.", stacklevel=2
+                )
+            return above
+        if not first and is_url(own.name):
+            raise HiveError(f"the routine was learnt on an endpoint. To send tasks there, add -m {own.name}")
+        return [first or _spec_of(own, "-m"), *above]
+
+    def with_encoder(
+        self, ladder: list[Tier], others: list[Tier], progress: Progress | None
+    ) -> tuple[list[Tier], list[Tier]]:
+        """It is the first tier, or else stands last of all."""
+        spec = self.settings.encoder or _spec_of(self.routine.encoder, "--encoder")
+        encoder = EncoderTier(Embedder(spec, self.settings.threads, progress))
+        return (ladder, [*others, encoder]) if self.routine.reads_model else ([encoder, *ladder], others)
+
+    def cascade(self, plain: Cascade, models: Sequence[Fingerprint]) -> Cascade:
+        routine, first = self.routine, self.routine.rungs[0].model
+        encoder = len(models) - 1 if routine.reads_model else 0
+        if not routine.encoder.same_weights(models[encoder]):
+            raise HiveError(
+                f"the routine was learnt with the encoder {routine.encoder}, not {models[encoder]}"
+            )
+        if not (first.matches if routine.generates else first.same_weights)(models[0]):
+            raise HiveError(f"the routine was learnt on {first}, and cannot use {models[0]}. See -m.")
+        certified = self._certified(models[: len(plain.tiers)])
+        return RoutineCascade(**vars(plain), routine=routine, encoder=encoder, certified=certified)
+
+    def _certified(self, ladder: Sequence[Fingerprint]) -> int:
+        rungs = self.routine.rungs
+        for tier, model in enumerate(ladder[1:], 1):
+            if tier >= len(rungs) or not rungs[tier].model.matches(model):
+                if self.routine.precision:
+                    only = (
+                        f"{model.name} was not certified with this routine, so its answers are only guesses."
+                    )
+                    warnings.warn(f"{only} Learn with --escalate-to to certify it.", stacklevel=2)
+                return tier
+        return len(ladder)
+
+
+def _spec_of(model: Fingerprint, flag: str) -> str:
+    """Anyone may have written a routine's file, so it starts no download but of hive's own defaults."""
+    is_default = model.name in (DEFAULT_ENCODER, DEFAULT_MODEL, DEFAULT_READER)
+    return model.name if is_default else registry.spec_of(model, flag)

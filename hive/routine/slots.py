@@ -1,0 +1,68 @@
+"""The parts of a routine's answer. A slot is one field, or else the whole answer."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from hive.checks.source.lookup import DATE_ORDER
+
+# A label is chosen, text, numbers and dates are read from a span, and anything else is generated.
+Form = Literal["label", "text", "number", "date", "generated"]
+
+
+class Offer(NamedTuple):
+    """One tier's value for one slot. None says that the text gives no such value."""
+
+    value: Any
+    evidence: tuple[float, ...]  # for the calibration, and roughly a logit first. With none, it is a guess
+    span: tuple[int, int] | None = None
+    rivals: tuple[Any, ...] = ()  # the next best values
+
+
+@dataclass(frozen=True)
+class Slot:
+    place: tuple[str, ...]
+    form: Form
+    labels: tuple[Any, ...] = ()
+    is_optional: bool = False  # some example had no value for it
+    longest: int = 0  # words in a span
+    overlaps: bool = False  # in some example it shared words with another field
+    date_order: str | None = None
+
+    @property
+    def is_span(self) -> bool:
+        return self.form in ("text", "number", "date")
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """Null is always allowed, since it stands for a field that is withheld."""
+        if self.form == "label":
+            return {"enum": [*(label for label in self.labels if label is not None), None]}
+        order = {DATE_ORDER: self.date_order} if self.date_order else {}
+        dated = {"format": "date", **order} if self.form == "date" else {}
+        return {"type": ["number" if self.form == "number" else "string", "null"], **dated}
+
+
+def name_of(label: Any) -> str:
+    """A label keeps the type that it had in the examples. This is how a model or a table writes it."""
+    return label if isinstance(label, str) else json.dumps(label, ensure_ascii=False)
+
+
+def assembled(slots: Sequence[Slot], values: Iterable[Any]) -> Any:
+    root: dict[str, Any] = {}
+    for slot, value in zip(slots, values, strict=True):
+        holder, steps = root, ("$", *slot.place)
+        for step in steps[:-1]:
+            holder = holder.setdefault(step, {})
+        holder[steps[-1]] = value
+    return root["$"]
+
+
+def schema_of(slots: Sequence[Slot]) -> dict[str, Any]:
+    def of(part: Any) -> dict[str, Any]:
+        if isinstance(part, Slot):
+            return part.schema
+        return {"type": "object", "properties": {n: of(p) for n, p in part.items()}, "required": list(part)}
+
+    return of(assembled(slots, slots))
