@@ -137,6 +137,14 @@ def smol(own_cache):
 
 
 @pytest.fixture
+def words(monkeypatch):
+    """Routines get an encoder that counts words."""
+    from routines import use_words
+
+    use_words(monkeypatch)
+
+
+@pytest.fixture
 def users_cache(own_cache, monkeypatch):
     """For a test that fetches a real model by name."""
     monkeypatch.setenv("HIVE_CACHE", own_cache)

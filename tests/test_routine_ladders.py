@@ -1,0 +1,171 @@
+"""Routines whose tiers generate: above a head, or from the first rung."""
+
+import json
+import math
+import re
+
+import pytest
+from routines import TOPICS, folder_text, label_of, tickets
+from servers import refusal
+
+import hive
+from hive.core.records import Draft
+from hive.offline import learn
+from hive.offline.heads import verify
+
+pytestmark = pytest.mark.usefixtures("words")
+VAGUE = "please help with my invoice van login ticket 7"
+
+
+def number_in(messages):
+    return int(re.findall(r"ticket (\d+)", messages[-1]["content"])[-1])
+
+
+def oracle(request):
+    return label_of(number_in(request.prompt))
+
+
+def outcomes(rows, **settings):
+    with hive.Hive(**settings) as h:
+        return [(r, row["label"]) for r, row in zip(h.map(row["text"] for row in rows), rows, strict=True)]
+
+
+def test_a_certified_tier_takes_what_the_head_cannot_with_its_neighbours_and_guesses(script, tmp_path):
+    [upper] = script(oracle)
+    report = learn(tickets(450, vague=0.3), tmp_path, 0.9, escalate_to="upper")
+    assert report["test"]["served"]["rate"] > 0.95 and verify(tmp_path)["ok"]
+    assert report["stored_texts"] == 300 and "holds the text of 300" in (tmp_path / "CARD.md").read_text()
+    for request in upper.requests:  # no example is shown its own key
+        assert request.prompt[-1]["content"].count(f'ticket {number_in(request.prompt)}"') == 0
+    upper.requests.clear()
+    found = outcomes(tickets(200, 1, 0.3), routine=tmp_path, escalate_to="upper")
+    assert 0 < len(upper.requests) < 90 and "(guess 1) such as" in upper.requests[0].prompt[-1]["content"]
+    assert sum(r.value == key for r, key in found) > 180
+    assert {(r.tier, r.verdict) for r, _ in found if r.ok} == {(0, "accepted"), (1, "escalated")}
+
+
+def test_a_tier_that_guesses_is_certified_to_serve_next_to_nothing(script, tmp_path):
+    script(lambda request: "billing")
+    learn(tickets(450, vague=0.3), tmp_path, 0.9, escalate_to="upper")
+    served = [
+        (r, key) for r, key in outcomes(tickets(300, 1, 0.3), routine=tmp_path, escalate_to="upper") if r.ok
+    ]
+    assert len(served) > 180 and sum(r.value == key for r, key in served) >= 0.9 * len(served)
+
+
+def test_a_tier_that_was_not_certified_only_guesses_unless_nothing_is_promised(script, tmp_path):
+    script(oracle)
+    learn(tickets(450, vague=0.3), tmp_path / "promised", 0.9)
+    learn(tickets(450, vague=0.3), tmp_path / "plain")
+    rows = tickets(100, 1, 1)
+    with (
+        pytest.warns(match="not certified"),
+        hive.Hive(routine=tmp_path / "promised", escalate_to="upper") as h,
+    ):
+        results = list(h.map(row["text"] for row in rows))
+    climbed = [(r, row["label"]) for r, row in zip(results, rows, strict=True) if r.tier]
+    assert {(r.verdict, r.guess == key, r.p_correct) for r, key in climbed} == {("abstained", True, None)}
+    found = outcomes(rows, routine=tmp_path / "plain", escalate_to="upper")
+    assert {r.value == key for r, key in found if r.tier} == {True}
+
+
+def test_an_endpoint_is_used_only_when_named_again_and_an_outage_serves_nothing_more(endpoint, tmp_path):
+    is_down, rows = [False], tickets(300, vague=0.3)
+
+    def reply(body):
+        return (
+            refusal("down", 401)
+            if is_down[0] or len(mock.bodies) == 60
+            else label_of(number_in(body["messages"]))
+        )
+
+    mock = endpoint(reply)
+    with pytest.raises(hive.HiveError, match="same command resumes"):
+        learn(rows, tmp_path, 0.9, escalate_to=mock.url)
+    learn(rows, tmp_path, 0.9, escalate_to=mock.url)
+    asked = [json.dumps(body["messages"]) for body in mock.bodies]
+    assert len(asked) - len(set(asked)) < 20  # those that were on their way
+    with pytest.warns(match="without its endpoint"), hive.Hive(routine=tmp_path) as h:
+        assert h.ask(VAGUE).abstained and len(mock.bodies) == len(asked)
+    with hive.Hive(routine=tmp_path, escalate_to=mock.url) as h:
+        assert h.ask(VAGUE).value == label_of(7)
+        is_down[0] = True
+        result = h.ask(VAGUE)
+    assert (result.verdict, result.stopped_by, result.guess in TOPICS) == ("abstained", "endpoint", True)
+
+
+def test_a_tier_above_fills_only_the_fields_that_the_head_leaves(script, tmp_path):
+    def reply(request):
+        return json.dumps({"label": oracle(request), "side": "left"})
+
+    rows = [
+        r | {"side": ("left", "right")[n % 2], "text": ("port port ", "bow bow ")[n % 2] + r["text"]}
+        for n, r in enumerate(tickets(450, vague=0.3))
+    ]
+    [upper] = script(reply)
+    learn(rows, tmp_path, 0.9, key=["label", "side"], escalate_to="upper")
+    with hive.Hive(routine=tmp_path, escalate_to="upper") as h:
+        result = h.ask(f"bow bow {VAGUE}")
+    assert (result.value, result.tier) == ({"label": label_of(7), "side": "right"}, 1)
+    assert [turn["role"] for turn in upper.requests[-1].prompt] == [*["user", "assistant"] * 3, "user"]
+    assert "A quick reading" in upper.requests[-1].prompt[-1]["content"] and verify(tmp_path)["ok"]
+
+
+def sums(numbers):
+    return [{"text": f"What is {n} + 1000?", "expect": n + 1000} for n in numbers]
+
+
+def adder(request):
+    """It is wrong, and a little less sure, at every fourth sum."""
+    n = int(re.search(r"What is (\d+)", request.prompt[-1]["content"])[1])
+    pieces = ("Final answer: ", str(n + 1000 + (n % 4 == 0)))
+    return Draft("".join(pieces), pieces=pieces, logprobs=(0, math.log(0.8 if n % 4 == 0 else 0.9)))
+
+
+def test_generated_answers_are_calibrated_and_decoded_as_they_were_certified(script, tmp_path):
+    [model] = script(adder)
+    report = learn(sums(range(300)), tmp_path, 0.9, model="m", max_tokens=40)
+    assert (report["kinds"], report["stored_texts"]) == (["number"], 0) and "What is" not in folder_text(
+        tmp_path
+    )
+    with hive.Hive("m", routine=tmp_path) as h:
+        right, wrong = (h.ask(f"What is {n} + 1000?", temperature=1, max_tokens=5) for n in (501, 500))
+    assert (right.value, wrong.verdict, wrong.guess) == (1501, "abstained", 1501)
+    assert wrong.p_correct < 0.5 < right.p_correct and verify(tmp_path)["ok"]
+    assert (model.requests[-1].temperature, model.requests[-1].max_tokens) == (0, 40)
+    with pytest.raises(hive.HiveError, match="learnt with max_tokens 40"):
+        hive.Hive("m", routine=tmp_path, max_tokens=99)
+
+
+def test_examples_are_shown_where_they_help(script, tmp_path):
+    [model] = script(lambda request: adder(request) if len(request.prompt) > 1 else "Final answer: 0")
+    report = learn(sums(range(80)), tmp_path, model="m")
+    with hive.Hive("m", routine=tmp_path) as h:
+        assert h.ask("What is 501 + 1000?").value == 1501 and report["stored_texts"] == 80
+    assert re.search(r"Final answer: 10\d\d", model.requests[-1].prompt[1]["content"])
+
+
+def test_code_that_passes_the_tests_it_saw_is_withheld_if_such_code_fails_hidden_ones(script, tmp_path):
+    script(lambda request: "```python\ndef f(x):\n    return 2\n```")
+    task = {"tests": "assert f(1) == 2", "hidden_tests": "assert f(2) == 4"}
+    report = learn(
+        [{"prompt": f"Write f, to double. {n}", **task} for n in range(12)], tmp_path, 0.5, model="m"
+    )
+    with hive.Hive("m", routine=tmp_path) as h:
+        result = h.ask("Write f, to double.", tests=task["tests"])
+    assert (report["outcome"], result.verdict, result.verified) == ("NEEDS MORE", "abstained", True)
+
+
+def test_tools_that_every_example_shares_come_with_the_routine(script, tmp_path):
+    def call(text):
+        return {"name": "track", "arguments": {"parcel": int(text.split()[-1])}}
+
+    script(lambda request: json.dumps(call(request.prompt[-1]["content"])))
+    parameters = {"type": "object", "properties": {"parcel": {"type": "integer"}}}
+    tools = [{"type": "function", "function": {"name": "track", "parameters": parameters}}]
+    rows = [
+        {"text": (text := f"Where is parcel {n}"), "tools": tools, "expect": [call(text)]} for n in range(40)
+    ]
+    assert learn(rows, tmp_path, 0.8, model="m")["outcome"] == "ON"
+    with hive.Hive("m", routine=tmp_path) as h:
+        assert h.ask("Where is parcel 77").value == [call("77")]
