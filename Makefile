@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SMOL := hf:HuggingFaceTB/SmolLM2
 
 CONDA := .venv/conda
 CONDA_PYTHON ?= python
@@ -30,8 +29,10 @@ verifiers: .venv/verifiers/installed
 
 demo: all
 	rm -rf runs/demo
-	$(BIN)/hive run examples/tasks.jsonl --out runs/demo --score \
-		-m $(SMOL)-360M-Instruct --escalate-to $(SMOL)-1.7B-Instruct
+	$(BIN)/hive learn examples/tickets.csv --precision 0.9 --out runs/demo/tickets
+	$(BIN)/hive run examples/inbox.csv --routine runs/demo/tickets --out runs/demo/sorted
+	$(BIN)/hive ask "Write unique(xs), which drops repeats and keeps the order." --tests examples/unique.txt \
+		-m hf:HuggingFaceTB/SmolLM2-360M-Instruct --effort high
 
 test: all
 	$(BIN)/pytest

@@ -16,6 +16,10 @@ from pathlib import Path
 import psutil
 import pytest
 from conftest import until
+from huggingface_hub.constants import HF_HUB_CACHE
+from routines import TICKETS, read_table
+
+from hive.offline import learn
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +33,7 @@ def cluster():
         only_loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
         token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         env = os.environ | only_loopback | token | {"HOME": home, "PYTHONUNBUFFERED": "1"}
+        env["HF_HUB_CACHE"] = HF_HUB_CACHE  # where the encoder already is
         flags = f"--port={port} --temp-dir={home} --num-cpus=2 --object-store-memory={80 << 20}"
         command = f"start --head --block --include-dashboard=false --node-ip-address=127.0.0.1 {flags}"
         ray = Path(sys.executable).with_name("ray")
@@ -104,3 +109,13 @@ def test_what_a_cluster_cannot_do_is_refused(cli, tmp_path, flags, says):
     (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "a"}')
     code, _, err = cli("run", tasks, "--out", tmp_path, *flags)
     assert code == 2 and says in err
+
+
+def test_a_routine_gives_the_same_table_on_workers(cluster, tmp_path):
+    learn(TICKETS, tmp_path / "routine", 0.9)
+    inbox = [sys.executable, "-m", "hive", "run", TICKETS.with_name("inbox.csv"), "--routine", "routine"]
+    tables = []
+    for out, more in (("here", []), ("there", ["--ray", cluster[0], "--workers", "2"])):
+        subprocess.run([*inbox, "--out", out, *more], cwd=tmp_path, env=cluster[1], check=True, timeout=200)
+        tables.append([(row["id"], row["answer"]) for row in read_table(tmp_path / out / "results.csv")])
+    assert tables[0] == tables[1] and tables[0][::9] == [("1", "billing"), ("10", "")]

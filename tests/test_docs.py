@@ -126,6 +126,7 @@ def write_readers_files():
     Path("docs").mkdir()
     shutil.copy(ROOT / "docs/console.png", "docs")
     Path("docs/cache.md").write_text("A cached answer that fails its check is solved afresh.")
+    Path("new-tickets.csv").write_text("text,label\nMy password is refused.,account\n")
     Path("tests.py").write_text("assert slugify('A b') == 'a-b'")
     rows = [{"prompt": prompt, "kind": "number", "expect": key} for prompt, key in SUMS.items()]
     lines = [f"{json.dumps(row)}\n" for row in rows]

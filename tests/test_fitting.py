@@ -278,3 +278,17 @@ def test_what_cannot_be_imported_is_refused_with_the_cause(cli, tmp_path, toy, n
     write(tmp_path / name)
     code, _, said = cli("heads", "import", tmp_path / name, "--out", tmp_path / "out", "-m", toy)
     assert code == 2 and re.search(message, said) and not (tmp_path / "out").exists()
+
+
+def test_a_precision_holds_on_fresh_answers_or_asks_for_more(tmp_path, monkeypatch):
+    monkeypatch.setattr("hive.offline.heads.fitting.SHUFFLES", 1)
+    report = fit(*states(1500, signal=3.5), tmp_path / "many", precision=0.95)
+    (x, right), head = states(20_000, signal=3.5, seed=1), load(tmp_path / "many")
+    served = head.predict(x) >= head.threshold
+    assert (report["outcome"], head.precision) == ("ON", 0.95) and verify(tmp_path / "many")["ok"]
+    assert right[served].mean() >= 0.95 and served.mean() > 0.35
+    assert "At least 95% of what it serves" in (tmp_path / "many/CARD.md").read_text()
+    few = fit(*states(150), tmp_path / "few", precision=0.95)
+    assert few["outcome"] == "NEEDS MORE" and few["needs"] > 200
+    with pytest.raises(hive.HiveError, match="registered with precision"):
+        fit(*states(150), tmp_path / "few")

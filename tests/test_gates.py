@@ -1,14 +1,16 @@
 """What the loop does with a head's probability, on scripted tiers."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from conftest import scripted_model
 
 import hive
-from heads import believed, scripted_head
+from heads import believed, save, scripted_head
 from hive.core.errors import TaskError
 from hive.judge.prompts import SUFFIX
+from hive.judge.registry import load
 
 FALSE_SUM, UPPERS = "2 + 2 = 5\nFinal answer: 5", "Final answer: 9"
 
@@ -208,3 +210,19 @@ def test_ask_says_so_when_the_head_that_was_named_does_not_read_its_kind(script,
         "No head reads tasks of kind text, only number"
         in cli("ask", "?", "--gate", scripted_head(tmp_path))[2]
     )
+
+
+def test_a_head_that_promises_a_precision_withholds_what_it_flags_or_has_not_read(ask, tmp_path):
+    def gate(**options):
+        return {"gate": save(tmp_path, replace(load(scripted_head(tmp_path, **options)), precision=0.9))}
+
+    for drafts, verdict in [
+        ([believed(0.9)], "accepted"),
+        ([believed(0.1)], "abstained"),
+        ([believed(0.9, FALSE_SUM), believed(0.9)], "abstained"),
+    ]:
+        result, _ = ask(drafts, settings=gate(), kind="number")
+        assert (result.verdict, result.guess) == (verdict, 7)
+    result, _ = ask([believed(0.1, "def f(): return 1")], settings=gate(kinds={}), tests="assert f() == 1")
+    assert result.abstained and result.verified
+    assert ask([believed(0.1)], settings=gate() | {"shadow": True}, kind="number")[0].ok

@@ -25,7 +25,7 @@ from hive.core.errors import HiveError
 from hive.runs.manifest import versions
 
 app = typer.Typer(
-    help="Checks every answer of a local language model before serving it.",
+    help="Gets work out of small local language models, and says which answers to trust.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
