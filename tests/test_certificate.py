@@ -1,5 +1,7 @@
 """The promise, by simulation: populations whose true precision is known at every bar."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -7,7 +9,7 @@ from scipy.optimize import approx_fprime
 from hive.offline.certificate import Answers, Certifier
 from hive.offline.routines import classifying, tagging, trials
 from hive.offline.routines.examples import Example
-from hive.offline.routines.splitting import split
+from hive.offline.routines.splitting import mark, split
 from hive.offline.routines.trials import Trials
 from hive.routine.drift import drift
 from hive.routine.routine import NEVER
@@ -40,13 +42,21 @@ def drawn(chances, true, n, random):
 def test_the_promise_breaks_in_at_most_67_of_1000_draws(truth, tiers, n):
     random, certifier = np.random.default_rng(0), Certifier(0.95)
     chances, true = population(truth, tiers, random)
-    precision = {}
-    for bar in certifier.bars.tolist():
-        rows = np.flatnonzero((chances >= bar).any(1))
-        precision[bar] = true[rows, (chances[rows] >= bar).argmax(1)].mean()
-    starts = [certifier.plan(drawn(chances, true, 2 * n, random), 0.5).start for _ in range(50)]
-    bars = [certifier.bar(drawn(chances, true, n, random), starts[draw % 50]) for draw in range(1000)]
-    assert sum(bar is not None and precision[bar] < 0.95 for bar in bars) <= 67
+
+    @cache
+    def precision(bar, first, last):
+        meets = chances[:, first : last + 1] >= bar
+        rows = np.flatnonzero(meets.any(1))
+        return true[rows, first + meets[rows].argmax(1)].mean()
+
+    bars, broken = [], 0
+    for plan in [certifier.plan(drawn(chances, true, 2 * n, random), 0.5) for _ in range(50)] * 20:
+        bars.append(bar := min(certifier.passed(drawn(chances, true, n, random), plan), default=None))
+        broken += (
+            bar is not None
+            and min(precision(bar, plan.first, last) for last in range(plan.first, tiers)) < 0.95
+        )
+    assert broken <= 67
     if truth == "calibrated":  # or it could keep its promise by serving nothing
         assert np.mean([(chances >= (bar or 2)).mean() for bar in bars]) > 0.5
 
@@ -63,8 +73,8 @@ def test_a_field_that_is_mostly_absent_cannot_hide_wrong_values_among_right_null
     right = np.stack([np.ones(3000, bool), np.arange(3000) % 60 > 0], 1)[:, None]  # 98% of the second field
     tried, slots = Trials(np.full(absent.shape, 0.99), absent, right), [Slot(("a",), "text")]
     slots.append(Slot(("b",), "text", is_optional=True))
-    bars = trials.certified(slots, 0.95, tried, trials.plans(slots, 0.95, tried, 3000)[0])
-    assert (bars < NEVER).tolist() == [[True, False], [False, True]]
+    bars = trials.certified(slots, 0.95, tried, tried).bars
+    assert (bars[0] < NEVER).tolist() == [[True, False], [False, True]]
     assert tried.served(bars)[0].sum(0).tolist() == [3000, 2900]
 
 
@@ -83,6 +93,11 @@ def test_duplicates_and_groups_stay_together_and_hard_cases_never_certify():
     assert len(set(parts.groups[parts.held_out])) == len(parts.held_out)
     assert not any(examples[row].is_hard for row in [*parts.held_out, *parts.fair])
     assert set(range(850, 950)) <= set(parts.train) and len(split(examples, None).train) == len(examples)
+
+
+def test_only_case_spacing_and_punctuation_make_a_duplicate():
+    assert mark("Where's my card?") == mark("wheres  my CARD")
+    assert len(set(map(mark, ["दिन", "दान", "12+3", "1*23", "1.50", "-150", "?", "!"]))) == 8
 
 
 def labelled(n, random):

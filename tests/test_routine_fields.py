@@ -55,7 +55,8 @@ def test_each_field_has_the_form_of_its_keys_and_its_own_promise(learnt, words):
         "$.total": "number",
         "$.urgent": "label",
     }
-    assert (report["outcome"], report["unaligned"], report["uncertified"]) == ("ON", {"$.buyer.name": 1}, {})
+    assert (report["outcome"], report["unaligned"]) == ("ON", {"$.buyer.name": 1})
+    assert list(report["uncertified"]) == ["$.code as null"]  # a third of 40 held-out rows are too few
     assert verify(folder)["ok"] and "Carla" not in folder_text(folder)
     with hive.Hive(routine=folder) as h:
         results = list(h.map(hive.Task("Read this.", source=row["text"]) for row in fresh))
@@ -80,13 +81,15 @@ def test_a_field_that_is_not_certified_is_withheld_while_the_others_are_served(
     ]
     file, keys = write_table(tmp_path / "a.csv", rows), ("--key", "Sum", "--key", "Payee")
     code, out, _ = cli("learn", file, *keys, "-m", toy, "--precision", "0.8", "--out", tmp_path / "r")
-    assert code == 0 and "These fields are withheld" in out
+    assert code == 0 and "These are withheld" in out
     inbox = write_table(tmp_path / "in.csv", [{"text": "pay 731 now to Bo"}, {"text": "pay 732 now"}])
     assert cli("run", inbox, "--routine", tmp_path / "r", "--out", tmp_path / "run")[0] == 0
     partly, whole = read_table(tmp_path / "run/results.csv")
     assert (partly["Sum"], partly["Payee"], partly["needs_person"]) == ("731", "", "yes")
     assert json.loads(partly["guess"]) == {"Sum": "731", "Payee": "Bo"}
     assert (whole["Sum"], whole["Payee"], whole["needs_person"]) == ("732", "", "no")
+    with hive.Hive(routine=tmp_path / "r") as h:
+        assert h.ask("pay 1,200 now").guess["Sum"] not in ("1", "200", "1,", ",200")
 
 
 def test_a_routine_refuses_another_models_states_and_a_text_past_the_context(learnt, words, toys):
@@ -144,6 +147,7 @@ def test_any_run_of_words_is_found_again_and_only_where_it_matches(text, data):
     [
         ("label", lambda n: f"review {n}", lambda n: n % 5 + 200),
         ("label", lambda n: "ticket " + "abc"[n % 3] * n, lambda n: n % 20),
+        ("label", lambda n: f"invoice {n}", lambda n: 4000 + n % 6),
         ("number", lambda n: f"What is {n + 100} + 300?", lambda n: n + 400),
         ("choice", lambda n: f"Which {n}?\nA. x\nB. y", lambda n: "AB"[n % 2]),
         ("extract", lambda n: f"order X{n} is late", lambda n: f"X{n}"),

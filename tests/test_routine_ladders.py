@@ -9,6 +9,7 @@ from routines import TOPICS, folder_text, label_of, tickets
 from servers import refusal
 
 import hive
+from hive.core.errors import EndpointFault
 from hive.core.records import Draft
 from hive.offline import learn
 from hive.offline.heads import verify
@@ -40,8 +41,22 @@ def test_a_certified_tier_takes_what_the_head_cannot_with_its_neighbours_and_gue
     upper.requests.clear()
     found = outcomes(tickets(200, 1, 0.3), routine=tmp_path, escalate_to="upper")
     assert 0 < len(upper.requests) < 90 and "(guess 1) such as" in upper.requests[0].prompt[-1]["content"]
-    assert sum(r.value == key for r, key in found) > 180
+    assert sum(r.ok for r, _ in found) > 190 and {r.value == key for r, key in found if r.ok and r.tier} == {
+        True
+    }
     assert {(r.tier, r.verdict) for r, _ in found if r.ok} == {(0, "accepted"), (1, "escalated")}
+    strict = outcomes(tickets(200, 1, 0.3), routine=tmp_path, escalate_to="upper", min_confidence=0.99)
+    assert [len(r.attempts) for r, _ in strict] == [len(r.attempts) for r, _ in found]
+    assert sum(r.ok for r, _ in strict) < sum(r.ok for r, _ in found)
+
+
+def test_a_head_that_is_no_good_alone_serves_nothing_and_leaves_it_to_the_tier_above(script, tmp_path):
+    [upper] = script(oracle)
+    assert learn(tickets(300, vague=1), tmp_path, 0.9, escalate_to="upper")["test"]["served"]["rate"] > 0.95
+    found = outcomes(tickets(100, 1, 1), routine=tmp_path, escalate_to="upper")
+    assert {r.tier for r, _ in found if r.ok} == {1} and verify(tmp_path)["ok"]
+    upper.reply = lambda request: EndpointFault("down", unbilled=True)
+    assert not any(r.ok for r, _ in outcomes(tickets(100, 1, 1), routine=tmp_path, escalate_to="upper"))
 
 
 def test_a_tier_that_guesses_is_certified_to_serve_next_to_nothing(script, tmp_path):
@@ -130,6 +145,8 @@ def test_generated_answers_are_calibrated_and_decoded_as_they_were_certified(scr
     )
     with hive.Hive("m", routine=tmp_path) as h:
         right, wrong = (h.ask(f"What is {n} + 1000?", temperature=1, max_tokens=5) for n in (501, 500))
+        assert "`system`" in h.ask("What is 1 + 1000?", system="Answer in French.").error
+        assert "single messages" in h.ask([{"role": "user", "content": "What is 1 + 1000?"}] * 2).error
     assert (right.value, wrong.verdict, wrong.guess) == (1501, "abstained", 1501)
     assert wrong.p_correct < 0.5 < right.p_correct and verify(tmp_path)["ok"]
     assert (model.requests[-1].temperature, model.requests[-1].max_tokens) == (0, 40)

@@ -55,6 +55,46 @@ def test_the_promise_holds_on_new_inputs_and_the_rest_is_handed_back_with_a_gues
     assert {(r.verdict, r.answer, bool(r.guess)) for r in results if not r.ok} == {("abstained", None, True)}
 
 
+def live_precision(folder, rows):
+    with hive.Hive(routine=folder) as h:
+        pairs = zip(h.map(row["text"] for row in rows), rows, strict=True)
+        right = [result.value == row["label"] for result, row in pairs if result.ok]
+    return sum(right) / len(right) if right else 1
+
+
+def test_learning_and_serving_end_to_end_seldom_break_the_promise(words, tmp_path):
+    fresh, folders = tickets(600, 99, 0.3), [tmp_path / str(seed) for seed in range(12)]
+    reports = [learn(tickets(450, seed, 0.3), folder, 0.9) for seed, folder in enumerate(folders)]
+    assert all(report["outcome"] == "ON" for report in reports)
+    assert sum(live_precision(folder, fresh) < 0.9 for folder in folders) <= 2  # 5% of draws may
+
+
+def test_a_label_that_only_a_held_out_row_has_is_unknown_to_the_head(words, tmp_path):
+    def payees(numbers):
+        names = [
+            "".join(chr(97 + int(digit)) for digit in str(n % 5 if n % 3 else n)) + "corp" for n in numbers
+        ]
+        return [
+            {"text": f"paid to {name} {name} {n}", "label": name}
+            for n, name in zip(numbers, names, strict=True)
+        ]
+
+    learn(payees(range(450)), tmp_path, 0.9)
+    assert live_precision(tmp_path, payees(range(1000, 1300))) >= 0.9
+
+
+def test_a_few_large_groups_that_are_hard_cannot_hide_among_many_small_ones(words, tmp_path):
+    def inputs(seed):
+        small = [row | {"shop": row["text"]} for row in tickets(420, seed)]
+        return small + [
+            row | {"shop": n % 3, "label": "billing"} for n, row in enumerate(tickets(180, seed + 1))
+        ]
+
+    report = learn(inputs(0), tmp_path, 0.95, group="shop")
+    assert live_precision(tmp_path, inputs(2)) >= 0.95 and report["examples"]["groups"] == 423
+    assert "counts each once" in (tmp_path / "CARD.md").read_text()
+
+
 def test_labels_that_are_noise_certify_nothing(words, tmp_path):
     report = learn(tickets(600, vague=1), tmp_path, 0.9)
     assert (report["outcome"], report["can_promise"], report["test"]["served"]["count"]) == (
@@ -89,14 +129,15 @@ def test_without_a_precision_every_row_trains_and_min_confidence_is_the_only_bar
 def test_labels_keep_their_type_and_merge_where_only_case_or_spacing_differs(words, tmp_path):
     spellings = {
         "billing": ["Card fee", "Card fee", " card  FEE", "cardfee"],
-        "delivery": [7],
+        "delivery": [7, 7, "7.0"],
         "account": [True],
     }
     rows = [
         row | {"label": (own := spellings[row["label"]])[n % len(own)]} for n, row in enumerate(tickets(90))
     ]
-    learn(rows, tmp_path)
-    with hive.Hive(routine=tmp_path) as h:
+    (tmp_path / "nan.jsonl").write_text('{"text": "a", "label": NaN}')
+    assert learn([*rows, tmp_path / "nan.jsonl"], tmp_path / "r")["examples"]["left_out"] == {"no key": 1}
+    with hive.Hive(routine=tmp_path / "r", budget_tokens=1) as h:
         results = h.map(
             f"please help with my {words} ticket" for words in ("tax card", "van late", "login code")
         )
@@ -202,6 +243,13 @@ def test_results_keep_the_inboxs_rows_and_no_cell_is_a_formula(routine, cli, tmp
     )
     assert formula["Text"] == "'" + texts[2] and "line 6: it has no text" in empty["reason"]
     assert [as_cell(text)[0] for text in ("@a", " =1", "\t1", "-1+1", "-1.5", "a=1")] == [*"''''-a"]
+
+
+def test_an_inboxs_ids_may_repeat_and_a_spreadsheet_gets_its_accents_back(routine, cli, tmp_path):
+    (tmp_path / "in.csv").write_text(f'id;text\n1;{CLEAR}\n1;"Jürgen;=1+1"\n', encoding="utf-8-sig")
+    assert cli("run", tmp_path / "in.csv", "--routine", routine, "--out", tmp_path / "run")[0] == 0
+    _, second = read_table(tmp_path / "run/results.csv")
+    assert (second["\ufeffid"], second["text"]) == ("1", "Jürgen;'=1+1")
 
 
 def test_a_run_resumes_only_with_its_own_routine(routine, cli, tmp_path):

@@ -108,6 +108,7 @@ class Request:
     layers: tuple[Layer, ...] = ()
     traced: bool = False  # read those layers at every token written
     every: bool = False  # or else at every token of the prompt, whose text is then the draft's `pieces`
+    embeds: bool = False  # it is for an encoder, which no budget of tokens counts
     opening: str = ""  # the draft is begun with this, which the model reads as the end of the prompt
     dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
@@ -129,6 +130,8 @@ class Request:
     @property
     def most(self) -> Usage:
         """The most that it can take, since no token is shorter than a byte."""
+        if self.embeds:
+            return Usage()
         read = repr([self.prompt, self.opening, self.schema, self.tools, self.choices])
         written = self.max_tokens if self.dictated is None else len(repr(self.dictated).encode())
         return Usage(len(read.encode()) + TEMPLATE_TOKENS + len(self.images) * IMAGE_TOKENS, 0, written)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ from hive.offline.ranking import Array
 
 RISK = 0.05
 STEP = 0.1  # between bars, in logits
-NEARLY = 0.99  # of the best chance to pass, which a more lenient start must keep
+NEARLY = 0.99  # of the best chance to pass: the tests start amid the bars that have so much
+SAFER = 0.1  # the chance to pass that must be gained, for a lower tier to serve nothing
 LIKELY = 0.8  # the chance to pass, for which `needs` asks
 
 
@@ -37,10 +39,16 @@ class Answers(NamedTuple):
         served = rows, meets[rows].argmax(1)
         return len(rows), int((~self.right[served]).sum()), float((1 - self.chances[served]).sum())
 
+    def ladders(self, first: int) -> list["Answers"]:
+        """From this tier up to each of those above it. Any of them is what runs when the next tier fails."""
+        tiers = (slice(first, last + 1) for last in range(first, self.chances.shape[1]))
+        return [Answers(self.chances[:, some], self.right[:, some]) for some in tiers]
+
 
 class Plan(NamedTuple):
     start: float
     power: float  # the chance that it passes
+    first: int = 0  # the lowest tier that may serve
 
 
 def require_precision(precision: Any) -> None:
@@ -68,22 +76,20 @@ class Certifier:
         return bool(served and binom.cdf(wrong, served, 1 - self.precision) <= self.risk)
 
     def plan(self, rehearsal: Answers, scale: float, ceiling: float = 1) -> Plan:
-        """`scale` is the number of held-out rows for each rehearsed one."""
-        bars = self.bars[self.bars <= ceiling]
-        served, wrong, expected = np.array([rehearsal.at(bar) for bar in bars]).T
-        # A start that fails certifies nothing, so its errors are taken at their worst.
-        power = self._power(served * scale, (np.maximum(wrong, expected) + 0.5) / (served + 1))
-        last = np.flatnonzero(power >= NEARLY * power.max())[-1]
-        return Plan(float(bars[last]), float(power[last]))
+        """`scale` is the held-out rows for each rehearsed one. Past `ceiling`, no tier above is asked."""
+        bars, plans = self.bars[self.bars <= ceiling], []
+        for first in range(rehearsal.chances.shape[1] if ceiling == 1 else 1):
+            power = np.min([self._worst_power(one, bars, scale) for one in rehearsal.ladders(first)], axis=0)
+            good = np.flatnonzero(power >= NEARLY * power.max())
+            start = good[len(good) // 2] if power.any() else -1  # with too few rows, only all of them may do
+            plans.append(Plan(float(bars[start]), float(power[start]), first))
+        return next(plan for plan in plans if plan.power >= max(other.power for other in plans) - SAFER)
 
-    def bar(self, held_out: Answers, start: float, least: float = 0) -> float | None:
-        """The most lenient that is certified. None past the start is under `least`."""
-        passed = None
-        for bar in self.bars[(self.bars <= start) & (self.bars >= min(least, start))].tolist():
-            if not self.holds(*held_out.at(bar)[:2]):
-                break
-            passed = bar
-        return passed
+    def passed(self, held_out: Answers, plan: Plan) -> list[float]:
+        """The bars that are certified, all at once, the most lenient last."""
+        ladders = held_out.ladders(plan.first)
+        bars = self.bars[self.bars <= plan.start].tolist()
+        return list(takewhile(lambda bar: all(self.holds(*one.at(bar)[:2]) for one in ladders), bars))
 
     def needs(self, rehearsal: Answers, n: int, scale_at: Callable[[int], float]) -> int:
         """The fewest examples to add to `n`. If no number would do, as many again may make a better head."""
@@ -92,6 +98,11 @@ class Certifier:
             if self._power(served * scale_at(total), wrong / np.maximum(served, 1)).max() >= LIKELY:
                 return int(total - n)
         return n
+
+    def _worst_power(self, rehearsal: Answers, bars: Array, scale: float) -> Array:
+        """A start that fails certifies nothing, so its errors are taken at their worst."""
+        served, wrong, expected = np.array([rehearsal.at(bar) for bar in bars]).T
+        return self._power(served * scale, (np.maximum(wrong, expected) + 0.5) / (served + 1))
 
     def _power(self, served: Array, error: Array) -> Array:
         n = np.round(served)

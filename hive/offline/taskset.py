@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,8 +41,7 @@ class TaskSet:
     def _read(self) -> Iterator[Entry]:
         """A row that cannot be a task becomes an entry with a fault, and the rest go on."""
         for number, (place, row) in enumerate(islice(self._rows(), self.limit), 1):
-            # Several labelled answers may carry the id of one question.
-            named = row_id(row) if isinstance(row, dict) and not self.labelled else None
+            named = row_id(row) if isinstance(row, dict) and self._has_own_ids else None
             task_id = number if named is None else named if isinstance(named, int) else str(named)
             try:
                 if not isinstance(row, dict):
@@ -55,6 +55,11 @@ class TaskSet:
                 entry = Entry(Task(""), fault=f"{place}: a field is missing or of the wrong type ({error})")
             cells = {shown: row.get(name, "") for name, shown in getattr(row, "header", {}).items()}
             yield replace(entry, task=replace(entry.task, id=task_id), cells=cells)
+
+    @cached_property
+    def _has_own_ids(self) -> bool:
+        """Several labelled answers may carry the id of one question."""
+        return not self.labelled
 
     def _split(self, row: dict[str, Any]) -> Entry:
         return split_labelled(row, self.kind) if self.labelled else split_row(row, self.kind, self.shared)

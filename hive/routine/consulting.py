@@ -47,7 +47,7 @@ def with_help(
     """The task with its nearest examples, and the best guesses so far."""
     nearest = routine.memory.nearest(similar) if shots else []
     task = replace(task, checks=(), min_confidence=None)
-    if routine.sorts:
+    if routine.has_labels:
         return replace(task, labels=_shortlist(task, best[0].offer, nearest, scores))
     shown: list[Message] = []
     for shot in nearest[:shots]:
@@ -95,9 +95,9 @@ def deciding(result: Result) -> Attempt:
 def said_in(routine: Routine, result: Result) -> Said:
     attempt = deciding(result)
     report, values = attempt.report, list[Any]()
-    if routine.generates or routine.sorts:
+    if routine.generates or routine.has_labels:
         typed = {name_of(label): label for label in routine.slots[0].labels}
-        value = typed.get(report.value) if routine.sorts else report.value
+        value = typed.get(report.value) if routine.has_labels else report.value
         values.append([value, None, result.confidence] if result.ok else None)
     else:  # a field that fails does not take the others with it
         failed = {finding.path or "$" for finding in report.findings}
@@ -109,7 +109,7 @@ def said_in(routine: Routine, result: Result) -> Said:
 
 
 def offers_of(routine: Routine, task: Task, said: Said, best: Sequence[Pick], oddity: float) -> list[Offer]:
-    same = kind_of(task).equals if routine.generates or routine.sorts else is_same
+    same = kind_of(task).equals if routine.generates or routine.has_labels else is_same
     offers = []
     for number, given in enumerate(said.values):
         if given is None:

@@ -13,7 +13,8 @@ from hive.core.task import Task
 from hive.routine import consulting
 from hive.routine.arrays import Array
 from hive.routine.consulting import Pick
-from hive.routine.routine import Routine, text_of
+from hive.routine.framing import text_of
+from hive.routine.routine import Routine
 from hive.routine.slots import Offer
 from hive.routine.standing import Standing
 from hive.routine.words import request_for, words_of
@@ -40,12 +41,12 @@ class RoutineCascade(Cascade):
     def _climb(self, task: Task, climb: Climb) -> Steps[None]:
         """A tier that fails ends the climb: those above were certified on what it lets through."""
         routine = self.routine
-        embedded = yield from single(self.encoder, Request(text_of(task)))
+        embedded = yield from single(self.encoder, Request(text_of(task), embeds=True))
         similar, best = routine.memory.similar(embedded.states), list[Pick]()
         bars = routine.rungs[self.certified - 1].bars
         standing = Standing(routine, bars, self.min_confidence(task), similar)
         for tier in range(len(self.tiers)):
-            if tier and not standing.wants(is_certified=tier < self.certified):
+            if tier and not standing.wants(tier):
                 continue
             rung = self._generate if tier or routine.generates else self._read
             attempt, offers = yield from rung(tier, task, similar, best)
@@ -78,9 +79,7 @@ class RoutineCascade(Cascade):
         self, tier: int, task: Task, similar: Array, best: list[Pick]
     ) -> Steps[tuple[Attempt, list[Offer]]]:
         routine = self.routine
-        shots = routine.rungs[min(tier, self.certified - 1)].shots or consulting.SHOTS * (
-            tier >= self.certified
-        )
+        shots = routine.rungs[tier].shots if tier < self.certified else consulting.SHOTS
         helped = consulting.with_help(routine, task, similar, best, shots, self.tiers[tier].scores)
         result = yield from consulting.consult(routine, self, tier, helped)
         said, oddity = consulting.said_in(routine, result), routine.memory.oddity(similar)

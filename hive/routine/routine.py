@@ -1,8 +1,7 @@
 """A routine, and its file. That is safetensors, so loading runs no code."""
 
 import json
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +10,15 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from hive.core.errors import HiveError, TaskError, brief
+from hive.core.errors import HiveError, brief
 from hive.core.files import require_format
 from hive.core.fingerprint import Fingerprint
-from hive.core.kind import taking
-from hive.core.task import DEFAULT_KIND, IMPLYING, Task
-from hive.judge.head import FILE, ROUTINE_FORMAT
+from hive.core.task import Task
+from hive.judge.head import FILE, ROUTINE_FORMAT, Outcome
 from hive.routine.arrays import Array
+from hive.routine.framing import Tasks, framed
 from hive.routine.memory import Classifier, Memory, label_offer
-from hive.routine.slots import Offer, Slot, name_of, schema_of
+from hive.routine.slots import Offer, Slot
 from hive.routine.tagger import Tagger
 
 NEVER = 2.0  # a bar that no probability meets
@@ -53,7 +52,7 @@ class Rung:
 
     model: Fingerprint
     calibration: Calibration
-    bars: Array  # [slots, 2], for the ladder that ends here: the least chance that is served, from any tier
+    bars: Array  # [tiers, slots, 2], of the ladder that ends here: the least chance at which each serves
     shots: int = 0  # the examples that it is shown
 
 
@@ -63,11 +62,10 @@ class Routine:
     encoder: Fingerprint
     memory: Memory
     precision: float | None
+    tasks: Tasks
     rungs: tuple[Rung, ...] = ()
     classifier: Classifier | None = None
     tagger: Tagger | None = None
-    kinds: tuple[str, ...] = ()  # of the examples
-    shared: dict[str, Any] = field(default_factory=dict)  # the options that they all had, if it generates
     settings: dict[str, Any] = field(default_factory=dict)  # those that its tiers' answers depend on
     input: str | None = None  # the examples' columns, if the user named them
     keys: tuple[str, ...] = ()
@@ -77,7 +75,7 @@ class Routine:
         return self.slots[0].form == "generated"
 
     @property
-    def sorts(self) -> bool:
+    def has_labels(self) -> bool:
         return self.slots[0].form == "label" and not self.slots[0].place
 
     @property
@@ -85,46 +83,13 @@ class Routine:
         """Whether its first tier is a language model, and not the encoder."""
         return self.generates or self.tagger is not None
 
-    @cached_property
-    def _frame(self) -> dict[str, Any]:
-        if self.sorts:
-            return {"labels": list(map(name_of, self.slots[0].labels))}
-        return {"schema": schema_of(self.slots)}
+    @property
+    def outcome(self) -> Outcome:
+        serves_values = (self.rungs[-1].bars[..., 0] < NEVER).any()
+        return "UNCERTIFIED" if not self.precision else "ON" if serves_values else "NEEDS MORE"
 
     def framed(self, task: Task) -> Task:
-        """The task as the examples were put. What else it asks of the decoding was not certified."""
-        kept = {name: getattr(task, name) for name in ("id", "checks", "timeout", "min_confidence")}
-        if task.images:
-            raise TaskError("a routine reads no images")
-        try:
-            framed = self._generated(task, kept) if self.generates else self._read(task, kept)
-        except HiveError as error:
-            raise TaskError(f"the task does not suit this routine: {error}") from None
-        if not text_of(framed).strip():
-            raise TaskError("the text is empty")
-        return framed
-
-    def _read(self, task: Task, kept: dict[str, Any]) -> Task:
-        if self.sorts:
-            framed = Task(task.question, **self._frame, **kept)
-        else:
-            framed = Task(
-                "", source=task.question if task.source is None else task.source, **self._frame, **kept
-            )
-        for name in IMPLYING:
-            if getattr(task, name) not in (None, getattr(framed, name)):
-                raise HiveError(f"it has its own form of answer, so leave out `{name}`")
-        if task.kind not in (DEFAULT_KIND, framed.kind, *taking("schema") * (not self.sorts)):
-            raise HiveError(f"it answers tasks of kind {framed.kind}, not {task.kind}")
-        return framed
-
-    def _generated(self, task: Task, kept: dict[str, Any]) -> Task:
-        own = {name: getattr(task, name) for name in (*IMPLYING, "prelude", "system", "tool_choice")}
-        options = self.shared | {name: value for name, value in own.items() if value is not None}
-        kind = self.kinds[0] if task.kind == DEFAULT_KIND and len(self.kinds) == 1 else task.kind
-        if kind not in self.kinds:
-            raise HiveError(f"it answers tasks of kind {' or '.join(self.kinds)}, not {kind}")
-        return Task(task.prompt, kind=kind, **options, **kept)
+        return framed(task, self.slots, self.tasks)
 
     def label_offers(self, scores: Array, oddity: float) -> list[Offer]:
         slots = [slot for slot in self.slots if slot.form == "label"]
@@ -135,18 +100,11 @@ class Routine:
         chosen, read = iter(labels), iter(spans)
         return [next(read if slot.is_span else chosen) for slot in self.slots]
 
-    def adding(self, rung: Rung) -> "Routine":
-        return replace(self, rungs=(*self.rungs, rung))
-
     def to_bytes(self) -> bytes:
         tensors: dict[str, Array] = {}
         about = TypeAdapter(Routine).dump_python(self, mode="json", context=tensors)
         stored = json.dumps({"version": ROUTINE_FORMAT, "routine": about}, ensure_ascii=False)
         return save(tensors, {"hive": stored})
-
-
-def text_of(task: Task) -> str:
-    return "\n\n".join(filter(None, [task.question, task.source]))
 
 
 def file_of(path: Path) -> Path:
@@ -174,9 +132,8 @@ def read_routine(path: Path) -> Routine:
 def _require_sound(routine: Routine) -> None:
     slots, vectors = routine.slots, routine.memory.vectors
     shapes: list[Any] = [(vectors.shape[1], routine.encoder.width), (bool(routine.rungs and slots), True)]
-    shapes += [
-        (part.shape, (len(slots), 2)) for r in routine.rungs for part in (r.bars, r.calibration.biases)
-    ]
+    for n, rung in enumerate(routine.rungs, 1):
+        shapes += [(rung.bars.shape, (n, len(slots), 2)), (rung.calibration.biases.shape, (len(slots), 2))]
     if routine.classifier:
         shapes.append((routine.classifier.weights.shape, (len(vectors), sum(len(s.labels) for s in slots))))
     if routine.tagger:

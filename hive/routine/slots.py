@@ -28,6 +28,7 @@ class Slot:
     is_optional: bool = False  # some example had no value for it
     longest: int = 0  # words in a span
     overlaps: bool = False  # in some example it shared words with another field
+    cuts_numerals: bool = False  # and in some it began or ended inside one, as 200 does in 1,200
     date_order: str | None = None
 
     @property

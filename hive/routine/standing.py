@@ -20,12 +20,13 @@ class Held(NamedTuple):
     chance: float | None  # calibrated
     confidence: float | None
     doubt: str  # why it is not served, or ""
+    is_final: bool = False  # it has met a certified bar, so no tier above was certified on such a row
 
 
 @dataclass
 class Standing:
     routine: Routine
-    bars: Array
+    bars: Array  # of the tiers that are certified
     least: float  # the user's own `min_confidence`
     similar: Array
     _held: dict[int, Held] = field(default_factory=dict)
@@ -36,14 +37,15 @@ class Standing:
     def _is_in_scope(self) -> bool:
         return self.routine.memory.likeness(self.similar) >= self.routine.memory.floor
 
-    def wants(self, is_certified: bool) -> bool:
-        """Whether a further tier could serve a slot, or is there for its guess."""
+    def wants(self, tier: int) -> bool:
+        """Whether this tier or one above it could serve a slot, or it is there for its guess."""
 
         def is_open(number: int) -> bool:
             held = self._held.get(number)
             if self.routine.precision is None:
                 return not held or bool(held.doubt) or (held.confidence or 0) < ENOUGH
-            return (not held or bool(held.doubt)) and (self._bar(number) < NEVER or not is_certified)
+            may_serve = tier >= len(self.bars) or self._bar(-1, number) < NEVER
+            return may_serve and not (held and held.is_final)
 
         return self._is_in_scope and any(map(is_open, range(len(self.routine.slots))))
 
@@ -59,19 +61,19 @@ class Standing:
             if (old := self._held.get(number)) is None or self._beats(new, old):
                 self._held[number], has_gained = new, True
         attempt = replace(attempt, typicality=routine.memory.typicality(self.similar))
-        if not (routine.generates or routine.sorts):
+        if not (routine.generates or routine.has_labels):
             held = [self._held[number] for number in range(len(fresh))]
             return self._finished(self._with_fields(attempt, held), held, leads=True)
         if not attempt.clean:
             return attempt
-        if routine.sorts:
+        if routine.has_labels:
             leaf = Field(label := fresh[0].offer.value, None, fresh[0].confidence)
             report = Report(name_of(label), label, checks_run=["label"], leaves={(): leaf})
             attempt = replace(attempt, draft=replace(attempt.draft, text=report.answer), report=report)
         return self._finished(attempt, fresh, has_gained)
 
-    def _bar(self, number: int) -> float:
-        return float(self.bars[number, int(self._absent[number])])
+    def _bar(self, tier: int, number: int) -> float:
+        return float(self.bars[min(tier, len(self.bars) - 1), number, int(self._absent[number])])
 
     def _weighed(self, number: int, pick: Pick, attempt: Attempt) -> Held:
         (offer, chance), precision = pick, self.routine.precision
@@ -81,22 +83,21 @@ class Standing:
             return Held(offer, None, 0.0, "it has two readings" if offer.span else "no value could be read")
         leaf = attempt.report.leaves.get(self.routine.slots[number].place)
         sure = chance if chance is not None else leaf.confidence if leaf else attempt.sureness
-        bar = max(self._bar(number), self.least)
+        bar = self._bar(attempt.tier, number)
         if precision and chance is None:
-            doubt = "this tier was not certified with the routine"
-        elif bar >= NEVER:
-            doubt = f"the routine has too few examples to promise {100 * (precision or 0):g}%"
-        elif precision and (offer.value is None) != self._absent[number]:
-            doubt = "the tiers differ on whether the text gives it"
-        elif (sure or 0) < bar:
-            doubt = f"its confidence is {sure or 0:.3g}, and {bar:.3g} is needed"
-        else:
-            doubt = ""
-        return Held(offer, chance, sure, doubt)
+            return Held(offer, chance, sure, "this tier was not certified with the routine")
+        if precision and bar == NEVER:
+            return Held(offer, chance, sure, f"the examples do not yet certify {100 * precision:g}% for this")
+        if precision and (offer.value is None) != self._absent[number]:
+            return Held(offer, chance, sure, "the tiers differ on whether the text gives it")
+        is_final, least = bool(precision) and (sure or 0) >= bar, max(bar, self.least)
+        doubt = f"its confidence is {sure or 0:.3g}, and {least:.3g} is needed" if (sure or 0) < least else ""
+        return Held(offer, chance, sure, doubt, is_final)
 
     def _beats(self, new: Held, old: Held) -> bool:
-        """Under a promise the first to be served stands, as it did when it was certified."""
-        if not new.offer.evidence or (not old.doubt and (self.routine.precision or new.doubt)):
+        if new.is_final or old.is_final:
+            return not old.is_final
+        if not new.offer.evidence or (new.doubt and not old.doubt):
             return False
         if old.doubt and not new.doubt:
             return True
@@ -122,9 +123,8 @@ class Standing:
         report, doubts = attempt.report, []
         for slot, one in zip(self.routine.slots, held, strict=True):
             path = json_path(slot.place) if slot.place and self._is_in_scope else None
-            doubts += [Finding("routine", f"{path}: {one.doubt}" if path else one.doubt, path=path)] * bool(
-                one.doubt
-            )
+            if one.doubt:
+                doubts.append(Finding("routine", f"{path}: {one.doubt}" if path else one.doubt, path=path))
         # Nulls alone would look like a text that gives nothing.
         is_withheld = bool(doubts) and all(one.doubt or one.offer.value is None for one in held)
         report = replace(report, doubts=[*report.doubts, *dict.fromkeys(doubts)], is_withheld=is_withheld)

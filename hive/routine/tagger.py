@@ -65,6 +65,9 @@ def _candidates(slot: Slot, words: Words, scores: Array) -> Scored:
     so_far = np.cumsum(inside)
     opening, closing = start + inside - so_far, end + so_far  # a span's score is one of each
     if slot.form == "text":
+        if not slot.cuts_numerals:
+            is_cut = words.within_numerals()
+            opening[is_cut[:-1]] = closing[is_cut[1:]] = -np.inf
         return list(_texts(words, opening, closing, slot.longest))
     readings = readings_in(words.text, slot.form, slot.date_order)
     places = (covering(words.spans, reading.span) for reading in readings)
@@ -78,7 +81,7 @@ def _texts(words: Words, opening: Array, closing: Array, longest: int) -> Iterat
     table = opening[:, None] + padded[np.arange(n)[:, None] + np.arange(width)]  # by first word and length
     for cell in np.argsort(-table, axis=None)[:CANDIDATES].tolist():
         first, more = divmod(cell, width)
-        if first + more < n:
+        if table[first, more] > -np.inf:
             span = int(words.spans[first, 0]), int(words.spans[first + more, 1])
             yield table[first, more], Reading(words.text[slice(*span)], span)
 

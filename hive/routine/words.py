@@ -1,5 +1,6 @@
 """A text as the words at which a span may start or end, each with the hidden states that describe it."""
 
+import re
 import zlib
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from hive.core.errors import TaskError
 from hive.core.records import Draft, Request
 from hive.routine.arrays import Array
 
+INNER_MARK = re.compile(r"(?<=\d)[.,](?=\d)")
 SHAPES, LINES, STRETCHES = 12, 12, 6
 LAYOUT = 4 + SHAPES + LINES + STRETCHES  # the numbers that say how a word is written, and where
 
@@ -23,6 +25,11 @@ class Words(NamedTuple):
         states = self.states[:, layers]
         flat = states.reshape(len(states), states.shape[1] * states.shape[2])
         return np.hstack([flat, _layout(self.text, self.spans)], dtype=np.float32)
+
+    def within_numerals(self) -> Array:
+        """For the start of each word, and then for the end of the text."""
+        inside = [at for mark in INNER_MARK.finditer(self.text) for at in mark.span()]
+        return np.append(np.isin(self.spans[:, 0], inside), False)
 
 
 def spans_in(text: str) -> Array:

@@ -111,9 +111,9 @@ def _for_precision(
     certifier = Certifier(promise.precision or 0, 1 - promise.confidence)
     rehearsal, held_out = answers(calibration), answers(test)
     scale = len(held_out.right) / max(len(rehearsal.right), 1)
-    start = certifier.plan(rehearsal, scale).start
-    bar = certifier.bar(held_out, start)
-    head = replace(head, threshold=bar or start, outcome="ON" if bar else "NEEDS MORE")
+    plan = certifier.plan(rehearsal, scale)
+    bar = min(certifier.passed(held_out, plan), default=None)
+    head = replace(head, threshold=bar or plan.start, outcome="ON" if bar else "NEEDS MORE")
     served, wrong, _ = held_out.at(head.threshold)
     return head, {
         "outcome": head.outcome,

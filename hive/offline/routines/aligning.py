@@ -24,7 +24,9 @@ NEARLY, SHORTEST, LONGEST = 0.8, 12, 20_000  # alike; and in characters, a key a
 
 
 def label_gist(label: Any) -> str:
-    return "".join(unicodedata.normalize("NFKC", name_of(label)).casefold().split())
+    """A spreadsheet may write the label 1 as 1.0."""
+    gist = "".join(unicodedata.normalize("NFKC", name_of(label)).casefold().split())
+    return gist[:-2] if re.fullmatch(r"-?\d+\.0", gist) else gist
 
 
 def amount(key: Any) -> float | None:

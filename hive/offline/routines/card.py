@@ -38,13 +38,16 @@ def remarks(report: Report) -> list[str]:
     said, counts = [promise(report)], report["examples"]
     if report["outcome"] == "ON" and (lacking := report.get("uncertified")):
         listed = ", ".join(f"{path} ({needs:,})" for path, needs in lacking.items())
-        said.append(
-            f"These fields are withheld, until there are at least so many more {_units(report)}: {listed}."
-        )
+        said.append(f"These are withheld, until there are at least so many more {_units(report)}: {listed}.")
     if unaligned := report.get("unaligned"):
         listed = ", ".join(f"{count:,} of {path}" for path, count in unaligned.items())
         said.append(f"These keys could not be aligned with their texts, and count as wrong: {listed}.")
     said += [f"{count:,} rows with {why} were left out." for why, count in counts["left_out"].items()]
+    if report["precision"] and counts["n"] - counts["hard"] > 1.1 * counts["groups"] > 0:
+        said.append(
+            f"The examples fall into {counts['groups']:,} groups, or sets of duplicates. The promise counts "
+            "each once, however many rows it has."
+        )
     if counts["hard"]:
         said.append(f"{counts['hard']:,} answers from people or a harvest train, and certify nothing.")
     if report.get("spans_fitted_on", counts["train"]) < counts["train"]:

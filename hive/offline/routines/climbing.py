@@ -1,31 +1,33 @@
 """Takes a routine up its ladder, a rung at a time: rehearse, calibrate, and then certify on held-out rows."""
 
-import json
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from hive.core.fingerprint import Fingerprint
-from hive.core.kind import kind_of
 from hive.offline.ranking import Array
 from hive.offline.routines import trials
-from hive.offline.routines.aligning import label_gist
-from hive.offline.routines.keys import key_at
 from hive.offline.routines.lesson import Lesson
 from hive.offline.routines.models import Models
+from hive.offline.routines.shots import with_shots
 from hive.offline.routines.trials import Offered, Trials
 from hive.routine import consulting
 from hive.routine.consulting import SHOTS, Pick
-from hive.routine.memory import Shot
 from hive.routine.routine import Routine, Rung
-from hive.routine.slots import Offer, assembled, name_of
+from hive.routine.slots import Offer
 from hive.routine.standing import ENOUGH
 
 REHEARSED, COMPARED = 300, 60  # rows that a model answers; and on which it is tried with examples too
 HEAD_EVIDENCE, TIER_EVIDENCE = 3, 8
-MOST_SHOT, MOST_STORED = 4000, 10_000_000  # characters
-ANY = 1e-12  # the bar where nothing is promised
+
+
+class Turn(NamedTuple):
+    """One tier's offers for some rows, and how they fared."""
+
+    offers: list[list[Offer]]
+    offered: Offered
+    drafts: list[str]
 
 
 @dataclass
@@ -37,11 +39,7 @@ class Part:
     best: list[list[Pick]] = field(default_factory=list)
 
     def first(self, n: int) -> "Part":
-        return Part(
-            self.rows[:n],
-            [tier.where(np.arange(min(n, len(self.rows)))) for tier in self.tiers],
-            self.best[:n],
-        )
+        return Part(self.rows[:n], [tier.first(n) for tier in self.tiers], self.best[:n])
 
     def trials(self, routine: Routine) -> Trials:
         return Trials.of(self.tiers, [rung.calibration for rung in routine.rungs[: len(self.tiers)]])
@@ -52,125 +50,111 @@ class Climber:
 
     def __init__(self, routine: Routine, lesson: Lesson, models: Models) -> None:
         self.routine, self._lesson, self._models = routine, lesson, models
-        split = lesson.split
-        self.rehearsal = Part(split.fair if len(split.fair) else split.train)
-        self.held_out, self.about = Part(split.held_out), dict[str, Any]()
+        self.rehearsal, self.held_out = Part(lesson.split.rehearsed), Part(lesson.split.held_out)
+        self.tried: dict[str, float] = {}
+        self.every_row: Trials | None = None  # the head's, with repeats and whole groups
+        # A row whose first tier is this sure in every slot never climbs, so no tier above is asked about it.
         self._ceilings = np.full((len(routine.slots), 2), ENOUGH)
 
+    @property
+    def independent(self) -> Trials:
+        """The rehearsal, with one row of each group."""
+        return self.rehearsal.first(np.isin(self.rehearsal.rows, self._lesson.split.fair).sum()).trials(
+            self.routine
+        )
+
     def add_head(self, model: Fingerprint, offers: dict[int, list[Offer]]) -> None:
+        def turn(rows: Array) -> Turn:
+            return self._scored(
+                self.routine, rows, [offers[row] for row in rows], HEAD_EVIDENCE, [""] * len(rows)
+            )
+
         self.rehearsal = Part(np.array([row for row in self.rehearsal.rows if row in offers], int))
-        parts = [[offers[row] for row in part.rows] for part in (self.rehearsal, self.held_out)]
-        self._add(model, 0, [(own, None) for own in parts], HEAD_EVIDENCE)
+        self._calibrate(model, 0, turn(self.rehearsal.rows), turn(self.held_out.rows))
+        split = self._lesson.split
+        every = np.concatenate([self.rehearsal.rows, split.held_out, split.beside])
+        self.every_row = Part(every, [turn(every).offered]).trials(self.routine)
+        self._certify()
 
     def add_model(self, tier: int) -> None:
         """`tier` counts the language models."""
         self.rehearsal = self.rehearsal.first(REHEARSED)
-        shots = self._shots_that_help(tier) if self.routine.generates else SHOTS
-        if shots and not self.routine.memory.shots:
-            self._remember({})
-        parts = [self._asked(tier, part, shots) for part in (self.rehearsal, self.held_out)]
-        self._add(self._models.ladder.models[tier], shots, parts, TIER_EVIDENCE)
+        helped = (
+            self._with_shots_that_help(tier)
+            if self.routine.generates
+            else with_shots(self.routine, self._lesson, {})
+        )
+        self.routine, shots = (helped, SHOTS) if helped else (self.routine, 0)
+        turns = (self._asked(self.routine, tier, part, shots) for part in (self.rehearsal, self.held_out))
+        self._calibrate(self._models.ladder.models[tier], shots, *turns)
+        self._certify()
 
-    def _add(self, model: Fingerprint, shots: int, parts: list[Any], width: int) -> None:
-        routine, both = self.routine, (self.rehearsal, self.held_out)
-        for part, (offers, texts) in zip(both, parts, strict=True):
-            part.tiers.append(offered := self._lesson.offered(routine, part.rows, offers, width, texts))
-            offered.evidence[~self._in_scope(part)] = np.nan
-        calibration = trials.calibrated(self.rehearsal.tiers[-1])
-        for part, (offers, _) in zip(both, parts, strict=True):
-            picks = (list(map(Pick, own, calibration.of(own))) for own in offers)
-            part.best = list(map(consulting.bettered, part.best or [[]] * len(offers), picks))
-        rung = Rung(model, calibration, np.full(self._ceilings.shape, ANY), shots)
-        if precision := routine.precision:
-            rung = replace(rung, bars=self._bars(routine.adding(rung), precision))
-        self.routine = routine.adding(rung)
-        if not routine.rungs:
+    def _calibrate(self, model: Fingerprint, shots: int, *turns: Turn) -> None:
+        calibration = trials.calibrated(turns[0].offered)
+        for part, turn in zip((self.rehearsal, self.held_out), turns, strict=True):
+            picks = (list(map(Pick, own, calibration.of(own))) for own in turn.offers)
+            part.best = list(map(consulting.bettered, part.best or [[]] * len(part.rows), picks))
+            part.tiers.append(turn.offered)
+        rungs = self.routine.rungs
+        no_bars = np.zeros((len(rungs) + 1, *self._ceilings.shape))
+        self.routine = replace(self.routine, rungs=(*rungs, Rung(model, calibration, no_bars, shots)))
+        if not rungs:
             self.first_rehearsal = self.rehearsal.first(len(self.rehearsal.rows))
 
-    def _bars(self, routine: Routine, precision: float) -> Array:
-        shorter = routine.rungs[-2].bars if len(routine.rungs) > 1 else None
-        rehearsal, n = self.rehearsal.trials(routine), len(self.held_out.rows)
-        starts, powers = trials.plans(
-            routine.slots, precision, rehearsal, n, None if shorter is None else self._ceilings
-        )
-        if shorter is None:  # no later bar is stricter, so a row that meets this one never climbs
-            self._ceilings = np.where(powers >= 0.5, starts, 1)
-        return trials.certified(routine.slots, precision, self.held_out.trials(routine), starts, shorter)
+    def _certify(self) -> None:
+        routine, (*lower, top) = self.routine, self.routine.rungs
+        if precision := routine.precision:
+            held_out, ceilings = self.held_out.trials(routine), self._ceilings if lower else None
+            found = trials.certified(
+                routine.slots, precision, self.independent, held_out, self.every_row, ceilings
+            )
+            self.routine = replace(routine, rungs=(*lower, replace(top, bars=found.bars)))
+            self._ceilings = self._ceilings if lower else found.ceilings
 
-    def _in_scope(self, part: Part) -> Array:
-        memory = self.routine.memory
-        likeness = [memory.likeness(self._lesson.similar(memory.vectors, row)) for row in part.rows]
-        return np.array(likeness) >= memory.floor
+    def _scored(
+        self, routine: Routine, rows: Array, offers: list[list[Offer]], width: int, drafts: list[str]
+    ) -> Turn:
+        offered = self._lesson.offered(routine, rows, offers, width, drafts)
+        offered.evidence[~self._lesson.in_scope(routine.memory, rows)] = np.nan
+        return Turn(offers, offered, drafts)
 
     def _climbs(self, part: Part) -> Array:
         if not part.tiers:
             return np.ones(len(part.rows), bool)
         so_far = part.trials(self.routine)
-        ceilings = self._ceilings[np.arange(len(self._ceilings)), so_far.claims]
-        return np.asarray((so_far.chances[:, 0] < ceilings).any(1) & self._in_scope(part))
+        is_open = so_far.chances[:, 0] < self._ceilings[np.arange(len(self._ceilings)), so_far.claims]
+        return np.asarray(is_open.any(1) & self._lesson.in_scope(self.routine.memory, part.rows))
 
-    def _asked(self, tier: int, part: Part, shots: int) -> tuple[list[list[Offer]], list[str]]:
-        routine, lesson, memory = self.routine, self._lesson, self.routine.memory
-        best, scores = part.best or [[]] * len(part.rows), self._models.ladder.tiers[tier].scores
+    def _asked(self, routine: Routine, tier: int, part: Part, shots: int) -> Turn:
+        lesson, memory, scores = self._lesson, routine.memory, self._models.ladder.tiers[tier].scores
+        best = part.best or [[]] * len(part.rows)
         places, tasks, oddities = np.flatnonzero(self._climbs(part)).tolist(), [], []
         for place in places:
-            similar = lesson.similar(memory.vectors, row := part.rows[place])
-            tasks.append(
-                consulting.with_help(routine, lesson.task(routine, row), similar, best[place], shots, scores)
+            similar, task = (
+                lesson.similar(memory.vectors, part.rows[place]),
+                lesson.task(routine, part.rows[place]),
             )
+            tasks.append(consulting.with_help(routine, task, similar, best[place], shots, scores))
             oddities.append(memory.oddity(similar))
-        stage = "certifying" if part is self.held_out else "rehearsing" + " with examples" * bool(shots)
-        answers = (
-            self._models.answers(f"{stage}, tier {len(routine.rungs)}", routine, tier, tasks) if tasks else []
+        stage = (
+            "certifying" if part is self.held_out else "rehearsing with examples" if shots else "rehearsing"
         )
-        nothing = [Offer(None, ())] * len(routine.slots)
-        offers, texts = [nothing] * len(part.rows), [""] * len(part.rows)
+        answers = self._models.answers(f"{stage}, tier {len(routine.rungs)}", routine, tier, tasks)
+        offers, drafts = [[Offer(None, ())] * len(routine.slots)] * len(part.rows), [""] * len(part.rows)
         for place, task, said, oddity in zip(places, tasks, answers, oddities, strict=True):
-            offers[place], texts[place] = (
-                consulting.offers_of(routine, task, said, best[place], oddity),
-                said.text,
-            )
-        return offers, texts
+            offers[place] = consulting.offers_of(routine, task, said, best[place], oddity)
+            drafts[place] = said.text
+        return self._scored(routine, part.rows, offers, TIER_EVIDENCE, drafts)
 
-    def _shots_that_help(self, tier: int) -> int:
+    def _with_shots_that_help(self, tier: int) -> Routine | None:
         """A model's own right answers show it best how to work, so they take the place of bare keys."""
-
-        def right(part: Part, shots: int) -> tuple[Array, list[str]]:
-            offers, texts = self._asked(tier, part, shots)
-            return self._lesson.offered(self.routine, part.rows, offers, TIER_EVIDENCE, texts).right[
-                :, 0
-            ], texts
-
-        without, plain = self.routine, self.rehearsal.first(COMPARED)
-        alone, texts = right(plain, 0)
-        if not without.memory.shots:
-            self._remember(
-                {row: text for row, text, is_right in zip(plain.rows, texts, alone, strict=True) if is_right}
-            )
-        helped = right(plain, SHOTS)[0]
-        tried = {"alone": alone.mean(), f"with {SHOTS} examples": helped.mean()}
-        named = {f"tier {tier} {way}": round(float(share), 4) for way, share in tried.items()}
-        self.about.setdefault("cross_validation", {}).update(named)
-        if helped.sum() > alone.sum():
-            return SHOTS
-        self.routine = without
-        return 0
-
-    def _remember(self, drafts: dict[int, str]) -> None:
-        rows = self._lesson.remembered.tolist()
-        most = min(MOST_SHOT, MOST_STORED // len(rows))
-        shots = (self._shot(row, drafts.get(row)) for row in rows)
-        kept = tuple(shot if shot.answer and len(shot.text + shot.answer) <= most else None for shot in shots)
-        self.routine = replace(self.routine, memory=replace(self.routine.memory, shots=kept))
-
-    def _shot(self, row: int, draft: str | None) -> Shot:
-        routine, example = self.routine, self._lesson.examples[row]
-        if routine.sorts:
-            label = next(one for one in routine.slots[0].labels if label_gist(one) == label_gist(example.key))
-            return Shot(example.text[: consulting.MOST_QUOTED], name_of(label))
-        if not example.entry:
-            key = assembled(routine.slots, (key_at(slot, example.key) for slot in routine.slots))
-            return Shot(example.text, json.dumps(key, ensure_ascii=False))
-        task = self._lesson.task(routine, row)
-        found = None if example.key is None else kind_of(task).find(name_of(example.key), task)
-        return Shot(task.asked[-1]["content"], draft or (found.framed if found else ""))
+        part = self.rehearsal.first(COMPARED)
+        alone = self._asked(self.routine, tier, part, 0)
+        right = alone.offered.right[:, 0]
+        helped = with_shots(
+            self.routine, self._lesson, {part.rows[n]: alone.drafts[n] for n in np.flatnonzero(right)}
+        )
+        shares = right.mean(), self._asked(helped, tier, part, SHOTS).offered.right.mean()
+        for way, share in zip(("alone", f"with {SHOTS} examples"), shares, strict=True):
+            self.tried[f"tier {tier} {way}"] = round(float(share), 4)
+        return helped if shares[1] > shares[0] else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hive.core.errors import HiveError
+from hive.kinds.sameness import NOTHING
 from hive.offline.columns import typed
 from hive.offline.formats import KEY_FIELDS, LABEL_FIELDS, Entry, split_row
 from hive.offline.known_sets import Fields, as_native
@@ -38,7 +39,7 @@ class Columns:
         text = row.get(self.input_column(row) or "")
         if isinstance(text, list | dict):
             raise HiveError(f"its {self.input_column(row)} must be text")
-        return "" if text is None or not str(text).strip() else str(text)
+        return "" if is_blank(text) else str(text)
 
     def key_columns(self, row: Fields) -> list[str]:
         names = names_in(row)
@@ -55,7 +56,7 @@ class Columns:
         key = row.get(names[0]) if names else None
         if isinstance(key, str) and key.lstrip().startswith(("{", "[")) and names[0] not in LABEL_FIELDS:
             return typed(key)
-        return None if isinstance(key, str) and not key.strip() else key
+        return key if isinstance(key, list | dict) or not is_blank(key) else None
 
     def entry(self, row: Fields, kind: str | None, shared: Fields) -> Entry:
         """For a task whose answer is generated: the row as `hive run` reads it."""
@@ -70,6 +71,11 @@ class Columns:
             rest.pop(name, None)
         entry = split_row(rest | {"expect": self.key(row)}, kind, shared)
         return replace(entry, ignored=())
+
+
+def is_blank(cell: Any) -> bool:
+    """pandas writes NaN for an empty cell."""
+    return cell in NOTHING or cell != cell or (isinstance(cell, str) and not cell.strip())
 
 
 def names_in(row: Fields) -> Any:

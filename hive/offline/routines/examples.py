@@ -20,7 +20,7 @@ from hive.offline.known_sets import Fields
 from hive.offline.routines.columns import Columns, names_in
 from hive.offline.rows import lower_keys, read_rows
 from hive.offline.tables import field_name
-from hive.routine.routine import text_of
+from hive.routine.framing import text_of
 
 MOST_EXAMPLES, MOST_CHARACTERS = 1_000_000, 100_000  # and of an input
 
@@ -63,12 +63,12 @@ def rows_of(given: Any, columns: Columns, is_strict: bool = True) -> list[Row]:
                     f'{place}: an example must be an object, such as {{"text": ..., "label": ...}}'
                 )
             if row.keys() >= {"version", "task", "resolution"}:
-                rows += [Row(place, decided, True)] if (decided := persons_example(row)) else []
+                rows.append(Row(place, persons_example(row) or {}, True))
             else:
                 rows.append(Row(place, row, row.keys() >= {"verified_by", "origin"}))
             if len(rows) > MOST_EXAMPLES:
                 raise HiveError(f"there are over {MOST_EXAMPLES:,} examples. Learn from a sample of them.")
-    if not rows:
+    if not any(row.fields for row in rows):
         raise HiveError("there are no examples. In a log of escalations, only a person's answers are any.")
     require_columns(rows, [columns.input, *columns.keys] if is_strict else [])
     return rows
@@ -77,12 +77,14 @@ def rows_of(given: Any, columns: Columns, is_strict: bool = True) -> list[Row]:
 def _plain(row: Mapping[Any, Any]) -> Any:
     """As a JSON file would hold it. A data frame has NumPy's numbers, and NaN for an empty cell."""
     try:
-        written = json.dumps(
-            dict(row), default=lambda other: other.item() if hasattr(other, "item") else str(other)
-        )
+        written = json.dumps(dict(row), default=_plain_cell)
         return lower_keys(json.loads(written, parse_constant=lambda _: None))
     except (ValueError, TypeError, RecursionError) as error:
         raise HiveError(f"an example must be plain data, as JSON is ({error})") from None
+
+
+def _plain_cell(cell: Any) -> Any:
+    return cell.item() if hasattr(cell, "item") else None if str(cell) in ("<NA>", "NaT") else str(cell)
 
 
 def _of_file(path: Path, columns: Columns) -> Iterator[tuple[str, Any]]:
@@ -93,7 +95,7 @@ def _of_file(path: Path, columns: Columns) -> Iterator[tuple[str, Any]]:
         for place, row in read_rows(path, needed, others=() if columns.input else ("messages",)):
             yield f"{path.name}, {place}", row
     except HiveError as error:
-        hint = ". Name the input's column with --input" * ("no header with" in str(error))
+        hint = ". Name the input's column with --input" if "no header with" in str(error) else ""
         raise HiveError(f"{error}{hint}") from None
 
 
@@ -114,6 +116,9 @@ def examples_of(
     """And how many rows were left out, by why. With `shared`, even if empty, each has its whole task."""
     examples, left_out = [], Counter[str]()
     for place, row, is_hard in rows:
+        if is_hard and not row:
+            left_out["no answer from a person"] += 1
+            continue
         try:
             entry = None if shared is None else columns.entry(row, kind, shared)
             text, key = (
@@ -134,8 +139,11 @@ def examples_of(
             named = keyword(row.get(field_name(group))) if group else None
             examples.append(Example(place, text, key, named and re.sub(r"\s", "", named), is_hard, entry))
     if not examples:
-        what, flag = ("an input", "--input") if left_out["no input"] else ("a key", "--key")
-        raise HiveError(f"no row has {what}. Name its column with {flag}: {', '.join(columns_of(rows))}")
+        has_no_input, known = bool(left_out["no input"]), ", ".join(columns_of(rows))
+        what, usual, flag = ("an input", "text", "--input") if has_no_input else ("a key", "expect", "--key")
+        raise HiveError(
+            f"no row has {what}. Call its column {usual}, or give `learn` {flag}. These exist: {known}"
+        )
     return examples, left_out
 
 

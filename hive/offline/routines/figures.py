@@ -66,33 +66,32 @@ def _curve(tried: Trials, chances: Array) -> list[Figures]:
     bars: Any = (
         np.unique(np.quantile(chances, np.arange(10) / 10, method="lower"))[::-1] if len(chances) else []
     )
-    shape, is_value = (tried.chances.shape[2], 2), tried.claims == VALUE
+    shape, is_value = (*tried.chances.shape[1:], 2), tried.claims == VALUE
     return [{"bar": round(float(b), 4), **tally(is_value, *tried.served(np.full(shape, b)))} for b in bars]
 
 
 def promised(routine: Routine, rehearsal: Trials, held_out: Trials, n_groups: int) -> Figures:
     """What was certified, and what the rest would take."""
     if not (precision := routine.precision):
-        return {"outcome": "UNCERTIFIED", "needs": 0}
+        return {"outcome": routine.outcome, "needs": 0}
     bars, lacking = routine.rungs[-1].bars, {}
 
     def scale_at(total: int) -> float:
         return n_held_out(total, precision) / max(len(rehearsal), 1)
 
     for slot, claim, certifier in trials.certifiers(routine.slots, precision):
-        if claim != ABSENCE and bars[slot, claim] == NEVER:
-            needs = certifier.needs(rehearsal.answers(slot, claim, bars), max(n_groups, 1), scale_at)
-            lacking[json_path(routine.slots[slot].place)] = needs
-    is_on = len(lacking) < len(routine.slots)
-    found: Figures = {"outcome": "ON" if is_on else "NEEDS MORE", "needs": min(lacking.values(), default=0)}
+        if bars[-1, slot, claim] == NEVER:
+            name = json_path(routine.slots[slot].place) + (" as null" if claim == ABSENCE else "")
+            lacking[name] = certifier.needs(rehearsal.answers(slot, claim, bars), max(n_groups, 1), scale_at)
+    is_on = routine.outcome == "ON"
+    found: Figures = {"outcome": routine.outcome, "needs": min(lacking.values(), default=0)}
     found |= {"uncertified": lacking} if routine.slots[0].place else {}
     return found if is_on else found | {"can_promise": _most_precise(routine, precision, rehearsal, held_out)}
 
 
 def _most_precise(routine: Routine, wanted: float, rehearsal: Trials, held_out: Trials) -> float | None:
     for precision in (lesser for lesser in LESSER if lesser < wanted):
-        starts, _ = trials.plans(routine.slots, precision, rehearsal, len(held_out))
-        if (trials.certified(routine.slots, precision, held_out, starts)[:, VALUE] < NEVER).any():
+        if (trials.certified(routine.slots, precision, rehearsal, held_out).bars[..., VALUE] < NEVER).any():
             return precision
     return None
 
@@ -101,7 +100,9 @@ def weakest(routine: Routine, examples: Sequence[Example], offers: dict[int, lis
     """The labels whose own examples the head most often gives another."""
     names, given = {label_gist(one): name_of(one) for one in routine.slots[0].labels}, defaultdict(list)
     for row, [offer] in offers.items():
-        given[names[label_gist(examples[row].key)]].append(name_of(offer.value))
+        given[names.setdefault(label_gist(key := examples[row].key), name_of(key))].append(
+            name_of(offer.value)
+        )
     found: list[Figures] = [
         {"label": name, "right": rate(said.count(name), len(said)), "taken_for": others.most_common(1)[0][0]}
         for name, said in given.items()

@@ -2,8 +2,10 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from hive.core.errors import HiveError, TaskError
 from hive.core.files import replacing
 from hive.core.records import json_path
 from hive.core.task import Task
-from hive.offline.formats import Entry
+from hive.offline.formats import Entry, row_id
 from hive.offline.known_sets import Fields
 from hive.offline.routines.columns import Columns
 from hive.offline.rows import Row, read_rows
@@ -22,6 +24,7 @@ from hive.routine.slots import name_of
 from hive.runs.journal import Journal
 
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+INNER_FORMULA = re.compile(r"(?<=[;\t\r\n])(?==|[+@-][^\s-])")  # for a spreadsheet that splits cells there
 NUMBER = re.compile(r"-\d+(?:\.\d+)?")
 
 
@@ -36,10 +39,16 @@ class Inbox(TaskSet):
     def _rows(self) -> Iterator[Row]:
         return read_rows(self.path, self._columns.inputs, others=("messages",))
 
+    @cached_property
+    def _has_own_ids(self) -> bool:
+        """An inbox's `id` may be a customer's, and repeat. Its rows are then known by their numbers."""
+        ids = [row_id(row) if isinstance(row, dict) else None for _, row in self._rows()]
+        return None not in ids and len(set(map(str, ids))) == len(ids)
+
     def _split(self, row: Fields) -> Entry:
         routine, columns = self.routine, self._columns
         if routine.generates:
-            entry = columns.entry(row, routine.kinds[0], routine.shared)
+            entry = columns.entry(row, routine.tasks.kinds[0], routine.tasks.shared)
         elif text := columns.text(row):
             entry = Entry(Task(text), expect=_key(columns, row))
         else:
@@ -56,7 +65,7 @@ class Inbox(TaskSet):
         own = list(map(field_name, first.cells))
         fields = [".".join(slot.place) or "answer" for slot in self.routine.slots]
         added = [*fields, "guess", "confidence", "needs_person", "reason"]
-        with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        with replacing(path) as partial, partial.open("w", encoding=self._encoding, newline="") as file:
             table = csv.writer(file)
             table.writerow(map(as_cell, [*first.cells, *(_unused(name, own) for name in added)]))
             for entry in self.entries():
@@ -64,6 +73,13 @@ class Inbox(TaskSet):
                     answer = self._answered(journal[task.id]["item"]) if task.id in journal else []
                     answer = answer or [*[None] * (len(added) - 2), "yes", "it has not been run yet"]
                     table.writerow(map(as_cell, [*entry.cells.values(), *answer]))
+
+    @property
+    def _encoding(self) -> str:
+        """A spreadsheet that marks its UTF-8 needs the mark to read accents."""
+        with self.path.open("rb") as file:
+            is_marked = file.read(len(BOM_UTF8)) == BOM_UTF8
+            return "utf-8-sig" if is_marked and not all(map(bytes.isascii, file)) else "utf-8"
 
     def _answered(self, item: dict[str, Any]) -> list[Any]:
         slots, is_open = (
@@ -76,14 +92,15 @@ class Inbox(TaskSet):
             if slots[0].place
             else [item["value"]]
         )
-        reason = item["error"] or "; ".join(finding["message"] for finding in item["findings"])
+        stopped = [f"it was cut short ({item['stopped_by']})"] if item["stopped_by"] else []
+        reason = item["error"] or "; ".join([*stopped, *(finding["message"] for finding in item["findings"])])
         confidence = None if item["confidence"] is None else round(item["confidence"], 4)
         return [
             *values,
             item["guess"] if is_open else None,
             confidence,
             "yes" if is_open else "no",
-            reason * is_open,
+            reason if is_open else None,
         ]
 
 
@@ -104,5 +121,5 @@ def _unused(name: str, taken: list[str]) -> str:
 
 def as_cell(value: Any) -> str:
     """A spreadsheet runs what begins with one of these signs, unless an apostrophe comes first."""
-    text = "" if value is None else name_of(value)
+    text = INNER_FORMULA.sub("'", "" if value is None else name_of(value))
     return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text

@@ -11,8 +11,8 @@ from hive.checks.source.numbers import numbers_in
 from hive.core.errors import HiveError
 from hive.core.records import Place, json_path
 from hive.kinds.label import MOST_LABELS, as_labels
-from hive.kinds.sameness import NOTHING
 from hive.offline.routines.aligning import amount, label_gist, runs_of
+from hive.offline.routines.columns import is_blank
 from hive.offline.routines.examples import Example
 from hive.routine.slots import Slot, name_of
 
@@ -39,10 +39,10 @@ def kind_of_keys(examples: Sequence[Example]) -> str:
     _, aligned = _best_span(Slot((), "text"), sample)
     if aligned >= ALIGNED and (not _recur(pairs) or (aligned >= 0.95 and distinct > 2 * FEW)):
         return "extract"
-    is_sum = sum(amount(key) is not None and bool(numbers_in(text)) for key, text in sample) >= 0.8 * len(
-        sample
-    )
-    if is_sum and distinct > FEW:
+    # Numbers that recur this often are codes, unless the texts have enough numbers to work them out from.
+    least = 2 if 10 * distinct <= len(pairs) else 1
+    n_sums = sum(amount(key) is not None and len(numbers_in(text)) >= least for key, text in sample)
+    if n_sums >= 0.8 * len(sample) and distinct > FEW:
         return "number"
     if _recur(pairs):
         return "label"
@@ -52,25 +52,25 @@ def kind_of_keys(examples: Sequence[Example]) -> str:
     )
 
 
-def slots_of(examples: Sequence[Example], kind: str) -> tuple[Slot, ...]:
-    if kind == "label":
-        if odd := next((example for example in examples if isinstance(example.key, list | dict)), None):
-            raise HiveError(f"{odd.place}: a label must be text or a number, and not a list or an object")
-        labels = _labels([example.key for example in examples])
-        as_labels(list(map(name_of, labels)))
-        return (Slot((), "label", labels),)
-    given = _by_place(examples)
-    return tuple(_field(place, pairs, len(pairs) < len(examples)) for place, pairs in given.items())
+def slots_of(examples: Sequence[Example], train: list[int], kind: str) -> tuple[Slot, ...]:
+    """From the rows that train. A label that only a held-out row has is as new as one that comes in use."""
+    trained = [examples[row] for row in train]
+    if kind != "label":
+        _by_place(examples)  # so that a bad key is refused wherever it falls
+        given = _by_place(trained)
+        return tuple(_field(place, pairs, len(pairs) < len(trained)) for place, pairs in given.items())
+    if odd := next((example for example in examples if isinstance(example.key, list | dict)), None):
+        raise HiveError(f"{odd.place}: a label must be text or a number, and not a list or an object")
+    as_labels(list(map(name_of, every := _labels([example.key for example in examples]))))
+    if len(labels := _labels([example.key for example in trained])) < 2:  # a choice needs two
+        labels += tuple(label for label in every if label_gist(label) != label_gist(labels[0]))[:1]
+    return (Slot((), "label", labels),)
 
 
 def key_at(slot: Slot, key: Any) -> Any:
     for step in slot.place:
         key = key.get(step) if isinstance(key, dict) else None
-    return None if _is_blank(key) else key
-
-
-def _is_blank(key: Any) -> bool:
-    return key in NOTHING or (isinstance(key, str) and not key.strip())
+    return None if is_blank(key) else key
 
 
 def _by_place(examples: Sequence[Example]) -> dict[Place, list[Pair]]:
@@ -81,7 +81,7 @@ def _by_place(examples: Sequence[Example]) -> dict[Place, list[Pair]]:
                 raise HiveError(
                     f"{example.place}: a head reads no lists. Give --schema, to have them generated."
                 )
-            given[place] += [] if _is_blank(key) else [(key, example.text)]
+            given[place] += [] if is_blank(key) else [(key, example.text)]
             if len(given) > MOST_FIELDS or len(place) > MOST_DEPTH:
                 raise HiveError(
                     f"{example.place}: keys may have {MOST_FIELDS} fields, {MOST_DEPTH} levels deep"
@@ -99,7 +99,9 @@ def _field(place: Any, pairs: list[Pair], is_optional: bool) -> Slot:
     slot, aligned = _best_span(Slot(place, "text", is_optional=is_optional), _sample(pairs))
     labels = _labels([key for key, _ in pairs])
     is_chosen = aligned < ALIGNED and _recur(pairs) and len(labels) <= MOST_LABELS and place
-    return Slot(place, "label", labels + (None,) * is_optional, is_optional) if is_chosen else slot
+    return (
+        Slot(place, "label", (*labels, None) if is_optional else labels, is_optional) if is_chosen else slot
+    )
 
 
 def _best_span(slot: Slot, pairs: list[Pair]) -> tuple[Slot, float]:
@@ -108,7 +110,8 @@ def _best_span(slot: Slot, pairs: list[Pair]) -> tuple[Slot, float]:
     if not keys or any(isinstance(key, bool) for key in keys):
         return slot, 0
     if sum(amount(key) is not None for key in keys) >= ALIGNED * len(keys):
-        slots = [*slots * all(isinstance(key, str) for key in keys), replace(slot, form="number")]
+        number = replace(slot, form="number")
+        slots = [slot, number] if all(isinstance(key, str) for key in keys) else [number]
     elif sum(bool(re.fullmatch(r"\d{4}-\d\d-\d\d", str(key))) for key in keys) >= ALIGNED * len(keys):
         slots += [replace(slot, form="date", date_order=order) for order in (None, "DMY", "MDY", "YMD")]
     shares = {one: sum(bool(runs_of(one, *pair)) for pair in pairs) / len(pairs) for one in slots}

@@ -57,6 +57,9 @@ class Lesson:
         similar[: len(self.remembered)][groups[self.remembered] == groups[row]] = -2
         return np.asarray(similar)
 
+    def in_scope(self, memory: Memory, rows: Array) -> Array:
+        return np.array([memory.likeness(self.similar(memory.vectors, row)) for row in rows]) >= memory.floor
+
     def task(self, routine: Routine, row: int) -> Task:
         example = self.examples[row]
         return routine.framed(example.entry.task if example.entry else Task(example.text))
@@ -67,16 +70,16 @@ class Lesson:
         rows: Array,
         offers: list[list[Offer]],
         width: int,
-        texts: list[str] | None = None,
+        drafts: list[str],
     ) -> Offered:
-        """`texts` are the drafts, by which generated answers are scored."""
+        """A generated answer is scored by its draft."""
         shape = (len(rows), len(routine.slots))
         offered = Offered(np.empty((*shape, width), np.float32), np.empty(shape, bool), np.empty(shape, bool))
         for n, (row, own) in enumerate(zip(rows.tolist(), offers, strict=True)):
             offered.evidence[n], offered.absent[n] = as_arrays(own, width)
             offered.right[n] = [
                 (offer.value is not None or bool(offer.evidence))
-                and is_right(self.examples[row], slot, offer.value, texts[n] if texts else "")
+                and is_right(self.examples[row], slot, offer.value, drafts[n])
                 for slot, offer in zip(routine.slots, own, strict=True)
             ]
         offered.absent[:] &= not routine.generates

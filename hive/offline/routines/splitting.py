@@ -14,17 +14,23 @@ from hive.offline.certificate import Certifier
 from hive.offline.ranking import Array
 from hive.offline.routines.examples import Example
 
+MOST_SCORED = 5000  # rows in a rehearsal, and beside the held-out ones
+SIGN = re.compile(r"[\W_](?!\d)")  # before a digit, one may change what a number means
+
 
 class Split(NamedTuple):
     groups: Array  # of each example. Duplicates share one, and so do the rows that the user grouped
     train: Array  # rows, in an order that is as good as random
     held_out: Array  # one row of each group that does not train, so that they are independent
     fair: Array  # likewise one of each group that trains, but for those that are only hard cases
+    rehearsed: Array  # those, and then their groups' other rows
+    beside: Array  # the other rows of the held-out groups
 
 
 def mark(text: str) -> int:
     """The same for two texts that differ only in case, spacing or punctuation."""
-    plain = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold()) or text
+    packed = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    plain = SIGN.sub(lambda sign: "" if unicodedata.category(sign[0])[0] == "P" else sign[0], packed) or text
     return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8])
 
 
@@ -45,7 +51,12 @@ def split(examples: Sequence[Example], precision: float | None) -> Split:
     # A large group has a smaller least hash, so the groups are put in order by another.
     firsts = firsts[np.argsort([mark(str(marks[row])) for row in firsts], kind="stable")]
     held_out, fair = np.split(firsts, [n_held_out(len(firsts), precision)])
-    return Split(groups, order[~np.isin(groups[order], groups[held_out])], held_out, fair)
+    is_held = np.isin(groups, groups[held_out])
+    train, others = order[~is_held[order]], np.random.default_rng(0).permutation(np.setdiff1d(plain, firsts))
+    rehearsed = np.concatenate([fair, others[~is_held[others]]]) if len(fair) else train
+    return Split(
+        groups, train, held_out, fair, rehearsed[:MOST_SCORED], others[is_held[others]][:MOST_SCORED]
+    )
 
 
 def _groups(marks: Array, named: list[str | None]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from hive.offline.certificate import RISK, Answers, Certifier
+from hive.offline.certificate import LIKELY, RISK, Answers, Certifier
 from hive.offline.ranking import Array
 from hive.routine.routine import NEVER, Calibration
 from hive.routine.slots import Slot
@@ -24,8 +24,8 @@ class Offered(NamedTuple):
     absent: Array  # [rows, slots]
     right: Array
 
-    def where(self, rows: Array) -> "Offered":
-        return Offered(*(part[rows] for part in self))
+    def first(self, n: int) -> "Offered":
+        return Offered(*(part[:n] for part in self))
 
 
 def calibrated(offered: Offered) -> Calibration:
@@ -78,11 +78,9 @@ class Trials:
 
     def served(self, bars: Array) -> tuple[Array, Array]:
         """Whether each slot is served under a promise, and is then right. `Standing` does the same, live."""
-        meets = self._eligible >= bars[np.arange(len(bars)), self.claims][:, None]
-        is_met, right = (
-            np.asarray(meets.any(1)),
-            np.take_along_axis(self.right, meets.argmax(1)[:, None], 1)[:, 0],
-        )
+        meets = self._eligible >= bars[:, np.arange(bars.shape[1]), self.claims].swapaxes(0, 1)
+        is_met = np.asarray(meets.any(1))
+        right = np.take_along_axis(self.right, meets.argmax(1)[:, None], 1)[:, 0]
         is_served = is_met & ((is_met & (self.claims == VALUE)).any(1) | is_met.all(1))[:, None]
         return is_served, is_served & right
 
@@ -102,25 +100,31 @@ def certifiers(slots: Sequence[Slot], precision: float) -> Iterator[tuple[int, i
                 yield number, claim, Certifier(precision, RISK / (1 + slot.is_optional))
 
 
-def plans(
-    slots: Sequence[Slot], precision: float, rehearsal: Trials, n_held_out: int, ceilings: Array | None = None
-) -> tuple[Array, Array]:
-    """For each claim, the bar at which its tests start, and the chance that the first of them passes."""
-    starts, powers = np.full((len(slots), 2), NEVER), np.zeros((len(slots), 2))
-    for slot, claim, certifier in certifiers(slots, precision):
-        answers, scale = rehearsal.answers(slot, claim, starts), n_held_out / max(len(rehearsal), 1)
-        ceiling = 1 if ceilings is None else ceilings[slot, claim]
-        starts[slot, claim], powers[slot, claim] = certifier.plan(answers, scale, ceiling)
-    return starts, powers
+class Certified(NamedTuple):
+    bars: Array  # [tiers, slots, 2]
+    ceilings: Array  # [slots, 2]: a chance at which the rehearsal says that this ladder will do, or else 1
 
 
 def certified(
-    slots: Sequence[Slot], precision: float, held_out: Trials, starts: Array, shorter: Array | None = None
-) -> Array:
-    """The bars. They stay above those of the `shorter` ladder, which runs while an endpoint is down."""
-    bars = np.full((len(slots), 2), NEVER)
+    slots: Sequence[Slot],
+    precision: float,
+    rehearsal: Trials,
+    held_out: Trials,
+    every_row: Trials | None = None,
+    ceilings: Array | None = None,
+) -> Certified:
+    """The certificate counts a group once, but a large one weighs more in use. So a head's bar must also
+    give the precision over `every_row`."""
+    starts, bars = np.full((2, held_out.chances.shape[1], len(slots), 2), NEVER)
+    found, scale = np.ones((len(slots), 2)), len(held_out) / max(len(rehearsal), 1)
     for slot, claim, certifier in certifiers(slots, precision):
-        least = 0 if shorter is None or shorter[slot, claim] == NEVER else shorter[slot, claim]
-        answers = held_out.answers(slot, claim, bars)
-        bars[slot, claim] = certifier.bar(answers, starts[slot, claim], least) or NEVER
-    return bars
+        ceiling = 1 if ceilings is None else ceilings[slot, claim]
+        plan = certifier.plan(rehearsal.answers(slot, claim, starts), scale, ceiling)
+        passed = certifier.passed(held_out.answers(slot, claim, bars), plan)
+        if every_row and not plan.first:
+            tallies = zip(passed, map(every_row.answers(slot, claim, bars[:1]).at, passed), strict=True)
+            passed = [bar for bar, (served, wrong, _) in tallies if wrong <= (1 - precision) * served]
+        starts[plan.first :, slot, claim] = plan.start
+        bars[plan.first :, slot, claim] = min(passed, default=NEVER)
+        found[slot, claim] = plan.start if plan.power >= LIKELY else 1
+    return Certified(bars, found)

@@ -1,5 +1,6 @@
 """Recomputes a routine's certificate with no model, and audits it on new examples."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from hive.core.result import Result
 from hive.core.task import Task
 from hive.offline.certificate import RISK, percent
 from hive.offline.heads import folder as files
+from hive.offline.ranking import Array
 from hive.offline.routines import figures, trials
 from hive.offline.routines.columns import Columns
 from hive.offline.routines.examples import Example, examples_of, rows_of
@@ -26,23 +28,16 @@ from hive.routine.routine import NEVER, Routine, read_routine
 
 def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The figures, and where they do not bear out the promise or the report."""
-    routine, frozen, problems = read_routine(folder), files.frozen(folder), []
+    routine, frozen, problems = read_routine(folder), files.frozen(folder), list[str]()
     tiers = [Offered(*(frozen[f"{name}.{n}"] for name in Offered._fields)) for n in range(len(routine.rungs))]
     for n, rung in enumerate(routine.rungs, 1):
         tried = Trials.of(tiers[:n], [rung.calibration for rung in routine.rungs[:n]])
-        for slot, claim, certifier in (
-            trials.certifiers(routine.slots, routine.precision) if routine.precision else ()
-        ):
-            served, wrong, _ = tried.answers(slot, claim, rung.bars).at(bar := rung.bars[slot, claim])
-            if bar != NEVER and not certifier.holds(served, wrong):
-                path = json_path(routine.slots[slot].place)
-                problems.append(
-                    f"{wrong} wrong of {served} served at {path} do not certify {routine.precision}"
-                )
+        problems += _uncertified(routine, tried, rung.bars)
     found = figures.measured(routine, tried)
-    is_on = (routine.rungs[-1].bars[:, trials.VALUE] < NEVER).any()
-    outcome = "UNCERTIFIED" if not routine.precision else "ON" if is_on else "NEEDS MORE"
-    claims = {"precision": (report["precision"], routine.precision), "outcome": (report["outcome"], outcome)}
+    claims = {
+        "precision": (report["precision"], routine.precision),
+        "outcome": (report["outcome"], routine.outcome),
+    }
     claims |= {name: (report["test"].get(name), value) for name, value in found.items() if name != "auc"}
     problems += [
         f"the report's {name} is not what the frozen trials give" for name, (a, b) in claims.items() if a != b
@@ -50,11 +45,23 @@ def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], li
     return found, problems
 
 
+def _uncertified(routine: Routine, tried: Trials, bars: Array) -> Iterator[str]:
+    for slot, claim, certifier in (
+        trials.certifiers(routine.slots, routine.precision) if routine.precision else ()
+    ):
+        own = bars[:, slot, claim]
+        for ladder in tried.answers(slot, claim, bars).ladders(int((own == NEVER).sum())):
+            served, wrong, _ = ladder.at(own[-1])
+            if not certifier.holds(served, wrong):
+                path = json_path(routine.slots[slot].place)
+                yield f"{wrong} wrong of {served} served at {path} do not certify {routine.precision}"
+
+
 def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[str, Any], list[str]]:
     """Runs the routine on the examples that it has not seen, each once. Hard cases are no fair sample."""
     routine = read_routine(folder)
-    columns, kind = Columns(routine.input, routine.keys), routine.kinds[0]
-    shared = routine.shared if routine.generates else None
+    columns, kind = Columns(routine.input, routine.keys), routine.tasks.kinds[0]
+    shared = routine.tasks.shared if routine.generates else None
     given, _ = examples_of(rows_of(on, columns, is_strict=False), columns, None, kind, shared)
     seen = set(files.frozen(folder)["fitted_on"].tolist())
     new = list({m: e for e in given if not e.is_hard and (m := mark(e.text)) not in seen}.values())
@@ -94,7 +101,7 @@ def _judged(routine: Routine, example: Example, result: Result) -> list[tuple[bo
     ]
 
 
-def _broken(routine: Routine, is_value: Any, served: Any, right: Any) -> list[str]:
+def _broken(routine: Routine, is_value: Array, served: Array, right: Array) -> list[str]:
     """Only where there are more errors than chance would give if the promise held."""
     if not routine.precision:
         return []

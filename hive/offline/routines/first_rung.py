@@ -26,7 +26,6 @@ from hive.routine.tagger import Tagger
 from hive.routine.words import spans_in
 
 SHORT = 200  # characters in a usual input, up to which it is read twice
-MOST_REHEARSED = 5000
 
 
 class Read(NamedTuple):
@@ -41,12 +40,9 @@ def label_names(slots: tuple[Slot, ...]) -> list[str]:
     return [re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name_of(label)).lower() for label in labels]
 
 
-def learn_reading(routine: Routine, lesson: Lesson, models: Models, progress: Progress) -> Read:
+def fit_first_rung(routine: Routine, lesson: Lesson, models: Models, progress: Progress) -> Read:
     split, memory = lesson.split, routine.memory
-    rows = [
-        *(split.fair if len(split.fair) else split.train)[:MOST_REHEARSED].tolist(),
-        *split.held_out.tolist(),
-    ]
+    rows = np.concatenate([split.rehearsed, split.held_out, split.beside]).tolist()
     labels: dict[int, list[Offer]] = {row: [] for row in rows}
     spans, about = dict(labels), dict[str, Any]()
     if any(slot.form == "label" for slot in routine.slots):
@@ -69,9 +65,8 @@ def _classified(routine: Routine, lesson: Lesson, rows: list[int]) -> tuple[Rout
     y = np.zeros((len(train), sum(len(slot.labels) for slot in slots)), bool)
     for slot, start in zip(slots, accumulate((len(slot.labels) for slot in slots), initial=0), strict=False):
         places = {_gist(label): start + place for place, label in enumerate(slot.labels)}
-        y[np.arange(len(train)), [places[_gist(key_at(slot, lesson.examples[row].key))] for row in train]] = (
-            True
-        )
+        keys = (key_at(slot, lesson.examples[row].key) for row in train)
+        y[np.arange(len(train)), [places[_gist(key)] for key in keys]] = True
     names = memory.vectors[memory.size :]
     classifier, left_out = fit_classifier(lesson.vectors[train], y, lesson.split.groups[train], names)
     places_of = dict(zip(train.tolist(), range(len(train)), strict=True))
@@ -82,9 +77,8 @@ def _classified(routine: Routine, lesson: Lesson, rows: list[int]) -> tuple[Rout
             left_out[places_of[row]] if is_trained else classifier.scores(memory.similar(lesson.vectors[row]))
         )
 
-    return replace(routine, classifier=classifier), {
-        row: routine.label_offers(scores(row), 0) for row in rows
-    }
+    offers = {row: routine.label_offers(scores(row), 0) for row in rows}
+    return replace(routine, classifier=classifier), offers
 
 
 def _gist(label: Any) -> str | None:
@@ -109,7 +103,8 @@ def _tagged(
                 unaligned[json_path(slot.place)] += 1
             yield found if found or key is None else (slot.form == "text" and near_run(key, text)) or None
 
-    found = {row: list(runs(row)) for row in [*train, *split.held_out.tolist()]}
+    unseen = [*split.held_out.tolist(), *split.beside.tolist()]
+    found = {row: list(runs(row)) for row in [*train, *unseen]}
     read = models.words("reading", [examples[row].text for row in train], layers, twice)
     texts = {row: Tagged(w, found[row], split.groups[row]) for row, w in zip(train, read, strict=True) if w}
     if not any(runs for text in texts.values() for runs in text.runs):
@@ -129,8 +124,8 @@ def _tagged(
     offers = dict(zip(texts, fitted.left_out, strict=True))
     about = {"unaligned": dict(unaligned), "cross_validation": fitted.tried, "spans_fitted_on": len(texts)}
     texts.clear()
-    held_out = models.words("reading held-out", [examples[row].text for row in split.held_out], layers, twice)
-    for row, words in zip(split.held_out.tolist(), held_out, strict=True):
+    held_out = models.words("reading held-out", [examples[row].text for row in unseen], layers, twice)
+    for row, words in zip(unseen, held_out, strict=True):
         chosen = words and words._replace(states=words.states[:, fitted.layers])
         offers[row] = tagger.offers(slots, chosen, 0) if chosen else [Offer(None, ())] * len(slots)
     widened = iter(slots)
@@ -144,4 +139,11 @@ def _as_seen(slot: Slot, number: int, texts: list[Tagged]) -> Slot:
 
     longest = max((last - first + 1 for text in texts for first, last in text.runs[number] or ()), default=0)
     pairs = ((text.runs[number], other) for text in texts for n, other in enumerate(text.runs) if n != number)
-    return replace(slot, longest=2 * longest + 4, overlaps=any(starmap(must_share, pairs)))
+    cuts = any(
+        all(is_cut[first] or is_cut[last + 1] for first, last in runs)
+        for text in texts
+        if (runs := text.runs[number]) and (is_cut := text.words.within_numerals()).any()
+    )
+    return replace(
+        slot, longest=2 * longest + 4, overlaps=any(starmap(must_share, pairs)), cuts_numerals=cuts
+    )

@@ -1,0 +1,73 @@
+"""Puts a task as a routine's examples were put, and refuses one that was not certified in that form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hive.core.errors import HiveError, TaskError
+from hive.core.kind import taking
+from hive.core.task import DEFAULT_KIND, IMPLYING, Task
+from hive.routine.slots import Slot, name_of, schema_of
+
+OPTIONS = (*IMPLYING, "prelude", "system", "tool_choice")
+KEPT = ("id", "checks", "timeout", "min_confidence")  # how it is decoded is the routine's own matter
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """What the examples' tasks were like."""
+
+    kinds: tuple[str, ...]
+    shared: dict[str, Any] = field(default_factory=dict)  # the options that all had alike
+    varying: tuple[str, ...] = ()  # and those that each had its own of
+    has_turns: bool = False  # some were conversations
+
+
+def framed(task: Task, slots: Sequence[Slot], tasks: Tasks) -> Task:
+    kept = {name: getattr(task, name) for name in KEPT}
+    if task.images:
+        raise TaskError("a routine reads no images")
+    try:
+        made = _generated(task, tasks, kept) if slots[0].form == "generated" else _read(task, slots, kept)
+    except HiveError as error:
+        raise TaskError(f"the task does not suit this routine: {error}") from None
+    if not text_of(made).strip():
+        raise TaskError("the text is empty")
+    return made
+
+
+def text_of(task: Task) -> str:
+    return "\n\n".join(filter(None, [task.question, task.source]))
+
+
+def _read(task: Task, slots: Sequence[Slot], kept: dict[str, Any]) -> Task:
+    """A head reads only the text, so any other message is dropped, for the tiers above too."""
+    if slots[0].form == "label" and not slots[0].place:
+        made, kinds = (
+            Task(task.question, labels=list(map(name_of, slots[0].labels)), **kept),
+            taking("labels"),
+        )
+    else:
+        text = task.question if task.source is None else task.source
+        made, kinds = Task("", source=text, schema=schema_of(slots), **kept), taking("schema")
+    _require_same(task, made, IMPLYING)
+    if task.kind not in (DEFAULT_KIND, *kinds):
+        raise HiveError(f"it answers tasks of kind {made.kind}, not {task.kind}")
+    return made
+
+
+def _generated(task: Task, tasks: Tasks, kept: dict[str, Any]) -> Task:
+    kind = tasks.kinds[0] if task.kind == DEFAULT_KIND and len(tasks.kinds) == 1 else task.kind
+    if kind not in tasks.kinds:
+        raise HiveError(f"it answers tasks of kind {' or '.join(tasks.kinds)}, not {kind}")
+    if not (isinstance(task.prompt, str) or len(task.prompt) == 1 or tasks.has_turns):
+        raise HiveError("its examples were single messages, so leave out the others")
+    own = {name: getattr(task, name) for name in OPTIONS if name in tasks.varying}
+    _require_same(task, made := Task(task.prompt, kind=kind, **tasks.shared, **own, **kept), OPTIONS)
+    return made
+
+
+def _require_same(task: Task, made: Task, names: Sequence[str]) -> None:
+    for name in names:
+        if getattr(task, name) not in (None, getattr(made, name)):
+            raise HiveError(f"it was not learnt with this `{name}`, so leave that out")
