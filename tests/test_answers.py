@@ -166,8 +166,13 @@ def test_docstring_examples_become_asserts():
 
 
 PIECES = [*'0179+-*/^=()[]{}.,%$ \n"A²٣', "```", "\\boxed{", "\\frac{", "Final answer:", "</think>", "def f"]
+NEEDED = {
+    "extract": {"source": "A 17"},
+    "label": {"labels": ["A", "7"]},
+    "tools": {"tools": [{"type": "function", "function": {"name": "f"}}]},
+}
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(sorted(KINDS)))
 def test_no_reply_makes_a_check_raise(reply, kind):
-    assert hive.check(reply, kind=kind).status != "error"
+    assert hive.check(reply, kind=kind, **NEEDED.get(kind, {})).status != "error"
