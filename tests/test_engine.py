@@ -4,6 +4,8 @@ import time
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from toys import ARCHITECTURES, assert_greedy, chat_tokens, distance, forward, write_parrot
 
 import hive
@@ -12,7 +14,9 @@ from hive.core.settings import Settings
 from hive.engine import context
 from hive.engine.batcher import Sequence
 from hive.engine.local import LocalTier
+from hive.engine.lookup import MOST_GUESSED, guess
 from hive.engine.sampler import Sampler
+from hive.engine.slots import common_length
 from hive.models.llama import api
 from hive.models.store import fetch
 
@@ -177,8 +181,13 @@ def no_way_back(monkeypatch):
     return refused
 
 
+@pytest.fixture
+def no_guesses(monkeypatch):
+    monkeypatch.setattr("hive.engine.batcher.guess", lambda _: [])
+
+
 @pytest.mark.parametrize("slots", [1, 3])
-def test_a_memory_that_cannot_go_back_gets_a_full_prefill(toy, no_way_back, slots):
+def test_a_memory_that_cannot_go_back_gets_a_full_prefill(toy, no_way_back, no_guesses, slots):
     a = words(60)
     with hive.Hive(toy, max_tokens=5, slots=slots) as h:
         for prompt in (a, a, a[:-5] + "zzzzz"):
@@ -233,7 +242,7 @@ def test_prompts_that_were_used_once_do_not_keep_their_slots(open_tier):
 
 
 @every_architecture
-def test_a_truncated_draft_goes_on_from_its_cache(toys, architecture, batches):
+def test_a_truncated_draft_goes_on_from_its_cache(toys, architecture, batches, no_guesses):
     with hive.Hive(toys[architecture], max_tokens=6) as h:
         result = h.ask("go")
     assert result.attempts[0].continued and len(draft_of(result).tokens) == 12
@@ -310,3 +319,67 @@ def test_a_seeded_run_batches_the_same_way_however_slowly_its_results_are_taken(
         return list(batches)
 
     assert run(0) == run(0.01)
+
+
+def n_guessed(batches):
+    return sum(len(chunk.guessed) for batch in batches for chunk in batch)
+
+
+@pytest.mark.parametrize("temperature", [0, 0.8])
+def test_a_draft_like_an_earlier_one_is_the_same_in_fewer_steps(open_tier, batches, temperature):
+    tier, request = open_tier(), Request(words(30), max_tokens=60, temperature=temperature, seed=1)
+    [plain] = drain(tier, request)
+    steps = len(batches)
+    sequence = Sequence(list(request.prompt.encode()), 90, Sampler(temperature, 1), tier.load()[0].full_depth)
+    sequence.earlier = [*plain.tokens[:40], 7, 7, *plain.tokens[40:]]  # so that some guesses are wrong
+    (batcher := tier.load().batcher).add(sequence)
+    while not batcher.step():
+        pass
+    assert tuple(sequence.tokens[30:]) == plain.tokens and len(batches) - steps < steps / 2
+    assert sequence.logprobs == pytest.approx(plain.logprobs, abs=0.05)
+    [longer] = drain(tier, Request(request.prompt, max_tokens=70, resume=plain))
+    assert longer.usage.cached_tokens >= 88  # and the cache holds no wrong guess:
+    assert_greedy("llama", [*request.prompt.encode(), *plain.tokens], longer.tokens[60:])
+
+
+def test_an_upper_tier_guesses_from_the_draft_below(tmp_path, batches):
+    says = b"abcdefghijklmnopqrstuvwxyz"
+    lower, upper = (write_parrot(tmp_path / name, says) for name in ("lower.gguf", "upper.gguf"))
+    with hive.Hive(lower, escalate_to=[upper], repairs=0, strategy="reask") as h:
+        first, second = h.ask("go", checks=[lambda _: False]).attempts
+    assert (first.text, second.text, second.tier) == (says.decode(), says.decode(), 1)
+    assert n_guessed(batches) > 15 and len(batches) < 27 + 12
+
+
+def test_a_model_that_cannot_go_back_stops_guessing(open_tier, no_way_back, batches):
+    [plain] = drain(open_tier(), Request(words(30), max_tokens=40))
+    sequence = Sequence(
+        list(words(30).encode()), 70, Sampler(0, 0), (tier := open_tier()).load()[0].full_depth
+    )
+    sequence.earlier, refused = [*plain.tokens[:8], 7, *plain.tokens[8:20], 7], len(no_way_back)
+    (batcher := tier.load().batcher).add(sequence)
+    while not batcher.step():
+        pass
+    assert tuple(sequence.tokens[30:]) == plain.tokens and len(no_way_back) == refused + 1
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=80))
+def test_a_guess_follows_the_latest_of_the_longest_copies(tokens):
+    def matched(end):
+        return min(common_length(tokens[end::-1], tokens[::-1]), 2 * MOST_GUESSED)
+
+    length, end = max(((matched(end), end) for end in range(len(tokens) - 1)), default=(0, 0))
+    assert guess(tokens) == tokens[end + 1 :][: length // 2]
+
+
+@every_architecture
+def test_the_cache_grows_with_the_work_and_keeps_what_it_held(open_tier, architecture, monkeypatch, batches):
+    monkeypatch.setattr(context, "FIRST_CELLS", 256)
+    tier, texts = open_tier(architecture), [words(100), *(words(100) + words(200, n) for n in range(3))]
+    drain(tier, Request(texts[0], max_tokens=1))
+    assert api.llama_n_ctx(tier.load().context._context) == 256
+    drafts = drain(tier, *(Request(text, max_tokens=20) for text in texts[1:]))
+    assert api.llama_n_ctx(tier.load().context._context) == 1024
+    assert drafts[0].usage.cached_tokens == 100
+    for text, draft in zip(texts[1:], drafts, strict=True):
+        assert_greedy(architecture, list(text.encode()), draft.tokens)

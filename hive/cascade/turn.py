@@ -11,6 +11,8 @@ from hive.core.kind import Shortcut, Token, kind_of, probability, reply_tokens
 from hive.core.records import Attempt, Draft, Finding, Report, Request, Splice, Stage, derive_seed
 from hive.core.task import Task
 
+MOST_EARLIER = 3  # attempts, of any tier, from which a draft's tokens are guessed
+
 
 @dataclass
 class Turn:
@@ -41,6 +43,7 @@ class Turn:
 
     def written(self, request: Request, may_extend: bool = True) -> Steps[tuple[Draft, bool]]:
         """A draft that runs out of tokens goes on, once, to double the budget. Also says if it did."""
+        request = self._with_earlier(request)
         draft, more = _until_stop((yield from single(self.tier, request)), request), None
         if draft.truncated and self.task.extend and may_extend:
             longer = replace(
@@ -57,10 +60,13 @@ class Turn:
         """Fresh samples in one batch, from the prompt that is still in the KV cache."""
         first = len(self.attempts)
         budget = request.max_tokens * (2 if self.task.extend else 1)
-        sample = replace(request, temperature=temperature, max_tokens=budget)
+        sample = replace(self._with_earlier(request), temperature=temperature, max_tokens=budget)
         seeds = (derive_seed(request.seed, n) for n in range(first, first + count))
         for draft in (yield self.tier, [replace(sample, seed=seed) for seed in seeds]):
             yield from self.add("sample", _until_stop(draft, request), shortcut)
+
+    def _with_earlier(self, request: Request) -> Request:
+        return replace(request, earlier=tuple(attempt.text for attempt in self.record[-MOST_EARLIER:]))
 
     def add(
         self,

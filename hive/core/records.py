@@ -110,6 +110,7 @@ class Request:
     every: bool = False  # or else at every token of the prompt, whose text is then the draft's `pieces`
     embeds: bool = False  # it is for an encoder, which no budget of tokens counts
     opening: str = ""  # the draft is begun with this, which the model reads as the end of the prompt
+    earlier: tuple[str, ...] = ()  # drafts for the same task, from which a tier may guess what it will write
     dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
     source: str | None = None  # and the text from which it may have the schema's values copied

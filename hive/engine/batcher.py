@@ -17,6 +17,7 @@ from hive.core.errors import HiveError
 from hive.core.records import Layer
 from hive.engine.context import Chunk, Context, Output, Show
 from hive.engine.guide import Guide
+from hive.engine.lookup import guess
 from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
@@ -34,6 +35,7 @@ class Sequence:
     dictated: list[int] | None = None  # the tokens to write, if they are not to be sampled
     enough: Callable[[list[int]], bool] | None = None  # asked after each token whether to stop there
     guide: Guide | None = None
+    earlier: list[int] = field(default_factory=list)  # other drafts, from which it may copy
     keeps_logits: bool = False  # those that follow its last token
     logits: Any = None
     n_forced: int = 0  # by its guide, after the last token that it sampled
@@ -53,6 +55,10 @@ class Sequence:
 
     def __post_init__(self) -> None:
         self.n_given = len(self.tokens)
+
+    @property
+    def is_over(self) -> bool:
+        return self.stopped or len(self.tokens) >= self.limit
 
     def write(self, token: int, logprob: float, now: float) -> None:
         self.tokens.append(token)
@@ -75,10 +81,11 @@ class Sequence:
 class Batcher:
     def __init__(self, context: Context, most_running: int) -> None:
         self._context, self._most_running = context, most_running
-        self._slots = Slots(context.memory, context.n_slots)
+        self._slots = Slots(context)
         self._waiting: deque[Sequence] = deque()
         self._running: list[Sequence] = []  # oldest first
         self._steps = 0
+        self._guesses = context.keeps_order  # only while the model's memory can forget a wrong guess
         self._crowded = False  # the cache ran out, so nothing starts until something ends
 
     def add(self, sequence: Sequence) -> None:
@@ -105,7 +112,7 @@ class Batcher:
         self._steps += 1
         for sequence, chunk in plan.items():
             sequence.last_step = self._steps
-            self._slots.extend(chunk.slot, chunk.tokens, sequence.depth)
+            self._slots.extend(chunk.slot, [*chunk.tokens, *chunk.guessed], sequence.depth)
 
         ended, now = [], time.perf_counter()
         for sequence, output in zip((s for s in plan if plan[s].output or s.every), outputs, strict=True):
@@ -115,9 +122,11 @@ class Batcher:
                 continue
             if sequence.keeps_logits:
                 sequence.logits = self._context.logits(output.row)
-            if len(sequence.tokens) < sequence.limit and not sequence.stopped:
+            if plan[sequence].guessed:
+                self._write_while_guessed(sequence, output.row, now)
+            elif not sequence.is_over:
                 self._write(sequence, output.row, now)
-            if sequence.stopped or len(sequence.tokens) >= sequence.limit:
+            if sequence.is_over:
                 self.remove(sequence)
                 ended.append(sequence)
         per_token = (time.perf_counter() - start) / sum(len(chunk.tokens) for chunk in plan.values())
@@ -134,6 +143,15 @@ class Batcher:
         if outputs is None and chunks[0].show:
             self._slots.rewind(chunks[0].slot, chunks[0].position)
         return outputs
+
+    def _write_while_guessed(self, sequence: Sequence, row: int, now: float) -> None:
+        """Each token is sampled as ever. If it was guessed, the next one's logits are already there."""
+        tokens, held, first = sequence.tokens, self._slots.held[sequence.slot], len(sequence.tokens)
+        while not sequence.is_over and tokens[first:] == held[first : len(tokens)]:
+            self._write(sequence, row + len(tokens) - first, now)
+        if (right := common_length(held, tokens)) < len(held):
+            self._slots.rewind(sequence.slot, right)
+            self._guesses = bool(self._slots.held[sequence.slot])
 
     def _write(self, sequence: Sequence, row: int, now: float) -> None:
         if sequence.dictated is None:
@@ -216,15 +234,29 @@ class Batcher:
             output = start + len(tokens) == len(sequence.tokens)
             is_read = sequence.every or (output and (sequence.traced or not sequence.states))
             layers = sequence.layers if is_read else ()
-            plan[sequence] = Chunk(sequence.slot, start, tokens, output, layers, every=sequence.every)
+            guessed = self._guessed(sequence, len(tokens)) if output and not layers else ()
+            plan[sequence] = Chunk(
+                sequence.slot, start, tokens, output, layers, None, sequence.every, guessed
+            )
             if layers and not self._context.keeps_order:  # alone, its rows cannot be confused
                 return {sequence: plan[sequence]}
             room -= len(tokens)
         return plan
 
+    def _guessed(self, sequence: Sequence, n_known: int) -> tuple[int, ...]:
+        """Only for a draft that is alone: in a fuller batch, a guess costs as much as it could save."""
+        context, is_writing = self._context, len(sequence.tokens) > sequence.n_given
+        if len(self._running) > 1 or not is_writing or sequence.pieces or not self._guesses:
+            return ()
+        guessed = guess([*sequence.earlier, *sequence.tokens])
+        room = min(
+            n_known + len(guessed), n_known + sequence.limit - len(sequence.tokens) - 1, context.batch_size
+        )
+        return tuple(guessed[: max(room - room % context.tile - n_known, 0)])
+
     def _make_room(self) -> None:
-        """Drops an idle prefix, or else sends the youngest sequence back to be computed again later."""
-        if self._slots.evict():
+        """Grows the cache; else drops an idle prefix; else sends the youngest back, to be computed again."""
+        if self._context.grow() or self._slots.evict():
             return
         if len(self._running) == 1:
             raise HiveError(

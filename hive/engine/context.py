@@ -1,5 +1,6 @@
 """A loaded model and its llama.cpp context: decodes one batch, and samples from it."""
 
+import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -9,14 +10,17 @@ from numpy.typing import NDArray
 
 from hive.core.records import Layer
 from hive.core.settings import Settings
+from hive.engine.lookup import MOST_GUESSED
 from hive.engine.sampler import Sampler
-from hive.engine.slots import SPARE_SLOTS
 from hive.engine.tap import Rows, Tap
 from hive.models import machine
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model
+from hive.models.threads import Threads
 
 MOST_SLOTS = 256  # llama.cpp's limit
+SPARE_SLOTS = 2  # they keep a shared prefix while every running sequence has another
+FIRST_CELLS = 1024  # of the KV cache, which doubles when it is full
 BATCH = 512  # tokens; it is the micro-batch too, so that the tap sees rows in the order they were given
 NO_ROOM = 1
 NEGLIGIBLE = 20  # nats below the best token; a whole vocabulary of such adds under 0.1% to the sum
@@ -35,6 +39,7 @@ class Chunk(NamedTuple):
     layers: tuple[Layer, ...] = ()  # and these of its states
     show: Show | None = None  # of the piece of an image that they stand for
     every: bool = False  # the states of every token are wanted, and not only the last one's
+    guessed: tuple[int, ...] = ()  # tokens that may come next, whose logits follow in the next rows
 
 
 class Output(NamedTuple):
@@ -42,8 +47,9 @@ class Output(NamedTuple):
     states: NDArray[np.float32]  # [tokens, layers, width]
 
 
-def threads_of(settings: Settings) -> int:
-    return settings.threads or machine.cores()
+def threads_of(settings: Settings) -> Threads:
+    """Their number changes how attention rounds, so with a seed it is fixed."""
+    return Threads(settings.threads or (None if settings.seed is None else machine.cores()))
 
 
 def uses_gpu(settings: Settings) -> bool:
@@ -64,24 +70,23 @@ class Context:
         # The kernels for repacked 4-bit weights take four tokens at a time, and read every weight again
         # for each token left over. So a batch is cut to whole tiles, and the rest waits one step.
         self.tile = 4 if repack and not gpu_layers and "Q4" in model.header.main_type else 1
+        # Some models choose their RoPE by the cache's size, and a GPU's memory is best claimed at once.
+        is_fixed = self._on_gpu or any("original_context_length" in key for key in model.header.metadata)
+        self._spec, self._most_cells, self._threads = model.spec, settings.context, threads_of(settings)
         with ExitStack() as owned:
+            # A mapped file would stay in memory beside its repacked copy.
+            mode = api.LLAMA_LOAD_MODE_NONE if self.tile > 1 else api.LLAMA_LOAD_MODE_MMAP
             self.model = load_model(
-                model.path,
-                load_mode=api.LLAMA_LOAD_MODE_MMAP,
-                use_extra_bufts=repack,
-                n_gpu_layers=gpu_layers,
+                model.path, load_mode=mode, use_extra_bufts=repack, n_gpu_layers=gpu_layers
             )
             owned.callback(api.llama_model_free, self.model)
             self.tap = Tap(api.llama_model_n_embd(self.model))
-            self._context = api.llama_init_from_model(self.model, self._params(settings))
-            if not self._context:
-                raise failure(f"no context of {settings.context} tokens for {model.spec} (try a smaller one)")
-            owned.callback(api.llama_free, self._context)
+            self._open(settings.context if is_fixed else min(FIRST_CELLS, settings.context))
+            owned.callback(lambda: api.llama_free(self._context))
             self._batch = api.llama_batch_init(BATCH, 0, 1)
             owned.callback(api.llama_batch_free, self._batch)
             self.close = owned.pop_all().close
         self.vocab = api.llama_model_get_vocab(self.model)
-        self.memory = api.llama_get_memory(self._context)
         self.size: int = min(settings.context, api.llama_model_n_ctx_train(self.model) or settings.context)
         self.batch_size: int = api.llama_n_ubatch(self._context)
         self.n_layers: int = api.llama_model_n_layer(self.model)
@@ -91,15 +96,29 @@ class Context:
             api.llama_model_is_hybrid(self.model) or api.llama_model_is_recurrent(self.model)
         )
 
-    def _params(self, settings: Settings) -> Any:
+    def _open(self, cells: int) -> None:
         params = api.llama_context_default_params()
-        params.n_ctx = settings.context
+        params.n_ctx = self._cells = cells
         params.n_batch = params.n_ubatch = BATCH
-        params.n_seq_max = params.n_outputs_max = self.n_slots
+        params.n_seq_max, params.n_outputs_max = self.n_slots, max(self.n_slots, 1 + MOST_GUESSED)
         params.kv_unified = True  # one pool of cells: any sequence may fill it, and prefixes are shared
-        params.n_threads = params.n_threads_batch = threads_of(settings)
         self.tap.install(params)
-        return params
+        self._context = api.llama_init_from_model(self.model, params)
+        if not self._context:
+            raise failure(f"no context of {cells} tokens for {self._spec} (try a smaller one)")
+        self.memory = api.llama_get_memory(self._context)
+
+    def grow(self) -> bool:
+        """Doubles the KV cache, up to the `context` setting, and keeps all that it holds."""
+        if self._cells >= self._most_cells:
+            return False
+        state = (ctypes.c_uint8 * api.llama_state_get_size(self._context))()
+        size = api.llama_state_get_data(self._context, state, len(state))
+        api.llama_free(self._context)
+        self._open(min(2 * self._cells, self._most_cells))
+        if not size or api.llama_state_set_data(self._context, state, size) != size:
+            raise failure("llama.cpp could not enlarge the KV cache")
+        return True
 
     def depth_for(self, layers: tuple[Layer, ...]) -> int:
         """How many layers must be computed to read these, where no token is to be sampled."""
@@ -115,29 +134,33 @@ class Context:
         tokens, positions, logits = batch.token, batch.pos, batch.logits
         counts, slots = batch.n_seq_id, batch.seq_id
         for chunk in chunks:
-            for position, token in enumerate(chunk.tokens, chunk.position):
-                tokens[row], positions[row], counts[row], logits[row] = token, position, 1, False
-                slots[row][0] = chunk.slot
+            end = row + len(chunk.tokens)
+            for position, token in enumerate((*chunk.tokens, *chunk.guessed), chunk.position):
+                tokens[row], positions[row], counts[row], slots[row][0] = token, position, 1, chunk.slot
+                logits[row] = chunk.output and row >= end - 1
                 row += 1
             if chunk.output or chunk.every:
-                rows = range(row - (len(chunk.tokens) if chunk.every else 1), row)
+                rows = range(end - (len(chunk.tokens) if chunk.every else 1), end)
                 wanted.append(Rows(rows, n_outputs if chunk.output else -1, chunk.layers))
-            logits[row - 1] = chunk.output
-            n_outputs += chunk.output
+            n_outputs += chunk.output + len(chunk.guessed)
         batch.n_tokens = row
         states = self.tap.aim(wanted, row, n_outputs)
         self.tap.leave_after(depth - 1 if depth and depth < self.full_depth else None)
-        if not _had_room(api.llama_decode(self._context, batch)):
-            return None
+        with self._threads.working(self._context):
+            if not _had_room(api.llama_decode(self._context, batch)):
+                return None
         return [Output(read.rows[-1], state) for read, state in zip(wanted, states, strict=True)]
 
     def _show(self, chunk: Chunk) -> list[Output] | None:
         assert chunk.show
         self.tap.aim([], len(chunk.tokens), 0)
         self.tap.leave_after(None)
-        return [] if _had_room(chunk.show(self._context, chunk.slot, chunk.position)) else None
+        with self._threads.working(self._context):
+            return [] if _had_room(chunk.show(self._context, chunk.slot, chunk.position)) else None
 
     def sample(self, sampler: Sampler, row: int) -> int:
+        if sampler.is_greedy:  # llama.cpp would first copy every logit into a candidate
+            return int(self._logits_in_place(row).argmax())
         return int(api.llama_sampler_sample(sampler.chain, self._context, row))
 
     def ends_turn(self, token: int) -> bool:

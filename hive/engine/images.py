@@ -42,7 +42,7 @@ class _Chunks:
 class ImageEncoder:
     def __init__(self, projector: Path, context: Context, settings: Settings) -> None:
         params = mtmd.mtmd_context_params_default()
-        params.use_gpu, params.n_threads = uses_gpu(settings), threads_of(settings)
+        params.use_gpu, params.n_threads = uses_gpu(settings), threads_of(settings).most
         params.print_timings, params.warmup, params.image_max_tokens = False, False, MOST_TOKENS
         self._projector, self._batch_size = projector, context.batch_size
         self._mtmd = mtmd.mtmd_init_from_file(os.fsencode(projector), context.model, params)

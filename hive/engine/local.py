@@ -149,6 +149,7 @@ class LocalTier:
         dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
         sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
         sequence.pieces, sequence.every = pieces, request.every
+        sequence.earlier = [token for text in request.earlier for token in chat.tokens(text)]
         if request.until or request.stop:
             sequence.enough = partial(_is_enough, request, chat, len(prompt), opening)
         if grammar := grammar_for(request, chat):

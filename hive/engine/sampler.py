@@ -15,6 +15,7 @@ class Sampler:
     """Greedy at temperature 0; above it, llama.cpp's default chain."""
 
     def __init__(self, temperature: float, seed: int, top_p: float | None = None) -> None:
+        self.is_greedy = not temperature
         self.chain = api.llama_sampler_chain_init(api.llama_sampler_chain_default_params())
         weakref.finalize(self, api.llama_sampler_free, self.chain).atexit = False
         if temperature:

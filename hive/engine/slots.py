@@ -8,11 +8,10 @@ from bisect import bisect_right
 from collections import Counter
 from itertools import compress, count
 from operator import ne, neg
-from typing import Any
 
+from hive.engine.context import SPARE_SLOTS, Context
 from hive.models.llama import api
 
-SPARE_SLOTS = 2  # they keep a shared prefix while every running sequence has another
 OPENING = 16  # tokens; prompts that have these in common probably share far more
 
 
@@ -21,8 +20,8 @@ def common_length(a: list[int], b: list[int]) -> int:
 
 
 class Slots:
-    def __init__(self, memory: Any, n_slots: int) -> None:
-        self._memory = memory
+    def __init__(self, context: Context) -> None:
+        self._context, n_slots = context, context.n_slots
         self.held: list[list[int]] = [[] for _ in range(n_slots)]
         self.depths: list[list[int]] = [[] for _ in range(n_slots)]  # of each token held; they never rise
         self.idle = list(range(n_slots))  # the longest idle comes first
@@ -36,7 +35,11 @@ class Slots:
         length = common_length(held, tokens[:-1])  # the last token is always decoded, for its output
         length = bisect_right(self.depths[slot], -depth, hi=length, key=neg)
         # A recurrent state, or a sliding window that has moved on, cannot go back to an earlier position.
-        return length if length == len(held) or api.llama_memory_seq_pos_min(self._memory, slot) == 0 else 0
+        return (
+            length
+            if length == len(held) or api.llama_memory_seq_pos_min(self._context.memory, slot) == 0
+            else 0
+        )
 
     def take(self, tokens: list[int], depth: int) -> int:
         """An idle slot, now holding as much of `tokens` as any slot did."""
@@ -46,7 +49,7 @@ class Slots:
         self.idle.remove(slot)
         if slot != source and length:  # all of it, since some kinds of memory abort on a copy of a part
             self.clear(slot)
-            api.llama_memory_seq_cp(self._memory, source, slot, -1, -1)
+            api.llama_memory_seq_cp(self._context.memory, source, slot, -1, -1)
             self.held[slot], self.depths[slot] = list(self.held[source]), list(self.depths[source])
         if length < len(self.held[slot]):
             self.rewind(slot, length)
@@ -60,7 +63,7 @@ class Slots:
 
     def rewind(self, slot: int, length: int) -> None:
         """Keeps the first `length` tokens; or none, where the model's memory cannot go back that far."""
-        if length and api.llama_memory_seq_rm(self._memory, slot, length, -1):
+        if length and api.llama_memory_seq_rm(self._context.memory, slot, length, -1):
             del self.held[slot][length:], self.depths[slot][length:]
         else:
             self.clear(slot)
@@ -73,7 +76,7 @@ class Slots:
         self.idle.append(slot)
 
     def clear(self, slot: int) -> None:
-        api.llama_memory_seq_rm(self._memory, slot, -1, -1)
+        api.llama_memory_seq_rm(self._context.memory, slot, -1, -1)
         self.held[slot], self.depths[slot] = [], []
 
     def evict(self) -> bool:

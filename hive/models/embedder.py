@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
-from hive.models import cache, hub, machine
+from hive.models import cache, hub
 from hive.models.checkpoint import POOLING, SENTENCES, encoder_config, read_json, weight_files
 from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model, Spec
 from hive.models.tensors import Weight, encoder_type, list_weights, made_once, write_tensors
+from hive.models.threads import Threads
 from hive.models.vocabulary import tokenizer_of
 
 USUAL_TOKENS, MOST_TOKENS = 256, 512  # of a text; the rest is not read
@@ -48,7 +49,7 @@ class Embedder:
         params.n_ctx = params.n_batch = params.n_ubatch = MOST_TOKENS
         params.n_seq_max, params.kv_unified, params.embeddings = MOST_TEXTS, True, True
         params.pooling_type = api.LLAMA_POOLING_TYPE_CLS if is_first else api.LLAMA_POOLING_TYPE_MEAN
-        params.n_threads = params.n_threads_batch = threads or machine.cores()
+        self._threads = Threads(threads)
         self._context = api.llama_init_from_model(model, params)
         self._batch = api.llama_batch_init(MOST_TOKENS, 0, 1)
         weakref.finalize(self, _free, self._batch, self._context, model)
@@ -58,7 +59,7 @@ class Embedder:
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         vectors, done = np.empty((len(texts), self.width), np.float32), 0
         for batch in self._batches(texts):
-            with self._lock:
+            with self._lock, self._threads.working(self._context):
                 self._encode(batch, vectors[done : done + len(batch)])
             done += len(batch)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -1,0 +1,52 @@
+"""The number of threads follows the cores that are free. The kernel's counts are scripted."""
+
+import os
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from hive.core.settings import Settings
+from hive.engine.context import threads_of
+from hive.models import threads
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Computes for a second on four cores, and returns the threads that it was given."""
+    now, given = SimpleNamespace(at=0, idle=0, waited=0), []
+    monkeypatch.setattr("hive.models.machine.cores", lambda: 4)
+    monkeypatch.setattr(threads, "time", SimpleNamespace(monotonic=lambda: now.at))
+    monkeypatch.setattr(threads, "read", lambda: threads.Reading(now.at, now.idle, {"1": now.waited}))
+    monkeypatch.setattr(threads.api, "llama_set_n_threads", lambda _, count, __: given.append(count))
+
+    def work(chooser, idle=0, waited=0, after=0):
+        now.at, now.waited = now.at + after, now.waited + after
+        with chooser.working(None):
+            now.at, now.idle, now.waited = now.at + 1, now.idle + idle, now.waited + waited
+        return given[-1]
+
+    return work
+
+
+def test_threads_give_way_to_other_work_and_come_back(work):
+    chooser = threads_of(Settings())
+    loads = [{"waited": 0.1}, {"waited": 0.5}, {}, {"waited": 9}, {"idle": 1}, {"idle": 9}, {}]
+    assert [work(chooser, **load) for load in loads] == [4, 4, 3, 3, 1, 2, 4]
+
+
+def test_what_the_host_does_between_calls_is_not_counted(work):
+    chooser = threads_of(Settings())
+    assert [work(chooser, after=10) for _ in range(3)] == [4, 4, 4]
+
+
+@pytest.mark.parametrize(("settings", "count"), [({"threads": 3}, 3), ({"seed": 0}, 4)])
+def test_a_number_that_was_asked_for_or_a_seed_fixes_them(work, settings, count):
+    chooser = threads_of(Settings(**settings))
+    assert [work(chooser, waited=2) for _ in range(3)] == [count] * 3
+
+
+def test_the_kernel_counts_for_each_thread():
+    before, after = threads.read(), threads.read()
+    assert str(threading.get_native_id()) in after.waited and after.idle >= before.idle
+    assert after.waited[str(os.getpid())] >= before.waited[str(os.getpid())] > 0
