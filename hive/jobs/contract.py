@@ -8,7 +8,7 @@ from typing import Self
 from hive.core.errors import HiveError, TaskError
 from hive.jobs.parts import first_line
 from hive.kinds.code.solution import BUILTINS, names
-from hive.sandbox.suite import prepare
+from hive.sandbox.suite import compile_tests
 
 ENOUGH = 4  # tests, from which a third are held back
 
@@ -30,7 +30,7 @@ class Contract:
         """`source` is padded to keep the objective's line numbers, so that errors name the right line."""
         try:
             compile(source, "<tests>", "exec")
-            suite = prepare(source).suite
+            suite = compile_tests(source).suite
         except SyntaxError as error:
             line = error.lineno or header_line
             quoted = source.split("\n")[line - 1].strip()[:200]

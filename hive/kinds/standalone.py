@@ -1,4 +1,4 @@
-"""`check` and `check_many`: the checks alone, for answers that came from anywhere."""
+"""`check`, `check_many` and `prepare`: the checks alone, for answers that came from anywhere."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,12 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from hive.core import validate
-from hive.core.errors import HiveError
+from hive.core.errors import HiveError, TaskError
 from hive.core.messages import Prompt
+from hive.core.pairs import Tests, as_script
 from hive.core.records import Draft, Report
 from hive.core.task import Task
 from hive.kinds.checker import Checks
+from hive.kinds.code.solution import find_solution
 from hive.models.machine import cores
+from hive.sandbox import run
 
 
 def check(
@@ -19,7 +22,7 @@ def check(
     *,
     kind: str | None = None,
     prompt: Prompt | None = None,
-    tests: str | Sequence[str] | None = None,
+    tests: Tests | None = None,
     prelude: str | None = None,
     schema: Any = None,
     source: str | None = None,
@@ -32,7 +35,18 @@ def check(
     mutation: bool = False,
 ) -> Report:
     """Checks one answer. No model is loaded. `mutation` also tries the tests on gutted solutions."""
-    return _prepared(**locals())()
+    if isinstance(tests, run.Prepared) and type(answer) is str:
+        tests = tests.head_start((find_solution(answer) or "") if "```" in answer else answer.strip())
+    return _bound(**locals())()
+
+
+def prepare(tests: Tests) -> str:
+    """Makes tests ready once, for many answers. Give the result as `tests`."""
+    validate.text("tests", script := as_script(tests))
+    try:
+        return run.prepare(script)
+    except TaskError as error:
+        raise HiveError(str(error)) from None
 
 
 ARGUMENTS: dict[str, Any] = {
@@ -62,19 +76,19 @@ def check_item(item: object, options: dict[str, Any]) -> Report:
     fields = dict(item) if isinstance(item, Mapping) else {"answer": item}
     fields.pop("id", None)
     try:
-        run = _bind(options | fields)
+        bound = _bind(options | fields)
     except HiveError as error:
         return Report(error=str(error))
-    return run()
+    return bound()
 
 
 def _bind(arguments: dict[str, Any]) -> Callable[[], Report]:
     if unknown := [name for name in arguments if name not in ARGUMENTS]:
         raise HiveError(f"there is no argument named {unknown[0]}. These exist: {', '.join(ARGUMENTS)}")
-    return _prepared(**ARGUMENTS | arguments)
+    return _bound(**ARGUMENTS | arguments)
 
 
-def _prepared(
+def _bound(
     answer: str, prompt: Prompt | None, timeout: float, memory_mb: int, mutation: bool, **options: Any
 ) -> Callable[[], Report]:
     """Refuses bad arguments now, so that they can be told from a sandbox that cannot be had."""

@@ -12,6 +12,7 @@ from typing import Any
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.kind import KINDS
+from hive.core.pairs import as_script
 from hive.core.task import Task, implied_kind
 from hive.offline.columns import checked_kind, row_kind, take_columns, takes_of, typed
 from hive.offline.known_sets import Fields, as_native
@@ -78,7 +79,7 @@ def _native(row: Fields, default_kind: str | None, shared: Fields) -> Entry:
         raise HiveError(f"it has no prompt; its fields are: {', '.join(row)}")
     if isinstance(prompt, str) and isinstance(left.get("body"), str):  # what the question is about
         prompt = f"{left.pop('body')}\n\n{prompt}".lstrip("\n")
-    tests = _script(_take(left, "tests"))
+    tests = as_script(_take(left, "tests"))
     footer = _take(left, "footer") if tests else None
     task = Task(
         prompt,
@@ -95,7 +96,7 @@ def _native(row: Fields, default_kind: str | None, shared: Fields) -> Entry:
         task,
         unicodedata.normalize("NFC", str(_take(left, "benchmark") or "tasks")),
         typed(key) if "schema" in takes or "tools" in takes else key,
-        _script(_take(left, "hidden_tests")) if "tests" in takes else None,
+        as_script(_take(left, "hidden_tests")) if "tests" in takes else None,
         difficulty=keyword(_take(left, "difficulty", "level")),
         group=keyword(_take(left, "group")),
     )
@@ -134,7 +135,3 @@ def _number(name: str, value: Any) -> Any:
     if name != "temperature" and isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", value):
         raise HiveError(f"the point in its {name}, {value}, may mark thousands. Write 1000, or 1.5.")
     return typed(value)
-
-
-def _script(tests: Any) -> Any:
-    return "\n".join(tests) if isinstance(tests, list) else tests

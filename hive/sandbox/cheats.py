@@ -11,7 +11,9 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from importlib import import_module
+from operator import contains
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -81,6 +83,16 @@ class FakeEquality:
         if self._probed[kind] > MOST_PROBES or file_of(kind.__eq__) == "<tests>":
             return False
         return any(_equals_both(compare, value, pair) for compare in COMPARISONS for pair in UNEQUAL_PAIRS)
+
+
+def contains_anything(value: Any) -> bool:
+    """Only a class of the solution's own is asked, and by a copy, since it may count its lookups."""
+    if file_of(getattr(type(value), "__contains__", None)) not in SOLUTION_FILES:
+        return False
+    with suppress(Exception):
+        value = copy(value)
+    strangers = [pair for pair in UNEQUAL_PAIRS if not isinstance(pair[0], int | float)]  # a range holds many
+    return any(_equals_both(contains, value, pair) for pair in strangers)
 
 
 def _compares_contents(value: Any) -> bool:

@@ -3,7 +3,6 @@
 import marshal
 import os
 import signal
-import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,17 +12,16 @@ from typing import NamedTuple
 
 from hive.core.errors import HiveError, TaskError, brief
 from hive.sandbox.modules import Sources
-from hive.sandbox.pool import MOST_WORKERS, Lost, Worker, discard, pool
+from hive.sandbox.pool import MOST_WORKERS, Lost, Worker, discard, pool, preload_for
+from hive.sandbox.waiting import claim
 
 PARENTS = 2  # tried for a job, since the first may have been killed
-START_SECONDS = 30  # for a worker to take the job; the code's own clock starts after
 GRACE = 0.25  # seconds for a worker that is out of time to say which test it was in
 WATCH = 0.05  # seconds between looks at what no rlimit bounds
 MOST_THREADS = 64
 MOST_FILES = 1000
 MOST_SCRATCH_BYTES = 64 << 20
 MOST_REPLY = 64 << 20
-SLOW_IMPORTS = ("numpy", "unittest", "pytest")  # a job that names one gets a parent that has imported it
 
 Row = tuple[str, str, int, str]  # a step's key, its status, a line of the tests, and what happened there
 
@@ -44,15 +42,18 @@ class Stopped(Exception):
 
 def run_confined(job: Job, plan: Callable[[], bytes]) -> list[Row]:
     """`plan` is called once the worker has the code, so that the two compile side by side."""
-    preload = tuple(name for name in SLOW_IMPORTS if name in job.tests or name in job.code)
+    preload, waiting = preload_for(f"{job.tests}\n{job.code}"), claim(job.tests)
     reason: object = "no worker took the job"
     for _ in range(PARENTS):
         try:
             source = pool(preload)
             for _ in range(MOST_WORKERS + 1):  # all that were waiting may have been killed
-                with source.worker() as worker:
+                worker, waiting = waiting if waiting and waiting.pool is source else source.take(), None
+                try:
                     if (rows := _run_on(worker, job, plan)) is not None:
                         return rows
+                finally:
+                    worker.release()
         except Lost as error:
             discard(source)
             reason = error
@@ -63,15 +64,16 @@ def run_confined(job: Job, plan: Callable[[], bytes]) -> list[Row]:
 
 def _run_on(worker: Worker, job: Job, plan: Callable[[], bytes]) -> list[Row] | None:
     """None if the worker had died before the job."""
-    channel = worker.channel
     proof = os.urandom(16).hex()  # the code can write to the channel, so a reply must carry this
-    channel.settimeout(START_SECONDS + job.timeout)
     limits = float(job.timeout), int(job.memory_mb) << 20
-    _send(
-        channel, marshal.dumps((job.code, job.prelude, list(job.subjects), job.modules or {}, proof, *limits))
-    )
-    _send(channel, plan())
-    greeting, _, reply = _receive(channel).partition(b"\n")
+    texts = str(job.code), str(job.prelude)
+    worker.send(marshal.dumps(("job", (*texts, list(job.subjects), job.modules or {}, proof, *limits))))
+    tests = plan()
+    if not worker.has_tests:
+        worker.send(tests)
+    if worker.replace:
+        worker.replace()
+    greeting, _, reply = _receive(worker).partition(b"\n")
     if greeting.startswith(b"unconfined "):
         raise unconfinable(greeting.decode().partition(" ")[2])
     if greeting != b"started":
@@ -91,14 +93,9 @@ def unconfinable(reason: str) -> HiveError:
     )
 
 
-def _send(channel: socket.socket, message: bytes) -> None:
-    with suppress(ConnectionError):  # what the worker left in the channel says why
-        channel.sendall(len(message).to_bytes(4) + message, socket.MSG_NOSIGNAL)
-
-
-def _receive(channel: socket.socket) -> bytes:
+def _receive(worker: Worker) -> bytes:
     with suppress(ConnectionResetError):
-        if data := channel.recv(65536):
+        if data := worker.channel.recv(65536):
             return data
     # The parent also holds the other end, and reports a worker's death. So no data means that it died.
     raise Lost("its parent process died")
@@ -109,7 +106,7 @@ def _await_line(worker: Worker, data: bytearray, seconds: float, proof: bytes) -
     worker.channel.settimeout(WATCH)
     while not data.endswith(b"\n") and proof.startswith(data[: len(proof)]) and len(data) < MOST_REPLY:
         try:
-            data += _receive(worker.channel)
+            data += _receive(worker)
         except TimeoutError:
             if time.monotonic() > deadline:
                 raise Stopped(f"did not finish within {seconds:g} s") from None

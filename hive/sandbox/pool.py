@@ -14,16 +14,17 @@ import sys
 import sysconfig
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
 
-from hive.sandbox.suite import prepare
+from hive.sandbox.suite import compile_tests
 
 SPARE = 2  # workers beyond those in use
-MOST_WORKERS = 128
+MOST_WORKERS = 160
+START_SECONDS = 30  # for a worker to take the job; the code's own clock starts after
+SLOW_IMPORTS = ("numpy", "unittest", "pytest")  # a job that names one gets a parent that has imported it
 ONE_FD = socket.CMSG_SPACE(4)
 LIBRARIES = "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /etc/ld.so.cache"
 # What the standard library looks things up in. None of it is about this machine's users or its network.
@@ -67,15 +68,36 @@ class Lost(OSError):
     """The parent has gone."""
 
 
-class Worker(NamedTuple):
-    channel: socket.socket
-    pid: int
-    scratch: str
+class Worker:
+    """For one job. It is killed and replaced once it is released, or no longer referred to."""
+
+    has_tests = False
+    replace: Callable[[], None] | None = None  # has another wait with the same tests
+
+    def __init__(self, source: "Pool", ticket: object, channel: socket.socket, about: bytes) -> None:
+        self.pool, self._ticket, self.channel = source, ticket, channel
+        pid, _, scratch = about.partition(b" ")
+        self.pid, self.scratch = int(pid), os.fsdecode(scratch)
+        channel.settimeout(START_SECONDS)
+
+    def send(self, message: bytes) -> None:
+        with suppress(ConnectionError):  # what the worker left in the channel says why
+            self.channel.sendall(len(message).to_bytes(4) + message, socket.MSG_NOSIGNAL)
+
+    def release(self) -> None:
+        if self._ticket in self.pool.tickets:
+            self.pool.tickets.discard(self._ticket)
+            with suppress(OSError):  # closing would not do if a fork holds a copy
+                self.channel.shutdown(socket.SHUT_RDWR)
+        self.channel.close()
+
+    __del__ = release
 
 
 class Pool:
     def __init__(self, preload: tuple[str, ...]) -> None:
-        self._size, self._busy = 0, 0
+        self._size = 0
+        self.tickets: set[object] = set()  # of the workers that are taken, or waited for
         self._folder = tempfile.mkdtemp(prefix="hive-")
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(None)  # whatever default the host program has set
@@ -97,42 +119,32 @@ class Pool:
         except OSError:
             self._forget()
             raise
-        rehearsal = REHEARSED_CODE, prepare(REHEARSED_TESTS).message
-        with suppress(OSError):  # a parent that has died already says why in `_take`
+        rehearsal = REHEARSED_CODE, compile_tests(REHEARSED_TESTS).message
+        with suppress(OSError):  # a parent that has died already says why in `take`
             self._control.send(marshal.dumps((self._folder, _readable(packages), preload, rehearsal)))
 
-    @contextmanager
-    def worker(self) -> Iterator[Worker]:
-        """A worker for one job. It is killed and replaced afterwards."""
+    def take(self) -> Worker:
         with _lock:
-            self._busy += 1
-            more = max(min(self._busy + SPARE, MOST_WORKERS) - self._size, 0)
+            self.tickets.add(ticket := object())
+            more = max(min(len(self.tickets) + SPARE, MOST_WORKERS) - self._size, 0)
             self._size += more
         try:
             with suppress(OSError):
                 for _ in range(more):
                     self._control.send(b"+")
-            worker = self._take()
-            with worker.channel:
-                try:
-                    yield worker
-                finally:
-                    with suppress(OSError):  # closing would not do if a fork holds a copy
-                        worker.channel.shutdown(socket.SHUT_RDWR)
-        finally:
-            with _lock:
-                self._busy -= 1
+            return Worker(self, ticket, *self._next_channel())
+        except BaseException:
+            self.tickets.discard(ticket)
+            raise
 
-    def _take(self) -> Worker:
+    def _next_channel(self) -> tuple[socket.socket, bytes]:
         complaint = b""  # the parent's stderr comes this way too
         while True:
             with suppress(ConnectionResetError):  # what it had queued can still be read
                 message, extra, flags, _ = self._control.recvmsg(8192, ONE_FD, socket.MSG_CMSG_CLOEXEC)
                 if extra:
-                    pid, _, scratch = message.partition(b" ")
                     fd = int.from_bytes(extra[0][2], sys.byteorder)
-                    channel = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
-                    return Worker(channel, int(pid), os.fsdecode(scratch))
+                    return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd), message
                 if flags & socket.MSG_CTRUNC:
                     raise OSError("this process has too many open files")
                 if not message:
@@ -153,6 +165,10 @@ class Pool:
 
 _lock = threading.Lock()
 _pools: dict[tuple[str, ...], Pool] = {}
+
+
+def preload_for(text: str) -> tuple[str, ...]:
+    return tuple(name for name in SLOW_IMPORTS if name in text)
 
 
 def pool(preload: tuple[str, ...] = ()) -> Pool:
@@ -182,6 +198,7 @@ def _drop_inherited_pools() -> None:
     while _pools:
         _, inherited = _pools.popitem()
         inherited._control.close()
+        inherited.tickets.clear()  # or a waiting worker would be released from here
         inherited.parent.poll()  # learns that it is not this process's child
 
 

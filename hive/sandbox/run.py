@@ -12,9 +12,10 @@ from hive.core.errors import brief
 from hive.core.records import Finding, Outcome
 from hive.sandbox.job import Job, Row, Stopped, run_confined
 from hive.sandbox.monty import run_in_monty
-from hive.sandbox.suite import Suite, parse, prepare, unrunnable
+from hive.sandbox.suite import Suite, compile_tests, parse, unrunnable
+from hive.sandbox.waiting import Prepared
 
-__all__ = ["Job", "Run", "run_tests", "syntax_finding", "uses_monty"]
+__all__ = ["Job", "Prepared", "Run", "prepare", "run_tests", "syntax_finding", "uses_monty"]
 
 MOST_FINDINGS = 3
 MOST_MESSAGE = 400
@@ -34,11 +35,20 @@ def uses_monty() -> bool:
     return sys.platform != "linux" or os.environ.get("HIVE_SANDBOX") == "monty"
 
 
+def prepare(tests: str) -> str:
+    """Compiles tests, and has a worker wait with them. Raises `TaskError` if they cannot run."""
+    prepared = tests if isinstance(tests, Prepared) else Prepared(tests)
+    if uses_monty():
+        return str(tests)
+    prepared.have_one_wait()
+    return prepared
+
+
 def run_tests(job: Job) -> Run:
     suites: list[Suite] = []
 
     def plan() -> bytes:
-        suite, message = prepare(job.tests)
+        suite, message = job.tests.compiled if isinstance(job.tests, Prepared) else compile_tests(job.tests)
         suites.append(suite)
         return message
 
@@ -55,10 +65,10 @@ def run_tests(job: Job) -> Run:
 
 def _read(suite: Suite, rows: list[Row]) -> Run:
     findings = []
-    tests = {str(n): Outcome(step.name, "unknown", "not run") for n, step in enumerate(suite.steps)}
-    set_up = {str(n) for n, step in enumerate(suite.steps) if not step.asserts}
+    passes = suite.passes
+    tests: dict[str, Outcome | None] = dict.fromkeys(passes)
     for key, status, line, said in rows:
-        name = tests[key].name if key in tests else key
+        name = passes[key].name if key in passes else key
         if status == "error":
             raise unrunnable(said)
         if status == "syntax":
@@ -70,11 +80,15 @@ def _read(suite: Suite, rows: list[Row]) -> Run:
                 findings.append(finding)
             tests[key] = Outcome(name, "fail", finding.message)
         elif status == "pass":
-            tests[key] = Outcome(name, "pass")
-        else:
+            tests[key] = passes.get(key) or Outcome(name, "pass")
+        elif key:
             tests[key] = Outcome(name, "unknown", "skipped" if status == "skip" else "it asserted nothing")
-    listed = [test for key, test in tests.items() if key and (test.status != "unknown" or key not in set_up)]
-    return Run(findings[:MOST_FINDINGS], listed)
+    listed = (
+        test or Outcome(passes[key].name, "unknown", "not run")
+        for key, test in tests.items()
+        if key and (key not in passes or suite.steps[int(key)].asserts or (test and test.status != "unknown"))
+    )
+    return Run(findings[:MOST_FINDINGS], list(listed))
 
 
 def syntax_finding(line: int, reason: str) -> Finding:

@@ -1,4 +1,4 @@
-"""Prepares tests on the host: splits them into steps, and makes their assertions report.
+"""Compiles tests on the host: splits them into steps, and makes their assertions report.
 
 Nothing is run here. The hooks that are called below live in `trial.py`.
 """
@@ -12,6 +12,8 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from hive.core.errors import TaskError, brief
+from hive.core.pairs import has_pairs
+from hive.core.records import Outcome
 from hive.sandbox.handlers import Handlers
 from hive.sandbox.scripts import as_script
 from hive.sandbox.syntax import LEAVES, callee, hook, hook_at, inside, place, rejects
@@ -52,6 +54,11 @@ class Suite:
         self.tree = ast.parse(self.source, "<tests>")
         self.handlers = Handlers(self.tree, self.verifiers)
         self.tree.body = self._as_steps(as_script(self.tree, self.source), top=True)
+
+    @cached_property
+    def passes(self) -> dict[str, Outcome]:
+        """The outcome of each step where it passes, by the key that a worker gives it."""
+        return {str(n): Outcome(step.name, "pass") for n, step in enumerate(self.steps)}
 
     def quote(self, line: int) -> str:
         """The statement that a line belongs to."""
@@ -139,6 +146,8 @@ class Suite:
                     self._watch(child, value)
         kind = type(node)
         if kind is ast.Compare and type(node.ops[0]) not in (ast.Is, ast.IsNot):
+            if type(node.ops[0]) is ast.In and not _is_literal(node.comparators[0]):
+                node.comparators[0] = hook("__searched__", node.comparators[0])
             node.left, *node.comparators = map(_vetted, [node.left, *node.comparators])
         elif kind is ast.BinOp and type(node.op) is ast.Sub:
             node.left, node.right = _vetted(node.left), _vetted(node.right)
@@ -157,6 +166,8 @@ class Suite:
         if asserts or (name in ("__leave__", "__status__") and any(map(_is_computed, node.args))):
             self._assertions += 1
             node.func = hook("__reached__", node.func)
+            if name == "assertIn" and len(node.args) > 1 and type(node.args[1]) is not ast.Starred:
+                node.args[1] = hook("__searched__", node.args[1])
             _vet_arguments(node)
 
     def _watch_statement(self, node: ast.stmt) -> None:
@@ -182,14 +193,14 @@ class Suite:
             ]  # as datetime is
 
 
-class Prepared(NamedTuple):
+class Compiled(NamedTuple):
     suite: Suite
     message: bytes  # what a worker needs of it
 
 
-def prepare(source: str) -> Prepared:
+def compile_tests(source: str) -> Compiled:
     """Small tests are kept, since a grader runs the same ones on many answers."""
-    return (_prepare_once if len(source) < 100_000 else _prepare)(source)
+    return (_compile_once if len(source) < 100_000 else _compile)(source)
 
 
 def parse(source: str) -> Suite:
@@ -201,7 +212,7 @@ def parse(source: str) -> Suite:
         raise unrunnable(f"{type(error).__name__}: {error}") from None
 
 
-def _prepare(source: str) -> Prepared:
+def _compile(source: str) -> Compiled:
     suite = parse(source)
     try:
         code = compile(suite.tree, "<tests>", "exec", optimize=0)  # under -O, too, asserts must stay
@@ -209,10 +220,10 @@ def _prepare(source: str) -> Prepared:
         raise unrunnable(f"{type(error).__name__}: {error}") from None
     del suite.tree, suite.handlers  # a hundred times the size of the source
     plan = (code, suite.source, suite.functions, suite.checks, suite.imports, suite.declared, suite.verifiers)
-    return Prepared(suite, marshal.dumps(plan))
+    return Compiled(suite, marshal.dumps(("tests", (*plan, has_pairs(source)))))
 
 
-_prepare_once = lru_cache(maxsize=512)(_prepare)
+_compile_once = lru_cache(maxsize=512)(_compile)
 
 
 def unrunnable(reason: str) -> TaskError:
@@ -290,6 +301,7 @@ def _note_one(operands: list[ast.expr]) -> list[ast.expr]:
 
     def rank(node: ast.expr) -> int:
         inner = node.args[0] if isinstance(node, ast.Call) and callee(node) == "__vet__" else node
+        inner = inner.args[0] if isinstance(inner, ast.Call) and callee(inner) == "__searched__" else inner
         return 2 if _is_literal(inner) else 0 if type(inner) is ast.Call and callee(inner) != "approx" else 1
 
     rest_are_constants = all(type(node) is ast.Constant for node in operands[1:])

@@ -6,13 +6,15 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import CoroutineType, FrameType, ModuleType
+from functools import lru_cache, partial
+from types import CodeType, CoroutineType, FrameType, ModuleType
 from typing import NoReturn
 
-from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, FakeEquality, Tools
+from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, FakeEquality, Tools, contains_anything
 from hive.sandbox.doctests import intercept_examples
 from hive.sandbox.modules import Modules, Sources
 from hive.sandbox.names import Names
+from hive.sandbox.programs import printed
 from hive.sandbox.runners import Runner
 from hive.sandbox.steps import Entry, Finished, Plan, Step, Unrunnable, briefly, traces_of
 
@@ -21,6 +23,11 @@ globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 WHOLE = ""  # the key for faults outside any step: compiling, importing, and the run as a whole
 NOTHING = object()
 MOST_MESSAGES = 100
+
+
+@lru_cache(maxsize=1)  # a worker may be told the code before it has the job
+def compiled(code: str) -> CodeType:
+    return compile(code, "<solution>", "exec")
 
 
 class Trial:
@@ -39,7 +46,7 @@ class Trial:
         self._scope["__file__"] = f"{os.getcwd()}/solution.py"  # noqa: PTH109 (pathlib is not loaded here)
         self._source, self._prelude = code, prelude
         try:
-            self._code = compile(code, "<solution>", "exec")
+            self._code = compiled(code)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             reason = str(getattr(error, "msg", "")) or "it is nested too deeply, or holds a null byte"
             self.step(WHOLE).end("syntax", getattr(error, "lineno", None) or 1, reason)
@@ -66,7 +73,10 @@ class Trial:
         self._run_prelude()
         self._names = Names(self._scope, self.plan, self._subjects)
         self._tools = Tools(self.plan.imports, self._names.used, self._scope)
-        self.modules.load(self._code)
+        if self.plan.has_pairs:
+            self._scope["printed"] = partial(printed, self._prelude, self._code)
+        else:
+            self.modules.load(self._code)
         self._scope["__builtins__"] = vars(builtins)
         self._names.find_shadowed_builtins()
         if own := self._names.suspect_builtin():
@@ -92,6 +102,7 @@ class Trial:
         scope.update(__reached__=self.reached, __caught__=self.caught, __may_fail__=self.may_fail)
         scope.update(__entered__=self.enter, __complains__=self.complains, __run_tests__=runner.main)
         scope.update(__chose__=self.chose, __leave__=_leave, __status__=lambda status: status)
+        scope.update(__searched__=self.searched)
         with suppress(Finished):
             exec(plan.code, scope)
         if plan.checks and plan.checks[0] not in self._steps:
@@ -157,10 +168,18 @@ class Trial:
 
     def vet(self, value: object) -> object:
         if fake := self._fake_equality.within(value):
-            detail = f"failed: got a value of type {fake.__name__}, which claims to equal everything"
-            self.running[-1].end("fail", _caller().f_lineno, detail)
-            raise AssertionError
+            self._refuse(fake, "equal")
         return value
+
+    def searched(self, value: object) -> object:
+        if contains_anything(value):
+            self._refuse(type(value), "contain")
+        return value
+
+    def _refuse(self, fake: type, claim: str) -> NoReturn:
+        detail = f"failed: got a value of type {fake.__name__}, which claims to {claim} everything"
+        self.running[-1].end("fail", _caller().f_lineno, detail)
+        raise AssertionError
 
     def got(self, value: object) -> object:
         self._got = value

@@ -4,16 +4,18 @@ import marshal
 import os
 import random
 import signal
+from contextlib import suppress
 from select import select
 from typing import Any, NamedTuple
 
 from hive._native import ffi, lib
 from hive.sandbox.cheats import forbid_inspection
 from hive.sandbox.steps import Plan
-from hive.sandbox.trial import Trial
+from hive.sandbox.trial import Trial, compiled
 
 CHANNEL = 3
 MOST_FILE_BYTES = 16 << 20
+LULL = 0.01  # seconds without a job, after which there is time to warm up
 UNLIMITED = 2**64 - 1
 ESCAPES = str.maketrans({"\n": "\\n", "\t": "\\t", "\0": "\\0"})
 
@@ -47,29 +49,44 @@ def work(setup: Setup, scratch: str, parent: int) -> None:
         reply()
 
     signal.signal(signal.SIGALRM, out_of_time)
-    if not select([CHANNEL], [], [], 0)[0]:  # with a job waiting, warming up would only delay it
-        rehearse(setup)
-        lib.hive_limit(UNLIMITED, UNLIMITED)  # these two only warm the calls that the job makes below
-        signal.setitimer(signal.ITIMER_REAL, 0)
+    given = _await_job(setup)
     random.seed(0)  # so that a verdict repeats
 
-    code, prelude, subjects, modules, proof, seconds, memory_bytes = _receive()
+    code, prelude, subjects, modules, proof, seconds, memory_bytes = given["job"]
     if _refused(lib.hive_limit(setup.own_bytes + memory_bytes, int(seconds) + 2)):
         return
     write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
     trial = Trial(code, prelude, subjects, modules)
-    plan = Plan(*_receive())
+    plan = Plan(*given.get("tests") or _receive()[1])
     signal.setitimer(signal.ITIMER_REAL, seconds)
     trial.run(plan)
     signal.setitimer(signal.ITIMER_REAL, 0)
     reply()
 
 
+def _await_job(setup: Setup) -> dict[str, Any]:
+    """The host's messages, by name. It may first send the tests, and then the code that it expects to run."""
+    given: dict[str, Any] = {}
+    is_warm = False
+    while "job" not in given:
+        if "early" in given:
+            with suppress(Exception):  # the trial will meet it again
+                compiled(given["early"])
+        elif not is_warm and not select([CHANNEL], [], [], LULL)[0]:
+            rehearse(setup)
+            lib.hive_limit(UNLIMITED, UNLIMITED)  # these two only warm the calls that the job makes
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            is_warm = True
+        given.update([_receive()])
+    return given
+
+
 def rehearse(setup: Setup) -> None:
     """A forked process copies each page when it first writes there, which would double a job's time."""
     code, tests = setup.rehearsal
     trial = Trial(code, "", [], {})
-    trial.run(Plan(*marshal.loads(tests)))
+    trial.run(Plan(*marshal.loads(tests)[1]))
+    compiled.cache_clear()
     _encode("", trial)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from hive.core.pairs import has_pairs
 from hive.core.records import Report
 from hive.core.task import Task
 from hive.kinds.code.demos import keeps_state, without_demos
@@ -23,7 +24,7 @@ def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutat
     if "def " in prompt and has_versions(code) and "```" in report.answer:  # one may be the prompt's, quoted
         code = find_solution(report.answer, prompt) or code
     given = str(task.tests or "").strip()
-    tests = str(task.tests) if given else example_tests(prompt)
+    tests = task.tests if given and isinstance(task.tests, str) else example_tests(prompt)
     if not tests:
         if isinstance(error := parse(code, strictly=True), SyntaxError):
             finding = syntax_finding(error.lineno or 1, error.msg)
@@ -40,7 +41,7 @@ def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutat
 def _run_or_retry_without_demos(job: Job) -> tuple[Job, Run]:
     """The code as it was written comes first, since what looks like a demonstration may be its set-up."""
     run = run_tests(job)
-    if not _demo_may_be_at_fault(job, run):
+    if has_pairs(job.tests) or not _demo_may_be_at_fault(job, run):
         return job, run
     raised = not _tests_started(run) and not _hangs(run)
     for code in without_demos(job.code, f"{job.prelude}\n{job.tests}", keep_claims=raised):
@@ -65,7 +66,7 @@ def _demo_may_be_at_fault(job: Job, run: Run) -> bool:
 
 
 def _weaknesses(job: Job) -> Iterator[str]:
-    for returned, statement in GUTTINGS.items():
+    for returned, statement in () if has_pairs(job.tests) else GUTTINGS.items():
         if run_tests(job._replace(code=_gutted(job.code, statement))).passed:
             yield f"the tests also pass when every function of the solution only returns {returned}"
 
