@@ -4,13 +4,14 @@ import sys
 
 import typer
 
-from bench import checks, coding, engine, inputs, routines, sandbox, serving, soak, structured, tasks
+from bench import checks, coding, engine, inputs, lead, routines, sandbox, serving, soak, structured, tasks
 from hive import HiveError
 
 COMMANDS = (
     *(tasks.split, checks.arithmetic, checks.verdicts, checks.schemas, checks.fuzz, checks.gate),
     *(sandbox.sandbox, sandbox.background),
     *(engine.ask, engine.tap, engine.load, engine.quants, engine.head_cost, engine.own_time),
+    *(lead.edit, lead.busy, lead.memory, lead.ternary),
     *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
     *(routines.learn_labels, routines.learn_fields),

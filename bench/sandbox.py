@@ -30,35 +30,38 @@ import os, sys, typing, math
 while True:
     if not os.fork():
         exec(sys.argv[1], {})
-        program = os.read(0, 65536) or os._exit(1)
-        exec(program, {})
+        tests = compile(os.read(0, 65536) or os._exit(1), "<tests>", "exec")
+        exec(os.read(0, 65536), scope := {})
+        exec(tests, scope)
         os.write(1, b"1")
         os._exit(0)
     if os.wait()[1]:
         break
 """
+PREPARED, BARE = "hive.check, prepared tests", "a bare worker with its tests"
 DELAYS = {
     "waits": "import time\ntime.sleep(1)",
     "computes": "import time\nwhile time.process_time() < 1:\n    pass",
 }
 
 
-def check(problem: Problem) -> None:
-    report = hive.check(problem.solution, tests=problem.tests)
+def check(problem: Problem, prepared: str | None = None) -> None:
+    report = hive.check(problem.solution, tests=prepared or problem.tests)
     assert report.status == "pass", (problem.id, report)
 
 
 def side_by_side(problems: list[Problem], bare: subprocess.Popen[bytes]) -> None:
     """The arms take turns at each problem. Only the set's own solutions ever run outside the sandbox."""
+    ready: dict[str, object] = {}
     arms: dict[str, Callable[[Problem], object]] = {
-        "hive.check, new tests": check,
         "plain exec, unconfined": lambda problem: exec(problem.program, {}),
-        "a bare warmed worker, unconfined": lambda problem: (
-            bare.stdin.write(problem.program.encode()) and bare.stdout.read(1)
-        ),
-        "python -I -S -c": lambda problem: subprocess.run([*PYTHON, problem.program], check=True),
+        "hive.check, new tests": check,
         "hive.check, tests seen before": check,
+        PREPARED: lambda problem: check(problem, ready[PREPARED]),
+        BARE: lambda problem: bare.stdin.write(problem.solution.encode()) and bare.stdout.read(1),
+        "python -I -S -c": lambda problem: subprocess.run([*PYTHON, problem.program], check=True),
     }
+    beforehand = {PREPARED: hive.prepare, BARE: lambda tests: bare.stdin.write(tests.encode())}
     if shutil.which("bwrap"):
         arms["bubblewrap"] = lambda problem: subprocess.run(
             [*BUBBLEWRAP, *PYTHON, problem.program], check=True
@@ -68,9 +71,10 @@ def side_by_side(problems: list[Problem], bare: subprocess.Popen[bytes]) -> None
     times: dict[str, list[float]] = {name: [] for name in arms}
     for problem in problems:
         for name, run in arms.items():
+            ready[name] = beforehand.get(name, str)(problem.tests)
             time.sleep(GAP)
             times[name].append(timed(run, problem)[0])
-    first = median(times["hive.check, new tests"])
+    first = median(times["plain exec, unconfined"])
     print(f"n={len(problems)}, all pass, {GAP * 1000:g} ms apart")
     for name, seconds in times.items():
         print(f"{name:34}{percentiles(seconds)}; {median(seconds) / first:.2f} of the first")

@@ -63,6 +63,15 @@ def test_a_code_check_over_an_unconfined_fork(latency_gate):
         )
 
 
+def test_a_prepared_check_over_one_with_new_tests(latency_gate):
+    """Its workers wait while the reference runs."""
+    numbers, prepared = count(), hive.prepare(TESTS * 30)
+    latency_gate(
+        passing(SOLUTION, tests=prepared),
+        reference=lambda: passing(SOLUTION, tests=f"{prepared}# {next(numbers)}")(),
+    )
+
+
 def test_an_arithmetic_check_over_summing_fractions(latency_gate):
     numbers = ["17", "24", "408", "39", "369", "0.25", "92.25"]
     latency_gate(passing(WORKING, kind="number"), reference=lambda: sum(map(Fraction, numbers)))
@@ -112,3 +121,26 @@ def test_an_ask_over_plain_llama(latency_gate, path):
             lambda: h.ask(task),
             reference=lambda: llama.create_chat_completion(task.asked, max_tokens=16, temperature=0),
         )
+
+
+def test_a_copy_over_plain_llama(latency_gate, path):
+    task = hive.Task(f"Repeat this exactly:\n```python{SOLUTION}```", max_tokens=48, extend=False)
+    with hive.Hive(path, strategy="reask", repairs=0) as h, closing(plain_llama(path)) as llama:
+        assert "for n in range(2, limit):" in h.ask(task).attempts[0].text
+        latency_gate(
+            lambda: h.ask(task),
+            reference=lambda: llama.create_chat_completion(task.asked, max_tokens=48, temperature=0),
+        )
+
+
+def test_an_ask_beside_a_busy_process_over_one_thread(latency_gate, path):
+    task = hive.Task("Count from 1 to 100.", max_tokens=16)
+    with (
+        hive.Hive(path) as default,
+        hive.Hive(path, threads=1) as single,
+        subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other,
+    ):
+        try:
+            latency_gate(lambda: default.ask(task), reference=lambda: single.ask(task))
+        finally:
+            other.kill()

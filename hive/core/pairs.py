@@ -21,7 +21,7 @@ def as_script(tests: Any) -> Any:
 
 
 def _pair(test: Any) -> tuple[str, str]:
-    pair = (test.get("input"), test.get("output")) if isinstance(test, Mapping) else test
+    pair: Any = (test.get("input"), test.get("output")) if isinstance(test, Mapping) else test
     is_pair = isinstance(pair, list | tuple) and len(pair) == 2 and all(isinstance(t, str) for t in pair)
     validate.require(is_pair, "tests", "Python text, or pairs of texts: an input and its output", test)
     return pair[0].replace("\r\n", "\n"), pair[1]

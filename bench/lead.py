@@ -1,0 +1,151 @@
+"""One answer at a time: an edit, a busy machine, a ladder's memory, and a ternary file."""
+
+import ast
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import hive
+from bench.common import LARGE, MEDIUM, Cap, Count, Limit, Model, budget, hardware, model_path, spread, timed
+from bench.race import Arm, Setup, run_round
+from bench.serving import LOOPBACK, WELL_SET, Server, llama_server, require_server, with_hive
+from bench.serving import with_llama_server as with_server
+from bench.tasks import WORD_PROBLEMS, read_tasks
+from hive.models import machine
+
+EDIT = (
+    "Rename `{old}` to `{old}_new` in this function. Reply with the whole function.\n\n```python\n{code}\n```"
+)
+LOOKUP = ("--spec-type", "ngram-simple")
+
+
+def edits() -> Iterator[hive.Task]:
+    """Of the first function of 38 to 42 lines, most of them code, in each module of the standard library."""
+    for path in sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py")):
+        source = path.read_text()
+        for node in ast.parse(source).body:
+            if isinstance(node, ast.FunctionDef) and node.args.args:
+                code, about = ast.get_source_segment(source, node), ast.get_docstring(node) or ""
+                if 37 <= code.count("\n") <= 41 and about.count("\n") < 10:
+                    yield hive.Task(EDIT.format(old=node.args.args[0].arg, code=code))
+                    break
+
+
+def edit(
+    model: Model = MEDIUM,
+    limit: Count = 6,
+    rounds: Count = 1,
+    cap: Cap = 640,
+    server: Server = "llama-server",
+) -> None:
+    """An edit of a 40-line function: hive against llama-server, without and with its lookup."""
+    require_server(server)
+    arms: dict[str, Arm] = {
+        "hive": partial(with_hive, first_drafts=True, strategy="reask", repairs=0),
+        "llama-server": partial(with_server, server=server, flags=WELL_SET),
+        f"llama-server {' '.join(LOOKUP)}": partial(with_server, server=server, flags=(*WELL_SET, *LOOKUP)),
+    }
+    setup, tasks = Setup(model_path(model), cap, 1), list(edits())[:limit]
+    times, answers = zip(*(run_round(arms, setup, tasks, turn=1) for _ in range(rounds)), strict=True)
+    print(f"{setup.model.name}, {len(tasks)} edits, {rounds} rounds, {hardware()}")
+    for name, texts in answers[0].items():
+        same = sum(text == ours for text, ours in zip(texts, answers[0]["hive"], strict=True))
+        print(
+            f"{name}: {times[0][name]:.1f} s, {spread([took[name] / took['hive'] for took in times])} of "
+            f"hive's; {sum(map(len, texts))} characters; {same} replies the same as hive's"
+        )
+
+
+def busy(model: Model = MEDIUM, rounds: Count = 6, cap: Cap = 64) -> None:
+    """The default threads against each fixed number, alone and beside one busy process."""
+
+    def show(when: str, tasks: list[hive.Task]) -> None:
+        rates: dict[int | None, list[float]] = {count: [] for count in hives}
+        for task in tasks:
+            for count, h in hives.items():
+                seconds, result = timed(h.ask, task)
+                rates[count].append(result.usage.completion_tokens / seconds)
+        best = max(counts, key=lambda count: median(rates[count]))
+        ratios = [ours / fixed for ours, fixed in zip(rates[None], rates[best], strict=True)]
+        medians = ", ".join(f"{count or 'default'}: {median(rate):.1f}" for count, rate in rates.items())
+        print(f"{when}, n={len(tasks)}: {spread(ratios)} of the rate of {best} fixed; tokens/s, {medians}")
+
+    counts, tasks = range(1, machine.cores() + 1), read_tasks(WORD_PROBLEMS, 2 * rounds)
+    print(f"{model}, {hardware()}")
+    with ExitStack() as opened:
+        options = {"strategy": "reask", "repairs": 0, "max_tokens": budget(cap)}
+        hives = {n: opened.enter_context(hive.Hive(model, threads=n, **options)) for n in (None, *counts)}
+        for h in hives.values():
+            h.ask("Say hello.")
+        show("alone", tasks[:rounds])
+        opened.callback(opened.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: 0"])).kill)
+        show("beside one busy process", tasks[rounds:])
+
+
+def memory(model: Model = MEDIUM, upper: str = LARGE, limit: Limit = 8) -> None:
+    """A ladder's peak memory over its weights, where every task reaches both models."""
+    paths = model_path(model), model_path(upper)
+    script = (
+        "import hive, json, sys\n"
+        "with hive.Hive(sys.argv[1], escalate_to=sys.argv[2:3], strategy='reask', repairs=0) as h:\n"
+        "    tasks = [hive.Task(p, kind='number', checks=[lambda _: False]) for p in json.load(sys.stdin)]\n"
+        "    assert all(result.attempts[-1].tier for result in h.map(tasks))\n"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    prompts = [task.question for task in read_tasks(WORD_PROBLEMS, limit)]
+    kib = subprocess.check_output(
+        [sys.executable, "-c", script, *paths], input=json.dumps(prompts), text=True
+    )
+    peak, weights = int(kib) * 1024, sum(path.stat().st_size for path in paths)
+    print(f"{len(prompts)} tasks, {hardware()}: {peak / 1e9:.2f} GB, {peak / weights:.2f} of the weights")
+
+
+def ternary(model: Model = LARGE, rounds: Count = 3, cap: Cap = 64, server: Server = "llama-server") -> None:
+    """Seconds from the start to the end of a first answer, on a TQ2_0 file of this model's shape.
+
+    Rounding to three values leaves its text as nonsense. Cold means that the file is not in the page cache.
+    """
+    from hive.models.llama import api
+
+    def with_hive_alone() -> int:
+        with closing(hive.Hive(path, strategy="reask", repairs=0)) as h:
+            return h.ask(task).usage.completion_tokens
+
+    def with_the_server() -> int:
+        body = json.dumps({"messages": task.asked, "max_tokens": cap, "temperature": 0}).encode()
+        with (
+            llama_server(server, Setup(path, cap, 1), (*WELL_SET, "--no-warmup")) as address,
+            LOOPBACK.open(f"{address}/chat/completions", body) as reply,
+        ):
+            return json.load(reply)["usage"]["completion_tokens"]
+
+    def first_answer(arm: str, cold: bool) -> float:
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED if cold else os.POSIX_FADV_NORMAL)
+        seconds, written[arm] = timed(arms[arm])
+        return seconds
+
+    require_server(server)
+    task, written = hive.Task("Count from 1 to 100.", max_tokens=cap, extend=False), {}
+    arms = {"hive": with_hive_alone, "llama-server": with_the_server}
+    with TemporaryDirectory() as folder:
+        path, params = Path(folder, "ternary.gguf"), api.llama_model_quantize_default_params()
+        params.ftype, params.allow_requantize = api.LLAMA_FTYPE_MOSTLY_TQ2_0, True
+        if api.llama_model_quantize(os.fsencode(model_path(model)), os.fsencode(path), params):
+            sys.exit(f"{model} has a shape that TQ2_0 cannot hold.")
+        print(f"{model} as TQ2_0, {path.stat().st_size / 1e9:.2f} GB, {hardware()}")
+        for name, cold in {"cold": True, "warm": False}.items():
+            ours, theirs = zip(
+                *([first_answer(arm, cold) for arm in arms] for _ in range(rounds)), strict=True
+            )
+            ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+            print(f"{name}, n={rounds}: hive {spread(ours)} s, {spread(ratios)} of the server's; {written}")
