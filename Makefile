@@ -36,7 +36,7 @@ demo: all
 		-m hf:HuggingFaceTB/SmolLM2-360M-Instruct --effort high
 
 test: all
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # On conda-forge's newest Python, or on another: make test-conda CONDA_PYTHON=python=3.13
 test-conda: $(CONDA)/installed-$(subst =,,$(CONDA_PYTHON))

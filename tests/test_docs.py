@@ -28,6 +28,7 @@ from typer.main import get_command
 from hive.cascade.loop import Cascade
 from hive.cli import app
 from hive.core.records import Draft, Usage, derive_seed
+from hive.models.store import Model
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -202,7 +203,12 @@ def results(monkeypatch, toy):
     """Puts stand-ins in the place of all local models, and gives the results that their loops reach."""
     monkeypatch.setattr("hive.models.store._locate", lambda *_: toy)
     monkeypatch.setattr("hive.models.store.require_loadable", lambda _: None)
-    monkeypatch.setattr("hive.models.store.Model.fingerprint", lambda model: fingerprint_of(model.spec))
+    monkeypatch.setattr(
+        "hive.models.store.Model.fingerprint",
+        lambda model, real=Model.fingerprint: (
+            fingerprint_of(model.spec) if model.path == toy else real(model)
+        ),
+    )
     monkeypatch.setattr("hive.engine.local.ladder", lambda models, _: [StandIn(m.spec) for m in models])
     reached, run = [], Cascade.run
 
@@ -236,6 +242,7 @@ def test_the_examples_run(page, results, endpoint, cli, capsys, monkeypatch, tmp
         text = ORIGIN.sub(lambda found: served if found[0] == OWN_SERVER else mock, text)
         for language, block in FENCE.findall(text):
             readers = {"python": reader.python, "sh": reader.sh, "json": json.loads, "toml": tomllib.loads}
+            readers["jsonl"] = lambda lines: list(map(json.loads, lines.splitlines()))
             assert language in (*readers, "text", ""), f"a block of {language} would go untested"
             readers.get(language, str)(block)
             assert [result.error for result in results if result.error] == [], block

@@ -52,10 +52,10 @@ def test_dictated_text_is_read_as_if_the_model_had_written_it(open_tier, dictate
 def test_a_prefill_for_states_leaves_the_graph_after_its_last_layer(open_tier, architecture, monkeypatch):
     aim, above = Tap.aim, []
 
-    def also_reading_the_next_layer(self, outputs, n_tokens):
-        states = aim(self, [(row, (*layers, 2)) for row, layers in outputs], n_tokens)
-        above.extend(state[-1] for state in states)
-        return [state[:-1] for state in states]
+    def also_reading_the_next_layer(self, wanted, *counts):
+        states = aim(self, [rows._replace(layers=(*rows.layers, 2)) for rows in wanted], *counts)
+        above.extend(state[:, -1] for state in states)
+        return [state[:, :-1] for state in states]
 
     monkeypatch.setattr(Tap, "aim", also_reading_the_next_layer)
     tier, text = open_tier(architecture), words(40)

@@ -102,11 +102,11 @@ class Settings:
     chat_template: Annotated[str | None, must_be("text"), Use("writing", "decode")] = None
     """`chatml` or Jinja text, in place of each model's own template."""
     context: Annotated[int, whole(16), Use(stored="decode")] = 8192
-    """KV cells for each tier. One task may use all, up to the length that the model was trained for."""
+    """The most KV cells for each tier. One task may use all, up to the model's trained length."""
     slots: Annotated[int, whole(1, 256), Use(stored="decode")] = 16
     """Sequences decoded together, up to 256."""
     threads: Annotated[int | None, whole(1, 512), Use("writing", "machine")] = None
-    """CPU threads. Left out, the physical cores within the process's affinity and cgroup quota."""
+    """CPU threads. Left out, the free physical cores within the process's affinity and cgroup quota."""
     gpu_layers: Annotated[int, whole(-1), Use(stored="machine")] = -1
     """Layers on the GPU, if llama.cpp was built with one. -1 is all of them."""
     repack: Annotated[bool | None, SWITCH, Use(stored="machine")] = None
