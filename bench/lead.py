@@ -7,14 +7,14 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import hive
-from bench.common import LARGE, MEDIUM, Cap, Count, Limit, Model, budget, hardware, model_path, spread, timed
+from bench.common import LARGE, MEDIUM, Cap, Count, Limit, Model, hardware, model_path, spread, timed
 from bench.race import Arm, Setup, run_round
 from bench.serving import LOOPBACK, WELL_SET, Server, llama_server, require_server, with_hive
 from bench.serving import with_llama_server as with_server
@@ -64,30 +64,25 @@ def edit(
         )
 
 
-def busy(model: Model = MEDIUM, rounds: Count = 6, cap: Cap = 64) -> None:
+def busy(model: Model = MEDIUM, limit: Count = 3, rounds: Count = 1, cap: Cap = 64) -> None:
     """The default threads against each fixed number, alone and beside one busy process."""
 
-    def show(when: str, tasks: list[hive.Task]) -> None:
-        rates: dict[int | None, list[float]] = {count: [] for count in hives}
-        for task in tasks:
-            for count, h in hives.items():
-                seconds, result = timed(h.ask, task)
-                rates[count].append(result.usage.completion_tokens / seconds)
-        best = max(counts, key=lambda count: median(rates[count]))
-        ratios = [ours / fixed for ours, fixed in zip(rates[None], rates[best], strict=True)]
-        medians = ", ".join(f"{count or 'default'}: {median(rate):.1f}" for count, rate in rates.items())
-        print(f"{when}, n={len(tasks)}: {spread(ratios)} of the rate of {best} fixed; tokens/s, {medians}")
+    def show(when: str) -> None:
+        times = [run_round(arms, setup, tasks, turn=2)[0] for _ in range(rounds)]
+        rates = [min(took[name] for name in arms if name != "default") / took["default"] for took in times]
+        seconds = ", ".join(f"{name}: {median(took[name] for took in times):.1f} s" for name in arms)
+        print(f"{when}: {spread(rates)} of the best fixed number's rate; {seconds}")
 
-    counts, tasks = range(1, machine.cores() + 1), read_tasks(WORD_PROBLEMS, 2 * rounds)
-    print(f"{model}, {hardware()}")
-    with ExitStack() as opened:
-        options = {"strategy": "reask", "repairs": 0, "max_tokens": budget(cap)}
-        hives = {n: opened.enter_context(hive.Hive(model, threads=n, **options)) for n in (None, *counts)}
-        for h in hives.values():
-            h.ask("Say hello.")
-        show("alone", tasks[:rounds])
-        opened.callback(opened.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: 0"])).kill)
-        show("beside one busy process", tasks[rounds:])
+    drafts = partial(with_hive, first_drafts=True, strategy="reask", repairs=0)
+    arms = {"default": drafts} | {str(n + 1): partial(drafts, threads=n + 1) for n in range(machine.cores())}
+    setup, tasks = Setup(model_path(model), cap, 1), read_tasks(WORD_PROBLEMS, limit)
+    print(f"{setup.model.name}, {len(tasks)} tasks, {rounds} rounds, {hardware()}")
+    show("alone")
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            show("beside one busy process")
+        finally:
+            other.kill()
 
 
 def memory(model: Model = MEDIUM, upper: str = LARGE, limit: Limit = 8) -> None:

@@ -14,7 +14,7 @@ from hive.core.settings import Settings
 from hive.engine import context
 from hive.engine.batcher import Sequence
 from hive.engine.local import LocalTier
-from hive.engine.lookup import MOST_GUESSED, guess
+from hive.engine.lookup import guess
 from hive.engine.sampler import Sampler
 from hive.engine.slots import common_length
 from hive.models.llama import api
@@ -335,7 +335,7 @@ def test_a_draft_like_an_earlier_one_is_the_same_in_fewer_steps(open_tier, batch
     (batcher := tier.load().batcher).add(sequence)
     while not batcher.step():
         pass
-    assert tuple(sequence.tokens[30:]) == plain.tokens and len(batches) - steps < steps / 2
+    assert tuple(sequence.tokens[30:]) == plain.tokens and len(batches) - steps < 0.6 * steps
     assert sequence.logprobs == pytest.approx(plain.logprobs, abs=0.05)
     [longer] = drain(tier, Request(request.prompt, max_tokens=70, resume=plain))
     assert longer.usage.cached_tokens >= 88  # and the cache holds no wrong guess:
@@ -343,12 +343,12 @@ def test_a_draft_like_an_earlier_one_is_the_same_in_fewer_steps(open_tier, batch
 
 
 def test_an_upper_tier_guesses_from_the_draft_below(tmp_path, batches):
-    says = b"abcdefghijklmnopqrstuvwxyz"
+    says = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
     lower, upper = (write_parrot(tmp_path / name, says) for name in ("lower.gguf", "upper.gguf"))
     with hive.Hive(lower, escalate_to=[upper], repairs=0, strategy="reask") as h:
         first, second = h.ask("go", checks=[lambda _: False]).attempts
     assert (first.text, second.text, second.tier) == (says.decode(), says.decode(), 1)
-    assert n_guessed(batches) > 15 and len(batches) < 27 + 12
+    assert n_guessed(batches) > 35 and len(batches) < len(says) + 20
 
 
 def test_a_model_that_cannot_go_back_stops_guessing(open_tier, no_way_back, batches):
@@ -356,20 +356,22 @@ def test_a_model_that_cannot_go_back_stops_guessing(open_tier, no_way_back, batc
     sequence = Sequence(
         list(words(30).encode()), 70, Sampler(0, 0), (tier := open_tier()).load()[0].full_depth
     )
-    sequence.earlier, refused = [*plain.tokens[:8], 7, *plain.tokens[8:20], 7], len(no_way_back)
+    sequence.earlier, refused = [*plain.tokens[:12], 7, *plain.tokens[12:30], 7], len(no_way_back)
     (batcher := tier.load().batcher).add(sequence)
     while not batcher.step():
         pass
     assert tuple(sequence.tokens[30:]) == plain.tokens and len(no_way_back) == refused + 1
 
 
-@given(st.lists(st.integers(0, 3), min_size=1, max_size=80))
-def test_a_guess_follows_the_latest_of_the_longest_copies(tokens):
+@given(st.lists(st.sampled_from([[0], [1], [2, 3, 4, 5, 6], [7] * 9]), min_size=1, max_size=30))
+def test_a_guess_follows_the_latest_of_the_longest_copies(phrases):
+    tokens = [token for phrase in phrases for token in phrase]
+
     def matched(end):
-        return min(common_length(tokens[end::-1], tokens[::-1]), 2 * MOST_GUESSED)
+        return min(common_length(tokens[end::-1], tokens[::-1]), 16)
 
     length, end = max(((matched(end), end) for end in range(len(tokens) - 1)), default=(0, 0))
-    assert guess(tokens) == tokens[end + 1 :][: length // 2]
+    assert guess(tokens) == tokens[end + 1 :][: 15 if length == 16 else 7 if length >= 10 else 0]
 
 
 @every_architecture

@@ -50,3 +50,16 @@ def test_the_kernel_counts_for_each_thread():
     before, after = threads.read(), threads.read()
     assert str(threading.get_native_id()) in after.waited and after.idle >= before.idle
     assert after.waited[str(os.getpid())] >= before.waited[str(os.getpid())] > 0
+
+
+def test_no_team_of_threads_outlives_its_work(toy, users_cache, python):
+    host = python(
+        "import hive, os, sys, time\n"
+        "def count(): time.sleep(0.5); return len(os.listdir('/proc/self/task'))\n"
+        "def counts(threads):\n"
+        "    with hive.Hive(sys.argv[1], threads=threads, max_tokens=2) as h:\n"
+        "        return h.ask('hi') and count(), h.embed(['hi']).size and count()\n"
+        "counts(1); print(counts(1) == counts(3))",
+        toy,
+    )
+    assert host.communicate() == ("True\n", "")

@@ -88,6 +88,10 @@ class Batcher:
         self._guesses = context.keeps_order  # only while the model's memory can forget a wrong guess
         self._crowded = False  # the cache ran out, so nothing starts until something ends
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._waiting or self._running)
+
     def add(self, sequence: Sequence) -> None:
         self._waiting.append(sequence)
 

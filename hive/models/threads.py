@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import psutil
 
 from hive.models import machine
-from hive.models.llama import api
+from hive.models.llama import api, ggml
 
 THREADS = Path("/proc/self/task")
 WINDOW = 0.15  # seconds of work between looks; the kernel counts idle time in hundredths
 GAP = 0.05  # a longer pause is the host program's, and says nothing of how these threads fare
+SOFTLY = 1  # omp_pause_soft
 SLACK = 0.3  # of a core, which a thread can do without
 
 
@@ -39,6 +40,12 @@ def read() -> Reading:
             waited[thread.name] = int((thread / "schedstat").read_bytes().split()[1]) / 1e9
     idle = sum(core.idle for n, core in enumerate(psutil.cpu_times(percpu=True)) if n in allowed)
     return Reading(time.monotonic(), idle, waited)
+
+
+def disband() -> None:
+    """Ends this thread's OpenMP team. While two teams exist, each sleeps where it would spin, and is slow."""
+    if pause := getattr(ggml, "omp_pause_resource_all", None):
+        pause(SOFTLY)
 
 
 class Threads:
