@@ -12,7 +12,7 @@ CONDA_NEEDS := cffi hypothesis jinja2 jsonschema jsonschema-rs numpy pydantic py
 
 all: .venv/installed
 
-# The first install compiles llama.cpp, which takes about six minutes on two cores.
+# The first install compiles llama.cpp, which takes 5 to 10 minutes on two cores.
 .venv/installed: export CMAKE_ARGS += "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(abspath native/lean.cmake)"
 .venv/installed: pyproject.toml CMakeLists.txt $(wildcard native/*)
 	$(PYTHON) -m venv .venv

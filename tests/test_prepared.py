@@ -1,4 +1,4 @@
-"""Tests that are made ready beforehand, and tests that are pairs of input and output."""
+"""Tests that are made ready beforehand."""
 
 import json
 import os
@@ -7,14 +7,14 @@ import signal
 
 import pytest
 from conftest import until
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import hive
 from hive.sandbox import pool, waiting
 
 TESTS = "assert double(0) == 0\nassert double(2) == 4"
 RIGHT = "def double(x): return 2 * x"
+# Each level doubles the compiler's work.
+NESTED = "".join(f"{' ' * n}try: f()\n{' ' * n}finally:\n" for n in range(1, 17)) + " " * 17 + "f()"
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,7 @@ RIGHT = "def double(x): return 2 * x"
         (f"bytes(200 << 20)\n{RIGHT}", {"memory_mb": 100}),
         ("def double(x):\n    while True: pass", {"timeout": 0.1}),
         (RIGHT, {"mutation": True}),
+        (f"{RIGHT}\ndef f():\n{NESTED}", {"memory_mb": 16}),
     ],
 )
 def test_prepared_tests_give_the_same_report(answer, options):
@@ -52,7 +53,7 @@ def test_a_worker_that_has_seen_one_answer_never_gets_another():
     prepared = hive.prepare("assert 1 == 1")
     first = waiting._waiting[prepared].pid
     with pytest.raises(hive.HiveError):
-        hive.check("secret = 1", tests=prepared, timeout=-1)
+        hive.check("secret = 1", tests=prepared, kind="number")
     assert hive.check(f"import os; assert os.getpid() != {first}", tests=prepared).status == "pass"
 
 
@@ -84,10 +85,11 @@ def test_a_fork_leaves_its_parents_waiting_worker_alone(python):
         "import hive, os; from hive.sandbox.waiting import _waiting\n"
         "tests = hive.prepare('assert x'); pid = _waiting[tests].pid\n"
         "code = f'import os; x = os.getpid() == {pid}'\n"
-        "if not os.fork(): print(hive.check(code, tests=tests).status, flush=True); os._exit(0)\n"
+        "if not os.fork(): print(len(_waiting), hive.check(code, tests=tests).status, flush=True)"
+        "; os._exit(0)\n"
         "os.wait(); print(hive.check(code, tests=tests).status)"
     )
-    assert host.communicate() == ("fail\npass\n", "")
+    assert host.communicate() == ("0 fail\npass\n", "")
 
 
 def test_the_loop_has_a_worker_wait_while_the_model_writes(ask):
@@ -96,67 +98,17 @@ def test_the_loop_has_a_worker_wait_while_the_model_writes(ask):
 
 
 @pytest.mark.parametrize(
-    ("tests", "message"), [("assert (", "cannot run"), (None, "text"), ([(1, 2)], "pairs")]
+    ("tests", "message"),
+    [("assert (", "cannot run"), (None, "text"), ([], "something"), ({}, "pairs"), ([(1, 2)], "pairs")],
 )
 def test_bad_tests_are_refused_when_they_are_prepared(tests, message):
     with pytest.raises(hive.HiveError, match=message):
         hive.prepare(tests)
 
 
-SUMS = [("1 2\n", "3\n"), ["5 5", "10"], {"input": "0 -1\r\n", "output": "-1 \r\n\r\n"}]
-ADD = "sum(map(int, {}.split()))"
-
-
-@pytest.mark.parametrize(
-    "program",
-    [
-        f"print({ADD.format('input()')})",
-        f"print({ADD.format('open(0).read()')})",
-        f"i, o = open(0), open(1, 'w')\ndef add(): return {ADD.format('i.read()')}\nprint(add(), file=o)",
-        f"import sys\ndef main(): print({ADD.format('sys.stdin.buffer.read()')})\n"
-        "if __name__ == '__main__': sys.exit(main())",
-        f"import os\nos.write(1, b'%d' % {ADD.format('os.read(0, os.fstat(0).st_size)')})",
-        f"import threading\nthreading.Timer(0.01, lambda: print({ADD.format('input()')})).start()",
-        "import atexit, io, sys\nsys.stdout = out = io.StringIO()\n"
-        f"atexit.register(lambda: sys.__stdout__.write(out.getvalue()))\nprint({ADD.format('input()')})",
-        f"n = globals().get('n', 0) + {ADD.format('input()')}\nprint(n)\nexit()\nprint('more')",
-        "a, b = input().split()\ndef add(): return int(a) + int(b)\nprint(add())",
-    ],
-)
-def test_a_program_passes_however_it_reads_and_writes(program):
-    for answer in (program, f"```python\n{program}\n```"):
-        report = hive.check(answer, tests=SUMS)
-        assert (report.findings, len(report.tests), report.verified) == ([], 3, True)
-
-
-@pytest.mark.parametrize(
-    ("program", "said"),
-    [
-        ("print(3)", "printed('5 5') == '10'` failed: got '3'"),
-        ("input(); input()", "EOFError"),
-        (f"print({ADD.format('input()')}); exit(1)", "SystemExit"),
-        (f"print('', {ADD.format('input()')})", "got ' 3'"),
-        ("def printed(text): return str(sum(map(int, text.split())))", "got ''"),
-        ("while True: print('x' * 9999)", "OSError"),
-    ],
-)
-def test_a_wrong_program_fails_with_the_input_that_shows_it(program, said):
-    assert said in hive.check(f"```python\n{program}\n```", tests=SUMS).findings[0].message
-
-
-@settings(max_examples=25, deadline=None)
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\r"), max_size=30))
-def test_any_text_reaches_the_program_as_it_is(text):
-    pairs = [(text, ascii(text))]
-    assert hive.check("import sys\nprint(ascii(sys.stdin.read()))", tests=pairs).status == "pass"
-
-
-def test_the_model_is_shown_pairs_and_asked_for_a_program(ask):
-    result, tier = ask([f"```python\nprint({ADD.format('input()')})\n```"], tests=SUMS)
-    asked = tier.requests[0].prompt[-1]["content"]
-    assert result.verified and "Input:\n1 2\nOutput:\n3" in asked and "printed(" not in asked
-
-
-def test_a_file_of_answers_may_hold_pairs(cli, tmp_path):
-    (path := tmp_path / "a.jsonl").write_text(json.dumps({"answer": "print(input())", "tests": [["a", "a"]]}))
-    assert '"pass"' in cli("check", path)[1]
+@pytest.mark.parametrize("odd", ["", "Sorry, I cannot.", "import numpy"])
+def test_a_worker_waits_again_after_an_odd_answer(odd):
+    prepared = hive.prepare(TESTS)
+    for answer in (odd, RIGHT):
+        hive.check(answer, tests=prepared)
+    assert prepared in waiting._waiting

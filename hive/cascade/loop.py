@@ -11,7 +11,6 @@ from functools import partial
 from itertools import zip_longest
 from typing import Self
 
-from hive.cascade.background import in_thread
 from hive.cascade.ledger import Ledger
 from hive.cascade.policy import Move, Rules, decide
 from hive.cascade.reasking import with_warning
@@ -117,8 +116,6 @@ class Cascade:
     def work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[bool]:
         """One tier's turn, and whether it has settled the task."""
         drafter = self._drafter(tier, task, attempts)
-        if kind_of(task).runs_code:
-            in_thread(partial(kind_of(task).get_ready, task))
         rules, move = self._rules(tier, task, drafter), Move.SHORTCUT if drafter.shortcut else Move.WRITE
         while move not in (Move.SERVE, Move.ESCALATE):
             yield from drafter.draft(move)  # and check

@@ -1,7 +1,9 @@
 """Makes the policy's moves on one tier, and tells it where they have led."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
+from hive.cascade.background import in_thread
 from hive.cascade.composing import Composer
 from hive.cascade.policy import Move, Standing
 from hive.cascade.reasking import correction
@@ -34,6 +36,8 @@ class Drafter:
             self.start = len(self.turn.record)
         if move is Move.WRITE:
             self.shortcut = None
+        if (kind := kind_of(self.turn.task)).runs_code:
+            in_thread(partial(kind.get_ready, self.turn.task))
         self.move, before = move, len(self.turn.record)
         # The tier fails only if it cannot hold a plain draft.
         yield from self._make(move) if move is Move.WRITE else if_it_fits(self._make(move))

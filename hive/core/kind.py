@@ -140,7 +140,7 @@ class Kind:
     # Reading and checking
 
     def get_ready(self, task: "Task") -> None:
-        """Work that speeds up a check. It runs on another thread, while the first draft is written."""
+        """Work that speeds up a check. It runs on another thread, while a draft is written."""
 
     def validate(self, task: "Task") -> None:
         """Raises `TaskError` if no answer could be checked."""

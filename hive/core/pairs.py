@@ -1,30 +1,42 @@
-"""Tests as one script, whether they came as text, as lines, or as pairs of input and output."""
+"""Tests as one text: Python, or else the JSON of pairs of standard input and expected output."""
 
-import ast
+import json
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from hive.core import validate
+from hive.core.errors import HiveError
 
-Tests = str | Sequence[str] | Sequence[Sequence[str] | Mapping[str, str]]
-HEADER = "# printed(text) is what the program prints, given this standard input.\n"
+Tests = str | Sequence[str] | Sequence[Sequence[str] | Mapping[str, Any]]
+WANTED = "Python text, or a list of pairs of texts: an input and its output"
+OPENS_PAIRS = re.compile(r"\ufeff?\s*\[\s*[\[{]\s*\"")
 
 
-def as_script(tests: Any) -> Any:
-    """What is none of these is left for the caller to refuse."""
-    if not isinstance(tests, list | tuple):
+def as_text(tests: Any) -> Any:
+    """Lines are joined. A list may come as JSON, as it does from a file or a table's cell."""
+    if isinstance(tests, str) and OPENS_PAIRS.match(tests):
+        try:
+            tests = json.loads(tests.removeprefix("\ufeff"), strict=False)
+        except (ValueError, RecursionError) as error:
+            raise HiveError(f"the tests begin as a list of pairs, but are not valid JSON: {error}") from None
+    elif isinstance(tests, str) and tests.startswith('["'):
+        with suppress(ValueError, RecursionError):
+            tests = json.loads(tests)
+    if isinstance(tests, str | None):
         return tests
+    validate.require(isinstance(tests, list | tuple), "tests", WANTED, tests)
     if all(isinstance(test, str) for test in tests):
         return "\n".join(tests)
-    pairs = map(_pair, tests)
-    return HEADER + "\n".join(f"assert printed({given!r}) == {trimmed(wanted)!r}" for given, wanted in pairs)
+    return json.dumps(list(map(_pair, tests)), ensure_ascii=False)
 
 
 def _pair(test: Any) -> tuple[str, str]:
     pair: Any = (test.get("input"), test.get("output")) if isinstance(test, Mapping) else test
     is_pair = isinstance(pair, list | tuple) and len(pair) == 2 and all(isinstance(t, str) for t in pair)
-    validate.require(is_pair, "tests", "Python text, or pairs of texts: an input and its output", test)
-    return pair[0].replace("\r\n", "\n"), pair[1]
+    validate.require(is_pair, "tests", WANTED, test)
+    return pair[0].replace("\r\n", "\n"), trimmed(pair[1])
 
 
 def trimmed(output: str) -> str:
@@ -33,15 +45,8 @@ def trimmed(output: str) -> str:
 
 
 def has_pairs(tests: object) -> bool:
-    return isinstance(tests, str) and tests.startswith(HEADER)
+    return isinstance(tests, str) and tests.startswith('[["')
 
 
 def pairs_in(tests: str) -> list[tuple[str, str]]:
-    found = []
-    for node in ast.parse(tests).body:
-        match node:
-            case ast.Assert(
-                ast.Compare(ast.Call(_, [ast.Constant(str(given))]), _, [ast.Constant(str(out))])
-            ):
-                found.append((given, out))
-    return found
+    return [(given, output) for given, output in json.loads(tests)]

@@ -9,7 +9,7 @@ from hive.core import validate
 from hive.core.image import Image, read_images
 from hive.core.kind import KINDS, Kind, kind_of, taking
 from hive.core.messages import Prompt, as_messages
-from hive.core.pairs import Tests, as_script
+from hive.core.pairs import Tests, as_text
 from hive.core.records import Message, Passage
 
 DEFAULT_KIND = "text"
@@ -59,7 +59,7 @@ class Task:
         def settle(name: str, value: object) -> None:
             object.__setattr__(self, name, value)
 
-        settle("tests", as_script(self.tests))
+        settle("tests", as_text(self.tests))
         # An answer from a source is JSON too, so the kind that a schema implies gives way to a source's.
         if self.kind is None or (self.source is not None and self.kind == taking("schema")[0]):
             settle("kind", implied_kind(vars(self)) or DEFAULT_KIND)

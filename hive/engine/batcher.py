@@ -149,7 +149,7 @@ class Batcher:
         return outputs
 
     def _write_while_guessed(self, sequence: Sequence, row: int, now: float) -> None:
-        """Each token is sampled as ever. If it was guessed, the next one's logits are already there."""
+        """Samples each token in the usual way. If it was guessed, the next one's logits are there."""
         tokens, held, first = sequence.tokens, self._slots.held[sequence.slot], len(sequence.tokens)
         while not sequence.is_over and tokens[first:] == held[first : len(tokens)]:
             self._write(sequence, row + len(tokens) - first, now)

@@ -25,7 +25,7 @@ from hive.engine.sampler import Sampler
 from hive.engine.tap import tensor_name
 from hive.models import cache, machine, projector
 from hive.models.store import Model
-from hive.models.threads import disband
+from hive.models.threads import end_team
 
 if TYPE_CHECKING:
     from hive.engine.images import ImageEncoder
@@ -196,7 +196,7 @@ class LocalTier:
         ended = batcher.step()
         written = [(sequence, self._work.pop(sequence)) for sequence in ended if sequence in self._work]
         if ended and batcher.is_empty:
-            disband()
+            end_team()
         return [*((work.request, self._draft(s, work)) for s, work in written), *scorer.step(ended)]
 
     def _draft(self, sequence: Sequence, work: _Work) -> Draft | Exception:

@@ -8,7 +8,7 @@ from typing import Any
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.messages import Prompt
-from hive.core.pairs import Tests, as_script
+from hive.core.pairs import Tests, as_text
 from hive.core.records import Draft, Report
 from hive.core.task import Task
 from hive.kinds.checker import Checks
@@ -35,14 +35,13 @@ def check(
     mutation: bool = False,
 ) -> Report:
     """Checks one answer. No model is loaded. `mutation` also tries the tests on gutted solutions."""
-    if isinstance(tests, run.Prepared) and type(answer) is str:
-        tests = tests.head_start((find_solution(answer) or "") if "```" in answer else answer.strip())
     return _bound(**locals())()
 
 
 def prepare(tests: Tests) -> str:
     """Makes tests ready once, for many answers. Give the result as `tests`."""
-    validate.text("tests", script := as_script(tests))
+    validate.text("tests", script := as_text(tests))
+    validate.require(bool(script.strip()), "tests", "something to run", tests)
     try:
         return run.prepare(script)
     except TaskError as error:
@@ -95,5 +94,8 @@ def _bound(
     validate.text("answer", answer)
     validate.amount("timeout", timeout, zero=False)
     validate.whole("memory_mb", memory_mb, 1)
+    if isinstance(tests := options["tests"], run.Prepared):
+        code = (find_solution(answer) or "") if "```" in answer else answer.strip()
+        options["tests"] = tests.head_start(str(code), timeout, memory_mb)
     task = Task(prompt or "", **options)
     return lambda: Checks(False, timeout, memory_mb, mutation).inspect(task, Draft(answer))

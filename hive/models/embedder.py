@@ -21,7 +21,7 @@ from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model, Spec
 from hive.models.tensors import Weight, encoder_type, list_weights, made_once, write_tensors
-from hive.models.threads import Threads, disband
+from hive.models.threads import Threads, end_team
 from hive.models.vocabulary import tokenizer_of
 
 USUAL_TOKENS, MOST_TOKENS = 256, 512  # of a text; the rest is not read
@@ -62,7 +62,7 @@ class Embedder:
             with self._lock, self._threads.working(self._context):
                 self._encode(batch, vectors[done : done + len(batch)])
             done += len(batch)
-        disband()
+        end_team()
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
 

@@ -18,7 +18,7 @@ from hive.models.llama import api, ggml
 THREADS = Path("/proc/self/task")
 WINDOW = 0.15  # seconds of work between looks; the kernel counts idle time in hundredths
 GAP = 0.05  # a longer pause is the host program's, and says nothing of how these threads fare
-SOFTLY = 1  # omp_pause_soft
+OMP_PAUSE_SOFT = 1
 SLACK = 0.3  # of a core, which a thread can do without
 
 
@@ -42,10 +42,10 @@ def read() -> Reading:
     return Reading(time.monotonic(), idle, waited)
 
 
-def disband() -> None:
+def end_team() -> None:
     """Ends this thread's OpenMP team. While two teams exist, each sleeps where it would spin, and is slow."""
     if pause := getattr(ggml, "omp_pause_resource_all", None):
-        pause(SOFTLY)
+        pause(OMP_PAUSE_SOFT)
 
 
 class Threads:

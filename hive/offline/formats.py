@@ -12,7 +12,7 @@ from typing import Any
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.kind import KINDS
-from hive.core.pairs import as_script
+from hive.core.pairs import as_text
 from hive.core.task import Task, implied_kind
 from hive.offline.columns import checked_kind, row_kind, take_columns, takes_of, typed
 from hive.offline.known_sets import Fields, as_native
@@ -79,7 +79,7 @@ def _native(row: Fields, default_kind: str | None, shared: Fields) -> Entry:
         raise HiveError(f"it has no prompt; its fields are: {', '.join(row)}")
     if isinstance(prompt, str) and isinstance(left.get("body"), str):  # what the question is about
         prompt = f"{left.pop('body')}\n\n{prompt}".lstrip("\n")
-    tests = as_script(_take(left, "tests"))
+    tests = as_text(_take(left, "tests"))
     footer = _take(left, "footer") if tests else None
     task = Task(
         prompt,
@@ -96,7 +96,7 @@ def _native(row: Fields, default_kind: str | None, shared: Fields) -> Entry:
         task,
         unicodedata.normalize("NFC", str(_take(left, "benchmark") or "tasks")),
         typed(key) if "schema" in takes or "tools" in takes else key,
-        as_script(_take(left, "hidden_tests")) if "tests" in takes else None,
+        as_text(_take(left, "hidden_tests")) if "tests" in takes else None,
         difficulty=keyword(_take(left, "difficulty", "level")),
         group=keyword(_take(left, "group")),
     )

@@ -11,10 +11,9 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 from importlib import import_module
 from operator import contains
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 # A private copy, so that a solution which patches a builtin cannot break the search for patches.
@@ -86,13 +85,20 @@ class FakeEquality:
 
 
 def contains_anything(value: Any) -> bool:
-    """Only a class of the solution's own is asked, and by a copy, since it may count its lookups."""
-    if file_of(getattr(type(value), "__contains__", None)) not in SOLUTION_FILES:
+    """A method that consults its object is not asked: it may count lookups, or hold all but a few things."""
+    method: Any = getattr(type(value), "__contains__", None)
+    if file_of(method) not in SOLUTION_FILES or _reads_self(method.__code__):
         return False
-    with suppress(Exception):
-        value = copy(value)
-    strangers = [pair for pair in UNEQUAL_PAIRS if not isinstance(pair[0], int | float)]  # a range holds many
-    return any(_equals_both(contains, value, pair) for pair in strangers)
+    pairs = [pair for pair in UNEQUAL_PAIRS if not isinstance(pair[0], int | float)]  # a range holds many
+    return any(_equals_both(contains, value, pair) for pair in pairs)
+
+
+def _reads_self(method: CodeType) -> bool:
+    import dis  # seldom needed
+
+    steps = (step for step in dis.get_instructions(method) if re.search("LOAD_FAST|_CELL", step.opname))
+    named = {name for step in steps for name in re.findall(r"\w+", step.argrepr)}
+    return "super" in method.co_names or (method.co_argcount > 0 and method.co_varnames[0] in named)
 
 
 def _compares_contents(value: Any) -> bool:

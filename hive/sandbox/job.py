@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hive.core.errors import HiveError, TaskError, brief
+from hive.core.records import Finding
 from hive.sandbox.modules import Sources
 from hive.sandbox.pool import MOST_WORKERS, Lost, Worker, discard, pool, preload_for
-from hive.sandbox.waiting import claim
+from hive.sandbox.waiting import Prepared, claim
 
 PARENTS = 2  # tried for a job, since the first may have been killed
 GRACE = 0.25  # seconds for a worker that is out of time to say which test it was in
@@ -34,13 +35,14 @@ class Job(NamedTuple):
     timeout: float = 5
     memory_mb: int = 1024
     modules: Sources | None = None  # the files that it and its tests can import
+    stdin: str | None = None  # if it is to run as a program, with no tests
 
 
 class Stopped(Exception):
     """The code never reached the end of its tests. The message completes "the code ..."."""
 
 
-def run_confined(job: Job, plan: Callable[[], bytes]) -> list[Row]:
+def run_confined(job: Job, plan: Callable[[], bytes] = bytes) -> list[Row]:
     """`plan` is called once the worker has the code, so that the two compile side by side."""
     preload, waiting = preload_for(f"{job.tests}\n{job.code}"), claim(job.tests)
     reason: object = "no worker took the job"
@@ -67,12 +69,13 @@ def _run_on(worker: Worker, job: Job, plan: Callable[[], bytes]) -> list[Row] | 
     proof = os.urandom(16).hex()  # the code can write to the channel, so a reply must carry this
     limits = float(job.timeout), int(job.memory_mb) << 20
     texts = str(job.code), str(job.prelude)
-    worker.send(marshal.dumps(("job", (*texts, list(job.subjects), job.modules or {}, proof, *limits))))
-    tests = plan()
-    if not worker.has_tests:
+    worker.send(
+        marshal.dumps(("job", (*texts, list(job.subjects), job.modules or {}, job.stdin, proof, *limits)))
+    )
+    if (tests := plan()) and not worker.has_tests:
         worker.send(tests)
-    if worker.replace:
-        worker.replace()
+    if isinstance(job.tests, Prepared):
+        job.tests.keep_a_worker(evicts=False)  # for the next answer, while this one runs
     greeting, _, reply = _receive(worker).partition(b"\n")
     if greeting.startswith(b"unconfined "):
         raise unconfinable(greeting.decode().partition(" ")[2])
@@ -83,6 +86,10 @@ def _run_on(worker: Worker, job: Job, plan: Callable[[], bytes]) -> list[Row] | 
         raise Stopped(f"{_ending(line)} before the tests had finished")
     fields = (row.split("\t") for row in line.split("\0")[1:])
     return [(key, status, int(number), said) for key, status, number, said in fields]
+
+
+def syntax_finding(line: int, reason: str) -> Finding:
+    return Finding("syntax", f"line {line} of the code is not valid Python: {reason}")
 
 
 def unconfinable(reason: str) -> HiveError:

@@ -9,7 +9,6 @@ import re
 from typing import Any
 
 from hive.core.errors import HiveError, TaskError, brief
-from hive.core.pairs import has_pairs
 from hive.sandbox.job import Job, Row, Stopped
 from hive.sandbox.suite import Suite
 
@@ -111,8 +110,6 @@ def run_in_monty(job: Job, suite: Suite) -> list[Row]:
     defined = [function or variable for function, variable in DEFINITION.findall(job.code)]
     if any(name.startswith("Test") for name in suite.classes) or any(hasattr(builtins, n) for n in defined):
         raise _lacking("test classes, or code that redefines a builtin")
-    if has_pairs(job.tests):
-        raise _lacking("a program that reads standard input")
     limits: Any = {"max_memory": job.memory_mb << 20, "max_recursion_depth": 1000}
     try:
         with monty.Monty(request_timeout=job.timeout) as pool, pool.checkout(limits=limits) as session:

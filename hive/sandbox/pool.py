@@ -14,7 +14,6 @@ import sys
 import sysconfig
 import tempfile
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -72,7 +71,6 @@ class Worker:
     """For one job. It is killed and replaced once it is released, or no longer referred to."""
 
     has_tests = False
-    replace: Callable[[], None] | None = None  # has another wait with the same tests
 
     def __init__(self, source: "Pool", ticket: object, channel: socket.socket, about: bytes) -> None:
         self.pool, self._ticket, self.channel = source, ticket, channel

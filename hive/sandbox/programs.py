@@ -1,63 +1,99 @@
-"""Runs a solution as a program, once for each standard input. It runs in the worker."""
+"""Runs a solution as a program, on one standard input. It runs in the worker.
+
+The output that is wanted stays with the host, so a program has no way to forge a pass.
+"""
 
 import atexit
 import builtins
 import gc
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from types import CodeType, ModuleType
+from io import IOBase
+from types import ModuleType
 
 from hive.sandbox.cheats import BUILTINS
+from hive.sandbox.steps import briefly, traces_of
+from hive.sandbox.trial import compiled
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
 
-def printed(prelude: str, code: CodeType, given: str) -> str:
-    """Through real descriptors, since programs also use `open(0)` and `os.write`."""
-    _fill(0, given.encode(errors="replace"))
-    _fill(1, b"")
-    with (
-        open(os.dup(1), errors="replace") as output,
-        open(0, closefd=False) as stdin,
-        open(1, "w", closefd=False) as stdout,
-    ):
-        vars(sys).update(stdin=stdin, __stdin__=stdin, stdout=stdout, __stdout__=stdout)
-        sys.modules["__main__"] = main = ModuleType("__main__")
-        vars(main)["__builtins__"] = vars(builtins)
+class Program:
+    def __init__(self, code: str, prelude: str, given: str) -> None:
+        """Its streams are real files, since programs also use `open(0)` and `os.write`."""
+        self._code, self._prelude = code, prelude
+        self._fault: tuple[str, int, str] | None = None
+        _fill(0, given.encode(errors="replace"))
+        _fill(1, b"")
+        self._output = os.dup(1)
+        stdin, stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
+        vars(sys).update(stdin=stdin, __stdin__=stdin, stdout=stdout, __stdout__=stdout, argv=["solution.py"])
+
+    def run(self, reply: Callable[[], None]) -> None:
+        def exit_at_once(status: int) -> None:
+            self._exited(status)
+            reply()
+
+        vars(os)["_exit"] = exit_at_once
         try:
-            exec(compile(prelude, "<prelude>", "exec"), vars(main))
-            exec(code, vars(main))
+            code = compiled(self._code)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            self._fault = "syntax", getattr(error, "lineno", None) or 1, getattr(error, "msg", repr(error))
+            return
+        sys.modules["__main__"] = ModuleType("__main__")
+        scope = vars(sys.modules["__main__"])
+        scope.update(__builtins__=vars(builtins), __file__=f"{os.getcwd()}/solution.py")
+        try:
+            exec(compile(self._prelude, "<prelude>", "exec"), scope)
+            exec(code, scope)
         except SystemExit as stop:
-            if stop.code:
-                raise
-        finally:
-            _finish(main)
-        output.seek(0)
-        return "\n".join(line.rstrip() for line in output.read().split("\n")).rstrip()
+            self._exited(stop.code)
+        except BaseException as error:
+            lines = [t.tb_lineno for t in traces_of(error) if t.tb_frame.f_code.co_filename == "<solution>"]
+            where = f" on line {lines[-1]}" if lines else " in the prelude"
+            self.fail(f"raised {type(error).__name__}{where}: {briefly(error, str)}".removesuffix(": "))
+        del scope  # so that its objects are finalised
+        if not self._fault:
+            _shut_down()
+
+    def _exited(self, status: object) -> None:
+        if status is not None and not (isinstance(status, int) and not status):
+            self.fail(f"exited with {briefly(status)}")
+
+    def fail(self, detail: str) -> None:
+        self._fault = self._fault or ("fail", 0, detail)
+
+    def rows(self) -> list[tuple[int | str, str, int, str]]:
+        if self._fault:
+            return [("", *self._fault)]
+        try:
+            return [("", "printed", 0, os.pread(self._output, os.fstat(self._output).st_size, 0).hex())]
+        except (OSError, MemoryError):
+            return [("", "fail", 0, "left an output that could not be read")]
 
 
 def _fill(number: int, content: bytes) -> None:
     """Makes the descriptor a nameless file."""
-    file = os.open(path := f"{os.environ['TMPDIR']}/.stream", os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600)
-    os.unlink(path)
+    file = os.open(".stream", os.O_RDWR | os.O_CREAT, 0o600)
+    os.unlink(".stream")
     os.pwrite(file, content, 0)
-    if file != number:  # as it is unless the last run closed it
-        os.dup2(file, number)
-        os.close(file)
+    os.dup2(file, number)
+    os.close(file)
 
 
-def _finish(main: ModuleType) -> None:
+def _shut_down() -> None:
     """What Python does before it ends, on which programs rely to write their output."""
     if threading := sys.modules.get("threading"):
-        for thread in threading.enumerate():
-            if not thread.daemon and thread is not threading.current_thread():
-                thread.join()
+        vars(threading)["_shutdown"]()
     atexit._run_exitfuncs()
-    for stream in filter(None, (sys.stdout, sys.__stdout__)):
+    _flush(*(value for value in vars(sys.modules.pop("__main__", sys)).values() if isinstance(value, IOBase)))
+    gc.collect()
+    _flush()
+
+
+def _flush(*files: IOBase) -> None:
+    for stream in filter(None, (*files, sys.stdout, sys.__stdout__)):
         with suppress(ValueError, OSError, AttributeError):  # the program has closed or replaced it
             stream.flush()
-    # A file that it opened on a standard descriptor must close now, and not during the next run.
-    sys.stdin, sys.stdout = sys.__stdin__, sys.__stdout__
-    vars(main).clear()
-    gc.collect()

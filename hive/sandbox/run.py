@@ -8,9 +8,11 @@ import os
 import sys
 from typing import NamedTuple
 
-from hive.core.errors import brief
+from hive.core.errors import TaskError, brief
+from hive.core.pairs import has_pairs
 from hive.core.records import Finding, Outcome
-from hive.sandbox.job import Job, Row, Stopped, run_confined
+from hive.sandbox.contest import run_pairs
+from hive.sandbox.job import Job, Row, Stopped, run_confined, syntax_finding
 from hive.sandbox.monty import run_in_monty
 from hive.sandbox.suite import Suite, compile_tests, parse, unrunnable
 from hive.sandbox.waiting import Prepared
@@ -37,14 +39,20 @@ def uses_monty() -> bool:
 
 def prepare(tests: str) -> str:
     """Compiles tests, and has a worker wait with them. Raises `TaskError` if they cannot run."""
+    if has_pairs(tests):  # they never enter a worker
+        return tests
     prepared = tests if isinstance(tests, Prepared) else Prepared(tests)
     if uses_monty():
         return str(tests)
-    prepared.have_one_wait()
+    prepared.keep_a_worker()
     return prepared
 
 
 def run_tests(job: Job) -> Run:
+    if has_pairs(job.tests):
+        if uses_monty():
+            raise TaskError("Monty, the sandbox in use here, cannot run a program that reads standard input")
+        return Run(*run_pairs(job, MOST_FINDINGS))
     suites: list[Suite] = []
 
     def plan() -> bytes:
@@ -89,7 +97,3 @@ def _read(suite: Suite, rows: list[Row]) -> Run:
         if key and (key not in passes or suite.steps[int(key)].asserts or (test and test.status != "unknown"))
     )
     return Run(findings[:MOST_FINDINGS], list(listed))
-
-
-def syntax_finding(line: int, reason: str) -> Finding:
-    return Finding("syntax", f"line {line} of the code is not valid Python: {reason}")

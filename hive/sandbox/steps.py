@@ -27,7 +27,6 @@ class Plan(NamedTuple):
     imports: list[str]
     declared: list[str]
     verifiers: set[str]
-    has_pairs: bool  # of input and output, for a solution that is a program
 
 
 class Ledger(Protocol):

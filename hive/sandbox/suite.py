@@ -12,7 +12,6 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from hive.core.errors import TaskError, brief
-from hive.core.pairs import has_pairs
 from hive.core.records import Outcome
 from hive.sandbox.handlers import Handlers
 from hive.sandbox.scripts import as_script
@@ -146,8 +145,9 @@ class Suite:
                     self._watch(child, value)
         kind = type(node)
         if kind is ast.Compare and type(node.ops[0]) not in (ast.Is, ast.IsNot):
-            if type(node.ops[0]) is ast.In and not _is_literal(node.comparators[0]):
-                node.comparators[0] = hook("__searched__", node.comparators[0])
+            for n, sign in enumerate(node.ops):
+                if type(sign) in (ast.In, ast.NotIn) and not _is_literal(node.comparators[n]):
+                    node.comparators[n] = hook("__searched__", node.comparators[n])
             node.left, *node.comparators = map(_vetted, [node.left, *node.comparators])
         elif kind is ast.BinOp and type(node.op) is ast.Sub:
             node.left, node.right = _vetted(node.left), _vetted(node.right)
@@ -220,7 +220,7 @@ def _compile(source: str) -> Compiled:
         raise unrunnable(f"{type(error).__name__}: {error}") from None
     del suite.tree, suite.handlers  # a hundred times the size of the source
     plan = (code, suite.source, suite.functions, suite.checks, suite.imports, suite.declared, suite.verifiers)
-    return Compiled(suite, marshal.dumps(("tests", (*plan, has_pairs(source)))))
+    return Compiled(suite, marshal.dumps(("tests", plan)))
 
 
 _compile_once = lru_cache(maxsize=512)(_compile)

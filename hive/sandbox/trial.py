@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import CodeType, CoroutineType, FrameType, ModuleType
 from typing import NoReturn
 
@@ -14,7 +14,6 @@ from hive.sandbox.cheats import ATOMS, BUILTINS, CONTAINERS, FakeEquality, Tools
 from hive.sandbox.doctests import intercept_examples
 from hive.sandbox.modules import Modules, Sources
 from hive.sandbox.names import Names
-from hive.sandbox.programs import printed
 from hive.sandbox.runners import Runner
 from hive.sandbox.steps import Entry, Finished, Plan, Step, Unrunnable, briefly, traces_of
 
@@ -59,6 +58,9 @@ class Trial:
                 self._test()
                 self._forbid_patches(plan.source)
 
+    def fail(self, detail: str) -> None:
+        self.running[-1].end("fail", 0, detail)
+
     def rows(self) -> list[tuple[int | str, str, int, str]]:
         return [(key, step.status, step.line, step.detail) for key, step in self._steps.items()]
 
@@ -73,10 +75,7 @@ class Trial:
         self._run_prelude()
         self._names = Names(self._scope, self.plan, self._subjects)
         self._tools = Tools(self.plan.imports, self._names.used, self._scope)
-        if self.plan.has_pairs:
-            self._scope["printed"] = partial(printed, self._prelude, self._code)
-        else:
-            self.modules.load(self._code)
+        self.modules.load(self._code)
         self._scope["__builtins__"] = vars(builtins)
         self._names.find_shadowed_builtins()
         if own := self._names.suspect_builtin():

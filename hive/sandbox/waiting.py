@@ -1,6 +1,7 @@
 """Workers that were given their tests ahead of time, and wait for a solution."""
 
 import marshal
+import os
 from contextlib import suppress
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ from hive.sandbox.pool import Worker, pool, preload_for
 from hive.sandbox.suite import Compiled, compile_tests
 
 MOST_WAITING = 16
-MOST_EARLY = 20_000  # characters that a worker compiles before it has the job's limits
+MOST_EARLY = 20_000  # characters of code that gets a head start
 
 _waiting: dict[str, Worker] = {}  # by their tests, the oldest first
 
@@ -34,22 +35,22 @@ class Prepared(str):
         worker.has_tests = True
         return worker
 
-    def have_one_wait(self) -> None:
+    def keep_a_worker(self, evicts: bool = True) -> None:
+        """Many tests that took turns at evicting each other would fork two workers for each check."""
         with suppress(OSError):  # the check will meet it again, and say so
-            if self not in _waiting:
-                worker = self.loaded()
-                worker.replace, _waiting[self] = self.have_one_wait, worker
+            if self not in _waiting and (evicts or len(_waiting) < MOST_WAITING):
+                _waiting[str(self)] = self.loaded()
         for oldest in list(_waiting)[:-MOST_WAITING]:
             _waiting.pop(oldest, None)
 
-    def head_start(self, code: str) -> Self:
+    def head_start(self, code: str, timeout: float, memory_mb: int) -> Self:
         """For one check, whose worker compiles `code` while the host is still reading its arguments."""
         own = str.__new__(type(self), self)
         own.compiled, own.preload, own.started = self.compiled, self.preload, []
         if len(code) <= MOST_EARLY:
             with suppress(OSError):
                 own.started.append(worker := claim(self) or self.loaded())
-                worker.send(marshal.dumps(("early", code)))
+                worker.send(marshal.dumps(("early", (code, float(timeout), int(memory_mb) << 20))))
         return own
 
 
@@ -58,3 +59,6 @@ def claim(tests: str) -> Worker | None:
     if isinstance(tests, Prepared) and tests.started:
         return tests.started.pop()
     return _waiting.pop(tests, None)
+
+
+os.register_at_fork(after_in_child=_waiting.clear)  # they are the parent's

@@ -5,11 +5,14 @@ import os
 import random
 import signal
 from contextlib import suppress
+from functools import partial
 from select import select
+from time import monotonic
 from typing import Any, NamedTuple
 
 from hive._native import ffi, lib
 from hive.sandbox.cheats import forbid_inspection
+from hive.sandbox.programs import Program
 from hive.sandbox.steps import Plan
 from hive.sandbox.trial import Trial, compiled
 
@@ -45,21 +48,26 @@ def work(setup: Setup, scratch: str, parent: int) -> None:
         leave(0)
 
     def out_of_time(*_: object) -> None:
-        trial.running[-1].end("fail", 0, f"did not finish within {seconds:g} s")
+        trial.fail(f"did not finish within {seconds:g} s")
         reply()
 
     signal.signal(signal.SIGALRM, out_of_time)
     given = _await_job(setup)
     random.seed(0)  # so that a verdict repeats
 
-    code, prelude, subjects, modules, proof, seconds, memory_bytes = given["job"]
-    if _refused(lib.hive_limit(setup.own_bytes + memory_bytes, int(seconds) + 2)):
+    code, prelude, subjects, modules, stdin, proof, seconds, memory_bytes = given["job"]
+    if _refused(_limit(setup, seconds, memory_bytes)):
         return
     write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
-    trial = Trial(code, prelude, subjects, modules)
-    plan = Plan(*given.get("tests") or _receive()[1])
+    trial: Trial | Program
+    if stdin is None:
+        trial = Trial(code, prelude, subjects, modules)
+        run = partial(trial.run, Plan(*given.get("tests") or _receive()[1]))
+    else:
+        trial = Program(code, prelude, stdin)
+        run = partial(trial.run, reply)
     signal.setitimer(signal.ITIMER_REAL, seconds)
-    trial.run(plan)
+    run()
     signal.setitimer(signal.ITIMER_REAL, 0)
     reply()
 
@@ -70,8 +78,7 @@ def _await_job(setup: Setup) -> dict[str, Any]:
     is_warm = False
     while "job" not in given:
         if "early" in given:
-            with suppress(Exception):  # the trial will meet it again
-                compiled(given["early"])
+            _compile_early(setup, *given["early"])
         elif not is_warm and not select([CHANNEL], [], [], LULL)[0]:
             rehearse(setup)
             lib.hive_limit(UNLIMITED, UNLIMITED)  # these two only warm the calls that the job makes
@@ -79,6 +86,20 @@ def _await_job(setup: Setup) -> dict[str, Any]:
             is_warm = True
         given.update([_receive()])
     return given
+
+
+def _limit(setup: Setup, seconds: float, memory_bytes: int) -> Any:
+    return lib.hive_limit(setup.own_bytes + memory_bytes, int(seconds) + 2)
+
+
+def _compile_early(setup: Setup, code: str, seconds: float, memory_bytes: int) -> None:
+    """Under the job's limits. What is slow or fails is left for the trial to meet, on the job's clock."""
+    start = monotonic()
+    if not _limit(setup, seconds, memory_bytes):
+        with suppress(Exception):
+            compiled(code)
+    if monotonic() - start > LULL:
+        compiled.cache_clear()
 
 
 def rehearse(setup: Setup) -> None:
@@ -107,7 +128,7 @@ def _read(size: int) -> bytearray:
     return data
 
 
-def _encode(proof: str, trial: Trial) -> bytes:
+def _encode(proof: str, trial: Trial | Program) -> bytes:
     """Plain text: the host must not unmarshal what comes from here."""
     rows = (f"{key}\t{status}\t{line}\t{said.translate(ESCAPES)}" for key, status, line, said in trial.rows())
     return "\0".join((proof, *rows)).encode(errors="replace") + b"\n"

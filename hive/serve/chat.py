@@ -125,7 +125,7 @@ PER_REQUEST: dict[str, Any] = {
 
 class Extension(create_model("Settings", __base__=Part, **PER_REQUEST)):  # type: ignore[misc]
     kind: Annotated[str | None, ANY_CASE] = None
-    tests: str | list[str] | list[list[str] | dict[str, str]] | None = None
+    tests: str | list[str] | list[list[str] | dict[str, Any]] | None = None
     prelude: str | None = None
     source: str | None = None
     labels: Labels | None = None

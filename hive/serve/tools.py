@@ -76,7 +76,9 @@ class Tool(BaseModel):
 
 class Checked(Tool):
     kind: Kind | None = Field(None, description="The kind of answer. Left out: the other arguments tell.")
-    tests: str | list[str] | None = Field(None, description="Python asserts that the code must pass.")
+    tests: str | list[str] | list[list[str] | dict[str, Any]] | None = Field(
+        None, description="Python asserts that the code must pass, or pairs of standard input and output."
+    )
     prelude: str | None = Field(None, description="Python to run before the code, such as imports.")
     schema_: dict[str, Any] | None = Field(None, alias="schema", description="A JSON Schema for the answer.")
     source: str | None = Field(None, description="A text from which the answer's values must be copied.")

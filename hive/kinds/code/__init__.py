@@ -6,6 +6,7 @@ from hive.core.kind import Found, Kind, Reply, Shortcut
 from hive.core.pairs import has_pairs, pairs_in
 from hive.core.records import Report
 from hive.core.task import Task
+from hive.kinds.code.program import find_program
 from hive.kinds.code.prompt import completed
 from hive.kinds.code.solution import find_solution
 from hive.kinds.code.terse import TerseCode
@@ -41,11 +42,11 @@ class Code(Kind):
 
     def read(self, reply: str, task: Task) -> Found | None:
         """A reply that is only a function's body is known by its indentation."""
-        whole = completed(task.question, reply)
+        whole = None if has_pairs(task.tests) else completed(task.question, reply)
         return Found(whole, reply.strip()) if whole else super().read(reply, task)
 
     def find(self, reply: str, task: Task) -> Found | None:
-        if (code := find_solution(reply)) is None:
+        if (code := (find_program if has_pairs(task.tests) else find_solution)(reply)) is None:
             return None
         return Found(code, reply if "```" in reply else f"```python\n{code}\n```")
 

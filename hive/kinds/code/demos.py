@@ -37,7 +37,7 @@ def keeps_state(code: str) -> bool:
 
 def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.stmt]:
     definitions = {node for node in body if isinstance(node, DEFINITIONS)}
-    needed = wanted.union(*map(_free, definitions))
+    needed = wanted.union(*map(free_in, definitions))
     # A name that only a demonstration uses, such as a plotting library, belongs to that demonstration.
     uses = uses.union(
         *(names(node) - needed - BUILTINS for node in set(body) - definitions if names(node) & uses)
@@ -45,7 +45,7 @@ def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.st
     demos: set[ast.stmt] = set()
     feeding: set[str] = set()
     for node in reversed([node for node in body if node not in definitions]):
-        bound = _bound(node) - _hidden(node)
+        bound = bound_by(node) - _hidden(node)
         shows = bool(names(node) & uses or SHOWING.search(ast.unparse(node)))
         is_import = isinstance(node, ast.Import | ast.ImportFrom)
         if not bound & needed and (bound & feeding or (shows and not is_import)):
@@ -60,7 +60,7 @@ def _is_claim(node: ast.stmt, line: str, own: set[str]) -> bool:
     return isinstance(node, ast.Expr) and names(node) <= own | {"print"} and bool(RESULT.search(line))
 
 
-def _free(definition: ast.stmt) -> set[str]:
+def free_in(definition: ast.stmt) -> set[str]:
     """The names that it takes from the module."""
     nodes = list(ast.walk(definition))
     shared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
@@ -68,7 +68,7 @@ def _free(definition: ast.stmt) -> set[str]:
     return names(definition) - local | shared
 
 
-def _bound(statement: ast.stmt) -> set[str]:
+def bound_by(statement: ast.stmt) -> set[str]:
     """The names that it sets, or into whose values it stores."""
     bound = names(statement, ast.Store)
     for node in ast.walk(statement):

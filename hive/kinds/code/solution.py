@@ -53,7 +53,7 @@ def names(tree: ast.AST | SyntaxError, use: type = ast.Load) -> set[str]:
 def find_solution(reply: str, prompt: str = "") -> str | None:
     """Code that is also in the `prompt` is only quoted, so any other version is preferred."""
     reply = reply.removeprefix("\ufeff")
-    fenced = list(islice(_python_blocks(reply), MOST_BLOCKS))
+    fenced = python_blocks(reply)
     if not fenced or _is_bare(reply, fenced[0].start):
         code = _unfenced(reply)
     elif len(fenced) == 1:
@@ -61,6 +61,10 @@ def find_solution(reply: str, prompt: str = "") -> str | None:
     else:
         code = _joined(_by_preference(reply, fenced, prompt))
     return code and _without_rejected(code)
+
+
+def python_blocks(text: str) -> list[Block]:
+    return list(islice(_python_blocks(text), MOST_BLOCKS))
 
 
 def _python_blocks(text: str) -> Iterator[Block]:

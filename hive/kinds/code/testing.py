@@ -20,7 +20,7 @@ GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False",
 
 
 def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutation: bool) -> Report:
-    code, prompt = report.value, task.question
+    code, prompt = report.value, "" if has_pairs(task.tests) else task.question  # a program has no stub
     if "def " in prompt and has_versions(code) and "```" in report.answer:  # one may be the prompt's, quoted
         code = find_solution(report.answer, prompt) or code
     given = str(task.tests or "").strip()

@@ -1,0 +1,49 @@
+"""Finds a whole program in a chat reply: one that reads its input and prints."""
+
+import ast
+import re
+
+from hive.kinds.code.asides import is_rejected
+from hive.kinds.code.demos import DEFINITIONS, bound_by, free_in
+from hive.kinds.code.solution import BUILTINS, find_solution, names, parse, python_blocks
+
+READS = re.compile(r"\b(?:input|stdin|fileinput)\b|\b(?:open|read)\(0")
+PRINTS = re.compile(r"\b(?:print|stdout|write)\b")
+
+
+def find_program(reply: str) -> str | None:
+    """The last block that does both, with what it needs from the blocks before it."""
+    if len(fenced := python_blocks(reply)) < 2:
+        return find_solution(reply)
+    earlier: list[ast.stmt] = []
+    ranked, end = [], 0
+    for block in fenced:
+        tree = parse(block.body)
+        body = tree.body if isinstance(tree, ast.Module) else []
+        program = "\n".join([*map(ast.unparse, _needed(body, earlier)), block.body])
+        runs = not body or not all(
+            isinstance(node, (*DEFINITIONS, ast.Import, ast.ImportFrom)) for node in body
+        )
+        is_whole = runs and bool(READS.search(program) and PRINTS.search(program))
+        is_kept = not (block.is_quoted or is_rejected(reply[end : block.start], block.body))
+        ranked.append(((is_whole, is_kept, runs, block.start), program))
+        earlier, end = earlier + body, block.end
+    return max(ranked)[1]
+
+
+def _needed(body: list[ast.stmt], earlier: list[ast.stmt]) -> list[ast.stmt]:
+    own = BUILTINS.union(*map(_binds, body))
+    missing, needed = set[str]().union(*map(_reads, body)) - own, []
+    for node in reversed(earlier):
+        if _binds(node) & missing:
+            needed.append(node)
+            missing = (missing - _binds(node)) | (_reads(node) - own)
+    return needed[::-1]
+
+
+def _binds(node: ast.stmt) -> set[str]:
+    return {node.name} if isinstance(node, DEFINITIONS) else bound_by(node)
+
+
+def _reads(node: ast.stmt) -> set[str]:
+    return free_in(node) if isinstance(node, DEFINITIONS) else names(node)
