@@ -228,7 +228,6 @@ def own_time(tasks: Path, model: Model = MEDIUM, limit: Limit = 32, cap: Cap = 2
     with (
         hive.Hive(model, max_tokens=budget(cap)) as h,
         clock.watching(api, "llama_decode"),
-        clock.watching(api, "llama_sampler_sample"),
         clock.watching(code, "check_code"),
     ):
         whole, _ = timed(list, h.map(asked))

@@ -57,7 +57,7 @@ def run_server(listener: socket.socket) -> None:
     from hive.serve.server import serve
 
     with patch("hive.runtime._open_tiers", lambda *_: [Echo()]), hive.Hive() as h:
-        serve(listener, h.runtime, Board(), key="", queue=64)
+        serve(listener, {"hive": h}, Board(), key="", queue=64)
 
 
 def exchange(port: int, method: str, path: str, body: str | None = None) -> tuple[int, str]:

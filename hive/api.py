@@ -156,17 +156,22 @@ class Hive:
 
     def embed(self, texts: Iterable[str]) -> "NDArray[np.float32]":
         """The encoder's vector for each text, as float32 [texts, width], of length 1."""
-        from hive.core.settings import DEFAULT_ENCODER
-        from hive.models.embedder import Embedder
-
         validate.many("texts", texts)
         for text in (texts := list(texts)):
             validate.text("each of the texts", text)
+        return self.embedder.embed(texts)
+
+    @property
+    def embedder(self) -> "Embedder":
+        """For hive's own commands."""
+        from hive.core.settings import DEFAULT_ENCODER
+        from hive.models.embedder import Embedder
+
         with self._opening:
             self._require_open()
             spec, threads = self._settings.encoder or DEFAULT_ENCODER, self._settings.threads
-            embedder = self._embedder = self._embedder or Embedder(spec, threads, self._progress)
-        return embedder.embed(texts)
+            self._embedder = self._embedder or Embedder(spec, threads, self._progress)
+            return self._embedder
 
     def close(self) -> None:
         """Frees the models. Calls that are still waiting raise `HiveError`."""

@@ -31,3 +31,18 @@ def wandered(chat, request, seed, most=400):
             return chat.text(tokens)
         tokens.append(token)
     return None
+
+
+def typing(*replies):
+    """A script that goes on from any opening a word at a time, and heeds `until`, as the engine does."""
+    left = list(replies)
+
+    def write(request):
+        text = request.opening
+        for word in re.findall(r"\s*\S+", left.pop(0) if len(left) > 1 else left[0]):
+            text += word
+            if request.until and request.until(text):
+                break
+        return Draft(text)
+
+    return write

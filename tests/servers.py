@@ -96,12 +96,12 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Served:
-    def __init__(self, key="", queue=64, human=False, **settings):
+    def __init__(self, key="", queue=64, human=False, others=(), **settings):
         self.board = Board()
         self.hive = hive.Hive(human=self.board.ask_person if human else None, **settings)
         listener = listening("127.0.0.1", 0, key)
         self.url, self.port = address_of(listener), listener.getsockname()[1]
-        self.server = Server(self.hive.runtime, self.board, key, queue)
+        self.server = Server({"hive": self.hive} | dict(others), self.board, key, queue)
         self.thread = threading.Thread(target=self.server.run, args=[[listener]], daemon=True)
         self.http = openai.DefaultHttpxClient(base_url=self.url, trust_env=False)
         self.client = openai.OpenAI(

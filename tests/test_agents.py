@@ -7,6 +7,7 @@ import time
 
 import jsonschema
 import pytest
+from conftest import until
 from mcp import Client, StdioServerParameters
 from servers import calling, completion, refusal
 
@@ -30,15 +31,35 @@ def test_the_sdks_client_uses_the_tools_over_stdio(endpoint):
                 ("get_verdict", {"prompt": "a", "answer": "b"}),
                 ("run_checker", {"answer": BAD, "expect": 2}),
             ]
-            return (await client.list_tools()).tools, [await client.call_tool(*call) for call in calls]
+            answers = [await client.call_tool(*call, progress_callback=note) for call in calls]
+            return (await client.list_tools()).tools, answers
 
+    async def note(*progress):
+        heard.append(progress)
+
+    heard = []
     listed, (asked, checked, headless, misspelt) = asyncio.run(session())
     assert [tool.name for tool in listed] == ["ask_local", "run_checker", "get_verdict"]
     assert (asked.structured_content["verdict"], asked.is_error) == ("accepted_repaired", False)
+    assert heard and all(tool.annotations.read_only_hint and tool.title for tool in listed)
+    assert asked.structured_content["confidence"] >= 0.5 and asked.structured_content["verified"]
     assert GOOD in json.loads(asked.content[0].text)["answer"]
     assert (checked.structured_content["status"], checked.is_error) == ("fail", False)
     assert headless.is_error and "no head" in headless.content[0].text
     assert misspelt.is_error and "expect" in misspelt.content[0].text
+
+
+def test_the_models_are_opened_before_the_first_call(endpoint):
+    mock = endpoint(GOOD)
+
+    async def session():
+        async with Client(
+            StdioServerParameters(command=sys.executable, args=["-m", "hive", "mcp", "-m", mock.url])
+        ):
+            await asyncio.to_thread(until, lambda: mock.headers)
+
+    asyncio.run(session())
+    assert not mock.bodies
 
 
 def test_the_tools_export_as_functions_and_run_from_a_models_call(cli, script, tmp_path):

@@ -96,12 +96,12 @@ def test_an_answer_that_a_head_doubts_does_not_end_as_a_clean_one_does(serve, tm
 def test_a_clients_cap_is_not_doubled(serve):
     server = serve([Draft("Once upon", truncated=True)])
     choice = server.chat(max_completion_tokens=7).choices[0]
-    assert (choice.finish_reason, choice.message.content) == ("length", None)
+    assert (choice.finish_reason, choice.message.content) == ("length", "Once upon")
     assert [request.max_tokens for request in server.tiers[0].requests] == [7]
 
 
 def test_a_stream_has_keep_alives_and_then_only_the_checked_text(serve, endpoint, monkeypatch):
-    monkeypatch.setattr("hive.serve.routes.KEEP_ALIVE", 0.01)
+    monkeypatch.setattr("hive.serve.events.KEEP_ALIVE", 0.01)
     release = threading.Event()
     server = serve(model=endpoint(WRONG, lambda _: release.wait(60) and RIGHT).url)
     with server.http.stream("POST", CHAT, json=HELLO | {"stream": True}) as response:
@@ -141,12 +141,17 @@ def tool(name):
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"n": 3}, "n: hive supports only 1"),
-        ({"logprobs": True}, "logprobs"),
-        ({"presence_penalty": 1}, "presence_penalty"),
-        ({"reasoning_effort": "high"}, "reasoning_effort: hive does not support this"),
-        ({"tools": [tool("a"), tool("b")], "tool_choice": "required"}, "cannot choose among tools"),
-        ({"tools": [tool("a")]}, "cannot choose among tools"),
+        ({"n": 17}, "n: "),
+        ({"top_logprobs": 2}, "needs logprobs"),
+        ({"presence_penalty": 3}, "presence_penalty"),
+        ({"logit_bias": {"word": 1}}, "logit_bias"),
+        ({"mirostat": 2}, "mirostat: hive supports only 0"),
+        ({"audio": {"voice": "a"}}, "audio: hive does not support this"),
+        ({"chat_template_kwargs": {"enable_thinking": True}}, "--thinking"),
+        ({"tools": [tool("a")], "tool_choice": tool("b")}, "not among the tools"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"tools": [tool("a"), tool("a")]}, "two tools"),
+        ({"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]}, "input_audio"),
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "image_url"),
         ({"messages": [{"role": "assistant", "content": "So"}]}, "the last one"),
@@ -180,7 +185,7 @@ VALUES = st.recursive(
 @given(st.dictionaries(WORDS, VALUES, max_size=2))
 def test_any_body_is_a_task_or_a_refusal(fields):
     try:
-        assert Chat.parse(json.dumps(HELLO | fields).encode()).task("id").messages
+        assert Chat.parse(json.dumps(HELLO | fields).encode()).tasks("id")[0].messages
     except BadArguments as refusal:
         assert str(refusal)
 
@@ -207,7 +212,7 @@ def test_a_task_that_cannot_be_done_is_an_error_with_its_own_status(serve, endpo
 
 
 def test_an_error_in_a_stream_that_has_begun_is_raised_by_the_client(serve, monkeypatch):
-    monkeypatch.setattr("hive.serve.routes.KEEP_ALIVE", 0.01)
+    monkeypatch.setattr("hive.serve.events.KEEP_ALIVE", 0.01)
     stream = serve([None], timeout=0.5).chat(stream=True)
     with pytest.raises(openai.APIError, match="time limit"):
         list(stream)
@@ -220,7 +225,7 @@ def test_bad_bodies_and_routes_get_errors_in_the_same_shape(serve):
         *((400, http.post(CHAT, content=body)) for body in (b"", b"[]", b"\xff", b"[" * 9999, b'"\\ud83d"')),
         (413, http.post(CHAT, content=big)),
         (413, http.post(CHAT, content=iter([big]))),
-        (404, http.post("/v1/embeddings", json={})),
+        (404, http.post("/v1/moderations", json={})),
         (405, http.get(CHAT)),
     ]:
         assert (response.status_code, bool(response.json()["error"]["message"])) == (status, True)

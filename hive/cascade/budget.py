@@ -18,6 +18,7 @@ from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 
 RETRIES = 3
+USUAL_PROMPT = 500  # bytes
 HEADROOM = 3  # a new task must leave room for this many more requests from each task in progress
 
 
@@ -32,6 +33,15 @@ class Budget:
         self._held: list[Usage] = []
         self._waiting: list[Future[None]] = []
         self._began: float | None = None
+        self._has_refused = False
+
+    def exhausted(self) -> OverBudget | None:
+        """Why the first tier can no longer write an ordinary draft. One outsize request does not count."""
+        most = Request(" " * USUAL_PROMPT, self._settings.max_tokens).most
+        if endpoint := self._endpoints.get(0):
+            most = replace(most, usd=endpoint.cost(most))
+        is_used = self._has_refused or self.spent.tokens > 0
+        return self.overdue() or (self._refusal(self.spent, most) if is_used else None)
 
     def overdue(self) -> OverBudget | None:
         seconds = self._settings.budget_seconds
@@ -84,6 +94,7 @@ class Budget:
         self._began = self._began or time.monotonic()
         while True:
             if refusal := self.overdue() or self._refusal(self.spent, most):
+                self._has_refused = True
                 raise refusal
             headroom = 0 if task in self._begun else HEADROOM * len(self._begun)
             if not (self._is_capped and self._refusal(sum(self._held + [most] * headroom, self.spent), most)):

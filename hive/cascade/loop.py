@@ -9,14 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
-from typing import Self
+from typing import Any, Self
 
 from hive.cascade.ledger import Ledger
 from hive.cascade.policy import Move, Rules, decide
 from hive.cascade.reasking import with_warning
 from hive.cascade.strategies import Drafter
+from hive.cascade.streaming import Stream
 from hive.cascade.turn import Turn
-from hive.core.errors import TaskError
+from hive.core.errors import TaskError, TooLong
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Checker, Gate, Steps, Tier
 from hive.core.kind import kind_of
@@ -72,7 +73,9 @@ class Cascade:
             error, cause = None, stop.cause if stop else None
         else:
             error, cause = _explained(stop, climb.faults) if stop else (attempts[-1].report.error, None)
-        result = so_far(error=error, stopped_by=cause)
+        result = so_far(
+            error=error, stopped_by=cause, is_too_long=cause == "task" and isinstance(stop, TooLong)
+        )
         # A check that could not run has cut short the search for a surer answer.
         return replace(result, error=attempts[-1].report.error) if result.abstained else result
 
@@ -117,11 +120,13 @@ class Cascade:
         """One tier's turn, and whether it has settled the task."""
         drafter = self._drafter(tier, task, attempts)
         rules, move = self._rules(tier, task, drafter), Move.SHORTCUT if drafter.shortcut else Move.WRITE
+        if drafter.stream:
+            return True
         while move not in (Move.SERVE, Move.ESCALATE):
             yield from drafter.draft(move)  # and check
             yield from drafter.weigh()
-            move = decide(drafter.standing(), rules)
-        return move is Move.SERVE
+            move = decide(drafter.standing(), replace(rules, is_last=True) if drafter.stream else rules)
+        return move is Move.SERVE or bool(drafter.stream)
 
     def _drafter(self, tier: int, task: Task, attempts: list[Attempt]) -> Drafter:
         settings, kind, votes = self.settings, kind_of(task), self.settings.strategy == "vote"
@@ -133,8 +138,11 @@ class Cascade:
         steers = settings.strategy == "auto" and self.tiers[tier].rewinds
         if steers and not settings.thinking:
             request = replace(request, until=kind.until())
+        if isinstance(task.on_text, Stream):
+            request = replace(request, until=task.on_text.watch, by_token=True)
         # A shortcut shows the question alone, leaves no room to think, and writes nothing that a head reads.
         is_bare = len(task.messages) == 1 and not (task.images or task.passages or task.stop)
+        is_bare &= not (task.opening or task.sampling)
         is_read = gate and (settings.gates or settings.shadow or settings.verdict_url)
         shortcut = kind.shortcut(task) if steers and is_bare and not (settings.thinking or is_read) else None
         turn = Turn(self.checker, self.with_threshold(task), tier, self.tiers[tier].name, attempts)
@@ -161,6 +169,13 @@ class Cascade:
             is_last=is_last,
         )
 
+    def streams(self, task: Task) -> bool:
+        """Whether nothing has to see the whole answer before any of it is served."""
+        is_read = any(gate.covers(task) for gate in self.gates) or self.settings.strategy == "vote"
+        return kind_of(task).streams and not (
+            is_read or task.checks or task.passages or self.min_confidence(task)
+        )
+
     def min_confidence(self, task: Task) -> float:
         return self.settings.min_confidence if task.min_confidence is None else task.min_confidence
 
@@ -178,7 +193,7 @@ class Cascade:
 
     def _gate(self, tier: int, task: Task, *, forecasts: bool) -> Gate | None:
         here = (gate for gate in self.gates if (gate.tier, gate.forecasts) == (tier, forecasts))
-        is_readable = not (task.images or kind_of(task).composes)
+        is_readable = not (task.images or task.opening or kind_of(task).composes)
         return next((gate for gate in here if is_readable and gate.covers(task)), None)
 
     def request(self, task: Task, tier: int, messages: list[Message]) -> Request:
@@ -193,9 +208,8 @@ class Cascade:
         budget = task.max_tokens or settings.max_tokens
         schema, stop = kind_of(task).schema(task), tuple(task.stop)
         patient = tier >= len(self.tiers) - 1
-        return Request(
-            messages, budget, temperature, seed, schema=schema, stop=stop, top_p=task.top_p, patient=patient
-        )
+        own: dict[str, Any] = {name: getattr(task, name) for name in ("top_p", "sampling", "opening")}
+        return Request(messages, budget, temperature, seed, schema=schema, stop=stop, patient=patient, **own)
 
 
 def _explained(stop: TaskError, faults: list[Fault]) -> tuple[str, str]:

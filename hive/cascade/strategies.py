@@ -7,11 +7,12 @@ from hive.cascade.background import in_thread
 from hive.cascade.composing import Composer
 from hive.cascade.policy import Move, Standing
 from hive.cascade.reasking import correction
+from hive.cascade.streaming import Stream
 from hive.cascade.turn import Turn, if_it_fits
 from hive.core.confidence import answers, confidence
 from hive.core.interfaces import Gate, Steps
 from hive.core.kind import Shortcut, kind_of
-from hive.core.records import Attempt, Finding, Request
+from hive.core.records import Attempt, Finding, Request, derive_seed
 
 FORK_WIDTH = 2
 FORK_TEMPERATURE, VOTE_TEMPERATURE = 1.0, 0.7
@@ -29,6 +30,12 @@ class Drafter:
     move: Move = Move.WRITE
     is_stuck: bool = False
     start: int = 0  # of the present way of answering, in the record
+
+    @property
+    def stream(self) -> Stream | None:
+        """The task's, once part of the answer has gone out."""
+        stream = self.turn.task.on_text
+        return stream if isinstance(stream, Stream) and stream.has_begun else None
 
     def draft(self, move: Move) -> Steps[None]:
         """Has the move's drafts written and checked."""
@@ -57,7 +64,13 @@ class Drafter:
             width = FORK_WIDTH if kind.is_comparable else 1
             return turn.fork(request, width, request.temperature or VOTE_TEMPERATURE)
         last = turn.record[-1]
-        if move is Move.SPLICE and (start := kind.spliced(last.draft)):
+        start = kind.spliced(last.draft) if move is Move.SPLICE else None
+        if self.stream and not (start and self.stream.keeps_sent(start)):
+            seed, opening = derive_seed(request.seed, len(turn.record)), self.stream.rewound(last.draft)
+            return turn.write(
+                replace(request, opening=opening, temperature=VOTE_TEMPERATURE, seed=seed), mends=last
+            )
+        if start:
             return turn.write(replace(request, opening=start.text), splices=start.splices, mends=last)
         again = replace(request, prompt=[*request.prompt, *correction(last)], temperature=0.0)
         return turn.write(again, mends=last)
@@ -114,8 +127,10 @@ class Drafter:
 
     def _repair(self, drafts: list[Attempt]) -> Move | None:
         """A draft that is being spliced is not then asked for again, nor the other way round."""
-        last = drafts[-1]
-        if self.steers and self.move is not Move.REASK and kind_of(self.turn.task).spliced(last.draft):
+        last, kind = drafts[-1], kind_of(self.turn.task)
+        if self.stream:
+            return None if last.draft.truncated or self.stream.error else Move.SPLICE
+        if self.steers and not kind.streams and self.move is not Move.REASK and kind.spliced(last.draft):
             return Move.SPLICE
         is_unchanged = len(drafts) > 1 and drafts[-2].text == last.text
         return None if self.move is Move.SPLICE or last.draft.truncated or is_unchanged else Move.REASK

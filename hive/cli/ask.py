@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,16 +87,25 @@ def ask(
     if settings.get("routine") and source and prompt is None:
         prompt, given["source"] = given["source"], None
     task = inputs.read_task(prompt or "", kind, tests, schema, system, image=image, **given)
+    written: list[str] = []
+
+    def write(text: str) -> None:
+        written.append(text)
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
     with options.open_hive(options.logged(settings)) as hive:
         options.warn_of_unread(hive, [task.kind])
-        result = hive.ask(task)
+        result = hive.ask(task if as_json else replace(task, on_text=write))
         task = task if result.error else hive.runtime.cascade.framed(task)
-    finish(result, as_json, task)
+    finish(result, as_json, task, "".join(written))
 
 
-def finish(result: Result, as_json: bool, task: Task, **more: Any) -> None:
-    if as_json or result.ok:
-        sys.stdout.write(f"{json.dumps(result.to_dict() | more) if as_json else result.answer}\n")
+def finish(result: Result, as_json: bool, task: Task, written: str = "", **more: Any) -> None:
+    """`written` is the start of the answer, if that has been shown already."""
+    if as_json or result.ok or written:
+        rest = json.dumps(result.to_dict() | more) if as_json else (result.answer or "").removeprefix(written)
+        sys.stdout.write(f"{rest}\n")
         sys.stdout.flush()
     if not as_json:
         for line in marked(result.fields, task.source) if task.source else ():

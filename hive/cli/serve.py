@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -17,9 +19,10 @@ from hive.core.errors import HiveError
 from hive.core.settings import KEY_VARIABLE, is_url
 
 DRIVE_TOKENS = 100_000
+LADDER = "hive"  # its name as a model
 
 
-@options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE | options.HUMAN)
+@options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE | options.HUMAN, without=["routine"])
 def serve(
     settings: options.Flags,
     port: Annotated[
@@ -27,20 +30,47 @@ def serve(
     ] = 8799,
     host: Annotated[str, Option(help=f"Any but loopback needs a key in {KEY_VARIABLE}.")] = "127.0.0.1",
     queue: Annotated[int, Option(min=1, help="Requests held at once, running or waiting.")] = 64,
+    routine: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR", help="A routine, served as the model of its folder's name. Repeat it for more."
+        ),
+    ] = None,
 ) -> None:
-    """Serve OpenAI's chat API with checked answers, and a console."""
+    """Serve OpenAI's API with checked answers, and a console."""
     with validate.needing("serve", "hive serve"):
         from hive.serve import server
         from hive.serve.board import Board
 
     key, board = os.environ.get(KEY_VARIABLE, "").strip(), Board()
-    with (
-        server.listening(host, port, key) as listener,
-        options.open_hive(options.logged(settings), lambda: board.ask_person) as hive,
-    ):
+    with server.listening(host, port, key) as listener, ExitStack() as opened:
+        hives = {
+            name: opened.enter_context(options.open_hive(options.logged(own), lambda: board.ask_person))
+            for name, own in _models(settings, routine or [])
+        }
         address = server.address_of(listener)
         say(f"Serving {address}/v1, with a console at {address}/cascade")
-        server.serve(listener, hive.runtime, board, key, queue)
+        server.serve(listener, hives, board, key, queue)
+
+
+def _models(settings: options.Flags, routines: list[Path]) -> Iterator[tuple[str, options.Flags]]:
+    """Each model's name and settings. Beside routines, the ladder is served only if its model is named."""
+    if not routines and settings.get("routine"):
+        routines = [Path(str(settings["routine"]))]
+    names = [path.expanduser().resolve().name for path in routines]
+    if not routines or settings.get("model"):
+        names.append(LADDER)
+    if len(set(names)) < len(names):
+        raise HiveError(f"two models would have one name: {', '.join(names)}. Rename a routine's folder.")
+    if len(names) > 1 and settings.keys() & options.BUDGETS.keys():
+        raise HiveError("a budget holds for one ladder or routine. Serve each of them apart.")
+    if len(names) > len(routines):
+        yield LADDER, settings | {"routine": None}
+    for name, path in zip(names, routines, strict=False):
+        from hive.routine.routine import read_routine  # loads numpy
+
+        unused = {} if read_routine(path.expanduser()).reads_model else {"model": None}
+        yield name, settings | unused | {"routine": path}
 
 
 @options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE)

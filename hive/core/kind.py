@@ -98,6 +98,7 @@ class Kind:
     is_comparable: ClassVar[bool] = False  # two right answers are the same, so drafts can vote
     is_free: ClassVar[bool] = False  # any wording will do, so there is no frame to ask for
     ignores_typing: ClassVar[bool] = False  # the answer cannot echo a prompt's spacing or capitals
+    streams: ClassVar[bool] = False  # each sentence can be checked, and served, before the next is written
     runs_code: ClassVar[bool] = False  # its checks may take seconds
     composes: ClassVar[bool] = False  # its drafts come from `compose`, so no head or sample can judge them
 

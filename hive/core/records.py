@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -83,6 +83,7 @@ class Draft:
     states: Any = None
     logprobs: tuple[float, ...] = ()  # of each token written, if the tier tells them
     pieces: tuple[str, ...] = ()  # and its text
+    alternatives: tuple[dict[str, float], ...] = ()  # the likeliest in its place, if they were asked for
     splices: tuple[Splice, ...] = ()
     ending: float = 0.0  # the log-probability of ending there, where a grammar would let it go on
     calls: tuple[dict[str, Any], ...] = ()  # of tools, as OpenAI's API writes them
@@ -118,6 +119,8 @@ class Request:
     until: Callable[[str], bool] | None = None  # asked after each line whether the text so far is enough
     stop: tuple[str, ...] = ()  # the draft ends before the first of these
     top_p: float | None = None
+    sampling: Mapping[str, Any] | None = None  # see sampling.py
+    by_token: bool = False  # `until` is asked after each token
     tools: tuple[dict[str, Any], ...] = ()  # in OpenAI's form
     tool_choice: str | dict[str, Any] | None = None  # likewise
     patient: bool = True  # no tier is above, so an endpoint that fails is worth waiting for

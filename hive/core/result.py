@@ -38,6 +38,7 @@ class Result:
     faults: list[Fault] = field(default_factory=list)
     min_confidence: float = 0
     skipped: list[int] = field(default_factory=list)  # the tiers that were judged not worth a draft
+    is_too_long: bool = False  # its error is a prompt that no tier's context holds
 
     @property
     def timed_out(self) -> bool:

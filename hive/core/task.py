@@ -11,6 +11,7 @@ from hive.core.kind import KINDS, Kind, kind_of, taking
 from hive.core.messages import Prompt, as_messages
 from hive.core.pairs import Tests, as_text
 from hive.core.records import Message, Passage
+from hive.core.sampling import as_sampling
 
 DEFAULT_KIND = "text"
 IMPLYING = (
@@ -50,6 +51,9 @@ class Task:
     timeout: float | None = None
     stop: str | Sequence[str] = ()
     top_p: float | None = None
+    sampling: Mapping[str, Any] | None = None
+    opening: str = ""
+    on_text: Callable[[str], object] | None = None
     extend: bool = True
     min_confidence: float | None = None
     image: Picture | Sequence[Picture] | None = ()
@@ -68,6 +72,8 @@ class Task:
         if isinstance(self.stop, str | None):
             settle("stop", () if self.stop is None else (self.stop,))
         settle("image", read_images(self.image))
+        if self.sampling is not None:
+            settle("sampling", as_sampling(self.sampling) or None)
         self._validate()
         for name, value in kind_of(self).accept(self).items():
             settle(name, value)
@@ -103,6 +109,10 @@ class Task:
             if share is not None:
                 validate.amount(name, share, zero=True)
                 require(share <= 1, name, "1 at most", share)
+        if self.opening != "":
+            validate.text("opening", self.opening)
+            require(not kind_of(self).composes, "opening", f"left out, for kind {self.kind}", self.opening)
+        require(self.on_text is None or callable(self.on_text), "on_text", "a function", self.on_text)
         require(isinstance(self.extend, bool), "extend", "true or false", self.extend)
         found = isinstance(self.passages, list | tuple) and all(
             isinstance(passage, Passage) for passage in self.passages

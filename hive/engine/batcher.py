@@ -46,6 +46,8 @@ class Sequence:
     reused: int | None = None  # tokens that were in the cache when it first started
     states: list[Any] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    alternatives: dict[int, dict[int, float]] = field(default_factory=dict)  # by position, if they are wanted
+    n_prompt: int = 0  # where it was given some of a draft too
     # A token such as `"}` makes two choices. The second's log-probability waits here for the next token.
     ending: float = 0
     times: list[float] = field(default_factory=list)  # of each token written; one step's are the same
@@ -175,10 +177,15 @@ class Batcher:
         sequence.skip_ahead(now, sequence.limit)
 
     def _sample(self, sequence: Sequence, row: int) -> int:
-        token = self._context.sample(sequence.sampler, row)
+        sampler, own = sequence.sampler, self._context.logits(row)
+        if sampler.n_alternatives:
+            best = np.argsort(own)[: -sampler.n_alternatives - 1 : -1].tolist()
+            sequence.alternatives[len(sequence.tokens)] = {t: self._context.logprob(row, t) for t in best}
+        logits = sampler.steered(own, sequence.tokens, sequence.n_prompt or sequence.n_given)
+        token = sampler.among(logits)
         if not sequence.guide or sequence.guide.takes(token):
             return token
-        return sequence.guide.instead(token, partial(sequence.sampler.among, self._context.logits(row)))
+        return sequence.guide.instead(token, partial(sampler.among, logits))
 
     def _backlog(self, sequence: Sequence) -> int:
         return len(sequence.tokens) - len(self._slots.held[sequence.slot])

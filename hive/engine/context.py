@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from hive.core.records import Layer
 from hive.core.settings import Settings
 from hive.engine.lookup import MOST_GUESSED
-from hive.engine.sampler import Sampler
 from hive.engine.tap import Rows, Tap
 from hive.models import machine
 from hive.models.llama import api, failure, load_model
@@ -87,6 +86,7 @@ class Context:
             owned.callback(api.llama_batch_free, self._batch)
             self.close = owned.pop_all().close
         self.vocab = api.llama_model_get_vocab(self.model)
+        self.n_vocab: int = api.llama_vocab_n_tokens(self.vocab)
         self.size: int = min(settings.context, api.llama_model_n_ctx_train(self.model) or settings.context)
         self.batch_size: int = api.llama_n_ubatch(self._context)
         self.n_layers: int = api.llama_model_n_layer(self.model)
@@ -158,11 +158,6 @@ class Context:
         with self._threads.working(self._context):
             return [] if _had_room(chunk.show(self._context, chunk.slot, chunk.position)) else None
 
-    def sample(self, sampler: Sampler, row: int) -> int:
-        if sampler.is_greedy:  # llama.cpp would first copy every logit into a candidate
-            return int(self._logits_in_place(row).argmax())
-        return int(api.llama_sampler_sample(sampler.chain, self._context, row))
-
     def ends_turn(self, token: int) -> bool:
         return bool(api.llama_vocab_is_eog(self.vocab, token))
 
@@ -175,5 +170,4 @@ class Context:
         return self._logits_in_place(row).copy()
 
     def _logits_in_place(self, row: int) -> NDArray[np.float32]:
-        size = api.llama_vocab_n_tokens(self.vocab)
-        return np.ctypeslib.as_array(api.llama_get_logits_ith(self._context, row), (size,))
+        return np.ctypeslib.as_array(api.llama_get_logits_ith(self._context, row), (self.n_vocab,))

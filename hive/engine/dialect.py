@@ -69,6 +69,8 @@ class Dialect:
         body = wanted | ({} if may_think else NO_THINKING)
         if "max_tokens" in names:
             body["max_completion_tokens"] = body["max_tokens"]
+        if "logprobs" in names:
+            body.pop("top_logprobs", None)
         body["messages"] = [_omit(names, message) for message in body["messages"]]
         return _omit(names, body)
 

@@ -70,9 +70,8 @@ def _is_enough(request: Request, chat: Chat, n_prompt: int, opening: str, held: 
     if any(stop in chat.text(held[max(n_prompt, len(held) - len(stop.encode())) :]) for stop in request.stop):
         return True
     until = request.until
-    return bool(
-        until and "\n" in chat.text(held[-1:]) and until(_text(request, chat, opening, held[n_prompt:]))
-    )
+    is_due = request.by_token or "\n" in chat.text(held[-1:])
+    return bool(until and is_due and until(_text(request, chat, opening, held[n_prompt:])))
 
 
 def _text(request: Request, chat: Chat, opening: str, written: Iterable[int]) -> str:
@@ -144,12 +143,14 @@ class LocalTier:
             if (longest := len(prompt) + max(map(len, replies))) >= context.size:
                 raise self._too_long(f"{longest} tokens")
             return scorer.submit(request, prompt, pieces, forks(replies, chat.ends))
-        sampler = Sampler(request.temperature, request.seed, request.top_p)
+        if (highest := max((request.sampling or {}).get("logit_bias", ()), default=0)) >= context.n_vocab:
+            raise TaskError(f"logit_bias: {self.name} has {context.n_vocab:,} tokens, and no token {highest}")
+        sampler = Sampler(request.temperature, request.seed, request.top_p, request.sampling)
         depth = context.full_depth if request.max_tokens else context.depth_for(request.layers)
         given = request.dictated
         dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
         sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
-        sequence.pieces, sequence.every = pieces, request.every
+        sequence.pieces, sequence.every, sequence.n_prompt = pieces, request.every, len(prompt)
         sequence.earlier = [token for text in request.earlier for token in chat.tokens(text)]
         if request.until or request.stop:
             sequence.enough = partial(_is_enough, request, chat, len(prompt), opening)
@@ -216,12 +217,16 @@ class LocalTier:
         text = _text(work.request, chat, work.opening, written)
         chunks = tuple(zip(sequence.times, chat.increments(sequence.tokens[sequence.n_given :]), strict=True))
         logprobs, pieces = tuple(sequence.logprobs), tuple(chat.text([token]) for token in written)
+        places = range(sequence.n_given, len(sequence.tokens)) if sequence.alternatives else ()
+        likeliest = (reversed(sequence.alternatives.get(place, {}).items()) for place in places)
+        alternatives = tuple({chat.text([token]): logprob for token, logprob in pairs} for pairs in likeliest)
         if earlier := work.request.resume:
+            alternatives = earlier.alternatives + alternatives
             chunks, logprobs = earlier.chunks + chunks, earlier.logprobs + logprobs
             if work.request.traced and states is not None:
                 states = np.concatenate([earlier.states, states])
         draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states, logprobs, pieces)
-        draft = replace(draft, chunks=chunks, ending=sequence.ending)
+        draft = replace(draft, chunks=chunks, ending=sequence.ending, alternatives=alternatives)
         if not work.request.tools:
             return draft
         is_at_once = logprobs and self.scores and text == "".join(pieces)  # no thought came first

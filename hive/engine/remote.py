@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
-from hive.core.errors import EndpointFault, HiveError, brief
+from hive.core.errors import EndpointFault, HiveError, TaskError, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Message, Request, Usage
 from hive.core.settings import Settings
@@ -72,6 +72,8 @@ class RemoteTier:
         """A draft that ran out cannot be resumed, so it is written again with the larger budget."""
         if request.layers or isinstance(request.prompt, str):
             raise HiveError(f"{self.name} is an endpoint, and its hidden states cannot be read")
+        if request.opening:
+            raise TaskError(f"{self.name} is an endpoint, which cannot be made to go on from an opening")
         while (pause := self._connection.quiet_until - time.monotonic()) > 0:
             await asyncio.sleep(pause)
         started_at = time.time()
@@ -102,7 +104,10 @@ class RemoteTier:
             "tools": request.tools or None,
             "tool_choice": request.tool_choice,
             "response_format": None if request.schema is None else held,
+            **(request.sampling or {}),
         }
+        if not body["logprobs"] or not body.get("top_logprobs"):
+            body["top_logprobs"] = None
         return {name: value for name, value in body.items() if value is not None}
 
     def _draft(self, reply: dict[str, Any], request: Request) -> Draft:
@@ -130,6 +135,7 @@ class RemoteTier:
             text,
             pieces=pieces,
             logprobs=logprobs,
+            alternatives=_alternatives(choice) if logprobs else (),
             truncated=reason not in WHOLE or at_cap or only_thought,
             usage=usage,
             calls=calls if request.tools else (),
@@ -146,6 +152,13 @@ def _tokens(choice: dict[str, Any]) -> tuple[tuple[str, ...], tuple[float, ...]]
         if not any(map(math.isnan, logprobs)):
             return tuple(str(token["token"]) for token in tokens), logprobs
     return (), ()
+
+
+def _alternatives(choice: dict[str, Any]) -> tuple[dict[str, float], ...]:
+    with suppress(LookupError, TypeError, ValueError):
+        listed = (token["top_logprobs"] for token in choice["logprobs"]["content"])
+        return tuple({str(other["token"]): float(other["logprob"]) for other in others} for others in listed)
+    return ()
 
 
 def _usage(counted: dict[str, Any]) -> tuple[Usage, int]:

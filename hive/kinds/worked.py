@@ -7,10 +7,10 @@ from typing import Any
 from hive.checks.arithmetic import first_correction
 from hive.checks.repetition import is_looping
 from hive.core.kind import Kind, Reply, Token, overlapping, probability
-from hive.core.records import Draft, Finding, Report, Splice
+from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
-from hive.core.thinking import is_unfinished, reply_of, reply_start
-from hive.kinds.text import with_arithmetic
+from hive.core.thinking import is_unfinished, reply_of
+from hive.kinds.text import with_arithmetic, with_true_sum
 
 NUMBER = re.compile(r"-?\d+")
 ANSWERED = re.compile(r"(?i:final answer)[*_ ]*(?::|is:?)[*$\s]*-?\d[\d,./]*[*$]*(?: [a-z]+)?[.*]*\s*\Z")
@@ -38,13 +38,7 @@ class Worked(Kind):
         return probability(overlapping(tokens, spans)) if spans else super().sureness(tokens, value)
 
     def spliced(self, draft: Draft) -> Draft | None:
-        offset = reply_start(draft.text)
-        if not (correction := first_correction(draft.text[offset:])):
-            return None
-        start, end, truth = offset + correction[0], offset + correction[1], correction[2]
-        earlier = (splice for splice in draft.splices if splice.span[1] <= start)
-        splice = Splice((start, start + len(truth)), draft.text[start:end])
-        return Draft(draft.text[:start] + truth, splices=(*earlier, splice))
+        return with_true_sum(draft)
 
     def equals(self, first: Any, second: Any) -> bool:
         from math_verify import parse, verify  # of the `score` extra

@@ -66,6 +66,10 @@ class Embedder:
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
 
+    def count(self, texts: Sequence[str]) -> int:
+        """The tokens that it reads."""
+        return sum(len(tokens) for batch in self._batches(texts) for tokens in batch)
+
     def _batches(self, texts: Sequence[str]) -> Iterator[list[list[int]]]:
         batch: list[list[int]] = []
         for text in texts:

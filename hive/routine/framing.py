@@ -27,6 +27,8 @@ def framed(task: Task, slots: Sequence[Slot], tasks: Tasks) -> Task:
     kept = {name: getattr(task, name) for name in KEPT}
     if task.images:
         raise TaskError("a routine reads no images")
+    if task.opening:
+        raise TaskError("a routine cannot go on from an answer that was begun for it")
     try:
         made = _generated(task, tasks, kept) if slots[0].form == "generated" else _read(task, slots, kept)
     except HiveError as error:

@@ -104,6 +104,8 @@ class Cache:
         settings = cascade.settings
         if settings.temperature if task.temperature is None else task.temperature:
             return []
+        if task.sampling or task.opening:  # no entry holds what these ask for
+            return []
         shown = [image.sha256 for image in task.images], [(p.file, p.text) for p in task.passages or ()]
         try:
             schema = None if task.schema is None else as_json_schema(task.schema)

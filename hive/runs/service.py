@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from hive.cascade.human import HumanGate
 from hive.cascade.loop import Cascade
 from hive.cascade.paths import path_of
+from hive.cascade.streaming import Stream
 from hive.core.errors import TaskError
 from hive.core.interfaces import Steps
 from hive.core.records import Attempt
@@ -27,11 +28,20 @@ class Service:
     documents: "Documents | None" = None
 
     def answering(self, task: Task, attempts: list[Attempt]) -> Steps[Result]:
-        cascade = self.cascade
+        stream = Stream(task, task.on_text) if task.on_text else None
         try:
-            task = cascade.framed(self.grounded(task))
+            task = self.cascade.framed(self.grounded(task))
         except TaskError as error:
             return Result(task.id, attempts, str(error), stopped_by=error.cause)
+        if task.on_text:  # a person may yet replace the answer
+            task = replace(task, on_text=stream if self.cascade.streams(task) and not self.human else None)
+        result = yield from self._answering(task, attempts)
+        if stream:
+            stream.finish(result.answer)
+        return result
+
+    def _answering(self, task: Task, attempts: list[Attempt]) -> Steps[Result]:
+        cascade = self.cascade
         if self.cache and (hit := (yield from self.cache.get(cascade, task))):
             attempts.append(hit)
             return self._labelled(task, Result(task.id, attempts))

@@ -15,7 +15,7 @@ from hive.core.errors import TaskError, brief
 from hive.core.records import Outcome
 from hive.sandbox.handlers import Handlers
 from hive.sandbox.scripts import as_script
-from hive.sandbox.syntax import LEAVES, callee, hook, hook_at, inside, place, rejects
+from hive.sandbox.syntax import LEAVES, callee, hook, hook_at, inside, parse_tree, place, rejects
 
 MOST_CHARACTERS = 8_000_000
 MOST_QUOTED = 160
@@ -50,7 +50,7 @@ class Suite:
         self._lines = self.source.split("\n")
         self._ends: dict[int, int] = {}  # of the statement that starts on each line
         self._assertions = 0
-        self.tree = ast.parse(self.source, "<tests>")
+        self.tree = parse_tree(self.source, "<tests>")
         self.handlers = Handlers(self.tree, self.verifiers)
         self.tree.body = self._as_steps(as_script(self.tree, self.source), top=True)
 

@@ -1,10 +1,28 @@
 """Small parts for rewriting tests. A hook is a call of one of the methods that end `trial.py`."""
 
 import ast
+import os
+from threading import RLock
 from typing import Any
 
+_parsing = (
+    RLock()
+)  # some releases of Python 3.11 and 3.12 raise SystemError if two threads build trees at once
 LOAD = ast.Load()
 LEAVES = {ast.Constant, ast.Name, ast.Load, ast.Store, ast.Eq, ast.USub, str, int, type(None), bool}
+
+
+def _unlock() -> None:
+    global _parsing
+    _parsing = RLock()
+
+
+os.register_at_fork(after_in_child=_unlock)
+
+
+def parse_tree(source: str, name: str) -> ast.Module:
+    with _parsing:
+        return ast.parse(source, name)
 
 
 def place(node: ast.stmt | ast.expr) -> dict[str, Any]:

@@ -2,18 +2,22 @@
 
 import asyncio
 import json
+import re
 import secrets
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hive.core.settings import is_loopback
+from hive.serve.tools import BadArguments
 
-MOST_BYTES = 1 << 20
+MOST_TEXT, MOST_BYTES = 1 << 20, 32 << 20  # in a body, without its images and with them
+IMAGE = re.compile(rb"data:image[^,]{0,40}+,[\w+/=\\]*+")
 BODY_SECONDS = 30
 HEADERS = {"queue_full": {"retry-after": "1"}, "stopping": {"connection": "close"}}
 PUBLIC = ("/", "/health", "/cascade", "/cascade/console.js", "/cascade/console.css")  # these hold no data
@@ -37,6 +41,15 @@ class Refusal(Exception):
 
     def response(self) -> Json:
         return Json(self.body, self.status, self.headers)
+
+
+def as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, BadArguments):
+        return Refusal(400, "bad_request", str(error), error.param)
+    if isinstance(error, HTTPException):
+        routes = "under /v1, hive takes POST at chat/completions, responses, embeddings, check and verdict"
+        return Refusal(error.status_code, "no_such_route", f"{error.detail}: {routes}")
+    return error if isinstance(error, Refusal) else Refusal(500, "hive_error", str(error))
 
 
 class Admission:
@@ -110,11 +123,15 @@ async def _body_of(request: Request) -> bytes:
             pieces = request.stream()
             while max(declared, len(body)) <= MOST_BYTES:
                 if not (piece := await anext(pieces)):
-                    return bytes(body)
+                    if len(body) <= MOST_TEXT or len(IMAGE.sub(b"", body)) <= MOST_TEXT:
+                        return bytes(body)
+                    break
                 body += piece
     except TimeoutError:
         raise Refusal(408, "slow_body", f"the body did not arrive within {BODY_SECONDS} s") from None
-    raise Refusal(413, "body_too_large", f"a body may have {MOST_BYTES:,} bytes at most")
+    raise Refusal(
+        413, "body_too_large", f"a body may have {MOST_TEXT >> 20} MiB, or {MOST_BYTES >> 20} with its images"
+    )
 
 
 def _name_in(host: str) -> str | None:

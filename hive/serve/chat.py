@@ -1,90 +1,50 @@
-"""OpenAI's chat completions, to a task and back. A field that hive cannot honour is refused."""
+"""A request of OpenAI's chat API, as a task. A field that hive cannot honour is refused by name."""
 
 import json
-import secrets
-import time
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    AliasChoices,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StrictInt,
-    ValidationError,
-    create_model,
-    model_validator,
-)
+from pydantic import AliasChoices, Field, StrictInt, ValidationError, create_model, model_validator
 
 from hive.core.declaring import ANY_CASE, use_of
-from hive.core.records import Message
-from hive.core.result import Result
+from hive.core.records import Message, derive_seed
+from hive.core.sampling import RANGES
 from hive.core.settings import FIELDS
 from hive.core.task import Task
-from hive.serve.tools import BadArguments, Labels, summary, task_of
+from hive.serve.messages import ChatMessage, Part
+from hive.serve.tools import BadArguments, Labels, task_of
 
-ROLES = {"developer": "system", "tool": "user"}
-# These do not change the answer, so any value is accepted.
-IGNORED = ("user", "metadata", "safety_identifier", "prompt_cache_key", "parallel_tool_calls")
-# Clients send these whether or not they want anything of them.
-NEUTRAL: dict[str, list[Any]] = {
-    "n": [1],
-    "frequency_penalty": [0],
-    "presence_penalty": [0],
-    "logit_bias": [{}],
-    "logprobs": [False],
-    "top_logprobs": [0],
-    "store": [False],
-    "modalities": [["text"]],
-    "service_tier": ["auto", "default"],
-}
+MOST_CHOICES = 16
+EFFORTS = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}  # the others are hive's own
+VERBOSITY = {"low": "Be brief.", "high": "Answer in detail."}
+# These change nothing, so a request that has them is sampled, and cached, as one that does not.
+UNSTEERED = {"presence_penalty": 0, "frequency_penalty": 0, "repeat_penalty": 1, "logit_bias": {}}
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class Body(Part):
+    ignored: ClassVar[tuple[str, ...]] = (  # they cannot change the answer
+        *("user", "metadata", "safety_identifier", "store", "service_tier"),
+        *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
+    )
+    neutral: ClassVar[dict[str, list[Any]]] = {}  # they are taken only at the values that ask for nothing
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, given: Any) -> Any:
-        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+    def _without_neutral(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for name, neutral in cls.neutral.items():
+            if given.get(name) not in (None, *neutral):
+                raise BadArguments(
+                    f"{name}: hive supports only {' or '.join(map(json.dumps, neutral))}", name
+                )
+        return {name: value for name, value in given.items() if name not in (*cls.neutral, *cls.ignored)}
 
-
-def _as_text(content: Any) -> Any:
-    if not isinstance(content, list):
-        return content
-    for part in content:
-        kind = part.get("type") if isinstance(part, dict) else None
-        if kind not in ("text", "refusal") or not isinstance(part.get(kind), str):
-            raise ValueError(f"hive reads only parts that hold text, and this one's type is {kind}")
-    return "\n".join(part[part["type"]] for part in content)
-
-
-class Called(BaseModel):
-    name: str
-    arguments: str
-
-
-class Call(BaseModel):
-    function: Called
-
-
-class ChatMessage(Part):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Annotated[str | None, BeforeValidator(_as_text)] = None
-    name: str = ""
-    refusal: str = ""
-    tool_calls: list[Call] = []
-    tool_call_id: str = ""
-    annotations: list[Any] = []
-    parsed: Any = None  # the openai client adds this to a reply, which may be sent back as history
-
-    def message(self) -> Message:
-        if self.content is None and self.role != "assistant":
-            raise BadArguments(f"messages: a {self.role} message needs content")
-        said = [self.content or self.refusal, *(call.function.arguments for call in self.tool_calls)]
-        speaker = f"{self.name}: " if self.name and self.role != "tool" else ""
-        return {"role": ROLES.get(self.role, self.role), "content": speaker + "\n".join(filter(None, said))}
+    @classmethod
+    def parse(cls, body: bytes | dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate_json(body) if isinstance(body, bytes) else cls.model_validate(body)
+        except ValidationError as error:
+            raise BadArguments(error) from None
 
 
 class Shape(Part):
@@ -93,12 +53,16 @@ class Shape(Part):
     name: str = ""
     description: str = ""
     strict: bool = True  # every answer is validated in any case
-    schema_: dict[str, Any] = Field(
-        default={"type": "object"}, validation_alias=AliasChoices("schema", "parameters")
+    schema_: dict[str, Any] | None = Field(
+        default=None, validation_alias=AliasChoices("schema", "parameters")
     )
 
     def whole(self) -> dict[str, Any]:
-        return self.schema_ | ({"description": self.description} if self.description else {})
+        schema = {"type": "object"} if self.schema_ is None else self.schema_
+        return schema | ({"description": self.description} if self.description else {})
+
+    def tool(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.schema_}
 
 
 class Format(Part):
@@ -111,9 +75,23 @@ class Function(Part):
     function: Shape
 
 
+class Among(Part):
+    mode: Literal["auto", "required"]
+    tools: list[Function]
+
+
+class Allowed(Part):
+    type: Literal["allowed_tools"]
+    allowed_tools: Among
+
+
 class Streaming(Part):
     include_usage: bool = False
-    include_obfuscation: Literal[False] = False
+    include_obfuscation: bool = False  # padding, which says nothing
+
+
+class Template(Part):
+    enable_thinking: bool | None = None
 
 
 PER_REQUEST: dict[str, Any] = {
@@ -121,6 +99,7 @@ PER_REQUEST: dict[str, Any] = {
     for name, field in FIELDS.items()
     if use_of(field).per_request
 }
+SAMPLING: dict[str, Any] = dict.fromkeys([*RANGES, "logit_bias"], (Any, None))  # which a `Task` validates
 
 
 class Extension(create_model("Settings", __base__=Part, **PER_REQUEST)):  # type: ignore[misc]
@@ -132,114 +111,124 @@ class Extension(create_model("Settings", __base__=Part, **PER_REQUEST)):  # type
     timeout: float | None = None
 
 
-class Chat(Part):
+class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[misc]
+    ignored: ClassVar = (*Body.ignored, "prediction", "cache_prompt", "id_slot", "timings_per_token")
+    neutral: ClassVar = {
+        "modalities": [["text"]],
+        "mirostat": [0],
+        "dry_multiplier": [0],
+        "xtc_probability": [0],
+        "dynatemp_range": [0],
+        "top_n_sigma": [-1],
+        "ignore_eos": [False],
+    }
+
     messages: list[ChatMessage] = Field(min_length=1)
-    model: str = ""  # any name means the one ladder, so that only a client's URL has to change
+    model: str = ""
+    n: int = Field(1, ge=1, le=MOST_CHOICES)
     max_tokens: StrictInt | None = None
     max_completion_tokens: StrictInt | None = None
+    n_predict: StrictInt = -1
     temperature: float | None = Field(None, le=2)
     top_p: float | None = None
     seed: StrictInt | None = None
     stop: str | list[str] = []
+    logprobs: bool = False
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    verbosity: Literal["low", "medium", "high"] = "medium"
+    chat_template_kwargs: Template = Template()
     stream: bool = False
     stream_options: Streaming = Streaming()
     response_format: Format = Format(type="text")
     tools: list[Function] = []
-    tool_choice: Literal["none", "auto", "required"] | Function = "auto"
+    tool_choice: Literal["none", "auto", "required"] | Function | Allowed = "auto"
+    parallel_tool_calls: bool = True
     hive: Extension = Extension()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _without_neutral(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        for name, neutral in NEUTRAL.items():
-            if given.get(name) not in (None, *neutral):
-                raise ValueError(f"{name}: hive supports only {' or '.join(map(json.dumps, neutral))}")
-        return {name: value for name, value in given.items() if name not in (*NEUTRAL, *IGNORED)}
-
-    @classmethod
-    def parse(cls, body: bytes) -> Self:
-        try:
-            return cls.model_validate_json(body)
-        except ValidationError as error:
-            raise BadArguments(error) from None
+    @property
+    def offered(self) -> tuple[list[Shape], bool]:
+        """The functions that may be called, and whether one must be."""
+        choice, offered = self.tool_choice, [tool.function for tool in self.tools]
+        if isinstance(choice, str):
+            named, mode = [] if choice == "none" else self.tools, choice
+        elif isinstance(choice, Allowed):
+            named, mode = choice.allowed_tools.tools, choice.allowed_tools.mode
+        else:
+            named, mode = [choice], "required"
+        names = {tool.function.name for tool in named}
+        if names - {function.name for function in offered} or (mode == "required" and not names):
+            raise BadArguments(
+                "tool_choice: it asks for a function that is not among the tools", "tool_choice"
+            )
+        return [function for function in offered if function.name in names], mode == "required"
 
     @property
     def function(self) -> Shape | None:
-        """The one function that must be called, whose arguments are then the answer."""
-        choice, offered = self.tool_choice, [tool.function for tool in self.tools]
-        if choice == "none" or (choice == "auto" and not offered):
-            return None
-        if isinstance(choice, Function):
-            offered = [function for function in offered if function.name == choice.function.name]
-        if choice == "auto" or len(offered) != 1:
-            raise BadArguments("tool_choice: hive cannot choose among tools. Name the one to be called.")
-        return offered[0]
+        """The one function that must be called. Its arguments are the answer, so any model can give them."""
+        offered, is_required = self.offered
+        return offered[0] if is_required and len(offered) == 1 else None
 
-    def task(self, name: str) -> Task:
-        if self.messages[-1].role not in ("user", "tool"):
-            raise BadArguments("messages: the last one must be the user's, or a tool's")
-        wanted, shape = self.response_format, self.function
-        if wanted.type != "text":
-            if shape or (wanted.type == "json_schema") != bool(wanted.json_schema):
-                raise BadArguments("response_format: json_schema goes with the type json_schema, and no tool")
-            shape = wanted.json_schema or Shape()
-        cap = self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
+    @property
+    def schema_(self) -> dict[str, Any] | None:
+        wanted = self.response_format
+        if (wanted.type == "json_schema") != bool(wanted.json_schema):
+            raise BadArguments(
+                "response_format: json_schema goes with the type json_schema", "response_format"
+            )
+        return None if wanted.type == "text" else (wanted.json_schema or Shape()).whole()
+
+    def tasks(self, name: str, number: int = 0) -> list[Task]:
+        """For one choice. A second task gives the `response_format`, if the first calls no tool."""
+        offered, is_required = self.offered
+        if function := self.function:
+            return [self._task(name, number, schema=function.whole())]
+        if not offered:
+            return [self._task(name, number, schema=self.schema_)]
+        tools, choice = [function.tool() for function in offered], "required" if is_required else "auto"
+        calling = self._task(name, number, tools=tools, tool_choice=choice)
+        return [calling, self._task(name, number, schema=self.schema_)] if self.schema_ else [calling]
+
+    def _task(self, name: str, number: int, **wanted: Any) -> Task:
+        *earlier, last = self.messages
+        is_begun = last.role == "assistant" and not last.tool_calls and bool(earlier)
+        turns = earlier if is_begun else self.messages
+        if turns[-1].role not in ("user", "tool"):
+            raise BadArguments(
+                "messages: the last one must be the user's or a tool's, or begin the reply to one"
+            )
+        caps = self.max_completion_tokens, self.max_tokens, None if self.n_predict == -1 else self.n_predict
+        cap = next((cap for cap in caps if cap is not None), None)
+        seed = self.seed if self.seed is None or not number else derive_seed(self.seed, number)
         return task_of(
-            [said.message() for said in self.messages],
-            id=name,
-            schema=shape and shape.whole(),
+            self._with_verbosity([turn.message("tools" in wanted) for turn in turns]),
+            id=f"{name}-{number}" if number else name,
+            image=[image for turn in turns for image in turn.images],
+            opening=last.text if is_begun else "",
             max_tokens=cap,
             extend=cap is None,
             temperature=self.temperature,
             top_p=self.top_p,
-            seed=self.seed and self.seed % 2**64,
+            sampling=self._sampling(),
+            seed=seed and seed % 2**64,
             stop=self.stop,
+            **wanted,
             **self.hive.model_dump(exclude=set(PER_REQUEST)),
         )
 
+    def _with_verbosity(self, messages: list[Message]) -> list[Message]:
+        if not (wish := VERBOSITY.get(self.verbosity)):
+            return messages
+        if messages[0]["role"] != "system":
+            return [{"role": "system", "content": wish}, *messages]
+        return [messages[0] | {"content": f"{messages[0]['content']}\n\n{wish}"}, *messages[1:]]
+
+    def _sampling(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in SAMPLING}
+        given = {name: value for name, value in given.items() if value not in (None, UNSTEERED.get(name))}
+        if (alternatives := given.pop("top_logprobs", 0)) and not self.logprobs:
+            raise BadArguments("top_logprobs: it needs logprobs", "top_logprobs")
+        return given | {"top_logprobs": alternatives} if self.logprobs else given
+
     def settings(self) -> dict[str, Any]:
-        return dict(self.hive.model_dump(include=set(PER_REQUEST), exclude_unset=True))
-
-    def completion(self, result: Result) -> dict[str, Any]:
-        """Only an answer with no finding ends in `stop` or `tool_calls`, for clients that ignore `hive`."""
-        message: dict[str, Any] = {"role": "assistant", "content": result.answer, "refusal": None}
-        is_cut_off = any(finding.check == "truncated" for finding in result.findings)
-        if not result.ok:
-            why = "it ran out of tokens. Raise max_tokens." if is_cut_off else result.findings[0].message
-            message["refusal"] = f"hive withheld the answer: {why}"
-        elif function := self.function:
-            called = {"name": function.name, "arguments": result.answer}
-            call = {"id": f"call_{secrets.token_hex(12)}", "type": "function", "function": called}
-            message |= {"content": None, "tool_calls": [call]}
-        reason = "tool_calls" if self.function else "stop"
-        if result.findings:
-            reason = "length" if is_cut_off else "content_filter"
-        usage = result.usage
-        return {
-            "id": result.id,
-            "object": "chat.completion",
-            "created": int(time.time()),
-            "model": result.attempts[-1 if result.served is None else result.served].model,
-            "choices": [{"index": 0, "message": message, "finish_reason": reason, "logprobs": None}],
-            "usage": {
-                "prompt_tokens": usage.prompt_tokens,
-                "completion_tokens": usage.completion_tokens,
-                "total_tokens": usage.tokens,
-                "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
-            },
-            "hive": summary(result),
-        }
-
-    def chunks(self, result: Result) -> list[dict[str, Any]]:
-        whole: dict[str, Any] = self.completion(result) | {"object": "chat.completion.chunk"}
-        usage, [choice] = whole.pop("usage"), whole.pop("choices")
-        delta = choice.pop("message")
-        for call in delta.get("tool_calls", ()):
-            call["index"] = 0
-        return [
-            whole | {"choices": [choice | {"delta": delta, "finish_reason": None}]},
-            whole | {"choices": [choice | {"delta": {}}]},
-            *([whole | {"choices": [], "usage": usage}] if self.stream_options.include_usage else []),
-        ]
+        effort = {"effort": EFFORTS.get(named, named)} if (named := self.reasoning_effort) else {}
+        return effort | dict(self.hive.model_dump(include=set(PER_REQUEST), exclude_unset=True))

@@ -14,7 +14,7 @@ BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120, 300)
 
 
 class Metrics:
-    def __init__(self, budget: Budget, held: Callable[[], int]) -> None:
+    def __init__(self, budgets: list[Budget], held: Callable[[], int]) -> None:
         self.registry = kept = CollectorRegistry()
         self._tasks = Counter("hive_tasks", "Tasks that ended.", ["verdict"], registry=kept)
         self._tokens = Counter("hive_tokens", "Tokens of those tasks.", ["of"], registry=kept)
@@ -27,7 +27,9 @@ class Metrics:
             self._tasks.labels(verdict)
         gauge = partial(Gauge, registry=kept)
         gauge("hive_requests_held", "Requests running or waiting.").set_function(held)
-        gauge("hive_spent_usd", "Charged to the budget.").set_function(lambda: budget.spent.usd)
+        gauge("hive_spent_usd", "Charged to the budget.").set_function(
+            lambda: sum(budget.spent.usd for budget in budgets)
+        )
         rate = gauge("hive_escalation_rate", "The share of ended tasks that were escalated.")
         rate.set_function(lambda: self._escalated / max(self._ended, 1))
 

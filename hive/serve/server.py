@@ -2,12 +2,13 @@
 
 import signal
 import socket
+from collections.abc import Mapping
 
 import uvicorn
 
+from hive.api import Hive
 from hive.core.errors import HiveError
 from hive.core.settings import KEY_VARIABLE, is_loopback
-from hive.runtime import Runtime
 from hive.serve.board import Board
 from hive.serve.routes import Routes
 
@@ -33,8 +34,8 @@ def address_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, runtime: Runtime, board: Board, key: str, queue: int) -> None:
-        self._admission = app = Routes(runtime, board, key, queue).app
+    def __init__(self, hives: Mapping[str, Hive], board: Board, key: str, queue: int) -> None:
+        self._admission = app = Routes(hives, board, key, queue).app
         super().__init__(
             uvicorn.Config(app, lifespan="off", ws="none", log_level="warning", access_log=False)
         )
@@ -46,8 +47,8 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(listener: socket.socket, runtime: Runtime, board: Board, key: str, queue: int) -> None:
-    server = Server(runtime, board, key, queue)
+def serve(listener: socket.socket, hives: Mapping[str, Hive], board: Board, key: str, queue: int) -> None:
+    server = Server(hives, board, key, queue)
     # uvicorn raises the signal again once it has drained, and a clean drain should exit with 0.
     signal.signal(signal.SIGTERM, server.handle_exit)
     server.run([listener])

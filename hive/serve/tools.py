@@ -31,8 +31,8 @@ Labels = list[str | dict[str, str | None]] | dict[str, str | None]
 class BadArguments(HiveError):
     """A fault that the caller can fix, unlike a sandbox that will not start."""
 
-    def __init__(self, error: Exception | str) -> None:
-        self.param = None
+    def __init__(self, error: Exception | str, param: str | None = None) -> None:
+        self.param = param
         if isinstance(error, ValidationError):
             fault = max(error.errors(), key=lambda detail: len(detail["loc"]))  # of a union, the nearest miss
             self.param = ".".join(str(step) for step in fault["loc"] if "[" not in str(step)) or None
@@ -51,6 +51,7 @@ class Tool(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
     name: ClassVar[str]
+    title: ClassVar[str]
 
     @classmethod
     def parse(cls, arguments: str | bytes | Mapping[str, Any]) -> "Tool":
@@ -107,9 +108,10 @@ def task_of(prompt: Any, **options: Any) -> Task:
 
 class AskLocal(Checked):
     """Have the local models answer a task. The answer is checked and repaired, and is null if a check
-    still fails it. Only the status `pass` means that a check ran which could have failed."""
+    still fails it. `verified` says that your own tests passed. Otherwise `confidence`, from 0 to 1, ranks
+    how far to trust it."""
 
-    name = "ask_local"
+    name, title = "ask_local", "Ask the local models"
     prompt: str = Field(min_length=1)
 
     async def run(self, runtime: Runtime) -> dict[str, Any]:
@@ -123,7 +125,7 @@ class RunChecker(Checked):
     a source, a label, or tool calls. The status is pass, fail, error, or unknown if nothing could be
     checked."""
 
-    name = "run_checker"
+    name, title = "run_checker", "Check an answer"
     answer: str
     prompt: str | None = Field(None, description="What was asked.")
     tools: list[dict[str, Any]] | None = Field(None, description="The functions that the answer may call.")
@@ -138,7 +140,7 @@ class GetVerdict(Tool):
     """A decision head's probability that an answer is right. It is an estimate, fitted on the answers of
     one model, and never overrules run_checker."""
 
-    name = "get_verdict"
+    name, title = "get_verdict", "Estimate whether an answer is right"
     prompt: str | list[Message] = Field(description="What was asked.")
     answer: str = Field(min_length=1)
     kind: Kind | None = Field(None, description="The kind of answer. Left out: the one that the head knows.")

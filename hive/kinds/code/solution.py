@@ -10,6 +10,7 @@ from itertools import islice
 
 from hive.kinds.code.asides import is_rejected
 from hive.kinds.code.fences import Block, blocks, ends_in_string
+from hive.sandbox.syntax import parse_tree
 
 TAG = re.compile(r"^ *<(answer|solution|code)>", re.MULTILINE)
 PYTHON = ("", "py", "py3", "python", "python3")
@@ -38,7 +39,7 @@ def parse(code: str, strictly: bool = False) -> ast.Module | SyntaxError:
     try:
         if strictly:
             compile(code, "<answer>", "exec")
-        return ast.parse(code, "<answer>")
+        return parse_tree(code, "<answer>")
     except SyntaxError as error:
         return error
     except (ValueError, RecursionError, MemoryError):

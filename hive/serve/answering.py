@@ -1,0 +1,144 @@
+"""Answers a chat request, and says what a client may be given of each result."""
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from hive.cascade.streaming import sound_part
+from hive.core.records import Usage
+from hive.core.result import Result
+from hive.core.task import Task
+from hive.kinds.standalone import check
+from hive.runtime import Runtime
+from hive.serve.admission import Refusal
+from hive.serve.board import Board
+from hive.serve.chat import Chat
+from hive.serve.metrics import Metrics
+from hive.serve.tools import BadArguments, summary
+
+ERRORS = {"time": (504, "timeout"), "budget": (429, "insufficient_quota"), "endpoint": (502, "bad_gateway")}
+
+
+class Called(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Said:
+    """Only an answer with no finding ends in `stop` or `tool_calls`, for clients that ignore `hive`."""
+
+    result: Result
+    usage: Usage
+    reason: Literal["stop", "tool_calls", "length", "content_filter"]
+    content: str | None = None
+    refusal: str | None = None
+    calls: list[Called] = field(default_factory=list)
+
+    @property
+    def model(self) -> str:
+        return self.result.attempts[-1 if self.result.served is None else self.result.served].model
+
+    def after(self, sent: str) -> str | None:
+        """The content that a stream has yet to send."""
+        return self.content[len(sent) :] if self.content and self.content.startswith(sent) else None
+
+
+class Answering:
+    """One request. It is refused here if it is bad, before any work."""
+
+    def __init__(self, chat: Chat, runtime: Runtime, board: Board, metrics: Metrics, name: str) -> None:
+        self.chat, self.name, self._runtime, self._board, self._metrics = chat, name, runtime, board, metrics
+        self.first_model = runtime.cascade.tiers[0].name
+        self._tasks = [chat.tasks(name, number) for number in range(chat.n)]
+        if chat.chat_template_kwargs.enable_thinking not in (None, runtime.settings.thinking):
+            raise BadArguments("enable_thinking: that is set for the whole server, by --thinking")
+        if chat.logit_bias and len(runtime.cascade.tiers) > 1:
+            raise BadArguments(
+                "logit_bias: token ids belong to one model, and this ladder has more", "logit_bias"
+            )
+
+    async def said(self, on_text: Callable[[str], object] | None = None) -> list[Said]:
+        """`on_text` gets the content of a lone choice as it is checked, on another thread."""
+        [first, *_], chat = self._tasks, self.chat
+        if chat.n == 1 and not (chat.logprobs or chat.offered[0]):
+            return [await self._choice([replace(first[0], on_text=on_text)])]
+        choices = [asyncio.ensure_future(self._choice(tasks)) for tasks in self._tasks]
+        try:
+            return await asyncio.gather(*choices)
+        finally:
+            for choice in choices:
+                choice.cancel()
+
+    async def _choice(self, tasks: list[Task]) -> Said:
+        task, *formatted = tasks
+        said = self._said(task, await self._result(task))
+        if not formatted or said.calls or said.content is None:
+            return said
+        if (report := check(said.content, schema=formatted[0].schema)).status == "pass":
+            return replace(said, content=report.answer)
+        again = self._said(formatted[0], await self._result(formatted[0]))
+        return replace(again, usage=said.usage + again.usage)
+
+    async def _result(self, task: Task) -> Result:
+        start, runtime = time.monotonic(), self._runtime
+        with self._board.showing(task) as card:
+            steps = runtime.service.with_settings(**self.chat.settings()).answering(task, card.attempts)
+            card.result = result = await runtime.awork(steps, task.timeout)
+        self._metrics.ended(result, time.monotonic() - start)
+        if result.error:
+            code = "context_length_exceeded" if result.is_too_long else "cannot_be_done"
+            status, code = ERRORS.get(str(result.stopped_by), (400, code))
+            raise Refusal(status, code, result.error, hive=summary(result))
+        return result
+
+    def _said(self, task: Task, result: Result) -> Said:
+        said, function = (
+            Said(result, result.usage, "content_filter" if result.findings else "stop"),
+            self.chat.function,
+        )
+        if any(finding.check == "truncated" for finding in result.findings):
+            begun = sound_part(task, result.attempts[-1].text)
+            is_words = not (function or task.tools)
+            return replace(said, reason="length", content=_continuation(task, begun) if is_words else None)
+        if result.answer is None:
+            return replace(said, refusal=f"hive withheld the answer: {result.findings[0].message}")
+        wanted = [(function.name, result.answer)] if function else []
+        wanted += [
+            (call["name"], json.dumps(call["arguments"])) for call in (task.tools and result.value) or ()
+        ]
+        if not wanted:
+            return replace(said, content=_continuation(task, result.answer))
+        calls = [Called(f"call_{secrets.token_hex(12)}", *call) for call in wanted]
+        said = replace(said, calls=calls if self.chat.parallel_tool_calls else calls[:1])
+        return said if result.findings else replace(said, reason="tool_calls")
+
+
+def _continuation(task: Task, answer: str) -> str:
+    """A client that began the reply gets only the rest of it."""
+    opening = task.opening.lstrip()
+    return answer[len(opening) :] if answer.startswith(opening.rstrip()) else answer
+
+
+def logprobs_of(said: Said) -> list[dict[str, Any]] | None:
+    """None unless the content is just what one draft's tokens spell, which a splice or a label is not."""
+
+    def entry(token: str, logprob: float) -> dict[str, Any]:
+        return {"token": token, "logprob": max(logprob, -9999), "bytes": list(token.encode(errors="replace"))}
+
+    draft = said.result.attempts[-1 if said.result.served is None else said.result.served].draft
+    if not said.content or (start := "".join(draft.pieces).rfind(said.content)) < 0:
+        return None
+    entries, at = [], 0
+    for place, (token, logprob) in enumerate(zip(draft.pieces, draft.logprobs, strict=True)):
+        others = draft.alternatives[place].items() if place < len(draft.alternatives) else ()
+        if at + len(token) > start and at < start + len(said.content):
+            likeliest = sorted(others, key=lambda other: -other[1])
+            entries.append(entry(token, logprob) | {"top_logprobs": [entry(*other) for other in likeliest]})
+        at += len(token)
+    return entries

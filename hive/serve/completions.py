@@ -1,0 +1,86 @@
+"""The replies of /v1/chat/completions, whole or as chunks."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from hive.core.records import Usage
+from hive.serve.admission import Refusal
+from hive.serve.answering import Answering, Said, logprobs_of
+from hive.serve.tools import summary
+
+
+class Completion:
+    def __init__(self, answering: Answering) -> None:
+        self._chat, self._is_opened = answering.chat, False
+        self._head = {"id": answering.name, "created": int(time.time()), "model": answering.first_model}
+
+    def whole(self, choices: list[Said]) -> dict[str, Any]:
+        listed = [
+            self._choice(number, said) | {"message": _message(said)} for number, said in enumerate(choices)
+        ]
+        return self._about(choices) | {
+            "object": "chat.completion",
+            "choices": listed,
+            "usage": _usage(choices),
+        }
+
+    def _about(self, choices: list[Said]) -> dict[str, Any]:
+        return self._head | {"model": choices[0].model, "hive": summary(choices[0].result)}
+
+    def _choice(self, number: int, said: Said) -> dict[str, Any]:
+        tokens = logprobs_of(said) if self._chat.logprobs else None
+        logprobs = None if tokens is None else {"content": tokens, "refusal": None}
+        own = {"hive": summary(said.result)} if self._chat.n > 1 else {}
+        return {"index": number, "finish_reason": said.reason, "logprobs": logprobs, **own}
+
+    def begin(self) -> Iterator[str]:
+        return iter(())
+
+    def more(self, text: str) -> Iterator[str]:
+        delta = {"content": text} if self._is_opened else {"role": "assistant", "content": text}
+        self._is_opened = True
+        yield _chunk(self._head, [{"index": 0, "delta": delta, "finish_reason": None}])
+
+    def end(self, choices: list[Said], sent: str) -> Iterator[str]:
+        about = self._about(choices)
+        for number, said in enumerate(choices):
+            delta, choice = _message(said), self._choice(number, said)
+            delta["content"] = said.after(sent)
+            for place, call in enumerate(delta.get("tool_calls", ())):
+                call["index"] = place
+            if self._is_opened:
+                del delta["role"]  # some clients join all that they are sent
+            yield _chunk(about, [choice | {"delta": delta, "finish_reason": None}])
+            yield _chunk(about, [choice | {"delta": {}, "logprobs": None}])
+        if self._chat.stream_options.include_usage:
+            yield _chunk(about | {"usage": _usage(choices)}, [])
+        yield "data: [DONE]"
+
+    def fail(self, refusal: Refusal) -> Iterator[str]:
+        yield f"data: {json.dumps(refusal.body)}"
+        yield "data: [DONE]"
+
+
+def _chunk(head: dict[str, Any], choices: list[dict[str, Any]]) -> str:
+    return f"data: {json.dumps(head | {'object': 'chat.completion.chunk', 'choices': choices})}"
+
+
+def _message(said: Said) -> dict[str, Any]:
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in said.calls
+    ]
+    message = {"role": "assistant", "content": said.content, "refusal": said.refusal}
+    return message | ({"tool_calls": calls} if calls else {})
+
+
+def _usage(choices: list[Said]) -> dict[str, Any]:
+    usage = sum((said.usage for said in choices), Usage())
+    return {
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "total_tokens": usage.tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+    }

@@ -1,0 +1,106 @@
+"""A request of /v1/responses, as the chat request that means the same. hive stores no conversation."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from hive.serve.chat import Body, Chat, Extension
+from hive.serve.messages import Part
+from hive.serve.tools import BadArguments
+
+SAME = ("model", "temperature", "top_p", "stream", "parallel_tool_calls", "hive")
+TEXTS = {"input_text": "text", "output_text": "text", "text": "text", "refusal": "refusal"}
+
+
+class Reasoning(Part):
+    effort: str | None = None
+    summary: str | None = None  # there is never one to give
+    generate_summary: str | None = None
+
+
+class Text(Part):
+    format: dict[str, Any] = {"type": "text"}
+    verbosity: str = "medium"
+
+
+class Asked(Body):
+    ignored: ClassVar = (*Body.ignored, "stream_options", "max_tool_calls")
+    neutral: ClassVar = {"background": [False], "truncation": ["disabled"], "top_logprobs": [0]}
+
+    input: str | list[dict[str, Any]] = Field(min_length=1)
+    model: str = ""
+    instructions: str | None = None
+    max_output_tokens: Any = None
+    temperature: float | None = None
+    top_p: float | None = None
+    stream: bool = False
+    text: Text = Text()
+    reasoning: Reasoning = Reasoning()
+    include: list[str] = []
+    tools: list[dict[str, Any]] = []
+    tool_choice: str | dict[str, Any] = "auto"
+    parallel_tool_calls: bool = True
+    hive: Extension = Extension()
+
+    def chat(self) -> Chat:
+        if "message.output_text.logprobs" in self.include:
+            raise BadArguments("include: hive gives logprobs only at /v1/chat/completions", "include")
+        shape = dict(self.text.format)
+        kind, choice = shape.pop("type", None), self.tool_choice
+        if isinstance(choice, dict) and isinstance(choice.get("tools"), list):
+            among = {"mode": choice.get("mode"), "tools": list(map(_function, choice["tools"]))}
+            choice = {"type": choice.get("type"), "allowed_tools": among}
+        elif isinstance(choice, dict):
+            choice = _function(choice)
+        chat: Chat = Chat.parse(
+            {name: getattr(self, name) for name in SAME}
+            | {
+                "messages": self._messages(),
+                "max_completion_tokens": self.max_output_tokens,
+                "reasoning_effort": self.reasoning.effort,
+                "verbosity": self.text.verbosity,
+                "response_format": {"type": kind, "json_schema": shape or None},
+                "tools": list(map(_function, self.tools)),
+                "tool_choice": choice,
+            }
+        )
+        return chat
+
+    def _messages(self) -> list[dict[str, Any]]:
+        messages: list[dict[str, Any]] = [{"role": "system", "content": self.instructions}] * bool(
+            self.instructions
+        )
+        for item in [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input:
+            match item.get("type", "message"):
+                case "message":
+                    messages.append({"role": item.get("role"), "content": _content(item.get("content"))})
+                case "function_call":
+                    if not messages or messages[-1]["role"] != "assistant":
+                        messages.append({"role": "assistant"})
+                    call = {"id": item.get("call_id", ""), "function": item}
+                    messages[-1].setdefault("tool_calls", []).append(call)
+                case "function_call_output":
+                    output = _content(item.get("output"))
+                    messages.append({"role": "tool", "content": output, "tool_call_id": item.get("call_id")})
+                case "reasoning":  # another model's, which no model here is shown
+                    pass
+                case other:
+                    raise BadArguments(f"input: hive cannot read an item of type {other}", "input")
+        return messages
+
+
+def _content(given: Any) -> Any:
+    def part(item: Any) -> Any:
+        kind = str(item.get("type")) if isinstance(item, dict) else ""
+        if kind == "input_image":
+            return {"type": "image_url", "image_url": item.get("image_url")}
+        return {"type": TEXTS[kind], TEXTS[kind]: item.get(TEXTS[kind])} if kind in TEXTS else item
+
+    return list(map(part, given)) if isinstance(given, list) else given
+
+
+def _function(tool: Any) -> dict[str, Any]:
+    if (kind := tool.get("type") if isinstance(tool, dict) else None) != "function":
+        raise BadArguments(f"tools: hive takes only functions, and this is {kind}", "tools")
+    # What it returns is the client's affair.
+    return {"type": kind, "function": {k: v for k, v in tool.items() if k not in ("type", "output_schema")}}

@@ -1,0 +1,87 @@
+"""The messages of OpenAI's chat API, read as hive's own."""
+
+import base64
+import binascii
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from hive.core.messages import as_call
+from hive.core.records import Message
+from hive.serve.tools import BadArguments
+
+DATA_URL = re.compile(r"data:[^,]*;base64,")
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+class Called(BaseModel):
+    name: str
+    arguments: str
+
+
+class Call(BaseModel):
+    id: str = ""
+    function: Called
+
+
+class ChatMessage(Part):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] | None = None
+    name: str = ""
+    refusal: str = ""
+    tool_calls: list[Call] = []
+    tool_call_id: str = ""
+    # Clients send these back with a reply, as history. No model is shown them.
+    annotations: list[Any] = []
+    parsed: Any = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+
+    @property
+    def text(self) -> str:
+        if self.content is None and self.role != "assistant":
+            raise BadArguments(f"messages: a {self.role} message needs content", "messages")
+        if not isinstance(self.content, list):
+            return self.content or self.refusal
+        parts = [part for part in self.content if part.get("type") != "image_url"]
+        for part in parts:
+            if (kind := part.get("type")) not in ("text", "refusal") or not isinstance(part.get(kind), str):
+                raise BadArguments(f"messages: hive reads text and images, and this is {kind}", "messages")
+        return "\n".join(part[part["type"]] for part in parts)
+
+    @property
+    def images(self) -> list[bytes]:
+        parts = self.content if isinstance(self.content, list) else []
+        return [_image(part.get("image_url")) for part in parts if part.get("type") == "image_url"]
+
+    def message(self, with_tools: bool) -> Message:
+        """In a task without tools, calls and their results are shown as text."""
+        role = "system" if self.role == "developer" else self.role
+        text = f"{self.name}: {self.text}" if self.name and role != "tool" else self.text
+        calls = [(call.function.name, call.function.arguments, call.id) for call in self.tool_calls]
+        if with_tools:
+            listed = [as_call(*call) for call in calls]
+            return {"role": role, "content": text, "tool_calls": listed, "tool_call_id": self.tool_call_id}
+        said = filter(None, [text, *(arguments for _, arguments, _ in calls)])
+        return {"role": "user" if role == "tool" else role, "content": "\n".join(said)}
+
+
+def _image(given: Any) -> bytes:
+    url = given.get("url") if isinstance(given, dict) else given
+    if not (isinstance(url, str) and (head := DATA_URL.match(url))):
+        raise BadArguments(
+            "image_url: hive fetches nothing, so send the image as a base64 data URL", "messages"
+        )
+    try:
+        return base64.b64decode(url[head.end() :])
+    except (binascii.Error, ValueError):
+        raise BadArguments("image_url: its data is not base64", "messages") from None

@@ -1,0 +1,126 @@
+"""Plain text goes out as it is written, once it has been checked."""
+
+import threading
+
+import pytest
+from drafts import typing
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import write_parrot
+
+import hive
+from hive.cascade.streaming import Stream
+from hive.core.records import Draft
+
+STORY = "One bee flew. Then two.\nSo 2 + 2 = 4 in all! The end"
+SLIP = "We add. So 2 + 2 = 5 bees. That is many. And more. And more"
+
+
+def streamed(ask, *scripts, **options):
+    parts = []
+    return parts, *ask(*scripts, on_text=parts.append, **options)
+
+
+def test_each_sentence_goes_out_as_it_ends_and_the_parts_are_the_answer(ask):
+    parts, result, _ = streamed(ask, typing(STORY))
+    assert parts == ["One bee flew.", " Then two.", "\nSo 2 + 2 = 4 in all!", " The end"]
+    assert (result.answer, result.status) == (STORY, "pass")
+
+
+def test_a_false_sum_is_never_sent_and_its_repair_keeps_what_was(ask):
+    parts, result, tier, upper = streamed(ask, typing(SLIP, " bees. Done."), [])
+    assert "".join(parts) == result.answer == "We add. So 2 + 2 = 4 bees. Done."
+    assert result.attempts[0].text.endswith("many. And") and not upper.requests
+    assert tier.requests[1].opening == "We add. So 2 + 2 = 4"
+
+
+def test_a_fault_with_no_splice_is_written_again_from_what_was_sent(ask):
+    parts, result, tier = streamed(ask, typing("We add. So 2 + 2 = 3 * 3 bees. Yes. No.", " It is 4."))
+    assert "".join(parts) == result.answer == "We add. It is 4."
+    assert (tier.requests[1].opening, tier.requests[1].temperature > 0) == ("We add.", True)
+
+
+def test_a_fault_before_anything_is_sent_may_go_up_the_ladder(ask):
+    parts, result, *_ = streamed(ask, typing("So 2 + 2 = 5. Yes. No."), typing("It is 4. Yes."))
+    assert (parts, result.tier) == (["It is 4.", " Yes."], 1)
+
+
+def test_a_sum_that_goes_on_in_the_next_line_is_not_cut_short(ask):
+    text = "Add up.\n2 + 2 = 1\n+ 3\nas you see. Done."
+    assert streamed(ask, typing(text))[1].attempts[0].text == text
+
+
+def test_an_answer_that_is_never_mended_is_not_served(ask):
+    parts, result, _ = streamed(ask, typing(SLIP), settings={"repairs": 0})
+    assert (parts, result.ok) == (["We add."], False)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"checks": [lambda _: True]},
+        {"kind": "number"},
+        {"settings": {"strategy": "vote"}},
+        {"settings": {"human": lambda _: None}},
+    ],
+)
+def test_an_answer_that_must_be_checked_whole_waits(ask, options):
+    parts, result, _ = streamed(ask, typing("It is. Surely.\nFinal answer: 4"), **options)
+    assert parts == [result.answer]
+
+
+def test_thinking_and_the_start_of_a_stop_are_held_back(ask):
+    parts, result, _ = streamed(ask, typing("<think>Hm. So.</think> Hi. Bye. User: no. Yes"), stop=". User")
+    assert "".join(parts) == result.answer == "Hi. Bye"
+
+
+def test_a_reader_that_fails_stops_its_own_task_alone(script):
+    script(typing(STORY))
+    with hive.Hive() as h:
+        with pytest.raises(ZeroDivisionError):
+            h.ask("a", on_text=lambda _: 1 / 0)
+        assert h.ask("b").answer == STORY
+
+
+@given(st.lists(st.sampled_from(["a", " ", "\n", ".", "2 + 2 = ", "4", "5", "?", "。", "1.5"]), max_size=20))
+def test_what_is_sent_is_always_a_start_of_the_reply_that_passes(pieces):
+    parts, text = [], ""
+    stream = Stream(hive.Task("?"), parts.append)
+    for piece in pieces:
+        stream.watch(text := text + piece)
+    assert text.strip().startswith(sent := "".join(parts)) and hive.check(sent).status != "fail"
+
+
+def test_the_engine_sends_a_sentence_before_it_writes_the_next(tmp_path, batches):
+    steps = []
+    with hive.Hive(write_parrot(tmp_path / "p.gguf", b"Hi. abcdefg")) as h:
+        assert h.ask("?", on_text=lambda text: steps.append((text, len(batches)))).answer == "Hi. abcdefg"
+    assert steps == [("Hi.", 4), (" abcdefg", 12)]
+
+
+def test_the_command_prints_the_answer_once(script, cli):
+    script(typing(SLIP, " bees. Done."))
+    assert cli("ask", "How many?")[:2] == (0, "We add. So 2 + 2 = 4 bees. Done.\n")
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_a_client_has_the_first_sentence_while_the_model_still_writes(serve, api):
+    release = threading.Event()
+
+    def write(request):
+        request.until("First. Sec")
+        return release.wait(60) and Draft("First. Second.")
+
+    server = serve(write)
+    if api == "chat":
+        texts = (chunk.choices[0].delta.content for chunk in server.chat(stream=True))
+    else:
+        events = server.client.responses.create(model="m", input="Hi", stream=True)
+        texts = (event.delta for event in events if event.type == "response.output_text.delta")
+    assert next(texts) == "First." and not release.set() and "".join(filter(None, texts)) == " Second."
+
+
+def test_a_stream_that_fails_after_it_began_says_so(serve):
+    chunks = [chunk.choices[0] for chunk in serve(typing(SLIP), repairs=0).chat(stream=True)]
+    assert "".join(chunk.delta.content or "" for chunk in chunks) == "We add."
+    assert "is false" in chunks[-2].delta.refusal and chunks[-1].finish_reason == "content_filter"
