@@ -19,10 +19,14 @@ from bench.race import PROCESSES
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Request
 
-CHAT = "/v1/chat/completions"
+CHAT, RESPONSES, EMBEDDINGS = "/v1/chat/completions", "/v1/responses", "/v1/embeddings"
+TOOLS = [{"type": "function", "function": {"name": "echo"}}]
 SHARES = {
-    "plain": 45,
+    "plain": 30,
     "stream": 25,
+    "tools": 5,
+    "embeds": 3,
+    "leaves midway": 7,
     "flagged": 10,
     "leaves": 7,
     "half a body": 3,
@@ -34,7 +38,7 @@ SHARES = {
 class Echo:
     """Repeats the question. It never ends a draft for "leaves", so a slot that is not freed stays lost."""
 
-    name, rewinds = "echo", False
+    name, rewinds, scores = "echo", False, False
 
     def __init__(self) -> None:
         self.held: list[Request] = []
@@ -47,6 +51,9 @@ class Echo:
     def step(self) -> list[tuple[Request, Draft]]:
         time.sleep(0.001)
         ended = [request for request in self.held if "leaves" not in request.prompt[0]["content"]]
+        for request in self.held:
+            if request.until:  # a stream gets its first sentence
+                request.until(request.prompt[0]["content"])
         for request in ended:
             self.held.remove(request)
         return [(request, Draft(request.prompt[0]["content"])) for request in ended]
@@ -68,20 +75,33 @@ def exchange(port: int, method: str, path: str, body: str | None = None) -> tupl
 
 
 def goes_right(port: int, number: int, way: str) -> bool:
-    text = f"{way} <{number}>" + "\n2 + 2 = 5" * (way == "flagged")
-    streams = way == "stream" or (way == "leaves" and number % 2 == 0)
-    body = json.dumps({"messages": [{"role": "user", "content": text}], "stream": streams})
-    if way in ("leaves", "half a body"):
-        head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
-        with socket.create_connection(("127.0.0.1", port)) as connection:
-            connection.sendall((head + (body if way == "leaves" else body[:9])).encode())
+    text = f"{way} <{number}>. And more" + "\n2 + 2 = 5" * (way == "flagged")
+    streams = way in ("stream", "leaves midway") or (way == "leaves" and number % 2 == 0)
+    path, asked = CHAT, {"messages": [{"role": "user", "content": text}], "stream": streams}
+    if way == "tools":
+        asked["tools"] = TOOLS
+    elif way == "embeds":
+        path, asked = EMBEDDINGS, {"input": text}
+    elif number % 3 == 0:
+        path, asked = RESPONSES, {"input": text, "stream": streams}
+    body = json.dumps(asked)
+    if way in ("leaves", "leaves midway", "half a body"):
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+        with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
+            connection.sendall((head + (body[:9] if way == "half a body" else body)).encode())
+            if way == "leaves midway":
+                with connection.makefile() as lines:
+                    return any(f"<{number}>." in line for line in lines)
             time.sleep(number % 5 / 100)
         return True
     sent = {"bad body": body[: number % len(body)], "too large": body + " " * (1 << 20)}.get(way, body)
-    status, reply = exchange(port, "POST", CHAT, sent)
+    status, reply = exchange(port, "POST", path, sent)
     if way == "flagged":
-        return status == 200 and "content_filter" in reply and '"content":null' in reply.replace(" ", "")
-    return status == {"bad body": 400, "too large": 413}.get(way, 200) and (status != 200 or text in reply)
+        return status == 200 and "content_filter" in reply and "withheld" in reply
+    expected = '"embedding":[' if way == "embeds" else f"{way} <{number}>."
+    return status == {"bad body": 400, "too large": 413}.get(way, 200) and (
+        status != 200 or expected in reply
+    )
 
 
 def soak(requests: Count = 5000) -> None:

@@ -96,9 +96,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Served:
-    def __init__(self, key="", queue=64, human=False, others=(), **settings):
-        self.board = Board()
-        self.hive = hive.Hive(human=self.board.ask_person if human else None, **settings)
+    def __init__(self, key="", queue=64, human=False, others=(), review=None, **settings):
+        self.board = Board(settings.get("log"), review)
+        self.hive = hive.Hive(human=self.board.queue.ask_person if human else None, **settings)
         listener = listening("127.0.0.1", 0, key)
         self.url, self.port = address_of(listener), listener.getsockname()[1]
         self.server = Server({"hive": self.hive} | dict(others), self.board, key, queue)

@@ -15,10 +15,12 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from PIL import Image
 from pydantic import TypeAdapter
-from servers import calling
+from routines import tickets
+from servers import Served, calling
 from toys import write_parrot
 
 from hive.core.records import Draft
+from hive.offline import learn
 from hive.serve.inputs import Asked
 from hive.serve.tools import BadArguments
 
@@ -334,3 +336,41 @@ def test_embeddings_are_the_encoders(serve, users_cache):
     ]:
         with pytest.raises(openai.BadRequestError, match=named):
             server.client.embeddings.create(**{"model": "any", "input": "a"} | fields)
+
+
+def test_a_call_that_was_made_twice_is_not_made_again(serve):
+    call = {"id": "c", "type": "function", "function": {"name": "time", "arguments": '{"city":"Oslo"}'}}
+    server = serve(lambda request: "Noon." if request.tool_choice == "none" else Draft("", calls=(call,)))
+    turn = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "12"},
+    ]
+    reasons = [chat(server, tools=TOOLS, messages=HELLO + turn * n).choices[0].finish_reason for n in (1, 2)]
+    assert reasons == ["tool_calls", "stop"]
+
+
+def test_each_routine_is_a_model_beside_the_ladder(words, script, cli, monkeypatch, tmp_path):
+    def serving(listener, hives, *_):
+        server = Served(others=hives)  # whose own first model is replaced
+        with server:
+            heard["models"] = [model.id for model in server.client.models.list()]
+            heard.update(
+                {
+                    name: server.chat("please help with my parcel late van ticket 7", model=name).choices[0]
+                    for name in hives
+                }
+            )
+            heard["unknown"] = server.http.post(
+                "/v1/chat/completions", json={"messages": HELLO, "model": "x"}
+            )
+
+    heard = {}
+    learn(tickets(60), tmp_path / "triage")
+    learn(tickets(60), tmp_path / "strict", 0.99)
+    script(lambda _: "Sorry.")
+    monkeypatch.setattr("hive.serve.server.serve", serving)
+    routines = [word for name in ("triage", "strict") for word in ("--routine", tmp_path / name)]
+    assert cli("serve", "--port", 0, "-m", "any", *routines)[0] == 0
+    assert (heard["models"], heard["unknown"].status_code) == (["hive", "triage", "strict"], 404)
+    assert [heard[name].message.content for name in heard["models"]] == ["Sorry.", "delivery", None]
+    assert heard["strict"].finish_reason == "content_filter" and heard["strict"].message.refusal

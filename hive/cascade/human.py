@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -30,6 +31,9 @@ class Case:
     draft: str
     findings: list[Finding]
     choices: tuple[str, ...]
+    result: Result | None = None  # so far
+    seconds_left: Callable[[], float] = lambda: math.inf
+    hold: Callable[[], None] = lambda: None  # the person is at work, so the timeout starts again
 
 
 Person = Callable[[Case], Decision | Awaitable[Decision | None] | None]
@@ -52,7 +56,13 @@ class HumanGate:
         shown = len(attempts) - 1 if result.leader is None else result.leader
         while (attempts[shown].findings or result.abstained) and len(result.decisions) < MOST_ROUNDS:
             choices = ("again", *["keep"] * may_keep, "answer", *["api"] * bool(self._api))
-            case = Case(task, attempts[shown].text, attempts[shown].findings + faults, choices)
+            case = Case(
+                task,
+                attempts[shown].text,
+                attempts[shown].findings + faults,
+                choices,
+                replace(result, attempts=[*attempts]),
+            )
             try:
                 decision = yield from self.ask(case)
             except TaskError as error:  # a limit has passed, or the callback is at fault
@@ -60,7 +70,7 @@ class HumanGate:
                 result = replace(result, stopped_by=error.cause, error=None if result.ok else str(error))
             result = replace(result, decisions=[*result.decisions, decision])
             if decision.action == "keep":
-                attempts[shown] = _with_nothing_withheld(attempts[shown])
+                attempts[shown] = with_nothing_withheld(attempts[shown])
                 return replace(result, chosen=shown, error=None, stopped_by=None)
             if decision.action not in choices:
                 break
@@ -97,21 +107,26 @@ class HumanGate:
 
     async def _decide(self, case: Case) -> Decision:
         """A case waits for as long as the person is busy with others, and then for the timeout."""
-        asked, reply = time.monotonic(), asyncio.ensure_future(self._call(case))
+
+        def seconds_left() -> float:
+            return max(asked, self._last_heard) + self._timeout - time.monotonic()
+
+        asked = time.monotonic()
+        reply = asyncio.ensure_future(self._call(replace(case, seconds_left=seconds_left, hold=self._hear)))
         try:
-            while (
-                not reply.done()
-                and (left := max(asked, self._last_heard) + self._timeout - time.monotonic()) > 0
-            ):
+            while not reply.done() and (left := seconds_left()) > 0:
                 await asyncio.wait([reply], timeout=left)
             if not reply.done():
                 return Decision("timeout")
-            self._last_heard = time.monotonic()
+            self._hear()
             return checked(reply.result() or Decision("skip"), case)
         except Exception as error:
             raise TaskError(brief(f"the human callback failed: {error!r}")) from error
         finally:
             reply.cancel()
+
+    def _hear(self) -> None:
+        self._last_heard = time.monotonic()
 
     async def _call(self, case: Case) -> object:
         if any(map(inspect.iscoroutinefunction, [self._person, type(self._person).__call__])):
@@ -121,7 +136,7 @@ class HumanGate:
         return await reply if inspect.isawaitable(reply) else reply
 
 
-def _with_nothing_withheld(attempt: Attempt) -> Attempt:
+def with_nothing_withheld(attempt: Attempt) -> Attempt:
     if not (report := attempt.report).doubts:
         return attempt
     leaves = {place: replace(leaf, withheld=False) for place, leaf in report.leaves.items()}

@@ -20,7 +20,7 @@ from hive.cli.models import models, pull
 from hive.cli.output import say
 from hive.cli.plan import plan
 from hive.cli.run import run
-from hive.cli.serve import drive, mcp, serve
+from hive.cli.serve import drive, mcp, review, serve
 from hive.core.errors import HiveError
 from hive.runs.manifest import versions
 
@@ -35,6 +35,7 @@ for command in (
     learn,
     ask,
     run,
+    review,
     check,
     plan,
     code,

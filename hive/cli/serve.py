@@ -4,12 +4,12 @@ import asyncio
 import json
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from hive.cli import inputs, options
 from hive.cli.ask import finish
@@ -21,14 +21,15 @@ from hive.core.settings import KEY_VARIABLE, is_url
 DRIVE_TOKENS = 100_000
 LADDER = "hive"  # its name as a model
 
+Port = Annotated[int, Option(min=0, max=65535, help="The port to listen on. 0 takes any free one.")]
+Host = Annotated[str, Option(help=f"Any but loopback needs a key in {KEY_VARIABLE}.")]
+
 
 @options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE | options.HUMAN, without=["routine"])
 def serve(
     settings: options.Flags,
-    port: Annotated[
-        int, Option(min=0, max=65535, help="The port to listen on. 0 takes any free one.")
-    ] = 8799,
-    host: Annotated[str, Option(help=f"Any but loopback needs a key in {KEY_VARIABLE}.")] = "127.0.0.1",
+    port: Port = 8799,
+    host: Host = "127.0.0.1",
     queue: Annotated[int, Option(min=1, help="Requests held at once, running or waiting.")] = 64,
     routine: Annotated[
         list[Path] | None,
@@ -42,15 +43,33 @@ def serve(
         from hive.serve import server
         from hive.serve.board import Board
 
-    key, board = os.environ.get(KEY_VARIABLE, "").strip(), Board()
+    key, log = os.environ.get(KEY_VARIABLE, "").strip(), (settings := options.logged(settings)).get("log")
+    board = Board(Path(log) if log else None)
     with server.listening(host, port, key) as listener, ExitStack() as opened:
         hives = {
-            name: opened.enter_context(options.open_hive(options.logged(own), lambda: board.ask_person))
+            name: opened.enter_context(options.open_hive(own, lambda: board.queue.ask_person))
             for name, own in _models(settings, routine or [])
         }
         address = server.address_of(listener)
         say(f"Serving {address}/v1, with a console at {address}/cascade")
         server.serve(listener, hives, board, key, queue)
+
+
+def review(
+    run: Annotated[Path, Argument(help="The folder of a finished `hive run`.")],
+    port: Port = 8799,
+    host: Host = "127.0.0.1",
+) -> None:
+    """Settle in the console what a run did not serve. No model is loaded."""
+    with validate.needing("serve", "hive review"):
+        from hive.runs.review import Review
+        from hive.serve import server
+        from hive.serve.board import Board
+
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    with server.listening(host, port, key) as listener, closing(Review(run)) as cases:
+        say(f"{len(cases.waiting)} cases wait at {server.address_of(listener)}/cascade. Ctrl-C stops.")
+        server.serve(listener, {}, Board(review=cases), key, queue=1)
 
 
 def _models(settings: options.Flags, routines: list[Path]) -> Iterator[tuple[str, options.Flags]]:

@@ -66,9 +66,12 @@ class Field:
     span: tuple[int, int] | None = None  # in the source, in characters
     confidence: float | None = None
     withheld: bool = False  # it is only a guess, and is not in the value that is served
+    rivals: tuple[tuple[Any, float], ...] = ()  # the next best labels, each with its confidence
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "span": list(self.span) if self.span else None}
+        plain = {**vars(self), "span": list(self.span) if self.span else None}
+        rivals = [{"value": value, "confidence": sure} for value, sure in plain.pop("rivals")]
+        return plain | {"rivals": rivals} if rivals else plain
 
 
 @dataclass(frozen=True)

@@ -58,9 +58,10 @@ class CallForm:
         rules += (f"arguments{n}: {of_schema(_closed(f['parameters']))}" for n, f in enumerate(functions))
         return "\n".join([*rules, f"call: {call}"])
 
-    def readiness(self, logprob: float) -> float:
-        """The log-probability that a call is wanted, from that of its first token."""
-        return logprob if self.shows_tools else logprob * UNTAUGHT
+    def readiness(self, logprob: float, messages: str | list[Message]) -> float:
+        """The log-probability that a call is wanted, from its first token's. A call teaches the form."""
+        has_called = not isinstance(messages, str) and any("tool_calls" in message for message in messages)
+        return logprob if self.shows_tools or has_called else logprob * UNTAUGHT
 
     def read(self, reply: str) -> tuple[dict[str, Any], ...]:
         calls: list[dict[str, Any]] = []

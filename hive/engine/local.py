@@ -230,7 +230,7 @@ class LocalTier:
         if not work.request.tools:
             return draft
         is_at_once = logprobs and self.scores and text == "".join(pieces)  # no thought came first
-        readiness = chat.call_form.readiness(logprobs[0]) if is_at_once else None
+        readiness = chat.call_form.readiness(logprobs[0], work.request.prompt) if is_at_once else None
         return replace(draft, calls=chat.call_form.read(reply_of(text)), readiness=readiness)
 
     def cancel(self, request: Request) -> None:

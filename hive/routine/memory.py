@@ -63,4 +63,6 @@ def label_offer(labels: tuple[Any, ...], scores: Array, oddity: float) -> Offer:
     best, *rivals = np.argsort(-scores)[: RIVALS + 1].tolist()
     lead = scores[best] - (scores[rivals[0]] if rivals else 0)
     evidence = float(LOGIT * lead), float(4 * scores[best]), oddity
-    return Offer(labels[best], evidence, rivals=tuple(labels[rival] for rival in rivals))
+    odds = np.exp(LOGIT * (scores - scores[best]).astype(float))
+    shares = (odds[rivals] / np.delete(odds, best).sum()).tolist()
+    return Offer(labels[best], evidence, None, tuple(labels[rival] for rival in rivals), tuple(shares))

@@ -11,6 +11,7 @@ from hive.core.errors import HiveError
 from hive.core.files import digest
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Progress, Tier
+from hive.core.records import json_path
 from hive.core.settings import DEFAULT_ENCODER, FIELDS, Settings, is_url
 from hive.engine.encoder import EncoderTier
 from hive.judge import registry
@@ -47,7 +48,8 @@ class Opened:
 
     def describe(self) -> dict[str, Any]:
         routine = self.routine
-        about = {"precision": routine.precision, "examples": len(routine.memory.usual)}
+        about: dict[str, Any] = {"precision": routine.precision, "examples": len(routine.memory.usual)}
+        about |= {"paths": [json_path(slot.place) for slot in routine.slots]}
         return {"routine": str(self._path), **about, "sha256": self._sha256}
 
     def ladder_specs(self, named: list[Any]) -> list[Any]:

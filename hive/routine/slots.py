@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from hive.checks.source.lookup import DATE_ORDER
+from hive.core.records import Field
 
 # A label is chosen, text, numbers and dates are read from a span, and anything else is generated.
 Form = Literal["label", "text", "number", "date", "generated"]
@@ -18,6 +19,12 @@ class Offer(NamedTuple):
     evidence: tuple[float, ...]  # for the calibration, and roughly a logit first. With none, it is a guess
     span: tuple[int, int] | None = None
     rivals: tuple[Any, ...] = ()  # the next best values
+    shares: tuple[float, ...] = ()  # of the doubt in the value, that falls to each
+
+    def field(self, confidence: float | None, withheld: bool = False) -> Field:
+        sure = confidence or 0
+        rivals = zip(self.rivals, (min((1 - sure) * share, sure) for share in self.shares), strict=True)
+        return Field(self.value, self.span, confidence, withheld, tuple(rivals))
 
 
 @dataclass(frozen=True)

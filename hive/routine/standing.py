@@ -67,8 +67,8 @@ class Standing:
         if not attempt.clean:
             return attempt
         if routine.has_labels:
-            leaf = Field(label := fresh[0].offer.value, None, fresh[0].confidence)
-            report = Report(name_of(label), label, checks_run=["label"], leaves={(): leaf})
+            leaf = fresh[0].offer.field(fresh[0].confidence)
+            report = Report(name_of(leaf.value), leaf.value, checks_run=["label"], leaves={(): leaf})
             attempt = replace(attempt, draft=replace(attempt.draft, text=report.answer), report=report)
         return self._finished(attempt, fresh, has_gained)
 
@@ -110,7 +110,7 @@ class Standing:
         guess = assembled(slots, (one.offer.value for one in held))
         value = assembled(slots, (None if one.doubt else one.offer.value for one in held))
         leaves: dict[Place, Field] = {
-            slot.place: Field(one.offer.value, one.offer.span, one.confidence, bool(one.doubt))
+            slot.place: one.offer.field(one.confidence, bool(one.doubt))
             for slot, one in zip(slots, held, strict=True)
         }
         answer = json.dumps(value, ensure_ascii=False) if slots[0].place else name_of(value)

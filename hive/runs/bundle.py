@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self, TextIO, get_args
 
-from hive.core.errors import HiveError
+from hive.core.errors import HiveError, brief
 from hive.core.files import replacing
 from hive.core.records import Status, Usage, Verdict
 from hive.core.result import Result
@@ -20,6 +20,7 @@ from hive.runs.manifest import FORMAT, differences, model_card, routine_in
 
 SCORES, CURVE, RESULTS = "scores.json", "precision.svg", "results.csv"
 DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", SCORES, CURVE)
+MOST_QUESTION = 2000  # characters, in the report
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
 
 
@@ -90,17 +91,20 @@ class Bundle:
         def records() -> Iterator[tuple[Task, dict[str, Any]]]:
             return ((task, self.journal[task.id]) for task in tasks() if task.id in self.journal)
 
-        summary = _summarise(record["item"] for _, record in records())
-        if routine := routine_in(self.manifest):
-            known = (record["item"].get("typicality") for _, record in records())
-            summary["drift"] = drift([share for share in known if share is not None], routine["examples"])
-        self._write_list(
-            "report.json", {"summary": summary}, "items", (record["item"] for _, record in records())
-        )
         with self._writing("escalation.jsonl") as file:
             file.writelines(escalation(task, record["item"]) for task, record in records())
         if self.manifest["trace"]:
             self._write_list("streams.json", {}, "streams", (_stream(record) for _, record in records()))
+        return self.write_report(
+            lambda: (record["item"] | {"question": _asked(t)} for t, record in records())
+        )
+
+    def write_report(self, items: Callable[[], Iterable[dict[str, Any]]]) -> dict[str, Any]:
+        summary = _summarise(items())
+        if routine := routine_in(self.manifest):
+            known = (item.get("typicality") for item in items())
+            summary["drift"] = drift([share for share in known if share is not None], routine["examples"])
+        self._write_list("report.json", {"summary": summary}, "items", items())
         self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
         return summary
 
@@ -123,6 +127,10 @@ class Bundle:
     def _writing(self, name: str) -> Iterator[TextIO]:
         with replacing(self.folder / name) as partial, partial.open("w", encoding="utf-8") as file:
             yield file
+
+
+def _asked(task: Task) -> str:
+    return brief("\n\n".join(filter(None, [task.question, task.source])), MOST_QUESTION)
 
 
 def _has_begun(folder: Path) -> bool:

@@ -83,7 +83,7 @@ class Cache:
         served = result.attempts[result.served]
         if keys := self._keys(cascade, task):
             splices = json.dumps(list(map(astuple, served.splices)))
-            fields = json.dumps([[place, *astuple(leaf)] for place, leaf in served.report.leaves.items()])
+            fields = json.dumps([[place, *astuple(leaf)[:4]] for place, leaf in served.report.leaves.items()])
             row = keys[0], served.tier, served.model, served.text, splices, result.confidence, fields
             with suppress(*DAMAGE):
                 self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +27,37 @@ def escalation(task: Task, item: dict[str, Any], **more: Any) -> str:
     asked = {
         name: getattr(task, name) for name in ("prompt", "system", "kind", "tests", "prelude")
     } | given_to(task)
-    line = {
+    line: dict[str, Any] = {
         "version": FORMAT,
         "id": item["id"],
         "task": asked | {"schema": None if task.schema is None else as_json_schema(task.schema)},
-        "attempts": item["attempts"],
-        "resolution": {name: item.get(name) for name in RESOLUTION},
     }
+    line = with_outcome(line, item)
     shown = {"images": [image.name for image in task.images], "passages": item.get("passages")}
     line |= {name: value for name, value in shown.items() if value}
     return json.dumps(line | more, default=str) + "\n"
+
+
+def with_outcome(line: dict[str, Any], item: dict[str, Any]) -> dict[str, Any]:
+    return line | {"attempts": item["attempts"], "resolution": {name: item.get(name) for name in RESOLUTION}}
+
+
+def rewrite(path: Path, task: Task, item: dict[str, Any]) -> None:
+    """Gives a task a new line, and blanks its old one in place, since others may be appending."""
+    opening = json.dumps({"version": FORMAT, "id": item["id"]}).removesuffix("}").encode() + b","
+    with path.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        old = [
+            (file.tell() - len(line), len(line))
+            for line in iter(file.readline, b"")
+            if line.startswith(opening)
+        ]
+        file.write(escalation(task, item).encode())
+        for start, size in old:
+            file.seek(start)
+            file.write(b" " * (size - 1))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def append(path: Path, lines: str) -> None:
@@ -44,5 +66,8 @@ def append(path: Path, lines: str) -> None:
         with path.open("a", encoding="utf-8") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.write(lines)
+            file.flush()
+            if '"action"' in lines and path.is_file():  # a person's work cannot be done again
+                os.fsync(file.fileno())
     except OSError as error:
         raise HiveError(f"cannot write to the log {path}: {error.strerror}") from None

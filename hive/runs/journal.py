@@ -48,6 +48,10 @@ class Journal:
         self._file.seek(self._places[str(task_id)])
         return dict(json.loads(self._file.readline()))
 
+    def place(self, task_id: object) -> int:
+        """Later records have later places."""
+        return self._places[str(task_id)]
+
     def append(self, record: dict[str, Any]) -> None:
         place = self._file.seek(0, os.SEEK_END)
         self._file.write(json.dumps(record).encode() + b"\n")

@@ -5,6 +5,7 @@ import json
 import re
 import secrets
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -20,7 +21,13 @@ MOST_TEXT, MOST_BYTES = 1 << 20, 32 << 20  # in a body, without its images and w
 IMAGE = re.compile(rb"data:image[^,]{0,40}+,[\w+/=\\]*+")
 BODY_SECONDS = 30
 HEADERS = {"queue_full": {"retry-after": "1"}, "stopping": {"connection": "close"}}
-PUBLIC = ("/", "/health", "/cascade", "/cascade/console.js", "/cascade/console.css")  # these hold no data
+CONSOLE = Path(__file__).with_name("console")
+PUBLIC = (
+    "/",
+    "/health",
+    "/cascade",
+    *(f"/cascade/{file.name}" for file in CONSOLE.iterdir()),
+)  # with no data
 
 
 class Json(JSONResponse):

@@ -89,7 +89,8 @@ class Answering:
         start, runtime = time.monotonic(), self._runtime
         with self._board.showing(task) as card:
             steps = runtime.service.with_settings(**self.chat.settings()).answering(task, card.attempts)
-            card.result = result = await runtime.awork(steps, task.timeout)
+            result = await runtime.awork(steps, task.timeout)
+            card.item = result.to_dict()
         self._metrics.ended(result, time.monotonic() - start)
         if result.error:
             code = "context_length_exceeded" if result.is_too_long else "cannot_be_done"

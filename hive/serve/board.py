@@ -1,19 +1,18 @@
-"""What the console shows: the tasks in progress, the latest that ended, and the cases that await a person."""
+"""The tasks that the console shows: those in progress, and the latest that ended."""
 
 import asyncio
-import secrets
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, InvalidStateError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from hive.cascade.human import Case, checked
 from hive.core.errors import brief
-from hive.core.records import Attempt, Decision
-from hive.core.result import Result
+from hive.core.records import Attempt
 from hive.core.task import Task
+from hive.runs.review import Review
+from hive.serve.queue import Queue
 
 MOST_ENDED = 30
 MOST_SHOWN = 2000  # characters of a question
@@ -21,65 +20,40 @@ MOST_SHOWN = 2000  # characters of a question
 
 @dataclass(eq=False)
 class Card:
-    id: str | int | None
-    question: str
+    task: Task
     attempts: list[Attempt] = field(default_factory=list)  # the loop adds to it, from its own thread
-    result: Result | None = None
+    item: dict[str, Any] | None = None  # the result
+    stopped: str | None = None  # why there is none
 
     def to_dict(self) -> dict[str, Any]:
-        so_far = self.result.to_dict() if self.result else {"attempts": [a.to_dict() for a in self.attempts]}
-        return so_far | {"id": self.id, "question": self.question}
+        so_far = self.item or {"attempts": [attempt.to_dict() for attempt in self.attempts]}
+        question = brief("\n\n".join(filter(None, [self.task.question, self.task.source])), MOST_SHOWN)
+        return so_far | {"id": self.task.id, "question": question, "stopped": self.stopped}
 
 
 class Board:
-    def __init__(self) -> None:
+    def __init__(self, log: Path | None = None, review: Review | None = None) -> None:
         self._running: list[Card] = []
         self._ended: deque[Card] = deque(maxlen=MOST_ENDED)
-        self._cases: dict[str, tuple[Case, Future[Decision]]] = {}
-        self._closed = False
+        self.queue = Queue(log, review)
 
     @contextmanager
     def showing(self, task: Task) -> Iterator[Card]:
-        self._running.append(card := Card(task.id, brief(task.question, MOST_SHOWN)))
+        self._running.append(card := Card(task))
         try:
             yield card
+        except asyncio.CancelledError:
+            card.stopped = "its client left before the answer"
+            raise
+        except Exception as error:
+            card.stopped = brief(str(error))
+            raise
         finally:
             self._running.remove(card)
-            if card.result:
-                self._ended.append(card)
+            self._ended.append(card)
+            self.queue.ended(task.id, card.item)
 
-    def state(self) -> dict[str, Any]:
-        cases = [
-            {
-                "id": name,
-                "question": brief(case.task.question, MOST_SHOWN),
-                "text": case.draft,
-                "findings": [finding.to_dict() for finding in case.findings],
-                "choices": case.choices,
-            }
-            for name, (case, _) in self._cases.copy().items()
-        ]
-        return {"tasks": [card.to_dict() for card in [*self._ended, *self._running][::-1]], "cases": cases}
-
-    async def ask_person(self, case: Case) -> Decision | None:
-        """The human gate's callback, which runs on another thread than the server."""
-        name, decided = secrets.token_hex(8), Future[Decision]()
-        self._cases[name] = case, decided
-        try:
-            return None if self._closed else await asyncio.wrap_future(decided)
-        finally:
-            del self._cases[name]
-
-    def decide(self, name: str, decision: Decision) -> bool:
-        """Whether the case was still open."""
-        with suppress(KeyError, InvalidStateError):
-            case, decided = self._cases[name]
-            decided.set_result(checked(decision, case))
-            return True
-        return False
-
-    def close(self) -> None:
-        """A server that is draining takes no more requests, so no decision can arrive."""
-        self._closed = True
-        for name in self._cases.copy():
-            self.decide(name, Decision("skip", "the server is stopping"))
+    def tasks(self) -> list[dict[str, Any]]:
+        waiting = self.queue.waiting_tasks
+        cards = [*self._ended, *self._running][::-1]
+        return [card.to_dict() | {"awaits_person": card.task.id in waiting} for card in cards]

@@ -1,57 +1,128 @@
 """The console's own routes."""
 
+import asyncio
+import json
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ValidationError
 from starlette.responses import RedirectResponse, Response
 
 from hive.api import Hive
 from hive.core.errors import HiveError
+from hive.core.fingerprint import Fingerprint
 from hive.core.records import Decision
-from hive.serve.admission import Refusal
+from hive.serve.admission import CONSOLE, Refusal
 from hive.serve.answering import Answering
 from hive.serve.board import Board
 from hive.serve.chat import Chat
+from hive.serve.queue import Gone
 from hive.serve.tools import BadArguments
 
-CONSOLE = Path(__file__).with_name("console")
 PAGE_POLICY = {"content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+MOST_ASKED = 16  # tasks from the form, at once
+LULL = 1.0  # seconds after a decision, when a run's reports are written again
 
 
-class Decided(BaseModel):
-    id: str
-    action: str
+class About(BaseModel):
+    id: str = ""  # of a case
+    action: str = ""
     text: str = ""
+    typing: bool = False
 
 
 class Desk:
     def __init__(
         self, hives: Mapping[str, Hive], board: Board, answering: Callable[[Chat], Answering]
     ) -> None:
-        self._board = board
-        names = [tier.name for tier in next(iter(hives.values())).runtime.cascade.tiers]
-        self.gets: dict[str, Callable[..., Any]] = {
-            "/": lambda: RedirectResponse("cascade"),
-            "/cascade": partial(_file, "index.html", "text/html"),
-            "/cascade/console.js": partial(_file, "console.js", "text/javascript"),
-            "/cascade/console.css": partial(_file, "console.css", "text/css"),
-            "/cascade/state": lambda: board.state() | {"tiers": names},
+        self._board, self._queue, self._answering = board, board.queue, answering
+        self._asked: set[asyncio.Future[None]] = set()
+        self._writing: asyncio.TimerHandle | None = None
+        about = {
+            "models": {
+                name: [tier.name for tier in hive.runtime.cascade.tiers] for name, hive in hives.items()
+            },
+            "names": {model.name: _short(model) for hive in hives.values() for model in hive.runtime.models},
+            "routines": _routines(hives, board),
         }
-        self.posts: dict[str, Callable[[bytes], Awaitable[Any]]] = {"/cascade/decide": self._decide}
+        self.gets: dict[str, Callable[..., Any]] = {
+            **{f"/cascade/{file.name}": partial(_file, file) for file in CONSOLE.iterdir()},
+            "/": lambda: RedirectResponse("cascade"),
+            "/cascade": partial(_file, CONSOLE / "index.html"),
+            "/cascade/about": lambda: about,
+            "/cascade/state": lambda: {"tasks": board.tasks()},
+        }
+        self.posts: dict[str, Callable[[bytes], Awaitable[Any]]] = {
+            "/cascade/ask": self._ask,
+            "/cascade/case": partial(self._queued, self._look),
+            "/cascade/decide": partial(self._queued, self._decide),
+            "/cascade/undo": partial(self._queued, lambda _: self._queue.undo()),
+        }
 
-    async def _decide(self, body: bytes) -> dict[str, Any]:
+    async def _ask(self, body: bytes) -> dict[str, Any]:
+        """The task belongs to no connection, so it outlives a reload. Its card shows any error."""
+
+        async def answer() -> None:
+            with suppress(Refusal, HiveError):
+                await answering.said()
+
+        answering = self._answering(Chat.parse(body))
+        if len(self._asked) >= MOST_ASKED:
+            raise Refusal(429, "queue_full", f"{MOST_ASKED} tasks from this form are running. Wait for one.")
+        self._asked.add(work := asyncio.ensure_future(answer()))
+        work.add_done_callback(self._asked.discard)
+        return {"id": answering.name}
+
+    async def _queued(self, act: Callable[[About], Awaitable[str]], body: bytes) -> dict[str, Any]:
+        """`act` returns the name of the case to show next, if it has one in mind."""
         try:
-            decided = Decided.model_validate_json(body)
-            was_open = self._board.decide(decided.id, Decision(decided.action, decided.text))
+            shown = await act(About.model_validate_json(body))
+        except Gone as error:
+            raise Refusal(404, "no_such_case", str(error)) from None
         except (ValidationError, HiveError) as error:
             raise BadArguments(error) from None
-        if not was_open:
-            raise Refusal(404, "no_such_case", "that case has been decided, or has timed out")
-        return {"status": "ok"}
+        review = self._queue.review
+        if review and review.is_stale and not self._writing:
+            self._writing = asyncio.get_running_loop().call_later(LULL, self._write_reports)
+        return self._queue.state(shown)
+
+    def _write_reports(self) -> None:
+        self._writing = None
+        if self._queue.review:
+            self._queue.review.write_reports()
+
+    async def _look(self, about: About) -> str:
+        if about.typing:
+            self._queue.hold(about.id)
+        return about.id
+
+    async def _decide(self, about: About) -> str:
+        await self._queue.decide(about.id, Decision(about.action, about.text))
+        return ""
 
 
-def _file(name: str, media_type: str) -> Response:
-    return Response((CONSOLE / name).read_bytes(), headers=PAGE_POLICY, media_type=media_type)
+def _short(model: Fingerprint) -> str:
+    if model.architecture != "remote":
+        return model.name.rstrip("/").rpartition("/")[2]
+    return urlsplit(model.name).netloc if model.quantisation == "default" else model.quantisation
+
+
+def _routines(hives: Mapping[str, Hive], board: Board) -> dict[str, Any]:
+    """The report of each, by its name."""
+    folders = {name: Path(str(h.runtime.settings.routine)) for name, h in hives.items() if h.runtime.routine}
+    if (review := board.queue.review) and review.routine:
+        folders.setdefault(review.routine.name, review.routine)
+    reports = {}
+    for name, folder in folders.items():
+        with suppress(OSError, ValueError):  # a run's routine may have moved
+            reports[name] = json.loads((folder.expanduser() / "report.json").read_bytes())
+    return reports
+
+
+def _file(path: Path) -> Response:
+    return Response(path.read_bytes(), headers=PAGE_POLICY, media_type=TYPES[path.suffix])

@@ -35,7 +35,7 @@ from hive.serve.tools import GetVerdict, RunChecker, Tool
 class Routes:
     def __init__(self, hives: Mapping[str, Hive], board: Board, key: str, queue: int) -> None:
         """`hives` are by the names that clients give as `model`."""
-        self._hives, self._first, self._board = hives, next(iter(hives.values())), board
+        self._hives, self._board = hives, board
         self._metrics: Metrics = Metrics(
             [hive.runtime.budget for hive in hives.values()], lambda: self.app.held
         )
@@ -63,6 +63,14 @@ class Routes:
         self.app: Admission = Admission(
             Starlette(routes=routes, exception_handlers=handlers), key, queue, self._metrics.responded
         )
+
+    @property
+    def _first(self) -> Hive:
+        if not self._hives:
+            raise Refusal(
+                404, "model_not_found", "this server only reviews a run. See `hive serve`.", "model"
+            )
+        return next(iter(self._hives.values()))
 
     def _named(self, model: str) -> Hive:
         """With one model, any name means it, so that only a client's URL has to change."""

@@ -1,6 +1,7 @@
 """An answer that is one of the user's labels. A local model scores them all, and writes nothing."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,7 @@ from hive.core.thinking import reply_of
 from hive.kinds.label.scoring import shares
 
 MOST_LABELS, MOST_CHARACTERS = 500, 200  # and of a label's name
+MOST_RIVALS = 4
 LEAD = re.compile(
     r"^\W*(?:the )?(?:label|category|class|answer)(?: that best fits this text)?(?: is\b|\W*:)", re.I
 )
@@ -38,8 +40,8 @@ class Label(Kind):
 
     def compose(self, writer: Writer, task: Task) -> Steps[Draft]:
         if writer.scores:
-            best, share = max((yield from shares(writer, task)).items(), key=lambda pair: pair[1])
-            return Draft(best, fields={(): Field(best, None, share)})
+            (best, share), *rivals = Counter((yield from shares(writer, task))).most_common(1 + MOST_RIVALS)
+            return Draft(best, fields={(): Field(best, None, share, rivals=tuple(rivals))})
         told = reworded(as_messages(task.prompt), lambda text: f"{text}\n\n{self.instruction}")
         draft = yield from writer.write(replace(task, prompt=told), choices=tuple(task.labels))
         found = self.read(reply_of(draft.text), task)

@@ -2,7 +2,9 @@
 
 import json
 import math
+from collections import Counter
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from hive.checks.leaves import leaves
@@ -26,6 +28,8 @@ def drafted(writer: Writer, task: Task) -> Steps[Draft]:
     if choice == "auto" and writer.scores and (fits := (yield from _fits(writer, task))) is not None:
         choice, decided = ("required", fits) if fits >= 0.5 else ("none", 1 - fits)
     draft = yield from writer.write(task, tools=task.tools, tool_choice=choice)
+    if task.tool_choice == "auto" and draft.calls and _is_looping(draft, task):
+        draft, decided = (yield from writer.write(task, tools=task.tools, tool_choice="none")), None
     if draft.truncated:
         return draft
     functions = [call["function"] for call in draft.calls]
@@ -35,6 +39,17 @@ def drafted(writer: Writer, task: Task) -> Steps[Draft]:
     if not (calls := calls_in(reply_of(draft.text).strip())):
         return replace(draft, fields={(): Field([], None, decided)})
     return replace(draft, fields=_weighed(calls, _chances(draft), decided, task))
+
+
+def _is_looping(draft: Draft, task: Task) -> bool:
+    """A small model may copy its last call for ever. A second may be a retry, but a third is not made."""
+
+    def same(call: dict[str, Any]) -> tuple[str, str]:
+        return call["function"]["name"], "".join(call["function"]["arguments"].split())
+
+    since = takewhile(lambda message: message["role"] != "user", reversed(task.messages))
+    made = Counter(same(call) for message in since for call in message.get("tool_calls", ()))
+    return all(made[same(call)] > 1 for call in draft.calls)
 
 
 def _fits(writer: Writer, task: Task) -> Steps[float | None]:

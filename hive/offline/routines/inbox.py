@@ -1,7 +1,6 @@
 """A file of inputs for a routine, and the same table again with the answers."""
 
 import csv
-import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -20,12 +19,8 @@ from hive.offline.rows import Row, read_rows
 from hive.offline.tables import field_name
 from hive.offline.taskset import TaskSet
 from hive.routine.routine import Routine
-from hive.routine.slots import name_of
 from hive.runs.journal import Journal
-
-FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-INNER_FORMULA = re.compile(r"(?<=[;\t\r\n])(?==|[+@-][^\s-])")  # for a spreadsheet that splits cells there
-NUMBER = re.compile(r"-\d+(?:\.\d+)?")
+from hive.runs.results import ADDED, answered, as_cell
 
 
 @dataclass(kw_only=True)
@@ -64,13 +59,13 @@ class Inbox(TaskSet):
             return
         own = list(map(field_name, first.cells))
         fields = [".".join(slot.place) or "answer" for slot in self.routine.slots]
-        added = [*fields, "guess", "confidence", "needs_person", "reason"]
+        added, paths = [*fields, *ADDED], [json_path(slot.place) for slot in self.routine.slots]
         with replacing(path) as partial, partial.open("w", encoding=self._encoding, newline="") as file:
             table = csv.writer(file)
             table.writerow(map(as_cell, [*first.cells, *(_unused(name, own) for name in added)]))
             for entry in self.entries():
                 for task in self.samples_of(entry.task):
-                    answer = self._answered(journal[task.id]["item"]) if task.id in journal else []
+                    answer = answered(journal[task.id]["item"], paths) if task.id in journal else []
                     answer = answer or [*[None] * (len(added) - 2), "yes", "it has not been run yet"]
                     table.writerow(map(as_cell, [*entry.cells.values(), *answer]))
 
@@ -80,28 +75,6 @@ class Inbox(TaskSet):
         with self.path.open("rb") as file:
             is_marked = file.read(len(BOM_UTF8)) == BOM_UTF8
             return "utf-8-sig" if is_marked and not all(map(bytes.isascii, file)) else "utf-8"
-
-    def _answered(self, item: dict[str, Any]) -> list[Any]:
-        slots, is_open = (
-            self.routine.slots,
-            not item["ok"] or any(f["withheld"] for f in item["fields"].values()),
-        )
-        leaves = (item["fields"].get(json_path(slot.place), {"withheld": True}) for slot in slots)
-        values = (
-            [None if leaf["withheld"] else leaf["value"] for leaf in leaves]
-            if slots[0].place
-            else [item["value"]]
-        )
-        stopped = [f"it was cut short ({item['stopped_by']})"] if item["stopped_by"] else []
-        reason = item["error"] or "; ".join([*stopped, *(finding["message"] for finding in item["findings"])])
-        confidence = None if item["confidence"] is None else round(item["confidence"], 4)
-        return [
-            *values,
-            item["guess"] if is_open else None,
-            confidence,
-            "yes" if is_open else "no",
-            reason if is_open else None,
-        ]
 
 
 def _key(columns: Columns, row: Fields) -> Any:
@@ -117,9 +90,3 @@ def _unused(name: str, taken: list[str]) -> str:
         name = f"hive_{name}"
     taken.append(field_name(name))
     return name
-
-
-def as_cell(value: Any) -> str:
-    """A spreadsheet runs what begins with one of these signs, unless an apostrophe comes first."""
-    text = INNER_FORMULA.sub("'", "" if value is None else name_of(value))
-    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text

@@ -1,160 +1,77 @@
-// Text from users and models only ever becomes text nodes.
+// The page as a whole: the form, the tasks, a run's report, and the polling.
+
+import { modelName, names, taskView } from "./cards.js";
+import { $, call, parsed, reporting, show } from "./page.js";
+import { pollQueue } from "./review.js";
+import { routineView } from "./routines.js";
 
 const POLL_MS = 400;
 const PAGE = 50;
-const MOST_ASKED = 4; // a browser opens six connections to a host, and polling needs one
 const MOST_REPORT_BYTES = 200e6;
-const STAGES = { solve: "draft", sample: "sample", repair: "repair", escalate: "draft", human: "typed", cache: "cached" };
-const ACTIONS = { again: "Solve again", keep: "Keep the draft", answer: "Use my answer", api: "Send to the API", skip: "Skip" };
-const MEANINGS = { unknown: "nothing could be checked", fail: "a check fails it", error: "it could not be done" };
+const DOUBLE_CLICK_MS = 600;
 
-const $ = (id) => document.getElementById(id);
+let [about, tasks, awaited, asked] = [null, [], null, null];
 
-function make(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children.filter(Boolean));
-  return node;
-}
-
-async function call(path, body) {
-  const response = await fetch(path, {
-    method: body ? "POST" : "GET",
-    headers: { "content-type": "application/json", authorization: `Bearer ${$("key").value}` },
-    body: body && JSON.stringify(body),
-  });
-  if (response.status === 401) $("lock").hidden = false;
-  const reply = await response.json();
-  if (!response.ok) throw new Error(response.status === 401 ? "Enter the server's key." : reply.error.message);
-  return reply;
-}
-
-async function reporting(work) {
-  $("problem").textContent = "";
-  try {
-    await work();
-  } catch (error) {
-    $("problem").textContent = error.message;
-  }
-}
-
-function marked({ text, findings, splices = [] }) {
-  const letters = Array.from(text); // spans count code points
-  const spans = [
-    ...findings.filter((one) => one.span).map((one) => ["mark", one.message, ...one.span]),
-    ...splices.map((one) => ["ins", `hive wrote this${one.replaced && ` in place of ${one.replaced}`}`, ...one.span]),
-  ].sort((a, b) => a[2] - b[2]);
-  const pre = make("pre", "");
-  let at = 0;
-  for (const [tag, title, start, end] of spans) {
-    if (end <= at) continue;
-    const inside = make(tag, "", letters.slice(Math.max(at, start), end).join(""));
-    pre.append(letters.slice(at, start).join(""), Object.assign(inside, { title }));
-    at = end;
-  }
-  pre.append(letters.slice(at).join(""));
-  return [pre, ...findings.map((one) => make("p", "finding", one.message))];
-}
-
-function attemptView(attempt, isServed) {
-  const p = attempt.p_correct == null ? "" : ` · p = ${attempt.p_correct.toFixed(2)}`;
-  const title = `${STAGES[attempt.stage]} · ${attempt.model.split("/").pop()}${p}${isServed ? " · served" : ""}`;
-  return make("div", isServed ? "attempt served" : "attempt", make("p", "note", title), ...marked(attempt));
-}
-
-function verdictView(task) {
-  if (!task.verdict) return make("p", "row verdict", make("strong", "", "working…"));
-  const tone = !task.ok ? "bad" : task.findings.length ? "warn" : task.verified ? "good" : "";
-  const notes = [
-    task.ok ? "served" : "not served",
-    task.error ?? MEANINGS[task.status] ?? `passed ${task.checks_run.join(", ")}`,
-    task.ok && task.verified === false && "not verified as right",
-    task.confidence != null && `confidence ${task.confidence.toFixed(2)}`,
-    task.ok && task.status !== "fail" && task.findings.length && "a head doubts it",
-    task.decisions?.length && `person: ${task.decisions.map((one) => one.action).join(", ")}`,
-    `${task.usage.completion_tokens} tokens`,
-  ];
-  return make("p", "row verdict", make("strong", tone, task.verdict), make("span", "note", notes.filter(Boolean).join(" · ")));
-}
-
-function taskView(task) {
-  const card = make("article", "", verdictView(task), make("p", "question", task.question ?? `Task ${task.id}`));
-  let samples;
-  task.attempts.forEach((attempt, place) => {
-    const view = attemptView(attempt, task.ok && place === task.served);
-    if (attempt.stage !== "sample" || place === task.served) {
-      samples = null;
-      return card.append(view);
-    }
-    samples ??= card.appendChild(make("details", "", make("summary", "")));
-    samples.append(view);
-    samples.firstChild.textContent = `other samples: ${samples.children.length - 1}`;
-  });
-  return card;
-}
-
-function caseView(one) {
-  const typed = Object.assign(make("textarea", ""), { rows: 1, placeholder: "Your answer", ariaLabel: "Your answer" });
-  const buttons = [...one.choices, "skip"].map((action) =>
-    Object.assign(make("button", "", ACTIONS[action]), {
-      onclick: () => reporting(() => call("/cascade/decide", { id: one.id, action, text: action === "answer" ? typed.value : "" })),
-    }),
-  );
-  return make("article", "", make("p", "question", one.question), ...marked(one), typed, make("p", "row", ...buttons));
-}
-
-// What has not changed stays in place, with its selection and whatever is being typed into it.
-function show(parent, records, view) {
-  const wanted = new Map(records.map((record) => [JSON.stringify(record), record]));
-  for (const node of [...parent.children]) if (!wanted.has(node.key)) node.remove();
-  [...wanted].forEach(([key, record], place) => {
-    const here = parent.children[place] ?? null;
-    if (here?.key !== key) parent.insertBefore(Object.assign(view(record), { key }), here);
-  });
-  while (parent.children.length > wanted.size) parent.lastChild.remove();
+async function introduce() {
+  const found = await call("/cascade/about");
+  Object.assign(names, found.names);
+  const models = Object.keys(found.models);
+  $("ask").model.replaceChildren(...models.map((name) => new Option(name)));
+  $("ask").model.parentNode.hidden = models.length < 2;
+  document.body.classList.toggle("reviewing", !models.length);
+  if (!models.length) $("gate").dataset.stays = "yes";
+  $("routines").replaceChildren(...Object.entries(found.routines).map(([name, report]) => routineView(name, report)));
+  $("pages").hidden = !$("routines").children.length;
+  return found;
 }
 
 async function poll() {
   try {
-    const state = await call("/cascade/state");
-    $("ladder").textContent = state.tiers.join(" → ");
-    $("gate").hidden = !state.cases.length;
-    show($("cases"), state.cases, caseView);
-    show($("tasks"), state.tasks, taskView);
+    about ??= await introduce();
+    [{ tasks }] = await Promise.all([call("/cascade/state"), pollQueue()]);
+    $("ladder").textContent = (about.models[$("ask").model.value] ?? []).map(modelName).join(" → ");
+    $("trouble").textContent = "";
   } catch (error) {
-    $("ladder").textContent = error instanceof TypeError ? "The server does not answer." : error.message;
+    [about, tasks] = [null, tasks.map((task) => (task.verdict ? task : { ...task, is_lost: true, awaits_person: false }))];
+    $("trouble").textContent = error.message;
   }
+  show($("tasks"), tasks, taskView);
+  const card = [...$("tasks").children].find((node) => node.dataset.id === awaited);
+  if (card) (card.scrollIntoView({ block: "nearest" }), (awaited = null));
   setTimeout(poll, POLL_MS);
-}
-
-function parsed(text, what) {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw new Error(`${what} is not valid JSON: ${error.message}`);
-  }
 }
 
 function requestOf(form) {
   const text = (name) => (form[name].value.trim() ? form[name].value : undefined);
   const number = (name) => text(name) && Number(text(name));
-  const messages = [{ role: "system", content: text("system") }, { role: "user", content: form.prompt.value }];
+  if (!text("prompt") && !text("source")) throw new Error("The task is empty.");
+  const tools = text("tools") && [parsed(text("tools"), "The list of tools")].flat();
   return {
-    messages: messages.filter((message) => message.content),
+    model: form.model.value,
+    messages: [...(text("system") ? [{ role: "system", content: text("system") }] : []), { role: "user", content: form.prompt.value }],
     temperature: number("temperature"),
     seed: number("seed"),
     max_tokens: number("max_tokens"),
     response_format: text("schema") && { type: "json_schema", json_schema: { schema: parsed(text("schema"), "The schema") } },
-    hive: { kind: text("kind"), tests: text("tests"), effort: text("effort"), strategy: text("strategy"), timeout: number("timeout") },
+    tools: tools && tools.map((tool) => (tool?.function ? tool : { type: "function", function: tool })),
+    hive: {
+      ...Object.fromEntries(["kind", "tests", "source", "effort", "strategy"].map((name) => [name, text(name)])),
+      labels: text("labels")?.split(text("labels").trim().includes("\n") ? "\n" : ",").map((label) => label.trim()).filter(Boolean),
+      timeout: number("timeout"),
+    },
   };
 }
 
-let asked = 0;
-$("ask").onsubmit = async (event) => {
+$("ask").onsubmit = (event) => {
   event.preventDefault();
-  $("solve").disabled = ++asked >= MOST_ASKED;
-  showRun(null);
-  await reporting(() => call("/v1/chat/completions", requestOf(event.target.elements)));
-  $("solve").disabled = --asked >= MOST_ASKED;
+  reporting($("problem"), async () => {
+    const request = requestOf(event.target.elements);
+    const same = JSON.stringify(request);
+    if (asked?.same === same && event.timeStamp - asked.at < DOUBLE_CLICK_MS) return;
+    asked = { same, at: event.timeStamp };
+    showRun(null);
+    awaited = (await call("/cascade/ask", request)).id;
+  });
 };
 
 function showRun(report) {
@@ -174,14 +91,20 @@ function showRun(report) {
   };
   $("filter").onchange = () => list(PAGE);
   list(PAGE);
+  $("run").scrollIntoView({ block: "nearest" });
+}
+
+function isReport(report) {
+  const isItem = (item) => item?.verdict && item.usage && [item.attempts, item.findings, item.checks_run].every(Array.isArray);
+  return report?.version === 1 && report.summary?.verdicts && Array.isArray(report.items) && report.items.every(isItem);
 }
 
 $("close").onclick = () => showRun(null);
 $("report").onchange = ({ target: { files: [file] } }) =>
-  reporting(async () => {
+  reporting($("problem"), async () => {
     if (file.size > MOST_REPORT_BYTES) throw new Error(`${file.name} is over ${MOST_REPORT_BYTES / 1e6} MB.`);
     const report = parsed(await file.text(), file.name);
-    if (report?.version !== 1 || !report.items) throw new Error(`${file.name} is not the report.json of a hive run.`);
+    if (!isReport(report)) throw new Error(`${file.name} is not a report. Open the report.json of a hive run.`);
     showRun(report);
   });
 

@@ -1,0 +1,98 @@
+// How a person answers a case: by choosing a label, correcting fields, or typing.
+// An editor has its `nodes`, `text()` for the answer as it stands, and `isChanged()`.
+
+import { make, marked, written } from "./page.js";
+
+const MOST_MATCHES = 8;
+
+const sure = (confidence) => (confidence == null ? "" : confidence.toFixed(2));
+
+export function editorFor(one, answer) {
+  if (one.labels) return labelEditor(one, answer);
+  const isFlat = one.source && one.guess?.constructor === Object && Object.keys(one.fields).length;
+  return isFlat ? fieldEditor(one) : textEditor(one);
+}
+
+function labelEditor(one, answer) {
+  const best = one.fields?.$;
+  const guesses = best ? [best, ...(best.rivals ?? [])] : [];
+  const choose = (label, ...about) => Object.assign(make("button", "choice", ...about), { type: "button", onclick: (event) => event.detail < 2 && answer(label) });
+  const buttons = guesses.map(({ value, confidence }, n) => choose(written(value), make("kbd", "", `${n + 1}`), make("span", "", written(value)), make("span", "note", sure(confidence))));
+  const search = Object.assign(make("input", ""), { id: "typed", placeholder: "Another label: type part of it", ariaLabel: "Your answer", autocomplete: "off" });
+  const list = make("div", "choices");
+  let [matches, at] = [[], 0];
+  const draw = () => list.replaceChildren(...matches.map((label, n) => Object.assign(choose(label, label), { ariaCurrent: n === at })));
+  search.oninput = () => {
+    const plain = (text) => text.toLowerCase().replace(/[\s_-]+/g, " ").trim();
+    const words = plain(search.value).split(" ");
+    const found = Object.keys(one.labels).filter((label) => words.every((word) => plain(label).includes(word)));
+    [matches, at] = [search.value.trim() ? found.toSorted((a, b) => a.length - b.length).slice(0, MOST_MATCHES) : [], 0];
+    draw();
+  };
+  search.onkeydown = (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!step || !matches.length) return;
+    event.preventDefault();
+    at = (at + step + matches.length) % matches.length;
+    draw();
+  };
+  return {
+    nodes: [make("div", "choices", ...buttons), search, list],
+    isChanged: () => !!search.value.trim(),
+    text: () => matches[at] ?? search.value,
+    pick: (n) => guesses[n] && answer(written(guesses[n].value)),
+  };
+}
+
+function stepsOf(path) {
+  return [...path.matchAll(/\.([^.[]*)|\[(\d+|"(?:\\.|[^"\\])*")\]/g)].map(([, name, quoted]) => name ?? JSON.parse(quoted));
+}
+
+function fieldEditor(one) {
+  const leaves = Object.entries(one.fields);
+  const source = marked(one.source, leaves.filter(([, leaf]) => leaf.span).map(([path, leaf]) => ["dfn", path.slice(2), ...leaf.span]));
+  let active;
+  const inputs = leaves.map(([path, leaf]) => {
+    const value = leaf.value == null ? "" : written(leaf.value);
+    const input = Object.assign(make("textarea", ""), { rows: value.split("\n").length, defaultValue: value, ariaLabel: path.slice(2), spellcheck: false });
+    input.onfocus = () => activate(input);
+    return input;
+  });
+  function activate(input) {
+    active = input;
+    for (const other of inputs) other.classList.toggle("active", other === input);
+  }
+  const first = inputs[Math.max(leaves.findIndex(([, leaf]) => leaf.withheld), 0)];
+  activate(Object.assign(first, { id: "typed" }));
+  // A touch screen makes its selection without a pointer event.
+  document.onselectionchange = () => {
+    const selection = getSelection();
+    const isInside = source.contains(selection.anchorNode) && source.contains(selection.focusNode);
+    if (isInside && selection.toString().trim()) active.value = selection.toString().trim();
+  };
+  const rows = leaves.map(([path, leaf], n) => make("label", leaf.withheld ? "field warn" : "field", make("span", "", path.slice(2)), inputs[n], make("span", "note", sure(leaf.confidence))));
+
+  function valueOf(text, steps) {
+    const shape = steps.reduce((part, step) => (typeof step === "number" ? part?.items : part?.properties?.[step]), one.schema);
+    if (!text.trim()) return null;
+    if (shape?.enum) return shape.enum.find((option) => written(option).toLowerCase() === text.trim().toLowerCase()) ?? text;
+    const isYesOrNo = [shape, ...(shape?.anyOf ?? [])].flatMap((part) => part?.type ?? []).includes("boolean");
+    return isYesOrNo && /^(true|false)$/i.test(text.trim()) ? /^t/i.test(text.trim()) : text.trim(); // the server reads numbers and dates
+  }
+  function text() {
+    const value = structuredClone(one.guess);
+    leaves.forEach(([path], n) => {
+      const steps = stepsOf(path);
+      if (inputs[n].value !== inputs[n].defaultValue) steps.slice(0, -1).reduce((part, step) => part[step], value)[steps.at(-1)] = valueOf(inputs[n].value, steps);
+    });
+    return JSON.stringify(value);
+  }
+  const hint = make("p", "note", "Select words in the text to fill the outlined field. An empty field has no value.");
+  return { source, nodes: [...rows, hint], text, isChanged: () => inputs.some((input) => input.value !== input.defaultValue) };
+}
+
+function textEditor(one) {
+  const box = Object.assign(make("textarea", "code"), { id: "typed", rows: one.kind === "code" ? 10 : 4, placeholder: "Your answer. Ctrl+Enter sends it", ariaLabel: "Your answer", spellcheck: false });
+  const copy = Object.assign(make("button", "", "Edit the draft"), { type: "button", onclick: () => ((box.value = one.text), box.focus()) });
+  return { nodes: [box, one.text && make("p", "row", copy)], showsDraft: true, takesEnter: true, text: () => box.value, isChanged: () => !!box.value };
+}

@@ -1,0 +1,47 @@
+// A routine's page: its promise, the share served, and precision against that share.
+
+import { make, percent } from "./page.js";
+
+const [WIDTH, HEIGHT, LEFT, BELOW, MARGIN] = [420, 220, 48, 36, 14];
+
+function drawn(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+function chart({ test, precision, outcome }, points) {
+  const least = Math.floor(20 * Math.min(precision ?? 1, ...points.map((point) => point.right.rate)) - 0.5) / 20;
+  const x = (share) => LEFT + share * (WIDTH - LEFT - MARGIN);
+  const y = (right) => MARGIN + ((1 - right) / (1 - least)) * (HEIGHT - BELOW - MARGIN);
+  const label = (text, at, height, anchor) => drawn("text", { x: at, y: height, "text-anchor": anchor }, text);
+  const level = (right, kind) => [drawn("line", { x1: x(0), x2: x(1), y1: y(right), y2: y(right), class: kind }), label(percent(right), LEFT - 6, y(right) + 4, "end")];
+  return drawn(
+    "svg",
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Precision against the share served" },
+    ...[least, 1].flatMap((right) => level(right, "grid")),
+    ...(precision ? level(precision, "promised") : []),
+    ...[0, 0.25, 0.5, 0.75, 1].map((share) => label(percent(share), x(share), HEIGHT - BELOW + 16, share < 1 ? "middle" : "end")),
+    label("share served", x(0.5), HEIGHT - 4, "middle"),
+    drawn("polyline", { points: points.map((point) => `${x(point.served.rate)},${y(point.right.rate)}`).join(" ") }),
+    ...(outcome === "ON" && test.right ? [drawn("circle", { cx: x(test.served.rate), cy: y(test.right.rate), r: 4 })] : []),
+  );
+}
+
+function promise({ test, precision, outcome, needs }) {
+  if (outcome === "UNCERTIFIED") return "Nothing is promised: it was learnt without a precision.";
+  if (outcome !== "ON") return `It cannot promise ${percent(precision)} yet, so it abstains. It needs at least ${needs} more examples.`;
+  const [what, each] = test.fields ? ["the values in inputs", "In each field, at"] : ["inputs", "At"];
+  return `Serves ${Math.round(100 * test.served.rate)}% of ${what} like its examples. ${each} least ${percent(precision)} of what it serves is right (95% confidence, ${test.n} held-out examples).`;
+}
+
+export function routineView(name, report) {
+  const points = report.test.curve.filter((point) => point.right);
+  const rate = ({ rate, low, high }) => `${percent(rate)} (${percent(low)} to ${percent(high)})`;
+  const row = (tag, ...cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
+  const rows = points.map((point) => row("td", point.bar.toFixed(3), percent(point.served.rate), rate(point.right)));
+  const table = make("table", "", row("th", "from", "served", "right (95% interval)"), ...rows);
+  const legend = make("p", "note", `The share of served answers that are right.${report.outcome === "ON" ? " The dashed line is the promise, and the dot is what was certified." : ""} Each row serves from its confidence upwards.`);
+  return make("article", "", make("h2", "", name), make("p", "promise", promise(report)), points.length && chart(report, points), legend, table);
+}
