@@ -143,12 +143,12 @@ def test_a_case_can_be_read_in_full_and_typing_holds_it(serve, visit, tmp_path):
     page = visit(serve(lambda _: "def f(): return 1", human=True, human_timeout=4, log=log))
     page.fill("[name=tests]", "assert f() == 2")
     solve(page, question)
-    page.get_by_label("Your answer").fill("def f():\n    return 2")
+    page.get_by_label("Your answer").fill("def f():\n")
     expect(page.locator("#case .asked")).to_have_text(question)
     expect(page.locator("#case details")).to_contain_text("assert f() == 2")
     expect(page.locator("#deadline")).to_contain_text("is skipped in")
     expect(page.locator(".verdict")).to_have_text("Waits for a person")
-    page.wait_for_timeout(5000)
+    page.keyboard.type("    return 2", delay=420)  # for longer than the timeout
     page.keyboard.press("Control+Enter")
     expect(page.locator(".verdict")).to_have_text("Settled by a person")
     assert json.loads(log.read_text())["resolution"]["status"] == "pass"
@@ -165,6 +165,23 @@ def test_a_double_click_settles_one_case_and_an_empty_answer_none(serve, visit):
     page.reload()
     expect(page.locator("#waiting")).to_have_text("2 waiting for you")
     server.board.queue.close()
+
+
+def test_no_key_acts_on_a_case_that_it_was_not_meant_for(serve, visit):
+    page = visit(server := serve(lambda _: WRONG, human=True))
+    first = server.begin("First")
+    expect(page.locator(".asked")).to_have_text("First")
+    page.keyboard.press("Enter")
+    expect(page.locator("#refused")).to_contain_text("A check fails this draft")
+    with server.begin("Second"):
+        expect(page.locator("#waiting")).to_contain_text("2")
+        first.close()
+        expect(page.locator("#refused")).to_contain_text("has ended")
+        page.wait_for_timeout(1000)
+        page.evaluate(
+            "for (const key of 'ss') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+        )
+        expect(page.locator("#refused")).to_contain_text("were ignored")
 
 
 def test_a_finished_run_is_shown_from_its_report(serve, script, cli, visit, tmp_path):

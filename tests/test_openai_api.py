@@ -21,7 +21,7 @@ from toys import write_parrot
 
 from hive.core.records import Draft
 from hive.offline import learn
-from hive.serve.inputs import Asked
+from hive.serve.response_requests import ResponseRequest
 from hive.serve.tools import BadArguments
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -207,7 +207,8 @@ def test_an_image_reaches_the_model_and_no_url_is_fetched(serve):
 @pytest.mark.parametrize(
     ("written", "given"),
     [
-        ("Yes. So 12 * 12 = 14", "Yes. So 12 * 12 = 14"),
+        ("Yes. So 12 * 12 = 14", "Yes."),
+        ("Yes. So 2 + 2 = 4 and", "Yes. So 2 + 2 = 4 and"),
         ("Yes. So 2 + 2 = 5 here. And", "Yes."),
         ("<think>Hm", ""),
     ],
@@ -221,6 +222,26 @@ def test_the_cap_gives_the_text_so_far_without_any_false_sum(serve, written, giv
         False,
     )
     assert (response.output_text, response.incomplete_details.reason) == (given, "max_output_tokens")
+
+
+@pytest.mark.parametrize(
+    ("written", "fields", "given"),
+    [
+        ("Paris is big and", {"tools": TOOLS}, "Paris is big and"),
+        ('<tool_call>\n{"name": "ti', {"tools": TOOLS}, None),
+        ("So 2 + 2 = 5. And", {"hive": {"kind": "number"}}, ""),
+        ("Surely", {"hive": {"min_confidence": 0.5}}, None),
+    ],
+)
+def test_half_of_another_kind_of_answer_is_given_only_where_that_breaks_no_promise(
+    serve, written, fields, given
+):
+    [choice] = chat(serve(lambda _: Draft(written, truncated=True)), max_tokens=9, **fields).choices
+    assert (choice.message.content, choice.finish_reason) == (given, "length")
+
+
+def test_words_in_place_of_a_call_have_their_sums_checked(serve):
+    assert "is false" in chat(serve(lambda _: "So 17 * 24 = 398."), tools=TOOLS).choices[0].message.refusal
 
 
 def test_a_prompt_past_the_context_has_its_own_code(serve, toy):
@@ -294,7 +315,7 @@ def test_what_a_response_cannot_have_is_refused_by_name(serve, fields, named):
 
 WORDS = st.sampled_from(
     [
-        *Asked.model_fields,
+        *ResponseRequest.model_fields,
         "role",
         "user",
         "content",
@@ -315,7 +336,7 @@ VALUES = st.recursive(
 @given(st.dictionaries(WORDS, VALUES, max_size=2))
 def test_any_body_of_a_response_is_a_task_or_a_refusal(fields):
     try:
-        assert Asked.parse(json.dumps({"input": "Hi"} | fields).encode()).chat().tasks("id")
+        assert ResponseRequest.parse(json.dumps({"input": "Hi"} | fields).encode()).chat().tasks("id")
     except BadArguments as refusal:
         assert str(refusal)
 

@@ -10,6 +10,7 @@ from conftest import until
 from routines import read_table, tickets, write_table
 
 import hive
+from hive.core.records import Draft
 from hive.offline import learn
 from hive.runs.review import Review
 
@@ -75,7 +76,7 @@ def test_decisions_fill_in_the_results_and_can_be_learnt_from(run, serve, cli):
 
 
 def test_a_decision_survives_a_crash_and_can_then_be_undone(run, serve, monkeypatch):
-    monkeypatch.setattr("hive.serve.desk.LULL", 600)
+    monkeypatch.setattr("hive.serve.console_routes.WRITE_DELAY", 600)
     files = reports(run)
     with closing(Review(run)) as review:
         decide(serve([], review=review), "answer", "account")
@@ -88,6 +89,43 @@ def test_a_decision_survives_a_crash_and_can_then_be_undone(run, serve, monkeypa
         state = post(server, "undo").json()
         assert (state["waiting"], state["can_undo"], post(server, "undo").status_code) == (3, False, 404)
     assert files == reports(crashed)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [lambda rows: rows[::-1], lambda rows: rows[1:], lambda rows: [row | {"note": "x"} for row in rows]],
+)
+def test_a_table_that_was_edited_is_left_alone_and_the_person_is_told(run, serve, edit, monkeypatch):
+    monkeypatch.setattr("hive.serve.console_routes.WRITE_DELAY", 0)
+    server = serve([], review=(review := Review(run)))
+    edited = write_table(run / "results.csv", edit(read_table(run / "results.csv"))).read_text()
+    assert decide(server, "keep").is_success
+    until(lambda: "has been edited" in post(server, "case").json()["problem"])
+    for step in (review.close, lambda: Review(run)):
+        with pytest.raises(hive.HiveError, match="has been edited"):
+            step()
+    assert (run / "results.csv").read_text() == edited
+
+
+def test_a_draft_that_was_cut_off_cannot_be_kept(script, cli, serve, tmp_path):
+    script(lambda _: Draft("It was a dark and", truncated=True))
+    (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "Tell a story."}')
+    cli("run", tasks, "--out", tmp_path / "run")
+    with closing(Review(tmp_path / "run")) as review:
+        assert "cut off" in decide(server := serve([], review=review), "keep").text
+        assert decide(server, "answer", "It was dark.").json()["waiting"] == 0
+
+
+def test_a_guess_that_a_person_accepts_ends_as_any_answer_does(serve):
+    server = serve(lambda _: "bug", human=True)
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(server.chat, hive={"labels": ["bug", "billing"], "min_confidence": 0.9})
+        until(lambda: post(server, "case").json()["case"])
+        decide(server, "keep")
+        assert (asked.result().choices[0].message.content, asked.result().choices[0].finish_reason) == (
+            "bug",
+            "stop",
+        )
 
 
 def test_a_case_is_decided_once(run, serve):

@@ -74,6 +74,11 @@ def test_thinking_and_the_start_of_a_stop_are_held_back(ask):
     assert "".join(parts) == result.answer == "Hi. Bye"
 
 
+def test_thinking_that_is_known_only_once_it_was_sent_is_not_passed_off_as_the_answer(ask):
+    parts, result, _ = streamed(ask, typing("Let me think. So.\n</think>\nBlue."))
+    assert parts and not result.ok and result.findings[0].check == "stream"
+
+
 def test_a_reader_that_fails_stops_its_own_task_alone(script):
     script(typing(STORY))
     with hive.Hive() as h:

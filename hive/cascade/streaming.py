@@ -5,10 +5,12 @@ What has gone out cannot be taken back. So the task then stays with its tier, an
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
-from hive.core.kind import Reply, kind_of
-from hive.core.records import Draft, Report
-from hive.core.task import Task
+from hive.core.kind import KINDS, Reply, kind_of
+from hive.core.records import Draft, Finding, Report
+from hive.core.result import Result
+from hive.core.task import DEFAULT_KIND, Task
 from hive.core.thinking import is_unfinished, reply_of, reply_start
 
 END = re.compile(r"""[.!?]["')\]]*+(?=\s)|[。！？]|\S(?=[ \t\r]*+\n)""")
@@ -58,16 +60,30 @@ class Stream:
         start = len(draft.text) - len(draft.text[reply_start(draft.text) :].lstrip())
         return draft.text[: start + len(self.sent)]
 
-    def finish(self, answer: str | None) -> None:
-        if answer and answer.startswith(self.sent) and answer != self.sent and not self.error:
-            self(answer[len(self.sent) :])
+    def finish(self, result: Result) -> Result:
+        """Sends the rest. An answer that does not go on from what was sent is not served."""
+        if (answer := result.answer or "").startswith(self.sent):
+            if answer != self.sent and not self.error:
+                self(answer[len(self.sent) :])
+        elif result.ok and self.has_begun:
+            fault = [
+                Finding(
+                    "stream", "what was sent turned out to be the model's thinking. Ask without a stream."
+                )
+            ]
+            failed = [
+                replace(attempt, report=attempt.report.adding("stream", fault)) for attempt in result.attempts
+            ]
+            result = replace(result, attempts=failed)
         if self.error:
             raise self.error
+        return result
 
 
 def first_fault(task: Task, beginning: str) -> int | None:
-    """Where the first thing ends that a check finds wrong."""
-    report = kind_of(task).check(Report(beginning, beginning), Reply(beginning, 0, [], 0, 0, False), task)
+    """Where the first thing ends that the checks of plain text find wrong."""
+    reply = Reply(beginning, 0, [], 0, 0, False)
+    report = KINDS[DEFAULT_KIND].check(Report(beginning, beginning), reply, task)
     return min((finding.span[1] if finding.span else 0 for finding in report.findings), default=None)
 
 
@@ -75,11 +91,8 @@ def sound_part(task: Task, text: str) -> str:
     """Of a reply that was cut off: all of it, or else its sentences before the first fault."""
     if is_unfinished(reply := reply_of(text).strip()):
         return ""
-    if not kind_of(task).streams:
+    if kind_of(task).runs_code or (fault := first_fault(task, reply)) is None:
         return reply
-    ends = [found.end() for found in END.finditer(reply)]
-    # What follows the last full sentence may end in the middle of a number, which would look false.
-    for beginning in (reply[: ends[-1]] if ends else "", reply):
-        if (fault := first_fault(task, beginning)) is not None and fault < len(reply):
-            return reply[: max((end for end in ends if end < fault), default=0)]
-    return reply
+    return reply[
+        : max((found.end() for found in END.finditer(reply, 0, fault) if found.end() < fault), default=0)
+    ]

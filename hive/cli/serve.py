@@ -82,7 +82,7 @@ def _models(settings: options.Flags, routines: list[Path]) -> Iterator[tuple[str
     if len(set(names)) < len(names):
         raise HiveError(f"two models would have one name: {', '.join(names)}. Rename a routine's folder.")
     if len(names) > 1 and settings.keys() & options.BUDGETS.keys():
-        raise HiveError("a budget holds for one ladder or routine. Serve each of them apart.")
+        raise HiveError("a budget holds for one ladder or routine. Start a server for each.")
     if len(names) > len(routines):
         yield LADDER, settings | {"routine": None}
     for name, path in zip(names, routines, strict=False):

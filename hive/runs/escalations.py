@@ -45,6 +45,7 @@ def with_outcome(line: dict[str, Any], item: dict[str, Any]) -> dict[str, Any]:
 def rewrite(path: Path, task: Task, item: dict[str, Any]) -> None:
     """Gives a task a new line, and blanks its old one in place, since others may be appending."""
     opening = json.dumps({"version": FORMAT, "id": item["id"]}).removesuffix("}").encode() + b","
+    path.touch()
     with path.open("r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         old = [

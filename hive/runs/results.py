@@ -5,6 +5,7 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from hive.core.files import replacing
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 INNER_FORMULA = re.compile(r"(?<=[;\t\r\n])(?==|[+@-][^\s-])")  # for a spreadsheet that splits cells there
 NUMBER = re.compile(r"-\d+(?:\.\d+)?")
+BY_PERSON = "a person decided it"
 ADDED = ("guess", "confidence", "needs_person", "reason")  # after a column for each field
 
 
@@ -39,26 +41,30 @@ def answered(item: Mapping[str, Any], paths: Sequence[str]) -> list[Any]:
     )
     confidence = None if item["confidence"] is None else round(item["confidence"], 4)
     if not is_open(item):
-        return [*values, None, confidence, "no", "a person decided it" if item["decisions"] else None]
+        return [*values, None, confidence, "no", BY_PERSON if item["decisions"] else None]
     stopped = [f"it was cut short ({item['stopped_by']})"] if item["stopped_by"] else []
     reason = item["error"] or "; ".join([*stopped, *(finding["message"] for finding in item["findings"])])
     return [*values, item["guess"], confidence, "yes", reason]
 
 
-def fill_in(path: Path, rows: Mapping[int, list[Any]], n_rows: int) -> None:
-    """Replaces the added cells of the rows with these numbers, from 0."""
+def fill_in(path: Path, paths: Sequence[str], items: Sequence[tuple[Mapping[str, Any], ...]]) -> None:
+    """Each row has its item as it was, and as it is. A table that someone has edited is left alone."""
+    changed = HiveError(
+        f"{path} has been edited, so no decision is written to it. Rename it, and repeat the `hive run` command."
+    )
     with path.open("rb") as start:
         encoding = "utf-8-sig" if start.read(len(BOM_UTF8)) == BOM_UTF8 else "utf-8"
     with (
-        path.open(encoding=encoding, newline="") as old,
+        path.open(encoding=encoding, errors="surrogateescape", newline="") as old,
         replacing(path) as partial,
-        partial.open("w", encoding=encoding, newline="") as new,
+        partial.open("w", encoding=encoding, errors="surrogateescape", newline="") as new,
     ):
-        table, number = csv.writer(new), -1
-        for number, row in enumerate(csv.reader(old), -1):
-            cells = list(map(as_cell, rows.get(number, ())))
-            table.writerow([*row[: len(row) - len(cells)], *cells])
-        if number + 1 != n_rows:
-            raise HiveError(
-                f"{path} does not match its run. Repeat the `hive run` command to write it again."
-            )
+        rows, table = csv.reader(old), csv.writer(new)
+        table.writerow(next(rows, []))
+        for row, states in zip_longest(rows, items):
+            if not (row and states):
+                raise changed
+            before, now = (list(map(as_cell, answered(item, paths))) for item in states)
+            if row[-len(now) :] not in (before, now) and row[-1] != BY_PERSON:
+                raise changed
+            table.writerow([*row[: -len(now)], *now])

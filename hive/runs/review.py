@@ -4,6 +4,7 @@ Each goes to the run's journal at once, with the result that it replaces, so it 
 """
 
 import json
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from hive.cascade.human import with_nothing_withheld
 from hive.core.errors import HiveError
 from hive.core.files import read_text, write_whole
+from hive.core.kind import kind_of
 from hive.core.records import Attempt, Decision, Draft
 from hive.core.result import Result
 from hive.core.task import Task
@@ -32,9 +34,13 @@ def draft_of(item: Item) -> str:
 def settled(task: Task, item: Item, decision: Decision) -> Item:
     """The result, with the person's answer. One that they typed must pass the task's checks."""
     text = decision.text if decision.action == "answer" else draft_of(item)
+    if decision.action == "keep" and any(finding["check"] == "truncated" for finding in item["findings"]):
+        raise HiveError("the draft was cut off. Edit it, and use that.")
     report = Checks().inspect(task, typed := Draft(text, started_at=time.time(), by_person=True))
     if report.error or (report.findings and (decision.action == "answer" or report.value is None)):
-        raise HiveError(report.error or report.findings[0].message)
+        raise HiveError(
+            report.error or report.findings[0].message.removesuffix(kind_of(task).instruction).strip()
+        )
     attempt = Attempt("human", max(a["tier"] for a in item["attempts"]) + 1, "a person", typed, report)
     own = Result(item["id"], [with_nothing_withheld(attempt)], decisions=[decision], chosen=0).to_dict()
     attempts, place = item["attempts"] + own["attempts"], len(item["attempts"])
@@ -51,7 +57,7 @@ class Review:
     def __init__(self, folder: Path) -> None:
         try:
             manifest = json.loads(read_text(folder / "manifest.json"))
-            self._order = [item["id"] for item in json.loads(read_text(folder / "report.json"))["items"]]
+            n_reported = len(json.loads(read_text(folder / "report.json"))["items"])
             lines = map(json.loads, filter(str.strip, read_text(folder / "escalation.jsonl").split("\n")))
             self._lines = {str(line["id"]): line for line in lines}
         except (HiveError, ValueError, KeyError, TypeError):
@@ -62,19 +68,25 @@ class Review:
             about["paths"] if about and (folder / RESULTS).exists() else []
         )  # of that table's fields
         self.folder, self._bundle = folder, Bundle(folder, manifest)
-        if len(journal := self._bundle.journal) != len(self._order):
+        if len(journal := self._bundle.journal) != n_reported:
             journal.close()
             raise HiveError(f"the run in {folder} was cut short. Repeat its command to finish it.")
         records = {name: journal[name] for name in self._lines if name in journal}
         self.waiting = [name for name, record in records.items() if results.is_open(record["item"])]
         self.decided = sorted((name for name in records if "before" in records[name]), key=journal.place)
-        self._changed = {name for name in records if records[name].get("reviewed")}
-        self.is_stale = bool(self._changed)  # a crash may have come between a decision and the reports
+        # A crash may have come between a decision and the reports.
+        self._changed = {name: record["item"] for name, record in records.items() if record.get("reviewed")}
+        self._written, self._writing = dict[str, Item](), threading.Lock()
+        try:
+            if self._changed or self._paths:  # so that an edited table is refused now
+                self._write(dict(self._changed))
+        except BaseException:
+            journal.close()
+            raise
 
     def close(self) -> None:
         try:
-            if self.is_stale:
-                self.write_reports()
+            self.write_reports()
         finally:
             self._bundle.journal.close()
 
@@ -101,22 +113,27 @@ class Review:
 
     def _append(self, name: str, record: dict[str, Any]) -> None:
         self._bundle.journal.append(record | {"reviewed": True})
-        self._changed.add(name)
-        self.is_stale = True
+        self._changed[name] = record["item"]
+
+    @property
+    def is_stale(self) -> bool:
+        return self._changed != self._written
 
     def write_reports(self) -> None:
-        """Brings the run's other files up to date with its journal."""
-        self.is_stale, journal = False, self._bundle.journal
-        items = {name: journal[name]["item"] for name in self._changed}
-        for name, item in items.items():
-            self._lines[name] = escalations.with_outcome(self._lines[name], item)
-        write_whole(
-            self.folder / "escalation.jsonl",
-            "".join(f"{json.dumps(line)}\n" for line in self._lines.values()),
+        """Brings the run's other files up to date with its journal. Any thread may call it."""
+        with self._writing:
+            if self.is_stale:
+                self._write(dict(self._changed))
+
+    def _write(self, items: dict[str, Item]) -> None:
+        lines = (
+            escalations.with_outcome(line, items[n]) if n in items else line
+            for n, line in self._lines.items()
         )
-        report = json.loads(read_text(self.folder / "report.json"))["items"]
-        self._bundle.write_report(lambda: (item | items.get(str(item["id"]), {}) for item in report))
+        write_whole(self.folder / "escalation.jsonl", "".join(f"{json.dumps(line)}\n" for line in lines))
+        before = json.loads(read_text(self.folder / "report.json"))["items"]
+        after = [item | items.get(str(item["id"]), {}) for item in before]
         if self._paths:
-            places = {str(name): number for number, name in enumerate(self._order)}
-            rows = {places[name]: results.answered(item, self._paths) for name, item in items.items()}
-            results.fill_in(self.folder / RESULTS, rows, len(self._order))
+            results.fill_in(self.folder / RESULTS, self._paths, list(zip(before, after, strict=True)))
+        self._bundle.write_report(lambda: after)
+        self._written = items

@@ -36,9 +36,7 @@ class Service:
         if task.on_text:  # a person may yet replace the answer
             task = replace(task, on_text=stream if self.cascade.streams(task) and not self.human else None)
         result = yield from self._answering(task, attempts)
-        if stream:
-            stream.finish(result.answer)
-        return result
+        return stream.finish(result) if stream else result
 
     def _answering(self, task: Task, attempts: list[Attempt]) -> Steps[Result]:
         cascade = self.cascade

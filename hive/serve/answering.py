@@ -13,6 +13,7 @@ from hive.core.records import Usage
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.kinds.standalone import check
+from hive.kinds.tools.reading import calls_in
 from hive.runtime import Runtime
 from hive.serve.admission import Refusal
 from hive.serve.board import Board
@@ -23,14 +24,14 @@ from hive.serve.tools import BadArguments, summary
 ERRORS = {"time": (504, "timeout"), "budget": (429, "insufficient_quota"), "endpoint": (502, "bad_gateway")}
 
 
-class Called(NamedTuple):
+class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: str
 
 
 @dataclass(frozen=True)
-class Said:
+class Choice:
     """Only an answer with no finding ends in `stop` or `tool_calls`, for clients that ignore `hive`."""
 
     result: Result
@@ -38,7 +39,7 @@ class Said:
     reason: Literal["stop", "tool_calls", "length", "content_filter"]
     content: str | None = None
     refusal: str | None = None
-    calls: list[Called] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
 
     @property
     def model(self) -> str:
@@ -63,7 +64,7 @@ class Answering:
                 "logit_bias: token ids belong to one model, and this ladder has more", "logit_bias"
             )
 
-    async def said(self, on_text: Callable[[str], object] | None = None) -> list[Said]:
+    async def said(self, on_text: Callable[[str], object] | None = None) -> list[Choice]:
         """`on_text` gets the content of a lone choice as it is checked, on another thread."""
         [first, *_], chat = self._tasks, self.chat
         if chat.n == 1 and not (chat.logprobs or chat.offered[0]):
@@ -75,7 +76,7 @@ class Answering:
             for choice in choices:
                 choice.cancel()
 
-    async def _choice(self, tasks: list[Task]) -> Said:
+    async def _choice(self, tasks: list[Task]) -> Choice:
         task, *formatted = tasks
         said = self._said(task, await self._result(task))
         if not formatted or said.calls or said.content is None:
@@ -98,15 +99,23 @@ class Answering:
             raise Refusal(status, code, result.error, hive=summary(result))
         return result
 
-    def _said(self, task: Task, result: Result) -> Said:
+    def _said(self, task: Task, result: Result) -> Choice:
+        is_vouched = result.chosen is not None  # a person has settled any doubt that was only of confidence
+        is_clean = all(
+            is_vouched and finding.check in ("confidence", "routine") for finding in result.findings
+        )
         said, function = (
-            Said(result, result.usage, "content_filter" if result.findings else "stop"),
+            Choice(result, result.usage, "stop" if is_clean else "content_filter"),
             self.chat.function,
         )
         if any(finding.check == "truncated" for finding in result.findings):
             begun = sound_part(task, result.attempts[-1].text)
-            is_words = not (function or task.tools)
-            return replace(said, reason="length", content=_continuation(task, begun) if is_words else None)
+            is_call = function or (task.tools and calls_in(begun) != [])
+            # These promise something of every word that is served, and half an answer cannot keep that.
+            is_guarded = task.source or task.labels or result.min_confidence or self._runtime.routine
+            return replace(
+                said, reason="length", content=None if is_call or is_guarded else _continuation(task, begun)
+            )
         if result.answer is None:
             return replace(said, refusal=f"hive withheld the answer: {result.findings[0].message}")
         wanted = [(function.name, result.answer)] if function else []
@@ -115,9 +124,9 @@ class Answering:
         ]
         if not wanted:
             return replace(said, content=_continuation(task, result.answer))
-        calls = [Called(f"call_{secrets.token_hex(12)}", *call) for call in wanted]
+        calls = [ToolCall(f"call_{secrets.token_hex(12)}", *call) for call in wanted]
         said = replace(said, calls=calls if self.chat.parallel_tool_calls else calls[:1])
-        return said if result.findings else replace(said, reason="tool_calls")
+        return replace(said, reason="tool_calls") if is_clean else said
 
 
 def _continuation(task: Task, answer: str) -> str:
@@ -126,7 +135,7 @@ def _continuation(task: Task, answer: str) -> str:
     return answer[len(opening) :] if answer.startswith(opening.rstrip()) else answer
 
 
-def logprobs_of(said: Said) -> list[dict[str, Any]] | None:
+def logprobs_of(said: Choice) -> list[dict[str, Any]] | None:
     """None unless the content is just what one draft's tokens spell, which a splice or a label is not."""
 
     def entry(token: str, logprob: float) -> dict[str, Any]:

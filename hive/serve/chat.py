@@ -75,14 +75,14 @@ class Function(Part):
     function: Shape
 
 
-class Among(Part):
+class AllowedTools(Part):
     mode: Literal["auto", "required"]
     tools: list[Function]
 
 
 class Allowed(Part):
     type: Literal["allowed_tools"]
-    allowed_tools: Among
+    allowed_tools: AllowedTools
 
 
 class Streaming(Part):
@@ -196,8 +196,8 @@ class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[
             raise BadArguments(
                 "messages: the last one must be the user's or a tool's, or begin the reply to one"
             )
-        caps = self.max_completion_tokens, self.max_tokens, None if self.n_predict == -1 else self.n_predict
-        cap = next((cap for cap in caps if cap is not None), None)
+        caps = self.max_completion_tokens, self.max_tokens, self.n_predict
+        cap = next((cap for cap in caps if cap not in (None, -1)), None)  # to llama-server, -1 is no cap
         seed = self.seed if self.seed is None or not number else derive_seed(self.seed, number)
         return task_of(
             self._with_verbosity([turn.message("tools" in wanted) for turn in turns]),
@@ -225,6 +225,7 @@ class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[
     def _sampling(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in SAMPLING}
         given = {name: value for name, value in given.items() if value not in (None, UNSTEERED.get(name))}
+        given |= {"top_k": 0} if given.get("top_k") == -1 else {}  # as vLLM spells "all"
         if (alternatives := given.pop("top_logprobs", 0)) and not self.logprobs:
             raise BadArguments("top_logprobs: it needs logprobs", "top_logprobs")
         return given | {"top_logprobs": alternatives} if self.logprobs else given

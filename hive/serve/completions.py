@@ -7,7 +7,7 @@ from typing import Any
 
 from hive.core.records import Usage
 from hive.serve.admission import Refusal
-from hive.serve.answering import Answering, Said, logprobs_of
+from hive.serve.answering import Answering, Choice, logprobs_of
 from hive.serve.tools import summary
 
 
@@ -16,7 +16,7 @@ class Completion:
         self._chat, self._is_opened = answering.chat, False
         self._head = {"id": answering.name, "created": int(time.time()), "model": answering.first_model}
 
-    def whole(self, choices: list[Said]) -> dict[str, Any]:
+    def whole(self, choices: list[Choice]) -> dict[str, Any]:
         listed = [
             self._choice(number, said) | {"message": _message(said)} for number, said in enumerate(choices)
         ]
@@ -26,10 +26,10 @@ class Completion:
             "usage": _usage(choices),
         }
 
-    def _about(self, choices: list[Said]) -> dict[str, Any]:
+    def _about(self, choices: list[Choice]) -> dict[str, Any]:
         return self._head | {"model": choices[0].model, "hive": summary(choices[0].result)}
 
-    def _choice(self, number: int, said: Said) -> dict[str, Any]:
+    def _choice(self, number: int, said: Choice) -> dict[str, Any]:
         tokens = logprobs_of(said) if self._chat.logprobs else None
         logprobs = None if tokens is None else {"content": tokens, "refusal": None}
         own = {"hive": summary(said.result)} if self._chat.n > 1 else {}
@@ -43,7 +43,7 @@ class Completion:
         self._is_opened = True
         yield _chunk(self._head, [{"index": 0, "delta": delta, "finish_reason": None}])
 
-    def end(self, choices: list[Said], sent: str) -> Iterator[str]:
+    def end(self, choices: list[Choice], sent: str) -> Iterator[str]:
         about = self._about(choices)
         for number, said in enumerate(choices):
             delta, choice = _message(said), self._choice(number, said)
@@ -67,7 +67,7 @@ def _chunk(head: dict[str, Any], choices: list[dict[str, Any]]) -> str:
     return f"data: {json.dumps(head | {'object': 'chat.completion.chunk', 'choices': choices})}"
 
 
-def _message(said: Said) -> dict[str, Any]:
+def _message(said: Choice) -> dict[str, Any]:
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in said.calls
@@ -76,7 +76,7 @@ def _message(said: Said) -> dict[str, Any]:
     return message | ({"tool_calls": calls} if calls else {})
 
 
-def _usage(choices: list[Said]) -> dict[str, Any]:
+def _usage(choices: list[Choice]) -> dict[str, Any]:
     usage = sum((said.usage for said in choices), Usage())
     return {
         "prompt_tokens": usage.prompt_tokens,

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from hive.core.errors import HiveError
 from hive.serve.admission import Refusal, as_refusal
-from hive.serve.answering import Answering, Said
+from hive.serve.answering import Answering, Choice
 
 KEEP_ALIVE = 1.0  # seconds
 HEADERS = [
@@ -24,7 +24,7 @@ class Events(Protocol):
 
     def more(self, text: str) -> Iterator[str]: ...
 
-    def end(self, choices: list[Said], sent: str) -> Iterator[str]: ...
+    def end(self, choices: list[Choice], sent: str) -> Iterator[str]: ...
 
     def fail(self, refusal: Refusal) -> Iterator[str]: ...
 

@@ -1,4 +1,4 @@
-"""The cases that await a person: those of the human gate first, and then those of a finished run."""
+"""The cases that await a person: those of the human gate, or else those of a finished run."""
 
 import asyncio
 import json
@@ -36,7 +36,7 @@ class Queue:
         self._log, self.review = log, review
         self._live: dict[str, tuple[Case, Future[Decision]]] = {}
         self._reopened: dict[str, tuple[Task, Item]] = {}  # by an undo, after their clients were answered
-        self._decided: deque[tuple[Task, Item] | None] = deque(maxlen=MOST_UNDONE)  # None is the run's latest
+        self._decided: deque[tuple[Task, Item]] = deque(maxlen=MOST_UNDONE)  # of the gate's, as they were
         self._ending: dict[object, Future[Item | None]] = {}  # by task, until it ends or asks again
         self._closed, self._one_at_a_time = False, asyncio.Lock()
 
@@ -62,7 +62,7 @@ class Queue:
     def state(self, shown: str) -> dict[str, Any]:
         """The case that is `shown` stays, for as long as it waits. Otherwise the first is given."""
         of_run = self.review.waiting if self.review else []
-        names = [*self._reopened, *self._live.copy(), *(OF_RUN + name for name in of_run[:1])]
+        names = [*self._live.copy(), *self._reopened, *(OF_RUN + name for name in of_run[:1])]
         case = next(filter(None, map(self._view, [shown, *names])), None)
         n_waiting = len(self._reopened) + len(self._live) + len(of_run)
         can_undo = bool(self._decided or (self.review and self.review.decided))
@@ -105,7 +105,6 @@ class Queue:
             decided = await asyncio.to_thread(settled, task, item, _as_meant(decision, task))
             if self.review and name.startswith(OF_RUN):
                 self.review.record(name.removeprefix(OF_RUN), decided)
-                self._decided.append(None)
             elif self._log:
                 escalations.rewrite(self._log, task, decided)
                 self._decided.append(self._reopened.pop(name))
@@ -126,16 +125,20 @@ class Queue:
             self._decided.append((replace(case.task, on_text=None), case.result.to_dict()))
 
     def _put_off(self, name: str) -> None:
-        if self._reopened.pop(name, None) is None and self.review:
+        if name in self._reopened:
+            self._reopened[name] = self._reopened.pop(name)
+        elif self.review:
             self.review.waiting.remove(name := name.removeprefix(OF_RUN))
             self.review.waiting.append(name)
 
     async def undo(self) -> str:
         """The name of the case, which waits again. A client that has had its answer is not told."""
         async with self._one_at_a_time:
-            if self._decided and (latest := self._decided.pop()) and self._log:
+            if self._decided and self._log:
+                latest = self._decided[-1]
                 escalations.rewrite(self._log, *latest)
                 self._reopened[name := secrets.token_hex(8)] = latest
+                self._decided.pop()
                 return name
             if not (self.review and self.review.decided):
                 raise Gone("there is no decision to undo")
@@ -169,6 +172,6 @@ def _shown(name: str, task: Task, item: Item) -> dict[str, Any]:
         "prelude": task.prelude,
         "kind": task.kind,
     }
-    guessed = {key: item.get(key) for key in ("guess", "confidence", "fields", "findings")}
+    guessed = {key: item.get(key) for key in ("guess", "confidence", "fields", "findings", "status")}
     about = {"id": name, "text": item and draft_of(item), "choices": SETTLING, "seconds_left": None}
     return about | asked | escalations.given_to(task) | guessed

@@ -8,8 +8,8 @@ from itertools import count
 from typing import Any
 
 from hive.serve.admission import Refusal
-from hive.serve.answering import Answering, Said
-from hive.serve.inputs import Asked
+from hive.serve.answering import Answering, Choice
+from hive.serve.response_requests import ResponseRequest
 from hive.serve.tools import summary
 
 INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -19,18 +19,23 @@ Json = dict[str, Any]
 
 
 class Response:
-    def __init__(self, answering: Answering, asked: Asked) -> None:
+    def __init__(self, answering: Answering, asked: ResponseRequest) -> None:
         self._numbers, self._is_opened = count(), False
         self._message: Json = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
         self._head: Json = {
             **{"id": answering.name, "object": "response", "created_at": int(time.time())},
             **{"model": answering.first_model, "status": "in_progress", "output": [], "store": False},
-            **{"error": None, "incomplete_details": None, "metadata": {}, "text": asked.text.model_dump()},
+            **{
+                "error": None,
+                "incomplete_details": None,
+                "metadata": asked.metadata,
+                "text": asked.text.model_dump(),
+            },
             "tools": [{"parameters": None, "strict": True} | tool for tool in asked.tools],
             **asked.model_dump(include=ECHOED),
         }
 
-    def whole(self, choices: list[Said], sent: str = "") -> Json:
+    def whole(self, choices: list[Choice], sent: str = "") -> Json:
         [said], usage = choices, choices[0].usage
         status = "incomplete" if said.reason in INCOMPLETE else "completed"
         text = said.content if said.after(sent) is not None or not sent else sent
@@ -65,7 +70,7 @@ class Response:
             yield self._event("response.content_part.added", **self._at(0), part=_text(""))
         yield self._event("response.output_text.delta", **self._at(0), delta=text, logprobs=[])
 
-    def end(self, choices: list[Said], sent: str) -> Iterator[str]:
+    def end(self, choices: list[Choice], sent: str) -> Iterator[str]:
         response = self.whole(choices, sent)
         for place, item in enumerate(response["output"]):
             yield from self._rest_of(item, sent) if item["type"] == "message" else self._call(place, item)

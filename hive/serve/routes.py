@@ -24,11 +24,11 @@ from hive.serve.answering import Answering
 from hive.serve.board import Board
 from hive.serve.chat import Chat
 from hive.serve.completions import Completion
-from hive.serve.desk import Desk
+from hive.serve.console_routes import ConsoleRoutes
 from hive.serve.embeddings import Embeddings
 from hive.serve.events import stream
-from hive.serve.inputs import Asked
 from hive.serve.metrics import Metrics
+from hive.serve.response_requests import ResponseRequest
 from hive.serve.tools import GetVerdict, RunChecker, Tool
 
 
@@ -40,8 +40,8 @@ class Routes:
             [hive.runtime.budget for hive in hives.values()], lambda: self.app.held
         )
         self._started = int(time.time())
-        desk = Desk(hives, board, self._answering)
-        gets: dict[str, Callable[..., Any]] = desk.gets | {
+        console = ConsoleRoutes(hives, board, self._answering)
+        gets: dict[str, Callable[..., Any]] = console.gets | {
             "/health": self._health,
             "/metrics": lambda: Response(
                 generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST
@@ -50,7 +50,7 @@ class Routes:
             "/v1/models/{name:path}": self._model,
             "/v1/verdict": self._heads,
         }
-        posts: dict[str, Callable[[bytes], Awaitable[Any]]] = desk.posts | {
+        posts: dict[str, Callable[[bytes], Awaitable[Any]]] = console.posts | {
             "/v1/chat/completions": self._chat,
             "/v1/responses": self._respond,
             "/v1/embeddings": lambda body: asyncio.to_thread(Embeddings.parse(body).reply, self._first),
@@ -96,7 +96,7 @@ class Routes:
         return partial(stream, answering, reply) if chat.stream else reply.whole(await answering.said())
 
     async def _respond(self, body: bytes) -> Any:
-        asked = Asked.parse(body)
+        asked = ResponseRequest.parse(body)
         reply = responses.Response(answering := self._answering(asked.chat(), "resp_"), asked)
         return partial(stream, answering, reply) if asked.stream else reply.whole(await answering.said())
 

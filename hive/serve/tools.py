@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
@@ -38,6 +39,8 @@ class BadArguments(HiveError):
             self.param = ".".join(str(step) for step in fault["loc"] if "[" not in str(step)) or None
             why = "hive does not support this" if fault["type"] == "extra_forbidden" else fault["msg"]
             error = ": ".join(filter(None, [self.param, why.removeprefix("Value error, ")]))
+        elif named := re.match(r"(\w+)(?: must be |: )", str(error)):
+            self.param = param or named[1]
         super().__init__(brief(str(error)))
 
 

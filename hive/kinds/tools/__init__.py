@@ -12,6 +12,7 @@ from hive.core.kind import Found, Kind, Reply, Writer
 from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
 from hive.kinds.sameness import is_same_in_any_order
+from hive.kinds.text import with_arithmetic
 from hive.kinds.tools.drafting import drafted
 from hive.kinds.tools.offered import as_choice, as_tools, parameters_of
 from hive.kinds.tools.reading import calls_in
@@ -41,7 +42,9 @@ class Tools(Kind):
             return report
         report = replace(report, leaves=reply.draft.fields if reply.draft else {})
         findings = list(_faults(report.value, task))
-        return report.adding("tools", findings if findings or report.value else None)
+        return (
+            report.adding("tools", findings) if findings or report.value else with_arithmetic(report, reply)
+        )
 
     def canonical(self, value: Any) -> Any:
         return sorted(json.dumps(call, sort_keys=True) for call in value)

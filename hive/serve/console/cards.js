@@ -54,7 +54,7 @@ function trustView(task) {
   const lines = [
     sure && `${sure}.`,
     checked.length ? `Checked: ${checked.join("; ")}.` : task.status === "unknown" && "Nothing in it could be checked.",
-    task.ok && (task.verified ? "Nothing else was checked." : "Whether it is right was not checked."),
+    task.ok && task.status !== "fail" && (task.verified ? "Nothing else was checked." : "Whether it is right was not checked."),
   ];
   return make("p", "note trust", lines.filter(Boolean).join(" "));
 }

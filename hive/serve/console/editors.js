@@ -1,7 +1,7 @@
 // How a person answers a case: by choosing a label, correcting fields, or typing.
 // An editor has its `nodes`, `text()` for the answer as it stands, and `isChanged()`.
 
-import { make, marked, written } from "./page.js";
+import { folded, make, marked, parsed, written } from "./page.js";
 
 const MOST_MATCHES = 8;
 
@@ -40,6 +40,7 @@ function labelEditor(one, answer) {
     nodes: [make("div", "choices", ...buttons), search, list],
     isChanged: () => !!search.value.trim(),
     text: () => matches[at] ?? search.value,
+    cancel: () => ((search.value = ""), search.oninput()),
     pick: (n) => guesses[n] && answer(written(guesses[n].value)),
   };
 }
@@ -75,20 +76,25 @@ function fieldEditor(one) {
   function valueOf(text, steps) {
     const shape = steps.reduce((part, step) => (typeof step === "number" ? part?.items : part?.properties?.[step]), one.schema);
     if (!text.trim()) return null;
+    if (shape?.type === "array") return text.trim().startsWith("[") ? parsed(text, "The list") : [text.trim()];
     if (shape?.enum) return shape.enum.find((option) => written(option).toLowerCase() === text.trim().toLowerCase()) ?? text;
     const isYesOrNo = [shape, ...(shape?.anyOf ?? [])].flatMap((part) => part?.type ?? []).includes("boolean");
     return isYesOrNo && /^(true|false)$/i.test(text.trim()) ? /^t/i.test(text.trim()) : text.trim(); // the server reads numbers and dates
   }
+  const whole = Object.assign(make("textarea", "code"), { rows: 8, defaultValue: JSON.stringify(one.guess, null, 1), ariaLabel: "The whole answer", spellcheck: false });
+  const isEdited = (box) => box.value !== box.defaultValue;
   function text() {
+    if (isEdited(whole) && inputs.some(isEdited)) throw new Error("Edit the fields or the JSON, and not both.");
+    if (isEdited(whole)) return whole.value;
     const value = structuredClone(one.guess);
     leaves.forEach(([path], n) => {
       const steps = stepsOf(path);
-      if (inputs[n].value !== inputs[n].defaultValue) steps.slice(0, -1).reduce((part, step) => part[step], value)[steps.at(-1)] = valueOf(inputs[n].value, steps);
+      if (isEdited(inputs[n])) steps.slice(0, -1).reduce((part, step) => part[step], value)[steps.at(-1)] = valueOf(inputs[n].value, steps);
     });
     return JSON.stringify(value);
   }
   const hint = make("p", "note", "Select words in the text to fill the outlined field. An empty field has no value.");
-  return { source, nodes: [...rows, hint], text, isChanged: () => inputs.some((input) => input.value !== input.defaultValue) };
+  return { source, nodes: [...rows, hint, folded("Edit as JSON, to add or drop an item", whole)], text, isChanged: () => [...inputs, whole].some(isEdited) };
 }
 
 function textEditor(one) {

@@ -1,8 +1,9 @@
 """A request of /v1/responses, as the chat request that means the same. hive stores no conversation."""
 
+import json
 from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, StrictInt
 
 from hive.serve.chat import Body, Chat, Extension
 from hive.serve.messages import Part
@@ -23,14 +24,15 @@ class Text(Part):
     verbosity: str = "medium"
 
 
-class Asked(Body):
-    ignored: ClassVar = (*Body.ignored, "stream_options", "max_tool_calls")
+class ResponseRequest(Body):
+    ignored: ClassVar = (*(set(Body.ignored) - {"metadata"}), "stream_options", "max_tool_calls")
     neutral: ClassVar = {"background": [False], "truncation": ["disabled"], "top_logprobs": [0]}
 
     input: str | list[dict[str, Any]] = Field(min_length=1)
     model: str = ""
     instructions: str | None = None
-    max_output_tokens: Any = None
+    metadata: dict[str, Any] = {}
+    max_output_tokens: StrictInt | None = Field(None, ge=1)
     temperature: float | None = None
     top_p: float | None = None
     stream: bool = False
@@ -45,6 +47,10 @@ class Asked(Body):
     def chat(self) -> Chat:
         if "message.output_text.logprobs" in self.include:
             raise BadArguments("include: hive gives logprobs only at /v1/chat/completions", "include")
+        try:  # the reply repeats much of the request
+            json.dumps(self.model_dump(), allow_nan=False)
+        except ValueError:
+            raise BadArguments("the body has NaN or Infinity, which JSON does not allow") from None
         shape = dict(self.text.format)
         kind, choice = shape.pop("type", None), self.tool_choice
         if isinstance(choice, dict) and isinstance(choice.get("tools"), list):
@@ -102,5 +108,5 @@ def _content(given: Any) -> Any:
 def _function(tool: Any) -> dict[str, Any]:
     if (kind := tool.get("type") if isinstance(tool, dict) else None) != "function":
         raise BadArguments(f"tools: hive takes only functions, and this is {kind}", "tools")
-    # What it returns is the client's affair.
+    # hive runs no tool, so it has no use for the schema of one's output.
     return {"type": kind, "function": {k: v for k, v in tool.items() if k not in ("type", "output_schema")}}

@@ -16,6 +16,7 @@ from hive.api import Hive
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Decision
+from hive.runs.review import Review
 from hive.serve.admission import CONSOLE, Refusal
 from hive.serve.answering import Answering
 from hive.serve.board import Board
@@ -26,23 +27,24 @@ from hive.serve.tools import BadArguments
 PAGE_POLICY = {"content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 MOST_ASKED = 16  # tasks from the form, at once
-LULL = 1.0  # seconds after a decision, when a run's reports are written again
+WRITE_DELAY = 1.0  # seconds after a decision, when a run's reports are written again
 
 
-class About(BaseModel):
+class CaseRequest(BaseModel):
     id: str = ""  # of a case
     action: str = ""
     text: str = ""
     typing: bool = False
 
 
-class Desk:
+class ConsoleRoutes:
     def __init__(
         self, hives: Mapping[str, Hive], board: Board, answering: Callable[[Chat], Answering]
     ) -> None:
         self._board, self._queue, self._answering = board, board.queue, answering
         self._asked: set[asyncio.Future[None]] = set()
-        self._writing: asyncio.TimerHandle | None = None
+        self._writing: asyncio.Future[None] | None = None
+        self._unwritten = ""  # why a run's reports lag behind its decisions
         about = {
             "models": {
                 name: [tier.name for tier in hive.runtime.cascade.tiers] for name, hive in hives.items()
@@ -78,30 +80,35 @@ class Desk:
         work.add_done_callback(self._asked.discard)
         return {"id": answering.name}
 
-    async def _queued(self, act: Callable[[About], Awaitable[str]], body: bytes) -> dict[str, Any]:
+    async def _queued(self, act: Callable[[CaseRequest], Awaitable[str]], body: bytes) -> dict[str, Any]:
         """`act` returns the name of the case to show next, if it has one in mind."""
         try:
-            shown = await act(About.model_validate_json(body))
+            shown = await act(CaseRequest.model_validate_json(body))
         except Gone as error:
             raise Refusal(404, "no_such_case", str(error)) from None
+        except OSError as error:
+            raise HiveError(f"the decision could not be saved: {error}") from None
         except (ValidationError, HiveError) as error:
             raise BadArguments(error) from None
         review = self._queue.review
-        if review and review.is_stale and not self._writing:
-            self._writing = asyncio.get_running_loop().call_later(LULL, self._write_reports)
-        return self._queue.state(shown)
+        if review and review.is_stale and (not self._writing or self._writing.done()):
+            self._writing = asyncio.ensure_future(self._write_reports(review))
+        return self._queue.state(shown) | {"problem": self._unwritten}
 
-    def _write_reports(self) -> None:
-        self._writing = None
-        if self._queue.review:
-            self._queue.review.write_reports()
+    async def _write_reports(self, review: Review) -> None:
+        await asyncio.sleep(WRITE_DELAY)
+        try:
+            await asyncio.to_thread(review.write_reports)
+            self._unwritten = ""
+        except (HiveError, OSError, ValueError) as error:
+            self._unwritten = f"Your decisions are saved, but: {error}"
 
-    async def _look(self, about: About) -> str:
+    async def _look(self, about: CaseRequest) -> str:
         if about.typing:
             self._queue.hold(about.id)
         return about.id
 
-    async def _decide(self, about: About) -> str:
+    async def _decide(self, about: CaseRequest) -> str:
         await self._queue.decide(about.id, Decision(about.action, about.text))
         return ""
 
