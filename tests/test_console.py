@@ -179,7 +179,8 @@ def test_no_key_acts_on_a_case_that_it_was_not_meant_for(serve, visit):
         expect(page.locator("#refused")).to_contain_text("has ended")
         page.wait_for_timeout(1000)
         page.evaluate(
-            "for (const key of 'ss') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+            "for (const key of 'ss') document.body.dispatchEvent("
+            "new KeyboardEvent('keydown', {key, bubbles: true}))"
         )
         expect(page.locator("#refused")).to_contain_text("were ignored")
 

@@ -33,6 +33,7 @@ def test_work(latency_gate, monkeypatch):
 @pytest.fixture
 def run(pytester, monkeypatch):
     pytester.makepyfile(test_project=PROJECT)
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # which would turn the project's benchmarks off
 
     def run(*options, **world):
         usual = {"cost": 1, "seed": 0, "spread": 0.2, "unit": 0.0001, "processor": "Alpha"}

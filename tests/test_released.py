@@ -28,6 +28,8 @@ def rows(name):
 
 def like(earlier, now):
     """`now`, without the keys that have been added since."""
+    if isinstance(earlier, list):
+        return [like(*pair) for pair in zip(earlier, now, strict=True)]
     return {key: like(earlier[key], now[key]) for key in earlier} if isinstance(earlier, dict) else now
 
 

@@ -204,6 +204,7 @@ def test_the_runtime_task_has_no_field_for_a_key():
         *("prompt", "id", "kind", "tests", "prelude", "schema", "checks"),
         *("system", "max_tokens", "temperature", "seed", "timeout", "stop", "top_p", "extend"),
         *("image", "passages", "min_confidence", "source", "labels", "tools", "tool_choice"),
+        *("sampling", "opening", "on_text"),
     }
 
 

@@ -50,7 +50,7 @@ def answered(item: Mapping[str, Any], paths: Sequence[str]) -> list[Any]:
 def fill_in(path: Path, paths: Sequence[str], items: Sequence[tuple[Mapping[str, Any], ...]]) -> None:
     """Each row has its item as it was, and as it is. A table that someone has edited is left alone."""
     changed = HiveError(
-        f"{path} has been edited, so no decision is written to it. Rename it, and repeat the `hive run` command."
+        f"{path} has been edited, so no decision is written to it. Rename it, and repeat `hive run`."
     )
     with path.open("rb") as start:
         encoding = "utf-8-sig" if start.read(len(BOM_UTF8)) == BOM_UTF8 else "utf-8"

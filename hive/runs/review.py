@@ -88,6 +88,7 @@ class Review:
         try:
             self.write_reports()
         finally:
+            self._written = self._changed  # the folder is no longer ours to write
             self._bundle.journal.close()
 
     def case(self, name: str) -> tuple[Task, Item]:

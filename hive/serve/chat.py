@@ -42,7 +42,7 @@ class Body(Part):
     @classmethod
     def parse(cls, body: bytes | dict[str, Any]) -> Self:
         try:
-            return cls.model_validate_json(body) if isinstance(body, bytes) else cls.model_validate(body)
+            return cls.model_validate(body) if isinstance(body, dict) else cls.model_validate_json(body)
         except ValidationError as error:
             raise BadArguments(error) from None
 
