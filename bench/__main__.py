@@ -11,7 +11,7 @@ COMMANDS = (
     *(tasks.split, checks.arithmetic, checks.verdicts, checks.schemas, checks.fuzz, checks.gate),
     *(sandbox.sandbox, sandbox.background),
     *(engine.ask, engine.tap, engine.load, engine.quants, engine.head_cost, engine.own_time),
-    *(lead.edit, lead.busy, lead.memory, lead.ternary),
+    *(lead.edit, lead.busy, lead.memory, lead.ternary, lead.first_words),
     *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
     *(routines.learn_labels, routines.learn_fields),

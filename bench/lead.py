@@ -1,11 +1,13 @@
-"""One answer at a time: an edit, a busy machine, a ladder's memory, and a ternary file."""
+"""One answer at a time: an edit, a busy machine, a ladder's memory, a ternary file, and a stream."""
 
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -16,7 +18,7 @@ from tempfile import TemporaryDirectory
 import hive
 from bench.common import LARGE, MEDIUM, Cap, Count, Limit, Model, hardware, model_path, spread, timed
 from bench.race import Arm, Setup, run_round
-from bench.serving import LOOPBACK, WELL_SET, Server, llama_server, require_server, with_hive
+from bench.serving import LOOPBACK, WELL_SET, Server, llama_server, openai_client, require_server, with_hive
 from bench.serving import with_llama_server as with_server
 from bench.tasks import WORD_PROBLEMS, read_tasks
 from hive.models import machine
@@ -24,6 +26,7 @@ from hive.models import machine
 EDIT = (
     "Rename `{old}` to `{old}_new` in this function. Reply with the whole function.\n\n```python\n{code}\n```"
 )
+TOPICS = ("how bees make honey", "why the sky is blue", "what inflation is", "how vaccines work", "the tides")
 LOOKUP = ("--spec-type", "ngram-simple")
 
 
@@ -144,3 +147,24 @@ def ternary(model: Model = LARGE, rounds: Count = 3, cap: Cap = 64, server: Serv
             )
             ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
             print(f"{name}, n={rounds}: hive {spread(ours)} s, {spread(ratios)} of the server's; {written}")
+
+
+def first_words(model: Model = MEDIUM, cap: Cap = 200) -> None:
+    """When the first words of a streamed answer reach a client, as a share of the whole answer's time."""
+    command = [sys.executable, "-m", "hive", "serve", "--port", "0", "-m", model_path(model)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            client, shares = openai_client(re.search(r"http://\S+/v1", server.stderr.readline())[0]), []
+            for topic in TOPICS:
+                messages, start = (
+                    [{"role": "user", "content": f"Explain in detail {topic}."}],
+                    time.monotonic(),
+                )
+                chunks = client.chat.completions.create(
+                    model="hive", messages=messages, max_tokens=cap, stream=True
+                )
+                times = [time.monotonic() - start for chunk in chunks if chunk.choices[0].delta.content]
+                shares.append(times[0] / times[-1])
+        finally:
+            server.terminate()
+    print(f"{model}, cap {cap}, n={len(shares)}, {hardware()}: {spread(shares)} of the time")
