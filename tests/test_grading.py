@@ -88,7 +88,7 @@ def test_bad_arguments_for_many_are_refused(arguments):
     [
         ("a.jsonl", LINES.encode()),
         ("a.jsonl", LINES.replace("\n", "\r\n\r\n").replace('"answer"', '"Answer"').encode("utf-8-sig")),
-        ("a.jsonl.gz", gzip.compress(LINES.encode())),
+        ("a.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)),
         ("a.jsonl", json.dumps(ROWS, indent=2).encode()),
         ("a.json", json.dumps(ROWS, indent=2).encode()),
         ("a.csv", "\n".join(["Graded answers", "", *map(";".join, TABLE)]).encode()),

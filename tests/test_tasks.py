@@ -49,10 +49,10 @@ TABLE = 'id,prompt,kind,expect\na,"One, two; é?",number,3\nb,"Say ""hi""\ntwice
         ("t.json", json.dumps(ROWS, indent=1)),
         ("t.json", LINES),
         ("t.jsonl", "\ufeff\r\n" + LINES.replace("\n", "\r\n\r\n").replace("prompt", "Prompt")),
-        ("t.jsonl.gz", gzip.compress(LINES.encode())),
+        ("t.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)),
         ("t.csv", TABLE),
         ("T.CSV", "\ufeff" + TABLE.replace("\n", "\r\n")),
-        ("t.csv.gz", gzip.compress(TABLE.encode())),
+        ("t.csv.gz", gzip.compress(TABLE.encode(), mtime=0)),
         (
             "t.csv",
             "My tasks;;;\n\nID; Prompt ;Type;Answer\n;;;\n"
@@ -86,7 +86,7 @@ def test_every_spelling_gives_the_same_tasks(read, name, content):
         ("t.json", "[" * 100_000, "nested too deeply"),
         ("t.jsonl", f"{LINES}\n{LINES}", "two tasks have the id 'a'"),
         ("t.jsonl", '{"text": "x"}', "line 1: it has no prompt; its fields are: text"),
-        ("t.jsonl.gz", gzip.compress(LINES.encode())[:-9], "cannot read"),
+        ("t.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], "cannot read"),
         ("t.csv", "a,b\n1,2", "no header with a column named prompt"),
         ("t.csv", "prompt,expect\nOne, two,3", "line 2: 3 cells under 2 columns"),
         ("t.csv", 'prompt\n"open\nand on', "line 2: a quoted cell"),
