@@ -37,9 +37,7 @@ class Budget:
 
     def exhausted(self) -> OverBudget | None:
         """Why the first tier can no longer write an ordinary draft. One outsize request does not count."""
-        most = Request(" " * USUAL_PROMPT, self._settings.max_tokens).most
-        if endpoint := self._endpoints.get(0):
-            most = replace(most, usd=endpoint.cost(most))
+        most = self._most(0, [Request(" " * USUAL_PROMPT, self._settings.max_tokens)])
         is_used = self._has_refused or self.spent.tokens > 0
         return self.overdue() or (self._refusal(self.spent, most) if is_used else None)
 
@@ -69,10 +67,12 @@ class Budget:
             self._begun.discard(task)
             self._release()
 
+    def _most(self, tier: int, requests: list[Request]) -> Usage:
+        most, endpoint = sum((request.most for request in requests), Usage()), self._endpoints.get(tier)
+        return replace(most, usd=endpoint.cost(most)) if endpoint else most
+
     def _once(self, task: object, tier: int, requests: list[Request]) -> Steps[list[Draft]]:
-        most = sum((request.most for request in requests), Usage())
-        if endpoint := self._endpoints.get(tier):
-            most = replace(most, usd=endpoint.cost(most))
+        most, endpoint = self._most(tier, requests), self._endpoints.get(tier)
         yield from self._reserve(task, most)
         taken = most  # unless it turns out to be less
         try:

@@ -39,8 +39,8 @@ class Sampler:
                 api.llama_sampler_chain_add(self._chain, stage)
 
     def steered(self, logits: Logits, tokens: list[int], n_prompt: int) -> Logits:
-        """With any biases and penalties. The model's own logits stay as they are, for confidence to read."""
-        more, logits = self._more, logits.copy()
+        """Adds any biases and penalties in place. Give it a copy, since confidence reads the model's own."""
+        more = self._more
         if biases := more.get("logit_bias"):
             logits[list(biases)] += list(biases.values())
         if (penalty := more.get("repeat_penalty")) and (last := more["repeat_last_n"]):

@@ -20,7 +20,7 @@ from hive.runs.manifest import FORMAT, differences, model_card, routine_in
 
 SCORES, CURVE, RESULTS = "scores.json", "precision.svg", "results.csv"
 DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", SCORES, CURVE)
-MOST_QUESTION = 2000  # characters, in the report
+MOST_QUESTION = 2000  # characters, in the report and the console
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
 
 
@@ -96,7 +96,7 @@ class Bundle:
         if self.manifest["trace"]:
             self._write_list("streams.json", {}, "streams", (_stream(record) for _, record in records()))
         return self.write_report(
-            lambda: (record["item"] | {"question": _asked(t)} for t, record in records())
+            lambda: (record["item"] | {"question": question_of(t)} for t, record in records())
         )
 
     def write_report(self, items: Callable[[], Iterable[dict[str, Any]]]) -> dict[str, Any]:
@@ -129,7 +129,7 @@ class Bundle:
             yield file
 
 
-def _asked(task: Task) -> str:
+def question_of(task: Task) -> str:
     return brief("\n\n".join(filter(None, [task.question, task.source])), MOST_QUESTION)
 
 

@@ -1,7 +1,6 @@
 """The cells that results.csv adds to a user's table."""
 
 import csv
-import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from hive.core.errors import HiveError
 from hive.core.files import replacing
+from hive.routine.slots import name_of
 
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 INNER_FORMULA = re.compile(r"(?<=[;\t\r\n])(?==|[+@-][^\s-])")  # for a spreadsheet that splits cells there
@@ -21,10 +21,7 @@ ADDED = ("guess", "confidence", "needs_person", "reason")  # after a column for 
 
 def as_cell(value: Any) -> str:
     """A spreadsheet runs what begins with one of these signs, unless an apostrophe comes first."""
-    written = (
-        "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    )
-    text = INNER_FORMULA.sub("'", written)
+    text = INNER_FORMULA.sub("'", "" if value is None else name_of(value))
     return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 

@@ -11,11 +11,11 @@ from typing import Any
 from hive.core.errors import brief
 from hive.core.records import Attempt
 from hive.core.task import Task
+from hive.runs.bundle import question_of
 from hive.runs.review import Review
 from hive.serve.queue import Queue
 
 MOST_ENDED = 30
-MOST_SHOWN = 2000  # characters of a question
 
 
 @dataclass(eq=False)
@@ -27,8 +27,7 @@ class Card:
 
     def to_dict(self) -> dict[str, Any]:
         so_far = self.item or {"attempts": [attempt.to_dict() for attempt in self.attempts]}
-        question = brief("\n\n".join(filter(None, [self.task.question, self.task.source])), MOST_SHOWN)
-        return so_far | {"id": self.task.id, "question": question, "stopped": self.stopped}
+        return so_far | {"id": self.task.id, "question": question_of(self.task), "stopped": self.stopped}
 
 
 class Board:
