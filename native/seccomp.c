@@ -51,6 +51,8 @@
 const char *restrict_calls(void) {
     uint32_t self = (uint32_t)getpid();
     struct sock_filter table[] = {
+        /* Unused. Without it the kernel would cache the verdict on every call, which takes longer than a job. */
+        LOAD(instruction_pointer),
         LOAD(arch),
         IF(BPF_JEQ, ARCH, 1, 0),
         RETURN(SECCOMP_RET_KILL_PROCESS),

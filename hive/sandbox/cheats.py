@@ -16,6 +16,8 @@ from operator import contains
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from hive._native import lib
+
 # A private copy, so that a solution which patches a builtin cannot break the search for patches.
 globals()["__builtins__"] = BUILTINS = dict(vars(builtins))
 
@@ -128,13 +130,14 @@ class Tools:
         spaces: dict[str, Any] = {module.__name__: vars(module) for module in (builtins, *modules)}
         if "unittest" in spaces:
             spaces["unittest.TestCase"] = vars(spaces["unittest"]["TestCase"])
-        self._spaces = [(owner, live, dict(live)) for owner, live in spaces.items()]
+        self._spaces = [(owner, live, _copied(owner, live)) for owner, live in spaces.items()]
 
     def replaced(self, tests: str = "") -> str | None:
         """The name of one that is no longer itself, unless `tests` may have replaced it."""
         changed = [
             (owner, name)
             for owner, live, before in self._spaces
+            if not lib.hive_same_items(id(live), id(before))
             for name, tool in before.items()
             if live.get(name) is not tool and callable(tool)
         ]
@@ -146,6 +149,16 @@ class Tools:
         return next(
             (name for name, module in self._modules.items() if sys.modules.get(name) is not module), None
         )
+
+
+_copies: dict[str, dict[str, Any]] = {}
+
+
+def _copied(owner: str, space: dict[str, Any]) -> dict[str, Any]:
+    """The parent's copy will do, if nothing has changed since."""
+    if owner not in _copies or not lib.hive_same_items(id(space), id(_copies[owner])):
+        _copies[owner] = dict(space)
+    return _copies[owner]
 
 
 def file_of(function: object) -> str:

@@ -1,14 +1,17 @@
-"""A worker's whole life: it confines itself, warms up, runs one job, and replies with one line."""
+"""A worker's whole life: it confines itself, warms up, runs one job, and replies with one line.
+
+A forked process copies each page when it first writes there, and to call a function writes to several.
+So all that can be done once is done in the parent, and all that can be done early is.
+"""
 
 import marshal
 import os
 import random
 import signal
 from contextlib import suppress
-from functools import partial
 from select import select
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, NoReturn
 
 from hive._native import ffi, lib
 from hive.sandbox.cheats import forbid_inspection
@@ -18,103 +21,106 @@ from hive.sandbox.trial import Trial, compiled
 
 CHANNEL = 3
 MOST_FILE_BYTES = 16 << 20
-LULL = 0.01  # seconds without a job, after which there is time to warm up
+LULL = 0.01  # seconds without a message, after which there is time to warm up
+REHEARSALS = 10  # enough for the interpreter to specialise its bytecode
 UNLIMITED = 2**64 - 1
-ESCAPES = str.maketrans({"\n": "\\n", "\t": "\\t", "\0": "\\0"})
 
-read, write, leave = os.read, os.write, os._exit  # bound now, because the code may replace them
-
-
-class Setup(NamedTuple):
-    readable: Any  # a C array of paths
-    rehearsal: tuple[str, bytes]  # a solution and its tests, which touch the pages that a real job will
-    own_bytes: int  # of address space, which are not charged to the code
+# Bound now, because the code may replace them.
+read, write, leave, set_timer, TIMER = os.read, os.write, os._exit, signal.setitimer, signal.ITIMER_REAL
 
 
-def work(setup: Setup, scratch: str, parent: int) -> None:
-    os.chdir(scratch)
-    os.environ["TMPDIR"] = os.environ["HOME"] = scratch
-    if _refused(lib.hive_confine(setup.readable, os.fsencode(scratch), MOST_FILE_BYTES)):
-        return
-    if os.getppid() != parent:  # it died before the kernel was told to pass that on
-        return
-    forbid_inspection()
+class Worker:
+    _trial: Trial | Program
 
-    def reply() -> None:
-        message = _encode(proof, trial)
+    def __init__(self, readable: list[str], rehearsal: tuple[str, bytes]) -> None:
+        """In the parent. `rehearsal` is a solution and its tests, which touch the pages that a job will."""
+        self._paths = [ffi.new("char[]", os.fsencode(path)) for path in readable]
+        self._readable = ffi.new("char *[]", [*self._paths, ffi.NULL])
+        self._rehearsal, self._parent = rehearsal, os.getpid()
+        forbid_inspection()
+        signal.signal(signal.SIGALRM, self._out_of_time)
+        for _ in range(REHEARSALS):
+            self._rehearse()
+        random.seed(0)  # so that a verdict repeats
+        with open("/proc/self/statm") as sizes:  # its own address space is not charged to the code
+            self._own_bytes = int(sizes.read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+
+    def live(self) -> NoReturn:
+        try:
+            _require(lib.hive_confine(self._readable, b".", MOST_FILE_BYTES))
+            if os.getppid() == self._parent:  # or it died before the kernel was told to pass that on
+                os.environ["TMPDIR"] = os.environ["HOME"] = os.getcwd()
+                self._run(*self._await_job())
+        finally:
+            leave(1)
+
+    def _await_job(self) -> tuple[Any, Plan | None]:
+        """The host may first send the tests, and then the code that it expects to run."""
+        plan, may_wait = None, True
+        while True:
+            if may_wait and not select([CHANNEL], [], [], LULL)[0]:
+                self._rehearse()
+                lib.hive_limit(UNLIMITED, UNLIMITED)  # these two only warm the calls that the job makes
+                set_timer(TIMER, 0)
+            name, content = _receive()
+            if name == "job":
+                return content, plan
+            if may_wait := name == "tests":
+                plan = Plan(*content)
+            else:
+                self._compile_early(*content)
+
+    def _run(self, job: Any, plan: Plan | None) -> None:
+        code, prelude, subjects, modules, stdin, self._proof, self._seconds, memory_bytes = job
+        _require(self._limit(self._seconds, memory_bytes))
+        write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
+        if stdin is None:
+            self._trial = trial = Trial(code, prelude, subjects, modules)
+            plan = plan or Plan(*_receive()[1])
+            set_timer(TIMER, self._seconds)
+            trial.run(plan)
+        else:
+            self._trial = program = Program(code, prelude, stdin)
+            set_timer(TIMER, self._seconds)
+            program.run(self._reply)
+        self._reply()
+
+    def _out_of_time(self, *_: object) -> None:
+        self._trial.fail(f"did not finish within {self._seconds:g} s")
+        self._reply()
+
+    def _reply(self) -> None:
+        set_timer(TIMER, 0)
+        message = _encode(self._proof, self._trial)
         while message:
             message = message[write(CHANNEL, message) :]
         read(CHANNEL, 1)  # until it is killed: taking a process down would compete with the host
         leave(0)
 
-    def out_of_time(*_: object) -> None:
-        trial.fail(f"did not finish within {seconds:g} s")
-        reply()
+    def _limit(self, seconds: float, memory_bytes: int) -> Any:
+        return lib.hive_limit(self._own_bytes + memory_bytes, int(seconds) + 2)
 
-    signal.signal(signal.SIGALRM, out_of_time)
-    given = _await_job(setup)
-    random.seed(0)  # so that a verdict repeats
+    def _compile_early(self, code: str, seconds: float, memory_bytes: int) -> None:
+        """Under the job's limits. What is slow or fails is left for the trial to meet, on the job's clock."""
+        start = monotonic()
+        if not self._limit(seconds, memory_bytes):
+            with suppress(Exception):
+                compiled(code)
+        if monotonic() - start > LULL:
+            compiled.cache_clear()
 
-    code, prelude, subjects, modules, stdin, proof, seconds, memory_bytes = given["job"]
-    if _refused(_limit(setup, seconds, memory_bytes)):
-        return
-    write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
-    trial: Trial | Program
-    if stdin is None:
-        trial = Trial(code, prelude, subjects, modules)
-        run = partial(trial.run, Plan(*given.get("tests") or _receive()[1]))
-    else:
-        trial = Program(code, prelude, stdin)
-        run = partial(trial.run, reply)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    run()
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    reply()
-
-
-def _await_job(setup: Setup) -> dict[str, Any]:
-    """The host's messages, by name. It may first send the tests, and then the code that it expects to run."""
-    given: dict[str, Any] = {}
-    is_warm = False
-    while "job" not in given:
-        if "early" in given:
-            _compile_early(setup, *given["early"])
-        elif not is_warm and not select([CHANNEL], [], [], LULL)[0]:
-            rehearse(setup)
-            lib.hive_limit(UNLIMITED, UNLIMITED)  # these two only warm the calls that the job makes
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            is_warm = True
-        given.update([_receive()])
-    return given
-
-
-def _limit(setup: Setup, seconds: float, memory_bytes: int) -> Any:
-    return lib.hive_limit(setup.own_bytes + memory_bytes, int(seconds) + 2)
-
-
-def _compile_early(setup: Setup, code: str, seconds: float, memory_bytes: int) -> None:
-    """Under the job's limits. What is slow or fails is left for the trial to meet, on the job's clock."""
-    start = monotonic()
-    if not _limit(setup, seconds, memory_bytes):
-        with suppress(Exception):
-            compiled(code)
-    if monotonic() - start > LULL:
+    def _rehearse(self) -> None:
+        code, tests = self._rehearsal
+        trial = Trial(code, "", [], {})
+        trial.run(Plan(*marshal.loads(tests)[1]))
         compiled.cache_clear()
+        _encode("", trial)
 
 
-def rehearse(setup: Setup) -> None:
-    """A forked process copies each page when it first writes there, which would double a job's time."""
-    code, tests = setup.rehearsal
-    trial = Trial(code, "", [], {})
-    trial.run(Plan(*marshal.loads(tests)[1]))
-    compiled.cache_clear()
-    _encode("", trial)
-
-
-def _refused(call: Any) -> bool:
-    if call:
-        write(CHANNEL, f"unconfined {ffi.string(call).decode()}: {os.strerror(ffi.errno)}\n".encode())
-    return bool(call)
+def _require(failed_call: Any) -> None:
+    if failed_call:
+        write(CHANNEL, f"unconfined {ffi.string(failed_call).decode()}: {os.strerror(ffi.errno)}\n".encode())
+        leave(1)
 
 
 def _receive() -> Any:
@@ -130,5 +136,9 @@ def _read(size: int) -> bytearray:
 
 def _encode(proof: str, trial: Trial | Program) -> bytes:
     """Plain text: the host must not unmarshal what comes from here."""
-    rows = (f"{key}\t{status}\t{line}\t{said.translate(ESCAPES)}" for key, status, line, said in trial.rows())
-    return "\0".join((proof, *rows)).encode(errors="replace") + b"\n"
+    rows = [f"{key}\t{status}\t{line}\t{said and _escaped(said)}" for key, status, line, said in trial.rows()]
+    return "\0".join([proof, *rows]).encode(errors="replace") + b"\n"
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\n", "\\n").replace("\t", "\\t").replace("\0", "\\0")
