@@ -17,15 +17,21 @@ STUB_CODE = {compile(f"def f():\n {body}", "", "exec").co_consts[0].co_code for 
 
 
 class Names:
-    def __init__(self, scope: dict[str, Any], plan: Plan, asked: list[str]) -> None:
-        """Made after the prelude has run in `scope`, and before the solution does."""
-        self._scope, self._plan, self._asked = scope, plan, asked
+    def __init__(self, scope: dict[str, Any], plan: Plan) -> None:
+        self._scope, self._plan = scope, plan
         self.used = set(_names_in(plan.code))
+        self._builtins = {name for name in self.used if name in BUILTINS and not name.startswith("__")}
+        self.asked: list[str] = []  # the functions that the prompt asks for
         self._shadows: set[str] = set()
+        self._helpers: dict[str, Any] = {}
+
+    def note_helpers(self) -> None:
+        """After the prelude has run, and before the solution does."""
+        scope = self._scope
         self._helpers = {name: value for name, value in scope.items() if file_of(value) == "<prelude>"}
         for name in [name for name, helper in self._helpers.items() if _is_stub(helper)]:
             del self._helpers[name]
-            if name in asked:
+            if name in self.asked:
                 del scope[name]  # or a reply that left it unwritten would be graded on it
 
     def suspect_builtin(self) -> str | None:
@@ -54,20 +60,17 @@ class Names:
             scope["__all__"] = [name for name in public if name not in restored]
         replaced = {name for name, helper in self._helpers.items() if scope.get(name) is not helper}
         if replaced and self._tests_more_than(replaced):
-            restored |= {name: self._helpers[name] for name in replaced - set(self._asked[-1:])}
+            restored |= {name: self._helpers[name] for name in replaced - set(self.asked[-1:])}
         imported = (type(scope.get(name, sys)) is ModuleType for name in plan.imports)
         is_shared = not restored and scope.keys().isdisjoint(plan.declared) and all(imported)
         return scope if is_shared else scope | restored
 
     def find_shadowed_builtins(self) -> None:
         """Finds the builtins that the solution redefines, but where the tests mean the real ones."""
-        names = {
-            name
-            for name in self._scope.keys() & BUILTINS.keys() & self.used
-            if not name.startswith("__") and re.search(rf"(?<![\w.]){name}\b", self._plan.source)
-        }
+        shared = self._builtins.intersection(self._scope)
+        names = {name for name in shared if re.search(rf"(?<![\w.]){name}\b", self._plan.source)}
         if len(names) > 1 or (names and self._tests_more_than(names)):
-            names -= set(self._asked)
+            names -= set(self.asked)
             self._shadows = {
                 name for name in names if not self._is_imported(name) and not self._is_tested(name)
             }
@@ -81,8 +84,8 @@ class Names:
 
     def candidate(self, solution: CodeType) -> object:
         """For `check(candidate)`: what the prompt asks for, else the last function that no other calls."""
-        if self._asked and self._asked[-1] in self._scope:
-            return self._scope[self._asked[-1]]
+        if self.asked and self.asked[-1] in self._scope:
+            return self._scope[self.asked[-1]]
         defined = [code for code in solution.co_consts if isinstance(code, CodeType)]
         defined = [
             code for code in defined if not re.match(r"<|__annotate__|main$|test(_|s?$)", code.co_name)

@@ -15,7 +15,7 @@ from types import ModuleType
 
 from hive.sandbox.cheats import BUILTINS
 from hive.sandbox.steps import briefly, traces_of
-from hive.sandbox.trial import compiled
+from hive.sandbox.trial import UNCOMPILABLE, compiled, syntax_fault
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
@@ -39,8 +39,8 @@ class Program:
         vars(os)["_exit"] = exit_at_once
         try:
             code = compiled(self._code)
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            self._fault = "syntax", getattr(error, "lineno", None) or 1, getattr(error, "msg", repr(error))
+        except UNCOMPILABLE as error:
+            self._fault = syntax_fault(error)
             return
         sys.modules["__main__"] = ModuleType("__main__")
         scope = vars(sys.modules["__main__"])

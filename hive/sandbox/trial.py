@@ -22,6 +22,7 @@ globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 WHOLE = ""  # the key for faults outside any step: compiling, importing, and the run as a whole
 NOTHING = object()
 MOST_MESSAGES = 100
+UNCOMPILABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 @lru_cache(maxsize=1)  # a worker may be told the code before it has the job
@@ -29,34 +30,58 @@ def compiled(code: str) -> CodeType:
     return compile(code, "<solution>", "exec")
 
 
+def syntax_fault(error: BaseException) -> tuple[str, int, str]:
+    reason = str(getattr(error, "msg", "")) or "it is nested too deeply, or holds a null byte"
+    return "syntax", getattr(error, "lineno", None) or 1, reason
+
+
 class Trial:
-    def __init__(self, code: str, prelude: str, subjects: list[str], modules: Sources) -> None:
-        """Only compiles, so that it can begin while the host is still preparing the tests."""
-        self._subjects, self.modules = subjects, Modules(modules)
+    def __init__(self, plan: Plan) -> None:
+        """Does all that needs only the tests, since a worker may have those long before a solution."""
+        self.plan, self._fake_equality = plan, FakeEquality(plan.source)
         self._steps: dict[int | str, Step] = {WHOLE: Step(self)}
         self.running = [self._steps[WHOLE]]
         self.entered: set[object] = set()  # the test functions and methods that have run
         self._got: object = NOTHING
         self._failure_messages: set[str] = set()  # picked by a condition, and not printed yet
-        # Not "__main__", so that a solution's demonstration block does not run.
-        sys.modules["solution"] = module = ModuleType("solution")
-        self._scope = vars(module)
+        self._module = ModuleType("solution")  # not "__main__", so that a demonstration block does not run
+        self._scope = vars(self._module)
         self._scope["__builtins__"] = vars(builtins)
         self._scope["__file__"] = f"{os.getcwd()}/solution.py"  # noqa: PTH109 (pathlib is not loaded here)
-        self._source, self._prelude = code, prelude
-        try:
-            self._code = compiled(code)
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            reason = str(getattr(error, "msg", "")) or "it is nested too deeply, or holds a null byte"
-            self.step(WHOLE).end("syntax", getattr(error, "lineno", None) or 1, reason)
+        self._names = Names(self._scope, plan)
+        self._tools = Tools([], self._names.used, self._scope)
+        self._hooks = {
+            "__step__": self.step,
+            "__vet__": self.vet,
+            "__searched__": self.searched,
+            "__got__": self.got,
+            "__holds__": self.holds,
+            "__reached__": self.reached,
+            "__caught__": self.caught,
+            "__may_fail__": self.may_fail,
+            "__entered__": self.enter,
+            "__complains__": self.complains,
+            "__chose__": self.chose,
+            "__leave__": _leave,
+            "__status__": lambda status: status,
+        }
 
-    def run(self, plan: Plan) -> None:
-        self.plan, self._fake_equality = plan, FakeEquality(plan.source)
-        whole = self.step(WHOLE)
-        with whole:
-            if whole.status == "unknown" and self._load():
+    def run(self, code: str, prelude: str, subjects: list[str], modules: Sources) -> None:
+        self._source, self._prelude, self.modules = code, prelude, Modules(modules)
+        self._names.asked = subjects
+        with self.running[0]:
+            try:
+                self._code = compiled(code)
+            except UNCOMPILABLE as error:
+                self.running[0].end(*syntax_fault(error))
+                return
+            sys.modules["solution"] = self._module
+            self._provide_file()
+            if prelude or modules or self.plan.imports or "__main__" in self.plan.source:
+                self._set_up()
+            if self._load():
                 self._test()
-                self._forbid_patches(plan.source)
+                self._forbid_patches(self.plan.source)
 
     def fail(self, detail: str) -> None:
         self.running[-1].end("fail", 0, detail)
@@ -64,17 +89,24 @@ class Trial:
     def rows(self) -> list[tuple[int | str, str, int, str]]:
         return [(key, step.status, step.line, step.detail) for key, step in self._steps.items()]
 
-    def _load(self) -> bool:
+    def _provide_file(self) -> None:
+        if "__file__" in self.plan.source or "__file__" in self._source or "solution.py" in self.plan.source:
+            with open(self._scope["__file__"], "w", errors="replace") as file:  # noqa: PTH123
+                file.write(self._source)
+
+    def _set_up(self) -> None:
         self.modules.make_room()
         if "__main__" in self.plan.source or "doctest" in self.plan.imports:  # where a script finds its names
-            sys.modules["__main__"] = sys.modules["solution"]
+            sys.modules["__main__"] = self._module
         for name in (name for name in self.plan.imports if name not in self.modules):
             with suppress(Exception):  # the tests will meet it again, and may expect it
                 __import__(name)
         self._patch_libraries()
         self._run_prelude()
-        self._names = Names(self._scope, self.plan, self._subjects)
+        self._names.note_helpers()
         self._tools = Tools(self.plan.imports, self._names.used, self._scope)
+
+    def _load(self) -> bool:
         self.modules.load(self._code)
         self._scope["__builtins__"] = vars(builtins)
         self._names.find_shadowed_builtins()
@@ -97,11 +129,7 @@ class Trial:
     def _test(self) -> None:
         plan, scope = self.plan, self._names.for_tests()
         runner = Runner(self, scope)
-        scope.update(__step__=self.step, __vet__=self.vet, __got__=self.got, __holds__=self.holds)
-        scope.update(__reached__=self.reached, __caught__=self.caught, __may_fail__=self.may_fail)
-        scope.update(__entered__=self.enter, __complains__=self.complains, __run_tests__=runner.main)
-        scope.update(__chose__=self.chose, __leave__=_leave, __status__=lambda status: status)
-        scope.update(__searched__=self.searched)
+        scope.update(self._hooks, __run_tests__=runner.main)
         with suppress(Finished):
             exec(plan.code, scope)
         if plan.checks and plan.checks[0] not in self._steps:
@@ -116,9 +144,6 @@ class Trial:
             intercept_examples(self, self._prelude + self.plan.source)
         if "threading" in imported:
             vars(sys.modules["threading"])["excepthook"] = lambda end: self._swallowed(end.exc_value, True, 0)
-        if "__file__" in self.plan.source + self._source or "solution.py" in self.plan.source:
-            with open(self._scope["__file__"], "w", errors="replace") as file:  # noqa: PTH123
-                file.write(self._source)
         if "inspect" in imported:
             lines = self._source.splitlines(keepends=True)
             sys.modules["linecache"].cache["<solution>"] = 0, None, lines, "<solution>"

@@ -54,9 +54,9 @@ class Worker:
         finally:
             leave(1)
 
-    def _await_job(self) -> tuple[Any, Plan | None]:
+    def _await_job(self) -> tuple[Any, Trial | None]:
         """The host may first send the tests, and then the code that it expects to run."""
-        plan, may_wait = None, True
+        trial, may_wait = None, True
         while True:
             if may_wait and not select([CHANNEL], [], [], LULL)[0]:
                 self._rehearse()
@@ -64,21 +64,23 @@ class Worker:
                 set_timer(TIMER, 0)
             name, content = _receive()
             if name == "job":
-                return content, plan
+                return content, trial
             if may_wait := name == "tests":
-                plan = Plan(*content)
+                trial = Trial(Plan(*content))
             else:
                 self._compile_early(*content)
 
-    def _run(self, job: Any, plan: Plan | None) -> None:
+    def _run(self, job: Any, trial: Trial | None) -> None:
         code, prelude, subjects, modules, stdin, self._proof, self._seconds, memory_bytes = job
         _require(self._limit(self._seconds, memory_bytes))
         write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
         if stdin is None:
-            self._trial = trial = Trial(code, prelude, subjects, modules)
-            plan = plan or Plan(*_receive()[1])
+            if not trial:
+                with suppress(Exception):  # while the host compiles the tests
+                    compiled(code)
+            self._trial = trial = trial or Trial(Plan(*_receive()[1]))
             set_timer(TIMER, self._seconds)
-            trial.run(plan)
+            trial.run(code, prelude, subjects, modules)
         else:
             self._trial = program = Program(code, prelude, stdin)
             set_timer(TIMER, self._seconds)
@@ -111,8 +113,8 @@ class Worker:
 
     def _rehearse(self) -> None:
         code, tests = self._rehearsal
-        trial = Trial(code, "", [], {})
-        trial.run(Plan(*marshal.loads(tests)[1]))
+        trial = Trial(Plan(*marshal.loads(tests)[1]))
+        trial.run(code, "", [], {})
         compiled.cache_clear()
         _encode("", trial)
 
