@@ -133,6 +133,15 @@ def test_a_copy_over_plain_llama(latency_gate, path):
         )
 
 
+def test_three_drafts_of_4_bit_weights_over_four(latency_gate):
+    """A tile of three costs more than a full one, unless a guess fills it."""
+    tasks = [
+        hive.Task(f"Tell a long story about {n} cats.", max_tokens=24, extend=False) for n in range(2, 6)
+    ]
+    with hive.Hive(f"{SMALL}:Q4_0", strategy="reask", repairs=0) as h:
+        latency_gate(lambda: list(h.map(tasks[:3])), reference=lambda: list(h.map(tasks)))
+
+
 def test_an_ask_beside_a_busy_process_over_one_thread(latency_gate, path):
     task = hive.Task("Count from 1 to 100.", max_tokens=16)
     with (

@@ -14,7 +14,7 @@ from hive.core.settings import Settings
 from hive.engine import context
 from hive.engine.batcher import Sequence
 from hive.engine.local import LocalTier
-from hive.engine.lookup import guess
+from hive.engine.lookup import Guess, fill, look_up
 from hive.engine.sampler import Sampler
 from hive.engine.slots import common_length
 from hive.models.llama import api
@@ -183,7 +183,7 @@ def no_way_back(monkeypatch):
 
 @pytest.fixture
 def no_guesses(monkeypatch):
-    monkeypatch.setattr("hive.engine.batcher.guess", lambda _: [])
+    monkeypatch.setattr("hive.engine.batcher.look_up", lambda *_: Guess(0, []))
 
 
 @pytest.mark.parametrize("slots", [1, 3])
@@ -363,15 +363,54 @@ def test_a_model_that_cannot_go_back_stops_guessing(open_tier, no_way_back, batc
     assert tuple(sequence.tokens[30:]) == plain.tokens and len(no_way_back) == refused + 1
 
 
-@given(st.lists(st.sampled_from([[0], [1], [2, 3, 4, 5, 6], [7] * 9]), min_size=1, max_size=30))
+@given(st.lists(st.sampled_from([[0], [1], [2, 3, 4, 5, 6], [7] * 9]), min_size=2, max_size=30))
 def test_a_guess_follows_the_latest_of_the_longest_copies(phrases):
     tokens = [token for phrase in phrases for token in phrase]
 
     def matched(end):
         return min(common_length(tokens[end::-1], tokens[::-1]), 16)
 
-    length, end = max(((matched(end), end) for end in range(len(tokens) - 1)), default=(0, 0))
-    assert guess(tokens) == tokens[end + 1 :][: 15 if length == 16 else 7 if length >= 10 else 0]
+    length, end = max((matched(end), end) for end in range(len(tokens) - 1))
+    assert look_up(tokens, 15) == (length, (tokens[end + 1 :] * 15)[:15])
+
+
+@pytest.mark.parametrize(
+    ("matches", "tile", "sizes"),
+    [
+        ([9], 4, [0]),
+        ([10], 1, [7]),
+        ([16], 1, [15]),
+        ([2, 10, 0], 1, [0, 0, 0]),
+        ([2, 10, 0], 4, [0, 1, 0]),
+        ([0, 0], 4, [2, 0]),
+        ([16, 0, 16, 0], 1, [6, 0, 6, 0]),
+        ([16] * 16, 4, [0] * 16),
+    ],
+)
+def test_guesses_are_made_where_they_are_likely_or_free(matches, tile, sizes):
+    guesses = [Guess(matched, [7] * 15) for matched in matches]
+    assert list(map(len, fill(guesses, len(matches), tile))) == sizes
+
+
+@pytest.mark.parametrize("temperature", [0, 0.8])
+def test_drafts_that_share_a_batch_are_the_same_with_guesses(open_tier, batches, temperature):
+    tier = open_tier()
+    requests = [Request(words(30, n), max_tokens=40 + n, temperature=temperature, seed=n) for n in range(3)]
+    plain = [draft.tokens for request in requests for draft in drain(tier, request)]
+    context, _, batcher, _ = tier.load()
+    context.tile, sequences = 4, []
+    for n, request in enumerate(requests):
+        sequence = Sequence(
+            list(request.prompt.encode()), 70 + n, Sampler(temperature, n), context.full_depth
+        )
+        sequence.earlier = [*plain[n][:25], 7, *plain[n][25:]] if n else []
+        sequences.append(sequence)
+        batcher.add(sequence)
+    batches.clear()
+    while not batcher.is_empty:
+        batcher.step()
+    assert [tuple(sequence.tokens[30:]) for sequence in sequences] == plain
+    assert any(sum(bool(chunk.guessed) for chunk in batch) > 1 for batch in batches)
 
 
 @every_architecture

@@ -90,6 +90,6 @@ def test_ternary_and_oversized_files_are_not_repacked(tmp_path, monkeypatch):
 def test_batches_of_repacked_weights_are_whole_tiles_and_no_sequence_starves(tmp_path, batches):
     with hive.Hive(write_ternary(tmp_path / "q.gguf", "Q4_0"), max_tokens=10, gpu_layers=0) as h:
         assert [r.usage.completion_tokens for r in h.map("a" * n for n in range(1, 8))] == [20] * 7
-    sizes = [sum(len(chunk.tokens) for chunk in batch) for batch in batches]
-    assert all(size < 4 or size % 4 == 0 for size in sizes)
+    sizes = [sum(len(chunk.tokens) + len(chunk.guessed) for chunk in batch) for batch in batches]
+    assert all(size < 4 or size % 4 == 0 for size in sizes) and sizes[5:8] == [8, 8, 8]
     assert len({chunk.slot for batch in batches[5:8] for chunk in batch}) == 7

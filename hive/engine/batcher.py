@@ -17,7 +17,7 @@ from hive.core.errors import HiveError
 from hive.core.records import Layer
 from hive.engine.context import Chunk, Context, Output, Show
 from hive.engine.guide import Guide
-from hive.engine.lookup import guess
+from hive.engine.lookup import FULL_BATCH, fill, look_up
 from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
@@ -157,7 +157,7 @@ class Batcher:
             self._write(sequence, row + len(tokens) - first, now)
         if (right := common_length(held, tokens)) < len(held):
             self._slots.rewind(sequence.slot, right)
-            self._guesses = bool(self._slots.held[sequence.slot])
+            self._guesses &= bool(self._slots.held[sequence.slot])
 
     def _write(self, sequence: Sequence, row: int, now: float) -> None:
         if sequence.dictated is None:
@@ -231,7 +231,8 @@ class Batcher:
         due = sorted(self._running, key=lambda s: (s.last_step, self._is_reading(s)))
         due = [sequence for sequence in due if self._is_reading(sequence) == self._is_reading(due[0])]
         plan, room = dict[Sequence, Chunk](), min(self._context.batch_size, sum(map(self._backlog, due)))
-        room = room - room % self._context.tile or room
+        if not (guessed := self._guessed(due, room)):
+            room = room - room % self._context.tile or room
         for sequence in due:
             if not room:
                 break
@@ -245,25 +246,24 @@ class Batcher:
             output = start + len(tokens) == len(sequence.tokens)
             is_read = sequence.every or (output and (sequence.traced or not sequence.states))
             layers = sequence.layers if is_read else ()
-            guessed = self._guessed(sequence, len(tokens)) if output and not layers else ()
             plan[sequence] = Chunk(
-                sequence.slot, start, tokens, output, layers, None, sequence.every, guessed
+                sequence.slot, start, tokens, output, layers, None, sequence.every, guessed.get(sequence, ())
             )
             if layers and not self._context.keeps_order:  # alone, its rows cannot be confused
                 return {sequence: plan[sequence]}
             room -= len(tokens)
         return plan
 
-    def _guessed(self, sequence: Sequence, n_known: int) -> tuple[int, ...]:
-        """Only for a draft that is alone: in a fuller batch, a guess costs as much as it could save."""
-        context, is_writing = self._context, len(sequence.tokens) > sequence.n_given
-        if len(self._running) > 1 or not is_writing or sequence.pieces or not self._guesses:
-            return ()
-        guessed = guess([*sequence.earlier, *sequence.tokens])
-        room = min(
-            n_known + len(guessed), n_known + sequence.limit - len(sequence.tokens) - 1, context.batch_size
-        )
-        return tuple(guessed[: max(room - room % context.tile - n_known, 0)])
+    def _guessed(self, due: list[Sequence], n_known: int) -> dict[Sequence, tuple[int, ...]]:
+        tile = self._context.tile
+        is_full = n_known >= FULL_BATCH and not n_known % tile
+        if is_full or not self._guesses or self._is_reading(due[0]) or n_known == self._context.batch_size:
+            return {}
+        writing = [s for s in due if s.n_given < len(s.tokens) < s.limit and not (s.pieces or s.traced)]
+        guesses = [
+            look_up([*s.earlier, *s.tokens], min(s.limit - len(s.tokens), FULL_BATCH) - 1) for s in writing
+        ]
+        return {s: tokens for s, tokens in zip(writing, fill(guesses, n_known, tile), strict=True) if tokens}
 
     def _make_room(self) -> None:
         """Grows the cache; else drops an idle prefix; else sends the youngest back, to be computed again."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hive.core.records import Layer
 from hive.core.settings import Settings
-from hive.engine.lookup import MOST_GUESSED
+from hive.engine.lookup import FULL_BATCH
 from hive.engine.tap import Rows, Tap
 from hive.models import machine
 from hive.models.llama import api, failure, load_model
@@ -67,7 +67,7 @@ class Context:
         self.n_slots = min(settings.slots + SPARE_SLOTS, MOST_SLOTS)
         gpu_layers = settings.gpu_layers if self._on_gpu else 0
         # The kernels for repacked 4-bit weights take four tokens at a time, and read every weight again
-        # for each token left over. So a batch is cut to whole tiles, and the rest waits one step.
+        # for each token left over. So a batch is filled with guesses, or cut, to whole tiles.
         self.tile = 4 if repack and not gpu_layers and "Q4" in model.header.main_type else 1
         # Some models choose their RoPE by the cache's size, and a GPU's memory is best claimed at once.
         is_fixed = self._on_gpu or any("original_context_length" in key for key in model.header.metadata)
@@ -100,7 +100,7 @@ class Context:
         params = api.llama_context_default_params()
         params.n_ctx = self._cells = cells
         params.n_batch = params.n_ubatch = BATCH
-        params.n_seq_max, params.n_outputs_max = self.n_slots, max(self.n_slots, 1 + MOST_GUESSED)
+        params.n_seq_max, params.n_outputs_max = self.n_slots, self.n_slots + FULL_BATCH
         params.kv_unified = True  # one pool of cells: any sequence may fill it, and prefixes are shared
         self.tap.install(params)
         self._context = api.llama_init_from_model(self.model, params)

@@ -1,24 +1,49 @@
-"""Guesses how a draft goes on, from where its last tokens stood before. A wrong guess is never written.
+"""Guesses how drafts go on, from where their last tokens stood before. A wrong guess is never written.
 
-On a CPU, a batch of 2 tokens costs two steps, one of 8 under four, and one of 16 about six. So only a long
-guess pays, and in published answers only a long match makes one likely to be right.
+On a CPU, a batch of 16 tokens costs five or six steps of one. So a long guess pays if it is likely, and in
+published answers only a long match makes it so. Kernels that take a tile of tokens at a time cost no more
+for a full tile than for part of one, so there any guess pays.
 """
+
+from itertools import accumulate, cycle, islice
+from operator import mul
+from typing import NamedTuple
 
 import numpy as np
 
 SHORT_MATCH, LONG_MATCH = 10, 16  # tokens
-MOST_GUESSED = 15
+FULL_BATCH = 16  # past this, a guess costs as much as it could save
+DOUBT = 2.5  # a match of n tokens goes on about n times in n + DOUBT
 
 
-def guess(tokens: list[int]) -> list[int]:
+class Guess(NamedTuple):
+    matched: int
+    tokens: list[int]
+
+    def chances(self) -> list[float]:
+        """That each token is right, and all before it."""
+        lengths = range(self.matched, self.matched + len(self.tokens))
+        return list(accumulate((n / (n + DOUBT) for n in lengths), mul))
+
+
+def look_up(tokens: list[int], most: int) -> Guess:
     """What followed the longest earlier copy of their end; among equals, the latest."""
     text = np.array(tokens)
-    ends, matched = np.flatnonzero(text[:-1] == text[-1]), 1
-    while len(ends) and matched < LONG_MATCH:
+    ends, matched = np.arange(len(text) - 1), 0
+    while matched < LONG_MATCH:
         longer = ends[ends >= matched]
         if not len(longer := longer[text[longer - matched] == text[-1 - matched]]):
             break
         ends, matched = longer, matched + 1
-    if matched < SHORT_MATCH:
-        return []
-    return tokens[ends[-1] + 1 :][: MOST_GUESSED if matched == LONG_MATCH else MOST_GUESSED // 2]
+    return Guess(matched, list(islice(cycle(tokens[ends[-1] + 1 :][:most]), most)))
+
+
+def fill(guesses: list[Guess], n_known: int, tile: int) -> list[tuple[int, ...]]:
+    """The part of each guess to add to a batch of `n_known` tokens. With them, it is whole tiles."""
+    best = max((guess.matched for guess in guesses), default=0)
+    is_fair = best >= SHORT_MATCH and n_known == 1
+    size = max(n_known, FULL_BATCH if best == LONG_MATCH else FULL_BATCH // 2 if is_fair else 0)
+    places = sorted((-chance, n) for n, guess in enumerate(guesses) for chance in guess.chances())
+    size = min(size + -size % tile if size > 1 else size, (n_known + len(places)) // tile * tile)
+    chosen = [n for _, n in places[: max(size - n_known, 0)]]
+    return [tuple(guess.tokens[: chosen.count(n)]) for n, guess in enumerate(guesses)]
