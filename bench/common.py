@@ -36,8 +36,16 @@ def plain_llama(path: Path) -> Any:
     """llama-cpp-python as its README uses it, but on every core: its default is half of them."""
     from llama_cpp import Llama
 
+    from hive.models.threads import end_team
+
+    class Fair(Llama):
+        def create_chat_completion(self, *arguments: Any, **options: Any) -> Any:
+            reply = super().create_chat_completion(*arguments, **options)
+            end_team()  # as hive does; a team that stays would slow only the other arm
+            return reply
+
     cores = machine.cores()
-    return Llama(str(path), n_ctx=2048, n_threads=cores, n_threads_batch=cores, verbose=False)
+    return Fair(str(path), n_ctx=2048, n_threads=cores, n_threads_batch=cores, verbose=False)
 
 
 def timed(work: Callable[..., T], *arguments: Any, **options: Any) -> tuple[float, T]:

@@ -53,11 +53,8 @@ class Suite:
         self.tree = parse_tree(self.source, "<tests>")
         self.handlers = Handlers(self.tree, self.verifiers)
         self.tree.body = self._as_steps(as_script(self.tree, self.source), top=True)
-
-    @cached_property
-    def passes(self) -> dict[str, Outcome]:
-        """The outcome of each step where it passes, by the key that a worker gives it."""
-        return {str(n): Outcome(step.name, "pass") for n, step in enumerate(self.steps)}
+        # The outcome of each step where it passes, by the key that a worker gives it.
+        self.passes = {str(n): Outcome(step.name, "pass") for n, step in enumerate(self.steps)}
 
     def quote(self, line: int) -> str:
         """The statement that a line belongs to."""
