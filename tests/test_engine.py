@@ -368,7 +368,7 @@ def test_a_guess_follows_the_latest_of_the_longest_copies(phrases):
     tokens = [token for phrase in phrases for token in phrase]
 
     def matched(end):
-        return min(common_length(tokens[end::-1], tokens[::-1]), 16)
+        return min(common_length(tokens[end::-1], tokens[::-1]), 32)
 
     length, end = max((matched(end), end) for end in range(len(tokens) - 1))
     assert look_up(tokens, 15) == (length, (tokens[end + 1 :] * 15)[:15])
@@ -380,16 +380,17 @@ def test_a_guess_follows_the_latest_of_the_longest_copies(phrases):
         ([9], 4, [0]),
         ([10], 1, [7]),
         ([16], 1, [15]),
-        ([2, 10, 0], 1, [0, 0, 0]),
-        ([2, 10, 0], 4, [0, 1, 0]),
+        ([32], 1, [63]),
+        ([2, 9, 0], 1, [0, 0, 0]),
+        ([2, 9, 0], 4, [0, 1, 0]),
         ([0, 0], 4, [2, 0]),
         ([16, 0, 16, 0], 1, [6, 0, 6, 0]),
-        ([16] * 16, 4, [0] * 16),
+        ([32] * 16, 4, [0] * 16),
     ],
 )
 def test_guesses_are_made_where_they_are_likely_or_free(matches, tile, sizes):
-    guesses = [Guess(matched, [7] * 15) for matched in matches]
-    assert list(map(len, fill(guesses, len(matches), tile))) == sizes
+    guesses = [Guess(matched, [7] * 63) for matched in matches]
+    assert list(map(len, fill(guesses, len(matches), tile, 512))) == sizes
 
 
 @pytest.mark.parametrize("temperature", [0, 0.8])

@@ -17,7 +17,7 @@ from hive.core.errors import HiveError
 from hive.core.records import Layer
 from hive.engine.context import Chunk, Context, Output, Show
 from hive.engine.guide import Guide
-from hive.engine.lookup import FULL_BATCH, fill, look_up
+from hive.engine.lookup import FULL_BATCH, LARGEST, fill, look_up
 from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
@@ -255,15 +255,14 @@ class Batcher:
         return plan
 
     def _guessed(self, due: list[Sequence], n_known: int) -> dict[Sequence, tuple[int, ...]]:
-        tile = self._context.tile
-        is_full = n_known >= FULL_BATCH and not n_known % tile
-        if is_full or not self._guesses or self._is_reading(due[0]) or n_known == self._context.batch_size:
+        tile, most = self._context.tile, self._context.batch_size
+        if (n_known >= FULL_BATCH and not n_known % tile) or not self._guesses or self._is_reading(due[0]):
             return {}
         writing = [s for s in due if s.n_given < len(s.tokens) < s.limit and not (s.pieces or s.traced)]
         guesses = [
-            look_up([*s.earlier, *s.tokens], min(s.limit - len(s.tokens), FULL_BATCH) - 1) for s in writing
+            look_up([*s.earlier, *s.tokens], min(s.limit - len(s.tokens), LARGEST) - 1) for s in writing
         ]
-        return {s: tokens for s, tokens in zip(writing, fill(guesses, n_known, tile), strict=True) if tokens}
+        return {s: part for s, part in zip(writing, fill(guesses, n_known, tile, most), strict=True) if part}
 
     def _make_room(self) -> None:
         """Grows the cache; else drops an idle prefix; else sends the youngest back, to be computed again."""

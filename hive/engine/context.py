@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hive.core.records import Layer
 from hive.core.settings import Settings
-from hive.engine.lookup import FULL_BATCH
+from hive.engine.lookup import LARGEST
 from hive.engine.tap import Rows, Tap
 from hive.models import machine
 from hive.models.llama import api, failure, load_model
@@ -100,7 +100,7 @@ class Context:
         params = api.llama_context_default_params()
         params.n_ctx = self._cells = cells
         params.n_batch = params.n_ubatch = BATCH
-        params.n_seq_max, params.n_outputs_max = self.n_slots, self.n_slots + FULL_BATCH
+        params.n_seq_max, params.n_outputs_max = self.n_slots, self.n_slots + LARGEST
         params.kv_unified = True  # one pool of cells: any sequence may fill it, and prefixes are shared
         self.tap.install(params)
         self._context = api.llama_init_from_model(self.model, params)

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-SHORT_MATCH, LONG_MATCH = 10, 16  # tokens
-FULL_BATCH = 16  # past this, a guess costs as much as it could save
+# The size of a batch, by the longest match among its drafts. llama.cpp has a faster attention from 64 tokens.
+SIZES = {10: 8, 16: 16, 32: 64}
+LONGEST_MATCH, LARGEST = max(SIZES.items())
+FULL_BATCH = 16  # drafts, among which a guess costs as much as it could save
 DOUBT = 2.5  # a match of n tokens goes on about n times in n + DOUBT
 
 
@@ -30,7 +32,7 @@ def look_up(tokens: list[int], most: int) -> Guess:
     """What followed the longest earlier copy of their end; among equals, the latest."""
     text = np.array(tokens)
     ends, matched = np.arange(len(text) - 1), 0
-    while matched < LONG_MATCH:
+    while matched < LONGEST_MATCH:
         longer = ends[ends >= matched]
         if not len(longer := longer[text[longer - matched] == text[-1 - matched]]):
             break
@@ -38,12 +40,11 @@ def look_up(tokens: list[int], most: int) -> Guess:
     return Guess(matched, list(islice(cycle(tokens[ends[-1] + 1 :][:most]), most)))
 
 
-def fill(guesses: list[Guess], n_known: int, tile: int) -> list[tuple[int, ...]]:
+def fill(guesses: list[Guess], n_known: int, tile: int, most: int) -> list[tuple[int, ...]]:
     """The part of each guess to add to a batch of `n_known` tokens. With them, it is whole tiles."""
     best = max((guess.matched for guess in guesses), default=0)
-    is_fair = best >= SHORT_MATCH and n_known == 1
-    size = max(n_known, FULL_BATCH if best == LONG_MATCH else FULL_BATCH // 2 if is_fair else 0)
+    size = max([n_known, *(size for match, size in SIZES.items() if best >= match and n_known < FULL_BATCH)])
     places = sorted((-chance, n) for n, guess in enumerate(guesses) for chance in guess.chances())
-    size = min(size + -size % tile if size > 1 else size, (n_known + len(places)) // tile * tile)
+    size = min(size + -size % tile if size > 1 else size, min(n_known + len(places), most) // tile * tile)
     chosen = [n for _, n in places[: max(size - n_known, 0)]]
     return [tuple(guess.tokens[: chosen.count(n)]) for n, guess in enumerate(guesses)]
