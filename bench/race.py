@@ -85,11 +85,13 @@ def race(arms: dict[str, Arm], setup: Setup, tasks: TaskSet, rounds: int, turn: 
     asked = [entry.task for entry in entries]
     times, answers = zip(*(run_round(arms, setup, asked, turn) for _ in range(rounds)), strict=True)
     print(
-        "| arm | right in the first round | tasks/s | right/s | time over the first arm's: median (range) |"
+        "| arm | right in the first round | tasks/s | right/s | characters | time over the first arm's: median (range) |"
     )
     for name in arms:
         answered = zip(entries, answers[0][name], strict=True)
         hits = [answer is not None and is_right(entry, answer) for entry, answer in answered]
         seconds = median(took[name] for took in times)
         ratios = spread([took[name] / took[next(iter(arms))] for took in times])
-        print(f"| {name} | {rate(hits)} | {len(hits) / seconds:.3f} | {sum(hits) / seconds:.3f} | {ratios} |")
+        rates = f"{len(hits) / seconds:.3f} | {sum(hits) / seconds:.3f}"
+        written = sum(len(answer or "") for answer in answers[0][name])  # which rounding can change
+        print(f"| {name} | {rate(hits)} | {rates} | {written:,} | {ratios} |")

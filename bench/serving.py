@@ -90,7 +90,8 @@ def with_hive(setup: Setup, first_drafts: bool = False, **settings: Any) -> Iter
 @contextmanager
 def with_llama_server(setup: Setup, server: str, flags: Sequence[str] = ()) -> Iterator[Answering]:
     def answer(task: hive.Task) -> str:
-        body = json.dumps({"messages": task.asked, "max_tokens": setup.cap, "temperature": 0}).encode()
+        asked = {"messages": task.asked, "max_tokens": setup.cap, "temperature": 0}
+        body = json.dumps(asked | {"chat_template_kwargs": {"enable_thinking": False}}).encode()
         with LOOPBACK.open(f"{address}/chat/completions", body, timeout=3600) as reply:
             return json.load(reply)["choices"][0]["message"]["content"]
 
