@@ -38,6 +38,15 @@ def completion(content, reason="stop", tokens=(10, 5), **message):
     return Raw(200, {"object": "chat.completion", "choices": [choice], "usage": usage})
 
 
+def chunked(*texts, reason="stop", then=()):
+    """`then` are further events, in place of the usual ending."""
+    events = [{"choices": [{"delta": {"content": text}}]} for text in texts]
+    usage = {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": len(texts)}}
+    events += then or [{"choices": [{"delta": {}, "finish_reason": reason}]}, usage]
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
+    return Raw(200, body.encode(), (("content-type", "text/event-stream"),))
+
+
 def calling(name, **arguments):
     function = {"name": name, "arguments": json.dumps(arguments)}
     return completion(None, "tool_calls", tool_calls=[{"id": "c1", "type": "function", "function": function}])
@@ -82,11 +91,8 @@ class Handler(BaseHTTPRequestHandler):
         body = raw.body if isinstance(raw.body, bytes) else json.dumps(raw.body).encode()
         with suppress(ConnectionError):
             self.send_response(raw.status)
-            for header in [
-                ("content-type", "application/json"),
-                ("content-length", len(body) + raw.missing),
-                *raw.headers,
-            ]:
+            usual = {"content-type": "application/json", "content-length": len(body) + raw.missing}
+            for header in (usual | dict(raw.headers)).items():
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(body)

@@ -138,6 +138,16 @@ def test_logprobs_are_the_models_own_whatever_steers_it(serve, toy):
         server.chat(logit_bias={"9999": 1})
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_response_has_logprobs_if_they_are_included(serve, tmp_path, stream):
+    server = serve(model=write_parrot(tmp_path / "p.gguf", b"Hi. Yo"))
+    asked = {"input": "?", "include": ["message.output_text.logprobs"], "top_logprobs": 2, "stream": stream}
+    reply = data_of(server.http.post("/v1/responses", json=asked))
+    response = list(map(EVENT.validate_python, reply))[-1].response if stream else Response(**reply)
+    tokens = response.output[0].content[0].logprobs
+    assert [(token.token, len(token.top_logprobs)) for token in tokens] == [(c, 2) for c in "Hi. Yo"]
+
+
 @pytest.mark.parametrize(
     "penalty", [{"frequency_penalty": 2}, {"presence_penalty": 2}, {"repeat_penalty": 50}]
 )

@@ -388,5 +388,8 @@ def test_a_real_llama_server_is_a_tier(smol):
                 cut = h.ask("Tell a long story.", max_tokens=3)
                 assert (cut.ok, cut.findings[0].check, cut.usage.completion_tokens) == (False, "truncated", 9)
                 assert "context" in h.ask("word " * 2000).error
+                parts = []
+                told = h.ask("Name three colours, each on its own line.", on_text=parts.append)
+                assert len(parts) > 1 and "".join(parts) == told.answer and told.confidence
         finally:
             server.kill()

@@ -6,6 +6,7 @@ import pytest
 from drafts import typing
 from hypothesis import given
 from hypothesis import strategies as st
+from servers import HANG_UP, chunked, refusal
 from toys import write_parrot
 
 import hive
@@ -129,3 +130,53 @@ def test_a_stream_that_fails_after_it_began_says_so(serve):
     chunks = [chunk.choices[0] for chunk in serve(typing(SLIP), repairs=0).chat(stream=True)]
     assert "".join(chunk.delta.content or "" for chunk in chunks) == "We add."
     assert "is false" in chunks[-2].delta.refusal and chunks[-1].finish_reason == "content_filter"
+
+
+def through(*endpoints, **options):
+    parts = []
+    with hive.Hive(endpoints[0].url, [upper.url for upper in endpoints[1:]], max_tokens=50) as h:
+        return parts, h.ask("How many?", on_text=parts.append, **options)
+
+
+def test_an_endpoints_text_goes_out_a_sentence_at_a_time_with_its_whole_budget(endpoint):
+    parts, result = through(server := endpoint(chunked("One", " bee. Th", "en two. ", "Done")))
+    assert (parts, result.usage.completion_tokens) == (["One bee.", " Then two.", " Done"], 4)
+    assert [(body["stream"], body["max_tokens"]) for body in server.bodies] == [(True, 100)]
+
+
+@pytest.mark.parametrize("again", [["So 2 + 2 = 4. ", "Yes."], ["We ", "add.", "\nSo 2 + 2 = 4. ", "Yes."]])
+def test_an_endpoint_is_asked_to_go_on_from_what_was_sent(endpoint, again):
+    server = endpoint(chunked("We add.\n", "So 2 + 2 = 5. ", "Yes. ", "No. ", "Unread."), chunked(*again))
+    parts, result = through(server)
+    assert "".join(parts) == result.answer == "We add.\nSo 2 + 2 = 4. Yes."
+    *_, sent, asked = server.bodies[1]["messages"]
+    assert sent["content"] == "We add." and "is false" in asked["content"]
+    assert "Unread" not in result.attempts[0].text
+
+
+@pytest.mark.parametrize(
+    "ending", [{"error": {"message": "overloaded"}}, {"choices": []}, {"choices": [7]}, 7]
+)
+def test_an_endpoint_that_breaks_off_is_an_error_once_text_was_sent(endpoint, ending):
+    server, upper = endpoint(chunked("One bee. Tw", then=[ending])), endpoint("Other words.")
+    parts, result = through(server, upper)
+    assert (parts, result.stopped_by, len(server.bodies), upper.bodies) == (["One bee."], "endpoint", 1, [])
+    assert "broke off its stream" in result.error
+
+
+def test_an_endpoint_that_fails_before_any_text_went_out_is_retried_or_passed_over(endpoint):
+    assert through(endpoint(HANG_UP, chunked("One. Two.")))[0] == ["One.", " Two."]
+    broken = endpoint(chunked("One b", then=[{"choices": []}]))
+    assert through(broken, endpoint(chunked("One. Two.")))[0] == ["One.", " Two."]
+
+
+def test_text_that_an_endpoint_withdraws_is_not_served(endpoint):
+    parts, result = through(endpoint(chunked("One bee. Tw", reason="content_filter")))
+    assert (parts, result.ok) == (["One bee."], False)
+
+
+@pytest.mark.parametrize(
+    "first", [[], [refusal("stream is not supported")], [refusal("unknown: stream_options")]]
+)
+def test_an_endpoint_that_cannot_stream_answers_whole(endpoint, first):
+    assert through(endpoint(*first, "One. Two."))[0] == ["One. Two."]

@@ -15,11 +15,11 @@ from hive.cascade.ledger import Ledger
 from hive.cascade.policy import Move, Rules, decide
 from hive.cascade.reasking import with_warning
 from hive.cascade.strategies import Drafter
-from hive.cascade.streaming import Stream
+from hive.cascade.streaming import Stream, begun
 from hive.cascade.turn import Turn
 from hive.core.errors import TaskError, TooLong
 from hive.core.fingerprint import Fingerprint
-from hive.core.interfaces import Checker, Gate, Steps, Tier
+from hive.core.interfaces import Checker, Endpoint, Gate, Steps, Tier
 from hive.core.kind import kind_of
 from hive.core.records import Attempt, Fault, Message, Request, Score, derive_seed
 from hive.core.result import Result
@@ -89,7 +89,7 @@ class Cascade:
                     return
             except TaskError as error:
                 has_answered = any(attempt.clean and attempt.tier == tier for attempt in climb.attempts)
-                if error.cause not in OF_ONE_TIER or has_answered or not above:
+                if error.cause not in OF_ONE_TIER or has_answered or begun(task) or not above:
                     raise
                 climb.faults.append(Fault(tier, error.cause, str(error)))
 
@@ -140,6 +140,9 @@ class Cascade:
             request = replace(request, until=kind.until())
         if isinstance(task.on_text, Stream):
             request = replace(request, until=task.on_text.watch, by_token=True)
+        is_remote = isinstance(self.tiers[tier], Endpoint)
+        if is_remote and request.by_token and task.extend:  # it would begin again, to go past its budget
+            task, request = replace(task, extend=False), replace(request, max_tokens=2 * request.max_tokens)
         # A shortcut shows the question alone, leaves no room to think, and writes nothing that a head reads.
         is_bare = len(task.messages) == 1 and not (task.images or task.passages or task.stop)
         is_bare &= not (task.opening or task.sampling)
@@ -147,7 +150,8 @@ class Cascade:
         shortcut = kind.shortcut(task) if steers and is_bare and not (settings.thinking or is_read) else None
         turn = Turn(self.checker, self.with_threshold(task), tier, self.tiers[tier].name, attempts)
         bar = max(self._effort.enough, self.min_confidence(task))
-        return Drafter(turn, request, shortcut, gate, steers, kind.composes and self.tiers[tier].scores, bar)
+        scores = kind.composes and self.tiers[tier].scores
+        return Drafter(turn, request, shortcut, gate, steers, scores, bar, is_remote)
 
     def _rules(self, tier: int, task: Task, drafter: Drafter) -> Rules:
         effort, settings, is_last = self._effort, self.settings, self._is_last(tier)

@@ -23,5 +23,13 @@ def correction(attempt: Attempt) -> list[Message]:
     return [{"role": "assistant", "content": reply}, {"role": "user", "content": request}]
 
 
+def continuation(sent: str, attempt: Attempt) -> list[Message]:
+    request = (
+        f"What you wrote next had a problem, and was removed:\n{_quote(attempt.findings)}\n"
+        "Go on from where your answer now stops, without that fault. Repeat nothing, and do not mention this."
+    )
+    return [{"role": "assistant", "content": sent}, {"role": "user", "content": request}]
+
+
 def _quote(findings: list[Finding]) -> str:
     return "\n".join(f"- {finding.message}" for finding in findings[:MOST_QUOTED])

@@ -6,8 +6,8 @@ from functools import partial
 from hive.cascade.background import in_thread
 from hive.cascade.composing import Composer
 from hive.cascade.policy import Move, Standing
-from hive.cascade.reasking import correction
-from hive.cascade.streaming import Stream
+from hive.cascade.reasking import continuation, correction
+from hive.cascade.streaming import Stream, begun
 from hive.cascade.turn import Turn, if_it_fits
 from hive.core.confidence import answers, confidence
 from hive.core.interfaces import Gate, Steps
@@ -27,15 +27,14 @@ class Drafter:
     steers: bool  # hive may stop and rewind the tier's drafts
     scores: bool = False  # it scores a request's choices
     bar: float = 0  # a field with less confidence is in doubt
+    is_remote: bool = False  # so it takes no opening
     move: Move = Move.WRITE
     is_stuck: bool = False
     start: int = 0  # of the present way of answering, in the record
 
     @property
     def stream(self) -> Stream | None:
-        """The task's, once part of the answer has gone out."""
-        stream = self.turn.task.on_text
-        return stream if isinstance(stream, Stream) and stream.has_begun else None
+        return begun(self.turn.task)
 
     def draft(self, move: Move) -> Steps[None]:
         """Has the move's drafts written and checked."""
@@ -64,6 +63,8 @@ class Drafter:
             width = FORK_WIDTH if kind.is_comparable else 1
             return turn.fork(request, width, request.temperature or VOTE_TEMPERATURE)
         last = turn.record[-1]
+        if self.stream and self.is_remote:
+            return self._ask_to_go_on(self.stream, last)
         start = kind.spliced(last.draft) if move is Move.SPLICE else None
         if self.stream and not (start and self.stream.keeps_sent(start)):
             seed, opening = derive_seed(request.seed, len(turn.record)), self.stream.rewound(last.draft)
@@ -74,6 +75,13 @@ class Drafter:
             return turn.write(replace(request, opening=start.text), splices=start.splices, mends=last)
         again = replace(request, prompt=[*request.prompt, *correction(last)], temperature=0.0)
         return turn.write(again, mends=last)
+
+    def _ask_to_go_on(self, stream: Stream, last: Attempt) -> Steps[None]:
+        turn, joined = self.turn, stream.joiner(last.draft)
+        prompt = [*self.request.prompt, *continuation(stream.sent, last)]
+        request = replace(self.request, prompt=prompt, until=lambda text: stream.watch(joined(text)))
+        draft, _ = yield from turn.written(request)
+        yield from turn.add(turn.stage, replace(draft, text=joined(draft.text)), mends=last)
 
     def weigh(self) -> Steps[None]:
         yield from self._read()

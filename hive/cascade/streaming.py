@@ -60,6 +60,18 @@ class Stream:
         start = len(draft.text) - len(draft.text[reply_start(draft.text) :].lstrip())
         return draft.text[: start + len(self.sent)]
 
+    def joiner(self, draft: Draft) -> Callable[[str], str]:
+        """Makes a whole answer of a new reply that goes on from what was sent, or that repeats it first."""
+        sent, rest = self.sent, draft.text[len(self.rewound(draft)) :]
+        gap = rest[: len(rest) - len(rest.lstrip())] or " "
+
+        def joined(text: str) -> str:
+            if is_unfinished(reply := reply_of(text).lstrip()) or sent.startswith(reply):
+                return ""  # what was sent is no answer by itself
+            return reply if reply.startswith(sent) else sent + gap + reply
+
+        return joined
+
     def finish(self, result: Result) -> Result:
         """Sends the rest. An answer that does not go on from what was sent is not served."""
         if (answer := result.answer or "").startswith(self.sent):
@@ -68,7 +80,8 @@ class Stream:
         elif result.ok and self.has_begun:
             fault = [
                 Finding(
-                    "stream", "what was sent turned out to be the model's thinking. Ask without a stream."
+                    "stream",
+                    "what was sent was the model's thinking, or was withdrawn. Ask without a stream.",
                 )
             ]
             failed = [
@@ -78,6 +91,11 @@ class Stream:
         if self.error:
             raise self.error
         return result
+
+
+def begun(task: Task) -> Stream | None:
+    """The task's stream, once part of the answer has gone out."""
+    return task.on_text if isinstance(task.on_text, Stream) and task.on_text.has_begun else None
 
 
 def first_fault(task: Task, beginning: str) -> int | None:

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from hive.core.errors import TaskError, TooLong
+from hive.engine.chunks import Chunks
 from hive.engine.endpoint import Connection, Refused
 
 Body = dict[str, Any]
@@ -19,7 +20,10 @@ NO_THINKING: Body = {
 }
 REASONING = ("reasoning_content", "reasoning_details", "extra_content", "reasoning")  # fields of a message
 # If a refusal names several, the first is left out. The last few are also ordinary words, so they come last.
-OPTIONAL = ("logprobs", "top_p", "temperature", "seed", "response_format", *NO_THINKING, *REASONING, "stop")
+OPTIONAL = (
+    *("logprobs", "stream_options", "top_p", "temperature", "seed", "response_format"),
+    *(*NO_THINKING, *REASONING, "stop", "stream"),
+)
 THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended by NO_THINKING
 
 ACCOUNT_ERROR = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
@@ -40,14 +44,14 @@ class Dialect:
         self._refused: set[str] = set()
         self._accepted: set[str] = set()
 
-    async def complete(self, wanted: Body, patient: bool) -> Body:
+    async def complete(self, wanted: Body, patient: bool, chunks: Chunks | None = None) -> Body:
         """Drops optional fields until the endpoint answers. Only then are they remembered as refused."""
         left_out, named, guessed = set(self._refused), set[str](), set[str]()
         has_repeated = False
         while True:
             body = self._without(left_out, wanted)
             try:
-                reply = await self._connection.post("/chat/completions", body, patient)
+                reply = await self._connection.post("/chat/completions", body, patient, chunks)
             except Refused as refused:
                 if refused.status not in (400, 413, 422) and not _blames_fields(refused):
                     raise
@@ -71,6 +75,8 @@ class Dialect:
             body["max_completion_tokens"] = body["max_tokens"]
         if "logprobs" in names:
             body.pop("top_logprobs", None)
+        if "stream" in names:
+            body.pop("stream_options", None)
         body["messages"] = [_omit(names, message) for message in body["messages"]]
         return _omit(names, body)
 
@@ -96,7 +102,7 @@ class Dialect:
         if TASK_ERROR.search(refused.words) or "max_tokens" in ALLOWED.sub("", refused.words):
             raise TaskError(str(refused)) from None
         of_sampling = {"temperature", "top_p"} if "sampling" in refused.words.lower() else set()
-        unproven = {*NO_THINKING, "seed", "logprobs"} - self._accepted
+        unproven = {*NO_THINKING, "seed", "logprobs", "stream", "stream_options"} - self._accepted
         if suspects := body.keys() & of_sampling or body.keys() & unproven:
             return suspects
         if POSSIBLE_TASK_ERROR.search(refused.words):

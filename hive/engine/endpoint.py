@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from hive.core import validate
 from hive.core.errors import EndpointFault, HiveError, brief
 from hive.core.settings import is_loopback
+from hive.engine.chunks import Chunks
 
 with validate.needing("remote", "an endpoint"):
     import openai
@@ -90,7 +91,10 @@ class Connection:
         with client, self._reporting():
             return self._parsed(client.get(path, cast_to=bytes))
 
-    async def post(self, path: str, body: dict[str, Any], patient: bool = False) -> dict[str, Any]:
+    async def post(
+        self, path: str, body: dict[str, Any], patient: bool = False, chunks: Chunks | None = None
+    ) -> dict[str, Any]:
+        """`chunks` reads the reply, where the body asks for a stream and the endpoint sends one."""
         if not (client := self._clients.get(patient)):
             client = self._clients[patient] = openai.AsyncOpenAI(
                 **self._client_options,
@@ -98,7 +102,23 @@ class Connection:
                 max_retries=PATIENT_RETRIES if patient else openai.DEFAULT_MAX_RETRIES,
             )
         with self._reporting():
-            return self._parsed(await client.post(path, body=body, cast_to=bytes))
+            if not (chunks and body.get("stream")):
+                return self._parsed(await client.post(path, body=body, cast_to=bytes))
+            kind = openai.AsyncStream[object]
+            async with await client.post(
+                path, body=body, cast_to=object, stream=True, stream_cls=kind
+            ) as stream:
+                return await self._streamed(stream, chunks)
+
+    async def _streamed(self, stream: "openai.AsyncStream[object]", chunks: Chunks) -> dict[str, Any]:
+        try:
+            if "event-stream" not in stream.response.headers.get("content-type", ""):
+                return self._parsed(await stream.response.aread())
+            return await chunks.reply(stream)
+        except EndpointFault:
+            raise
+        except Exception as error:  # of the network, the endpoint's own, or a chunk that cannot be read
+            raise self.fault(f"broke off its stream: {str(error) or 'it gave no reason'}") from None
 
     async def aclose(self) -> None:
         while self._clients:

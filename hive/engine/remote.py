@@ -1,4 +1,4 @@
-"""A tier behind an OpenAI-compatible endpoint. Replies are asked for whole, so none is half read."""
+"""A tier behind an OpenAI-compatible endpoint. Replies come whole, unless a reader waits for their parts."""
 
 import asyncio
 import base64
@@ -10,10 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
-from hive.core.errors import EndpointFault, HiveError, TaskError, brief
+from hive.core.errors import BrokenOff, EndpointFault, HiveError, TaskError, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Message, Request, Usage
 from hive.core.settings import Settings
+from hive.engine.chunks import Chunks, text_of
 from hive.engine.dialect import REASONING, Dialect
 from hive.engine.endpoint import Connection, Refused
 
@@ -76,8 +77,14 @@ class RemoteTier:
             raise TaskError(f"{self.name} is an endpoint, which cannot be made to go on from an opening")
         while (pause := self._connection.quiet_until - time.monotonic()) > 0:
             await asyncio.sleep(pause)
-        started_at = time.time()
-        reply = await self._dialect.complete(self._body(request), request.patient)
+        started_at, chunks = (
+            time.time(),
+            Chunks(request.until) if request.by_token and request.until else None,
+        )
+        try:
+            reply = await self._dialect.complete(self._body(request), request.patient, chunks)
+        except EndpointFault as fault:
+            raise BrokenOff(str(fault)) if chunks and chunks.text else fault from None
         try:
             draft = self._draft(reply, request)
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -104,6 +111,7 @@ class RemoteTier:
             "tools": request.tools or None,
             "tool_choice": request.tool_choice,
             "response_format": None if request.schema is None else held,
+            **({"stream": True, "stream_options": {"include_usage": True}} if request.by_token else {}),
             **(request.sampling or {}),
         }
         if not body["logprobs"] or not body.get("top_logprobs"):
@@ -115,12 +123,11 @@ class RemoteTier:
         message, reason = choice["message"], choice.get("finish_reason")
         if choice.get("error") or reason == "error":
             raise self._connection.fault(f"failed in the middle of its reply: {choice.get('error', '')}")
-        text, calls = message.get("content") or "", tuple(map(_call, message.get("tool_calls") or ()))
+        text, calls = text_of(message), tuple(map(_call, message.get("tool_calls") or ()))
         reasoning = {name: message[name] for name in REASONING if message.get(name) is not None}
         has_thought = any(reasoning.values())
-        if isinstance(text, list):
-            has_thought |= any(part["type"] == "thinking" for part in text)
-            text = "".join(part["text"] for part in text if part["type"] == "text")
+        if isinstance(parts := message.get("content"), list):
+            has_thought |= any(part["type"] == "thinking" for part in parts)
         text.encode()  # JSON can spell half a character, which could then be neither shown nor stored
         if reason == "content_filter":  # whatever it let through is not the model's whole answer
             text, reason = "", "stop"

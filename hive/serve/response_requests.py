@@ -26,7 +26,7 @@ class Text(Part):
 
 class ResponseRequest(Body):
     ignored: ClassVar = (*(set(Body.ignored) - {"metadata"}), "stream_options", "max_tool_calls")
-    neutral: ClassVar = {"background": [False], "truncation": ["disabled"], "top_logprobs": [0]}
+    neutral: ClassVar = {"background": [False], "truncation": ["disabled"]}
 
     input: str | list[dict[str, Any]] = Field(min_length=1)
     model: str = ""
@@ -35,6 +35,7 @@ class ResponseRequest(Body):
     max_output_tokens: StrictInt | None = Field(None, ge=1)
     temperature: float | None = None
     top_p: float | None = None
+    top_logprobs: StrictInt | None = None
     stream: bool = False
     text: Text = Text()
     reasoning: Reasoning = Reasoning()
@@ -45,8 +46,6 @@ class ResponseRequest(Body):
     hive: Extension = Extension()
 
     def chat(self) -> Chat:
-        if "message.output_text.logprobs" in self.include:
-            raise BadArguments("include: hive gives logprobs only at /v1/chat/completions", "include")
         try:  # the reply repeats much of the request
             json.dumps(self.model_dump(), allow_nan=False)
         except ValueError:
@@ -63,6 +62,8 @@ class ResponseRequest(Body):
             | {
                 "messages": self._messages(),
                 "max_completion_tokens": self.max_output_tokens,
+                "logprobs": bool(self.top_logprobs) or "message.output_text.logprobs" in self.include,
+                "top_logprobs": self.top_logprobs,
                 "reasoning_effort": self.reasoning.effort,
                 "verbosity": self.text.verbosity,
                 "response_format": {"type": kind, "json_schema": shape or None},

@@ -3,12 +3,12 @@
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
 from hive.serve.admission import Refusal
-from hive.serve.answering import Answering, Choice
+from hive.serve.answering import Answering, Choice, logprobs_of
 from hive.serve.response_requests import ResponseRequest
 from hive.serve.tools import summary
 
@@ -20,7 +20,7 @@ Json = dict[str, Any]
 
 class Response:
     def __init__(self, answering: Answering, asked: ResponseRequest) -> None:
-        self._numbers, self._is_opened = count(), False
+        self._numbers, self._is_opened, self._chat = count(), False, answering.chat
         self._message: Json = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
         self._head: Json = {
             **{"id": answering.name, "object": "response", "created_at": int(time.time())},
@@ -39,7 +39,8 @@ class Response:
         [said], usage = choices, choices[0].usage
         status = "incomplete" if said.reason in INCOMPLETE else "completed"
         text = said.content if said.after(sent) is not None or not sent else sent
-        parts = [_text(text)] if text is not None else []
+        tokens = logprobs_of(said) if self._chat.logprobs else None
+        parts = [_text(text, tokens or [])] if text is not None else []
         parts += [{"type": "refusal", "refusal": said.refusal}] if said.refusal else []
         output = [self._message | {"status": status, "content": parts}] if parts else []
         for call in said.calls:
@@ -64,11 +65,11 @@ class Response:
         yield self._event("response.created", response=self._head)
         yield self._event("response.in_progress", response=self._head)
 
-    def more(self, text: str) -> Iterator[str]:
+    def more(self, text: str, tokens: Sequence[Json] = ()) -> Iterator[str]:
         if not self._is_opened:
             yield self._opened()
-            yield self._event("response.content_part.added", **self._at(0), part=_text(""))
-        yield self._event("response.output_text.delta", **self._at(0), delta=text, logprobs=[])
+            yield self._event("response.content_part.added", **self._at(0), part=_text("", []))
+        yield self._event("response.output_text.delta", **self._at(0), delta=text, logprobs=tokens)
 
     def end(self, choices: list[Choice], sent: str) -> Iterator[str]:
         response = self.whole(choices, sent)
@@ -89,8 +90,9 @@ class Response:
     def _rest_of(self, message: Json, sent: str) -> Iterator[str]:
         for place, part in enumerate(message["content"]):
             if part["type"] == "output_text":
-                yield from self.more(part["text"][len(sent) :]) if part["text"] != sent or not sent else ()
-                yield self._event("response.output_text.done", **self._at(0), text=part["text"], logprobs=[])
+                text, tokens = part["text"], part["logprobs"]
+                yield from self.more(text[len(sent) :], tokens) if text != sent or not sent else ()
+                yield self._event("response.output_text.done", **self._at(0), text=text, logprobs=tokens)
             else:
                 yield from () if self._is_opened else [self._opened()]
                 yield self._event(
@@ -124,5 +126,5 @@ class Response:
         return f"event: {kind}\ndata: {json.dumps(event)}"
 
 
-def _text(text: str) -> Json:
-    return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+def _text(text: str, tokens: list[Json]) -> Json:
+    return {"type": "output_text", "text": text, "annotations": [], "logprobs": tokens}
