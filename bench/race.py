@@ -84,9 +84,7 @@ def race(arms: dict[str, Arm], setup: Setup, tasks: TaskSet, rounds: int, turn: 
     print(f"{setup.model.name}, {len(entries)} tasks, cap {setup.cap}, {rounds} rounds, {hardware()}")
     asked = [entry.task for entry in entries]
     times, answers = zip(*(run_round(arms, setup, asked, turn) for _ in range(rounds)), strict=True)
-    print(
-        "| arm | right in the first round | tasks/s | right/s | characters | time over the first arm's: median (range) |"
-    )
+    print("| arm | right in the first round | tasks/s | right/s | characters | time over the first arm's |")
     for name in arms:
         answered = zip(entries, answers[0][name], strict=True)
         hits = [answer is not None and is_right(entry, answer) for entry, answer in answered]
