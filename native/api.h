@@ -43,7 +43,8 @@ const char *hive_log_take(void);
 bool hive_same_items(uintptr_t first_id, uintptr_t second_id);
 
 /* Forks and ends workers for the host on descriptor 0, each in a new folder beneath `folder`. It returns 1
- * in each worker, and in the caller 0 once the host has gone, or -1 (see errno). The caller has one thread. */
+ * in each worker, and in the caller 0 once the host has gone, or -1 (see errno). The caller has one thread.
+ * Python's at-fork handlers do not run, so a worker keeps its parent's seed. */
 int hive_fork_workers(const char *folder);
 
 /* Confinement. Each returns NULL, or the name of the call that failed (see errno). */

@@ -1,5 +1,5 @@
 /* The loop of the sandbox's parent. It is in C because a process copies each page that it writes after
- * a fork, and one round of this loop in Python wrote over a hundred. */
+ * a fork, and one round of it in Python would write over a hundred. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,8 @@
 
 #include "binding.h"
 
-enum { HOST = 0, CHANNEL = 3, LIFE = 4, ROOM = 512 };
+enum { HOST = 0, CHANNEL = 3, LIFE = 4 };
+enum { ROOM = 512 }; /* for MOST_WORKERS in pool.py, and for twice as many that are dying */
 enum { FAILED = -1, IN_PARENT, IN_WORKER };
 
 /* Its place is free again once it has died and the host has let go of it, in either order. */
@@ -83,22 +84,25 @@ static int add(void) {
     return IN_PARENT;
 }
 
-/* Kills it if it still lives, and tells the host how it ended. */
-static void end(struct worker *worker) {
+/* Kills it if it still lives. Returns its exit code, or minus the signal that ended it. */
+static int reap(struct worker *worker) {
     int status = 0;
-    char line[32];
-    if (!worker->pid)
-        return;
     kill(worker->pid, SIGKILL);
     waitpid(worker->pid, &status, 0);
     worker->pid = 0;
-    int size = snprintf(line, sizeof line, "ended %d\n", WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status));
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+}
+
+static void report_death(struct worker *worker) {
+    char line[32];
+    int size = snprintf(line, sizeof line, "ended %d\n", reap(worker));
     send(worker->channel, line, (size_t)size, MSG_DONTWAIT);
     shutdown(worker->channel, SHUT_RD); /* so that a host which is still sending stops */
 }
 
 static void forget(struct worker *worker) {
-    end(worker);
+    if (worker->pid)
+        reap(worker); /* unreported, or the host would blame the code for the parent's own end */
     close(worker->channel), close(worker->life);
     pid_t remover;
     char *command[] = {"rm", "-rf", scratch_of(worker), NULL}, *environment[] = {NULL};
@@ -123,7 +127,7 @@ static int serve(void) {
         for (int n = count - 1; n >= 0; n--) { /* backwards, since `forget` moves the last one */
             struct worker *worker = &workers[n];
             if (watched[1 + 2 * n].revents)
-                end(worker);
+                report_death(worker);
             if (watched[2 + 2 * n].revents) {
                 if (worker->pid)
                     kill(worker->pid, SIGKILL); /* it dies during the next fork, which takes as long */
@@ -146,6 +150,7 @@ static int serve(void) {
 
 int hive_fork_workers(const char *folder) {
     root = folder;
+    signal(SIGCHLD, SIG_DFL); /* if the host ignores it, no status could be read */
     if (dup2(HOST, CHANNEL) < 0 || dup2(HOST, LIFE) < 0) /* so that no worker's descriptor has these numbers */
         return FAILED;
     int place = serve(), reason = errno;

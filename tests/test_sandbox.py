@@ -261,6 +261,31 @@ def test_killed_spare_workers_are_not_blamed_on_the_code(fresh):
     assert confined("").status == "pass"
 
 
+def test_a_parent_that_cannot_add_a_worker_is_not_blamed_on_the_code(python):
+    host = python(
+        "import hive, resource\n"
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))\n"
+        "reports = hive.check_many(['import time; time.sleep(0.5)'] * 40, tests='assert 1', workers=40)\n"
+        "print(*{report.status for report in reports} - {'pass'})"
+    )
+    assert host.communicate()[0] == "error\n"
+
+
+def test_a_cleaner_that_removes_the_scratch_folders_is_not_blamed_on_the_code(fresh):
+    confined("")
+    until(lambda: len(children(pool.pool().parent.pid)) == 1 + pool.SPARE)
+    shutil.rmtree(pool.pool()._folder, ignore_errors=True)
+    assert {confined("open('x', 'w')").status for _ in range(5)} == {"pass"}
+
+
+def test_a_crash_is_named_where_the_host_ignores_its_children(python):
+    host = python(
+        "import hive, signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
+        "print(hive.check('import os; os.abort()', tests='assert 1').findings[0].message)"
+    )
+    assert "crashed" in host.communicate()[0]
+
+
 def test_a_killed_host_leaves_nothing(python, tmp_path):
     host = python(
         "import os, sys, hive; os.environ['TMPDIR'] = sys.argv[1]\n"

@@ -14,7 +14,7 @@ from importlib import import_module
 
 from hive._native import ffi, lib
 from hive.sandbox.shims import add_shims
-from hive.sandbox.worker import CHANNEL, Worker
+from hive.sandbox.worker import CHANNEL, Life
 
 COMMON = "bisect collections copy functools heapq itertools math operator re string typing"
 
@@ -27,16 +27,16 @@ def main() -> None:
             with suppress(ImportError):
                 import_module(name)
         add_shims()
-        worker = Worker(readable, rehearsal)
+        life = Life(readable, rehearsal)
         # Out of the code's reach by name. They are kept, so that they are not torn down.
         _hidden = [sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "hive"]
-        # A Python built without `close_range` closes each number in turn, so it is given only those in use.
+        # No worker may inherit what a library has opened. Without `close_range`, each number costs a call.
         os.closerange(CHANNEL, max(map(int, os.listdir("/proc/self/fd"))) + 1)
         with suppress(OSError):  # refilling must not push aside the host that has just been answered
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         gc.freeze()  # or a worker's first collection would copy every page
         if (place := lib.hive_fork_workers(os.fsencode(folder))) > 0:
-            worker.live()
+            life.live()
         elif place < 0:
             raise OSError(ffi.errno, os.strerror(ffi.errno))
     finally:

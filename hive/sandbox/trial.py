@@ -77,7 +77,7 @@ class Trial:
                 return
             sys.modules["solution"] = self._module
             self._provide_file()
-            if prelude or modules or self.plan.imports or "__main__" in self.plan.source:
+            if prelude or modules or self.plan.imports or "__main__" in self.plan.source:  # all that it reads
                 self._set_up()
             if self._load():
                 self._test()

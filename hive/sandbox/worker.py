@@ -29,7 +29,7 @@ UNLIMITED = 2**64 - 1
 read, write, leave, set_timer, TIMER = os.read, os.write, os._exit, signal.setitimer, signal.ITIMER_REAL
 
 
-class Worker:
+class Life:
     _trial: Trial | Program
 
     def __init__(self, readable: list[str], rehearsal: tuple[str, bytes]) -> None:
@@ -73,6 +73,7 @@ class Worker:
     def _run(self, job: Any, trial: Trial | None) -> None:
         code, prelude, subjects, modules, stdin, self._proof, self._seconds, memory_bytes = job
         _require(self._limit(self._seconds, memory_bytes))
+        os.getcwd()  # raises if a cleaner has removed its folder, and the host then takes another worker
         write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
         if stdin is None:
             if not trial:
