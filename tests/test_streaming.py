@@ -144,18 +144,32 @@ def test_an_endpoints_text_goes_out_a_sentence_at_a_time_with_its_whole_budget(e
     assert [(body["stream"], body["max_tokens"]) for body in server.bodies] == [(True, 100)]
 
 
-@pytest.mark.parametrize("again", [["So 2 + 2 = 4. ", "Yes."], ["We ", "add.", "\nSo 2 + 2 = 4. ", "Yes."]])
-def test_an_endpoint_is_asked_to_go_on_from_what_was_sent(endpoint, again):
-    server = endpoint(chunked("We add.\n", "So 2 + 2 = 5. ", "Yes. ", "No. ", "Unread."), chunked(*again))
-    parts, result = through(server)
+SLIPS = chunked("We add.\n", "So 2 + 2 = 5. ", "Yes. ", "No. ", "Bye.")
+
+
+def test_an_endpoint_is_asked_to_begin_again_with_what_was_sent_and_the_true_sum(endpoint):
+    parts, result = through(server := endpoint(SLIPS, chunked("We ", "add.", "\nSo 2 + 2 = 4. ", "Yes.")))
     assert "".join(parts) == result.answer == "We add.\nSo 2 + 2 = 4. Yes."
-    *_, sent, asked = server.bodies[1]["messages"]
-    assert sent["content"] == "We add." and "is false" in asked["content"]
-    assert "Unread" not in result.attempts[0].text
+    assert server.bodies[1]["messages"][-1]["content"].endswith(":\nWe add.\nSo 2 + 2 = 4")
+    assert result.usage.completion_tokens == 9
+
+
+@pytest.mark.parametrize("again", ["We add up. So 2 + 2 = 4. Yes.", "So 2 + 2 = 4. Yes.", ""])
+def test_an_endpoints_repair_that_begins_otherwise_is_never_joined_to_what_was_sent(endpoint, again):
+    parts, result = through(endpoint(SLIPS, chunked(again)))
+    assert (parts, result.ok) == (["We add."], False) and "is false" in result.findings[0].message
 
 
 @pytest.mark.parametrize(
-    "ending", [{"error": {"message": "overloaded"}}, {"choices": []}, {"choices": [7]}, 7]
+    "ending",
+    [
+        {"error": {"message": "overloaded"}},
+        {"choices": []},
+        {"choices": [7]},
+        7,
+        {"choices": [{"finish_reason": "error"}]},
+        {"choices": [{"error": "x", "finish_reason": "stop"}]},
+    ],
 )
 def test_an_endpoint_that_breaks_off_is_an_error_once_text_was_sent(endpoint, ending):
     server, upper = endpoint(chunked("One bee. Tw", then=[ending])), endpoint("Other words.")
@@ -164,10 +178,14 @@ def test_an_endpoint_that_breaks_off_is_an_error_once_text_was_sent(endpoint, en
     assert "broke off its stream" in result.error
 
 
-def test_an_endpoint_that_fails_before_any_text_went_out_is_retried_or_passed_over(endpoint):
-    assert through(endpoint(HANG_UP, chunked("One. Two.")))[0] == ["One.", " Two."]
-    broken = endpoint(chunked("One b", then=[{"choices": []}]))
-    assert through(broken, endpoint(chunked("One. Two.")))[0] == ["One.", " Two."]
+def test_an_endpoint_that_fails_before_any_text_went_out_is_retried(endpoint):
+    broken = chunked("One b", then=[{"choices": []}])
+    assert through(endpoint(HANG_UP, broken, chunked("One. Two.")))[0] == ["One.", " Two."]
+
+
+def test_a_budget_that_covers_a_draft_covers_its_stream(endpoint):
+    with hive.Hive(endpoint(chunked("One. Two.")).url, max_tokens=500, budget_tokens=1000) as h:
+        assert h.ask("How many?", on_text=len).ok
 
 
 def test_text_that_an_endpoint_withdraws_is_not_served(endpoint):

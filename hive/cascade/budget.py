@@ -2,7 +2,8 @@
 
 The most that a request could take is set aside before it is sent, so that requests which run together
 cannot pass a cap between them. A failure that may have been billed is charged, and retried here as a
-request of its own. The endpoint's client has already retried any other.
+request of its own, unless a reader has some of its text. The endpoint's client has already
+retried any other.
 """
 
 import asyncio
@@ -57,7 +58,7 @@ class Budget:
                 try:
                     return (yield from self._once(task, tier, requests))
                 except EndpointFault as fault:
-                    if fault.unbilled:
+                    if fault.unbilled or (requests[0].has_sent and requests[0].has_sent()):
                         raise
             return (yield from self._once(task, tier, requests))
 

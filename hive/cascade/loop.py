@@ -138,10 +138,12 @@ class Cascade:
         steers = settings.strategy == "auto" and self.tiers[tier].rewinds
         if steers and not settings.thinking:
             request = replace(request, until=kind.until())
-        if isinstance(task.on_text, Stream):
-            request = replace(request, until=task.on_text.watch, by_token=True)
+        if isinstance(stream := task.on_text, Stream):
+            request = replace(request, until=stream.watch, has_sent=lambda: stream.has_begun)
         is_remote = isinstance(self.tiers[tier], Endpoint)
-        if is_remote and request.by_token and task.extend:  # it would begin again, to go past its budget
+        is_capped = settings.budget_usd is not None or settings.budget_tokens is not None
+        # To go past `max_tokens` an endpoint would begin again, perhaps with other words than were sent.
+        if is_remote and request.has_sent and task.extend and not is_capped:
             task, request = replace(task, extend=False), replace(request, max_tokens=2 * request.max_tokens)
         # A shortcut shows the question alone, leaves no room to think, and writes nothing that a head reads.
         is_bare = len(task.messages) == 1 and not (task.images or task.passages or task.stop)

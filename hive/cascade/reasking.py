@@ -23,12 +23,9 @@ def correction(attempt: Attempt) -> list[Message]:
     return [{"role": "assistant", "content": reply}, {"role": "user", "content": request}]
 
 
-def continuation(sent: str, attempt: Attempt) -> list[Message]:
-    request = (
-        f"What you wrote next had a problem, and was removed:\n{_quote(attempt.findings)}\n"
-        "Go on from where your answer now stops, without that fault. Repeat nothing, and do not mention this."
-    )
-    return [{"role": "assistant", "content": sent}, {"role": "user", "content": request}]
+def beginning_with(messages: list[Message], opening: str) -> list[Message]:
+    request = f"Begin your answer with exactly this text, and then go on:\n{opening.strip()}"
+    return reworded(messages, lambda prompt: f"{prompt}\n\n{request}")
 
 
 def _quote(findings: list[Finding]) -> str:

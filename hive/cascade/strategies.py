@@ -6,13 +6,14 @@ from functools import partial
 from hive.cascade.background import in_thread
 from hive.cascade.composing import Composer
 from hive.cascade.policy import Move, Standing
-from hive.cascade.reasking import continuation, correction
+from hive.cascade.reasking import beginning_with, correction
 from hive.cascade.streaming import Stream, begun
 from hive.cascade.turn import Turn, if_it_fits
 from hive.core.confidence import answers, confidence
 from hive.core.interfaces import Gate, Steps
 from hive.core.kind import Shortcut, kind_of
 from hive.core.records import Attempt, Finding, Request, derive_seed
+from hive.core.thinking import reply_of
 
 FORK_WIDTH = 2
 FORK_TEMPERATURE, VOTE_TEMPERATURE = 1.0, 0.7
@@ -63,25 +64,29 @@ class Drafter:
             width = FORK_WIDTH if kind.is_comparable else 1
             return turn.fork(request, width, request.temperature or VOTE_TEMPERATURE)
         last = turn.record[-1]
-        if self.stream and self.is_remote:
-            return self._ask_to_go_on(self.stream, last)
         start = kind.spliced(last.draft) if move is Move.SPLICE else None
-        if self.stream and not (start and self.stream.keeps_sent(start)):
-            seed, opening = derive_seed(request.seed, len(turn.record)), self.stream.rewound(last.draft)
-            return turn.write(
-                replace(request, opening=opening, temperature=VOTE_TEMPERATURE, seed=seed), mends=last
+        if stream := self.stream:
+            start = start if start and stream.keeps_sent(start) else None
+            anew = replace(
+                request, temperature=VOTE_TEMPERATURE, seed=derive_seed(request.seed, len(turn.record))
             )
+            if self.is_remote:
+                return self._ask_to_begin(stream, reply_of(start.text) if start else stream.sent, anew)
+            if not start:
+                return turn.write(replace(anew, opening=stream.rewound(last.draft)), mends=last)
         if start:
             return turn.write(replace(request, opening=start.text), splices=start.splices, mends=last)
         again = replace(request, prompt=[*request.prompt, *correction(last)], temperature=0.0)
         return turn.write(again, mends=last)
 
-    def _ask_to_go_on(self, stream: Stream, last: Attempt) -> Steps[None]:
-        turn, joined = self.turn, stream.joiner(last.draft)
-        prompt = [*self.request.prompt, *continuation(stream.sent, last)]
-        request = replace(self.request, prompt=prompt, until=lambda text: stream.watch(joined(text)))
-        draft, _ = yield from turn.written(request)
-        yield from turn.add(turn.stage, replace(draft, text=joined(draft.text)), mends=last)
+    def _ask_to_begin(self, stream: Stream, opening: str, request: Request) -> Steps[None]:
+        """A reply that begins otherwise is not joined to what was sent, and leaves the fault standing."""
+        turn, last, asked = self.turn, self.turn.record[-1], request.prompt
+        assert isinstance(asked, list)
+        again = yield from turn.write(replace(request, prompt=beginning_with(asked, opening)), mends=last)
+        if not stream.keeps_sent(again.draft):
+            faults = [replace(finding, span=None) for finding in last.findings]
+            turn.record[-1] = replace(again, report=replace(again.report, findings=faults))
 
     def weigh(self) -> Steps[None]:
         yield from self._read()

@@ -60,18 +60,6 @@ class Stream:
         start = len(draft.text) - len(draft.text[reply_start(draft.text) :].lstrip())
         return draft.text[: start + len(self.sent)]
 
-    def joiner(self, draft: Draft) -> Callable[[str], str]:
-        """Makes a whole answer of a new reply that goes on from what was sent, or that repeats it first."""
-        sent, rest = self.sent, draft.text[len(self.rewound(draft)) :]
-        gap = rest[: len(rest) - len(rest.lstrip())] or " "
-
-        def joined(text: str) -> str:
-            if is_unfinished(reply := reply_of(text).lstrip()) or sent.startswith(reply):
-                return ""  # what was sent is no answer by itself
-            return reply if reply.startswith(sent) else sent + gap + reply
-
-        return joined
-
     def finish(self, result: Result) -> Result:
         """Sends the rest. An answer that does not go on from what was sent is not served."""
         if (answer := result.answer or "").startswith(self.sent):

@@ -36,12 +36,6 @@ class EndpointFault(TaskError):
         self.unbilled = unbilled
 
 
-class BrokenOff(TaskError):
-    """An endpoint failed while a reader had its text, so it cannot be asked again."""
-
-    cause, unbilled = "endpoint", False
-
-
 def brief(text: str, most: int = 300) -> str:
     """`text` cut to about `most` characters, so that a message or a repair prompt stays short."""
     return text if len(text) <= most else f"{text[: most * 2 // 3]} … {text[-most // 3 :]}"

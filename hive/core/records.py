@@ -123,7 +123,8 @@ class Request:
     stop: tuple[str, ...] = ()  # the draft ends before the first of these
     top_p: float | None = None
     sampling: Mapping[str, Any] | None = None  # see sampling.py
-    by_token: bool = False  # `until` is asked after each token
+    # For a stream, whose `until` is asked after each token: whether its reader has any text yet.
+    has_sent: Callable[[], bool] | None = None
     tools: tuple[dict[str, Any], ...] = ()  # in OpenAI's form
     tool_choice: str | dict[str, Any] | None = None  # likewise
     patient: bool = True  # no tier is above, so an endpoint that fails is worth waiting for

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from hive.core.errors import TaskError, TooLong
-from hive.engine.chunks import Chunks
+from hive.engine.chunks import Until
 from hive.engine.endpoint import Connection, Refused
 
 Body = dict[str, Any]
@@ -44,14 +44,14 @@ class Dialect:
         self._refused: set[str] = set()
         self._accepted: set[str] = set()
 
-    async def complete(self, wanted: Body, patient: bool, chunks: Chunks | None = None) -> Body:
+    async def complete(self, wanted: Body, patient: bool, until: Until | None = None) -> Body:
         """Drops optional fields until the endpoint answers. Only then are they remembered as refused."""
         left_out, named, guessed = set(self._refused), set[str](), set[str]()
         has_repeated = False
         while True:
             body = self._without(left_out, wanted)
             try:
-                reply = await self._connection.post("/chat/completions", body, patient, chunks)
+                reply = await self._connection.post("/chat/completions", body, patient, until)
             except Refused as refused:
                 if refused.status not in (400, 413, 422) and not _blames_fields(refused):
                     raise

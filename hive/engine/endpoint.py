@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from hive.core import validate
 from hive.core.errors import EndpointFault, HiveError, brief
 from hive.core.settings import is_loopback
-from hive.engine.chunks import Chunks
+from hive.engine.chunks import Until, reply_from
 
 with validate.needing("remote", "an endpoint"):
     import openai
@@ -92,9 +92,9 @@ class Connection:
             return self._parsed(client.get(path, cast_to=bytes))
 
     async def post(
-        self, path: str, body: dict[str, Any], patient: bool = False, chunks: Chunks | None = None
+        self, path: str, body: dict[str, Any], patient: bool = False, until: Until | None = None
     ) -> dict[str, Any]:
-        """`chunks` reads the reply, where the body asks for a stream and the endpoint sends one."""
+        """`until` watches the text, where the body asks for a stream and the endpoint sends one."""
         if not (client := self._clients.get(patient)):
             client = self._clients[patient] = openai.AsyncOpenAI(
                 **self._client_options,
@@ -102,19 +102,19 @@ class Connection:
                 max_retries=PATIENT_RETRIES if patient else openai.DEFAULT_MAX_RETRIES,
             )
         with self._reporting():
-            if not (chunks and body.get("stream")):
+            if not (until and body.get("stream")):
                 return self._parsed(await client.post(path, body=body, cast_to=bytes))
             kind = openai.AsyncStream[object]
             async with await client.post(
                 path, body=body, cast_to=object, stream=True, stream_cls=kind
             ) as stream:
-                return await self._streamed(stream, chunks)
+                return await self._streamed(stream, until)
 
-    async def _streamed(self, stream: "openai.AsyncStream[object]", chunks: Chunks) -> dict[str, Any]:
+    async def _streamed(self, stream: "openai.AsyncStream[object]", until: Until) -> dict[str, Any]:
         try:
             if "event-stream" not in stream.response.headers.get("content-type", ""):
                 return self._parsed(await stream.response.aread())
-            return await chunks.reply(stream)
+            return await reply_from(stream, until)
         except EndpointFault:
             raise
         except Exception as error:  # of the network, the endpoint's own, or a chunk that cannot be read

@@ -70,7 +70,7 @@ def _is_enough(request: Request, chat: Chat, n_prompt: int, opening: str, held: 
     if any(stop in chat.text(held[max(n_prompt, len(held) - len(stop.encode())) :]) for stop in request.stop):
         return True
     until = request.until
-    is_due = request.by_token or "\n" in chat.text(held[-1:])
+    is_due = request.has_sent or "\n" in chat.text(held[-1:])
     return bool(until and is_due and until(_text(request, chat, opening, held[n_prompt:])))
 
 

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
-from hive.core.errors import BrokenOff, EndpointFault, HiveError, TaskError, brief
+from hive.core.errors import EndpointFault, HiveError, TaskError, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Message, Request, Usage
 from hive.core.settings import Settings
-from hive.engine.chunks import Chunks, text_of
+from hive.engine.chunks import text_of
 from hive.engine.dialect import REASONING, Dialect
 from hive.engine.endpoint import Connection, Refused
 
@@ -77,14 +77,8 @@ class RemoteTier:
             raise TaskError(f"{self.name} is an endpoint, which cannot be made to go on from an opening")
         while (pause := self._connection.quiet_until - time.monotonic()) > 0:
             await asyncio.sleep(pause)
-        started_at, chunks = (
-            time.time(),
-            Chunks(request.until) if request.by_token and request.until else None,
-        )
-        try:
-            reply = await self._dialect.complete(self._body(request), request.patient, chunks)
-        except EndpointFault as fault:
-            raise BrokenOff(str(fault)) if chunks and chunks.text else fault from None
+        started_at = time.time()
+        reply = await self._dialect.complete(self._body(request), request.patient, request.until)
         try:
             draft = self._draft(reply, request)
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -111,7 +105,7 @@ class RemoteTier:
             "tools": request.tools or None,
             "tool_choice": request.tool_choice,
             "response_format": None if request.schema is None else held,
-            **({"stream": True, "stream_options": {"include_usage": True}} if request.by_token else {}),
+            **({"stream": True, "stream_options": {"include_usage": True}} if request.has_sent else {}),
             **(request.sampling or {}),
         }
         if not body["logprobs"] or not body.get("top_logprobs"):

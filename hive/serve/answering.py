@@ -135,7 +135,7 @@ def _continuation(task: Task, answer: str) -> str:
     return answer[len(opening) :] if answer.startswith(opening.rstrip()) else answer
 
 
-def logprobs_of(said: Choice) -> list[dict[str, Any]] | None:
+def logprobs_of(said: Choice, chat: Chat) -> list[dict[str, Any]] | None:
     """None unless the content is just what one draft's tokens spell, which a splice or a label is not."""
 
     def entry(token: str, logprob: float) -> dict[str, Any]:
@@ -148,7 +148,7 @@ def logprobs_of(said: Choice) -> list[dict[str, Any]] | None:
     for place, (token, logprob) in enumerate(zip(draft.pieces, draft.logprobs, strict=True)):
         others = draft.alternatives[place].items() if place < len(draft.alternatives) else ()
         if at + len(token) > start and at < start + len(said.content):
-            likeliest = sorted(others, key=lambda other: -other[1])
+            likeliest = sorted(others, key=lambda other: -other[1])[: chat.top_logprobs or 0]
             entries.append(entry(token, logprob) | {"top_logprobs": [entry(*other) for other in likeliest]})
         at += len(token)
     return entries
