@@ -154,8 +154,10 @@ def test_an_endpoint_is_asked_to_begin_again_with_what_was_sent_and_the_true_sum
     assert result.usage.completion_tokens == 9
 
 
-@pytest.mark.parametrize("again", ["We add up. So 2 + 2 = 4. Yes.", "So 2 + 2 = 4. Yes.", ""])
-def test_an_endpoints_repair_that_begins_otherwise_is_never_joined_to_what_was_sent(endpoint, again):
+@pytest.mark.parametrize(
+    "again", ["We add up. So 2 + 2 = 4. Yes.", "So 2 + 2 = 4. Yes.", "", "We add.", "We add.\nSo 2 + 2 = 4."]
+)
+def test_an_endpoints_repair_must_begin_with_what_was_sent_and_go_on(endpoint, again):
     parts, result = through(endpoint(SLIPS, chunked(again)))
     assert (parts, result.ok) == (["We add."], False) and "is false" in result.findings[0].message
 

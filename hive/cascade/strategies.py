@@ -31,6 +31,7 @@ class Drafter:
     is_remote: bool = False  # so it takes no opening
     move: Move = Move.WRITE
     is_stuck: bool = False
+    can_go_on: bool = True  # from what a stream has sent
     start: int = 0  # of the present way of answering, in the record
 
     @property
@@ -80,13 +81,15 @@ class Drafter:
         return turn.write(again, mends=last)
 
     def _ask_to_begin(self, stream: Stream, opening: str, request: Request) -> Steps[None]:
-        """A reply that begins otherwise is not joined to what was sent, and leaves the fault standing."""
+        """The fault stands if the reply begins otherwise, or only echoes the opening of a longer draft."""
         turn, last, asked = self.turn, self.turn.record[-1], request.prompt
         assert isinstance(asked, list)
         again = yield from turn.write(replace(request, prompt=beginning_with(asked, opening)), mends=last)
-        if not stream.keeps_sent(again.draft):
+        lengths = [len(reply_of(attempt.text).split()) for attempt in turn.attempts]
+        if not stream.keeps_sent(again.draft) or lengths[-1] <= len(opening.split()) < max(lengths):
             faults = [replace(finding, span=None) for finding in last.findings]
             turn.record[-1] = replace(again, report=replace(again.report, findings=faults))
+            self.can_go_on = False
 
     def weigh(self) -> Steps[None]:
         yield from self._read()
@@ -142,7 +145,7 @@ class Drafter:
         """A draft that is being spliced is not then asked for again, nor the other way round."""
         last, kind = drafts[-1], kind_of(self.turn.task)
         if self.stream:
-            return None if last.draft.truncated or self.stream.error else Move.SPLICE
+            return Move.SPLICE if self.can_go_on and not (last.draft.truncated or self.stream.error) else None
         if self.steers and not kind.streams and self.move is not Move.REASK and kind.spliced(last.draft):
             return Move.SPLICE
         is_unchanged = len(drafts) > 1 and drafts[-2].text == last.text

@@ -170,7 +170,8 @@ def _explain(result: Result, task: Task) -> None:
             if is_chance
             else "on a scale from 0 to 1"
         )
-        say(f"confidence {result.confidence:.{2 + is_chance}g}, {about}")
+        figure = f"{result.confidence:.{2 + is_chance}g}"  # which must not round up to certainty
+        say(f"confidence {'nearly 1' if figure == '1' else figure}, {about}")
 
 
 def _passed(result: Result) -> str:

@@ -178,8 +178,9 @@ def _show_items(items: list[dict[str, Any]]) -> None:
         return textwrap.shorten(str(said)[:200], 40, placeholder=" …")
 
     def row(item: dict[str, Any]) -> list[Any]:
-        checked = "verified" if item.get("verified") else "unverified" if item["ok"] else item["status"]
-        confidence = "" if item.get("confidence") is None else f"{item['confidence']:.2f}"
+        is_clean = item["ok"] or item["status"] == "pass"  # an abstention must not look approved
+        checked = "verified" if item.get("verified") else "unverified" if is_clean else item["status"]
+        confidence = "" if item.get("confidence") is None else f"{min(item['confidence'], 0.99):.2f}"
         return [item["id"], item["verdict"], checked, confidence, item["tier"], gist(item)]
 
     show_table(["id", "verdict", "checks", "conf.", "tier", "answer, or why not"], list(map(row, items)))

@@ -91,7 +91,7 @@ class Standing:
         if precision and (offer.value is None) != self._absent[number]:
             return Held(offer, chance, sure, "the tiers differ on whether the text gives it")
         is_final, least = bool(precision) and (sure or 0) >= bar, max(bar, self.least)
-        doubt = f"its confidence is {sure or 0:.3g}, and {least:.3g} is needed" if (sure or 0) < least else ""
+        doubt = f"its confidence is {sure or 0:.3g}, under {least:.3g}" if (sure or 0) < least else ""
         return Held(offer, chance, sure, doubt, is_final)
 
     def _beats(self, new: Held, old: Held) -> bool:

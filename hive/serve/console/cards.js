@@ -50,7 +50,7 @@ function headline(task) {
 
 function trustView(task) {
   const checked = task.status === "pass" ? task.checks_run.map((check) => CLAIMS[check] ?? `it passed ${check}`) : [];
-  const sure = task.p_correct != null ? `Chance of being right ${task.p_correct.toFixed(2)}` : task.confidence != null && `Confidence ${task.confidence.toFixed(2)}`;
+  const sure = task.p_correct != null ? `Chance of being right ${Math.min(task.p_correct, 0.99).toFixed(2)}` : task.confidence != null && `Confidence ${task.confidence.toFixed(2)}`;
   const lines = [
     sure && `${sure}.`,
     checked.length ? `Checked: ${checked.join("; ")}.` : task.status === "unknown" && "Nothing in it could be checked.",
