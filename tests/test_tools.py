@@ -50,8 +50,8 @@ FORMS = {
     ONLY_ONE + "{{ {'name': f.name, 'parameters': f.arguments} | tojson }}": CallForm(
         '{"name": "', '", "parameters": ', "}", None, True, True
     ),
-    "{{ f.name }}(n={{ f.arguments.n }})": CallForm(shows_tools=True),
-    "": CallForm(shows_tools=True),
+    "{{ f.name }}(n={{ f.arguments.n }})": CallForm(shows_tools=True, shows_results=True),
+    "": CallForm(shows_tools=True, shows_results=True),
 }
 
 
@@ -65,8 +65,17 @@ def test_a_call_is_written_as_the_models_own_template_shows(toy, calls, form):
             shown.count("weather_map") == 1
             and f'{form.opening}weather{form.middle}{{"city": "Paris"}}' in shown
         )
+        assert "<|im_start|>tool\nSunny <|im_end|><|im_end|>" in shown
         result = h.ask(HISTORY, tools=TOOLS, tool_choice="weather_map")
     assert result.verdict == "accepted" and result.value[0]["name"] == "weather_map"
+
+
+def test_a_result_that_the_template_would_drop_is_shown_as_the_users(toy):
+    template = TURNS.replace("CALLS", "").replace("in messages", "in messages if m.role != 'tool'")
+    with hive.Hive(toy, chat_template=template) as h:
+        chat = h.runtime.tiers[0].load().chat
+        tokens = chat.prompt(hive.Task(HISTORY, tools=TOOLS).messages, tools=TOOLS)[0]
+        assert "user\n<tool_response>\nSunny" in chat.text(tokens)
 
 
 def test_a_template_without_tools_is_told_of_them_and_their_text_stays_text(toy_chat):

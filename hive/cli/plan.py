@@ -49,7 +49,7 @@ def plan(
     else:
         _show(found)
     if pilot != 0 and found["margin"] > estimate.NARROW * found["seconds"]:
-        say("A few tasks take much of the time, so this is rough. A larger --pilot narrows it.")
+        say("The piloted tasks differ much in time, so this is rough. A larger --pilot narrows it.")
 
 
 def _show(found: dict[str, Any]) -> None:
@@ -60,8 +60,11 @@ def _show(found: dict[str, Any]) -> None:
     _table(found["groups"])
     _table(found["roles"])
     cost = f", and ${found['usd']:.4g}" if found["usd"] else ""
-    margin = f" ± {found['margin']:,.0f}" if round(found["margin"]) else ""
-    show(f"Expect about {found['seconds']:,.0f}{margin} s{cost}.")
+    seconds, margin = found["seconds"], found["margin"]
+    if margin >= seconds > 0:
+        show(f"Expect about {seconds:,.0f} s, but perhaps up to {seconds + margin:,.0f} s{cost}.")
+    else:
+        show(f"Expect about {seconds:,.0f}{f' ± {margin:,.0f}' if round(margin) else ''} s{cost}.")
 
 
 def _table(rows: list[dict[str, Any]]) -> None:

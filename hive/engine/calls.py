@@ -42,6 +42,7 @@ class CallForm:
     joint: str | None = f"{closing}\n{opening}"  # in place of the closing, if another call may follow
     shows_tools: bool = False  # the template does so itself
     shows_calls: bool = False
+    shows_results: bool = False  # in the form that the model knows; after another, it seldom calls again
 
     def grammar(self, tools: Sequence[Tool], choice: Any, spell: Callable[[str], str]) -> str:
         """`spell` gives a text's terminals, of which some may be control tokens."""
@@ -95,7 +96,7 @@ class CallForm:
 
         spelled: list[Message] = []
         for is_result, turns in groupby(messages, lambda message: message["role"] == "tool"):
-            if is_result:
+            if is_result and not self.shows_results:
                 results = (f"<tool_response>\n{turn['content']}\n</tool_response>" for turn in turns)
                 spelled.append({"role": "user", "content": "\n".join(results)})
             else:
@@ -121,7 +122,8 @@ def call_form(render: Callable[[list[Message], list[Tool]], str], ends: Sequence
         turn = re.split("|".join(map(re.escape, ends)) or "$", turn)[0].rstrip()
         if found := re.fullmatch(f"(.+?){NAMES[0]}(.+?){arguments}{second}(.*)", turn, re.DOTALL):
             return CallForm(found[1], found[2], found[4], found[3] or None, True, True)
-    return CallForm(shows_tools=True)
+    result = {"role": "tool", "content": "probe_result", "tool_call_id": calls[0]["id"]}
+    return CallForm(shows_tools=True, shows_results=result["content"] in rendered(ANSWERED, result))
 
 
 def _for_template(message: Message) -> Message:
