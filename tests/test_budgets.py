@@ -62,8 +62,11 @@ def test_a_cancelled_task_gives_back_its_hold_and_one_that_was_never_sent_costs_
     lower, upper = script(lambda _: Draft(""), lambda _: None)
 
     async def give_up(h):
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*(h.aask("slow") for _ in range(3))), 0.5)
+        asked = asyncio.gather(*(h.aask("slow") for _ in range(3)))
+        await asyncio.to_thread(until, lambda: len(lower.requests) == 3 and upper.requests)
+        asked.cancel()
+        with suppress(asyncio.CancelledError):
+            await asked
 
     with hive.Hive(max_tokens=1000, budget_tokens=100_000, slots=1, repairs=0) as h:
         asyncio.run(give_up(h))
