@@ -27,7 +27,6 @@ class Budget:
     def __init__(self, tiers: Sequence[Tier], settings: Settings) -> None:
         self.spent = Usage()
         self.sent: set[Request] = set()  # the scheduler adds what has reached its tier
-        self._is_capped = settings.budget_usd is not None or settings.budget_tokens is not None
         self._begun: set[object] = set()
         self._endpoints = {place: tier for place, tier in enumerate(tiers) if isinstance(tier, Endpoint)}
         self._settings = settings
@@ -54,7 +53,7 @@ class Budget:
 
         def drafts(tier: int, requests: list[Request]) -> Steps[list[Draft]]:
             # Under a cap, do not retry if there is a higher tier to spend the rest on.
-            for _ in range(RETRIES if requests[0].patient or not self._is_capped else 0):
+            for _ in range(RETRIES if requests[0].patient or not self._settings.is_capped else 0):
                 try:
                     return (yield from self._once(task, tier, requests))
                 except EndpointFault as fault:
@@ -98,7 +97,10 @@ class Budget:
                 self._has_refused = True
                 raise refusal
             headroom = 0 if task in self._begun else HEADROOM * len(self._begun)
-            if not (self._is_capped and self._refusal(sum(self._held + [most] * headroom, self.spent), most)):
+            if not (
+                self._settings.is_capped
+                and self._refusal(sum(self._held + [most] * headroom, self.spent), most)
+            ):
                 self._begun.add(task)
                 self._held.append(most)
                 return

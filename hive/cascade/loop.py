@@ -141,9 +141,8 @@ class Cascade:
         if isinstance(stream := task.on_text, Stream):
             request = replace(request, until=stream.watch, has_sent=lambda: stream.has_begun)
         is_remote = isinstance(self.tiers[tier], Endpoint)
-        is_capped = settings.budget_usd is not None or settings.budget_tokens is not None
         # To go past `max_tokens` an endpoint would begin again, perhaps with other words than were sent.
-        if is_remote and request.has_sent and task.extend and not is_capped:
+        if is_remote and request.has_sent and task.extend and not settings.is_capped:
             task, request = replace(task, extend=False), replace(request, max_tokens=2 * request.max_tokens)
         # A shortcut shows the question alone, leaves no room to think, and writes nothing that a head reads.
         is_bare = len(task.messages) == 1 and not (task.images or task.passages or task.stop)

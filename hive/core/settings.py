@@ -152,6 +152,11 @@ class Settings:
         named = self.gate if isinstance(self.gate, list | tuple) else [self.gate]
         return [name for name in map(str, named) if name.lower() != "off"]
 
+    @property
+    def is_capped(self) -> bool:
+        """Whether a request may be refused for what it could take."""
+        return self.budget_usd is not None or self.budget_tokens is not None
+
     def stored(self, *places: Stored) -> dict[str, Any]:
         """The values that are declared to be stored in any of these ways."""
         return {

@@ -45,6 +45,8 @@ def fill(guesses: list[Guess], n_known: int, tile: int, most: int) -> list[tuple
     best = max((guess.matched for guess in guesses), default=0)
     size = max([n_known, *(size for match, size in SIZES.items() if best >= match and n_known < FULL_BATCH)])
     size += -size % tile if size > 1 else 0
+    if size == n_known:  # as at most steps
+        return [() for _ in guesses]
     places = sorted((-chance, n) for n, guess in enumerate(guesses) for chance in guess.chances())
     size = min(size, n_known + len(places), most) // tile * tile
     chosen = [n for _, n in places[: max(size - n_known, 0)]]

@@ -79,7 +79,8 @@ class Life:
             if not trial:
                 with suppress(Exception):  # while the host compiles the tests
                     compiled(code)
-            self._trial = trial = trial or Trial(Plan(*_receive()[1]))
+                trial = Trial(Plan(*_receive()[1]))
+            self._trial = trial
             set_timer(TIMER, self._seconds)
             trial.run(code, prelude, subjects, modules)
         else:

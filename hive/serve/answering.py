@@ -136,13 +136,13 @@ def _continuation(task: Task, answer: str) -> str:
 
 
 def logprobs_of(said: Choice, chat: Chat) -> list[dict[str, Any]] | None:
-    """None unless the content is just what one draft's tokens spell, which a splice or a label is not."""
+    """None unless they were asked for, and one draft's tokens spell the content, unlike a splice or label."""
 
     def entry(token: str, logprob: float) -> dict[str, Any]:
         return {"token": token, "logprob": max(logprob, -9999), "bytes": list(token.encode(errors="replace"))}
 
     draft = said.result.attempts[-1 if said.result.served is None else said.result.served].draft
-    if not said.content or (start := "".join(draft.pieces).rfind(said.content)) < 0:
+    if not (chat.logprobs and said.content) or (start := "".join(draft.pieces).rfind(said.content)) < 0:
         return None
     entries, at = [], 0
     for place, (token, logprob) in enumerate(zip(draft.pieces, draft.logprobs, strict=True)):

@@ -30,7 +30,7 @@ class Completion:
         return self._head | {"model": choices[0].model, "hive": summary(choices[0].result)}
 
     def _choice(self, number: int, said: Choice) -> dict[str, Any]:
-        tokens = logprobs_of(said, self._chat) if self._chat.logprobs else None
+        tokens = logprobs_of(said, self._chat)
         logprobs = None if tokens is None else {"content": tokens, "refusal": None}
         own = {"hive": summary(said.result)} if self._chat.n > 1 else {}
         return {"index": number, "finish_reason": said.reason, "logprobs": logprobs, **own}

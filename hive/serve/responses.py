@@ -39,8 +39,7 @@ class Response:
         [said], usage = choices, choices[0].usage
         status = "incomplete" if said.reason in INCOMPLETE else "completed"
         text = said.content if said.after(sent) is not None or not sent else sent
-        tokens = logprobs_of(said, self._chat) if self._chat.logprobs else None
-        parts = [_text(text, tokens or [])] if text is not None else []
+        parts = [_text(text, logprobs_of(said, self._chat) or [])] if text is not None else []
         parts += [{"type": "refusal", "refusal": said.refusal}] if said.refusal else []
         output = [self._message | {"status": status, "content": parts}] if parts else []
         for call in said.calls:
