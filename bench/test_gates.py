@@ -11,7 +11,7 @@ from itertools import count
 import pytest
 
 import hive
-from bench.common import SMALL, model_path, plain_llama
+from bench.common import LARGE, SMALL, model_path, plain_llama
 
 SOLUTION = """
 def primes_below(limit):
@@ -134,11 +134,9 @@ def test_a_copy_over_plain_llama(latency_gate, path):
 
 
 def test_three_drafts_of_4_bit_weights_over_four(latency_gate):
-    """A tile of three costs more than a full one, unless a guess fills it."""
-    tasks = [
-        hive.Task(f"Tell a long story about {n} cats.", max_tokens=24, extend=False) for n in range(2, 6)
-    ]
-    with hive.Hive(f"{SMALL}:Q4_0", strategy="reask", repairs=0) as h:
+    """A tile of three costs more than a full one, unless a guess fills it. A tiny model hides that."""
+    tasks = [hive.Task(f"Tell a long story about {n} cats.", max_tokens=8, extend=False) for n in range(2, 6)]
+    with hive.Hive(f"{LARGE}:Q4_0", strategy="reask", repairs=0) as h:
         latency_gate(lambda: list(h.map(tasks[:3])), reference=lambda: list(h.map(tasks)))
 
 
