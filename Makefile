@@ -4,7 +4,8 @@ BIN := .venv/bin
 CONDA := .venv/conda
 CONDA_PYTHON ?= python
 # The sandbox's and the checks' tests, and all that they import. They need neither llama.cpp nor hive's plugin.
-CONDA_TESTS := sandbox code suites replies answers arithmetic numbers json thinking own_checks
+CONDA_TESTS := tests/sandbox $(foreach name,replies answers numbers json,tests/kinds/test_$(name).py) \
+	tests/checks/test_arithmetic.py tests/checks/test_own_checks.py tests/core/test_thinking.py
 CONDA_NEEDS := cffi hypothesis jinja2 jsonschema jsonschema-rs numpy pydantic pydantic-monty pytest \
 	pytest-timeout safetensors
 
@@ -20,7 +21,7 @@ all: .venv/installed
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@
 
-# For tests/test_router.py. It pins an older openai and mcp than the other tests need, so it is kept apart.
+# For tests/offline/test_router.py. It pins an older openai and mcp than the other tests need, so it is kept apart.
 verifiers: .venv/verifiers/installed
 
 .venv/verifiers/installed: .venv/installed
@@ -40,7 +41,7 @@ test: all
 
 # On conda-forge's newest Python, or on another: make test-conda CONDA_PYTHON=python=3.13
 test-conda: $(CONDA)/installed-$(subst =,,$(CONDA_PYTHON))
-	$(CONDA)/bin/pytest -p no:hive $(CONDA_TESTS:%=tests/test_%.py)
+	$(CONDA)/bin/pytest -p no:hive $(CONDA_TESTS)
 
 $(CONDA)/installed-%: Makefile pyproject.toml CMakeLists.txt $(wildcard native/*)
 	rm -rf $(CONDA)

@@ -22,9 +22,9 @@ import numpy as np
 import pytest
 from conftest import ScriptedTier, scripted_model
 from servers import Served
-from test_fitting import write_npz_head
 from typer.main import get_command
 
+from heads import write_npz_head
 from hive.cascade.loop import Cascade
 from hive.cli import app
 from hive.core.records import Draft, Usage, derive_seed

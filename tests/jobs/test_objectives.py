@@ -15,7 +15,7 @@ from hive.jobs.grading import Grader
 from hive.jobs.objective import read_objective
 from hive.jobs.workspace import Workspace
 
-BENCH = Path(__file__).parents[1] / "bench"
+BENCH = Path(__file__).parents[2] / "bench"
 NOWHERE = Workspace(BENCH / "jobs")
 TESTS = "assert f(1) == 2\nassert f(2) == 3"
 PROSE = "Write f. Save it to outputs/f.py"

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_softmax
-from test_fitting import by_the_formula, published, write_npz_head
 from toys import END, START, distance, forward, weights_of, write_parrot
 
 import hive
+from heads import by_the_formula, published, write_npz_head
 from hive.core.kind import KINDS
 from hive.judge import registry
 from hive.judge.prompts import INTERN
@@ -24,7 +24,7 @@ from hive.offline.formats import split_labelled
 from hive.offline.heads import fit, load, verify
 from hive.offline.heads.examples import read_collections
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def answers(n):

@@ -1,11 +1,11 @@
-"""Files that the released hive wrote still open whole. tests/released/write.py says what is in them."""
+"""Files that release 695f96b wrote still open whole. write_695f96b.py says what is in them."""
 
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-from released.write import FENCED, TASKS, tier
+from write_695f96b import FENCED, TASKS, tier
 
 from hive.core.errors import TaskError
 from hive.offline.heads import load, verify
@@ -15,7 +15,7 @@ from hive.offline.taskset import TaskSet
 
 @pytest.fixture(autouse=True)
 def among_copies(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("released"), tmp_path / "released"))
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("695f96b"), tmp_path / "released"))
 
 
 def read(name):

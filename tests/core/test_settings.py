@@ -13,7 +13,7 @@ import pytest
 import hive
 from hive.core.settings import EFFORTS, FIELDS, Settings
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 GENERATING = ["ask", "run", "plan", "code", "serve", "mcp", "drive", "compare", "heads collect"]
 ADDED = """
     patience: Annotated[float, AMOUNT, Use("solving", per_request=True)] = 0.5
@@ -61,9 +61,9 @@ def test_every_command_that_generates_takes_threads(cli, command):
 def test_a_manifest_is_as_the_released_one(cli, script, tmp_path):
     script(lambda _: "4")
     flags = "--seed", 1, "--timeout", 100, "--threads", 1
-    cli("run", ROOT / "tests/released/tasks.jsonl", "--out", tmp_path, *flags)
+    cli("run", ROOT / "tests/released/695f96b/tasks.jsonl", "--out", tmp_path, *flags)
     now = json.loads((tmp_path / "manifest.json").read_text())
-    then = json.loads((ROOT / "tests/released/half-run/manifest.json").read_text())
+    then = json.loads((ROOT / "tests/released/695f96b/half-run/manifest.json").read_text())
     assert json.dumps(now["decode"]) == json.dumps(then["decode"])
     assert now["machine"] == then["machine"] | {"threads": 1}
 

@@ -1,6 +1,6 @@
-"""How the files beside this one were made. Never make them again with a later hive.
+"""How the files in 695f96b/ were made. Never make them again with a later hive.
 
-In an empty folder, with the released hive installed: PYTHONPATH=ITS_CLONE/tests python write.py
+In an empty folder, with that release installed: PYTHONPATH=ITS_CLONE/tests python write_695f96b.py
 """
 
 import json

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
-from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import hive
+from heads import by_the_formula, published, write_npz_head
 from hive.offline.heads import figures, fit, load, verify
 from hive.offline.heads.examples import Examples, question_key
 from hive.offline.heads.promise import Promise
@@ -189,16 +189,6 @@ def test_a_tampered_head_fails(head, cli, tamper, problem):
     assert code == 1 and problem in said
 
 
-def published(width, seed=0):
-    random = np.random.default_rng(seed)
-    w, mu, sd = random.standard_normal(width) / 9, random.standard_normal(width), 1 + random.random(width)
-    return w, mu, sd, 0.3, np.array([1.7, -0.2])
-
-
-def by_the_formula(x, w, mu, sd, bias, platt):
-    return expit(platt[0] * ((x - mu) / sd @ w + bias) + platt[1])
-
-
 def write_json_head(path, width, **changes):
     weights = dict(zip(["w", "mu", "sd", "b", "platt"], published(width), strict=True))
     stored = {
@@ -208,17 +198,6 @@ def write_json_head(path, width, **changes):
         "test": {"n": 9, "auc": 0.9, "threshold": 0.4},
     }
     path.write_text(json.dumps(stored | changes, default=np.ndarray.tolist))
-    return path
-
-
-def write_npz_head(path, width):
-    sizes = {"L0.5": width, "L0.75": width, "L1": width, "concat": 3 * width}
-    arrays = {
-        f"ridge_{variant}_{name}": part
-        for seed, (variant, size) in enumerate(sizes.items())
-        for name, part in zip(["w", "mu", "sd", "bias", "platt"], published(size, seed), strict=True)
-    }
-    np.savez(path, **arrays, mlp_L1_w=np.zeros(3))
     return path
 
 

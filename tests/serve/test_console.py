@@ -200,7 +200,7 @@ def test_a_finished_run_is_shown_from_its_report(serve, script, cli, visit, tmp_
     page.select_option("#filter", "escalated")
     expect(page.locator("#items .question")).to_have_text("hard")
     expect(page.locator("#items mark")).to_have_text(["2 + 2 = 5"] * 2)
-    page.set_input_files("#report", Path(__file__).parent / "released/run/report.json")
+    page.set_input_files("#report", Path(__file__).parents[1] / "released/695f96b/run/report.json")
     expect(page.locator("#items .verdict").first).not_to_be_empty()
 
 
