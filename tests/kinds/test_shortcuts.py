@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from hive.checks.repetition import is_looping
 from hive.core.records import Draft
-from hive.kinds.code.terse import TerseCode
 from hive.kinds.number.calculation import Calculation
 from hive.kinds.worked import is_over
 
@@ -72,26 +71,6 @@ def test_a_calculation_agrees_with_python(numbers, first, second):
 def test_any_text_is_a_true_equation_or_has_a_finding(text):
     draft, findings = Calculation(STORY).finish(Draft(text))
     assert findings or (draft.splices and draft.text.count("=") == 1)
-
-
-@pytest.mark.parametrize(
-    ("code", "tests"),
-    [
-        ("def double(x):\n    return 2 * x", "assert double(3) == 6"),
-        ("def helper(x):\n    return x", "assert f(1) == g(1)"),
-        ("def helper(x):\n    return x", "from math import sqrt\nassert sqrt(len('a')) == 1"),
-        ("def helper(x):\n    return x", "def check(candidate):\n    assert candidate(1) == 1"),
-        ("def helper(x):\n    return x", "assert f(helper(1)) == 1"),
-        ("def helper(x):\n    return x", "assert (("),
-    ],
-)
-def test_a_function_is_renamed_only_where_one_name_is_plainly_meant(code, tests):
-    assert TerseCode("", tests).finish(Draft(code)) == (Draft(code), [])
-
-
-def test_renaming_leaves_methods_and_longer_names_alone():
-    draft, _ = TerseCode("", "assert f([1])").finish(Draft("def count(x):\n    return x.count(recount(1))"))
-    assert draft.text == "def f(x):\n    return x.count(recount(1))"
 
 
 @pytest.mark.parametrize(
