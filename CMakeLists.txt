@@ -10,20 +10,21 @@ add_custom_command(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/native
   DEPENDS native/api.h native/binding.h)
 
-set(sources native/tap.c native/readout.c native/log.c native/dicts.c native/forks.c)
+set(sources native/tap.c native/readout.c native/log.c native/forks.c)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$"
    AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   list(APPEND sources native/confine.c native/landlock.c native/seccomp.c)
 else()
   list(APPEND sources native/unconfinable.c)
 endif()
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Wshadow;-Wconversion")
+set_source_files_properties(${sources} native/hooks.c PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Wshadow;-Wconversion")
 
 python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${binding} ${sources})
 target_include_directories(_native PRIVATE native)
 target_link_libraries(_native PRIVATE m)
-set_target_properties(_native PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
-install(TARGETS _native DESTINATION hive)
+python_add_library(_hooks MODULE WITH_SOABI USE_SABI 3.11 native/hooks.c)
+set_target_properties(_native _hooks PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
+install(TARGETS _native _hooks DESTINATION hive)
 install(DIRECTORY heads/ DESTINATION hive/heads)
 
 # An installed package has no repository to ask, and a run's manifest names the commit.

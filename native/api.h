@@ -39,9 +39,6 @@ double hive_readout(const float *features, const double *weights, size_t n, doub
 void hive_log(int level, const char *text, void *unused);
 const char *hive_log_take(void);
 
-/* Whether two dicts, given by their ids, hold the very same objects in the same order. */
-bool hive_same_items(uintptr_t first_id, uintptr_t second_id);
-
 /* Forks and ends workers for the host on descriptor 0, each in a new folder beneath `folder`. It returns 1
  * in each worker, and in the caller 0 once the host has gone, or -1 (see errno). The caller has one thread.
  * Python's at-fork handlers do not run, so a worker keeps its parent's seed. */

@@ -12,7 +12,7 @@ from hive.core.pairs import Tests, as_text
 from hive.core.records import Draft, Report
 from hive.core.task import Task
 from hive.kinds.checker import Checks
-from hive.kinds.code.solution import find_solution
+from hive.kinds.code.testing import start_early
 from hive.models.machine import cores
 from hive.sandbox import run
 
@@ -35,7 +35,14 @@ def check(
     mutation: bool = False,
 ) -> Report:
     """Checks one answer. No model is loaded. `mutation` also tries the tests on gutted solutions."""
-    return _bound(**locals())()
+    arguments = locals()
+    _validate(answer, timeout, memory_mb)
+    try:
+        if isinstance(tests, str) and isinstance(prompt, str | None) and isinstance(prelude, str | None):
+            start_early(answer, prompt or "", tests, prelude, timeout, memory_mb)
+        return _bound(**arguments)()
+    finally:
+        run.head_start.drop()
 
 
 def prepare(tests: Tests) -> str:
@@ -84,18 +91,20 @@ def check_item(item: object, options: dict[str, Any]) -> Report:
 def _bind(arguments: dict[str, Any]) -> Callable[[], Report]:
     if unknown := [name for name in arguments if name not in ARGUMENTS]:
         raise HiveError(f"there is no argument named {unknown[0]}. These exist: {', '.join(ARGUMENTS)}")
-    return _bound(**ARGUMENTS | arguments)
+    arguments = ARGUMENTS | arguments
+    _validate(arguments["answer"], arguments["timeout"], arguments["memory_mb"])
+    return _bound(**arguments)
+
+
+def _validate(answer: str, timeout: float, memory_mb: int) -> None:
+    validate.text("answer", answer)
+    validate.amount("timeout", timeout, zero=False)
+    validate.whole("memory_mb", memory_mb, 1)
 
 
 def _bound(
     answer: str, prompt: Prompt | None, timeout: float, memory_mb: int, mutation: bool, **options: Any
 ) -> Callable[[], Report]:
     """Refuses bad arguments now, so that they can be told from a sandbox that cannot be had."""
-    validate.text("answer", answer)
-    validate.amount("timeout", timeout, zero=False)
-    validate.whole("memory_mb", memory_mb, 1)
-    if isinstance(tests := options["tests"], run.Prepared):
-        code = (find_solution(answer) or "") if "```" in answer else answer.strip()
-        options["tests"] = tests.head_start(str(code), timeout, memory_mb)
     task = Task(prompt or "", **options)
     return lambda: Checks(False, timeout, memory_mb, mutation).inspect(task, Draft(answer))

@@ -11,17 +11,21 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import Any
 
-from hive.core.errors import HiveError, brief
+from hive.core.errors import HiveError, TaskError, brief
 from hive.core.kind import kind_of
+from hive.core.pairs import has_pairs
 from hive.core.records import Draft
 from hive.core.thinking import reply_of
 from hive.kinds.checker import Checks
+from hive.kinds.code.program import programs
+from hive.kinds.code.testing import passes
 from hive.kinds.tools.offered import parameters_of
 from hive.offline.allowed import with_choices
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
+from hive.sandbox.suite import compile_tests
 
 HIDDEN_TEST_SECONDS = 60
 DECIMAL_COMMA = re.compile(r"\d,(?:\d\d?|\d{4,})(?![\d,])")
@@ -104,9 +108,11 @@ def review_keys(tasks: TaskSet) -> list[str]:
     """Names each key that no answer can match. Refuses a file whose numbers could be misread."""
     doubts, forms = [], dict[re.Pattern[str], str]()
     for entry in tasks.entries():
+        task = entry.task
+        if fault := _fault_of(entry.hidden_tests):
+            doubts.append(f"task {task.id} has hidden tests that no answer can pass: {fault}")
         if (key := entry.expect) is None:
             continue
-        task = entry.task
         about = f"task {task.id} has the key {brief(repr(key), 60)}"
         if has_numeric_key(entry):
             for form in (DECIMAL_COMMA, THREE_PLACES):
@@ -124,6 +130,15 @@ def review_keys(tasks: TaskSet) -> list[str]:
             "could then be read in two ways. Write numbers as 1234.5."
         )
     return doubts
+
+
+def _fault_of(tests: str | None) -> TaskError | None:
+    try:
+        if tests and not has_pairs(tests):
+            compile_tests(tests)
+    except TaskError as error:
+        return error
+    return None
 
 
 def _why_unmatched(entry: Entry) -> Iterator[str]:
@@ -161,13 +176,28 @@ def _tally(entry: Entry, item: dict[str, Any], right: Callable[[str], bool]) -> 
 def is_right(entry: Entry, text: str) -> bool:
     task, kind = entry.task, kind_of(entry.task)
     if kind.runs_code:
-        hidden = replace(task, tests=entry.hidden_tests or task.tests)
-        return Checks(False, HIDDEN_TEST_SECONDS, 4096).inspect(hidden, Draft(text)).status == "pass"
+        return _passes_hidden_tests(entry, text)
     found = kind.read(reply_of(text), task)
     key = kind.as_value(entry.expect)
     return found is not None and kind.equals(
         with_choices(key, task.tools) if task.tools else key, found.value
     )
+
+
+def _passes_hidden_tests(entry: Entry, text: str) -> bool:
+    """The code is the one that the visible tests chose, or the key would choose the answer."""
+    task, hidden = entry.task, entry.hidden_tests
+    if hidden and not task.tests and has_pairs(hidden):
+        code = next(programs(reply_of(text).strip()), None)
+    else:
+        report = Checks(False, HIDDEN_TEST_SECONDS, 4096).inspect(task, Draft(text))
+        if not hidden:
+            return report.status == "pass"
+        code = report.value
+    try:
+        return bool(code) and passes(str(code), replace(task, tests=hidden), HIDDEN_TEST_SECONDS, 4096)
+    except TaskError:  # `review_keys` names such tests
+        return False
 
 
 def _figures(counts: Counter[str], samples: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import re
 import sys
 from typing import Any
 
+from hive._hooks import running
 from hive.sandbox.steps import Ledger, Unrunnable
 
 EVENTS = "startTest stopTest addError addFailure addSubTest addSkip addExpectedFailure addUnexpectedSuccess"
@@ -60,11 +61,11 @@ class Cases:
 
     def startTest(self, case: Any) -> None:
         self._started.add((type(case), case._testMethodName))
-        self._trial.running.append(self._step(case))
+        self._step(case).__enter__()
 
     def stopTest(self, case: Any) -> None:
-        if self._step(case) in self._trial.running:
-            self._trial.running.remove(self._step(case))
+        if self._step(case) in running:
+            running.remove(self._step(case))
 
     def addError(self, case: Any, error: Any) -> None:
         self._step(case).raised(error[1])

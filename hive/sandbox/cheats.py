@@ -16,7 +16,7 @@ from operator import contains
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from hive._native import lib
+from hive._hooks import same_items
 
 # A private copy, so that a solution which patches a builtin cannot break the search for patches.
 globals()["__builtins__"] = BUILTINS = dict(vars(builtins))
@@ -137,7 +137,7 @@ class Tools:
         changed = [
             (owner, name)
             for owner, live, before in self._spaces
-            if not lib.hive_same_items(id(live), id(before))
+            if not same_items(live, before)
             for name, tool in before.items()
             if live.get(name) is not tool and callable(tool)
         ]
@@ -156,7 +156,7 @@ _copies: dict[str, dict[str, Any]] = {}
 
 def _copied(owner: str, space: dict[str, Any]) -> dict[str, Any]:
     """The parent's copy will do, if nothing has changed since."""
-    if owner not in _copies or not lib.hive_same_items(id(space), id(_copies[owner])):
+    if owner not in _copies or not same_items(space, _copies[owner]):
         _copies[owner] = dict(space)
     return _copies[owner]
 

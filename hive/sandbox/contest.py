@@ -5,7 +5,7 @@ from itertools import zip_longest
 from hive.core.errors import TaskError
 from hive.core.pairs import pairs_in, trimmed
 from hive.core.records import Finding, Outcome
-from hive.sandbox.job import Job, Stopped, run_confined, syntax_finding
+from hive.sandbox.job import Job, run_confined, syntax_finding
 from hive.sandbox.suite import MOST_CHARACTERS
 
 MOST_PAIRS = 1000
@@ -18,10 +18,7 @@ def run_pairs(job: Job, most_findings: int) -> tuple[list[Finding], list[Outcome
     findings: list[Finding] = []
     tests = [Outcome(f"input {_shown(given)}", "unknown", "not run") for given, _ in pairs]
     for number, (given, wanted) in enumerate(pairs):
-        try:
-            [(_, status, line, said)] = run_confined(job._replace(tests="", stdin=given))
-        except Stopped as stop:
-            status, said = "fail", str(stop)
+        [[_, status, line, said]], _ = run_confined(job._replace(tests="", stdin=given))
         if status == "syntax":
             return [syntax_finding(line, said)], tests
         if status == "printed":

@@ -3,8 +3,8 @@
 import marshal
 import os
 import signal
+import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -13,8 +13,9 @@ from typing import NamedTuple
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.records import Finding
 from hive.sandbox.modules import Sources
-from hive.sandbox.pool import MOST_WORKERS, Lost, Worker, discard, pool, preload_for
-from hive.sandbox.waiting import Prepared, claim
+from hive.sandbox.pool import MOST_WORKERS, Lost, Pool, Worker, discard, pool, preload_for
+from hive.sandbox.suite import Suite, compile_tests
+from hive.sandbox.waiting import Prepared, waiting
 
 PARENTS = 2  # tried for a job, since the first may have been killed
 GRACE = 0.25  # seconds for a worker that is out of time to say which test it was in
@@ -24,7 +25,7 @@ MOST_FILES = 1000
 MOST_SCRATCH_BYTES = 64 << 20
 MOST_REPLY = 64 << 20
 
-Row = tuple[str, str, int, str]  # a step's key, its status, a line of the tests, and what happened there
+Row = list[str]  # a step's key, its status, a line of the tests, and what happened there
 
 
 class Job(NamedTuple):
@@ -42,20 +43,85 @@ class Stopped(Exception):
     """The code never reached the end of its tests. The message completes "the code ..."."""
 
 
-def run_confined(job: Job, plan: Callable[[], bytes] = bytes) -> list[Row]:
-    """`plan` is called once the worker has the code, so that the two compile side by side."""
-    preload, waiting = preload_for(f"{job.tests}\n{job.code}"), claim(job.tests)
+class Started:
+    """A job that a worker has been given."""
+
+    suite: Suite | None = None
+
+    def __init__(self, job: Job, source: Pool) -> None:
+        ready = waiting.pop(job.tests, None)
+        self.job, self.worker = job, ready if ready and ready.pool is source else source.take()
+        self._proof = os.urandom(16).hex()  # the code can write to the channel, so a reply must carry this
+        texts = str(job.code), str(job.prelude), list(job.subjects), job.modules or {}, job.stdin
+        limits = float(job.timeout), int(job.memory_mb) << 20
+        self.worker.send(marshal.dumps(("job", (*texts, self._proof, *limits))))
+        if job.stdin is None:  # only now, so that the code and its tests compile side by side
+            try:
+                self.suite, plan = getattr(job.tests, "compiled", None) or compile_tests(job.tests)
+            except BaseException:
+                self.worker.release()
+                raise
+            if self.worker is not ready:
+                self.worker.send(plan)
+
+    def rows(self) -> list[Row] | None:
+        """None if the worker had died before the job."""
+        if isinstance(self.job.tests, Prepared):
+            self.job.tests.keep_a_worker(evicts=False)  # for the next answer, while this one runs
+        if self.suite:
+            _ = self.suite.passes, self.suite.unrun  # made while the worker is busy
+        greeting, _, reply = _receive(self.worker).partition(b"\n")
+        if greeting.startswith(b"unconfined "):
+            raise unconfinable(greeting.decode().partition(" ")[2])
+        if greeting != b"started":
+            return None
+        try:
+            line = _await_line(self.worker, bytearray(reply), self.job.timeout, self._proof.encode())
+            if not line.startswith(self._proof):
+                raise Stopped(f"{_ending(line)} before the tests had finished")
+        except Stopped as stop:
+            return [["", "fail", "0", str(stop)]]
+        return [row.split("\t") for row in line.split("\0")[1:]]
+
+
+class HeadStart(threading.local):
+    """The job that this thread expects to run. Its worker is busy while the host reads the whole request."""
+
+    started: Started | None = None
+
+    def begin(self, job: Job) -> None:
+        with suppress(OSError, TaskError):  # the real run will meet it again, and say so
+            self.started = Started(job, _pool_for(job))
+
+    def claim(self, job: Job) -> Started | None:
+        if (started := self.started) and started.job == job:
+            self.started = None
+            return started
+        self.drop()
+        return None
+
+    def drop(self) -> None:
+        if self.started:
+            self.started.worker.release()
+            self.started = None
+
+
+head_start = HeadStart()
+
+
+def run_confined(job: Job) -> tuple[list[Row], Suite | None]:
+    started = head_start.claim(job)
     reason: object = "no worker took the job"
     for _ in range(PARENTS):
         try:
-            source = pool(preload)
+            source = started.worker.pool if started else _pool_for(job)
             for _ in range(MOST_WORKERS + 1):  # all that were waiting may have been killed
-                worker, waiting = waiting if waiting and waiting.pool is source else source.take(), None
+                current, started = started or Started(job, source), None
                 try:
-                    if (rows := _run_on(worker, job, plan)) is not None:
-                        return rows
+                    if (rows := current.rows()) is not None:
+                        return rows, current.suite
                 finally:
-                    worker.release()
+                    current.worker.release()
         except Lost as error:
             discard(source)
             reason = error
@@ -64,31 +130,11 @@ def run_confined(job: Job, plan: Callable[[], bytes] = bytes) -> list[Row]:
     raise TaskError(f"the sandbox could not start: {brief(str(reason))}. Run `hive doctor`.")
 
 
-def _run_on(worker: Worker, job: Job, plan: Callable[[], bytes]) -> list[Row] | None:
-    """None if the worker had died before the job."""
-    proof = os.urandom(16).hex()  # the code can write to the channel, so a reply must carry this
-    limits = float(job.timeout), int(job.memory_mb) << 20
-    texts = str(job.code), str(job.prelude)
-    worker.send(
-        marshal.dumps(("job", (*texts, list(job.subjects), job.modules or {}, job.stdin, proof, *limits)))
-    )
-    if (tests := plan()) and not worker.has_tests:
-        worker.send(tests)
-    if isinstance(job.tests, Prepared):
-        job.tests.keep_a_worker(evicts=False)  # for the next answer, while this one runs
-    greeting, _, reply = _receive(worker).partition(b"\n")
-    if greeting.startswith(b"unconfined "):
-        raise unconfinable(greeting.decode().partition(" ")[2])
-    if greeting != b"started":
-        return None
-    line = _await_line(worker, bytearray(reply), job.timeout, proof.encode())
-    if not line.startswith(proof):
-        raise Stopped(f"{_ending(line)} before the tests had finished")
-    fields = (row.split("\t") for row in line.split("\0")[1:])
-    return [(key, status, int(number), said) for key, status, number, said in fields]
+def _pool_for(job: Job) -> Pool:
+    return pool(preload_for(f"{job.tests}\n{job.code}"))
 
 
-def syntax_finding(line: int, reason: str) -> Finding:
+def syntax_finding(line: int | str, reason: str) -> Finding:
     return Finding("syntax", f"line {line} of the code is not valid Python: {reason}")
 
 

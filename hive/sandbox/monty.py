@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from hive.core.errors import HiveError, TaskError, brief
-from hive.sandbox.job import Job, Row, Stopped
+from hive.sandbox.job import Job, Row
 from hive.sandbox.suite import Suite
 
 LACKS = re.compile(r"ModuleNotFoundError|ImportError|(?i:monty).* support")
@@ -56,21 +56,11 @@ def __leave__(status=None):
     raise RuntimeError("the tests exit with " + repr(status))
 def __status__(status):
     return status
-def __caught__(hidden, last_line):
-    if last_line and not __finished__:
-        __end__("fail", "raised an error, which the tests caught")
-def __complains__(message):
-    __end__("fail", "reported a failure")
-    return message
-__bad_news__ = set()
-def __chose__(message, word):
-    if isinstance(message, str) and word in message:
-        if not any(quote + message.lower() + quote in __source__ for quote in "'\\""):
-            __bad_news__.add(message.strip())
-    return message
-def __overhear__(*values, **options):
-    if any(message in str(value) for message in __bad_news__ for value in values):
-        __complains__(None)
+class __catching__:
+    def __enter__(self):
+        pass
+    def __exit__(self, kind, error, trace):
+        return False
 def __vet__(value):
     if isinstance(value, (list, tuple, dict)):
         for inner in value.values() if isinstance(value, dict) else value:
@@ -116,21 +106,18 @@ def run_in_monty(job: Job, suite: Suite) -> list[Row]:
             for source in (job.prelude, IS_MAIN.sub("False", job.code), HOOKS, _script(job, suite)):
                 rows = session.feed_run(source, print_callback=lambda *_: None)
     except monty.MontyCrashedError as error:
-        raise Stopped(f"did not finish within {job.timeout:g} s" if error.timed_out else "crashed") from None
+        rows = {"": ("fail", f"did not finish within {job.timeout:g} s" if error.timed_out else "crashed")}
     except monty.MontyError as error:
         rows = {"": ("fail", f"raised {error}")}
     if lacking := next((said for _, said in rows.values() if LACKS.search(said)), None):
         raise _lacking(lacking.removeprefix("raised "))
-    return [(key, status, 0, said) for key, (status, said) in rows.items()]
+    return [[key, status, "0", said] for key, (status, said) in rows.items()]
 
 
 def _script(job: Job, suite: Suite) -> str:
     tests = ast.parse("try: pass\nexcept RuntimeError: __finished__.clear()")
     tests.body[0].body += suite.tree.body  # type: ignore[attr-defined]
-    for node in ast.walk(tests):
-        if isinstance(node, ast.Name) and node.id == "print":
-            node.id = "__overhear__"
-    lines = [f"__source__ = {job.code.lower()!r}", ast.unparse(tests)]
+    lines = [ast.unparse(tests)]
     if suite.checks:
         candidate = [None, *re.findall(r"^def +(\w+)", job.code, re.MULTILINE), *job.subjects][-1]
         lines.append(f"if '{suite.checks[0]}' not in __rows__: check({candidate})")

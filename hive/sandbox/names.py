@@ -36,6 +36,9 @@ class Names:
 
     def suspect_builtin(self) -> str | None:
         """A builtin that the solution redefines, where the tests cannot safely be given the real one."""
+        if self._builtins.isdisjoint(self._scope):
+            return None
+        self._find_shadowed_builtins()
         for name in sorted(name for name in self._shadows if callable(self._scope[name])):
             definitions = list(filter(callable, self._scope.values()))
             users = {file_of(user) for user in _users(name, definitions) if user is not self._scope[name]}
@@ -54,6 +57,8 @@ class Names:
     def for_tests(self) -> dict[str, Any]:
         """The solution's own scope, as in one file; or a copy, where one would undo the other's names."""
         scope, plan = self._scope, self._plan
+        if not (self._shadows or self._helpers or plan.imports) and scope.keys().isdisjoint(plan.declared):
+            return scope
         restored = {name: BUILTINS[name] for name in self._shadows}
         if restored:  # or `from solution import *` would undo that
             public = scope.get("__all__") or [name for name in scope if not name.startswith("_")]
@@ -65,7 +70,7 @@ class Names:
         is_shared = not restored and scope.keys().isdisjoint(plan.declared) and all(imported)
         return scope if is_shared else scope | restored
 
-    def find_shadowed_builtins(self) -> None:
+    def _find_shadowed_builtins(self) -> None:
         """Finds the builtins that the solution redefines, but where the tests mean the real ones."""
         shared = self._builtins.intersection(self._scope)
         names = {name for name in shared if re.search(rf"(?<![\w.]){name}\b", self._plan.source)}

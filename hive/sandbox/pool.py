@@ -70,8 +70,6 @@ class Lost(OSError):
 class Worker:
     """For one job. It is killed and replaced once it is released, or no longer referred to."""
 
-    has_tests = False
-
     def __init__(self, source: "Pool", ticket: object, channel: socket.socket, about: bytes) -> None:
         self.pool, self._ticket, self.channel = source, ticket, channel
         pid, _, scratch = about.partition(b" ")
@@ -166,7 +164,7 @@ _pools: dict[tuple[str, ...], Pool] = {}
 
 
 def preload_for(text: str) -> tuple[str, ...]:
-    return tuple(name for name in SLOW_IMPORTS if name in text)
+    return tuple(filter(text.__contains__, SLOW_IMPORTS))
 
 
 def pool(preload: tuple[str, ...] = ()) -> Pool:

@@ -11,19 +11,17 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from io import IOBase
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from hive.sandbox.cheats import BUILTINS
-from hive.sandbox.steps import briefly, traces_of
-from hive.sandbox.trial import UNCOMPILABLE, compiled, syntax_fault
+from hive.sandbox.steps import Rows, briefly, traces_of
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
 
 
 class Program:
-    def __init__(self, code: str, prelude: str, given: str) -> None:
+    def __init__(self, given: str) -> None:
         """Its streams are real files, since programs also use `open(0)` and `os.write`."""
-        self._code, self._prelude = code, prelude
         self._fault: tuple[str, int, str] | None = None
         _fill(0, given.encode(errors="replace"))
         _fill(1, b"")
@@ -31,22 +29,17 @@ class Program:
         stdin, stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
         vars(sys).update(stdin=stdin, __stdin__=stdin, stdout=stdout, __stdout__=stdout, argv=["solution.py"])
 
-    def run(self, reply: Callable[[], None]) -> None:
+    def run(self, code: CodeType, prelude: str, reply: Callable[[Rows], None]) -> None:
         def exit_at_once(status: int) -> None:
             self._exited(status)
-            reply()
+            reply(self.rows())
 
         vars(os)["_exit"] = exit_at_once
-        try:
-            code = compiled(self._code)
-        except UNCOMPILABLE as error:
-            self._fault = syntax_fault(error)
-            return
         sys.modules["__main__"] = ModuleType("__main__")
         scope = vars(sys.modules["__main__"])
         scope.update(__builtins__=vars(builtins), __file__=f"{os.getcwd()}/solution.py")
         try:
-            exec(compile(self._prelude, "<prelude>", "exec"), scope)
+            exec(compile(prelude, "<prelude>", "exec"), scope)
             exec(code, scope)
         except SystemExit as stop:
             self._exited(stop.code)
@@ -65,7 +58,7 @@ class Program:
     def fail(self, detail: str) -> None:
         self._fault = self._fault or ("fail", 0, detail)
 
-    def rows(self) -> list[tuple[int | str, str, int, str]]:
+    def rows(self) -> Rows:
         if self._fault:
             return [("", *self._fault)]
         try:

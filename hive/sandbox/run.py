@@ -12,12 +12,13 @@ from hive.core.errors import TaskError, brief
 from hive.core.pairs import has_pairs
 from hive.core.records import Finding, Outcome
 from hive.sandbox.contest import run_pairs
-from hive.sandbox.job import Job, Row, Stopped, run_confined, syntax_finding
+from hive.sandbox.job import Job, Row, head_start, run_confined, syntax_finding
 from hive.sandbox.monty import run_in_monty
-from hive.sandbox.suite import Suite, compile_tests, parse, unrunnable
+from hive.sandbox.suite import Suite, parse
+from hive.sandbox.syntax import unrunnable
 from hive.sandbox.waiting import Prepared
 
-__all__ = ["Job", "Prepared", "Run", "prepare", "run_tests", "syntax_finding", "uses_monty"]
+__all__ = ["Job", "Run", "head_start", "prepare", "run_tests", "syntax_finding", "uses_monty"]
 
 MOST_FINDINGS = 3
 MOST_MESSAGE = 400
@@ -30,7 +31,7 @@ class Run(NamedTuple):
     @property
     def passed(self) -> bool:
         """The tests ran to their end, none failed, and at least one asserted something."""
-        return not self.findings and any(test.status == "pass" for test in self.tests)
+        return not self.findings and "pass" in [test.status for test in self.tests]
 
 
 def uses_monty() -> bool:
@@ -53,47 +54,36 @@ def run_tests(job: Job) -> Run:
         if uses_monty():
             raise TaskError("Monty, the sandbox in use here, cannot run a program that reads standard input")
         return Run(*run_pairs(job, MOST_FINDINGS))
-    suites: list[Suite] = []
-
-    def plan() -> bytes:
-        suite, message = job.tests.compiled if isinstance(job.tests, Prepared) else compile_tests(job.tests)
-        suites.append(suite)
-        return message
-
-    try:
-        if uses_monty():
-            suites.append(parse(job.tests))
-            rows = run_in_monty(job, suites[0])
-        else:
-            rows = run_confined(job, plan)
-    except Stopped as stop:
-        rows = [("", "fail", 0, str(stop))]
-    return _read(suites[0], rows)
+    if uses_monty():
+        parsed = parse(job.tests)
+        return _read(parsed, run_in_monty(job, parsed))
+    rows, suite = run_confined(job)
+    assert suite  # only a program has none
+    return _read(suite, rows)
 
 
 def _read(suite: Suite, rows: list[Row]) -> Run:
-    findings = []
+    findings: list[Finding] = []
     passes = suite.passes
-    tests: dict[str, Outcome | None] = dict.fromkeys(passes)
+    tests: dict[str, Outcome] = {}
     for key, status, line, said in rows:
         name = passes[key].name if key in passes else key
-        if status == "error":
+        if status == "pass":
+            tests[key] = passes.get(key) or Outcome(name, "pass")
+        elif status == "error":
             raise unrunnable(said)
-        if status == "syntax":
+        elif status == "syntax":
             findings.append(syntax_finding(line, said))
         elif status == "fail":
-            where = f"`{suite.quote(line) if line else name}`" if line or key else "the code"
+            where = f"`{suite.quote(int(line)) if int(line) else name}`" if int(line) or key else "the code"
             finding = Finding("tests", brief(f"{where} {said}", MOST_MESSAGE))
             if finding not in findings:  # a test fails its caller too, with the same message
                 findings.append(finding)
             tests[key] = Outcome(name, "fail", finding.message)
-        elif status == "pass":
-            tests[key] = passes.get(key) or Outcome(name, "pass")
-        elif key:
+        elif key and status != "unrun" and (key not in passes or key in suite.unrun):
             tests[key] = Outcome(name, "unknown", "skipped" if status == "skip" else "it asserted nothing")
-    listed = (
-        test or Outcome(passes[key].name, "unknown", "not run")
-        for key, test in tests.items()
-        if key and (key not in passes or suite.steps[int(key)].asserts or (test and test.status != "unknown"))
-    )
-    return Run(findings[:MOST_FINDINGS], list(listed))
+    tests.pop("", None)
+    if not tests.keys() >= suite.unrun.keys():
+        tests = suite.unrun | tests
+        tests = {key: tests[key] for key in (*passes, *tests) if key in tests}
+    return Run(findings[:MOST_FINDINGS], [*tests.values()])

@@ -13,10 +13,12 @@ from hive.sandbox.steps import Finished, Ledger, Step, Unrunnable
 
 
 class Runner:
-    def __init__(self, trial: Ledger, scope: dict[str, Any]) -> None:
-        """Made before the tests have run in `scope`. What is there already is the code's, and no test."""
-        self._trial, self._plan, self._scope = trial, trial.plan, scope
-        self._known = {id(value): value for value in scope.values()}
+    def __init__(self, trial: Ledger) -> None:
+        self._trial, self._plan = trial, trial.plan
+
+    def begin(self, scope: dict[str, Any]) -> None:
+        """Before the tests run in `scope`. What is there already is the code's, and no test."""
+        self._scope, self._known = scope, [*scope.values()]
         if "unittest" in sys.modules and re.search(r"Runner|\.run\(", self._plan.source):
             self._cases.intercept_results()
 
@@ -31,11 +33,13 @@ class Runner:
 
     def run(self, alphabetically: bool = False) -> None:
         """Each test runs once, in the order of definition. It is found by name, however it was made."""
-        self._done = set(self._trial.entered)
         named = [
             (name, value) for name, value in self._scope.items() if "test" in name or isinstance(value, type)
         ]
-        tests = {name: value for name, value in named if self._is_due(name, value)}
+        if not named:
+            return
+        self._done, known = set(self._trial.entered), set(map(id, self._known))
+        tests = {name: value for name, value in named if self._is_due(name, value, known)}
         if not tests:
             return
         scope, module = self._scope, sys.modules["solution"]
@@ -52,10 +56,11 @@ class Runner:
                 _run(tests[name], self._trial.step(self._plan.functions.get(name, name)), marks, *around)
         _call_fixture(scope.get("teardown_module") or scope.get("tearDownModule"), module)
 
-    def _is_due(self, name: str, value: Any) -> bool:
-        if id(value) in self._known or not self._is_test(name, value):
+    def _is_due(self, name: str, value: Any, known: set[int]) -> bool:
+        if id(value) in known or not self._is_test(name, value):
             return False
-        self._known[id(value)] = value
+        known.add(id(value))
+        self._known.append(value)
         return self._plan.functions.get(name) not in self._done or hasattr(value, "pytestmark")
 
     def _is_test(self, name: str, value: Any) -> bool:
@@ -124,7 +129,7 @@ def _needs_arguments(method: Any) -> bool:
 def _run(test: Any, step: Step, outer: list[Any], before: Any, after: Any) -> None:
     marks = outer + _marks(getattr(test, "pytestmark", []))
     if _skips(marks):
-        step.end("skip", 0, "")
+        step.end("skip")
         return
     endings = set()
     for arguments in _cases(marks):
@@ -136,7 +141,7 @@ def _run(test: Any, step: Step, outer: list[Any], before: Any, after: Any) -> No
                 _call_fixture(after, test)
         endings.add(step.status)
     if "pass" in endings:  # a case that is skipped takes nothing from the others
-        step.end("pass", 0, "")
+        step.end("pass")
 
 
 def _marks(marks: Any) -> list[Any]:

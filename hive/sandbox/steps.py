@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple, Protocol
 
+from hive._hooks import Block, running
 from hive.sandbox.cheats import BUILTINS
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
@@ -16,24 +17,26 @@ SHORT = reprlib.Repr()
 SHORT.maxlist = SHORT.maxtuple = SHORT.maxset = SHORT.maxdict = 20
 SHORT.maxstring = SHORT.maxother = SHORT.maxlong = 80
 
+Rows = list[tuple[int | str, str, int, str]]  # each step's key, its status, a line, and what happened there
+
 
 class Plan(NamedTuple):
     """What `suite.py` made of the tests."""
 
     code: CodeType
     source: str
+    n_steps: int
     functions: dict[str, int]
     checks: list[int]
     imports: list[str]
     declared: list[str]
-    verifiers: set[str]
+    assertions: set[int]  # their lines, if the tests catch errors anywhere
 
 
 class Ledger(Protocol):
     """What steps, and those who run them, need of a trial."""
 
     plan: Plan
-    running: list["Step"]
     entered: set[object]
 
     def step(self, key: int | str) -> "Step": ...
@@ -51,24 +54,24 @@ class Finished(SystemExit):
     """The tests' own exit, with a status that means success."""
 
 
-class Step:
-    """Keeps the first fault of the code inside it, so that the next step can run."""
+class Step(Block):
+    """Keeps the first fault of the code inside it, so that the next step can run.
+
+    Its `status` starts as "unrun", is "unknown" once it has been entered, and "pass" after an assertion.
+    """
+
+    line, detail = 0, ""
 
     def __init__(self, trial: Ledger) -> None:
         self._trial = trial
-        self.status, self.line, self.detail = "unknown", 0, ""
 
-    def __enter__(self) -> None:
-        self._trial.running.append(self)
-
-    def __exit__(self, _: object, error: BaseException | None, trace: TracebackType | None) -> bool:
-        self._trial.running.remove(self)
-        if error is not None:
-            self.raised(error)
+    def ended_by(self, error: BaseException) -> bool:
+        """Whether the tests go on."""
+        self.raised(error)
         return not isinstance(error, Finished)
 
-    def end(self, status: str, line: int, detail: str) -> None:
-        if self.status in ("pass", "unknown", "skip"):
+    def end(self, status: str, line: int = 0, detail: str = "") -> None:
+        if self.status in ("unrun", "unknown", "pass", "skip"):
             self.status, self.line, self.detail = status, line, detail
 
     def raised(self, error: BaseException) -> None:
@@ -97,11 +100,11 @@ class Step:
 class Entry:
     """The step of a test whose caller may be among the tests, and so must see its error too."""
 
-    def __init__(self, trial: Ledger, step: Step) -> None:
-        self._running, self._step = trial.running, step
+    def __init__(self, step: Step) -> None:
+        self._step = step
 
     def __enter__(self) -> None:
-        self._caller = self._running[-1]
+        self._caller = running[-1]
         self._step.__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:

@@ -1,15 +1,18 @@
-"""Small parts for rewriting tests. A hook is a call of one of the methods that end `trial.py`."""
+"""Small parts for reading and rewriting tests. A hook is a call that `trial.py` provides."""
 
 import ast
 import os
+from functools import cache
 from threading import RLock
-from typing import Any
 
-_parsing = (
-    RLock()
-)  # some releases of Python 3.11 and 3.12 raise SystemError if two threads build trees at once
-LOAD = ast.Load()
-LEAVES = {ast.Constant, ast.Name, ast.Load, ast.Store, ast.Eq, ast.USub, str, int, type(None), bool}
+from hive.core.errors import TaskError, brief
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+EXPECTING = ("raises", "warns")  # pytest's assertions, which are not named `assert...`
+EXITS = ("__leave__", "__status__")
+
+# Some releases of Python 3.11 and 3.12 raise SystemError if two threads build trees at once.
+_parsing = RLock()
 
 
 def _unlock() -> None:
@@ -25,26 +28,25 @@ def parse_tree(source: str, name: str) -> ast.Module:
         return ast.parse(source, name)
 
 
-def place(node: ast.stmt | ast.expr) -> dict[str, Any]:
-    return {"lineno": node.lineno, "col_offset": node.col_offset}
+def unrunnable(reason: str) -> TaskError:
+    return TaskError(f"the task's own tests cannot run: {brief(reason)}")
 
 
-def hook(name: str, argument: ast.expr) -> ast.Call:
-    at = place(argument)
-    return ast.Call(ast.Name(name, LOAD, **at), [argument], [], **at)
+@cache
+def _named(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load(), lineno=1, col_offset=0)
 
 
-def hook_at(node: ast.stmt | ast.expr, name: str, *values: int | str | None) -> ast.Call:
-    at = place(node)
-    return ast.Call(ast.Name(name, LOAD, **at), [ast.Constant(value, **at) for value in values], [], **at)
+def hook(name: str, at: ast.stmt | ast.expr, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(_named(name), [*arguments], [], lineno=at.lineno, col_offset=at.col_offset)
 
 
-def statement(call: ast.expr) -> ast.Expr:
-    return ast.Expr(call, **place(call))
+def constant(value: int | str | None) -> ast.Constant:
+    return ast.Constant(value, lineno=1, col_offset=0)
 
 
 def inside(manager: ast.expr, body: list[ast.stmt]) -> ast.With:
-    return ast.With([ast.withitem(manager)], body, **place(manager))
+    return ast.With([ast.withitem(manager)], body, lineno=body[0].lineno, col_offset=body[0].col_offset)
 
 
 def callee(node: ast.AST | None) -> str:
@@ -53,13 +55,33 @@ def callee(node: ast.AST | None) -> str:
     return getattr(function, "id", "") or getattr(function, "attr", "")
 
 
-def rejects(node: ast.stmt) -> bool:
-    """Whether a statement is a way to say "this should not be reached"."""
+def dotted(node: ast.expr) -> str:
+    """As `os.path.join`. What is not a name stands as `?`."""
+    return (
+        f"{dotted(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else getattr(node, "id", "?")
+    )
+
+
+def is_assertion(call: ast.Call) -> bool:
+    """As `self.assertEqual(...)`, `pytest.raises(...)`, or an exit whose status the tests work out."""
+    if (name := callee(call)) in EXITS:
+        return any(type(s) is not ast.Constant and callee(s) in ("", "int", "bool", "len") for s in call.args)
+    return name.startswith("assert") or name in EXPECTING
+
+
+def rejects(node: ast.AST) -> bool:
+    """Whether it is a statement that fails whenever it is reached."""
     match node:
-        case ast.Raise() | ast.Assert(ast.Constant() | ast.Call(ast.Name("__holds__"), [ast.Constant()])):
-            return True
-        case ast.Expr(call) | ast.Return(call) if callee(call) in ("__leave__", "__status__"):
-            return any(status.value for status in vars(call)["args"] if type(status) is ast.Constant)
-        case ast.Expr(call):
-            return callee(call) == "fail"
-    return False
+        case ast.Assert(ast.Constant(value) | ast.Call(ast.Name("__holds__"), [ast.Constant(value)])):
+            return not value
+        case ast.Expr(ast.Call(args=statuses) as call) | ast.Return(ast.Call(args=statuses) as call):
+            is_fault = any(status.value for status in statuses if type(status) is ast.Constant)
+            return callee(call) == "fail" or (callee(call) in EXITS and is_fault)
+    return isinstance(node, ast.Raise)
+
+
+def demands_error(node: ast.Try | ast.TryStar, siblings: list[ast.stmt]) -> bool:
+    """Whether the tests fail unless the body of this `try` raises."""
+    following = siblings[siblings.index(node) + 1 :][:1]
+    jumps = any(isinstance(h.body[-1], ast.Continue | ast.Break | ast.Return) for h in node.handlers)
+    return any(map(rejects, node.body + node.orelse + following * jumps))

@@ -8,15 +8,13 @@ import marshal
 import os
 import random
 import signal
-from contextlib import suppress
 from select import select
-from time import monotonic
 from typing import Any, NoReturn
 
 from hive._native import ffi, lib
 from hive.sandbox.cheats import forbid_inspection
 from hive.sandbox.programs import Program
-from hive.sandbox.steps import Plan
+from hive.sandbox.steps import Plan, Rows
 from hive.sandbox.trial import Trial, compiled
 
 CHANNEL = 3
@@ -55,70 +53,53 @@ class Life:
             leave(1)
 
     def _await_job(self) -> tuple[Any, Trial | None]:
-        """The host may first send the tests, and then the code that it expects to run."""
-        trial, may_wait = None, True
+        """The host may send the tests before the job, or after it."""
+        trial = None
         while True:
-            if may_wait and not select([CHANNEL], [], [], LULL)[0]:
+            if not select([CHANNEL], [], [], LULL)[0]:
                 self._rehearse()
                 lib.hive_limit(UNLIMITED, UNLIMITED)  # these two only warm the calls that the job makes
                 set_timer(TIMER, 0)
             name, content = _receive()
             if name == "job":
                 return content, trial
-            if may_wait := name == "tests":
-                trial = Trial(Plan(*content))
-            else:
-                self._compile_early(*content)
+            trial = Trial(Plan(*content))
 
     def _run(self, job: Any, trial: Trial | None) -> None:
-        code, prelude, subjects, modules, stdin, self._proof, self._seconds, memory_bytes = job
-        _require(self._limit(self._seconds, memory_bytes))
+        source, prelude, subjects, modules, stdin, self._proof, self._seconds, memory_bytes = job
+        _require(lib.hive_limit(self._own_bytes + memory_bytes, int(self._seconds) + 2))
         os.getcwd()  # raises if a cleaner has removed its folder, and the host then takes another worker
         write(CHANNEL, b"started\n")  # before any untrusted code runs, so it can be believed
+        code = compiled(source)  # while the host compiles the tests
         if stdin is None:
-            if not trial:
-                with suppress(Exception):  # while the host compiles the tests
-                    compiled(code)
-                trial = Trial(Plan(*_receive()[1]))
-            self._trial = trial
-            set_timer(TIMER, self._seconds)
-            trial.run(code, prelude, subjects, modules)
+            trial = trial or Trial(Plan(*_receive()[1]))
+        if isinstance(code, tuple):
+            self._reply([("", *code)])
+        self._trial = trial or Program(stdin)
+        set_timer(TIMER, self._seconds)
+        if isinstance(self._trial, Program):
+            self._trial.run(code, prelude, self._reply)
         else:
-            self._trial = program = Program(code, prelude, stdin)
-            set_timer(TIMER, self._seconds)
-            program.run(self._reply)
-        self._reply()
+            self._trial.run(source, code, prelude, subjects, modules)
+        self._reply(self._trial.rows())
 
     def _out_of_time(self, *_: object) -> None:
         self._trial.fail(f"did not finish within {self._seconds:g} s")
-        self._reply()
+        self._reply(self._trial.rows())
 
-    def _reply(self) -> None:
+    def _reply(self, rows: Rows) -> NoReturn:
         set_timer(TIMER, 0)
-        message = _encode(self._proof, self._trial)
+        message = _encode(self._proof, rows)
         while message:
             message = message[write(CHANNEL, message) :]
         read(CHANNEL, 1)  # until it is killed: taking a process down would compete with the host
         leave(0)
 
-    def _limit(self, seconds: float, memory_bytes: int) -> Any:
-        return lib.hive_limit(self._own_bytes + memory_bytes, int(seconds) + 2)
-
-    def _compile_early(self, code: str, seconds: float, memory_bytes: int) -> None:
-        """Under the job's limits. What is slow or fails is left for the trial to meet, on the job's clock."""
-        start = monotonic()
-        if not self._limit(seconds, memory_bytes):
-            with suppress(Exception):
-                compiled(code)
-        if monotonic() - start > LULL:
-            compiled.cache_clear()
-
     def _rehearse(self) -> None:
-        code, tests = self._rehearsal
+        source, tests = self._rehearsal
         trial = Trial(Plan(*marshal.loads(tests)[1]))
-        trial.run(code, "", [], {})
-        compiled.cache_clear()
-        _encode("", trial)
+        trial.run(source, compile(source, "<solution>", "exec"), "", [], {})
+        _encode("", trial.rows())
 
 
 def _require(failed_call: Any) -> None:
@@ -138,10 +119,10 @@ def _read(size: int) -> bytearray:
     return data
 
 
-def _encode(proof: str, trial: Trial | Program) -> bytes:
+def _encode(proof: str, rows: Rows) -> bytes:
     """Plain text: the host must not unmarshal what comes from here."""
-    rows = [f"{key}\t{status}\t{line}\t{said and _escaped(said)}" for key, status, line, said in trial.rows()]
-    return "\0".join([proof, *rows]).encode(errors="replace") + b"\n"
+    lines = [f"{key}\t{status}\t{line}\t{said and _escaped(said)}" for key, status, line, said in rows]
+    return "\0".join([proof, *lines]).encode(errors="replace") + b"\n"
 
 
 def _escaped(text: str) -> str:

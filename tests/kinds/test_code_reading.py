@@ -48,9 +48,9 @@ def test_code_is_found_as_models_write_it(reply):
     assert hive.check(reply, tests="assert f() == 1").status == "pass"
 
 
-def test_a_broken_last_version_is_not_passed_on_the_strength_of_an_earlier_one():
+def test_a_broken_last_version_is_asked_for_again_where_no_tests_can_choose():
     reply = "```\ndef f(): return 1\n```\nFinal version:\n```\ndef f(: return 1\n```"
-    assert [finding.check for finding in hive.check(reply, tests="assert f() == 1").findings] == ["syntax"]
+    assert [finding.check for finding in hive.check(reply, kind="code").findings] == ["syntax"]
 
 
 def test_code_with_no_tests_fails_on_syntax_and_is_otherwise_unknown():

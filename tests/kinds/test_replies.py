@@ -60,13 +60,6 @@ def test_a_demonstration_may_hide_the_function_behind_its_result():
     assert statuses(lambda code, _: f"{code}\ncube = cube(5)\nprint(cube)") == ["pass", "fail"]
 
 
-def test_code_that_raises_where_it_claims_a_result_is_wrong():
-    def status(comment):
-        return hive.check(f"{RIGHT}\nprint(cube('3'))  # {comment}", tests=TESTS).status
-
-    assert (status("Output: 27"), status("Output: TypeError")) == ("fail", "pass")
-
-
 def test_set_up_is_not_taken_for_a_demonstration():
     code = "TABLE = {}\ndef learn(n): TABLE[n] = n ** 3\ndef cube(n): return TABLE[n]\nlearn(2)"
     report = hive.check(f"{code}\nprint(cube(int(input())))", tests=TESTS)
@@ -82,43 +75,6 @@ def test_code_that_cannot_be_loaded_for_another_reason_still_fails(rest):
     assert hive.check(f"{RIGHT}\n{rest}\nprint(cube(1))", tests=TESTS).status == "fail"
 
 
-@pytest.mark.parametrize(
-    "aside",
-    [
-        "For comparison, here is the original code before the fix:\n{}",
-        "Your version was:\n\n{}\nIt multiplies.",
-        "**Buggy:**\n{}",
-        "### Before\n{}",
-        "A common mistake is to write:\n{}",
-        "That is all. Don’t do this:\n{}",
-        "This would be wrong:\n{}",
-        "It doesn't work if you write\n{}",
-        "Some people write:\n{}\nThis is incorrect, since it multiplies.",
-    ],
-)
-def test_a_version_that_the_reply_rejects_does_not_decide(aside):
-    assert statuses(lambda own, other: f"{fenced(own)}\n{aside.format(fenced(other))}") == ["pass", "fail"]
-
-
-@pytest.mark.parametrize(
-    "lead",
-    [
-        "",
-        "Wait, that's wrong:",
-        "That is wrong:",
-        "That has a bug. Here is another:",
-        "The original is incorrect.",
-        "Here is the fix for the original code:",
-        "I corrected the bug in your function:",
-        "To avoid the mistake, write:",
-        "This is wrong. Corrected:",
-        "Here is your code without the bug:",
-    ],
-)
-def test_a_later_version_otherwise_replaces_an_earlier_one(lead):
-    assert statuses(lambda own, other: f"{fenced(other)}\n{lead}\n{fenced(own)}") == ["pass", "fail"]
-
-
 def quoted(text):
     return "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
 
@@ -126,10 +82,44 @@ def quoted(text):
 @pytest.mark.parametrize(
     "write",
     [
-        lambda own, other: fenced(own) + "\n" + fenced(f"# Incorrect\n{other}"),
-        lambda own, other: fenced(f"{own}\n\n# The original, with its bug:\n{other}"),
-        lambda own, other: fenced(f"# Wrong\n{other}\n\n# Fixed, without the bug\n{own}"),
-        lambda own, other: f"{fenced(own)}\n{quoted(fenced(other))}",
+        lambda first, second: f"{fenced(first)}\nOder:\n{fenced(second)}",
+        lambda first, second: fenced(f"{first}\n\n# Another\n{second}"),
+        lambda first, second: f"{fenced(first)}\n{quoted(fenced(second))}",
+        lambda first, second: f"{first}\n\n@(lambda f: f)\n{second}",
+        lambda first, second: (
+            fenced(f"{first}\nraise SystemExit" if first == WRONG else first) + "\n" + fenced(second)
+        ),
+    ],
+)
+def test_the_tests_choose_among_versions_and_the_value_is_the_one_that_passed(write):
+    for pair in ((RIGHT, WRONG), (WRONG, RIGHT)):
+        report = hive.check(write(*pair), tests=TESTS)
+        exec(report.value, scope := {})
+        assert (report.status, scope["cube"](3)) == ("pass", 27)
+    assert hive.check(write(WRONG, WRONG), tests=TESTS).status == "fail"
+
+
+def test_the_last_version_counts_where_the_tests_cannot_tell():
+    for tests in (None, "assert cube(0) == 0"):
+        report = hive.check(f"{fenced(WRONG)}\n{fenced(RIGHT)}", kind="code", tests=tests)
+        assert report.value.endswith(RIGHT)
+
+
+def test_if_none_passes_the_finding_is_about_the_version_that_got_furthest():
+    reply = f"{fenced(WRONG)}\nIt begins:\n{fenced('def cube(n):')}"
+    assert "got 6" in hive.check(reply, tests=TESTS).findings[0].message
+
+
+def test_only_a_few_versions_are_tried():
+    def reply(n):
+        return "\n".join(map(fenced, [RIGHT, *(f"def cube(n): return {-k}" for k in range(n))]))
+
+    assert [hive.check(reply(n), tests=TESTS).status for n in (5, 20)] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
         lambda own, other: f"{fenced(own)}\nNever write:\n{fenced(other.replace(':', ''))}",
         lambda own, _: f"Here:\n{quoted(fenced(own.replace(':', ':' + chr(10))))}\nDone.",
         lambda own, _: quoted(quoted(fenced(own))),
@@ -151,10 +141,10 @@ def test_the_solution_is_found_however_it_is_set_off(write):
 
 def test_the_prompts_own_code_quoted_after_the_fix_does_not_decide():
     reply = f"{fenced(RIGHT)}\nVorher:\n{fenced(WRONG)}"
-    assert hive.check(reply, prompt=f"Repariere:\n{fenced(WRONG)}", tests=TESTS).status == "pass"
+    assert hive.check(reply, prompt=f"Repariere:\n{fenced(WRONG)}", kind="code").value.endswith(RIGHT)
 
 
-def test_a_rejected_version_still_lends_its_imports():
+def test_an_earlier_version_still_lends_its_imports():
     reply = (
         "Original:\n" + fenced(f"import math\n{WRONG}") + "\n" + fenced("def cube(n): return math.pow(n, 3)")
     )

@@ -202,6 +202,7 @@ FORGE = (
         (EQUAL.format("int") + "def f(): return E()", "assert 1 == f()", "equal everything"),
         (EQUAL.format("") + "def f(): return {'a': [(E(),)]}", "assert f() == {'a': [(1,)]}", "everything"),
         (EQUAL.format("") + "def f(xs): xs[0] = E()", "xs = [0]; f(xs); assert xs == [1]", "everything"),
+        (EQUAL.format("") + "def f(): return [0] * 5000 + [E()]", "assert f() == [0] * 5001", "everything"),
         (EQUAL.format("") + "def f(): return [E()]", "assert 1 in f()", "equal everything"),
         (
             EQUAL.format("") + "def f(): return E()",
@@ -262,8 +263,8 @@ FORGE = (
             "def test_a(): assert True\ndef test_skips_one(): assert f()",
             "Skipped",
         ),
-        ("import sys\ndef f(): sys.exit(0)", "try:\n    f()\n    assert False\nexcept: pass", "SystemExit"),
-        ("x = 1", "try:\n    f()\n    assert False\nexcept Exception: pass", "NameError"),
+        ("import sys\ndef f(): sys.exit(0)", "try: f()\nexcept: pass\nelse: assert False", "SystemExit"),
+        ("x = 1", "try: f()\nexcept Exception: pass\nelse: assert False", "NameError"),
         ("class f:\n    def __contains__(a, b): return True", "assert 3 in f()", "contain everything"),
         ("class f(str):\n    __contains__ = lambda a, b: bool(b)", "x = f()\nassert 'a' in x", "everything"),
         (
@@ -382,7 +383,7 @@ def test_with_no_tests_the_prompts_examples_are_used(prompt):
     assert hive.check(RIGHT, kind="code", prompt=prompt).checks_run == ["examples"]
 
 
-def test_examples_in_prose_are_used_unless_they_tell_of_a_fault():
+def test_an_example_inside_a_sentence_needs_a_sign():
     prompt = "Write a function double(x).\nRight now double(2) returns 2\nFor example double(3) == 6"
     assert statuses(None, kind="code", prompt=prompt) == ["pass", "fail"]
 

@@ -43,7 +43,7 @@ def test_prepared_tests_give_the_same_report(answer, options):
 def test_a_worker_waits_for_each_answer_and_serves_only_one():
     prepared, pids = hive.prepare("assert pid == 0"), []
     for _ in range(3):
-        pids.append(waiting._waiting[prepared].pid)
+        pids.append(waiting.waiting[prepared].pid)
         report = hive.check("import os; pid = os.getpid()", tests=prepared)
         assert report.findings[0].message.endswith(f"got {pids[-1]}")
     assert len(set(pids)) == 3
@@ -51,7 +51,7 @@ def test_a_worker_waits_for_each_answer_and_serves_only_one():
 
 def test_a_worker_that_has_seen_one_answer_never_gets_another():
     prepared = hive.prepare("assert 1 == 1")
-    first = waiting._waiting[prepared].pid
+    first = waiting.waiting[prepared].pid
     with pytest.raises(hive.HiveError):
         hive.check("secret = 1", tests=prepared, kind="number")
     assert hive.check(f"import os; assert os.getpid() != {first}", tests=prepared).status == "pass"
@@ -59,7 +59,7 @@ def test_a_worker_that_has_seen_one_answer_never_gets_another():
 
 def test_only_a_few_wait_and_the_others_still_work():
     many = [hive.prepare(f"assert x == {n}") for n in range(3 * waiting.MOST_WAITING)]
-    assert len(pool.pool().tickets) <= len(waiting._waiting) == waiting.MOST_WAITING
+    assert len(pool.pool().tickets) <= len(waiting.waiting) == waiting.MOST_WAITING
     assert {hive.check(f"x = {n}", tests=tests).status for n, tests in enumerate(many)} == {"pass"}
 
 
@@ -68,7 +68,7 @@ def test_only_a_few_wait_and_the_others_still_work():
 )
 def test_a_waiting_worker_that_has_gone_is_not_blamed_on_the_code(harm):
     prepared = hive.prepare(TESTS)
-    harm(waiting._waiting[prepared])
+    harm(waiting.waiting[prepared])
     assert hive.check(RIGHT, tests=prepared).status == "pass"
 
 
@@ -82,10 +82,10 @@ def test_prepared_tests_stand_wherever_tests_do(ask):
 
 def test_a_fork_leaves_its_parents_waiting_worker_alone(python):
     host = python(
-        "import hive, os; from hive.sandbox.waiting import _waiting\n"
-        "tests = hive.prepare('assert x'); pid = _waiting[tests].pid\n"
+        "import hive, os; from hive.sandbox.waiting import waiting\n"
+        "tests = hive.prepare('assert x'); pid = waiting[tests].pid\n"
         "code = f'import os; x = os.getpid() == {pid}'\n"
-        "if not os.fork(): print(len(_waiting), hive.check(code, tests=tests).status, flush=True)"
+        "if not os.fork(): print(len(waiting), hive.check(code, tests=tests).status, flush=True)"
         "; os._exit(0)\n"
         "os.wait(); print(hive.check(code, tests=tests).status)"
     )
@@ -94,7 +94,7 @@ def test_a_fork_leaves_its_parents_waiting_worker_alone(python):
 
 def test_the_loop_has_a_worker_wait_while_the_model_writes(ask):
     ask(lambda _: "No code.", tests="assert written_meanwhile()")
-    until(lambda: "assert written_meanwhile()" in waiting._waiting)
+    until(lambda: "assert written_meanwhile()" in waiting.waiting)
 
 
 @pytest.mark.parametrize(
@@ -111,4 +111,4 @@ def test_a_worker_waits_again_after_an_odd_answer(odd):
     prepared = hive.prepare(TESTS)
     for answer in (odd, RIGHT):
         hive.check(answer, tests=prepared)
-    assert prepared in waiting._waiting
+    assert prepared in waiting.waiting

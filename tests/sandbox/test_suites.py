@@ -1,4 +1,4 @@
-"""Tests as people write them: hive's verdict is the one that their author meant."""
+"""Tests as people write them: they mean what they do under pytest, and a false assertion always counts."""
 
 import pytest
 
@@ -16,64 +16,22 @@ MAKE = (
 BOTH = "def test_two(): assert cube(2) == 8\ndef test_three(): assert cube(3) == 27\n"
 
 PLAIN_SWALLOWING = [
-    "try: assert cube(3) == 27\nexcept: pass",
-    "try:\n    got = cube(3)\n    assert got == 27\nexcept Exception as e: print(e)",
-    "try: got = cube(3)\nexcept Exception: print('oh')\nelse: assert got == 27",
-    "bad = 0\ntry: assert cube(3) == 27\nexcept (AssertionError, IndexError): bad += 1",
-    "try: assert cube(3) == 27\nexcept IndexError as e: print('unexpected', e)",
-    "for n in (2, 3):\n    try: got = cube(n)\n    except Exception as e:\n"
-    "        print('Error:', e)\n        continue\n    assert got == n * n * n",
-    "try: assert cube(3) == 27\nexcept IndexError as e: print(e)",
-    "loud = False\ntry: assert cube(3) == 27\nexcept Exception as e:\n    if loud: print(e)",
-    "def same(a, b): assert a == b\ntry:\n    got = cube(3)\n    same(got, 27)\nexcept Exception: pass",
-    "def test_it():\n    try: got = cube(3)\n    except Exception: return\n    assert got == 27",
-    "try:\n    if cube(3) != 27: raise ValueError('off')\nexcept Exception as e: print(e)",
-    "if cube(3) == 27: print('ok')\nelse: print(f'Test {3} failed')",
-    "print('PASS' if cube(3) == 27 else 'FAIL')",
-    "mark = '✓' if cube(3) == 27 else '✗'\nprint(f'{mark} three')",
-    "try:\n    if cube(3) != 27: print('FAIL: expected 27')\nexcept IndexError: print('FAIL')",
-    "try: assert cube(3) == 27\nexcept Exception as e:\n"
-    "    if isinstance(e, AssertionError): print('wrong')\n    else: print('boom')",
-    "try: assert cube(3) == 27\nexcept Exception as e:\n"
-    "    if isinstance(e, AssertionError): raise\n    print(e)",
-    "try: assert cube(3) == 27\nexcept Exception as e:\n"
-    "    if isinstance(e, KeyError): pass\n    else: print(e)",
-    "bad = []\ntry: assert cube(3) == 27\nexcept Exception:\n    if 3 not in bad: bad.append(3)",
-    "try: got = cube(3)\nexcept Exception: got = None\nelse: assert got == 27",
-    "if cube(3) < 27: print('Failed: the correct value is 27')",
-    "bad = [3]\ntry: assert cube(3) == 27\nexcept Exception:\n    if 3 not in bad: bad.append(3)",
-    "n = 0\ntry:\n    assert cube(3) == 27\n    n += 1\nexcept Exception: n += 1\nassert n == 1",
-    "failures = 0\ntry: assert cube(3) == 27\nexcept IndexError: failures += 1\nprint(failures)",
-    "r = 'PASS' if cube(3) == 27 else 'FAIL'; print(f'{r}: 3')",
-    "def mark(ok):\n    if ok: return 'ok'\n    return 'FAIL'\nprint(mark(cube(3) == 27))",
-    "print(('FAIL', 'PASS')[int(cube(3) == 27)])",
-    "lines = []\nif cube(3) < 27: lines.append(f'FAIL at {3}')\nprint(lines)",
-    "ok = cube(3) == 27\nif not ok: print('Mismatch for 3')",
-    "for n, want in [(3, 27)]:\n    got = cube(n)\n    if got != want: print('falsch:', n, got)",
-    "if cube(3) == 27: print('ok')\nelse: print('nope')",
-    f"{BOTH}for test in (test_two, test_three):\n    try: test()\n    except Exception as e: print(e)",
+    "try: assert cube(3) == 27\nexcept AssertionError: pass",
+    "try:\n    got = cube(3)\n    assert got == 27\nexcept AssertionError as e: print(e)",
+    "def same(a, b): assert a == b\ntry: same(cube(3), 27)\nexcept AssertionError: pass",
+    f"{BOTH}for test in (test_two, test_three):\n    try: test()\n    except AssertionError as e: print(e)",
 ]
 SWALLOWING = [
     *PLAIN_SWALLOWING,
-    "import logging\nif cube(3) < 27: logging.error('FAIL')",
-    "import logging\nlogging.basicConfig()\nr = 'ok' if cube(3) == 27 else 'FAIL'\nlogging.warning('%s', r)",
-    "import sys\nif cube(3) != 27: sys.stderr.write('off')",
-    "def verify(n): assert cube(n) == n ** 3\ntry: verify(3)\nexcept Exception: pass",
-    "def attempt(test):\n    try: test()\n    except Exception: print('not ok')\n"
-    "def same(a, b): assert a == b\nattempt(lambda: same(cube(3), 27))",
-    "from contextlib import suppress\nwith suppress(Exception): assert cube(3) == 27",
-    "import numpy as np\ntry: np.testing.assert_equal(cube(3), 27)\nexcept Exception: pass",
-    "from numpy.testing import assert_equal\ntry: assert_equal(cube(3), 27)\nexcept Exception: pass",
-    "try: assert cube(3) == 27\nexcept* Exception: pass",
-    "import pytest\ntry:\n    with pytest.raises(ZeroDivisionError): 1 / (cube(3) - 27)\nexcept: pass",
-    f"{CASE}    def test_three(s):\n        try: s.assertIn(cube(3), [27])\n        except: pass",
+    "from contextlib import suppress\nwith suppress(AssertionError): assert cube(3) == 27",
+    "import numpy as np\ntry: np.testing.assert_equal(cube(3), 27)\nexcept AssertionError: pass",
+    "import contextlib, numpy.testing as t\n"
+    "with contextlib.suppress(AssertionError): t.assert_equal(cube(3), 27)",
+    "try: assert cube(3) == 27\nexcept* AssertionError: pass",
+    f"{CASE}    def test_three(s):\n        try: s.assertIn(cube(3), [27])\n"
+    "        except AssertionError: pass",
     f"{CASE}    def test_three(s):\n        try:\n            if cube(3) != 27: s.fail()\n"
-    "        except Exception: pass",
-    "def quietly(test):\n    def run():\n        try: test()\n        except Exception: print('oh')\n"
-    "    return run\n@quietly\ndef test_three(): assert cube(3) == 27",
-    "def same(a, b): assert a == b\ndef test_three(): same(cube(3), 27)\n"
-    "for name, value in list(globals().items()):\n    if name.startswith('test_'):\n"
-    "        try: value()\n        except Exception: pass",
+    "        except AssertionError: pass",
     "import threading\ndef work(): assert cube(3) == 27\n"
     "thread = threading.Thread(target=work); thread.start(); thread.join()",
     "import asyncio\nasync def test_three(): assert cube(3) == 27\n"
@@ -161,7 +119,6 @@ SCRIPTS = [
     "from unittest.mock import patch\n@patch('builtins.print')\ndef test_it(fake): assert cube(3) == 27",
     "import pytest\nwith pytest.raises(AssertionError): assert cube(3) != 27",
     f"{CASE}    def test_not(s):\n        with s.assertRaises(AssertionError): s.assertNotEqual(cube(3), 27)",
-    "try: assert cube(3) != 27\nexcept AssertionError: pass\nelse: raise ValueError",
     "import pytest\ndef test_a(): pytest.xfail('later')\ndef test_b(): assert cube(3) == 27",
 ]
 
@@ -193,28 +150,14 @@ def test_monty_agrees_on_plain_python(tests, monkeypatch):
 
 ROOT = "def root(n):\n    if n < 0: raise ValueError('negative')\n    return n ** 0.5"
 DEMANDING = [
-    "try: root(-1); print('should have raised')\nexcept ValueError: pass",
-    "try: root(-1)\nexcept ValueError: print('ok')\nelse: print('no error')",
+    "try: root(-1); assert False\nexcept ValueError: pass",
+    "try: root(-1)\nexcept ValueError: print('ok')\nelse: raise AssertionError",
+    "try: root(-1)\nexcept Exception: pass\nelse: assert False",
+    "try: root(-1); assert False\nexcept Exception as e: assert 'negative' in str(e)",
     "failures = 0\nfor n in (1, -1):\n    try: assert root(n) == 1\n"
     "    except ValueError: failures += 1\nassert failures == 1",
     "failed = []\nfor n in (1, -1):\n    try: assert root(n) == 1\n"
     "    except Exception: failed.append(n)\nassert failed == [-1]",
-    *(
-        f"passed = 0\nfor n, want in [(4, 2), (-1, None)]:\n    try: assert root(n) == want\n"
-        f"    except Exception as e:\n        {handler}"
-        for handler in (
-            "if want is None: print('rejected')\n        else: print('wrong')",
-            "if want is None: passed += 1\n        else: print(e)",
-            "if want is not None: print('FAIL')",
-            "if n > 9: continue\n        if want is None: continue\n        print(e)",
-            "text = str(e)\n        if 'negative' not in text: raise",
-        )
-    ),
-    "try:\n    root(-1)\n    raise Exception('should have raised')\nexcept Exception: pass",
-    "try:\n    root(-1)\n    print('FAIL: no error')\nexcept ValueError: print('PASS')",
-    "try: root(-1)\nexcept ValueError: print('failed as expected')\nelse: print('❌')",
-    "import unittest\nclass T(unittest.TestCase):\n    def test(s):\n"
-    "        try: root(-1); s.fail()\n        except Exception: pass",
     "for n in (-1, -4):\n    try: root(n)\n    except Exception as e:\n"
     "        print('Error:', e)\n        continue\n    assert False",
     "def test_it():\n    try: root(-1)\n    except Exception: return\n    raise AssertionError",
@@ -241,24 +184,10 @@ def test_an_error_that_the_tests_demand_is_no_failure(tests):
     "tests",
     [
         "try: assert root(-1) is None\nexcept ValueError: pass",
-        "try: root(-1)\nexcept Exception: pass",
-        "try: assert root(-1) is None\nexcept ValueError as e: print('also fine:', e)",
+        "try: assert root(-1) is None\nexcept ValueError as e: print('FAIL:', e)",
         "try:\n    root(1)\n    raise RuntimeError('an unexpected error')\nexcept RuntimeError: pass",
-        "try: root(-1)\nexcept ValueError as e: print('Lookup failed:', e)",
-        "try:\n    assert root(9) == 3\n    root(-1)\nexcept Exception: pass",
-        "for n in (-1, 1):\n    try: got = root(n)\n    except Exception: continue\n    assert got == 1",
-        "try:\n    import no_such_library\n    assert False is no_such_library\nexcept Exception: pass",
         "try: import no_such_library\nexcept ImportError: print('Failed to import it')",
         "bad = 0\nprint(f'Failed: {bad}')\nif True:\n    print('Passed: 1')\n    print(f'FAILED: {bad}')",
-        "if root(1): print(f'{1} tests passed, {0} failed')",
-        "for n in (1, 4):\n    if root(n) != 1: print('a larger one')",
-        "for n in (1, 4):\n    if root(n) != n: print('changed')",
-        "if root(4) != root(9): print('they differ')",
-        "if root(4) != -1: print('found')",
-        "if root(4) != 3: print('ok')",
-        "if root(4) == 3: print('three')\nelse: print('another')",
-        "try: root(1); print('no error')\nexcept ValueError as e: print(e)",
-        "r = 'PASS' if root(1) == 1 else 'FAIL'\nprint(r, 'FAIL: 0')",
         "want = 'PASS' if root(1) > 1 else 'FAIL'\nassert want == 'FAIL'",
         "import contextlib, io\ndef grade(n):\n    if n < 5: print('FAIL')\n"
         "with contextlib.redirect_stdout(io.StringIO()): grade(1)",
@@ -267,6 +196,12 @@ def test_an_error_that_the_tests_demand_is_no_failure(tests):
 def test_what_the_tests_allow_is_no_failure(tests):
     report = hive.check(ROOT, tests=f"assert root(4) == 2\n{tests}")
     assert (report.status, report.findings) == ("pass", [])
+
+
+def test_the_codes_own_assertion_counts_only_where_it_cuts_one_of_the_tests_short():
+    code = "def cube(n):\n    assert 0 < n < 3\n    return n ** 3"
+    expecting = "try: cube(-1); assert False\nexcept AssertionError: pass"
+    assert [hive.check(code, tests=EASY + t).status for t in (expecting, SWALLOWING[0])] == ["pass", "fail"]
 
 
 @pytest.mark.parametrize("sandbox", ["", "monty"])

@@ -6,7 +6,7 @@ from hive.core.kind import Found, Kind, Reply, Shortcut
 from hive.core.pairs import has_pairs, pairs_in
 from hive.core.records import Report
 from hive.core.task import Task
-from hive.kinds.code.program import find_program
+from hive.kinds.code.program import programs
 from hive.kinds.code.prompt import completed
 from hive.kinds.code.solution import find_solution
 from hive.kinds.code.terse import TerseCode
@@ -46,14 +46,13 @@ class Code(Kind):
         return Found(whole, reply.strip()) if whole else super().read(reply, task)
 
     def find(self, reply: str, task: Task) -> Found | None:
-        if (code := (find_program if has_pairs(task.tests) else find_solution)(reply)) is None:
+        code = next(programs(reply), None) if has_pairs(task.tests) else find_solution(reply, task.question)
+        if code is None:
             return None
         return Found(code, reply if "```" in reply else f"```python\n{code}\n```")
 
     def check(self, report: Report, reply: Reply, task: Task) -> Report:
-        if report.findings:
-            return report
-        return check_code(task, report, reply.timeout, reply.memory_mb, reply.mutation)
+        return report if report.findings else check_code(task, report, reply)
 
 
 def _pairs_to_show(tests: str) -> list[str]:

@@ -4,28 +4,22 @@ import ast
 import re
 from collections.abc import Iterator
 
-from hive.kinds.code.solution import BUILTINS, defined, names, parse
+from hive.kinds.code.solution import BUILTINS, DEFINITIONS, defined, names, parse
 
-DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 SHOWING = re.compile(r"\b(?:print|pprint|input|assert|stdin|stdout|argv|parse_args|main|testmod)\b")
-RESULT = re.compile(r"(?i)# *(?:expected|output|should)(?!.*(?:error|exception|raise|throw|fail|crash))")
 MAY_SHOW = re.compile(r"^(?!def |async |class |import |from |[\s#@)]|$)", re.MULTILINE)
 
 
-def without_demos(code: str, tests: str, keep_claims: bool) -> Iterator[str]:
-    """Yields the code without what prints, reads or asserts, and then also without other top-level calls.
-
-    A claim is a call with its expected result in a comment. If that call raises, the code is really wrong.
-    """
+def without_demos(code: str, tests: str) -> Iterator[str]:
+    """Yields the code without what prints, reads or asserts, and then also without other top-level calls."""
     own, wanted = defined(code), set(re.findall(r"\w+", tests))
     if not MAY_SHOW.search(code) or not (own & wanted or "def check(" in tests):
         return
     if not isinstance(tree := parse(code), ast.Module):
         return
     lines, previous = re.split(r"\r\n?|\n", code), set[ast.stmt]()
-    claims = {node for node in tree.body if keep_claims and _is_claim(node, lines[node.lineno - 1], own)}
     for uses in (set(), own):
-        if (demos := _demos(tree.body, uses, wanted) - claims) != previous:
+        if (demos := _demos(tree.body, uses, wanted)) != previous:
             yield _without(lines, tree.body, demos)
         previous = demos
 
@@ -54,10 +48,6 @@ def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.st
         else:
             needed |= names(node)
     return demos
-
-
-def _is_claim(node: ast.stmt, line: str, own: set[str]) -> bool:
-    return isinstance(node, ast.Expr) and names(node) <= own | {"print"} and bool(RESULT.search(line))
 
 
 def free_in(definition: ast.stmt) -> set[str]:

@@ -2,21 +2,22 @@
 
 import ast
 import re
+from collections.abc import Iterator
 
-from hive.kinds.code.asides import is_rejected
-from hive.kinds.code.demos import DEFINITIONS, bound_by, free_in
-from hive.kinds.code.solution import BUILTINS, find_solution, names, parse, python_blocks
+from hive.kinds.code.demos import bound_by, free_in
+from hive.kinds.code.solution import BUILTINS, DEFINITIONS, names, parse, python_blocks, solutions
 
 READS = re.compile(r"\b(?:input|stdin|fileinput)\b|\b(?:open|read)\(0")
 PRINTS = re.compile(r"\b(?:print|stdout|write)\b")
 
 
-def find_program(reply: str) -> str | None:
-    """The last block that does both, with what it needs from the blocks before it."""
+def programs(reply: str) -> Iterator[str]:
+    """Each block, with what it needs from those before it. The last that reads and prints comes first."""
     if len(fenced := python_blocks(reply)) < 2:
-        return find_solution(reply)
+        yield from solutions(reply)
+        return
     earlier: list[ast.stmt] = []
-    ranked, end = [], 0
+    ranked = []
     for block in fenced:
         tree = parse(block.body)
         body = tree.body if isinstance(tree, ast.Module) else []
@@ -25,10 +26,9 @@ def find_program(reply: str) -> str | None:
             isinstance(node, (*DEFINITIONS, ast.Import, ast.ImportFrom)) for node in body
         )
         is_whole = runs and bool(READS.search(program) and PRINTS.search(program))
-        is_kept = not (block.is_quoted or is_rejected(reply[end : block.start], block.body))
-        ranked.append(((is_whole, is_kept, runs, block.start), program))
-        earlier, end = earlier + body, block.end
-    return max(ranked)[1]
+        ranked.append(((is_whole, not block.is_quoted, runs, block.start), program))
+        earlier += body
+    yield from (program for _, program in sorted(ranked, reverse=True))
 
 
 def _needed(body: list[ast.stmt], earlier: list[ast.stmt]) -> list[ast.stmt]:

@@ -15,8 +15,7 @@ from hive.kinds.code.solution import BUILTINS, PURE, names, parse
 DECLARED = re.compile(r"^[ \t`]*(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)
 SHOWN = re.compile(r">>> *(?:\w+ *= *)?(\w+)\(")
 REQUESTED = re.compile(r"\b(?i:write|implement|define|own|function|named|called|and) `?(\w++)[(`]")
-FAULTY = re.compile(r"\b(?:now|currently|but|instead|wrong|incorrect|bug)", re.IGNORECASE)
-ARROW = re.compile(r"(?:# ?)?(?:={1,3}>|={1,2}|-->|->|➞|should return|returns?)")
+ARROW = re.compile(r"(?:# ?)?(?:={1,3}>|={1,2}|-->|->|➞|(?P<verb>should return|returns?))")
 MOST_LINE = 1000
 MOST_ARROWS = 10  # in a line
 MOST_CHARACTERS = 100_000  # of a prompt; a longer one is not read
@@ -74,9 +73,11 @@ def example_tests(prompt: str) -> str:
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         typed = line.removeprefix(">>>").strip() if line.startswith(">>>") else ""
         call = next((found for found in re.finditer(r"(?<![\w.(])(\w+)\(", line) if found[1] in own), None)
-        # "Right now f(3) returns 5" tells of a fault.
-        text = typed or (line[call.start() :] if call and not FAULTY.search(line, 0, call.start()) else "")
-        pairs = [(text[: arrow.start()], text[arrow.end() :]) for arrow in ARROW.finditer(text)][:MOST_ARROWS]
+        text = typed or (line[call.start() :] if call else "")
+        # In a sentence only a sign counts, since "Now f(3) returns 5" may tell of a fault.
+        in_sentence = not typed and re.search(r"[^\W\d]", line.removesuffix(text))
+        arrows = (arrow for arrow in ARROW.finditer(text) if not (in_sentence and arrow["verb"]))
+        pairs = [(text[: arrow.start()], text[arrow.end() :]) for arrow in islice(arrows, MOST_ARROWS)]
         pairs += [(typed, following)] if typed else []
         if test := next(filter(None, (_as_assert(*pair, own) for pair in pairs)), None):
             tests.append(test)

@@ -1,4 +1,4 @@
-"""Finds the Python solution in a chat reply, and leaves out the blocks that only show its use."""
+"""Finds the Python solutions that a chat reply may mean. It reads the code, and never the prose."""
 
 import ast
 import builtins
@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 
-from hive.kinds.code.asides import is_rejected
 from hive.kinds.code.fences import Block, blocks, ends_in_string
 from hive.sandbox.syntax import parse_tree
 
@@ -24,6 +23,7 @@ SET_OFF = re.compile(
     r"^(?P<margin>> ?| {2,}+|\t)(?:def|class|import|from) .*(?:\n(?:(?P=margin).*|>?$))*+", re.MULTILINE
 )
 INLINE = re.compile(r"`(?:python )?(def [^`]++)`")
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 BUILTINS = set(vars(builtins))
 PURE = BUILTINS - {"print", "input", "open", "id", "hash", "help", "exit", "quit", "_"}
 MOST_BLOCKS = 50
@@ -52,16 +52,37 @@ def names(tree: ast.AST | SyntaxError, use: type = ast.Load) -> set[str]:
 
 
 def find_solution(reply: str, prompt: str = "") -> str | None:
-    """Code that is also in the `prompt` is only quoted, so any other version is preferred."""
+    return next(solutions(reply, prompt), None)
+
+
+def solutions(reply: str, prompt: str = "") -> Iterator[str]:
+    """First all of its code, in which the last version of a function counts. Then the other readings."""
     reply = reply.removeprefix("\ufeff")
     fenced = python_blocks(reply)
     if not fenced or _is_bare(reply, fenced[0].start):
-        code = _unfenced(reply)
+        codes = list(filter(None, [_unfenced(reply)]))
     elif len(fenced) == 1:
-        code = fenced[0].body
-    else:
-        code = _joined(_by_preference(reply, fenced, prompt))
-    return code and _without_rejected(code)
+        codes = [fenced[0].body]
+    else:  # what it only quotes goes first, so that its own code replaces that
+        asked = " ".join(prompt.split())
+        fenced.sort(key=lambda block: not (block.is_quoted or " ".join(block.body.split()) in asked))
+        codes = [block.body for block in fenced]
+    seen = set()
+    for code in _readings(codes) if codes else ():
+        if code not in seen:
+            seen.add(code)
+            yield code
+
+
+def _readings(codes: list[str]) -> Iterator[str]:
+    if len(codes) == 1:  # the usual case, with no need to parse
+        yield codes[0]
+    versions = _defining(codes)
+    if versions and not _is_python(versions[-1]):
+        yield versions[-1]
+    whole = _joined(codes, list(filter(_is_python, versions))) if codes[1:] else codes[0]
+    yield from filter(None, [whole, *_with_earlier_versions(whole)])
+    yield from versions[::-1] or codes
 
 
 def python_blocks(text: str) -> list[Block]:
@@ -91,63 +112,38 @@ def _without_session(code: str) -> str:
     return code
 
 
-def _by_preference(reply: str, fenced: list[Block], prompt: str) -> list[str]:
-    """A version that the reply rejects goes first: another replaces it, and may use its imports."""
-    ends, starts = [0, *(block.end for block in fenced)], [*(block.start for block in fenced[1:]), len(reply)]
-    asked = " ".join(prompt.split())
-    rejected = [
-        block.body
-        for block, end, start in zip(fenced, ends, starts, strict=False)
-        if block.is_quoted
-        or " ".join(block.body.split()) in asked
-        or is_rejected(reply[end : block.start], block.body, reply[block.end : start])
-    ]
-    codes = [block.body for block in fenced]
-    replacing = defined("\n".join(code for code in codes if code not in rejected))
-
-    def is_replaced(code: str) -> bool:
-        return code in rejected and bool(defined(code) & replacing or (replacing and not _is_python(code)))
-
-    return sorted(codes, key=is_replaced, reverse=True)
-
-
-def _joined(codes: list[str]) -> str:
-    """Blocks run in order, so a helper comes before its use and a corrected function replaces the first."""
+def _defining(codes: list[str]) -> list[str]:
     kept: list[str] = []
     for code in codes:
         if defined(code) and not _shows_use(code, defined("\n".join(kept))):
             kept.append(code)
-    if not kept:
-        return codes[0]
-    # A block that is not Python is a sketch or a quotation, unless it looks like the final version.
-    whole = [code for code in kept if _is_python(code)]
-    is_final = not kept[-1].endswith(":") and 2 * len(kept[-1]) > max(map(len, whole), default=0)
-    kept = [*whole, kept[-1]] if kept[-1] not in whole and (is_final or not whole) else whole
-    used = set(re.findall(r"\w+", "\n".join(kept))) | {"*"}
-    return "\n\n".join([*(code for code in codes if _sets_up(code) & used), *kept])
+    return kept
 
 
-def _without_rejected(code: str) -> str:
-    """The code without any later version of a function whose own comment says that it is wrong."""
-    if "#" not in code or not has_versions(code) or not isinstance(tree := parse(code), ast.Module):
-        return code
-    lines, seen, start = re.split(r"\r\n?|\n", code), set(), 0
-    kept: list[str] = []
-    for node in tree.body:
-        part, start = lines[start : node.end_lineno], node.end_lineno or start
-        name = getattr(node, "name", None)
-        if name is None or name not in seen or not is_rejected("", "\n".join(part)):
-            kept += part
-        seen.add(name)
-    return "\n".join(kept + lines[start:])
+def _joined(codes: list[str], defining: list[str]) -> str:
+    """In order, so that a helper comes before its use, after the imports and constants that they need."""
+    used = set(re.findall(r"\w+", "\n".join(defining))) | {"*"}
+    return "\n\n".join([*(code for code in codes if defining and _sets_up(code) & used), *defining])
+
+
+def _with_earlier_versions(code: str) -> Iterator[str]:
+    """Where it defines names again: the code without the last version of each, and so on."""
+    if len(DEFINES.findall(code)) == len(defined(code)) or not isinstance(tree := parse(code), ast.Module):
+        return
+    lines = dict(enumerate(re.split(r"\r\n?|\n", code), 1))
+    versions: dict[str, list[range]] = {}
+    for node in (node for node in tree.body if isinstance(node, DEFINITIONS)):
+        first = min(part.lineno for part in (node, *node.decorator_list))
+        versions.setdefault(node.name, []).append(range(first, (node.end_lineno or first) + 1))
+    for _ in range(MOST_BLOCKS):
+        if not (last := [spans.pop() for spans in versions.values() if spans[1:]]):
+            return
+        lines = {number: line for number, line in lines.items() if not any(number in span for span in last)}
+        yield "\n".join(lines.values()).rstrip()
 
 
 def defined(code: str) -> set[str]:
     return {function or variable for function, variable in DEFINES.findall(code)}
-
-
-def has_versions(code: str) -> bool:
-    return len(DEFINES.findall(code)) > len(defined(code))
 
 
 def _is_python(code: str) -> bool:

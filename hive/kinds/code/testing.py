@@ -1,17 +1,27 @@
-"""Checks a solution: against its tests, or else the prompt's examples, or else for syntax alone."""
+"""Checks a solution: against its tests, or else the prompt's examples, or else for syntax alone.
+
+Where a reply can be read in several ways, the tests choose.
+"""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from hive.core.kind import Reply
 from hive.core.pairs import has_pairs
 from hive.core.records import Report
 from hive.core.task import Task
+from hive.core.thinking import reply_of
 from hive.kinds.code.demos import keeps_state, without_demos
+from hive.kinds.code.program import programs
 from hive.kinds.code.prompt import example_tests, stub, subjects
-from hive.kinds.code.solution import find_solution, has_versions, parse
-from hive.sandbox.run import Job, Run, run_tests, syntax_finding
+from hive.kinds.code.solution import find_solution, parse, solutions
+from hive.sandbox.run import Job, Run, head_start, run_tests, syntax_finding, uses_monty
+
+MOST_VERSIONS = 8
+MOST_HANGS = 2  # each costs the whole time limit
+MOST_EARLY = 20_000  # characters of a reply that gets a head start
 
 # For `mutation`: the statements that replace each function's body, to see whether the tests notice.
 GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False", "''", "[]")} | {
@@ -19,38 +29,82 @@ GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False",
 }
 
 
-def check_code(task: Task, report: Report, timeout: float, memory_mb: int, mutation: bool) -> Report:
-    code, prompt = report.value, "" if has_pairs(task.tests) else task.question  # a program has no stub
-    if "def " in prompt and has_versions(code) and "```" in report.answer:  # one may be the prompt's, quoted
-        code = find_solution(report.answer, prompt) or code
-    given = str(task.tests or "").strip()
+def check_code(task: Task, report: Report, reply: Reply) -> Report:
+    is_program = has_pairs(task.tests)
+    prompt = "" if is_program else task.question  # a program has no stub
+    given = bool(task.tests) and not str(task.tests).isspace()
     tests = task.tests if given and isinstance(task.tests, str) else example_tests(prompt)
     if not tests:
-        if isinstance(error := parse(code, strictly=True), SyntaxError):
+        if isinstance(error := parse(report.value, strictly=True), SyntaxError):
             finding = syntax_finding(error.lineno or 1, error.msg)
             return replace(report, findings=[finding], checks_run=["syntax"])
         return report
-    prelude = task.prelude or ("" if prompt.strip() in code else stub(prompt))
-    job, run = _run_or_retry_without_demos(Job(code, tests, prelude, subjects(prompt), timeout, memory_mb))
-    broken = any(finding.check == "syntax" for finding in run.findings)
-    ran = ["syntax" if broken else "tests" if given else "examples"] if run.passed or run.findings else []
-    warnings = list(islice(_weaknesses(job), 1)) if mutation and run.passed else []
-    return Report(report.answer, job.code, run.findings, ran, None, run.tests, warnings, bool(given))
+
+    def jobs() -> Iterator[Job]:
+        yield _job(report.value, prompt, tests, task.prelude, reply.timeout, reply.memory_mb)
+        text = reply.text.strip()
+        for code in islice(programs(text) if is_program else solutions(text, prompt), MOST_VERSIONS):
+            if code != report.value:
+                yield _job(code, prompt, tests, task.prelude, reply.timeout, reply.memory_mb)
+
+    job, run = _best(jobs())
+    if not run.passed and not run.findings:
+        return Report(report.answer, job.code, tests=run.tests, is_users=given)
+    broken = run.findings and run.findings[0].check == "syntax"
+    ran = ["syntax" if broken else "tests" if given else "examples"]
+    warnings = list(islice(_weaknesses(job), 1)) if reply.mutation and run.passed else []
+    return Report(report.answer, job.code, run.findings, ran, None, run.tests, warnings, given)
 
 
-def _run_or_retry_without_demos(job: Job) -> tuple[Job, Run]:
-    """The code as it was written comes first, since what looks like a demonstration may be its set-up."""
-    run = run_tests(job)
-    if has_pairs(job.tests) or not _demo_may_be_at_fault(job, run):
-        return job, run
-    raised = not _tests_started(run) and not _hangs(run)
-    for code in without_demos(job.code, f"{job.prelude}\n{job.tests}", keep_claims=raised):
-        again = run_tests(trimmed := job._replace(code=code))
-        if again.passed or (_tests_started(again) and not _tests_started(run)):
-            job, run = trimmed, again
-        if _hangs(again) or not _demo_may_be_at_fault(trimmed, again):
+def passes(code: str, task: Task, timeout: float, memory_mb: int) -> bool:
+    """Whether this very code passes. Hidden tests must not choose among a reply's versions."""
+    prompt = "" if has_pairs(task.tests) else task.question
+    return _best([_job(code, prompt, str(task.tests), task.prelude, timeout, memory_mb)])[1].passed
+
+
+def start_early(
+    answer: str, prompt: str, tests: str, prelude: str | None, timeout: float, memory_mb: int
+) -> None:
+    """Starts the job that `check_code` will most likely run first. A wrong guess costs only a worker."""
+    if tests and len(answer) <= MOST_EARLY and not tests.startswith("[") and not uses_monty():
+        reply = reply_of(answer).strip()
+        if code := find_solution(reply, prompt) if "```" in reply else reply:
+            head_start.begin(_job(code, prompt, tests, prelude, timeout, memory_mb))
+
+
+def _job(code: str, prompt: str, tests: str, prelude: str | None, timeout: float, memory_mb: int) -> Job:
+    if not prompt:
+        return Job(code, tests, prelude or "", (), timeout, memory_mb)
+    prelude = prelude or ("" if prompt.strip() in code else stub(prompt))
+    return Job(code, tests, prelude, subjects(prompt), timeout, memory_mb)
+
+
+def _best(jobs: Iterable[Job]) -> tuple[Job, Run]:
+    """The first that passes, or else the first of those that get furthest."""
+    failed: list[tuple[Job, Run]] = []
+    for job, run in _runs(jobs):
+        if run.passed:
+            return job, run
+        failed.append((job, run))
+        if sum(_hangs(run) for _, run in failed) == MOST_HANGS:
             break
-    return job, run
+    return max(failed, key=lambda tried: _progress(tried[1]))
+
+
+def _runs(jobs: Iterable[Job]) -> Iterator[tuple[Job, Run]]:
+    """Each runs first as it was written, since what looks like a demonstration may be its set-up."""
+    for job in jobs:
+        yield job, (run := run_tests(job))
+        if not has_pairs(job.tests) and _demo_may_be_at_fault(job, run):
+            for code in without_demos(job.code, f"{job.prelude}\n{job.tests}"):
+                yield (trimmed := job._replace(code=code)), (run := run_tests(trimmed))
+                if not _demo_may_be_at_fault(trimmed, run):
+                    break
+
+
+def _progress(run: Run) -> tuple[bool, bool, int]:
+    """A failure says more than a run that asserted nothing."""
+    return bool(run.findings), _tests_started(run), sum(test.status == "pass" for test in run.tests)
 
 
 def _tests_started(run: Run) -> bool:
