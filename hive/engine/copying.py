@@ -9,19 +9,20 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
+from json.encoder import encode_basestring
 from typing import Any
 
 from hive.checks.leaves import leaves, written_at
 from hive.checks.schema import fits
 from hive.checks.shapes import FREE, Shapes, fields_of, first_items, may_be_absent, part_of
 from hive.checks.source.lookup import Source, is_date
-from hive.checks.source.spans import CHUNK
+from hive.checks.source.spans import chunks_in
 from hive.checks.subschemas import Node
 from hive.engine.grammar import BOUNDS, Parts, any_of, literal, of_part, other_fields
 
 MOST_LISTED, MOST_CHUNKS = 500, 40  # of the spans that fit a pattern or a format, and in each
 MOST_COUNTED = 100  # a larger bound on a list's length is left to validation
-NULL, EMPTY, COMMA = '"null"', literal('""'), '"," " "'
+NULL, QUOTE, EMPTY, COMMA = '"null"', literal('"'), literal('""'), '"," " "'
 SPACE = r"(\s|\\[nrtf]|\\u00(0b|1[c-f]))"  # Python's white space, as JSON spells it
 # The space is the model's to write, so that its first token of the value has a probability even if forced.
 COLON = '":" " "?'
@@ -53,8 +54,8 @@ class Copying:
 
     def _room(self, item: Any) -> int:
         values = [value for _, value in leaves(item)]
-        words = [value for value in values if isinstance(value, str) and self._source.readings(value, [])]
-        found = filter(None, (self._source.readings(value, []) for value in words or values))
+        words = [value for value in values if isinstance(value, str) and self._source.places(value, [])]
+        found = filter(None, (self._source.places(value, []) for value in words or values))
         return max(map(len, found), default=len(self._source.text.split()))
 
     def _rule(self, part: Any) -> str:
@@ -110,14 +111,17 @@ class Copying:
             zeros = "0{0,4}" if "." in text else r"(\.0{1,4})?"
             return text if shape["type"] == "integer" or "e" in text else text + zeros
 
-        values = _fitting(shape, list(dict.fromkeys(reading.value for reading in self._source.numbers)))
+        # A model that copies `45.10-` from the left writes the digits first. The lookup then adds their sign.
+        readings = self._source.values(shape)
+        fitting = set(values := _fitting(shape, list(dict.fromkeys(reading.value for reading in readings))))
+        values += dict.fromkeys(-r.value for r in readings if r.unsigned and r.value in fitting)
         return self._terminal(f"/{'|'.join(map(spelled, values))}/") if values else None
 
     def _string(self, shape: Node) -> str | None:
-        if not self._source.text.strip():
+        if not any(plain.strip() for _, plain in self._chunks):
             return None
         if is_date(shape):  # a time without its zone is left to validation, since pydantic takes one
-            dates = [reading.value for reading in self._source.dates(shape)]
+            dates = [reading.value for reading in self._source.values(shape)]
             return self._listed({name: shape[name] for name in shape if name != "format"}, dates)
         if shape.keys() & {"pattern", "format"}:
             spans = list(islice(dict.fromkeys(_fitting(shape, list(self._short_spans()))), MOST_LISTED + 1))
@@ -128,30 +132,39 @@ class Copying:
         return self._span(rf" & /([^\\]|\\.){{{least},{most}}}/" if is_bounded else "")
 
     def _short_spans(self) -> Iterator[str]:
-        chunks = CHUNK.findall(self._source.text)
-        for start in (at for at, chunk in enumerate(chunks) if not chunk.isspace()):
-            span = ""
-            for chunk in chunks[start : start + MOST_CHUNKS]:
-                span += chunk
-                yield from () if chunk.isspace() else [span]
+        for chunks in dict.fromkeys(zip(*self._chunks, strict=True)):  # as written, and typed plainly
+            for start in (at for at, chunk in enumerate(chunks) if not chunk.isspace()):
+                span = ""
+                for chunk in chunks[start : start + MOST_CHUNKS]:
+                    span += chunk
+                    yield from () if chunk.isspace() else [span]
 
     def _span(self, bound: str = "") -> str:
         """It neither starts nor ends with white space, so it is not empty."""
         trimmed = rf"/(?s:.+)/ & ~/(?s:{SPACE}.*|([^\\]|\\.)*{SPACE})/"
-        return self._terminal(f'"\\"" ({self._runs} & {trimmed}{bound}) "\\""')
+        return self._terminal(f"{QUOTE} ({self._runs} & {trimmed}{bound}) {QUOTE}")
+
+    @cached_property
+    def _chunks(self) -> list[tuple[str, str]]:
+        return chunks_in(self._source.text)
 
     @cached_property
     def _runs(self) -> str:
-        """A line break may be written as it is, as a space, or as a comma and a space."""
-        chunks = CHUNK.findall(self._source.text)
-        spaced = [" " if chunk.isspace() else chunk for chunk in chunks]
+        """A copy is as written, or typed plainly. A line break may be a space, or a comma and a space."""
+        chunks = self._chunks
+        exact, typed = [written for written, _ in chunks], [plain.replace("\n", " ") for _, plain in chunks]
+        spaced = [" " if plain.isspace() else written for written, plain in chunks]
         joined = [
-            ", " if "\n" in chunk and before != "," else space
-            for before, chunk, space in zip([",", *chunks], chunks, spaced, strict=False)
+            ", " if plain == "\n" and before != "," else space
+            for before, (_, plain), space in zip([",", *typed], chunks, spaced, strict=False)
         ]
-        escaped = ([json.dumps(c, ensure_ascii=False)[1:-1] for c in way] for way in (chunks, spaced, joined))
-        runs = [self._terminal(f"%regex {json.dumps({'substring_chunks': way})}") for way in escaped]
-        return any_of([*runs[:2], f"{runs[2]} & /(?s:[^,].*)/"])
+        return any_of(
+            [*map(self._any_run, (exact, spaced, typed)), f"{self._any_run(joined)} & /(?s:[^,].*)/"]
+        )
+
+    def _any_run(self, chunks: list[str]) -> str:
+        escaped = [encode_basestring(chunk)[1:-1] for chunk in chunks]
+        return self._terminal(f"%regex {json.dumps({'substring_chunks': escaped})}")
 
 
 def _fitting(shape: Node, values: list[Any]) -> list[Any]:

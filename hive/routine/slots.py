@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from hive.checks.source.lookup import DATE_ORDER
+from hive.checks.source.lookup import DATE_ORDER, DECIMAL_MARK, UNCLEAR_SIGN
 from hive.core.records import Field
 
 # A label is chosen, text, numbers and dates are read from a span, and anything else is generated.
@@ -36,7 +36,10 @@ class Slot:
     longest: int = 0  # words in a span
     overlaps: bool = False  # in some example it shared words with another field
     cuts_numerals: bool = False  # and in some it began or ended inside one, as 200 does in 1,200
+    # How the examples settle what has two readings.
     date_order: str | None = None
+    decimal_mark: str | None = None
+    unclear_sign: str | None = None
 
     @property
     def is_span(self) -> bool:
@@ -47,9 +50,19 @@ class Slot:
         """Null is always allowed, since it stands for a field that is withheld."""
         if self.form == "label":
             return {"enum": [*(label for label in self.labels if label is not None), None]}
-        order = {DATE_ORDER: self.date_order} if self.date_order else {}
-        dated = {"format": "date", **order} if self.form == "date" else {}
-        return {"type": ["number" if self.form == "number" else "string", "null"], **dated}
+        return self.shape | {"type": [self.shape["type"], "null"]}
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        """The schema of a span's value."""
+        hints = {
+            DATE_ORDER: self.date_order,
+            DECIMAL_MARK: self.decimal_mark,
+            UNCLEAR_SIGN: self.unclear_sign,
+        }
+        shape = {"type": "number" if self.form == "number" else "string"}
+        shape |= {"format": "date"} if self.form == "date" else {}
+        return shape | {name: hint for name, hint in hints.items() if hint}
 
 
 def name_of(label: Any) -> str:

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from hive.checks.source.dates import dates_in, order_of
-from hive.checks.source.numbers import numbers_in
-from hive.checks.source.reading import Reading
+from hive.checks.source.lookup import Source
+from hive.checks.source.reading import Reading, Span
+from hive.checks.source.spans import copy_around
 from hive.routine.arrays import Array
 from hive.routine.slots import Offer, Slot
 from hive.routine.words import Words
@@ -22,7 +22,6 @@ CANDIDATES = 24  # the best spans, among which those with equal values are added
 SUREST = 1e-5
 ABSENT = Reading(None, (0, 0))
 
-Span = tuple[int, int]
 Scored = list[tuple[float, Reading]]
 
 
@@ -41,25 +40,35 @@ class Tagger:
 def span_offers(slots: Sequence[Slot], words: Words, scores: Array, oddity: float) -> list[Offer]:
     """The surest field chooses first, and the others keep off its words unless examples shared some."""
     by_slot = scores.astype(float).reshape(len(scores), len(slots), 3).swapaxes(0, 1)
-    scored = [_candidates(slot, words, own) for slot, own in zip(slots, by_slot, strict=True)]
+    source = Source(words.text, {})
+    scored = [_candidates(slot, words, source, own) for slot, own in zip(slots, by_slot, strict=True)]
     offers, taken = {}, list[Span]()
     for n in sorted(range(len(slots)), key=lambda n: -_shares(slots[n], scored[n], [])[1]):
         offers[n] = offer = _offer(slots[n], scored[n], [] if slots[n].overlaps else taken, oddity)
+        if offer.value is None and source.unread(slots[n].shape):
+            offers[n] = Offer(None, ())
         taken += [offer.span] if offer.span and not slots[n].overlaps else []
     return [offers[n] for n in range(len(slots))]
 
 
-def readings_in(text: str, form: str, date_order: str | None) -> list[Reading]:
-    return numbers_in(text) if form == "number" else dates_in(text, "date", date_order or order_of(text))
+def readings_of(slot: Slot, source: Source) -> list[Reading]:
+    """A head picks words and does not interpret them, so a sign that is only likely has its rival too."""
+    readings = source.values(slot.shape)
+    settled = {reading.span for reading in readings if not reading.rivals}
+    return [
+        r._replace(rivals=(-r.value,)) if slot.form == "number" and r.value < 0 and not r.unsigned else r
+        for r in readings
+        if not (r.rivals and r.span in settled)
+    ]
 
 
-def covering(spans: Array, span: tuple[int, int]) -> tuple[int, int]:
+def covering(spans: Array, span: Span) -> tuple[int, int]:
     """The first and the last of the words that a span touches."""
     first, after = np.searchsorted(spans[:, 1], span[0], "right"), np.searchsorted(spans[:, 0], span[1])
     return int(first), int(after) - 1
 
 
-def _candidates(slot: Slot, words: Words, scores: Array) -> Scored:
+def _candidates(slot: Slot, words: Words, source: Source, scores: Array) -> Scored:
     """The best first."""
     start, inside, end = scores.T
     so_far = np.cumsum(inside)
@@ -68,22 +77,25 @@ def _candidates(slot: Slot, words: Words, scores: Array) -> Scored:
         if not slot.cuts_numerals:
             is_cut = words.within_numerals()
             opening[is_cut[:-1]] = closing[is_cut[1:]] = -np.inf
-        return list(_texts(words, opening, closing, slot.longest))
-    readings = readings_in(words.text, slot.form, slot.date_order)
-    places = (covering(words.spans, reading.span) for reading in readings)
-    scored = [(opening[i] + closing[j], reading) for reading, (i, j) in zip(readings, places, strict=True)]
-    return sorted(scored, key=lambda pair: -pair[0])
+        return list(_texts(slot, words, opening, closing))
+
+    def score(reading: Reading) -> float:
+        """A head that never saw a sign scores the digits, and they stand for the signed number."""
+        places = (covering(words.spans, span) for span in (reading.span, reading.unsigned) if span)
+        return float(max(opening[first] + closing[last] for first, last in places))
+
+    return sorted(((score(r), r) for r in readings_of(slot, source)), key=lambda pair: -pair[0])
 
 
-def _texts(words: Words, opening: Array, closing: Array, longest: int) -> Iterator[tuple[float, Reading]]:
-    n, width = len(opening), min(longest, len(opening))
+def _texts(slot: Slot, words: Words, opening: Array, closing: Array) -> Iterator[tuple[float, Reading]]:
+    n, width = len(opening), min(slot.longest, len(opening))
     padded = np.concatenate([closing, np.full(width, -np.inf)])
     table = opening[:, None] + padded[np.arange(n)[:, None] + np.arange(width)]  # by first word and length
     for cell in np.argsort(-table, axis=None)[:CANDIDATES].tolist():
         first, more = divmod(cell, width)
         if table[first, more] > -np.inf:
             span = int(words.spans[first, 0]), int(words.spans[first + more, 1])
-            yield table[first, more], Reading(words.text[slice(*span)], span)
+            yield table[first, more], copy_around(words.text, span, slot.unclear_sign)
 
 
 def _shares(slot: Slot, scored: Scored, taken: list[Span]) -> tuple[dict[Any, tuple[float, Reading]], float]:
@@ -105,4 +117,4 @@ def _offer(slot: Slot, scored: Scored, taken: list[Span], oddity: float) -> Offe
     evidence = math.log(share / (1 - share)) / 2, (-top if best is ABSENT else top) / 10, oddity
     if best is ABSENT:
         return Offer(None, evidence if slot.is_optional else ())
-    return Offer(best.value, () if best.rivals else evidence, best.span)  # a date of two readings is a guess
+    return Offer(best.value, () if best.rivals else evidence, best.span)  # one of two readings is a guess

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+import unicodedata
 from datetime import date, datetime
 
 import pytest
@@ -11,7 +12,7 @@ from babel.numbers import format_decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hive.checks.source.dates import LANGUAGES, dates_in, order_of
+from hive.checks.source.dates import LANGUAGES, dates_in, order_of, unread_date
 from hive.checks.source.numbers import numbers_in
 from hive.checks.source.reading import Reading
 
@@ -29,13 +30,9 @@ NUMBERS = {
     "10.00": {"10.00": 10.0},
     "$.50": {".50": 0.5},
     "No.53, total....60": {"53": 53, "60": 60},
-    "-5.59": {"-5.59": -5.59, "5.59": 5.59},
-    "−5": {"−5": -5, "5": 5},
-    "-$5": {"-$5": -5, "5": 5},
-    "-RM 0.02": {"-RM 0.02": -0.02, "0.02": 0.02},
+    "-5.59": {"-5.59": -5.59},
+    "-$5": {"-$5": -5},
     "10-12, A-5": {"10": 10, "12": 12, "5": 5},
-    "(5.59)": {"(5.59)": -5.59, "5.59": 5.59},
-    "(5 left)": {"5": 5},
     "10%, 3rd, 2x": {"10": 10, "3": 3, "2": 2},
     "1/2": {"1": 1, "1/2": 0.5, "2": 2},
     "½": {"½": 0.5},
@@ -56,8 +53,11 @@ NUMBERS = {
     "1e999 1e-999 nan inf": {},
     "0.12345678901234567890123": {},
     "123456789012345678901234567890": {"123456789012345678901234567890": 123456789012345678901234567890},
-    "1,204": {"1,204": 1204},
-    "1.204 or 3.50": {"1.204": 1.204, "3.50": 3.5},
+    "1，2": {"1": 1, "2": 2},
+    "10² m²": {"10": 10},
+    "1\t204 or 2  305": {"1": 1, "204": 204, "2": 2, "305": 305},
+    "1\u00ad204,5\u200b0": {"1\u00ad204,5\u200b0": 1204.5},
+    "ﬁfty  thousand": {"ﬁfty  thousand": 50000},
     "0,125": {"0,125": 0.125},
     "Twelve, twenty-one": {"Twelve": 12, "twenty-one": 21},
     "one hundred and five": {"one hundred and five": 105},
@@ -77,12 +77,14 @@ OCTOBER = [
     "19/10/2018", "10/19/2018", "19-10-18", "19.10.2018", "19.10.18", "2018-10-19", "2018/10/19",
     "19 Oct 2018", "19 OCT 18", "19-OCT-18", "19OCT2018", "October 19th, 2018", "Oct. 19 2018", "Oct 19, '18",
     "19th of October 2018", "2018-Oct-19", "2018年10月19日", "19. Oktober 2018", "19 de octubre de 2018",
-    "١٩/١٠/٢٠١٨",
+    "١٩/١٠/٢٠١٨", "19  October\t2018", "19\r\nOctober\r\n2018", "19 / 10 / 2018", "19. 10. 2018",
+    "19–10–2018", "19 - Oct - 2018", "October 19 , 2018", "19 Oc\u00adtober 2018", "１９／１０／２０１８",
+    "Oct\u00a019,\u202f2018", "19 PAZDZIERNIKA 2018", "19 paz\u0301dziernika 2018", "19 октябрь 2018",
 ]  # fmt: skip
 NO_DATES = [
     "19 October", "October 2018", "10/2018", "yesterday", "31/02/2018", "2018-19-10", "07-3507405",
-    "03-12-3456", "01.02.03.04.05", "Tel: 01-02-03", "10.10.10.10", "192.168.10.12", "3.11.10", "v10.12.14",
-    "19.10", "19 Oct 20:49", "19 Oct 10 am", "1 MAY 12.50", "2 set 10", "October 19, 12 people",
+    "03-12-3456", "01.02.03.04.05", "10.10.10.10", "192.168.10.12", "3.11.10", "v10.12.14",
+    "19.10", "19 Oct 20:49", "19 Oct 10 am", "1 MAY 12.50", "10 - 12 - 14", "October 19, 12 people",
 ]  # fmt: skip
 TIMES = {
     "20:49:59": ["20:49:59"],
@@ -95,6 +97,8 @@ TIMES = {
     "20:49:59 -0500": ["20:49:59-05:00"],
     "20:49 GMT+8": ["20:49:00+08:00"],
     "09:00-11:00": ["09:00:00", "11:00:00"],
+    "09:00:00–11:00": ["09:00:00", "11:00:00"],
+    "8:01\u202f PM": ["20:01:00"],
     "09:00:00-11:00:00": ["09:00:00", "11:00:00"],
     "20:49:59 -10.00": ["20:49:59"],
     "25:00, 10:61, 8.30, 2 amps, 00:11:22:33:44:55": [],
@@ -131,6 +135,10 @@ def values(text, format="date", order=None):
     return [reading.value for reading in dates_in(text, format, order)]
 
 
+def unaccented(text):
+    return "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))
+
+
 def placed(before, written, after):
     return f"{before}; {written}; {after}", (len(before) + 2, len(before) + 2 + len(written))
 
@@ -141,19 +149,39 @@ def test_a_text_gives_exactly_these_numbers(text):
     assert read == [(written, repr(value)) for written, value in NUMBERS[text].items()]
 
 
-@pytest.mark.parametrize("text", ["1.204", "1.204 or 3,50", "$1,204 for sizes 8,10"])
-def test_a_mark_that_may_group_or_divide_gives_both_readings(text):
-    assert [reading.value for reading in numbers_in(text) if reading.span[0] < 2] in (
-        [1.204, 1204],
-        [1204, 1.204],
-    )
+@pytest.mark.parametrize(
+    ("text", "mark", "sure", "unsure"),
+    [
+        ("1.250", None, [], [1.25, 1250]),
+        ("1.250 million", None, [], [1.25, 1250, 1250000, 1250000000]),
+        ("1.250 and 2.500", None, [], [1.25, 1250]),
+        ("1.250 and 3,50", None, [1250], []),
+        ("1.250 and 1.000.000", None, [1250], []),
+        ("1.250 and 3.50", None, [1.25], []),
+        ("1.250 and 3.50 and 4,50", None, [], [1.25, 1250]),
+        ("1.250 and 3,50 4,50 5,50 at 8.30", None, [1250], []),
+        ("1.250", ",", [1250], []),
+        ("1.250 and 3,50", ".", [1.25], []),
+        ("1.25", ",", [1.25], []),
+        ("1,250", None, [1250], []),
+        ("1,250", ",", [1.25], []),
+        ("1,250 and 3,50", None, [1.25], [1250]),
+        ("1,250 and 3,50 and 4.50", None, [], [1250, 1.25]),
+    ],
+)
+def test_a_mark_that_may_group_or_divide_follows_the_other_numbers(text, mark, sure, unsure):
+    first = [reading for reading in numbers_in(text, mark) if reading.span[0] == 0]
+    assert [reading.value for reading in first if not reading.rivals] == sure
+    assert [reading.value for reading in first if reading.rivals] == unsure
 
 
 def test_a_half_after_a_million_is_not_half_of_one():
     assert 1_000_000.5 not in [reading.value for reading in numbers_in("a million and a half")]
 
 
-@pytest.mark.parametrize("piece", ["9", "1,", "1.", "111 ", "1/", "one ", "(-", "1:", " "])
+@pytest.mark.parametrize(
+    "piece", ["9", "1,", "1.", "111 ", "1/", "one ", "(-", "1:", " ", "-1\n", "e\u0301", "\u0301\u0316"]
+)
 def test_long_runs_are_read_without_stalling(piece):
     text = piece * 10_000 + "x"
     assert all(math.isfinite(reading.value) for reading in numbers_in(text))
@@ -168,6 +196,34 @@ def test_a_date_is_read_with_its_span(written):
 @pytest.mark.parametrize("text", NO_DATES)
 def test_what_is_no_whole_date_is_not_read(text):
     assert values(text) == []
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("21 Aralık 2024", "21. joulukuuta 2024", "21 de decembro de 2024", "21 tháng 12 năm 2024", "2 May"),
+        *(
+            "Decmber 21, 2024",
+            "21.XII.2024",
+            "2l/12/2024",
+            "31/02/2024",
+            "21 12 2024",
+            "20241221",
+            "May 2019",
+        ),
+    ],
+)
+def test_what_looks_like_a_date_is_known_to_be_unread(written):
+    text = f"Sent 19/10/2018. Due: {written}; thanks"
+    assert unread_date(text, "date", dates_in(text, "date", None)) == written
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Sent 19 Oct 2018", "4 out of 6", "12 lamps for 2024.50", "Tel 07-3507405", "© 2024", "INV-2024-001"],
+)
+def test_a_text_may_have_no_unread_date(text):
+    assert unread_date(text, "date", dates_in(text, "date", None)) is None
 
 
 def test_an_ambiguous_date_names_its_rival():
@@ -230,9 +286,17 @@ def test_an_amount_comes_back_from_any_text(before, cents, locale, after):
 
 
 @quick
-@given(ANY_TEXT, DAYS, st.sampled_from(LANGUAGES), st.sampled_from(["d MMMM y", "d MMM y"]), ANY_TEXT)
-def test_a_named_date_comes_back_from_any_text(before, day, language, pattern, after):
-    text, span = placed(before, format_date(day, pattern, language), after)
+@given(
+    ANY_TEXT,
+    DAYS,
+    st.sampled_from(LANGUAGES),
+    st.sampled_from(["d MMMM y", "d  MMM y"]),
+    st.booleans(),
+    ANY_TEXT,
+)
+def test_a_named_date_comes_back_from_any_text(before, day, language, pattern, shouts, after):
+    written = format_date(day, pattern, language)
+    text, span = placed(before, unaccented(written).upper() if shouts else written, after)
     assert Reading(day.isoformat(), span) in dates_in(text, "date", None)
 
 

@@ -3,23 +3,34 @@
 import datetime
 import json
 import math
+from decimal import Decimal
 
 import pytest
 from drafts import said, wandered
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
-from servers import refusal
+from servers import calling, refusal
 
 import hive
 from hive.checks.leaves import leaves, written_at
+from hive.checks.source.fields import Lookup
+from hive.checks.source.normal import Normal
+from hive.checks.source.typed import with_words_read
 from hive.core.records import Draft, Passage, Request
+from hive.engine.guide import Guide
+from hive.engine.holding import grammar_for
 
 TEXT, MAYBE = {"type": "string"}, {"type": ["string", "null"]}
+NUMBER, DECIMAL = {"type": ["number", "null"]}, {"anyOf": [{"type": "number"}, {"type": "string"}]}
 DATE = {"type": ["string", "null"], "format": "date"}
 RECEIPT = "Joe's Lamps\n12 High St\nLeeds\n19/10/2018\nDesk lamp 2 10.00\nBulb 2 1.50\nTOTAL RM 1,204.50"
 AWKWARD = st.text(
     st.sampled_from([*'ab1 "\\\n\r\t,\0\x7f{}é字я🐝\u2028\u0301']) | st.characters(codec="utf-8"), max_size=30
+)
+# A copy neither starts nor ends with what cannot be seen.
+VISIBLE = AWKWARD.map(str.strip).filter(
+    lambda text: text and all(Normal(end).text for end in text[0] + text[-1])
 )
 
 
@@ -103,15 +114,15 @@ def test_a_loose_copy_is_served_as_the_source_spells_it():
     assert report.value == json.loads(report.answer) == {"at": "12 High St\nLeeds"}
 
 
-@given(AWKWARD, AWKWARD.filter(str.strip), AWKWARD)
+@given(AWKWARD, VISIBLE, AWKWARD)
 def test_any_span_comes_back_exactly_with_offsets_in_characters(before, span, after):
-    source = f"{before} {span.strip()} {after}"
-    report = hive.check(json.dumps({"x": span.strip()}), source=source, schema=an_object(x=TEXT))
-    assert report.value["x"] == source[slice(*report.fields["$.x"].span)] == span.strip()
+    source = f"{before}; {span} ;{after}"
+    report = hive.check(json.dumps({"x": span}), source=source, schema=an_object(x=TEXT))
+    assert report.value["x"] == source[slice(*report.fields["$.x"].span)] == span
 
 
 @settings(max_examples=60)
-@given(AWKWARD.filter(str.strip), st.integers(0, 1000))
+@given(VISIBLE, st.integers(0, 1000))
 def test_the_grammar_allows_only_copies(toy_chat, source, seed):
     number = {"anyOf": [{"type": "number"}, {"const": "none"}]}
     schema = an_object(a=TEXT, n=number, more={"type": "array", "items": TEXT, "maxItems": 2})
@@ -124,13 +135,10 @@ def test_the_grammar_allows_only_copies(toy_chat, source, seed):
 
 
 @settings(max_examples=60)
-@given(AWKWARD.filter(str.strip))
+@given(VISIBLE)
 def test_the_grammar_allows_the_whole_source(toy_chat, source):
-    from hive.engine.guide import Guide
-    from hive.engine.holding import grammar_for
-
     guide = Guide(grammar_for(Request("", 1, schema=TEXT, source=source), toy_chat), toy_chat, "")
-    assert all(map(guide.takes, json.dumps(source.strip(), ensure_ascii=False).encode())) and guide.is_done
+    assert all(map(guide.takes, json.dumps(source, ensure_ascii=False).encode())) and guide.is_done
 
 
 def test_the_grammar_keeps_to_patterns_bounds_and_formats(toy_chat):
@@ -182,7 +190,138 @@ def test_an_ambiguous_date_is_withheld_and_the_rest_is_served(ask):
     assert hive.check(reply.text, source=source, schema=needed).status == "fail"
     assert ask([reply], source=source, schema=needed | {"x-date-order": "DMY"})[0].verdict == "accepted"
     assert ask([reply], source=f"{source}, due 31/01/2019", schema=needed)[0].verdict == "accepted"
-    assert "DMY, MDY" in ask([], source=source, schema=needed | {"x-date-order": "UK"})[0].error
+    assert "'DMY', 'MDY'" in ask([], source=source, schema=needed | {"x-date-order": "UK"})[0].error
+
+
+def test_a_number_of_two_readings_is_withheld_as_a_date_is(ask):
+    reply, schema = said('{"item": "lamps", "n": 1250}'), an_object(item=TEXT, n=NUMBER)
+    result, _ = ask([reply], source="1.250 lamps", schema=schema)
+    assert (result.value, result.guess["n"]) == ({"item": "lamps", "n": None}, 1250)
+    assert "1.25 or 1250" in result.findings[0].message and "x-decimal-mark" in result.findings[0].message
+    assert ask([reply], source="1.250 lamps at 3,50", schema=schema)[0].value["n"] == 1250
+    assert ask([reply], source="1.250 lamps", schema=schema | {"x-decimal-mark": ","})[0].value["n"] == 1250
+
+
+@pytest.mark.parametrize("on", [DATE, DATE | TEXT], ids=["null", "left out"])
+def test_a_date_is_not_served_as_absent_where_one_cannot_be_read(ask, on):
+    reply, schema = said('{"who": "Ann", "on": null}'), {"properties": {"who": TEXT, "on": on}}
+    result, _ = ask([reply], source="Ann, 21 Aralık 2024", schema=schema)
+    assert (result.verdict, result.value["who"], result.fields["$.on"].withheld) == ("escalated", "Ann", True)
+    assert "21 Aralık 2024" in result.findings[0].message
+    assert ask([reply], source="Ann, 12 lamps", schema=schema)[0].verdict == "accepted"
+
+
+@pytest.mark.parametrize(
+    ("source", "given", "holds"),
+    [
+        ("Total 1,204.50", "1204.50", True),
+        ("Total 1.204,50 €", "1204.5", True),
+        ("Total 1,204.50", "204.50", False),
+        ("Total 45.10-", "-45.10", True),
+        ("Total 45.10-", "45.10", False),
+        ("Total 1.250 and 3,50", "1.250", False),
+        ("Total 0.12345678901234567890123", "0.12345678901234567890123", True),
+    ],
+)
+def test_a_decimal_in_quotation_marks_is_looked_up_as_a_number(ask, source, given, holds):
+    class Bill(BaseModel):
+        total: Decimal
+
+    result, _ = ask([json.dumps({"total": given})], source=source, schema=Bill, settings={"repairs": 0})
+    assert (result.ok and str(result.value.total)) == (holds and given)
+
+
+@pytest.mark.parametrize(
+    ("field", "source", "allowed", "refused"),
+    [
+        (NUMBER, "Sum: (12,50 €)", [-12.5, 12.5], [12]),
+        (NUMBER | {"minimum": 0}, "Sum: -130", [], [130, -130]),
+        (NUMBER, "Lamp ($12.50)", [-12.5, 12.5], []),  # so that no model is forced into a wrong sign
+        (NUMBER, "1.250 and 3,50", [1250], [1.25]),
+        (TEXT, "O’Neil’s ﬁr\u00adm", ["O’Neil’s ﬁr\u00adm", "O'Neil's firm"], ["m", "ﬁr"]),
+        (TEXT | {"format": "email"}, "To oﬃce@example.org", ["office@example.org"], ["ce@example.org"]),
+        (DATE, "21  DECEMBRE  2024", ["2024-12-21"], []),
+    ],
+)
+def test_the_grammar_allows_what_the_source_can_be_read_to_hold(toy_chat, field, source, allowed, refused):
+    grammar = grammar_for(Request("", 1, schema=an_object(x=field), source=source), toy_chat)
+
+    def is_allowed(value):
+        return all(
+            map(Guide(grammar, toy_chat, "").takes, json.dumps({"x": value}, ensure_ascii=False).encode())
+        )
+
+    assert list(filter(is_allowed, allowed + refused)) == allowed
+
+
+@pytest.mark.parametrize(
+    ("field", "source", "written", "served"),
+    [
+        (NUMBER, "Qty 4\nTotal 45.10-", 45.1, -45.1),
+        (NUMBER, "Total: (12,50 €)", 12.5, -12.5),
+        (NUMBER, "Lamp 45.10\nTotal 45.10-", 45.1, -45.1),
+        (NUMBER, "Total 45.10\nCash 45.10-", 45.1, 45.1),
+        (TEXT, "Total: -kr 349,00", "349,00", "-kr 349,00"),
+        (DECIMAL, "Total 1,204.50", "1,204.50", 1204.5),
+        (DECIMAL, "Total 1.250 and 3,50", "1.250", 1250),
+        (DECIMAL, "Total -45.10", "45.10", -45.1),
+    ],
+)
+def test_a_model_that_is_held_to_the_source_points_at_digits_and_gets_their_value(
+    field, source, written, served
+):
+    lookup = Lookup({"total": written}, an_object(total=field), source, is_held=True)
+    assert (lookup.value, lookup.misses) == ({"total": served}, {})
+
+
+def test_a_local_model_never_serves_a_number_without_its_sign(toy):
+    tasks = (
+        hive.Task("?", source="4.50-\n(7.50)", schema=an_object(x={"type": "number"}), seed=n)
+        for n in range(8)
+    )
+    with hive.Hive(toy, temperature=2) as h:
+        assert {result.value["x"] for result in h.map(tasks) if result.ok} == {-4.5, -7.5}
+
+
+def test_an_endpoint_is_told_of_the_sign_that_it_dropped(endpoint):
+    server = endpoint('{"x": 130}', '{"x": -130}')
+    with hive.Hive(server.url) as h:
+        result = h.ask("?", source="Balance: -130", schema=an_object(x=NUMBER))
+    assert (result.verdict, result.value) == ("accepted_repaired", {"x": -130})
+    assert "which has -130" in server.bodies[1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("field", "typed", "source", "meant"),
+    [
+        (NUMBER, "45.10-", "", -45.1),
+        (NUMBER, "−kr\u00a0349,00", "", -349),
+        (NUMBER, "(12,50 €)", "", -12.5),
+        (NUMBER, "1.250", "1.250 and 3,50", 1250),
+        (NUMBER, "1.250", "1.250", "1.250"),
+        (DECIMAL, "RM 1,204.50", "", 1204.5),
+        (DECIMAL, "1204.50", "", "1204.50"),
+        (DATE, "21  DECEMBRE 2024", "", "2024-12-21"),
+        (TEXT, "45.10-", "", "45.10-"),
+    ],
+)
+def test_what_a_person_types_is_read_as_the_source_is(field, typed, source, meant):
+    assert with_words_read({"x": typed}, an_object(x=field), source) == {"x": meant}
+
+
+@pytest.mark.parametrize(
+    ("asked", "argument", "is_given"),
+    [
+        ("Set it to −5", -5, True),
+        ("Set it to −5", 5, False),
+        ("Set 1.250", 1250, False),
+        ("O’Neil", "O'Neil", True),
+    ],
+)
+def test_an_argument_is_looked_up_in_the_conversation_by_the_same_rules(endpoint, asked, argument, is_given):
+    tools = [{"type": "function", "function": {"name": "set", "parameters": an_object(to=True)}}]
+    with hive.Hive(endpoint(calling("set", to=argument)).url) as h:
+        assert h.ask(asked, tools=tools).fields["$[0].arguments.to"].confidence == (0.5 if is_given else 0.25)
 
 
 def test_min_confidence_withholds_single_fields_where_the_schema_allows(ask):
@@ -273,7 +412,8 @@ def test_a_grammar_that_gives_out_has_its_source_cut(toy, monkeypatch):
 
     monkeypatch.setattr("hive.engine.guide.LIMITS", LLParserLimits(step_lexer_fuel=1))
     with hive.Hive(toy) as h:
-        assert "too long for a grammar" in h.ask("?", source=RECEIPT * 3, schema=an_object(a=TEXT)).error
+        result = h.ask("?", source=RECEIPT * 3, schema=an_object(a=TEXT), max_tokens=16)
+    assert "too long for a grammar" in result.error
 
 
 def test_a_blank_source_gives_no_value(toy):
@@ -335,6 +475,14 @@ def test_a_source_that_is_too_long_is_read_in_pieces(endpoint):
     assert result.fields["$.items[199].cost"].span[0] == source.rindex("5")
 
 
+def test_a_piece_follows_the_decimal_mark_of_the_whole_source(ask):
+    def read(request):
+        return json.dumps({"n": 1.25 if "1,250" in request.source else None})
+
+    result, tier = ask(read, source=f"1,250 kg {'filler ' * 3000} at 3,50", schema=an_object(n=NUMBER))
+    assert result.value == {"n": 1.25} and tier.requests[0].schema["x-decimal-mark"] == ","
+
+
 def test_a_local_model_reads_a_source_of_several_contexts(toy):
     source, schema = "word " * 400 + "42", an_object(n={"type": "integer"})
     with hive.Hive(toy, context=700) as h:
@@ -376,12 +524,16 @@ def test_a_bad_source_is_refused_at_once(options, words):
     ("reply", "status"),
     [
         ("It says “refunds take … ten days.”", "pass"),
+        ('It says "the firm\'s fee is -5".', "pass"),
+        ('It says "5 at most".', "fail"),
         ('It says "refunds take two weeks".', "fail"),
         ('It is "quick", as `print("a b c")` shows.', "unknown"),
     ],
 )
 def test_what_an_answer_quotes_must_be_in_its_passages(ask, reply, status):
-    passages = [Passage("a.md", (1, 2), "Refunds take up to\n**ten** days, at most.")]
+    passages = [
+        Passage("a.md", (1, 2), "Refunds take up to\n**ten** days. The ﬁrm’s\u00a0fee is −5 at most.")
+    ]
     assert ask([reply], passages=passages, settings={"repairs": 0})[0].status == status
 
 

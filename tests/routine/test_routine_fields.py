@@ -1,7 +1,9 @@
 """Routines that read fields from a model's states."""
 
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,13 +12,15 @@ from routines import folder_text, orders, read_table, tickets, use_words, write_
 import hive
 from hive.offline import learn
 from hive.offline.heads import verify
-from hive.offline.routines.aligning import matches, near_run, runs_of
+from hive.offline.routines.aligning import matches, near_run, runs_of, with_hints
 from hive.offline.routines.examples import Example
 from hive.offline.routines.keys import kind_of_keys
 from hive.routine.slots import Slot
-from hive.routine.words import spans_in
+from hive.routine.tagger import span_offers
+from hive.routine.words import Words, spans_in
 
 TEXT, NUMBER = Slot((), "text"), Slot((), "number")
+DATE = Slot((), "date", is_optional=True)
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +121,13 @@ def test_fields_that_are_all_chosen_need_no_language_model(words, tmp_path, monk
         (TEXT, "RM 9.00", "9.00 and 19.00 and 900", ["9.00"]),
         (TEXT, "INV7", "ORD7 and 007", []),
         (TEXT, "male", "female", []),
+        (TEXT, "O'Neil's firm", "at O’Neil’s ﬁr\u00adm", ["O’Neil’s ﬁr\u00adm"]),
+        (TEXT, "12", "-12 lamps", []),
+        (TEXT, "45.10", "Sum 45.10-", []),
+        (TEXT, "-45.1", "Sum 45.10-", ["45.10-"]),
+        (NUMBER, 12, "-12 lamps", []),
+        (NUMBER, "(12.50)", "Sum -kr 12,50", ["-kr 12,50"]),
+        (DATE, "2024-12-21", "le 21  DECEMBRE 2024", ["21  DECEMBRE 2024"]),
         (NUMBER, 12, "a dozen, or 12.0, not 120", ["a dozen", "12.0"]),
         (Slot((), "date", date_order="DMY"), "2024-02-01", "01/02/2024 02/01/2024", ["01/02/2024"]),
         (Slot((), "date"), "2024-02-01", "01/02/2024", []),
@@ -125,6 +136,44 @@ def test_fields_that_are_all_chosen_need_no_language_model(words, tmp_path, monk
 def test_a_key_is_found_whatever_its_spacing_case_or_number_format(slot, key, text, found):
     spans = spans_in(text)
     assert [text[spans[i, 0] : spans[j, 1]] for i, j in runs_of(slot, key, text)] == found
+
+
+@pytest.mark.parametrize(
+    ("slot", "text", "liked", "served"),
+    [
+        (NUMBER, "-12 lamps for 30", "12", -12),
+        (NUMBER, "Lamp (12 €) of 30", "12", "withheld"),
+        (NUMBER, "Lamp (12 €) of 30", "(", "withheld"),
+        (NUMBER, "Sum: (12 €)\n30", "12", -12),
+        (NUMBER, "1.250 lamps", "1", "withheld"),
+        (NUMBER, "1.250 lamps at 3,50", "1", 1250),
+        (replace(TEXT, longest=4), "-12 lamps", "12", "-12"),
+        (replace(TEXT, longest=4), "Refund (12 €)", "12", "withheld"),
+        (replace(TEXT, longest=4), "a lamp\u00adshade", "lamp", "lamp\u00adshade"),
+        (DATE, "21 DECEMBRE 2024", "21", "2024-12-21"),
+        (DATE, "21 Aralık 2024", "21", "withheld"),
+        (DATE, "21 lamps", "21", None),
+    ],
+)
+def test_a_head_that_likes_one_word_serves_all_that_it_stands_for(slot, text, liked, served):
+    spans = spans_in(text)
+    scores = np.array([[9, 0, 9] if text[start:end] == liked else [-5, 0, -5] for start, end in spans])
+    [offer] = span_offers([slot], Words(text, spans, np.zeros(0)), scores, 0)
+    assert (offer.value if offer.evidence else "withheld") == served
+
+
+@pytest.mark.parametrize(
+    ("pairs", "mark", "sign"),
+    [
+        ([(12, "12 lamps"), (-3.5, "Sum -3.50")], None, None),
+        ([(1250, "1.250 lamps"), (12, "12 lamps")], ",", None),
+        ([(1250, "1.250 lamps"), (2.5, "2.500 kg")], None, None),
+        ([(12.5, "Lamp ($12.50)")], None, "punctuation"),
+        ([(-12.5, "Refund (12.50)"), (-3.5, "Refund-3.50")], None, "minus"),
+    ],
+)
+def test_the_examples_settle_what_has_two_readings_if_they_agree(pairs, mark, sign):
+    assert with_hints(NUMBER, pairs) == replace(NUMBER, decimal_mark=mark, unclear_sign=sign)
 
 
 def test_a_misread_letter_still_trains_but_is_not_right():

@@ -9,27 +9,41 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
+from itertools import product
+from unicodedata import normalize
 
-from hive.checks.source.reading import Reading
+from hive.checks.source.normal import normal_of
+from hive.checks.source.reading import Reading, Span
 
-Span = tuple[int, int]
 Choice = tuple[list[str], Span]  # all that a span may mean
 
 LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl", "sv", "da", "pl", "ru")
 YEAR = "(?:1[0-9]|2[01])[0-9]{2}"
-NUMERIC = re.compile(rf"(?<!\d)({YEAR}|\d\d?)([-/.])(\d\d?)\2({YEAR}|\d\d?)(?!\d|\2\d)")
-LABEL = re.compile(r"(?:\b(?:v|ver|version|tel|phone|fax)[.: ]{0,3}|[$€£+])\Z", re.IGNORECASE)
+NUMERIC = re.compile(rf"(?<!\d)({YEAR}|\d\d?)( ?[-/.] ?)(\d\d?)\2({YEAR}|\d\d?)(?!\d|\2\d)")
 DAY = r"(?P<D>\d\d?)(?:st|nd|rd|th|er|\.?[º°])?"
 START, END = r"(?<!\d)(?<!\d[.:])", rf"(?![.:]?\d|,? {YEAR}\b| ?[ap]m\b)"
+LAST_YEAR = rf"(?P<Y>{YEAR})(?![.:]?\d)"
 NAMED = (  # in order of trust. MONTH is any month's name.
-    rf"{START}{DAY}(?:\s(?:of|de|day of)\s|[-/.]?\s?)MONTH\.?(?:\sdel?\s|[-/,]?\s?)(?P<Y>{YEAR})(?![.:]?\d)",
-    rf"\bMONTH\.?(?:\sthe\s|[-/\s]?){DAY}(?:[-/,]\s?|\s)(?P<Y>{YEAR})(?![.:]?\d)",
+    rf"{START}{DAY}(?:\s(?:of|de|day of)\s|[-/.]?\s?)MONTH\.?(?:\sdel?\s| ?,\s?|[-/]?\s?){LAST_YEAR}",
+    rf"{START}{DAY}( [-/] )MONTH\2{LAST_YEAR}",
+    rf"\bMONTH\.?(?:\sthe\s|[-/\s]?){DAY}(?: ?,\s?|[-/]\s?|\s){LAST_YEAR}",
     rf"{START}(?P<Y>{YEAR})([-/. ]?)MONTH\2{DAY}{END}",
     rf"(?<!\d)(?P<Y>{YEAR}) ?[年년] ?(?P<M>\d\d?) ?[月월] ?(?P<D>\d\d?) ?[日일号]",
-    rf"{START}{DAY}([-/. ]?)MONTH\2['’]?(?P<Y>\d\d){END}",
-    rf"\bMONTH\.?[-/ ]{DAY}(?:[-/]|,? ['’])(?P<Y>\d\d){END}",
+    rf"{START}{DAY}([-/. ]?)MONTH\2'?(?P<Y>\d\d){END}",
+    rf"\bMONTH\.?[-/ ]{DAY}(?:[-/]|,? ')(?P<Y>\d\d){END}",
 )
-ALSO_WORDS = {"set", "out", "ago", "gen", "mag", "lip", "sie"}  # "2 set 10" is no date
+WORD, RECENT = r"[^\W\d]{3,}\.?", r"(?:19|2[05])\d\d"  # Thai years are 25xx
+LIKE_A_DATE = "|".join(  # whether or not it can be read
+    [
+        rf"(?<![\d.,])\b{DAY}[-/., ]{{0,3}}(?:of |de )?MONTH\b",  # 2 May
+        rf"\bMONTH\.?[-/, ]{{1,2}}(?:the )?(?:\d\d?|{RECENT})(?![.,]?\d)",  # May 2019
+        rf"\b\d\d?[^\W\d]{{0,2}}\W\W?(?:{WORD}|[ivx]+|\w\w {WORD} \w\w|{WORD} \d\d? {WORD})\W\W?{RECENT}\b",
+        rf"\b{WORD} \d\d?\w{{0,2}}, {RECENT}\b|\b{RECENT}\. {WORD} \d\d?\b",  # Mya 2, 2019
+        rf"\b(?:(?=\w?\d)\w\w?[-/. ]){{2}}{RECENT}\b|\b\d\d?/\d\d?/\d\d\b",  # 31/02/2019
+        rf"\b{RECENT}(?:[-/.]\w\w?\w?[-/.]\d\d?\b|[01]\d[0-3]\d(?!\d))|\d ?[月월] ?\d",  # 20190502
+    ]
+)
+LIKE_A_TIME = re.compile(r"(?<![\d:])\b[012]?\d(?: ?h ?|:)[0-5]\d\b", re.IGNORECASE)
 TIME = re.compile(
     r"(?<!\d)(?<!\d[:.])"
     r"(?P<clock>\d\d?:\d\d(?P<seconds>:\d\d(?:\.\d{1,9})?)?|\d\d?(?:\.\d\d)?(?= ?[ap]\.?m))"
@@ -39,9 +53,11 @@ TIME = re.compile(
     r"| ?(?:\+|(?(seconds)-|(?<=T\d\d:\d\d)-))(?:0\d|1[0-4])(?::?(?:00|30|45))?(?![:.]?\w| ?[ap]m\b))?",
     re.IGNORECASE,
 )
-JOINT = re.compile(r"T|[ \t,@|-]{0,8}(?:(?:at|on|um|à|a las|alle|om) )?|,?\s+(?:time|date) ?:? ?", re.I)
+JOINT = re.compile(r"T|[ ,@|-]{0,8}|,?\s[^\W\d]{1,4}(?: [^\W\d]{1,3})? ?:? ?")  # as "at" or "a las" is
+UNACCENTED = {code: normalize("NFD", chr(code))[0] for code in range(0xC0, 0x500)}
 
 
+@lru_cache(maxsize=8)
 def order_of(text: str) -> str | None:
     """DMY or MDY, if the numeric dates that can be read in only one order all agree."""
     shown = set()
@@ -54,30 +70,47 @@ def order_of(text: str) -> str | None:
 
 def dates_in(text: str, format: str, order: str | None) -> list[Reading]:
     """ISO strings of a JSON Schema format, in order of position. An ambiguous date has two readings."""
-    text = _plain(text)
+    normal, plain = normal_of(text), _plain(text)
+    # An en dash starts no zone, since it marks a range.
+    times = (
+        []
+        if format == "date"
+        else list(_times(re.sub(r"[\t\u00a0]", " ", normal.detailed).replace("−", "-")))
+    )
     if format == "time":
-        return [Reading(time, span) for time, span in _times(text)]
-    dates = sorted([*_numeric_dates(text, order), *_named_dates(text, order)], key=lambda date: date[1])
+        return [Reading(time, normal.in_source(span)) for time, span in times]
+    dates = sorted([*_numeric_dates(plain, order), *_named_dates(plain, order)], key=lambda date: date[1])
     return [
-        Reading(value, span, tuple(rival for rival in values if rival != value))
-        for values, span in (_with_times(text, dates) if format == "date-time" else dates)
+        Reading(value, normal.in_source(span), tuple(rival for rival in values if rival != value))
+        for values, span in (_with_times(plain, dates, times) if format == "date-time" else dates)
         for value in values
     ]
 
 
+def unread_date(text: str, format: str, readings: list[Reading]) -> str | None:
+    """Words that look like a date or a time, and that none of these readings touches."""
+    normal, is_read = normal_of(text), bytearray(len(text))
+    for start, end in (reading.span for reading in readings):
+        is_read[start:end] = b"\1" * (end - start)
+    pattern = LIKE_A_TIME if format == "time" else _like_a_date()
+    spans = (slice(*normal.in_source(found.span())) for found in pattern.finditer(_plain(text)))
+    return next((text[span] for span in spans if not any(is_read[span])), None)
+
+
 def _plain(text: str) -> str:
-    """With Latin digits and plain spaces and dashes, at the same offsets."""
-    text = re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text)
-    return text.translate(str.maketrans("\u00a0\u202f\u2009‑−／：", "   --/:"))
+    """Without accents, which capitals often lose. It has the offsets of the normal text."""
+    plain = normal_of(text).text
+    return plain if plain.isascii() else plain.translate(UNACCENTED)
 
 
 def _numeric(text: str) -> Iterator[tuple[tuple[str, ...], Span]]:
     for found in NUMERIC.finditer(text):
         first, mark, second, third = found.groups()
-        before = text[max(found.start() - 12, 0) : found.start()]
-        is_tail = before.endswith(mark) and before[-2:-1].isdigit()  # of an address or a phone number
-        is_version = mark == "." and len(found[0]) < 8 and len(first) < 4
-        if not (is_tail or is_version or LABEL.search(before)):
+        before = text[max(found.start() - 2, 0) : found.start()]
+        is_tail = before.endswith(mark) and before[:1].isdigit()  # of an address or a phone number
+        has_year = 4 in (len(first), len(third))
+        is_version = mark == "." and (len(found[0]) < 8 or before[-1:].isalpha())
+        if not is_tail and (has_year or not (is_version or " " in mark)):
             yield (first, second, third), found.span()
 
 
@@ -90,14 +123,13 @@ def _numeric_dates(text: str, order: str | None) -> Iterator[Choice]:
 
 
 def _named_dates(text: str, order: str | None) -> Iterator[Choice]:
-    months, patterns = _months()
     taken = bytearray(len(text))
-    for pattern in patterns:
+    for pattern in _named():
         for found in pattern.finditer(text):
             (start, end), name = found.span(), found["M"].lower()
-            if any(taken[start:end]) or (name in ALSO_WORDS and len(found["Y"]) == 2 and " " in found[0]):
+            if any(taken[start:end]):
                 continue
-            parts = found["D"], months.get(name, name), found["Y"]
+            parts = found["D"], _months().get(name, name), found["Y"]
             may_turn = order == "YMD" and found.start("D") == start
             if date := (may_turn and _date(parts, "YMD")) or _date(parts, "DMY"):
                 taken[start:end] = b"\1" * (end - start)
@@ -105,19 +137,27 @@ def _named_dates(text: str, order: str | None) -> Iterator[Choice]:
 
 
 @lru_cache
-def _months() -> tuple[dict[str, str], list[re.Pattern[str]]]:
+def _months(languages: tuple[str, ...] = LANGUAGES) -> dict[str, str]:
     from babel.dates import get_month_names
 
-    months = {
-        name.lower().rstrip("."): str(number)
-        for language in LANGUAGES
-        for number, name in [
-            *get_month_names("wide", locale=language).items(),
-            *get_month_names("abbreviated", locale=language).items(),
-        ]
+    return {
+        name.lower().rstrip(".").translate(UNACCENTED): str(number)
+        for language, width, context in product(languages, ("wide", "abbreviated"), ("format", "stand-alone"))
+        for number, name in get_month_names(width, context, language).items()  # type: ignore[arg-type]
     }
-    names = rf"(?=[^\W\d]{{3}})(?P<M>{'|'.join(months)})"
-    return months, [re.compile(pattern.replace("MONTH", names), re.IGNORECASE) for pattern in NAMED]
+
+
+@lru_cache
+def _named() -> list[re.Pattern[str]]:
+    names = rf"(?=[^\W\d]{{3,12}}+\D{{0,6}}\d)(?P<M>{'|'.join(_months())})"  # the look ahead saves time
+    return [re.compile(pattern.replace("MONTH", names), re.IGNORECASE) for pattern in NAMED]
+
+
+@lru_cache
+def _like_a_date() -> re.Pattern[str]:
+    """Without a year, another language's three letters are more often a word, as in `4 out of 6`."""
+    names = "|".join(name for name in _months() if len(name) > 3 or name in _months(("en",)))
+    return re.compile(LIKE_A_DATE.replace("MONTH", f"(?:{names})"), re.IGNORECASE)
 
 
 def _date(parts: tuple[str, ...], order: str | None) -> str | None:
@@ -151,9 +191,8 @@ def _time(written: str) -> str | None:
     return None
 
 
-def _with_times(text: str, dates: list[Choice]) -> Iterator[Choice]:
+def _with_times(text: str, dates: list[Choice], times: list[tuple[str, Span]]) -> Iterator[Choice]:
     """Each date with the time just after it, or else with a time just before it that no other date has."""
-    times = list(_times(text))
     used = None
     for values, (start, end) in dates:
         after = bisect_left(times, end, key=lambda time: time[1][0])

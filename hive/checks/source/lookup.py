@@ -1,160 +1,109 @@
-"""Looks up each value of a JSON answer in its source."""
+"""Looks up one value in a source, in the way that its field's schema asks for."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
-from hive.checks.shapes import FREE, Shapes, could_be, fields_of
-from hive.checks.source.dates import dates_in, order_of
-from hive.checks.source.numbers import numbers_in
+from hive.checks.shapes import FREE
+from hive.checks.source.dates import dates_in, order_of, unread_date
+from hive.checks.source.numbers import amount_of, mark_of, numbers_in
 from hive.checks.source.reading import Reading
+from hive.checks.source.signs import SETTLED
 from hive.checks.source.spans import strings_in
 from hive.checks.subschemas import Node
-from hive.core.errors import brief
-from hive.core.records import Field, Finding, Place, json_path
 
 DATE_FORMATS = ("date", "date-time", "time")
-DATE_ORDER, DATE_ORDERS = "x-date-order", ("DMY", "MDY", "YMD")
-IN_A_DATE = re.compile(r"^\d[-/:]|[-/:]\d$")
-NEAR = 40  # characters before a value in which its field may be named
+# With these, on a field or on the whole schema, a user settles what has two readings.
+DATE_ORDER, DECIMAL_MARK, UNCLEAR_SIGN = "x-date-order", "x-decimal-mark", "x-unclear-sign"
+HINTS = {DATE_ORDER: ("DMY", "MDY", "YMD"), DECIMAL_MARK: (".", ","), UNCLEAR_SIGN: tuple(SETTLED)}
+QUOTED_NUMBER, MOST_QUOTED = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", 16  # characters, which a float holds exactly
 
 
 class Source:
-    """A text, and the numbers and dates that it can be read to hold."""
-
     def __init__(self, text: str, schema: Node) -> None:
-        self.text, self._order = text, schema.get(DATE_ORDER)
-        self._dates = cache(partial(dates_in, text))
+        self.text, self._given = text, {name: schema[name] for name in HINTS if schema.get(name)}
+        self._dates, self._numbers = cache(partial(dates_in, text)), cache(partial(numbers_in, text))
+        self._unread = cache(lambda format, order: unread_date(text, format, self._dates(format, order)))
+        self._by_value: dict[int, dict[Any, list[Reading]]] = {}
 
-    @cached_property
-    def numbers(self) -> list[Reading]:
-        return numbers_in(self.text)
+    @property
+    def hints(self) -> Node:
+        """The schema's, and else what the text shows. With them a part reads as it does in the whole."""
+        shown = {DATE_ORDER: order_of(self.text), DECIMAL_MARK: mark_of(self.text)}
+        return {name: hint for name, hint in shown.items() if hint} | self._given
 
-    def dates(self, shape: Node) -> list[Reading]:
-        return self._dates(shape["format"], shape.get(DATE_ORDER) or self._order or self._own_order)
+    def hint(self, name: str, shape: Node) -> Any:
+        return shape.get(name) or self._given.get(name)
 
-    @cached_property
-    def _own_order(self) -> str | None:
-        return order_of(self.text)
+    def values(self, shape: Node) -> list[Reading]:
+        """Its dates, for a field of dates, and otherwise its numbers."""
+        if is_date(shape):
+            return self._dates(shape["format"], self._order(shape))
+        return self._numbers(self.hint(DECIMAL_MARK, shape), self.hint(UNCLEAR_SIGN, shape))
 
-    @cached_property
-    def _by_value(self) -> dict[Any, list[Reading]]:
-        found = defaultdict(list)
-        for reading in self.numbers:
-            found[reading.value].append(reading)
-        return found
+    def unread(self, shape: Node) -> str | None:
+        """For a field of dates, words that look like one and cannot be read. Null is then no sure answer."""
+        return self._unread(shape["format"], self._order(shape)) if is_date(shape) else None
 
     def readings(self, value: Any, shapes: list[Node]) -> list[Reading] | None:
-        """Where it gives this value. None if the value is free text, or is chosen and not copied."""
+        """Where it gives this value beyond doubt."""
+        places = self.places(value, shapes)
+        return places and [reading for reading in places if not reading.rivals]
+
+    def places(self, value: Any, shapes: list[Node]) -> list[Reading] | None:
+        """Where it may give this value. None if the value is free text, or is chosen and not copied."""
         if value is None or isinstance(value, bool | list | dict):
             return None
         if any(shape.get(FREE) or value in shape.get("enum", ()) for shape in shapes):
             return None
+        numeric = next(filter(is_number, shapes), {})
         if not isinstance(value, str):
-            return self._by_value.get(value, [])
-        dated = [shape for shape in shapes if shape["type"] == "string" and is_date(shape)]
-        dates = [reading for shape in dated for reading in self.dates(shape) if reading.value == value]
-        return dates or strings_in(self.text, value)
+            return self._giving(value, numeric)
+        if numeric and (number := number_in(value)) is not None:  # as a Decimal is written
+            return [reading._replace(value=value) for reading in self._giving(number, numeric)]
+        dates = [reading for shape in filter(is_date, shapes) for reading in self._giving(value, shape)]
+        return dates or strings_in(self.text, value, self._sign_hint(shapes))
+
+    def signed(self, value: Any, shapes: list[Node]) -> list[Reading]:
+        """Where it gives this value with a minus sign that the value lacks."""
+        numeric = next(filter(is_number, shapes), {})
+        number = value if not isinstance(value, str) else number_in(value) if numeric else None
+        if number is None:
+            return strings_in(self.text, value, self._sign_hint(shapes), adds_sign=True)
+        return [reading for reading in self._giving(-number, numeric) if reading.unsigned]
+
+    def as_decimal(self, value: Any, shapes: list[Node]) -> Any:
+        """A Decimal's field takes text, but not `RM 1,204.50`. So an amount there is read as its number."""
+        types = {shape["type"] for shape in shapes} - {"null"}
+        if not isinstance(value, str) or types != {"string", "number"}:
+            return value
+        amount = amount_of(value, self.hint(DECIMAL_MARK, shapes[0]) or mark_of(self.text))
+        return amount.value if amount and not amount.rivals and amount.value != number_in(value) else value
+
+    def _sign_hint(self, shapes: list[Node]) -> Any:
+        return self.hint(UNCLEAR_SIGN, shapes[0] if shapes else {})
+
+    def _order(self, shape: Node) -> Any:
+        return self.hint(DATE_ORDER, shape) or order_of(self.text)
+
+    def _giving(self, value: Any, shape: Node) -> list[Reading]:
+        if id(readings := self.values(shape)) not in self._by_value:
+            found = self._by_value[id(readings)] = defaultdict(list)
+            for reading in readings:
+                found[reading.value].append(reading)
+        return self._by_value[id(readings)][value]
 
 
 def is_date(shape: Node) -> bool:
-    return shape.get("format") in DATE_FORMATS
+    return shape.get("type") == "string" and shape.get("format") in DATE_FORMATS
 
 
-class Lookup:
-    """One answer's values, as the source spells them, with their spans and what could not be found."""
-
-    def __init__(self, value: Any, schema: Node, source: str, known: Mapping[Place, Field] = {}) -> None:
-        self.fields: dict[Place, Field] = {}
-        self.misses: dict[Place, Finding] = {}
-        self.ambiguous: dict[Place, Finding] = {}
-        self.compared = 0
-        self._source, self._shapes, self._known = Source(source, schema), Shapes(schema), known
-        self._used: set[tuple[int, int]] = set()
-        self._at = 0  # the end of the last value found
-        self._holder: Place | None = None  # and its object
-        self.value = self._read(value, self._shapes.of(schema), ())
-
-    def _read(self, value: Any, shapes: list[Node], place: Place) -> Any:
-        if value and isinstance(value, list):
-            return [
-                self._read(item, self._shapes.within(shapes, n), (*place, n)) for n, item in enumerate(value)
-            ]
-        if value and isinstance(value, dict):
-            # Of a union's objects, only those that this one could be may say that a field is free.
-            shapes = [shape for shape in shapes if could_be(value, shape, self._shapes)] or shapes
-            names = {name: self._name(name, shapes, place) for name in value}
-            names = names if len(set(names.values())) == len(names) else {name: name for name in names}
-            return {
-                spelled: self._read(value[name], self._shapes.within(shapes, name), (*place, spelled))
-                for name, spelled in names.items()
-            }
-        self.fields[place] = field = self._field(value, shapes, place)
-        return field.value
-
-    def _name(self, name: str, shapes: list[Node], place: Place) -> str:
-        """A name that the schema does not give is copied too."""
-        chosen = (option for shape in shapes for option in self._shapes.of(shape.get("propertyNames")))
-        if any(name in fields_of(shape) or shape.get(FREE) for shape in shapes) or any(
-            "enum" in o for o in chosen
-        ):
-            return name
-        if not (readings := strings_in(self._source.text, name)):
-            self._miss((*place, name), f"the name {_shown(name)} is not in the source")
-        return str(readings[0].value) if readings else name
-
-    def _field(self, value: Any, shapes: list[Node], place: Place) -> Field:
-        known = self._known.get(place, Field(value))
-        if (readings := self._source.readings(value, shapes)) is None:
-            return Field(value, None, known.confidence)
-        self.compared += 1
-        if not readings:
-            self._miss(place, f"{_shown(value)} is not in the source. Copy it exactly, or give null")
-            return Field(value, None, 0.0)
-        best = max(readings, key=self._ranking(place, known.span))
-        self._used.add(best.span)
-        self._at, self._holder = best.span[1], place[:-1]
-        if best.rivals:
-            written, meanings = self._source.text[slice(*best.span)], sorted([best.value, *best.rivals])
-            message = f"{written} is ambiguous: it may mean {' or '.join(map(str, meanings))}"
-            way_out = f'. Give the schema "{DATE_ORDER}": "DMY" or "MDY"'
-            self.ambiguous[place] = _finding(place, message + way_out)
-        return Field(best.value if isinstance(value, str) else value, best.span, known.confidence)
-
-    def _ranking(self, place: Place, known: tuple[int, int] | None) -> Callable[[Reading], tuple[bool, ...]]:
-        """A value may occur often. The place that is meant is probably named, or follows the last value."""
-        names = re.findall(r"[^\W\d_]{3,}", str(place[-1]).casefold()) if place else []
-        is_item = any(isinstance(step, int) for step in place)
-        goes_on = is_item and isinstance(place[-1], str) and place[:-1] == self._holder
-
-        def rank(reading: Reading) -> tuple[bool, ...]:
-            start = reading.span[0]
-            before = self._source.text[max(start - NEAR, 0) : start].rpartition("\n")[2].casefold()
-            is_named = not is_item and any(name in before for name in names)
-            is_near = "\n" not in self._source.text[min(start, self._at) : max(start, self._at)][:2000]
-            is_new = reading.span not in self._used
-            return (
-                reading.span == known,
-                not reading.rivals,
-                goes_on and is_near,
-                is_new,
-                not IN_A_DATE.search(self._source.text[max(start - 2, 0) : reading.span[1] + 2]),
-                is_named,
-                start >= self._at,
-            )
-
-        return rank
-
-    def _miss(self, place: Place, message: str) -> None:
-        self.misses[place] = _finding(place, message)
+def is_number(shape: Node) -> bool:
+    return shape["type"] in ("number", "integer")
 
 
-def _shown(value: Any) -> str:
-    return brief(json.dumps(value, ensure_ascii=False), 80)
-
-
-def _finding(place: Place, message: str) -> Finding:
-    return Finding("source", f"{json_path(place)}: {message}", path=json_path(place))
+def number_in(text: str) -> Any:
+    """The number, if the text is one as JSON writes it."""
+    return json.loads(text) if len(text) <= MOST_QUOTED and re.fullmatch(QUOTED_NUMBER, text) else None

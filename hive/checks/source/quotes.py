@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from hive.checks.source.normal import Normal
 from hive.checks.source.spans import strings_in
 from hive.core.errors import brief
 from hive.core.records import Finding
@@ -11,8 +12,8 @@ FEWEST_WORDS = 3  # fewer are more often a name or a term than a quotation
 QUOTED = re.compile(
     r'```.*?```|`[^`\n]*`|(?<![\w"])"([^"\n]+)"(?!\w)|“([^“”]+)”|«([^«»]+)»|„([^„“]+)“', re.DOTALL
 )
-OMISSION = re.compile(r"\.\.\.|…|\[[^\]]*\]")
-TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "*`")
+OMISSION = re.compile(r"\.\.\.|\[[^\]]*\]")
+MARKDOWN = str.maketrans("", "", "*`")
 
 
 def check_quotes(text: str, sources: Sequence[str]) -> list[Finding] | None:
@@ -22,10 +23,10 @@ def check_quotes(text: str, sources: Sequence[str]) -> list[Finding] | None:
         for found in QUOTED.finditer(text)
         if found.lastindex and len(found[found.lastindex].split()) >= FEWEST_WORDS
     ]
-    plain = [source.translate(TYPOGRAPHY) for source in sources]
+    plain = [source.translate(MARKDOWN) for source in sources]
 
     def is_found(quote: str) -> bool:
-        parts = [part.strip(" .,;:!?") for part in OMISSION.split(quote.translate(TYPOGRAPHY))]
+        parts = [part.strip(" .,;:!?") for part in OMISSION.split(Normal(quote).text.translate(MARKDOWN))]
         return any(all(strings_in(source, part) for part in parts if part) for source in plain)
 
     missed = ((quote, span) for quote, span in quotes if not is_found(quote))

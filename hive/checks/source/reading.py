@@ -2,8 +2,11 @@
 
 from typing import Any, NamedTuple
 
+Span = tuple[int, int]  # offsets in characters
+
 
 class Reading(NamedTuple):
     value: Any
-    span: tuple[int, int]  # offsets in characters
-    rivals: tuple[Any, ...] = ()  # other values that the same span may equally mean
+    span: Span
+    rivals: tuple[Any, ...] = ()  # other values that it may as well mean. With any, it is never served
+    unsigned: Span | None = None  # the span without its sign, if that can only be a sign

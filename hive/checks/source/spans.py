@@ -1,38 +1,92 @@
-"""Finds a string in a text, however its white space and capitals were copied."""
+"""Finds a string in a text, however its Unicode, white space and capitals were copied.
+
+A copy takes whole words, and takes a number with its sign.
+"""
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
-from hive.checks.source.reading import Reading
+from hive.checks.source.normal import Normal, normal_of
+from hive.checks.source.reading import Reading, Span
+from hive.checks.source.signs import UNSPACED, Odds, sign_of
 
 MOST_PLACES = 1000  # of one string
-UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"  # Thai, Chinese, …
 # A copy starts and ends between these: a number, a word, some white space, or any other character.
 CHUNK = re.compile(rf"\d+|(?:[^\W\d_{UNSPACED}][\u0300-\u036f\u0900-\u0903\u093a-\u094f]*)+|\s+|.", re.DOTALL)
+NUMERAL = re.compile(r"\d{1,3}(?: \d{3}){1,6}[.,]\d\d\b|(?:(?<![\w.])\.)?\d+(?:[.,']\d+)*")
 # Lines that are joined into one, as those of an address are, often get a comma.
-GAP, GAP_WITH_COMMA = r"\s+", r"(?:,\s+|[^\S\n]*\n\s*)"
+GAP = re.compile(r"((?<=[^\s,]),\s|\s|-+)")
+LOOSE = {",": r"(?:,\s|\n)", " ": r"\s", "\n": r"\s", "-": "-{1,2}"}
 
 
-def strings_in(text: str, wanted: str) -> list[Reading]:
-    """The exact matches, or else the loose ones, as the text spells them. `male` is not in `female`."""
-    if not wanted.strip():
+def strings_in(
+    text: str, wanted: str, unclear_sign: str | None = None, adds_sign: bool = False
+) -> list[Reading]:
+    """The exact matches, or else the loose ones, as the text spells them. `male` is not in `female`.
+
+    A match that leaves out a sign does not count. With `adds_sign` only those do, and the sign is added.
+    """
+    normal, plain = normal_of(text), Normal(wanted).text.strip()
+    if not plain:
         return []
-    first, *parts = re.split(r"((?<=[^\s,]),\s+|\s+)", wanted.strip())
-    loose = re.escape(first) + "".join(
-        (GAP_WITH_COMMA if gap.startswith(",") else GAP) + re.escape(word)
-        for gap, word in zip(parts[::2], parts[1::2], strict=True)
-    )
-    for pattern in (re.escape(wanted), loose, f"(?i){loose}"):
-        if whole := list(islice((r for r in _matches(pattern, text) if _is_whole(text, r)), MOST_PLACES)):
-            return whole
+    loose = "".join(LOOSE[part[0]] if n % 2 else re.escape(part) for n, part in enumerate(GAP.split(plain)))
+    for pattern in (re.escape(plain), loose, f"(?i){loose}"):
+        copies = (copy for copy in _copies(normal, pattern, unclear_sign) if bool(copy.unsigned) == adds_sign)
+        if found := list(islice(copies, MOST_PLACES)):
+            return [reading for reading in found if reading.value == wanted] or found
     return []
 
 
-def _matches(pattern: str, text: str) -> Iterator[Reading]:
-    return (Reading(found[0], found.span()) for found in re.finditer(pattern, text))
+def copy_around(text: str, span: Span, unclear_sign: str | None = None) -> Reading:
+    """The shortest copy that holds this span."""
+    normal = normal_of(text)
+    start, end = normal.in_text(span)
+    if start >= end:  # it is invisible
+        return Reading(text[slice(*span)], span)
+    while _is_in_word(normal.text, start):
+        start -= 1
+    while _is_in_word(normal.text, end):
+        end += 1
+    return _with_signs(normal, (start, end), unclear_sign)
 
 
-def _is_whole(text: str, reading: Reading) -> bool:
-    pairs = (text[at - 1 : at + 1] for at in reading.span if 0 < at < len(text))
-    return not any(pair.strip() and CHUNK.fullmatch(pair) for pair in pairs)
+def chunks_in(text: str) -> list[tuple[str, str]]:
+    """The parts that copies are made of, each as written and in normal form."""
+    normal = normal_of(text)
+    cuts = [chunk.start() for chunk in CHUNK.finditer(normal.text)]
+    # What one character of the source became, as `…` becomes three, is not cut.
+    starts = {normal.in_source((cut, cut + 1))[0] if cut else 0: cut for cut in reversed(cuts)}
+    edges = pairwise([*reversed(starts.items()), (len(text), len(normal.text))])
+    return [(text[a:b], normal.text[c:d]) for (a, c), (b, d) in edges]
+
+
+def _copies(normal: Normal, pattern: str, unclear_sign: str | None) -> Iterator[Reading]:
+    for found in re.finditer(pattern, normal.text):
+        if not any(_is_in_word(normal.text, at) for at in found.span()):
+            yield _with_signs(normal, found.span(), unclear_sign)
+
+
+def _with_signs(normal: Normal, span: Span, unclear_sign: str | None) -> Reading:
+    """A span takes in each sure sign that it left out. A bare number has an unclear one as its rival."""
+    text, (start, end), rivals = normal.text, span, []
+    for numeral in NUMERAL.finditer(text, *span):
+        odds, (first, last) = sign_of(normal, numeral.span(), unclear_sign) or (Odds.NONE, span)
+        whole = min(start, first), max(end, last)
+        if odds == Odds.SURE:
+            start, end = whole
+        elif (
+            odds >= Odds.EVEN
+            and whole != span
+            and not re.search(r"\w{4}", text[start:first] + text[last:end])
+        ):
+            rivals.append(text[slice(*whole)])
+    written, unsigned = (
+        normal.in_source((start, end)),
+        None if (start, end) == span else normal.in_source(span),
+    )
+    return Reading(normal.source[slice(*written)], written, tuple(rivals), unsigned)
+
+
+def _is_in_word(text: str, at: int) -> bool:
+    return 0 < at < len(text) and bool(CHUNK.fullmatch(text, at - 1, at + 1))

@@ -8,7 +8,8 @@ from operator import getitem
 from typing import Any
 
 from hive.checks.schema import check_schema, untitled
-from hive.checks.source.lookup import DATE_ORDER, DATE_ORDERS, Lookup
+from hive.checks.source.fields import Lookup
+from hive.checks.source.lookup import HINTS
 from hive.checks.subschemas import subschemas
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
@@ -43,10 +44,11 @@ class Extract(Kind):
     def schema(self, task: Task) -> dict[str, Any]:
         schema = untitled(schema_of(task))
         for _, part in subschemas(schema):
-            if part.get(DATE_ORDER, DATE_ORDERS[0]) not in DATE_ORDERS:
-                raise TaskError(
-                    f"{DATE_ORDER} must be one of {', '.join(DATE_ORDERS)}, not {part[DATE_ORDER]!r}"
-                )
+            for name, allowed in HINTS.items():
+                if part.get(name, allowed[0]) not in allowed:
+                    raise TaskError(
+                        f"{name} must be one of {', '.join(map(repr, allowed))}, not {part[name]!r}"
+                    )
         return schema
 
     def compose(self, writer: Writer, task: Task) -> Steps[Draft]:
@@ -68,7 +70,7 @@ class Extract(Kind):
         left_out = (place for place in known if place not in lookup.fields)
         leaves = lookup.fields | {place: _defaulted(known[place], place, value) for place in left_out}
         report = Report(answer, value, leaves=leaves).adding("json", findings)
-        # Outside the loop nothing can be withheld, so an ambiguous date fails.
+        # Outside the loop nothing can be withheld, so a value of two readings fails.
         faults = [*lookup.misses.values(), *(() if reply.draft else lookup.ambiguous.values())]
         report = report.adding("source", faults if faults or lookup.compared else None)
         if reply.draft and not reply.draft.by_person and not report.findings:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from hive.checks.leaves import leaves
 from hive.checks.shapes import Shapes
-from hive.checks.source.dates import order_of
-from hive.checks.source.lookup import DATE_ORDER, Lookup
+from hive.checks.source.fields import Lookup
+from hive.checks.source.lookup import Source
 from hive.core.errors import TooLong
 from hive.core.interfaces import Steps
 from hive.core.kind import Writer
@@ -62,8 +62,9 @@ def _read(writer: Writer, task: Task, start: int, end: int) -> Steps[Tree]:
 def _read_whole(writer: Writer, task: Task, start: int, end: int, has_room: bool) -> Steps[Tree]:
     schema, source = schema_of(task), task.source or ""
     if end - start < len(source):
-        order = schema.get(DATE_ORDER) or order_of(source)
-        schema = with_room_for_absence(schema) | ({DATE_ORDER: order} if order else {})
+        # A piece is told what the whole shows. It reads a decimal point anyway.
+        hints = {name: hint for name, hint in Source(source, schema).hints.items() if hint != "."}
+        schema = with_room_for_absence(schema) | hints
         task = replace(task, source=source[start:end], schema=schema)
     bare = {} if has_room else {"prompt": asked(task, has_room)}
     draft = yield from writer.write(task, source=task.source, **bare)
@@ -74,7 +75,7 @@ def _read_whole(writer: Writer, task: Task, start: int, end: int, has_room: bool
         raise _Unreadable(draft)
     shapes = Shapes(schema)
     value = completed(found.value, shapes, shapes.of(schema))
-    lookup = Lookup(value, schema, task.source or "", weighed(value, draft))
+    lookup = Lookup(value, schema, task.source or "", weighed(value, draft), is_held=writer.scores)
 
     def moved(leaf: Field) -> Field:
         return replace(leaf, span=leaf.span and (leaf.span[0] + start, leaf.span[1] + start))

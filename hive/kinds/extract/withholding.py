@@ -9,14 +9,14 @@ from operator import getitem
 from typing import Any
 
 from hive.checks.schema import check_schema
-from hive.checks.source.lookup import Lookup
+from hive.checks.source.fields import Lookup
 from hive.core.records import Finding, Place, Report, json_path
 from hive.core.task import Task
 from hive.kinds.extract.asking import validator_of
 
 
 def withheld(report: Report, lookup: Lookup, task: Task) -> Report:
-    doubts = _unsure(report, task.min_confidence or 0) | lookup.ambiguous
+    doubts = _unsure(report, task.min_confidence or 0) | lookup.ambiguous | lookup.unread(report.leaves)
     if not doubts:
         return report
     leaves = {place: replace(leaf, withheld=place in doubts) for place, leaf in report.leaves.items()}

@@ -2,24 +2,27 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any
 
 import numpy as np
 
-from hive.checks.source.numbers import numbers_in
-from hive.checks.source.spans import strings_in
+from hive.checks.source.lookup import DECIMAL_MARK, HINTS, UNCLEAR_SIGN, Source
+from hive.checks.source.normal import Normal
+from hive.checks.source.numbers import amount_of, numbers_in
+from hive.checks.source.reading import Reading
+from hive.checks.source.signs import UNIT
+from hive.checks.source.spans import copy_around, strings_in
 from hive.kinds.sameness import NOTHING, is_same
 from hive.routine.slots import Slot, name_of
-from hive.routine.tagger import covering, readings_in
+from hive.routine.tagger import covering, readings_of
 from hive.routine.words import spans_in
 
 Run = tuple[int, int]  # the first and the last word
 
-AMOUNT = re.compile(
-    r"(?P<before>[A-Z]{2,3}|[$€£¥₹])? ?(?P<numeral>-?(?!0\d)\d[\d.,' ]*?) ?(?P<after>[$€£¥₹])?"
-)
+MISREAD = 10  # keys that a hint must settle for each that it misreads
 NEARLY, SHORTEST, LONGEST = 0.8, 12, 20_000  # alike; and in characters, a key and a text to compare loosely
 
 
@@ -32,8 +35,7 @@ def label_gist(label: Any) -> str:
 def amount(key: Any) -> float | None:
     if not isinstance(key, str):
         return key if isinstance(key, int | float) and not isinstance(key, bool) else None
-    numeral = found["numeral"] if (found := AMOUNT.fullmatch(key.strip())) else ""
-    return next((reading.value for reading in numbers_in(numeral) if reading.span == (0, len(numeral))), None)
+    return reading.value if (reading := amount_of(key, ".")) else None
 
 
 def matches(slot: Slot, key: Any, value: Any) -> bool:
@@ -43,32 +45,49 @@ def matches(slot: Slot, key: Any, value: Any) -> bool:
         return label_gist(key) == label_gist(value)
     if slot.form == "number":
         return bool(amount(key) == value)
-    return is_same(key, value) or _is_same_amount(name_of(key), str(value))
-
-
-def _is_same_amount(key: str, value: str) -> bool:
-    """`RM 60.30` is `60.3`. But a whole number after letters may be a code, and two currencies differ."""
-    found = [match for text in (key, value) if (match := AMOUNT.fullmatch(text.strip()))]
-    if len(found) < 2 or all(match["numeral"].isdigit() for match in found):
-        return False
-    currencies = {match["before"] or match["after"] for match in found} - {None}
-    return len(currencies) < 2 and amount(key) is not None and amount(key) == amount(value)
+    key, value = Normal(name_of(key)).text, Normal(str(value)).text
+    if (first := amount(key)) is None or (second := amount(value)) is None:
+        return is_same(key, value)
+    # `RM 60.30` is `60.3`. But a whole number after letters may be a code, and two currencies differ.
+    currencies = {unit.upper().rstrip(".") for unit in re.findall(UNIT, f"{key} {value}")}
+    is_money = re.search(r"\d[.,' ]\d", f"{key}\n{value}") or (first < 0 and not currencies)
+    return first == second and (is_same(key, value) or bool(is_money and len(currencies) < 2))
 
 
 def runs_of(slot: Slot, key: Any, text: str) -> list[Run]:
-    """Everywhere that the text gives this key."""
-    spans = spans_in(text)
+    """Everywhere that the text gives this key. An unclear number counts, since `with_hints` settles it."""
+    spans, readings = spans_in(text), _readings(slot, key, text)
+    runs = (covering(spans, r.span) for r in readings if slot.form != "date" or not r.rivals)
+    return list(dict.fromkeys(runs))
+
+
+def with_hints(slot: Slot, pairs: list[tuple[Any, str]]) -> Slot:
+    """With the decimal mark and the reading of unclear signs that settle the most keys, if any need them."""
+    found = [(pair, own) for pair in pairs if slot.form != "date" and (own := _readings(slot, *pair))]
+    if all(any(not r.rivals for r in readings) for _, readings in found):
+        return slot
+
+    def settled(hinted: Slot) -> float:
+        """A hint that misreads a key counts against it, as its two readings would only be withheld."""
+        every = [_readings(hinted, *pair) for pair, _ in found]
+        return sum(any(not r.rivals for r in readings) if readings else -MISREAD for readings in every)
+
+    hints = product((None, *HINTS[DECIMAL_MARK]), (None, *HINTS[UNCLEAR_SIGN]))
+    return max((replace(slot, decimal_mark=mark, unclear_sign=sign) for mark, sign in hints), key=settled)
+
+
+def _readings(slot: Slot, key: Any, text: str) -> list[Reading]:
     if slot.form != "text":
-        readings = readings_in(text, slot.form, slot.date_order)
-        return [covering(spans, r.span) for r in readings if not r.rivals and matches(slot, key, r.value)]
-    if exact := strings_in(text, name_of(key)):
-        return [covering(spans, reading.span) for reading in exact]
+        return [r for r in readings_of(slot, Source(text, {})) if matches(slot, key, r.value)]
+    if exact := strings_in(text, name_of(key), slot.unclear_sign):
+        return exact
+    spans, wanted = spans_in(text), _plain(name_of(key))
     letters, owners = _letters(text, spans)
-    wanted = _plain(name_of(key))
     places = [found.span() for found in re.finditer(re.escape(wanted), letters)] if wanted else []
-    runs = [(owners[start], owners[end - 1]) for start, end in places]
-    runs += [covering(spans, reading.span) for reading in numbers_in(text)] if amount(key) is not None else []
-    return [(i, j) for i, j in dict.fromkeys(runs) if matches(slot, key, text[spans[i, 0] : spans[j, 1]])]
+    places = [(int(spans[owners[start], 0]), int(spans[owners[end - 1], 1])) for start, end in places]
+    places += [reading.span for reading in numbers_in(text)] if amount(key) is not None else []
+    copies = (copy_around(text, place, slot.unclear_sign) for place in places)
+    return [copy for copy in copies if matches(slot, key, copy.value)]
 
 
 def near_run(key: Any, text: str) -> list[Run]:

@@ -14,7 +14,7 @@ from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.core.records import json_path
 from hive.offline.ranking import Array
-from hive.offline.routines.aligning import Run, label_gist, near_run, runs_of
+from hive.offline.routines.aligning import Run, label_gist, near_run, runs_of, with_hints
 from hive.offline.routines.classifying import fit_classifier
 from hive.offline.routines.keys import key_at
 from hive.offline.routines.lesson import Lesson, is_right
@@ -93,7 +93,10 @@ def _tagged(
     twice = median(len(examples[row].text) for row in split.train) <= SHORT
     sizes = accumulate(len(spans_in(examples[row].text)) for row in split.train)
     train = split.train[: max(sum(1 for _ in takewhile(lambda size: size <= MOST_WORDS, sizes)), 2)].tolist()
-    slots, unaligned = [slot for slot in routine.slots if slot.is_span], Counter[str]()
+    slots, unaligned = list[Slot](), Counter[str]()
+    for slot in (slot for slot in routine.slots if slot.is_span):
+        pairs = [(key_at(slot, examples[row].key), examples[row].text) for row in train]
+        slots.append(with_hints(slot, [pair for pair in pairs if pair[0] is not None]))
 
     def runs(row: int) -> Iterator[list[Run] | None]:
         for slot in slots:
