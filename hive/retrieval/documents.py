@@ -3,12 +3,12 @@
 import hashlib
 import re
 import sqlite3
-import unicodedata
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from hive.checks.source.normal import Normal
 from hive.core.interfaces import Progress
 from hive.core.records import Passage
 from hive.core.settings import DEFAULT_ENCODER
@@ -21,6 +21,7 @@ MARGIN = 0.2  # a passage this far below the best is pruned
 LEAST_COSINE = 0.15  # below this, a passage has only some small word in common with the question
 MOST_TERMS = 64
 # Common in questions and rare in documents, so BM25 would give them too much weight.
+# Without this, recall on `bench documents` falls.
 QUESTION_WORDS = re.compile(r"\b(?:what|which|where|when|who|why|how|do|does|did|i|me|my|we|our)\b")
 TABLE = "CREATE VIRTUAL TABLE passages USING fts5(file, text, content='', tokenize='porter unicode61')"
 QUERY = "SELECT rowid, rank FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?"
@@ -35,9 +36,10 @@ class Documents:
         self.digest = hashlib.sha256(repr(rows).encode()).hexdigest()
         self._index = sqlite3.connect(":memory:", check_same_thread=False)
         self._index.execute(TABLE)
-        self._index.executemany("INSERT INTO passages (rowid, file, text) VALUES (?, ?, ?)", rows)
+        plain = ((place, file, text if text.isascii() else Normal(text).text) for place, file, text in rows)
+        self._index.executemany("INSERT INTO passages (rowid, file, text) VALUES (?, ?, ?)", plain)
         embedder = Embedder(DEFAULT_ENCODER, threads, progress)  # the thresholds above are for this one
-        self._embed = lru_cache(maxsize=20_000)(lambda text: embedder.embed([text])[0])
+        self._embed = lru_cache(maxsize=20_000)(lambda text: embedder.embed([Normal(text).text])[0])
 
     def passages(self, question: str) -> list[Passage]:
         """The best first."""
@@ -46,7 +48,7 @@ class Documents:
 
     def retrieved(self, question: str) -> list[tuple[float, Passage]]:
         """Each word is quoted, so that none is read as FTS5's own syntax."""
-        question = unicodedata.normalize("NFC", question.lower())  # a separate accent would end a word
+        question = Normal(question).text.lower()
         words = list(dict.fromkeys(re.findall(r"[^\W_]+", QUESTION_WORDS.sub("", question))))[:MOST_TERMS]
         terms = " OR ".join(f'"{word}"' for word in words)
         found = self._index.execute(QUERY, (terms, RETRIEVED)).fetchall() if words else []

@@ -57,10 +57,18 @@ def test_a_question_is_never_read_as_a_query_and_may_find_nothing(ask, docs, pro
     assert result.passages or tier.requests[0].prompt[0]["content"] == prompt
 
 
-def test_an_accent_typed_as_a_separate_character_finds_its_word(ask, docs):
-    (docs / "menu.txt").write_text("Crème brûlée costs four.", encoding="utf-8")
-    result, _ = ask(["Four."], settings={"docs": docs}, prompt="Cre\u0300me bru\u0302le\u0301e?")
-    assert [passage.file for passage in result.passages] == ["menu.txt"]
+@pytest.mark.parametrize(
+    ("written", "asked"),
+    [
+        ("Crème brûlée", "Cre\u0300me bru\u0302le\u0301e"),
+        ("A waﬄe", "Waffle"),
+        ("A pan\u00adcake", "Pancake"),
+    ],
+)
+def test_a_word_is_found_whatever_its_unicode_form(ask, docs, written, asked):
+    (docs / "menu.txt").write_text(f"{written} costs four.", encoding="utf-8")
+    result, _ = ask(["Four."], settings={"docs": docs}, prompt=f"{asked}?")
+    assert [passage.text for passage in result.passages] == [f"{written} costs four."]
 
 
 def test_a_changed_document_is_no_cache_hit_and_no_run_to_resume(ask, cli, script, docs, tmp_path):
