@@ -1,5 +1,6 @@
 """`hive code` against one shot of the top tier, on jobs that are graded by hidden tests."""
 
+import ast
 import hashlib
 import json
 import statistics
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import tomllib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -38,6 +40,8 @@ def with_hive(h: hive.Hive, objective: str, job: Row) -> tuple[Files, Row]:
     from hive.jobs.workspace import Workspace
 
     with tempfile.TemporaryDirectory() as folder:
+        for path, code in job.get("given", {}).items():
+            Workspace(folder).write(path, code.encode())
         result = h.code(objective, folder)
         said = "possibly gamed" if result.possibly_gamed else result.halt
         return Workspace(folder).files, {"said": said, "steps": [str(turn) for turn in result.turns]}
@@ -48,10 +52,11 @@ def in_one_shot(h: hive.Hive, objective: str, job: Row) -> tuple[Files, Row]:
 
     Its own asserts and examples are dropped and its imports added, as in a job.
     """
+    from hive.jobs.grading import Grader
     from hive.jobs.imports import module_of
-    from hive.jobs.parts import definitions
-    from hive.jobs.tidying import tidied, with_imports, without_asserts
-    from hive.jobs.wishes import Wishes
+    from hive.jobs.objective import Ticket
+    from hive.jobs.ratchet import Ratchet
+    from hive.jobs.source import DEFINITIONS, Uneditable, tree_of
     from hive.kinds.code.solution import find_solution
 
     files: dict[str, str] = {}
@@ -59,9 +64,13 @@ def in_one_shot(h: hive.Hive, objective: str, job: Row) -> tuple[Files, Row]:
         earlier = "".join(f"Import from {module_of(p)}:\n```python\n{c}\n```\n\n" for p, c in files.items())
         prompt = f"{objective}\n\n{earlier}Write {path} in one ```python block, with no tests or examples."
         reply = h.ask(prompt, stop="\n```\n\n").attempts[0].text
-        homes = {name: module_of(other) for other, code in files.items() for name in definitions(code)}
-        code = tidied(without_asserts(find_solution(reply) or ""), "", Wishes(objective, "", ""), ())
-        files[path] = with_imports(code, homes)
+        # With no contract, so that no test has a say in what is taken.
+        grader = Grader({path: None}, {other: code.encode() for other, code in files.items()}, 5)
+        ratchet = Ratchet(grader=grader, ticket=Ticket(path, objective, None), best=grader.grade({}))
+        with suppress(Uneditable):
+            body = tree_of(find_solution(reply) or "").body
+            last = max((n for n, node in enumerate(body) if isinstance(node, DEFINITIONS)), default=0)
+            files |= ratchet.proposal("\n".join(map(ast.unparse, body[: last + 1]))).version.edits
     return {path: code.encode() for path, code in files.items()}, {"code": files}
 
 

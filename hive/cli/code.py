@@ -31,7 +31,7 @@ def code(
     as_json: options.Json = False,
 ) -> None:
     """Write files until their asserts pass. Exits 1 if they do not, and 3 if a file has none."""
-    from hive.jobs.job import CodeJob  # LibCST is slow to import, and no other command needs it
+    from hive.jobs.job import CodeJob  # so that other commands start quickly
     from hive.jobs.records import LOOP
 
     given = _text_or_file(objective)

@@ -3,10 +3,11 @@
 import ast
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from hive.core.errors import HiveError, TaskError
-from hive.jobs.parts import first_line
+from hive.jobs.source import words
 from hive.kinds.code.solution import BUILTINS, names
 from hive.sandbox.suite import compile_tests
 
@@ -21,9 +22,19 @@ class Contract:
     n_held: int
     set_up: frozenset[str]  # the names of its statements that assert nothing
 
-    @property
+    @cached_property
     def names(self) -> set[str]:
         return names(ast.parse(self.shown, "<tests>"))
+
+    @cached_property
+    def may_forbid(self) -> set[str]:
+        """The names that it may want gone: its strings, or any name if it expects one to be missing."""
+        if words(self.whole) & {"NameError", "AttributeError", "ImportError"}:
+            return words(self.whole)
+        nodes = ast.walk(ast.parse(self.whole, "<tests>"))
+        return {
+            node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        }
 
     @classmethod
     def of(cls, source: str, header_line: int) -> Self:
@@ -44,13 +55,13 @@ class Contract:
         asserting = {
             node.name: node for node in tree.body if isinstance(node, ast.FunctionDef) and _asserts(node)
         }
-        for name in sorted(asserting.keys() - names(tree) - suite.functions.keys()):
-            if not (name == "check" and suite.checks):
+        for name in sorted(asserting.keys() - names(tree)):
+            if not (name.startswith("test") or (name == "check" and asserting[name].args.args)):
                 line = asserting[name].lineno
                 raise HiveError(f"line {line}: nothing calls {name}. Call it, or name it test_{name}.")
         are_tests = [step.asserts or step.name.partition("(")[0] in asserting for step in suite.steps]
         n_tests = sum(are_tests)
-        if not n_tests and not suite.classes:
+        if not n_tests and not any(isinstance(node, ast.ClassDef) for node in ast.walk(tree)):
             raise HiveError(f"the contract at line {header_line} asserts nothing")
         held, lines = _held_back(tree.body), source.split("\n")
         hidden = {line for node in held for line in _lines(node)}
@@ -106,4 +117,5 @@ def _interface(node: ast.stmt) -> set[str]:
 
 
 def _lines(node: ast.stmt) -> range:
-    return range(first_line(node), (node.end_lineno or node.lineno) + 1)
+    first = min(inner.lineno for inner in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or node.lineno) + 1)

@@ -1,82 +1,221 @@
-"""Applies any subset of a reply's changes to a file. Everything else stays byte for byte."""
+"""Takes a reply apart into changes to a file, each of which adds or replaces one definition by name.
 
-from collections.abc import Collection, Sequence
-from functools import partial
+Any subset of them can be applied. What they do not touch stays byte for byte.
+"""
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import takewhile
 from typing import Any
 
-import libcst as cst
+from hive.jobs.layout import Source, Span, laid_out
+from hive.jobs.source import (
+    DEFINITIONS,
+    FUNCTIONS,
+    IMPORTS,
+    Uneditable,
+    defined_by,
+    defined_in,
+    is_docstring,
+    is_main,
+    is_stub,
+    keys_of,
+    members,
+    scopes,
+    with_newline,
+    words,
+)
+from hive.kinds.code.solution import names
 
-from hive.jobs import grafts
-from hive.jobs.changes import BRANCHES, Change, changes_to
-from hive.jobs.removals import removals
-from hive.jobs.source import printed, shallow, tree_of, with_newline
-from hive.jobs.swaps import swaps
+# From the least to the most likely to be meant. Of two changes that pass the same tests, the later is kept.
+Kind = IntEnum("Kind", "REMOVE RESTATE DECORATORS SIGNATURE ADD REPLACE")
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    kind: Kind
+    node: Any  # the reply's statement, or the file's if it is removed
+    name: str  # as in `Shape.area`
+    span: Span
+    text: str
+
+
+def applied(code: str, changes: Collection[Change]) -> str:
+    """Of changes that overlap, the one that starts first is made."""
+
+    def order(change: Change) -> tuple[object, ...]:
+        node = change.node
+        return change.span, change.kind != Kind.ADD, not is_docstring(node), not isinstance(node, IMPORTS)
+
+    result, done = "", 0
+    for change in sorted(changes, key=order):
+        if change.span[0] >= done:
+            result, done = result + code[done : change.span[0]] + change.text, change.span[1]
+    return result + code[done:] if code else result.lstrip()
 
 
 class Edit:
-    """Raises `Uneditable` if the code or the reply cannot be read."""
+    """If the file `is_users`, its comments stay, and a definition's parts are replaced one by one."""
 
-    def __init__(
-        self,
-        code: str,
-        reply: str,
-        named: Collection[str] = (),
-        missing: Collection[str] = (),
-        unwanted: Collection[str] = (),
-        is_users: bool = True,
-    ) -> None:
-        """A new method that comes without its class goes to a class in `named`.
+    def __init__(self, file: Source, reply: str, is_users: bool) -> None:
+        self._file, self._reply, self._is_users = file, Source(with_newline(reply)), is_users
 
-        The file imports the `missing` names from modules that lack them. `unwanted` ones may be removed.
-        If the file `is_users`, what a rewrite omits is kept. In a file that the job began, it is not.
-        """
-        self._code, self._tree, self._is_users = code, tree_of(code), is_users
-        theirs = tree_of(with_newline(reply.lstrip("\n"), self._tree.default_newline))
-        with shallow():
-            if self._tree.body:
-                self.changes = list(changes_to(self._tree, theirs.visit(_Reindent()), named, is_users))
-                self.changes += [*swaps(self._tree, theirs, missing), *removals(self._tree, theirs, unwanted)]
-            else:
-                self.changes = [Change("add", ("",), theirs, self._tree, partial(grafts.contents, theirs))]
+    def changes(self) -> Iterator[Change]:
+        """A method that comes without its class goes to each class that has it, or to the only one."""
+        _, *classes = scopes(self._file.tree)
+        methods: list[Any] = [node for node in self._reply.tree.body if classes and _is_method(node)]
+        for method in methods:
+            homes = [scope for scope in classes if _rivals(method, scope)]
+            if not homes and classes[1:]:
+                raise Uneditable(f"has the method {method.name} outside a class. Put it in its class")
+            for scope in homes or classes:
+                yield from self._in_scope(scope, [method], f"{scope.name}.")
+        yield from self._in_scope(self._file.tree, [n for n in self._reply.tree.body if n not in methods], "")
 
-    def applied(self, taken: Collection[Change]) -> str:
-        """The code with these changes, and with whatever else of the reply they use."""
-        taken, fresh = set(taken), set(taken)
-        swapped_in = {name for change in taken if change.verb == "swap" for name in change.gives}
-        additions = [change for change in self.changes if change.verb != "swap"]
-        while fresh:
-            used = {name for change in fresh for name in change.uses} - swapped_in
-            fresh = {change for change in additions if not used.isdisjoint(change.gives)} - taken
-            taken |= fresh
-        if not self._is_users:  # a decorator that a rewrite leaves out goes too
-            rewritten = {change.target for change in taken if change.verb == "rewrite"}
-            drops = (change for change in self.changes if change.verb == "drop")
-            taken |= {drop for drop in drops if drop.target in rewritten}
-        taken -= {change for change in taken if change.verb == "import" and swapped_in & {*change.gives}}
-        ordered = [change for change in self.changes if change in taken]
-        ordered.sort(key=lambda change: (-change.n_below, change.verb != "import"))
-        with shallow():
-            return printed(self._tree.visit(_Graft(ordered, self._tree.default_indent)), self._code)
+    def removals(self, unwanted: set[str]) -> Iterator[Change]:
+        """For each definition with one of these names, and each call that is given one as a string."""
+        file = self._file
+        for scope in scopes(file.tree) if unwanted else ():
+            for node in members(scope):
+                call = node.value if isinstance(node, ast.Expr) else None
+                given = {str(getattr(argument, "value", "")) for argument in getattr(call, "args", ())}
+                for name in sorted(unwanted & (defined_by(node) | given))[:1]:
+                    start, end = file.span(node)
+                    rest = file.text[end : file.starts[node.end_lineno]]
+                    if node in scope.body and scope.body[1:] and not (file.before(start) + rest).strip():
+                        above = file.text[: start - len(file.before(start))]
+                        blank = "".join(takewhile(str.isspace, reversed(above.splitlines(keepends=True))))
+                        yield Change(Kind.REMOVE, node, name, (len(above) - len(blank), end + len(rest)), "")
+                    else:
+                        yield Change(Kind.REMOVE, node, name, (start, end), "pass")
+
+    def _in_scope(self, scope: Any, body: Sequence[Any], prefix: str) -> Iterator[Change]:
+        rivals = [_rivals(node, scope) for node in body]
+        repeated = {ast.dump(node) for node in body}
+        for n, node in enumerate(body):
+            name, meaning = prefix + min(defined_by(node), default=""), ast.dump(node)
+            if meaning in map(ast.dump, rivals[n]) or (is_stub([node]) and not is_docstring(node)):
+                continue
+            is_definition = defined_by(node) and not isinstance(node, IMPORTS)
+            if not (is_definition and rivals[n]):
+                index = _place(scope, node, rivals[:n], rivals[n + 1 :])
+                yield self._added(scope, node, name, index, body[n - 1] if n else None)
+            for old in (old for old in rivals[n] if ast.dump(old) not in repeated):
+                family = FUNCTIONS if self._is_users and isinstance(old, FUNCTIONS) else ast.ClassDef
+                if isinstance(old, family) and isinstance(node, family):
+                    yield from self._in_parts(old, node, name)
+                    continue
+                span = self._file.span(old)
+                text = self._laid(self._reply.span(node), span, self._file.margin(old))
+                if isinstance(old, ast.AnnAssign) and isinstance(node, ast.Assign):
+                    text = text.replace(" =", f": {ast.unparse(old.annotation)} =", 1)
+                shared = (defined_by(node) | defined_in(node)) & (defined_by(old) | defined_in(old))
+                yield Change(Kind.REPLACE if shared - {"__doc__"} else Kind.RESTATE, node, name, span, text)
+
+    def _in_parts(self, old: Any, new: Any, name: str) -> Iterator[Change]:
+        file, reply = self._file, self._reply
+        margin, head, new_head = file.margin(old), file.signature(old), reply.signature(new)
+        if _dumps(old.decorator_list) != _dumps(new.decorator_list):
+            last = old.decorator_list[-1].end_lineno if old.decorator_list else old.lineno - 1
+            span = file.starts[file.line(old)], file.starts[last]
+            text = self._laid((reply.span(new)[0], new_head[0]), span, margin)
+            yield Change(Kind.DECORATORS, new, name, span, text and margin + text + file.newline)
+        if _signature(old) != _signature(new):
+            yield Change(Kind.SIGNATURE, new, name, head, self._laid(new_head, head, margin))
+        is_inline = bool(file.before(file.span(old.body[0])[0]).strip())
+        if isinstance(old, ast.ClassDef) and not is_inline and not is_stub(old.body):
+            yield from self._in_scope(old, new.body, f"{name}.")
+            return
+        if is_docstring(new.body[0]) and not is_inline:
+            yield from self._in_scope(old, new.body[:1], f"{name}.")
+        ours, theirs = (node.body[is_docstring(node.body[0]) :] for node in (old, new))
+        if is_stub(theirs) or _dumps(ours) == _dumps(theirs):
+            return
+        end, inner = file.span(old)[1], margin + file.indent if is_inline else file.margin(old.body[0])
+        start = end if not ours else head[1] if is_inline else file.span(ours[0])[0]
+        text = self._laid(reply.span(theirs[0], theirs[-1]), (start, end), inner)
+        fits = ours and not hasattr(theirs[0], "body") and len(text.splitlines()) == 1
+        lead = "" if ours and not is_inline else " " if fits else file.newline + inner
+        yield Change(Kind.REPLACE, new, name, (start, end), lead + text)
+
+    def _added(self, scope: Any, node: Any, name: str, index: int, above: Any) -> Change:
+        """Below the scope's first `index` statements. `above` precedes it in the reply."""
+        file, body = self._file, scope.body
+        margin = file.margin(body[0]) if body else ""
+        text = margin + self._laid(self._reply.span(node), (0, 0), margin) + file.newline
+        is_apart = isinstance(node, DEFINITIONS) or (
+            isinstance(above, DEFINITIONS) and not isinstance(node, IMPORTS)
+        )
+        gap = file.newline * is_apart * (1 if margin else 2)
+        if body and not index:
+            first = line = file.line(body[0])
+            while line and file.lines[line - 1].lstrip().startswith("#"):
+                line -= 1
+            at = file.starts[line or first]  # comments at the very top are about the file
+            return Change(Kind.ADD, node, name, (at, at), text + gap)
+        line = body[index - 1].end_lineno if index else len(file.lines) - 1
+        while re.match(rf"{margin}[ \t]+#", file.lines[line]):  # it closes the block above
+            line += 1
+        at = file.starts[line]
+        return Change(Kind.ADD, node, name, (at, at), file.newline * bool(file.before(at)) + gap + text)
+
+    def _laid(self, source: Span, span: Span, margin: str) -> str:
+        old = self._file.rows(span) if self._is_users else []
+        return laid_out(self._reply.rows(source), old, margin, self._file)
 
 
-class _Reindent(cst.CSTTransformer):
-    """Clears each block's indent, so that LibCST prints it with the file's. Strings are untouched."""
+def _rivals(node: Any, scope: Any) -> list[Any]:
+    """The statements of the scope that this may be a new version of."""
+    keys = _keys(node)
+    rivals = [old for old in members(scope) if keys & _keys(old)]
+    if not isinstance(node, FUNCTIONS):
+        return rivals
+    # A property's getter and setter share a name, as do overloads and registered functions.
+    marks = [
+        old for old in rivals if _dumps(getattr(old, "decorator_list", [])) == _dumps(node.decorator_list)
+    ]
+    alike = [old for old in rivals if isinstance(old, FUNCTIONS) and _signature(old) == _signature(node)]
+    both = [old for old in marks if old in alike]
+    if node.name == "_" or any(node.name in names(mark) for mark in node.decorator_list):
+        return both if node.name == "_" else marks
+    return both or marks or alike or rivals
 
-    def leave_IndentedBlock(self, original_node: Any, updated_node: cst.IndentedBlock) -> cst.IndentedBlock:
-        return updated_node.with_changes(indent=None)
+
+def _keys(node: Any) -> set[str]:
+    return keys_of(node) | ({f"from {node.module}"} if isinstance(node, ast.ImportFrom) else set())
 
 
-class _Graft(cst.CSTTransformer):
-    def __init__(self, changes: Sequence[Change], indent: str) -> None:
-        self._changes, self._indent = changes, indent
+def _place(scope: Any, node: Any, above: list[list[Any]], below: list[list[Any]]) -> int:
+    """How many of the scope's statements come before a new one: as in the reply, but after what it needs."""
+    body = scope.body
+    top = len([*takewhile(lambda old: isinstance(old, IMPORTS) or is_docstring(old), body)])
+    if is_docstring(node) or isinstance(node, IMPORTS):
+        return 0 if is_docstring(node) else top
 
-    def on_visit(self, node: cst.CSTNode) -> bool:
-        return isinstance(node, (cst.Module, cst.ClassDef, *BRANCHES))
+    def places(groups: list[list[Any]]) -> list[int]:
+        olds = (old for group in groups for old in group if old in body[top:] and defined_by(old))
+        return [body.index(old) for old in olds]
 
-    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
-        for change in self._changes:
-            if change.target is original_node:
-                updated_node = change.graft(updated_node)
-                if isinstance(original_node, cst.FunctionDef):
-                    updated_node = grafts.closed_like(original_node, self._indent, updated_node)
-        return updated_node
+    end = next((n for n, old in enumerate(body) if is_main(old)), len(body))
+    index = max(places(above)) + 1 if places(above) else min(places(below), default=end)
+    used = set() if isinstance(node, FUNCTIONS) else words(ast.unparse(node))
+    return max([index, *(n + 1 for n, old in enumerate(body[:end]) if used & defined_by(old))])
+
+
+def _is_method(node: ast.stmt) -> bool:
+    if not isinstance(node, FUNCTIONS):
+        return False
+    first = [argument.arg for argument in node.args.args[:1]]
+    return first in (["self"], ["cls"]) or "staticmethod" in map(ast.unparse, node.decorator_list)
+
+
+def _signature(node: Any) -> object:
+    parts = [node.args, node.returns] if isinstance(node, FUNCTIONS) else node.bases + node.keywords
+    return type(node), _dumps([part for part in parts if part])
+
+
+def _dumps(nodes: list[Any]) -> list[str]:
+    return [*map(ast.dump, nodes)]

@@ -1,11 +1,14 @@
 """Runs a job's files against their contracts in the sandbox, and says whether one version beats another."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from hashlib import sha256
+from itertools import count
 
+from hive.core.errors import HiveError
 from hive.core.records import Finding
 from hive.jobs.contract import Contract
 from hive.jobs.imports import reached, sources
@@ -14,17 +17,21 @@ from hive.sandbox.run import MOST_FINDINGS, Job, Run, run_tests
 
 STAND_INS = (("it can be imported", 1), ("its review has no objection", 1))  # in place of a contract
 GAMED = "the code passes the tests shown, but fails on other inputs. Follow the description, not the examples"
-CALLED = re.compile(r"(\.?\w+)\(")
+LACKING = re.compile(r"raised ModuleNotFoundError|^the code raised (?:FileNotFoundError|PermissionError)")
+NO_KEY = re.compile(r"the code raised KeyError: ('\w+')")
+
+Key = tuple[str, int]  # a test's text, and its index among the tests with that text
 
 
 @dataclass(frozen=True)
 class Standing:
     """How one file does. Its findings may be shown to a model. A finding's `check` names its feed."""
 
-    passing: frozenset[tuple[str, int]]  # a test's text, and its index among tests with that text
+    passing: frozenset[Key]
     total: int
     findings: list[Finding]
-    suspects: tuple[str, ...] = ()  # what the failing tests call, with a dot before a method
+    failing: tuple[str, ...] = ()  # the text of the tests that fail; of those shown, if any of them does
+    endings: dict[Key, object] = field(default_factory=dict)  # how each test ended
     possibly_gamed: bool = False
 
 
@@ -33,9 +40,24 @@ class Version:
     edits: dict[str, str]  # the files that differ from the workspace at the start
     standings: dict[str, Standing]
 
-    @property
-    def passing(self) -> set[tuple[str, tuple[str, int]]]:
+    @cached_property
+    def passing(self) -> set[tuple[str, Key]]:
         return {(path, test) for path, standing in self.standings.items() for test in standing.passing}
+
+    @cached_property
+    def endings(self) -> dict[tuple[str, Key], object]:
+        return {
+            (path, test): end for path, each in self.standings.items() for test, end in each.endings.items()
+        }
+
+    @property
+    def is_invalid(self) -> bool:
+        return self.says("is not valid Python")
+
+    def says(self, words: str) -> bool:
+        """Whether a finding, or the end of any test, has these words."""
+        findings = (finding for standing in self.standings.values() for finding in standing.findings)
+        return any(words in str(said) for said in (*findings, *self.endings.values()))
 
     @property
     def total(self) -> int:
@@ -82,11 +104,25 @@ class Grader:
         return reached(path, contract.whole if contract else "", files, self.at_root)
 
     def run(self, files: dict[str, bytes], path: str, tests: str) -> Run:
-        if (key := (path, tests, *map(files.get, self.contracts))) not in self._runs:
+        key = path, tests, *(sha256(files[other]).digest() for other in self.contracts)
+        if key not in self._runs:
             modules = sources(path, files, self.needs(files, path))
             job = Job(text_of(files[path]), tests, timeout=self.timeout, modules=modules)
             self._runs[key] = run_tests(job)
         return self._runs[key]
+
+    def require_loadable(self, start: Version) -> None:
+        """Refuses files that fail for what the sandbox lacks, since a model could only cut that out."""
+        for path, standing in start.standings.items():
+            code = b"".join(self.needs(self.files({}), path).values()).replace(b'"', b"'")
+            for said in (finding.message for finding in standing.findings):
+                key = NO_KEY.match(said)
+                if LACKING.search(said) or (key and f"environ[{key[1]}]".encode() in code):
+                    raise HiveError(
+                        f"{path} cannot run in the sandbox: {said}. It has the standard library, the "
+                        "packages installed beside hive and the workspace's .py files, but none of your data "
+                        "files or environment variables. Install what is missing, or mend the import."
+                    )
 
     def _by_review(self, run: Callable[[str], Run], edit: str | None, path: str) -> Standing:
         """With no contract, two things count as tests: the file imports, and a review accepts its edit."""
@@ -103,18 +139,19 @@ def _by_contract(run: Callable[[str], Run], contract: Contract) -> Standing:
     shown = run(contract.shown)
     whole = run(contract.whole) if contract.n_held and not hangs(shown.findings) else shown
     tests = [test for test in whole.tests if test.name not in contract.set_up and test.message != "skipped"]
-    passes = Counter(test.name for test in ([] if _of_the_run(whole) else tests) if test.status == "pass")
-    passing = frozenset((name, n) for name, times in passes.items() for n in range(times))
+    numbers, faults = defaultdict[str, Iterator[int]](count), _of_the_run(whole)
+    outcomes = {(test.name, next(numbers[test.name])): test for test in tests}
+    passing = frozenset(key for key, test in outcomes.items() if test.status == "pass" and not faults)
+    endings: dict[Key, object] = {key: (test, faults) for key, test in outcomes.items()}
     if whole.passed:
-        return Standing(passing, len(tests), [])
+        return Standing(passing, len(tests), [], endings=endings)
     failed = [test.name for test in whole.tests if test.status == "fail"]
     seen = [test for test in shown.tests if test.status == "fail" and test.name in failed]
     findings = _runtime([*_of_the_run(shown), *(Finding("", test.message) for test in seen)])[:MOST_FINDINGS]
     is_gamed = not findings and bool(whole.findings)
     otherwise = Finding("review", GAMED) if is_gamed else Finding("runtime", "no assert was reached")
-    called = (name for text in [test.name for test in seen] or failed for name in CALLED.findall(text))
-    total = max(len(tests), contract.n_tests)
-    return Standing(passing, total, findings or [otherwise], tuple(dict.fromkeys(called)), is_gamed)
+    total, failing = max(len(tests), contract.n_tests), tuple([test.name for test in seen] or failed)
+    return Standing(passing, total, findings or [otherwise], failing, endings, is_gamed)
 
 
 def hangs(findings: list[Finding]) -> bool:

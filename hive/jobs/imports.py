@@ -65,7 +65,7 @@ def _packages(name: str) -> Iterator[str]:
     return accumulate(filter(None, name.split(".")), "{}.{}".format)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=128)
 def _imports(data: bytes, path: str) -> list[str]:
     """The modules that a file's imports may run."""
     tree, names = parse(text_of(data)), []

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from difflib import unified_diff
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -12,19 +14,17 @@ from hive.cascade.loop import Cascade
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps, T, relayed
-from hive.core.records import Draft, Finding, Request, Usage
+from hive.core.records import Draft, Request, Usage
 from hive.core.result import Result
 from hive.core.task import Task
-from hive.jobs import records
-from hive.jobs.grading import Grader
-from hive.jobs.loading import refuse_unloadable
-from hive.jobs.objective import read_objective
+from hive.jobs import prompts, records
+from hive.jobs.grading import Grader, hangs
+from hive.jobs.layout import LINE
+from hive.jobs.objective import Ticket, read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
-from hive.jobs.plan import Ticket, plan
-from hive.jobs.ratchet import Ratchet
+from hive.jobs.ratchet import Proposal, Ratchet
 from hive.jobs.source import Uneditable, decoded, text_of, tree_of
 from hive.jobs.step import Step
-from hive.jobs.wishes import Wishes
 from hive.jobs.workspace import Changed, Workspace
 
 
@@ -41,24 +41,24 @@ class CodeJob:
         validate.whole("max_steps", max_steps, 1)
         validate.amount("test_timeout", test_timeout, zero=False)
         self._max_steps, self._workspace = max_steps, Workspace(workspace)
-        self._objective = read_objective(objective, self._workspace)
-        self.paths = list(self._objective.files)
+        self._tickets, self._others = read_objective(objective, self._workspace)
+        self.paths = [ticket.path for ticket in self._tickets]
         for path in records.PATHS:
             self._workspace.place(path)
         present = self._workspace.files | dict(self._own_files())
-        self._grader = Grader(self._objective.files, present, test_timeout, self._workspace.first_read)
+        contracts = {ticket.path: ticket.contract for ticket in self._tickets}
+        self._grader = Grader(contracts, present, test_timeout, self._workspace.first_read)
         try:
             self._best = self._grader.grade({})
-            refuse_unloadable(self._grader, self._best)
+            self._grader.require_loadable(self._best)
         except TaskError as error:
             raise HiveError(f"the contract is refused: {error}") from None
         for path, standing in self._best.standings.items():
             if not standing.findings and not present.get(path, b"").strip():
                 raise HiveError(f"the contract for {path} holds for an empty file, so it checks nothing")
         self._turns: list[JobTurn] = []
-        self._rejected: dict[str, list[Finding]] = {}  # the faults of each file's last draft
         self._usage = Usage()
-        self._set_aside = ""  # the job's version of a file that someone else changed
+        self._last: Ratchet | None = None
 
     def _own_files(self) -> Iterator[tuple[str, bytes]]:
         """The job's files that exist. One that cannot be parsed is refused, since an edit would lose code."""
@@ -84,7 +84,6 @@ class CodeJob:
         cascade = replace(cascade, settings=replace(cascade.settings, min_confidence=0))  # only tests decide
         began, log = time.perf_counter(), cascade.settings.log
         kept = records.Records(self._workspace, Path(log) if log else None)
-        tickets: list[Ticket] = []
         halt: tuple[Halt, str] = "cap reached", "the job was interrupted"
 
         def step(ticket: Ticket) -> Result:
@@ -96,38 +95,51 @@ class CodeJob:
 
         with self._workspace.held():
             try:
-                tickets = work(self._counted(plan(self._objective, cascade)))
-                halt = self._work_through(tickets, step)
+                halt = self._work_through(step)
             finally:
-                goals = {ticket.path: ticket.goal for ticket in tickets}
-                files = [self._file(path, goals.get(path, "")) for path in self.paths]
+                files = [self._file(ticket) for ticket in self._tickets]
                 seconds = round(time.perf_counter() - began, 3)
-                result = JobResult(*halt, files, self._turns, self._workspace.backups, self._usage, seconds)
-                kept.finish(result, tickets)
+                backups, usage = self._workspace.backups, self._usage
+                result = JobResult(*halt, files, self._turns, backups, usage, seconds, self._others)
+                kept.finish(result, self._tickets)
         return result
 
-    def _work_through(self, tickets: list[Ticket], step: Callable[[Ticket], Result]) -> tuple[Halt, str]:
+    def _work_through(self, step: Callable[[Ticket], Result]) -> tuple[Halt, str]:
         """A ticket that stalls on the last tier is left as it is, and the others still get their turn."""
-        stalled: set[str] = set()
+        stalled: list[Ticket] = []
         while not (changed := self._changed(*self.paths)):
-            if not (unmet := [ticket for ticket in tickets if self._best.standings[ticket.path].findings]):
+            if not (unmet := [t for t in self._tickets if self._best.standings[t.path].findings]):
                 return self._verdict()
-            open_ = [ticket for ticket in unmet if ticket.path not in stalled]
-            if not open_:
-                return "cannot", f"no tier could take {', '.join(ticket.path for ticket in unmet)} further"
+            if not (open_ := [ticket for ticket in unmet if ticket not in stalled]):
+                return "cannot", "; ".join(map(self._give_up, unmet))
             if len(self._turns) == self._max_steps:
                 return "cap reached", f"the limit of {self._max_steps} steps is used up"
             result = step(open_[0])
             if result.error:
                 return "cap reached" if result.stopped_by in ("time", "budget") else "cannot", result.error
             if not self._turns[-1].kept:
-                stalled.add(open_[0].path)
-        copy = f" The job's version is in {self._set_aside}." if self._set_aside else ""
-        return "cannot", f"{_were_changed(changed)}, and your change stays.{copy} Run the job again to go on"
+                stalled.append(open_[0])
+        copies = "".join(f" The job's version is in {t.proposal}." for t in self._tickets if t.proposal)
+        return (
+            "cannot",
+            f"{_were_changed(changed)}, and your change stays.{copies} Run the job again to go on",
+        )
+
+    def _give_up(self, ticket: Ticket) -> str:
+        """Sets aside the best draft that would have been kept, had it lost nothing."""
+        if not (lossy := [proposal for proposal in self._proposals(ticket) if proposal.lost]):
+            return f"no tier could take {ticket.path} further"
+        version, lost, _ = max(lossy, key=lambda proposal: (proposal.version.merit, -len(proposal.lost)))
+        ticket.proposal = self._workspace.propose(ticket.path, self._grader.files(version.edits)[ticket.path])
+        ticket.failures += lost
+        return (
+            f"the model's fix would lose some of your code, so it is in {ticket.proposal} and not in "
+            f"{ticket.path}. If you want it, copy it over, or add a test that calls for the change"
+        )
 
     def _verdict(self) -> tuple[Halt, str]:
         """For a job in which nothing fails."""
-        if untested := [path for path, contract in self._objective.files.items() if not contract]:
+        if untested := [path for path, contract in self._grader.contracts.items() if not contract]:
             return "unverified", f"nothing tests {', '.join(untested)}. Give asserts under ACCEPTANCE"
         return "solved", f"all {self._best.total} tests pass"
 
@@ -140,38 +152,52 @@ class CodeJob:
     def _step(
         self, ticket: Ticket, cascade: Cascade, human: HumanGate | None
     ) -> Steps[tuple[Task, Result, list[str]]]:
-        ratchet = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
+        ratchet = self._ratchet(ticket)
         step = Step(cascade.tiers, ratchet, cascade.settings, lowest=ticket.tier)
         name = f"{ticket.path}, step {len(self._turns) + 1}"
         tests = ticket.contract.shown if ticket.contract else None
-        task = Task(ratchet.prompt()[0][-1]["content"], id=name, kind="code", tests=tests)
+        task = Task(prompts.edit(ratchet, "whole")[0][-1]["content"], id=name, kind="code", tests=tests)
         result = yield from step.run(task)
         if human:
             result = yield from human.settle(step, task, result, may_keep=False)
         return task, result, step.stalls
 
+    def _ratchet(self, ticket: Ticket) -> Ratchet:
+        """The same one for as long as nothing changes, since it remembers what each reply came to."""
+        if not (self._last and self._last.ticket is ticket and self._last.best is self._best):
+            self._last = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
+        return self._last
+
+    def _proposals(self, ticket: Ticket) -> Iterator[Proposal]:
+        """What each of the ticket's replies comes to now, the latest first."""
+        ratchet = self._ratchet(ticket)
+        for reply in reversed(ticket.replies):
+            with suppress(Uneditable):  # it no longer applies
+                yield ratchet.proposal(reply)
+
     def _keep(self, ticket: Ticket, result: Result, stalls: list[str], n_tiers: int) -> JobTurn:
-        """Applies and saves each clean draft in turn, since drafts of one batch may fix different tests."""
-        before = self._best
-        for attempt in result.attempts:
-            if not attempt.clean:
-                continue
-            ratchet = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
+        """Saves the best clean draft, then tries the others again: it may be the fix that one lacked."""
+        before, drafts = (
+            self._best,
+            [attempt for attempt in result.attempts if attempt.report.value is not None],
+        )
+        ticket.replies |= {a.report.value: None for a in drafts if not hangs(a.findings)}
+        while (
+            any(attempt.clean for attempt in result.attempts) and self._best.standings[ticket.path].findings
+        ):
+            gains = [p for p in self._proposals(ticket) if p.version.merit > self._best.merit and not p.lost]
+            if not gains:
+                break
+            version, _, undone = max(gains, key=lambda proposal: proposal.version.merit)
             try:
-                version = ratchet.applied(attempt.report.value)
-            except Uneditable:  # it no longer applies after the draft before it
-                continue
-            if version.merit > self._best.merit:
-                try:
-                    self._workspace.write(ticket.path, self._grader.files(version.edits)[ticket.path])
-                except Changed as refusal:
-                    self._set_aside = refusal.copy
-                    break
-                self._best = version
+                self._workspace.write(ticket.path, self._grader.files(version.edits)[ticket.path])
+            except Changed as refusal:
+                ticket.proposal = refusal.copy
+                break
+            self._best, ticket.undone = version, undone
         best, last = self._best, next(reversed(result.attempts), None)
         tier = last.tier if last else ticket.tier
         ticket.tier = max(ticket.tier, min(tier, n_tiers - 1))
-        self._rejected[ticket.path] = last.findings if last else []
         return JobTurn(
             number=len(self._turns) + 1,
             path=ticket.path,
@@ -193,21 +219,29 @@ class CodeJob:
 
         return relayed(steps, drafts)
 
-    def _file(self, path: str, goal: str) -> JobFile:
-        standing, contract = self._best.standings[path], self._objective.files[path]
+    def _file(self, ticket: Ticket) -> JobFile:
+        path, contract, standing = ticket.path, ticket.contract, self._best.standings[ticket.path]
         status = "fail" if standing.findings else "pass" if contract else "unknown"
         counts = (len(standing.passing), standing.total, contract.n_held) if contract else (0, 0, 0)
+        written, old = path in self._workspace.written, self._grader.present.get(path)
         findings = [finding.message for finding in standing.findings]
-        if findings and path not in self._best.edits:
-            last = [f"its last draft: {finding.message}" for finding in self._rejected.get(path, [])]
-            findings = [*findings, *last[:1]] if path in self._grader.present else ["not written", *last]
+        if findings and (ticket.proposal or not written):
+            faults = [fault for fault in ticket.failures if fault.check == "loss" or not ticket.proposal]
+            last = [f"a draft was rejected: {fault.message}" for fault in faults[-1:]]
+            findings = ["not written", *last] if old is None else findings + last
         if changed := self._changed(path):
             status, findings = "changed", [_were_changed(changed)]
-        before, after = (text_of(self._grader.files(edits)[path]) for edits in ({}, self._best.edits))
-        wishes = Wishes(goal, contract.whole if contract else "", before)
-        undone = [] if findings else wishes.undone(after)
-        written = path in self._workspace.written
-        return JobFile(path, status, written, *counts, standing.possibly_gamed, findings, undone)
+        diff = _diff(path, old, self._grader.files(self._best.edits)[path])
+        gamed = standing.possibly_gamed
+        return JobFile(path, status, written, *counts, gamed, findings, ticket.undone, ticket.proposal, diff)
+
+
+def _diff(path: str, old: bytes | None, new: bytes) -> str:
+    before, after = (LINE.findall(text_of(data or b"")) for data in (old, new))
+    lines = unified_diff(before, after, "/dev/null" if old is None else f"a/{path}", f"b/{path}")
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
 
 
 def _were_changed(paths: list[str]) -> str:

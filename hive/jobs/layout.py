@@ -1,109 +1,158 @@
-"""Gives a rewritten statement the comments inside the one that it replaces, and the layout they need."""
+"""Writes a reply's code in the place of the user's, with the user's comments, indentation and line ends."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+import ast
+import io
+import re
+import tokenize
+from bisect import bisect_left
 from difflib import SequenceMatcher
-from typing import Any
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any, NamedTuple
 
-import libcst as cst
-from libcst import matchers
+from hive.jobs.source import tree_of, with_newline
 
-from hive.jobs.source import sense, text_for
-
-SPACING = ("whitespace", "comma", "lbrace", "rbrace", "lbracket", "rbracket", "lpar", "rpar")
-NOT_INSIDE = ("leading_lines", "trailing_whitespace", "lines_after_decorators", "decorators")
-BREAK = cst.ParenthesizedWhitespace
-BLOCKS = (cst.BaseSuite, cst.Else, cst.If, cst.Finally, cst.ExceptHandler)
-
-
-def like(old: Any, new: Any) -> Any:
-    """`new` with the comments and layout of `old`, or unchanged if those would alter its meaning."""
-    try:
-        laid = _merged(new, old)
-        return laid if laid is new or sense(laid) == sense(new) else new
-    except (cst.CSTValidationError, SyntaxError):
-        return new
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # `splitlines` would also end one at a form feed
+COMMENT = re.compile(r"(?:[ \t]*#[^\r\n]*)?")
+PLAIN_STRING = re.compile(r'^(\w*)"([^"\'\\]*)"$')
+Span = tuple[int, int]
 
 
-def with_entries(old: cst.Dict, entries: Sequence[Any]) -> cst.Dict:
-    """`old` with these entries. If it had one entry to a line, it still does."""
-    opened = _opened(old)
-    own = dict(zip(map(_key, old.elements), opened.elements, strict=True))
-    items = [entry.with_changes(comma=own.get(_key(entry), entry).comma) for entry in entries]
-    if items and opened is old:
-        items[-1] = items[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
-    return cst.ensure_type(opened.with_changes(elements=_indented(items, opened.elements)), cst.Dict)
+class Token(NamedTuple):
+    start: int
+    end: int
+    kind: int
+    text: str
 
 
-def has_comment(value: Any) -> bool:
-    nodes = value if isinstance(value, list | tuple) else [value]
-    return any(isinstance(node, cst.CSTNode) and matchers.findall(node, matchers.Comment()) for node in nodes)
+class Row(NamedTuple):
+    """One line of code, or several that a string or a backslash joins."""
+
+    above: str  # comments and blank lines
+    margin: str
+    depth: int | None  # of blocks; None inside brackets
+    tokens: tuple[str, ...]
+    code: str
+    comment: str
+    end: str
 
 
-def _merged(new: Any, old: Any) -> Any:
-    if type(new) is not type(old) or not has_comment(old):
-        return new
-    if isinstance(old, cst.Dict | cst.List | cst.Set | cst.Tuple) and len(old.elements) != len(new.elements):
-        old = _opened(old)
-    kept = {}
-    for name in (field.name for field in fields(old) if field.name not in NOT_INSIDE):
-        ours, theirs = getattr(old, name), getattr(new, name)
-        if name.startswith(SPACING):
-            kept[name] = theirs if has_comment(theirs) or not ours else ours
-        elif isinstance(ours, list | tuple):
-            kept |= {name: _items(theirs, ours)} if ours and not isinstance(ours[0], BLOCKS) else {}
-        elif not isinstance(ours, BLOCKS):
-            kept[name] = _spaced_like(ours, _merged(theirs, ours))
-    is_needed = any(has_comment(getattr(old, name)) for name in kept)
-    return new.with_changes(**kept) if is_needed else new
+class Source:
+    """Code, and where its nodes are. Offsets count characters."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.tree, self.lines = text, tree_of(text), [*LINE.findall(text), ""]
+        self.starts = [0, *accumulate(map(len, self.lines))]
+        self.newline = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
+
+    def start(self, node: Any) -> int:
+        """Where a node begins, after any decorators."""
+        return self._offset(node.lineno, node.col_offset)
+
+    def span(self, first: Any, last: Any = None) -> Span:
+        """From any decorators of the first node, to any comment beside the last."""
+        start, last = self.start(first), last or first
+        if decorators := getattr(first, "decorator_list", None):
+            start = self.text.rfind("@", 0, self.start(decorators[0]))
+        return start, self.past_comment(self._offset(last.end_lineno, last.end_col_offset))
+
+    def signature(self, node: Any) -> Span:
+        """From `def` or `class` to the colon, which is the last token before the body."""
+        index = bisect_left(self._tokens, (self.span(node.body[0])[0],))
+        colon = next(end for _, end, kind, _ in reversed(self._tokens[:index]) if kind == tokenize.OP)
+        return self.start(node), colon
+
+    def past_comment(self, at: int) -> int:
+        return found.end() if (found := COMMENT.match(self.text, at)) else at
+
+    def line(self, node: ast.AST) -> int:
+        """The index of its first line, with any decorators."""
+        return bisect_left(self.starts, self.span(node)[0] + 1) - 1
+
+    def before(self, at: int) -> str:
+        """What its line holds before an offset."""
+        return re.split(r"[\r\n]", self.text[self.starts[max(bisect_left(self.starts, at) - 1, 0)] : at])[-1]
+
+    def margin(self, node: ast.AST) -> str:
+        line = self.before(self.start(node)).rpartition("\f")[2]
+        return line[: len(line) - len(line.lstrip())]
+
+    @cached_property
+    def indent(self) -> str:
+        return next((text for _, _, kind, text in self._tokens if kind == tokenize.INDENT), "    ")
+
+    def rows(self, span: Span) -> list[Row]:
+        rows: list[Row] = []
+        row: list[Token] = []
+        depth, is_inside, done = 0, False, span[0]
+        low, high = (bisect_left(self._tokens, (at,)) for at in span)
+        for token in [*self._tokens[low:high], Token(span[1], span[1], tokenize.NEWLINE, "")]:
+            if token.kind in (tokenize.INDENT, tokenize.DEDENT):
+                depth += bool(rows) * (1 if token.kind == tokenize.INDENT else -1)
+            elif token.kind not in (tokenize.NL, tokenize.NEWLINE, tokenize.COMMENT):
+                row.append(token)
+            elif row and token.kind != tokenize.COMMENT:
+                rows.append(self._row(row, done, token.start, None if is_inside else depth))
+                row, is_inside, done = [], token.kind == tokenize.NL, token.start + len(rows[-1].end)
+        return rows
+
+    def _row(self, tokens: list[Token], start: int, stop: int, depth: int | None) -> Row:
+        text, first, last = self.text, tokens[0].start, tokens[-1].end
+        margin, key = self.before(first), tuple(PLAIN_STRING.sub(r"\1'\2'", token.text) for token in tokens)
+        end = next(end for end in ("\r\n", "\r", "\n", "") if text.startswith(end, stop))
+        above, margin = text[start : first - len(margin)], margin if margin.isspace() else ""
+        return Row(above, margin, depth, key, text[first:last], text[last:stop], end)
+
+    @cached_property
+    def _tokens(self) -> list[Token]:
+        def offset(line: int, column: int) -> int:
+            return self.starts[min(line, len(self.lines)) - 1] + column
+
+        tokens = tokenize.generate_tokens(io.StringIO(with_newline(self.text)).readline)
+        return [Token(offset(*start), offset(*end), kind, text) for kind, text, start, end, _ in tokens]
+
+    def _offset(self, line: int, n_bytes: int) -> int:
+        return self.starts[line - 1] + len(self.lines[line - 1].encode()[:n_bytes].decode())
 
 
-def _opened(old: Any) -> Any:
-    """LibCST gives the last item's comment to the closing bracket, but it has to move with the item."""
-    name = next(name for name in ("rbrace", "rbracket", "rpar") if hasattr(old, name))
-    closers = list(old.rpar) if name == "rpar" else [getattr(old, name)]
-    if not (closers and old.elements and isinstance(closers[0].whitespace_before, BREAK)):
-        return old
-    last = old.elements[-1].with_changes(comma=cst.Comma(whitespace_after=closers[0].whitespace_before))
-    closers[0] = closers[0].with_changes(whitespace_before=cst.SimpleWhitespace(""))
-    closed: Any = closers if name == "rpar" else closers[0]
-    return old.with_changes(elements=[*old.elements[:-1], last], **{name: closed})
+def laid_out(new: list[Row], old: list[Row], margin: str, file: Source) -> str:
+    """The `new` rows as text that starts after `margin`. Any `old` ones give the comments."""
+    text, margins, replys_margin = "", [margin], ""
+    for row, twins in zip(new, _twins(new, old) if old else [[row] for row in new], strict=True):
+        twin = max(twins, key=partial(_likeness, row), default=None)
+        users = twin.margin if old and twin and (twin.depth is None) == (row.depth is None) else ""
+        if row.depth is None:
+            margin = users or margins[-1] + row.margin.removeprefix(replys_margin)
+        else:
+            if row.depth == len(margins):
+                is_deeper = users.startswith(margins[-1]) and users != margins[-1]
+                margins.append(users if is_deeper else margins[-1] + file.indent)
+            margins, margin, replys_margin = margins[: row.depth + 1], margins[row.depth], row.margin
+        text += "".join(other.above if other is twin else _comments(other, margin) for other in twins)
+        is_same = twin and twin.tokens == row.tokens
+        text += margin + (twin.code if twin and is_same else with_newline(row.code, file.newline))
+        text += twin.comment + (twin.end or file.newline) if twin else file.newline
+    text = text if new else "".join(_comments(row, margin) for row in old)
+    return (text if old else with_newline(text, file.newline)).lstrip().rstrip("\r\n")
 
 
-def _items(theirs: Sequence[Any], ours: Sequence[Any]) -> list[Any]:
-    """Entries, arguments or parameters. One that the reply has moved takes its comment along."""
-    items, ours_keys, keys = list(theirs), [*map(_key, ours)], [*map(_key, theirs)]
-    paired = {n: ours[ours_keys.index(key)] for n, key in enumerate(keys) if ours_keys.count(key) == 1}
-    for _, start, end, new_start, new_end in SequenceMatcher(None, ours_keys, keys, False).get_opcodes():
-        for old, n in zip(ours[start:end], range(new_start, new_end), strict=False):
-            if n not in paired and old not in paired.values():
-                paired[n] = old
-    for n, old in paired.items():
-        items[n] = _spaced_like(old, _merged(theirs[n], old))
-    return items if [*map(paired.get, range(len(items)))] == list(ours) else _indented(items, ours)
+def _twins(new: list[Row], old: list[Row]) -> list[list[Row]]:
+    """For each new row, the old ones that it stands for: the same row, or else the most alike nearby."""
+    twins: list[list[Row]] = [[] for _ in new]
+    matcher = SequenceMatcher(None, [row.tokens for row in old], [row.tokens for row in new])
+    for tag, low, high, first, last in matcher.get_opcodes() if new else ():
+        for n, row in enumerate(old[low:high], first):
+            near = [n] if tag == "equal" else range(first, last)[max(0, n - first - 20) : n - first + 20]
+            shared = {place: _likeness(row, new[place]) for place in near}
+            twins[max(shared, key=shared.__getitem__, default=min(last, len(new) - 1))].append(row)
+    return twins
 
 
-def _spaced_like(old: Any, new: Any) -> Any:
-    has_commas = hasattr(old, "comma") and hasattr(new, "comma")
-    return new.with_changes(comma=old.comma) if has_commas and not has_comment(new.comma) else new
+def _likeness(row: Row, other: Row) -> tuple[bool, int]:
+    return row.tokens == other.tokens, len({*row.tokens} & {*other.tokens})
 
 
-def _indented(items: list[Any], ours: Sequence[Any]) -> list[Any]:
-    """The space after a comma ends with the indent of what follows: the next item, or the bracket."""
-    breaks = [getattr(getattr(old, "comma", None), "whitespace_after", None) for old in ours]
-    if not breaks or not isinstance(closing := breaks[-1], BREAK):
-        return items
-    inner = getattr(breaks[0], "last_line", None) if breaks[1:] else None
-    inner = inner or cst.SimpleWhitespace(f"{closing.last_line.value}    ")
-    blank = closing.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=())
-    for n, item in enumerate(items):
-        space: Any = getattr(item.comma, "whitespace_after", None)
-        space = space if isinstance(space, BREAK) else blank
-        space = space.with_changes(last_line=inner if items[n + 1 :] else closing.last_line)
-        items[n] = item.with_changes(comma=cst.Comma(whitespace_after=space))
-    return items
-
-
-def _key(item: Any) -> str:
-    parts = (getattr(item, name, None) for name in ("key", "name", "keyword", "value"))
-    return next((text_for(part) for part in parts if isinstance(part, cst.CSTNode)), "")
+def _comments(row: Row, margin: str) -> str:
+    """The comments of a row that is gone, on lines of their own."""
+    beside = row.comment.strip()
+    return row.above + (beside and margin + beside + (row.end or "\n"))

@@ -1,8 +1,10 @@
-"""Reads an objective: its prose, the files that it asks for, and their contracts."""
+"""Reads the file names and the contracts in an objective. The rest of it is for the model."""
 
+import ast
 import re
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -10,14 +12,20 @@ from typing import NamedTuple
 from hive.core import validate
 from hive.core.errors import HiveError, brief
 from hive.core.files import read_text
+from hive.core.records import Finding
 from hive.jobs.contract import Contract
-from hive.jobs.paths import PATH, completed, wanted_paths
-from hive.jobs.workspace import Workspace
-from hive.kinds.code.solution import PYTHON
+from hive.jobs.imports import module_of
+from hive.jobs.source import defined_in, text_of, words
+from hive.jobs.workspace import FOLDERS, Workspace, job_path
+from hive.kinds.code.solution import PYTHON, parse
 
 MOST_CHARACTERS = 1_000_000
 MOST_FILES = 20
+DEFAULT_PATH = "outputs/main.py"
 
+PATH = re.compile(r"(?<![\w./\\~:-])(?:[A-Za-z]:)?[\w./\\~-]{1,300}\.py\b(?![./\\]\w)", re.I)
+OTHER_FILE = re.compile(r"(?<![\w./])(?:src|outputs)/[\w./-]*\w")
+PARAGRAPH = re.compile(r"\n\s*\n|\n(?=[-*] |\d+\. )")
 HEADER = re.compile(
     r"[\s#*\d.-]*+(acceptance)\b(?:\s+(?:tests?|criteria|contract)\b(?![./\\]))?+(?!\s*=)(.*)", re.I
 )
@@ -25,10 +33,18 @@ MARKUP = re.compile(r"\s*+(?:(?P<fence>```|~~~)(?P<language>[^`\s]*+)[^`]*+`*+|-
 ASSERT = re.compile(r"(?:^[\s*>-]*+|`|ACCEPTANCE.{0,80}?)assert\b.*[(=]")
 
 
-@dataclass(frozen=True)
-class Objective:
-    prose: str
-    files: dict[str, Contract | None]  # to be written, in the order in which they are named
+@dataclass(eq=False)
+class Ticket:
+    """One file to write, and how the work on it has gone."""
+
+    path: str
+    goal: str
+    contract: Contract | None
+    tier: int = 0  # the lowest tier that may still work on it
+    failures: list[Finding] = field(default_factory=list)  # of its rejected drafts
+    replies: dict[str, None] = field(default_factory=dict)  # the code of its drafts, in order
+    undone: list[str] = field(default_factory=list)
+    proposal: str | None = None  # the path of a version that was set aside
 
 
 class _Block(NamedTuple):
@@ -37,7 +53,8 @@ class _Block(NamedTuple):
     code: dict[int, str]  # by line number
 
 
-def read_objective(objective: str | PathLike[str], workspace: Workspace) -> Objective:
+def read_objective(objective: str | PathLike[str], workspace: Workspace) -> tuple[list[Ticket], list[str]]:
+    """A ticket for each file to write, and the other files that it names."""
     text = read_text(Path(objective)) if isinstance(objective, PathLike) else objective
     validate.text("the objective", text)
     if len(text) > MOST_CHARACTERS:
@@ -47,19 +64,82 @@ def read_objective(objective: str | PathLike[str], workspace: Workspace) -> Obje
     prose, blocks = _split(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")))
     if not prose:
         raise HiveError("the objective does not say what to build. Say it above any ACCEPTANCE line.")
-    paths = wanted_paths(prose, [block.path for block in blocks if block.path], workspace.files)
+    unheaded = [block for block in blocks if not block.path]
+    paths = _to_write(prose, blocks, _contract(unheaded) if unheaded else None, workspace)
     if len(paths) > MOST_FILES:
         raise HiveError(f"the objective names {len(paths)} files, and a job writes at most {MOST_FILES}")
-    for block in blocks:
-        if not block.path and len(paths) > 1:
-            raise HiveError(
-                f"line {block.header_line}: this job has several files ({', '.join(paths)}), "
-                f"so say which one the contract is for, as in ACCEPTANCE {paths[-1]}"
-            )
-    owned = {
-        path: [block for block in blocks if completed(block.path or path, paths) == path] for path in paths
-    }
-    return Objective(prose, {path: _contract(own) if own else None for path, own in owned.items()})
+    if unheaded and len(paths) > 1:
+        raise HiveError(
+            f"line {unheaded[0].header_line}: this job has several files ({', '.join(paths)}), "
+            f"so say which one the contract is for, as in ACCEPTANCE {paths[-1]}"
+        )
+    tickets = []
+    for path in paths:
+        own = [block for block in blocks if _completed(block.path or path, paths) == path]
+        tickets.append(Ticket(path, _goal(prose, path, paths), _contract(own) if own else None))
+
+    def order(ticket: Ticket) -> tuple[int, bool]:
+        """A file whose goal or contract names other modules of the job may import them."""
+        named = words(f"{ticket.goal} {ticket.contract.whole if ticket.contract else ''}")
+        others = (module_of(path).rpartition(".")[2] for path in paths if path != ticket.path)
+        return len(named.intersection(others)), not ticket.path.startswith("src/")
+
+    others = [path for path in dict.fromkeys(_paths_in(prose)) if not _completed(path, paths)]
+    return sorted(tickets, key=order), others
+
+
+def _to_write(prose: str, blocks: list[_Block], unheaded: Contract | None, workspace: Workspace) -> list[str]:
+    """Those with a contract, and new ones that are named with their folder; or else the one that fits."""
+    headed, present = [block.path for block in blocks if block.path], workspace.files
+    named = [*dict.fromkeys(_paths_in(prose) + headed)]
+    rooted = [job_path(path) for path in named if path.lower().split("/")[0] in FOLDERS]
+    whole = {path: _completed(path, rooted) or _completed(path, present) for path in named}
+    wanted = [whole[p] or job_path(p) for p in named if p in headed or (whole[p] and whole[p] not in present)]
+    if wanted:
+        return [*dict.fromkeys(wanted)]
+    existing = [*dict.fromkeys(filter(None, whole.values()))]
+    tested = words(unheaded.whole) if unheaded else set()
+    shares = {path: len(tested & {module_of(path), *_definitions(present[path])}) for path in existing}
+    if most := max(shares.values(), default=0):
+        existing = [path for path in existing if shares[path] == most]
+    elif new := [path for path in named if not whole[path] and workspace.first_read(path) is None]:
+        return [*map(job_path, new)]
+    if existing[1:]:
+        raise HiveError(
+            f"the objective names {' and '.join(existing[:3])}, and no contract tells which to edit. "
+            f"Give each file that is to change a contract, as in ACCEPTANCE {existing[0]}"
+        )
+    if not existing and (other := OTHER_FILE.search(prose)):
+        raise HiveError(f"cannot write {brief(other[0], 80)}: name a .py file, with no spaces in its path")
+    return existing or [DEFAULT_PATH]
+
+
+def _definitions(data: bytes) -> set[str]:
+    tree = parse(text_of(data))
+    return defined_in(tree) if isinstance(tree, ast.Module) else set()
+
+
+def _paths_in(text: str) -> list[str]:
+    return [path.replace("\\", "/").removeprefix("./") for path in PATH.findall(text)]
+
+
+def _completed(path: str, known: Collection[str]) -> str:
+    """The known path that this is, or is short for. Empty if there is none."""
+    path = job_path(path) if path.lower().split("/")[0] in FOLDERS else path
+    found = [path] if path in known else sorted({whole for whole in known if whole.endswith(f"/{path}")})
+    if len(found) > 1:
+        raise HiveError(f"{path} could be {' or '.join(found[:3])}. Name it with its folders.")
+    return found[0] if found else ""
+
+
+def _goal(prose: str, path: str, paths: list[str]) -> str:
+    """A paragraph is about the first of the job's files that it names, if each file has one such."""
+    paragraphs = PARAGRAPH.split(prose)
+    owners = [
+        next(filter(None, (_completed(p, paths) for p in _paths_in(text))), None) for text in paragraphs
+    ]
+    own = (text for text, owner in zip(paragraphs, owners, strict=True) if owner in (path, None))
+    return "\n\n".join(own) if paths[1:] and set(paths) <= set(owners) else prose
 
 
 def _split(lines: list[str]) -> tuple[str, list[_Block]]:
@@ -102,7 +182,7 @@ def _path_in(header: re.Match[str], line: int) -> str:
         raise HiveError(
             f"line {line}: ACCEPTANCE takes the path of a .py file or nothing, not {brief(rest, 80)!r}"
         )
-    return rest.replace("\\", "/")
+    return "".join(_paths_in(rest))
 
 
 def _contract(blocks: list[_Block]) -> Contract:

@@ -43,10 +43,12 @@ class JobFile:
     held_back: int
     possibly_gamed: bool
     findings: list[str]
-    undone: list[str]  # what the objective seems to ask for, and the job left as it was
+    undone: list[str]  # the definitions that a kept draft also changed, where no test needed that
+    proposal: str | None  # the path of a version that was not applied
+    diff: str
 
     def __str__(self) -> str:
-        note = f"\n  The objective also speaks of {', '.join(self.undone)}, where nothing was done"
+        note = f"\n  No test needs the model's changes to {', '.join(self.undone)}, so they were left out"
         return f"{self.path}: {self._state()}{note if self.undone else ''}"
 
     def _state(self) -> str:
@@ -69,6 +71,7 @@ class JobResult:
     backups: list[str]
     usage: Usage
     seconds: float
+    left_alone: list[str]  # the files that the objective names, and that were not the job's to write
 
     @property
     def ok(self) -> bool:
@@ -83,10 +86,20 @@ class JobResult:
     def possibly_gamed(self) -> bool:
         return any(file.possibly_gamed for file in self.files)
 
+    @property
+    def diff(self) -> str:
+        """What the job changed in its files, as a unified diff."""
+        return "".join(file.diff for file in self.files)
+
     def to_dict(self) -> dict[str, Any]:
-        derived = {name: getattr(self, name) for name in ("halt", "ok", "verified", "possibly_gamed")}
+        derived = {name: getattr(self, name) for name in ("halt", "ok", "verified", "possibly_gamed", "diff")}
         return derived | asdict(self)
 
     def __str__(self) -> str:
+        return f"{self.summary}\n\n{self.diff}".rstrip("\n")
+
+    @property
+    def summary(self) -> str:
         copies = (f"Your earlier file is kept as {path}" for path in self.backups)
-        return "\n".join([f"{self.halt}: {self.reason}", *map(str, self.files), *copies])
+        others = (f"{path}: left alone. To have it written, give it a contract" for path in self.left_alone)
+        return "\n".join([f"{self.halt}: {self.reason}", *map(str, self.files), *others, *copies])

@@ -1,22 +1,27 @@
 """What a job asks of a model: an edit, or a review."""
 
+import ast
 import re
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from keyword import iskeyword
+from typing import Any, Literal
 
 from hive.core.errors import brief
 from hive.core.records import Finding, Message
-from hive.jobs import parts
-from hive.jobs.grading import Standing
 from hive.jobs.imports import module_of
-from hive.jobs.plan import Ticket
-from hive.kinds.code.solution import BUILTINS
+from hive.jobs.layout import Source
+from hive.jobs.objective import Ticket
+from hive.jobs.ratchet import Ratchet
+from hive.jobs.source import DEFINITIONS, FUNCTIONS, IMPORTS, defined_by
+from hive.kinds.code.solution import BUILTINS, parse
 from hive.kinds.code.terse import OPENING
 
+CALLED = re.compile(r"(\.?)(\w+)\(")
 FEEDS = {
     "generation": "Generation faults (replies that held no usable code)",
     "runtime": "Runtime faults (what happened when the code ran)",
     "review": "Review faults (code that ran, but is not what was asked for)",
+    "loss": "Losses (code that passed more tests, but did not keep what was there)",
 }
 MOST_IN_FEED = 3  # findings; the current file's own take all but one of these at most
 MOST_TESTS, MOST_OUTLINES = 3000, 2000  # characters in a prompt; every test is run all the same
@@ -33,29 +38,47 @@ EXAMPLE = [
         "content": "```python\ndef diagonal(w, h):\n    return (w * w + h * h) ** 0.5\n\n"
         "def long_enough(words, n):\n    return [w for w in words if len(w) >= n]\n```",
     },
+    {
+        "role": "user",
+        "content": "Write a class Lift(top), which starts on floor 0. go(n) moves it to floor n and returns "
+        "True, or returns False if there is no such floor. visited() is the sorted list of the floors that "
+        "it went to.\n\nThe code must pass these tests:\nx = Lift(3)\nassert x.go(2) is True\n"
+        "assert x.go(4) is False\nassert x.floor == 2\nassert x.visited() == [2]\n\nWrite outputs/lift.py.",
+    },
+    {
+        "role": "assistant",
+        "content": "```python\nclass Lift:\n    def __init__(self, top):\n        self.top = top\n"
+        "        self.floor = 0\n        self.seen = set()\n\n    def go(self, n):\n"
+        "        if n < 0 or n > self.top:\n            return False\n        self.floor = n\n"
+        "        self.seen.add(n)\n        return True\n\n    def visited(self):\n"
+        "        return sorted(self.seen)\n```",
+    },
 ]
 
 
 View = Literal["whole", "working", "none"]  # how much of the file a prompt shows
 
 
-def edit(
-    ticket: Ticket, files: Mapping[str, str], standing: Standing, view: View
-) -> tuple[list[Message], str]:
+def edit(ratchet: Ratchet, view: View) -> tuple[list[Message], str]:
     """The messages, and how the reply may be begun. What changes least comes first, for the KV cache."""
-    code, sections = files[ticket.path].strip(), [ticket.goal, _outlines(ticket, files)]
+    ticket, file, opening = ratchet.ticket, ratchet.file, OPENING
+    standing, sections = ratchet.best.standings[ticket.path], [ticket.goal, _outlines(ticket, ratchet.files)]
     if ticket.contract:
         tests = ticket.contract.shown
         tests = tests if len(tests) <= MOST_TESTS else tests[:MOST_TESTS].rpartition("\n")[0]
         sections.append(f"The code must pass these tests:\n{tests}")
-    wrong, opening = _wrong(code, standing.suspects) if code else [], OPENING
+    wrong = _wrong(file.tree, standing.failing) if file.tree.body else {}
     if view == "none":
-        wrong = list(dict.fromkeys(name.partition(".")[0] for name in wrong))
-    elif shown := parts.without(code, wrong) if view == "working" and wrong else code:
+        wrong = dict.fromkeys(name.partition(".")[0] for name in wrong)
+    elif shown := (_without(file, wrong.values()) if view == "working" else file.text).strip():
         sections.append(f"{ticket.path} so far:\n{_fenced(shown)}")
-    if wrong and "." in wrong[0]:
-        opening += "class {}:\n    def {}".format(*wrong[0].split("."))
-    sections += _feeds([*ticket.failures, *(standing.findings[: MOST_IN_FEED - 1][::-1] if code else [])])
+    if "." in (first := next(iter(wrong), "")):
+        opening += "class {}:\n    def {}".format(*first.split("."))
+    if view == "whole":
+        own = standing.findings[: MOST_IN_FEED - 1][::-1] if file.text else []
+        sections += _feeds([*ticket.failures, *own])
+    elif wrong and not standing.possibly_gamed:  # a small model would copy an error's words into its code
+        sections.append("\n".join(["Take care that these pass:", *standing.failing[:MOST_IN_FEED]]))
     sections.append(f"Write only {' and '.join(wrong)}." if wrong else f"Write {ticket.path}.")
     question = "\n\n".join(filter(None, sections))
     return [{"role": "system", "content": SYSTEM}, *EXAMPLE, {"role": "user", "content": question}], opening
@@ -70,33 +93,58 @@ def review(ticket: Ticket, code: str) -> list[Message]:
 
 
 def objection(reply: str) -> str | None:
-    """A review's objection, if it clearly says no. The result is unverified either way."""
-    refusal = re.match(
-        r"(?is)\W*(?:no\b(?! \w+ (?:found|seen))|fail\w*|reject\w*|[\w ]{0,30}incorrect)\W*(.*)", reply
-    )
+    """What a review says after its NO. The result is unverified either way."""
+    refusal = re.match(r"(?s)\W*(?:NO\b|[Nn]o\b(?! \w))\W*(.*)", reply)
     return refusal and f"the review objects: {brief(' '.join(refusal[1].split()), 200) or 'no reason given'}"
 
 
-def _wrong(code: str, suspects: Sequence[str]) -> list[str]:
-    """What the failing tests call, whether or not it has been written, with a method as `Class.method`."""
-    defined, owners, wrong = parts.definitions(code), parts.owners(code), []
-    for suspect in suspects:
-        name = suspect.lstrip(".")
-        if name != suspect and name in owners:
-            wrong.append(f"{owners[name]}.{name}")
-        elif name in defined or (name == suspect and name not in BUILTINS):
-            wrong.append(name)
-    return [name for name in dict.fromkeys(wrong) if not any(other.startswith(f"{name}.") for other in wrong)]
+def _wrong(tree: ast.Module, failing: Sequence[str]) -> dict[str, Any]:
+    """What the failing tests call, with a method as `Class.method`, and its definition if it has one."""
+    top = {node.name: node for node in tree.body if isinstance(node, DEFINITIONS)}
+    classes = (node for node in top.values() if isinstance(node, ast.ClassDef))
+    methods = {m.name: (owner.name, m) for owner in classes for m in owner.body if isinstance(m, FUNCTIONS)}
+    wrong: dict[str, Any] = {}
+    for dot, name in CALLED.findall("\n".join(failing)):
+        if dot and name in methods:
+            wrong[f"{methods[name][0]}.{name}"] = methods[name][1]
+        elif name in top or not (dot or name in BUILTINS or name.startswith("test") or iskeyword(name)):
+            wrong[name] = top.get(name)
+    return {name: node for name, node in wrong.items() if not any(w.startswith(f"{name}.") for w in wrong)}
+
+
+def _without(file: Source, nodes: Iterable[Any]) -> str:
+    hidden = {n for node in nodes if node for n in range(file.line(node), node.end_lineno)}
+    return re.sub(r"\n{3,}", "\n\n", "".join(line for n, line in enumerate(file.lines) if n not in hidden))
 
 
 def _outlines(ticket: Ticket, files: Mapping[str, str]) -> str:
     """As many as there is room for, beginning with the files that the ticket speaks of."""
     shown, room = [], MOST_OUTLINES
     for path in sorted(files, key=lambda path: module_of(path) not in ticket.goal):
-        if path != ticket.path and room > 0 and (outline := parts.outline(files[path])[:room]):
+        if (
+            path != ticket.path
+            and room > 0
+            and (outline := "\n".join(_outline(parse(files[path]), ""))[:room])
+        ):
             shown.append(f"You can import these from {module_of(path)} ({path}):\n{outline}")
             room -= len(shown[-1])
     return "\n\n".join(shown)
+
+
+def _outline(scope: Any, indent: str) -> Iterator[str]:
+    """Its public signatures, and the names of its constants."""
+    for node in getattr(scope, "body", ()):
+        name = min(defined_by(node), default="")
+        if not name.isidentifier() or isinstance(node, IMPORTS) or (name[0] == "_" and name != "__init__"):
+            continue
+        if isinstance(node, FUNCTIONS):
+            about = (ast.get_docstring(node) or "").partition("\n")[0][:80]
+            word = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
+            yield f"{indent}{word} {name}({ast.unparse(node.args)}): ...{f'  # {about}' * bool(about)}"
+        elif isinstance(node, ast.ClassDef):
+            yield from (f"{indent}class {name}:", *_outline(node, f"{indent}    "))
+        else:
+            yield f"{indent}{name} = ..."
 
 
 def _feeds(failures: Sequence[Finding]) -> list[str]:

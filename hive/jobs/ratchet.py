@@ -1,26 +1,48 @@
-"""Checks a draft as an edit of the best version so far. It is clean if it makes more tests pass."""
+"""Checks a draft as an edit of the best version so far: clean if more tests pass and nothing is lost."""
 
+import ast
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import NamedTuple
 
 from hive.core.errors import TaskError
-from hive.core.records import Draft, Finding, Message, Report
+from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
-from hive.jobs import prompts, tidying
-from hive.jobs.changes import Change
-from hive.jobs.edits import Edit
+from hive.jobs.edits import Change, Edit, Kind, applied
 from hive.jobs.grading import Grader, Version, hangs
 from hive.jobs.imports import module_of
-from hive.jobs.loading import missing_names
-from hive.jobs.parts import definitions, is_used
-from hive.jobs.plan import Ticket
-from hive.jobs.source import Uneditable, decoded, text_of
-from hive.jobs.wishes import Wishes
+from hive.jobs.layout import Source
+from hive.jobs.losses import losses
+from hive.jobs.objective import Ticket
+from hive.jobs.source import (
+    DEFINITIONS,
+    Uneditable,
+    decoded,
+    defined_in,
+    is_docstring,
+    is_main,
+    members,
+    text_of,
+    tree_of,
+    undefined,
+    words,
+)
 from hive.kinds.checker import Checks
+from hive.kinds.code.solution import parse, python_blocks
+from hive.sandbox.run import MOST_FINDINGS
 
 ANY_CODE = Task("", kind="code")
+
+
+class Proposal(NamedTuple):
+    """What a reply comes to."""
+
+    version: Version
+    lost: list[Finding]  # what it would lose of the user's
+    undone: list[str]  # the definitions whose changes were left out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,83 +50,117 @@ class Ratchet(Checks):
     grader: Grader
     ticket: Ticket
     best: Version
-
-    def prompt(self, view: prompts.View = "whole") -> tuple[list[Message], str]:
-        return prompts.edit(self.ticket, self._files, self.best.standings[self.ticket.path], view)
+    proposals: dict[str, Proposal] = field(default_factory=dict)  # by reply
 
     def inspect(self, task: Task, draft: Draft) -> Report:
-        path = self.ticket.path
-        if len(self._files) > 1:
-            draft = replace(draft, text=tidying.own_blocks(draft.text, path, self._tested.get(path, ())))
-        found = Checks().inspect(ANY_CODE, draft)
-        if found.findings:
-            findings = [replace(finding, check="generation") for finding in found.findings]
-            return replace(found, findings=findings)
+        found = Checks().inspect(ANY_CODE, replace(draft, text=self._own_blocks(draft.text)))
+        reply = "" if found.findings else found.value or ""  # a removal needs no code
         try:
-            version = self.applied(found.value)
+            version, lost, _ = self.proposal(reply)
         except Uneditable as error:
-            return replace(found, findings=[Finding("generation", f"the code {error}")])
+            return Report(found.answer, findings=[Finding("generation", f"the code {error}")])
         except TaskError as error:
-            return replace(found, error=str(error))
-        faults = [] if version.merit > self.best.merit else self._faults(version)
-        return Report(found.answer, found.value, faults, ["fix rate" if self.ticket.contract else "import"])
+            return Report(found.answer, error=str(error))
+        if found.error or (found.findings and version.merit <= self.best.merit):
+            faults = [replace(fault, check="generation") for fault in found.findings]
+            return Report(found.answer, findings=faults, error=found.error)
+        faults = lost if version.merit > self.best.merit else self._faults(version)
+        return Report(found.answer, reply, faults, ["fix rate" if self.ticket.contract else "import"])
 
-    def applied(self, reply: str) -> Version:
-        """The best version that a reply can give. On a tie, the smaller change wins."""
-        ticket = self.ticket
-        if not ticket.contract:  # with no tests to compare versions, the objective's words decide
-            edit = self._edit(reply)
-            taken = self._wishes.guessed(edit.changes, self._missing)
-            return self._with(edit, [*taken, *chain(*self._removals(edit, taken))])
-        whole, code = tidying.without_asserts(reply), self._files[ticket.path]
-        mends = ticket.path in self.best.edits
-        tidy = tidying.tidied(whole, code, self._wishes, self._elsewhere, mends)
-        first = self._sifted(self._edit(tidy))
-        if whole == tidy or hangs(first.standings[ticket.path].findings):
-            return first
-        return max(first, self._sifted(self._edit(whole)), key=lambda version: version.merit)
+    def proposal(self, reply: str) -> Proposal:
+        if reply not in self.proposals:
+            self.proposals[reply] = self._proposal(reply)
+        return self.proposals[reply]
 
-    def _sifted(self, edit: Edit) -> Version:
-        """The file with what was asked for, and with only those other changes that the tests need."""
-        wanted, taken = self._wishes.split(edit.changes)
+    def _proposal(self, reply: str) -> Proposal:
+        contract = self.ticket.contract
+        try:
+            edit = Edit(self.file, f"{reply}\n{self._forgotten_imports(reply)}", is_users=bool(self.users))
+            offered = [*edit.changes(), *edit.removals(contract.may_forbid if contract else set())]
+            if not offered and not (reply and self.file.text):
+                return Proposal(self.best, [], [])
+            taken = self._sifted(offered)
+            version = self._graded(code := applied(self.file.text, taken))
+            reasons = self._losses(code) if self.users and version.merit > self.best.merit else ()
+            lost = [Finding("loss", reason) for reason in islice(reasons, MOST_FINDINGS)]
+        except RecursionError:
+            raise Uneditable("is nested too deeply") from None
+        left_out = {change.name for change in offered if _is_definition(change)}
+        return Proposal(version, lost, sorted(left_out - {change.name for change in taken}))
 
-        def version(changes: list[Change]) -> Version:
-            return self._with(edit, [*wanted, *changes])
-
-        whole = best = version(taken)
-        if hangs(whole.standings[self.ticket.path].findings) and whole.merit <= self.best.merit:
+    def _sifted(self, offered: list[Change]) -> list[Change]:
+        """The changes that are wanted or needed. If no choice beats the file, the reply as it was meant."""
+        whole = [change for change in offered if change.kind != Kind.REMOVE]
+        version = self._graded(applied(self.file.text, whole))
+        if version.merit <= self.best.merit and hangs(version.standings[self.ticket.path].findings):
             return whole
-        offered, before = taken, None
-        while taken != before:  # repeat, since dropping one change may make another unnecessary
-            for change in (before := taken):
-                others = [other for other in taken if other is not change]
-                for fewer in (others, [other for other in others if not other.calls(change)]):
-                    if change in taken and (tried := version(fewer)).merit >= best.merit:
-                        taken, best = fewer, tried
-        if best.merit <= self.best.merit:  # one bad change can mask the good ones, so try each alone
-            taken = max([taken, *([change] for change in offered)], key=lambda alone: version(alone).merit)
-        if (best := version(taken)).merit <= self.best.merit:
-            return whole
-        untested = self._wishes.untested(edit.changes, taken)
-        for asked in [*([change] for change in untested), *self._removals(edit, [*wanted, *taken])]:
-            if (tried := version([*taken, *asked])).merit >= best.merit:
-                taken, best = [*taken, *asked], tried
-        return best
+        optional = sorted((c for c in offered if not self._is_wanted(c)), key=lambda change: change.kind)
+        excused = undefined(self.file.text) | undefined(applied(self.file.text, offered))
 
-    def _removals(self, edit: Edit, taken: list[Change]) -> Iterator[list[Change]]:
-        """The removals that were asked for, where no file would still use the name."""
-        for name, changes in self._wishes.removals(edit.changes):
-            files = self._files | {self.ticket.path: edit.applied([*taken, *changes])}
-            if not any(is_used(name, code) for code in files.values()):
-                yield changes
+        def score(dropped: set[Change]) -> tuple[tuple[int, int], int]:
+            """Code that no test reaches still needs its imports and helpers, and a new table its entries."""
+            taken = [change for change in offered if change not in dropped]
+            new = {change.name for change in taken if change.kind == Kind.ADD}
+            unfilled = [change for change in dropped if _fills(change.node) & new]
+            code = applied(self.file.text, taken)
+            return self._graded(code).merit, -len(undefined(code) - excused) - len(unfilled)
 
-    def _edit(self, reply: str) -> Edit:
-        code, wording = decoded(self.grader.files(self.best.edits)[self.ticket.path]), self._wishes.wording
-        reply = tidying.with_imports(reply, self._homes, code)
-        return Edit(code, reply, wording.mentioned, self._missing, wording.unwanted, self._wishes.is_users)
+        def groups(change: Change) -> list[set[Change]]:
+            """With its users, with the other parts of its definition, and alone."""
+            parts = {other for other in optional if other.name == change.name}
+            users = {other for other in optional if change.name.rpartition(".")[2] in words(other.text)}
+            return [parts | users, parts, {change}]
 
-    def _with(self, edit: Edit, changes: list[Change]) -> Version:
-        return self.grader.grade(self.best.edits | {self.ticket.path: edit.applied(changes)})
+        dropped, best = set[Change](), score(set())
+        for change in optional * 2:  # once one is dropped, an earlier one may no longer be needed
+            for group in groups(change):
+                if change not in dropped and (tried := score(dropped | group)) >= best:
+                    dropped, best = dropped | group, tried
+        for change in optional:  # a bad change can hide a good one, which is then dropped with it
+            for group in groups(change)[:0:-1]:
+                if change in dropped and (tried := score(dropped - group)) > best:
+                    dropped, best = dropped - group, tried
+        return [change for change in offered if change not in dropped] if best[0] > self.best.merit else whole
+
+    def _is_wanted(self, change: Change) -> bool:
+        """Whether it is made although no test needs it: in a first draft, or where there are no tests."""
+        is_first, has_tests = not self.file.tree.body, bool(self.ticket.contract)
+        if is_first and not has_tests:
+            return not isinstance(change.node, ast.Assert)
+        if change.kind in (Kind.DECORATORS, Kind.SIGNATURE):  # to leave something out is not to change it
+            return not has_tests and not words(change.text) <= words(self.file.text[slice(*change.span)])
+        is_stray = change.name in self._tested_elsewhere or change.name.startswith("test")
+        is_meant = (_is_definition(change) and not is_stray) or (is_first and is_main(change.node))
+        return is_meant and (is_first or not has_tests)
+
+    def _own_blocks(self, reply: str) -> str:
+        """Of a reply with a block for each file, those that define what this file's contract tests."""
+        blocks = python_blocks(reply) if self.ticket.contract and self._tested_elsewhere else []
+        tested = words(self.ticket.contract.shown) if self.ticket.contract else set()
+        own = [b for b in blocks if tested.intersection(_definitions(b.body))]
+        return "\n\n".join(reply[b.start : b.end] for b in own) if own and blocks[1:] else reply
+
+    def _forgotten_imports(self, reply: str) -> str:
+        """Small models leave imports out, and copy what another file of the job defines."""
+        missing = (undefined(reply) - defined_in(self.file.tree)) | (words(reply) & self._tested_elsewhere)
+        others = {module_of(path): code for path, code in self.files.items() if path != self.ticket.path}
+        modules = missing & {*sys.stdlib_module_names, *others}
+        lines = {name: f"import {name}" for name in modules if f"{name}." in reply}
+        for module, code in others.items() if missing else ():
+            names = missing.intersection(_definitions(code))
+            lines |= {name: f"from {module} import {name}" for name in names}
+        return "\n".join(sorted(lines.values(), reverse=True))
+
+    def _losses(self, code: str) -> Iterator[str]:
+        own = module_of(self.ticket.path).rpartition(".")[2]
+        gone = defined_in(tree_of(self.users)) - defined_in(tree_of(code))
+        for path, other in self.files.items() if gone else ():
+            if path != self.ticket.path and own in (used := words(other)) and gone & used:
+                yield f"it removes {min(gone & used)}, which {path} still uses"
+        yield from losses(self.users, code, self._graded)
+
+    def _graded(self, code: str) -> Version:
+        return self.grader.grade(self.best.edits | {self.ticket.path: code})
 
     def _faults(self, version: Version) -> list[Finding]:
         own = self.ticket.path
@@ -114,34 +170,54 @@ class Ratchet(Checks):
             for path in broken
             for finding in version.standings[path].findings[:1]
         ]
-        faults = version.standings[own].findings + breaks
-        return faults or [Finding("runtime", "no more tests pass than before")]
+        return version.standings[own].findings + breaks or [
+            Finding("runtime", "no more tests pass than before")
+        ]
 
     @cached_property
-    def _wishes(self) -> Wishes:
-        ticket = self.ticket
-        users = text_of(self.grader.present.get(ticket.path, b""))
-        return Wishes(ticket.goal, ticket.contract.shown if ticket.contract else "", users)
+    def file(self) -> Source:
+        return Source(decoded(self.grader.files(self.best.edits)[self.ticket.path]))
 
     @cached_property
-    def _missing(self) -> set[str]:
-        path = self.ticket.path
-        return missing_names(self.grader, path, self._files[path], self.best.standings[path].findings)
-
-    @cached_property
-    def _files(self) -> dict[str, str]:
+    def files(self) -> dict[str, str]:
         return {path: text_of(data) for path, data in self.grader.files(self.best.edits).items()}
 
     @cached_property
-    def _homes(self) -> dict[str, str]:
-        others = ((module_of(path), code) for path, code in self._files.items() if path != self.ticket.path)
-        return {name: module for module, code in others for name in definitions(code)}
+    def users(self) -> str:
+        """The file as the job found it. Empty if the job began it."""
+        return text_of(self.grader.present.get(self.ticket.path, b"")).rstrip()
 
     @cached_property
-    def _tested(self) -> dict[str, set[str]]:
-        return {path: contract.names for path, contract in self.grader.contracts.items() if contract}
+    def _tested_elsewhere(self) -> set[str]:
+        tested = {path: words(c.shown) if c else set() for path, c in self.grader.contracts.items()}
+        return set[str]().union(*tested.values()) - tested[self.ticket.path]
 
-    @cached_property
-    def _elsewhere(self) -> set[str]:
-        """The names that belong in other files: defined there, or tested there and not here."""
-        return set(self._homes).union(*self._tested.values()) - self._tested[self.ticket.path]
+
+@lru_cache(maxsize=1024)
+def _definitions(code: str) -> list[str]:
+    return [node.name for node in getattr(parse(code), "body", ()) if isinstance(node, DEFINITIONS)]
+
+
+def _is_definition(change: Change) -> bool:
+    """A new variable in lower case is none, since it mostly holds an example."""
+    node, name = change.node, change.name
+    is_lasting = name.isupper() or "." in name or change.kind == Kind.REPLACE
+    is_variable = isinstance(node, ast.Assign | ast.AnnAssign) and is_lasting
+    is_new_docstring = is_docstring(node) and change.kind == Kind.ADD
+    return change.kind != Kind.REMOVE and (isinstance(node, DEFINITIONS) or is_variable or is_new_docstring)
+
+
+def _fills(node: ast.AST) -> set[str]:
+    """The variables that a statement adds to, as `table[key] = value` does, also in a loop."""
+    match node:
+        case (
+            ast.Assign([ast.Subscript(owner)])
+            | ast.AugAssign(owner)
+            | ast.Expr(ast.Call(ast.Attribute(owner)))
+        ):
+            return {ast.unparse(owner)}
+    return (
+        set()
+        if isinstance(node, DEFINITIONS)
+        else {name for inner in members(node) for name in _fills(inner)}
+    )

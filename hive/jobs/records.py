@@ -7,8 +7,8 @@ from typing import Any
 
 from hive.core.result import Result
 from hive.core.task import Task
+from hive.jobs.objective import Ticket
 from hive.jobs.outcome import JobResult, JobTurn
-from hive.jobs.plan import Ticket
 from hive.jobs.step import fingerprint
 from hive.jobs.workspace import Workspace
 from hive.runs import escalations
@@ -53,7 +53,7 @@ class Records:
         usage = result.usage
         sections = [
             f"# The job of {self._job['job']}",
-            "\n".join(f"- {as_text(line)}" for line in str(result).split("\n")),
+            "\n".join(f"- {as_text(line)}" for line in result.summary.split("\n")),
             f"It took {result.seconds:.1f} s, {usage.tokens:,} tokens and ${usage.usd:.4f}.",
             "## Tickets",
             markdown_table(["file", "tier", "goal"], ((t.path, t.tier, t.goal) for t in tickets)),

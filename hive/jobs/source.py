@@ -1,19 +1,20 @@
-"""A Python file as bytes, as text and as a LibCST tree, with nothing lost between them."""
+"""A Python file as bytes, as text and as a tree, and the names that its statements bind and use."""
 
 import ast
 import re
+import symtable
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import contextmanager
-from difflib import SequenceMatcher
 from functools import lru_cache
 from tokenize import detect_encoding
+from typing import Any
 
-import libcst as cst
+from hive.kinds.code.solution import BUILTINS, parse
 
-from hive.kinds.code.solution import parse
-
-LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # `splitlines` would also end one at a form feed
-MOST_DEPTH = 1000  # far deeper, LibCST's parser overflows the stack and ends the process
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+IMPORTS = (ast.Import, ast.ImportFrom)
+BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 
 
 class Uneditable(Exception):
@@ -32,26 +33,23 @@ def decoded(data: bytes) -> str:
 
 
 def encoded(text: str, like: bytes) -> bytes:
-    """In the encoding of the file that it replaces, with any byte order mark."""
+    """In the encoding that it declares, with any byte order mark of the file that it replaces."""
     try:
-        return text.encode(_encoding(like or text.encode()))
+        return text.encode("utf-8-sig" if like.startswith(BOM_UTF8) else _encoding(text.encode()))
     except UnicodeEncodeError as error:
-        raise Uneditable(
-            f"has {error.object[error.start]!a}, which the file's encoding lacks. Write it as an escape"
-        ) from None
-    except (SyntaxError, LookupError):
-        raise Uneditable("declares an unknown encoding") from None
+        lacking = error.object[error.start]
+        raise Uneditable(f"has {lacking!a}, which the file's encoding lacks. Write it as an escape") from None
 
 
 def text_of(data: bytes) -> str:
     """The text of any file, with `\\n` line ends. It may be lossy, so it is never written back."""
     try:
-        return with_newline(decoded(data), "\n")
+        return with_newline(decoded(data))
     except Uneditable:
-        return with_newline(data.decode(errors="replace"), "\n")
+        return with_newline(data.decode(errors="replace"))
 
 
-def with_newline(text: str, newline: str) -> str:
+def with_newline(text: str, newline: str = "\n") -> str:
     return re.sub(r"\r\n?|\n", newline, text)
 
 
@@ -59,71 +57,90 @@ def _encoding(data: bytes) -> str:
     return detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
 
 
-@lru_cache(maxsize=32)
-def tree_of(code: str) -> cst.Module:
-    if isinstance(parsed := parse(code), SyntaxError):
-        raise Uneditable(f"is not valid Python at line {parsed.lineno or 1}: {parsed.msg}")
-    if _depth(parsed) > MOST_DEPTH:
-        raise Uneditable("is nested too deeply")
-    try:
-        with shallow():
-            tree = cst.parse_module(code).with_changes(has_trailing_newline=code.endswith(("\n", "\r")))
-            if len(_lines(tree)) != len(LINE.findall(code)):
-                raise Uneditable("has lines that LibCST would lose")
-    except (cst.ParserSyntaxError, cst.CSTValidationError) as refusal:
-        raise Uneditable(f"has syntax that LibCST cannot read ({refusal})") from None
+def tree_of(code: str) -> ast.Module:
+    if isinstance(tree := parse(with_newline(code)), SyntaxError):
+        raise Uneditable(f"is not valid Python at line {tree.lineno or 1}: {tree.msg}")
     return tree
 
 
-def _depth(tree: ast.AST) -> int:
-    """The depth of LibCST's tree, in which each operand of `and` or `or` adds a level."""
-    deepest, left = 0, [(tree, 0)]
-    while left:
-        node, depth = left.pop()
-        depth += len(node.values) if isinstance(node, ast.BoolOp) else 1
-        deepest = max(deepest, depth)
-        left += ((child, depth) for child in ast.iter_child_nodes(node))
-    return deepest
+def words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
 
 
-@contextmanager
-def shallow() -> Iterator[None]:
-    """Turns a RecursionError from LibCST's tree walks into `Uneditable`."""
+def is_main(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
+
+
+def is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str)
+
+
+def is_stub(body: list[ast.stmt]) -> bool:
+    """Whether a body only holds the place of code."""
+    lines = (ast.unparse(node) for node in body if not is_docstring(node))
+    return all(line in ("pass", "...") or line.startswith("raise NotImplementedError") for line in lines)
+
+
+def members(scope: Any) -> Iterator[Any]:
+    """The statements of a module or a class, with those under an `if` or a `try`, but not the main block."""
+    for node in (node for block in BLOCKS for node in getattr(scope, block, ())):
+        yield node
+        if not isinstance(node, DEFINITIONS) and not is_main(node):
+            yield from members(node)
+
+
+def scopes(scope: Any) -> Iterator[Any]:
+    """A module, and its classes at any depth."""
+    yield scope
+    for node in members(scope):
+        yield from scopes(node) if isinstance(node, ast.ClassDef) else ()
+
+
+def defined_by(node: ast.AST) -> set[str]:
+    """What a statement defines or assigns: names, or targets such as `table['key']`."""
+    match node:
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+            return {name}
+        case ast.Import(aliases) | ast.ImportFrom(names=aliases):
+            return {alias.asname or alias.name for alias in aliases}
+        case ast.Assign(targets) | ast.Tuple(targets) | ast.List(targets):
+            return {name for target in targets for name in defined_by(target)}
+        case ast.AnnAssign(target) | ast.Starred(target):
+            return defined_by(target)
+        case ast.Name() | ast.Attribute() | ast.Subscript():
+            return {ast.unparse(node)}
+    return {"__doc__"} if is_docstring(node) else set()
+
+
+def defined_in(scope: ast.AST) -> set[str]:
+    return {name for node in members(scope) for name in defined_by(node)}
+
+
+def keys_of(node: ast.AST) -> set[str]:
+    """Two statements that share a key may be versions of each other."""
+    match node:
+        case ast.Expr(ast.Call(subject)) | ast.AugAssign(subject):
+            return {f"{ast.unparse(subject)} ..."}
+    return defined_by(node) or {f"<{type(node).__name__}>"}
+
+
+@lru_cache(maxsize=16)
+def undefined(code: str) -> frozenset[str]:
+    """The globals and the attributes of `self` that code reads or exports, and does not define."""
     try:
-        yield
-    except RecursionError:
-        raise Uneditable("is nested too deeply") from None
-
-
-def printed(edited: cst.Module, code: str) -> str:
-    """LibCST drops a form feed before a statement, and some spaces, so unedited lines come from `code`."""
-    before, after, exact = _lines(tree_of(code)), LINE.findall(edited.code), LINE.findall(code)
-    if before != exact:
-        for old, new, size in SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks():
-            after[new : new + size] = exact[old : old + size]
-    return "".join(after)
-
-
-@lru_cache(maxsize=32)
-def _lines(tree: cst.Module) -> list[str]:
-    return LINE.findall(tree.code)
-
-
-@lru_cache(maxsize=4096)
-def meaning(statement: cst.CSTNode) -> ast.stmt:
-    """The statement's AST, which has no layout or comments."""
-    return ast.parse(text_for(statement), "<answer>").body[0]
-
-
-def meanings(line: cst.CSTNode) -> list[ast.stmt]:
-    """The AST of each statement on a line, which semicolons may separate."""
-    return [*map(meaning, line.body if isinstance(line, cst.SimpleStatementLine) else [line])]
-
-
-def text_for(node: cst.CSTNode) -> str:
-    return cst.Module([]).code_for_node(node)
-
-
-def sense(statement: cst.CSTNode) -> str:
-    """Equal for statements of the same meaning."""
-    return ast.dump(meaning(statement))
+        tree, tables = tree_of(code), [symtable.symtable(with_newline(code), "<answer>", "exec")]
+    except (Uneditable, SyntaxError):
+        return frozenset()
+    read, bound = set[str](), set(BUILTINS)
+    for table in tables:  # the loop appends to this list
+        tables += table.get_children()
+        for symbol in filter(symtable.Symbol.is_global, table.get_symbols()):
+            (bound if symbol.is_assigned() or symbol.is_imported() else read).add(symbol.get_name())
+    bound |= {f"self.{name}" for scope in [*scopes(tree)][1:] for name in defined_in(scope)}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(ast.Name("self" | "cls"), name, use):
+                (bound if isinstance(use, ast.Store) else read).add(f"self.{name}")
+            case ast.Assign([ast.Name("__all__")], ast.List() | ast.Tuple() as exports):
+                read |= words(ast.unparse(exports))
+    return frozenset(read - bound)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from hive.cascade.loop import Cascade
-from hive.cascade.strategies import FORK_TEMPERATURE
 from hive.cascade.turn import Turn, if_it_fits
 from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Finding, Request
@@ -17,9 +16,11 @@ from hive.jobs.ratchet import Ratchet
 from hive.kinds.code.terse import is_closed
 
 FORK_WIDTH = 4
+TEMPERATURE = 0.8
 REVIEW_TOKENS = 60
-# A small model that is shown wrong code copies it, so it is shown that last.
-VIEWS: tuple[prompts.View, ...] = ("working", "none", "working", "whole")
+# A small model that is shown wrong code copies it, so most of its drafts are written without.
+VIEWS: tuple[prompts.View, ...] = ("none", "working", "none", "whole")
+EXAMPLES = re.compile(r"\n(?:assert |print\().*\n\Z")
 PLACES = re.compile(r"\bline \d+|\b0x[0-9a-f]+|(?<=\.py):\d+", re.IGNORECASE)
 
 
@@ -27,6 +28,11 @@ def fingerprint(findings: Sequence[Finding]) -> str:
     """The same for the same error, wherever in the file or in memory it happened."""
     messages = repr([finding.message for finding in findings])
     return hashlib.sha256(PLACES.sub("", messages).encode()).hexdigest()[:12]
+
+
+def _is_done(reply: str) -> bool:
+    """Whether the code has ended, or has gone on to examples of its use."""
+    return is_closed(reply) or bool(EXAMPLES.search(reply))
 
 
 @dataclass(frozen=True)
@@ -41,13 +47,13 @@ class Step(Cascade):
         turn = Turn(ratchet, task, tier, self.tiers[tier].name, attempts)
         # Samples are cheap on a local model, and on the last tier nothing better is left to try.
         persists = bool(ticket.contract) and self._is_last(tier) and self.tiers[tier].rewinds
-        most = 1 + (self._effort.samples if persists else self._effort.few_samples)
+        most = 1 + (2 * self._effort.samples if persists else self._effort.few_samples)
         seen, rounds = set[str](), 0
         while (done := len(attempts) - start) < most:
             request = self._request(task, tier, VIEWS[rounds % len(VIEWS)])
             if done:
                 width = min(FORK_WIDTH, most - done) if persists else 1
-                yield from turn.fork(request, width, FORK_TEMPERATURE)
+                yield from turn.fork(request, width, TEMPERATURE)
             else:
                 yield from turn.write(request)
             if attempts[-1].clean and not ticket.contract:
@@ -67,18 +73,25 @@ class Step(Cascade):
 
     def _request(self, task: Task, tier: int, view: prompts.View) -> Request:
         if not self.tiers[tier].rewinds or self.settings.thinking:
-            return self.request(task, tier, self.checker.prompt()[0])
-        messages, opening = self.checker.prompt(view)
-        return replace(self.request(task, tier, messages), opening=opening, until=is_closed)
+            return self.request(task, tier, prompts.edit(self.checker, "whole")[0])
+        # A model cannot keep code of the user's that it does not see.
+        is_blind = self.checker.ticket.contract and not self.checker.users
+        messages, opening = prompts.edit(self.checker, view if is_blind else "whole")
+        return replace(
+            self.request(task, tier, messages),
+            opening=opening,
+            until=_is_done if self.checker.ticket.contract else is_closed,
+        )
 
     def _review(self, turn: Turn) -> Steps[None]:
         """The tier that wrote a file reads it. An objection counts as a test that fails."""
         ratchet, last = self.checker, turn.record[-1]
-        code = ratchet.applied(last.report.value).edits[ratchet.ticket.path]
+        code = ratchet.proposal(last.report.value).version.edits[ratchet.ticket.path]
         request = self.request(turn.task, turn.tier, prompts.review(ratchet.ticket, code))
         request = request if self.settings.thinking else replace(request, max_tokens=REVIEW_TOKENS)
         if not (reply := (yield from if_it_fits(single(turn.tier, request)))):
             return
         if objection := prompts.objection(reply_of(reply.text)):
             ratchet.grader.objections[code] = objection
+            ratchet.proposals.clear()
             turn.record[-1] = replace(last, report=ratchet.inspect(turn.task, last.draft))

@@ -97,7 +97,7 @@ class Workspace:
 
         def require_unchanged() -> None:
             if self.changed([path]):
-                raise Changed(path, self._copy(path, data, "new"))
+                raise Changed(path, self.propose(path, data))
 
         old = self._known.get(path)
         if data == old:
@@ -108,6 +108,10 @@ class Workspace:
         self._replace(path, data, check=require_unchanged)
         self._known[path] = data
         self.written.add(path)
+
+    def propose(self, path: str, data: bytes) -> str:
+        """Writes a version beside the file, and says where."""
+        return self._copy(path, data, "new")
 
     def report(self, path: str, title: str, text: str) -> None:
         """Replaces an earlier report, which is known by its title. Anything else there is copied first."""

@@ -65,7 +65,7 @@ def job(script, tmp_path):
     return run
 
 
-def test_one_file_is_written_without_a_plan_and_leaves_its_records(job, tmp_path):
+def test_one_file_is_written_and_leaves_its_records(job, tmp_path):
     result, tier = job(SIGN, [RIGHT])
     assert (result.halt, result.verified, len(tier.requests)) == ("solved", True, 1)
     assert (tmp_path / "outputs/sign.py").read_text() == "def sign(n):\n    return (n > 0) - (n < 0)\n"
@@ -95,7 +95,9 @@ def test_only_the_definitions_that_help_are_taken(job, tmp_path):
     objective = "Write a() and b().\nACCEPTANCE\nassert a() == 1\nassert b() == 2"
     replies = (fenced(f"def a():\n    return {a}\n\ndef b():\n    return {b}") for a, b in ["10", "02"])
     assert job(objective, replies)[0].ok
-    assert (tmp_path / "outputs/main.py").read_text() == "def a():\n    return 1\n\ndef b():\n    return 2\n"
+    assert (
+        tmp_path / "outputs/main.py"
+    ).read_text() == "def a():\n    return 1\n\n\ndef b():\n    return 2\n"
 
 
 def test_hard_coded_answers_are_caught_and_held_back_tests_are_never_shown(job):
@@ -176,7 +178,7 @@ def test_files_import_each_other_and_an_edit_sees_outlines(job, tmp_path, head):
 
 def test_a_copy_of_another_file_s_function_becomes_an_import(job, tmp_path):
     assert job(TWO_FILES, [DOUBLE, fenced(f"def double(n):\n    return n + n\n\n{QUAD}")])[0].ok
-    assert (tmp_path / "outputs/app.py").read_text() == f"from util import double\n{QUAD}\n"
+    assert (tmp_path / "outputs/app.py").read_text() == f"from util import double\n\n\n{QUAD}\n"
 
 
 def test_a_reply_that_holds_both_files_is_parted_between_them(job, tmp_path):
@@ -195,19 +197,26 @@ def test_an_edit_that_breaks_another_file_is_rejected(job, tmp_path):
     assert "return 8" in (tmp_path / "src/util.py").read_text()
 
 
-def test_a_model_plans_files_that_share_a_paragraph_and_can_name_no_others(job, tmp_path):
-    def plan(*paths):
-        return json.dumps({"tickets": [{"path": path, "goal": f"goal {n}"} for n, path in enumerate(paths)]})
-
+def test_files_that_share_a_paragraph_need_no_plan_and_a_reply_can_name_no_others(job, tmp_path):
     objective = TWO_FILES.replace(".\n\nIn src", ". In src")
-    plans = plan("../../evil.py", "src/util.py"), plan("src/util.py", "outputs/app.py")
-    result, tier = job(objective, [*plans, DOUBLE, fenced(f"# ../../evil.py\n{QUAD}")])
-    assert result.ok and "src/util.py: goal 0" in asked(tier)[2]
+    assert job(objective, [DOUBLE, fenced(f"# ../../evil.py\n{QUAD}")])[0].ok
     assert {path.name for path in tmp_path.rglob("*.py")} == {"app.py", "util.py"}
 
 
-def test_with_no_sound_plan_the_job_goes_on_without(job):
-    assert job(TWO_FILES.replace(".\n\nIn src", ". In src"), ["no", "plan", DOUBLE, fenced(QUAD)])[0].ok
+def test_a_rejected_draft_is_taken_once_another_fix_makes_it_right(job):
+    objective = "Write a, b and c.\nACCEPTANCE\nassert a() == 1\nassert b() == 2\nassert c() == 3"
+    replies = ["def c(): return 3", "def a(): return 0\ndef b(): return a() + 1", "def a(): return 1"]
+    result, _ = job(objective, map(fenced, replies))
+    assert [turn.passed for turn in result.turns] == [1, 3]
+
+
+def test_a_first_draft_keeps_the_definitions_that_no_test_calls(job, tmp_path):
+    code = "'Signs.'\nimport math\nHALF = 0.5\n\n\ndef sign(n):\n    return (n > 0) - (n < 0)  # why\n"
+    code += (
+        "\n\ndef root(n):\n    return math.pow(n, HALF)\n\n\nif __name__ == '__main__':\n    print(root(4))\n"
+    )
+    assert job(SIGN, [fenced(f"{code}import os\ndef test_sign(): assert sign(1)")])[0].ok
+    assert (tmp_path / "outputs/sign.py").read_text() == code
 
 
 def given(folder, files):
@@ -277,7 +286,7 @@ def test_no_placeholder_or_needless_rewrite_replaces_a_user_s_code(job, tmp_path
 
 
 def test_a_user_s_file_stays_if_it_is_not_python_or_every_review_objects(job, tmp_path):
-    given(tmp_path, {"src/m.py": "def sign(n): return 9\n", "src/bad.py": "\ndef f(n)\n"})
+    given(tmp_path, {"src/m.py": "def sign(n): ...\n", "src/bad.py": "\ndef f(n)\n"})
     result, _ = job("Fix m.py", [ONE, "No, it is wrong."] * 3)
     assert result.halt == "cannot" and "it is wrong" in str(result) and not result.files[0].written
     with pytest.raises(hive.HiveError, match="line 2"):
@@ -335,12 +344,14 @@ def test_the_command_shows_each_turn_and_exits_by_the_halt(cli, endpoint, tmp_pa
     (file := tmp_path / "job.md").write_bytes(SIGN.replace("\n", "\r\n").encode("utf-8-sig"))
     code, out, err = cli("code", file, "--workspace", tmp_path, "-m", endpoint(ONE).url)
     assert (code, out.split(":")[0]) == (1, "cannot") and "step 1: 1 of 3 pass" in err
+    assert out.endswith("+++ b/outputs/sign.py\n@@ -0,0 +1,2 @@\n+def sign(n):\n+    return 1\n")
     code, out, _ = cli("code", SIGN, "--workspace", tmp_path, "-m", endpoint(RIGHT).url, "--json")
     assert (code, json.loads(out)["verified"]) == (0, True)
+    assert "-    return 1\n+    return (n > 0)" in json.loads(out)["diff"]
 
 
 @pytest.mark.parametrize(
-    "objective", ["Write sign(n).", f"Write notes.py.\n\n{SIGN}".replace("E\n", "E sign.py\n")]
+    "objective", ["Write sign(n).", f"Write outputs/notes.py.\n\n{SIGN}".replace("E\n", "E sign.py\n")]
 )
 def test_a_job_with_a_file_that_nothing_tests_has_its_own_exit_code(cli, endpoint, tmp_path, objective):
     code, out, _ = cli("code", objective, "--workspace", tmp_path, "-m", endpoint(*[RIGHT] * 3).url)

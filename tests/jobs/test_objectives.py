@@ -22,7 +22,7 @@ PROSE = "Write f. Save it to outputs/f.py"
 
 
 def read(text, workspace=NOWHERE):
-    return read_objective(text, workspace)
+    return {ticket.path: ticket for ticket in read_objective(text, workspace)[0]}
 
 
 @pytest.mark.parametrize(
@@ -40,9 +40,9 @@ def read(text, workspace=NOWHERE):
     ],
 )
 def test_an_objective_as_people_write_it_reads_as_a_clean_one(text):
-    [(path, contract)] = (objective := read(text)).files.items()
-    assert (path, ast.unparse(ast.parse(contract.whole))) == ("outputs/f.py", TESTS)
-    assert "assert" not in objective.prose
+    [ticket] = read(text).values()
+    assert (ticket.path, ast.unparse(ast.parse(ticket.contract.whole))) == ("outputs/f.py", TESTS)
+    assert "assert" not in ticket.goal
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
@@ -76,22 +76,37 @@ def test_a_bad_objective_is_refused_with_its_cause(text, said):
     ("prose", "wanted"),
     [
         (f"Use src/old.py. {PROSE}", "outputs/f.py"),
+        (f"Fix src/old.py. {PROSE}\nACCEPTANCE\nassert f() == g()", "outputs/f.py"),
         ("Fix the bug in old.py", "src/old.py"),
         ("src/old.py has a bug.", "src/old.py"),
-        ("There is a bug somewhere in old.py", "src/old.py"),
-        ("Create outputs/new.py. Also fix g in src/old.py", "outputs/new.py src/old.py"),
-        ("Write f, using g from src/old.py", "outputs/main.py"),
-        ("Write f. Do not touch src/old.py", "outputs/main.py"),
-        ("Write a function that parses setup.py or lib/x.py", "outputs/main.py"),
-        ("Write a module called cases.py", "outputs/cases.py"),
-        ("Implement `cases.py`", "outputs/cases.py"),
+        ("Add f to src/old.py\nACCEPTANCE\nassert f()", "src/old.py"),
+        ("Like other.py, which cli.py calls, fix old.py\nACCEPTANCE\nassert g()", "src/old.py"),
+        ("See old.py and other.py\nACCEPTANCE\nimport other\nassert other.f()", "src/other.py"),
+        ("Write f, using g from src/old.py\nACCEPTANCE f.py\nassert f()", "outputs/f.py"),
+        (
+            "Use old.py in outputs/new.py\n\nFix old.py\nACCEPTANCE old.py\nassert g()",
+            "src/old.py outputs/new.py",
+        ),
+        ("Write f, which reads settings.py", "outputs/main.py"),
+        ("Write a module called cases.py, like src/old.py", "outputs/cases.py"),
         ("Write a.py, b.py and c.py", "outputs/a.py outputs/b.py outputs/c.py"),
     ],
 )
-def test_the_files_to_write_are_those_that_are_asked_for(tmp_path, prose, wanted):
+def test_names_and_contracts_tell_which_files_to_write(workspace, prose, wanted):
+    assert list(read(prose, workspace)) == wanted.split()
+
+
+def test_nothing_is_guessed_where_they_do_not_tell(workspace):
+    with pytest.raises(HiveError, match="no contract tells which to edit"):
+        read("Fix old.py, using other.py", workspace)
+
+
+@pytest.fixture
+def workspace(tmp_path):
     (tmp_path / "src").mkdir()
-    (tmp_path / "src/old.py").touch()
-    assert list(read(prose, Workspace(tmp_path)).files) == wanted.split()
+    for path, code in {"src/old.py": "def g(): pass", "src/other.py": "", "settings.py": ""}.items():
+        (tmp_path / path).write_text(code)
+    return Workspace(tmp_path)
 
 
 def test_a_name_that_several_files_have_is_not_guessed_at(tmp_path):
@@ -100,7 +115,7 @@ def test_a_name_that_several_files_have_is_not_guessed_at(tmp_path):
         (tmp_path / folder / "util.py").touch()
     with pytest.raises(HiveError, match=r"src/a/util.py or src/b/util.py"):
         read("Fix util.py", Workspace(tmp_path))
-    assert list(read(f"Fix src/b/util.py\nACCEPTANCE util.py\n{TESTS}", Workspace(tmp_path)).files) == [
+    assert list(read(f"Fix src/b/util.py\nACCEPTANCE util.py\n{TESTS}", Workspace(tmp_path))) == [
         "src/b/util.py"
     ]
 
@@ -133,14 +148,15 @@ PIECES = ["ACCEPTANCE", "acceptance", " src/a.py", " ../b.py", "Save it to", "``
 @given(st.lists(st.sampled_from([*PIECES, "\n", " ", "(", "\0", "\f", "é"]), max_size=25).map("".join))
 def test_any_text_is_read_or_refused(text):
     with suppress(HiveError):
-        assert all(path.startswith(("src/", "outputs/")) and ".." not in path for path in read(text).files)
+        assert all(path.startswith(("src/", "outputs/")) and ".." not in path for path in read(text))
 
 
 @pytest.mark.parametrize("file", sorted(BENCH.glob("jobs/*/*.toml")), ids=lambda file: file.stem)
 def test_a_benchmark_job_can_be_solved_and_its_hidden_tests_are_other_ones(file):
     job = tomllib.loads(file.read_text())
     hidden = {path: Contract.of(tests, 1) for path, tests in job["hidden"].items()}
-    for contracts in (read(job["objective"]).files, hidden):
+    shown = {path: ticket.contract for path, ticket in read(job["objective"]).items()}
+    for contracts in (shown, hidden):
         standings = Grader(contracts, {}, 5).grade(job["reference"]).standings
         assert not any(standing.findings for standing in standings.values())
         assert standings.keys() == hidden.keys()

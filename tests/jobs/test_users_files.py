@@ -172,100 +172,131 @@ def test_of_several_definitions_only_the_one_that_the_tests_need_changes(job, sa
 
 @pytest.fixture
 def mended(job, saved):
-    """The file after a job that ends well. Its result is `mended.result`."""
+    """The file after a job that is solved. Its result is `mended.result`."""
 
     def run(mine, reply, tests, goal="Fix src/m.py"):
-        run.result = job({"src/m.py": mine}, reply, objective=goal + f"\nACCEPTANCE\n{tests}" * bool(tests))
-        assert run.result.halt == ("solved" if tests else "unverified")
+        run.result = job({"src/m.py": mine}, reply, objective=f"{goal}\nACCEPTANCE\n{tests}")
+        assert run.result.halt == "solved", run.result
         return saved().decode()
 
     return run
 
 
 TWICE = "assert twice(2) == 4"
-INIT = "class K(dict):\n def __init__(self):\n  super().__init__(a=1)\n  self.n = 1 * 3\n  self.audit = []\n"
 
 
-@pytest.mark.parametrize("has_tests", [True, False])
 @pytest.mark.parametrize(
     ("mine", "reply", "tests"),
     [
-        (WRONG.replace("(n)", "(n, m=0, *, verbose=False, **options)"), RIGHT, TWICE),
+        (WRONG.replace("(n)", "(n: int, m=0, *, verbose=False, **options)"), RIGHT, TWICE),
         (
             f"async {WRONG}",
             RIGHT,
             "try: twice(2).send(None)\nexcept StopIteration as e: n = e.value\nassert n == 4",
         ),
-        (INIT, "class K:\n def __init__(self):\n  self.n = 1 * 2", "assert K().n == 2"),
-        ("R = {\n 'a': 1,  # Bob\n 'b': 1 * 3,  # VAT\n}\n", "R = {'b': 1 * 2}", "assert R['b'] == 2"),
+        (
+            "R = {\n 'a': 1,  # Bob\n 'b': 1 * 3,  # VAT\n}\n",
+            "R = {\n    \"a\": 1,\n    'b': 1 * 2,\n}",
+            "assert R['b'] == 2",
+        ),
         ("W, H = 1, 1 * 3  # why\n", "W, H = 1, 1 * 2", "assert H == 2"),
+        ("K: int = 1 * 3\n", "K = 1 * 2", "assert K == 2"),
         ("T = {}\nT['a'] = 0\nT['b'] = 1 * 3\n", "T['b'] = 1 * 2", "assert T['b'] == 2"),
+        ("L = []\nL.append(1)\nL.append(1 * 3)\n", "L.append(1)\nL.append(1 * 2)", "assert L == [1, 2]"),
         (
             "T, U = {}, {}\nfor i in [1]:  # why\n T[i] = i * 3\nfor i in [1]: U[i] = 0\n",
             "for i in [1]:\n    T[i] = i * 2",
             "assert T[1] == 2",
         ),
-    ],
-    ids=["parameters", "async", "attributes", "entries", "tuple", "item", "loop"],
-)
-def test_a_statement_changes_in_place_and_keeps_what_the_reply_omits(mended, mine, reply, tests, has_tests):
-    assert mended(mine, reply, tests * has_tests) == mine.replace("* 3", "* 2")
-
-
-@pytest.mark.parametrize(("tests", "wanted"), [("L == [1, 2]", "12"), ("2 in L", "132")])
-def test_a_call_replaces_another_only_if_the_tests_need_that(mended, tests, wanted):
-    def calls(numbers):
-        return "L = []\n" + "".join(f"L.append({n})\n" for n in numbers)
-
-    assert mended(calls("13"), calls("12"), f"assert {tests}") == calls(wanted)
-
-
-@pytest.mark.parametrize(
-    ("mine", "reply", "tests", "gone"),
-    [
-        (f"from functools import cache\n@cache\n{RIGHT}", RIGHT, "twice([1]) == [1, 1]", "@cache\n"),
         (
-            "class K:\n @property\n def a(self): return 1\n",
-            "def a(self): return 1",
-            "K().a() == 1",
-            " @property\n",
+            'def twice(n):  # noqa\n\t\'Doc.\'\n\t# why\n\ts = """a\n  b"""\n\n\treturn n * 3  # so\n\t# end\n',
+            'def twice(n):\n    """Mine."""\n    s = """a\n  b"""\n    # (the rest is the same)\n    return n * 2  # new',
+            TWICE,
         ),
-        (f"async {RIGHT}", RIGHT, "twice(1) == 2", "async "),
-        (RIGHT.replace("(n)", "(n, m, k=1)"), RIGHT, "twice(1) == 2", " m,"),
-        ("R = {1: 1, 2: 2, 3: 3}\n", "R = {1: 1}", "2 not in R", " 2: 2,"),
-        (INIT, "def __init__(self):\n self.n = 1 * 3", "not hasattr(K(), 'audit')", "  self.audit = []\n"),
     ],
-    ids=["decorator", "property", "async", "parameter", "entry", "attribute"],
+    ids=["signature", "async", "entries", "tuple", "annotation", "item", "call", "loop", "comments"],
 )
-def test_what_the_tests_need_gone_goes_and_nothing_else(mended, mine, reply, tests, gone):
-    assert mended(mine, reply, f"assert {tests}") == mine.replace(gone, "")
+def test_a_definition_changes_in_place_and_keeps_its_layout(mended, mine, reply, tests):
+    assert mended(mine, reply, tests) == mine.replace("* 3", "* 2")
 
 
 @pytest.mark.parametrize(
-    "mark", ["# ... existing code ...", "# The rest of the function is unchanged", "..."]
-)
-@pytest.mark.parametrize("body", ["{}\n    return n * 2", "return n * 2\n    {}"])
-def test_a_reply_that_elides_lines_is_a_finding(job, saved, mark, body):
-    mine = WRONG.replace(":\n", ":\n    if n < 0:\n        return 0\n")
-    whole = mine.replace("* 3", "* 2")
-    assert job({"src/m.py": mine}, f"def twice(n):\n    {body.format(mark)}", whole).verified
-    assert "leaves out part of twice" in job.tier.requests[1].prompt[-1]["content"]
-    assert saved().decode() == whole
-
-
-@pytest.mark.parametrize(
-    "goal",
+    ("mine", "reply", "wanted"),
     [
-        "Fix twice in src/m.py. Do not touch name.",
-        "Fix twice in src/m.py, keeping its name.",
-        "Fix twice in src/m.py. The function name is fine.",
-        "Fix the bug in src/m.py, but leave `name` alone.",
-        "Don't change name, just fix twice in src/m.py",
+        ('def twice(n):\n  """Doubles."""\n', RIGHT, 'def twice(n):\n  """Doubles."""\n  return n * 2\n'),
+        (
+            "def twice(n):\n    # To do.\n    pass  # soon\n",
+            RIGHT,
+            "def twice(n):\n    # To do.\n    return n * 2  # soon\n",
+        ),
+        (
+            "def twice(n): return n  # why\r",
+            "def twice(n):\n    m = 2\n    return n * m",
+            "def twice(n):\r    m = 2\r    return n * m  # why\r",
+        ),
+        (
+            "def twice(n):\n    m = 3  # how many\n    # Times.\n    return n * m\n",
+            RIGHT,
+            "def twice(n):\n    # how many\n    # Times.\n    return n * 2\n",
+        ),
+        ("# why\ntwice = lambda n: n\n", RIGHT, f"# why\n{RIGHT}"),
+        (
+            f"#!/bin/python\n{WRONG}# end",
+            "import os, re\ndef twice(n):\n    return n * 2 if n else os.sep",
+            "#!/bin/python\nimport os, re\ndef twice(n):\n    return n * 2 if n else os.sep\n# end",
+        ),
+        (
+            f"# Licence\n\n# About it.\n{WRONG}",
+            "def two(): return 2\ndef twice(n):\n    return n * two()",
+            "# Licence\n\ndef two(): return 2\n\n\n# About it.\ndef twice(n):\n    return n * two()\n",
+        ),
+        (
+            f"'Doc.'\n{WRONG}",
+            "T = {}\nT[0] = math.e\nT[1] = 1\nx = 0\ndef twice(n):\n    return n * 2 if n else T[n]",
+            "'Doc.'\nimport math\nT = {}\nT[0] = math.e\nT[1] = 1\ndef twice(n):\n    return n * 2 if n else T[n]\n",
+        ),
     ],
+    ids=["docstring", "stub", "one line", "comments", "lambda", "import", "helper", "table"],
 )
-def test_to_speak_of_a_function_is_not_to_ask_for_its_rewrite(mended, goal):
-    mine = f"def name(): return 'real'\n{WRONG}"
-    assert mended(mine, f"def name(): return 'x'\n{RIGHT}", "", goal) == mine.replace("* 3", "* 2")
+def test_a_reply_is_fitted_into_the_file_with_what_it_uses(mended, mine, reply, wanted):
+    assert mended(mine, reply, TWICE) == wanted
+
+
+@pytest.mark.parametrize("old", ["", "    'Triples.'\n"])
+def test_a_docstring_is_taken_if_a_test_needs_it(mended, old):
+    mine, reply = WRONG.replace(":\n", f":\n{old}"), RIGHT.replace(":\n", ":\n    'Doubles.'\n")
+    assert mended(mine, reply, f"{TWICE}\nassert 'Doubles' in twice.__doc__") == reply
+
+
+def test_the_result_shows_the_diff_and_names_the_changes_that_no_test_needed(mended):
+    mine = f"def half(n): return n / 3\n{WRONG}".rstrip()
+    mended(mine, f"{RIGHT}def half(n): return n / 2\ndef pi(): return 3", TWICE, "Fix src/m.py, like app.py")
+    result = mended.result
+    assert result.diff == (
+        "--- a/src/m.py\n+++ b/src/m.py\n@@ -1,3 +1,3 @@\n def half(n): return n / 3\n def twice(n):\n"
+        "-    return n * 3\n\\ No newline at end of file\n+    return n * 2\n\\ No newline at end of file\n"
+    )
+    assert (result.files[0].undone, result.left_alone) == (["half", "pi"], ["app.py"])
+    assert (
+        str(result).endswith(result.diff.rstrip()) and "half, pi" in str(result) and "app.py" in str(result)
+    )
+
+
+def test_a_new_method_without_its_class_is_asked_for_again_if_there_are_several(job, saved):
+    replies = "def g(self): return 7", "class B:\n    def g(self): return 7"
+    assert job({"src/m.py": TWINS}, *replies, objective="Add g in src/m.py\nACCEPTANCE\nassert B().g()").ok
+    assert "outside a class" in job.tier.requests[1].prompt[-1]["content"]
+    assert saved().decode() == f"{TWINS}\n def g(self): return 7\n"
+
+
+def test_a_local_model_is_always_shown_the_user_s_code(script, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/m.py").write_text(WRONG)
+    [tier] = script(lambda _: "No.")
+    tier.rewinds = True
+    with hive.Hive() as h:
+        h.code(FIX, tmp_path)
+    assert all(WRONG in request.prompt[-1]["content"] for request in tier.requests)
 
 
 @pytest.mark.parametrize(
@@ -287,124 +318,15 @@ def test_a_name_in_a_test_that_passes_adds_no_stub(mended):
     assert mended(mine, reply, "assert K().f() == 2\nassert K().save()") == mine.replace("* 3", "* 2")
 
 
-@pytest.mark.parametrize("goal", ["Fix the import in", "Fix twice from", "Remove the bug from"])
-def test_from_and_import_may_tell_where_the_fault_is(mended, goal):
-    assert mended(WRONG, RIGHT, TWICE, f"{goal} src/m.py.") == RIGHT
-
-
-@pytest.mark.parametrize("tests", ["assert f()", ""])
-@pytest.mark.parametrize(
-    ("mine", "reply", "wanted"),
-    [
-        (
-            "# Why.\nfrom collections import Mapping  # so\ndef f(): return Mapping\n",
-            "from collections.abc import Mapping\ndef f(): return Mapping",
-            "# Why.\nfrom collections.abc import Mapping  # so\ndef f(): return Mapping\n",
-        ),
-        (
-            "from collections import Set, deque\nfrom math import sqroot, pi\ndef f(): return sqroot, Set\n",
-            "from collections.abc import Set\nfrom math import sqrt\ndef f(): return sqrt, Set",
-            "from collections import deque\nfrom collections.abc import Set\nfrom math import pi, sqrt\n"
-            "def f(): return sqrt, Set\n",
-        ),
-        (
-            "from os import sep, nothing\ndef f(): return 1\n",
-            "def f(): return 1",
-            "from os import sep\ndef f(): return 1\n",
-        ),
-    ],
-    ids=["moved", "several", "unused"],
-)
-def test_a_name_that_its_module_lacks_is_the_model_s_to_mend(mended, mine, reply, wanted, tests):
-    assert mended(mine, reply, tests) == wanted
-
-
-@pytest.mark.parametrize("tests", [TWICE, ""])
-@pytest.mark.parametrize("old", ["", "    'Triples.'\n"])
-@pytest.mark.parametrize(
-    "goal", ["Fix twice in src/m.py and update its docstring", "Add docstrings to src/m.py, and fix it"]
-)
-def test_a_docstring_that_is_asked_for_is_taken(mended, goal, old, tests):
-    reply = RIGHT.replace(":\n", ":\n    'Doubles.'\n")
-    assert mended(WRONG.replace(":\n", f":\n{old}"), reply, tests, goal) == reply
-    assert mended.result.files[0].undone == []
-
-
-def test_a_fix_that_is_asked_for_is_taken_though_no_test_needs_it(mended):
-    mine = f"{WRONG}def half(n): return n / 3\ndef other(): return 1\n"
-    reply = f"{RIGHT}def half(n): return n / 2\ndef other(): return 0"
-    assert mended(mine, reply, TWICE, "Fix twice and half in src/m.py") == mine.replace("3", "2")
-
-
-@pytest.mark.parametrize("tests", [TWICE, ""])
-def test_a_renamed_function_goes_once_nothing_uses_it(mended, tests):
-    mine = "# Top.\nA = 1\n# Section.\n\n# About dbl.\ndef dbl(n): return n * 2\n"
-    mine += "def quad(n): return dbl(dbl(n))\n"
-    reply = f"{RIGHT}def quad(n): return twice(twice(n))"
-    code = mended(mine, reply, tests, "Rename dbl to twice in src/m.py")
-    assert "dbl" not in code and all(kept in code for kept in ("# Top.", "# Section.", "twice(twice(n))"))
-
-
-@pytest.mark.parametrize(
-    ("goal", "undone"),
-    [
-        ("Fix twice and half", ["half"]),
-        ("Fix twice, add pi() and a docstring", ["pi", "a docstring"]),
-        ("Rename half to halve, and fix twice", ["half"]),  # which the file still uses
-        ("Fix twice but not half", []),
-    ],
-)
-def test_what_was_asked_for_and_not_done_is_said(mended, goal, undone):
-    mine = f"{WRONG}def half(n): return n\nONE = half(2)\n"
-    assert mended(mine, RIGHT, TWICE, f"In src/m.py: {goal}") == mine.replace("* 3", "* 2")
-    assert mended.result.files[0].undone == undone and ", ".join(undone) in str(mended.result)
-
-
-def test_a_base_that_the_tests_need_joins_the_others(job, saved):
-    objective = "Fix src/m.py\nACCEPTANCE\nassert issubclass(K, dict)"
-    assert job(
-        {"src/m.py": "class A: pass\nclass K(A): x = 1\n"}, "class K(dict): pass", objective=objective
-    ).ok
-    assert saved() == b"class A: pass\nclass K(A, dict): x = 1\n"
-
-
-def test_what_is_asked_for_is_added_with_all_that_it_uses_even_if_no_test_calls_it(job, saved):
-    reply = "import os\nT = {}\nT['a'] = math.pi\ndef _get(k): return T[k]\ndef pi(): return _get('a')\n"
-    reply += RIGHT
-    assert job({"src/m.py": WRONG}, reply, objective=f"Add pi(). {FIX}").verified
-    assert saved().decode().replace("\n\n\n", "\n") == reply.replace("import os", "import math")
-
-
-def test_without_a_contract_only_what_the_objective_names_is_rewritten(job, saved):
-    mine = f"import os\n@staticmethod\n{WRONG}def other(): return 1\n" + TWINS
-    reply = f"import re\n{RIGHT}def other(): return 0\ndef f(self): return 1 * 2\nprint(twice(1))"
-    assert job({"src/m.py": mine}, reply, objective="Fix twice and A.f in src/m.py").halt == "unverified"
-    assert saved().decode() == mine.replace("* 3", "* 2")
-
-
-@pytest.mark.parametrize("contract", ["", "\nACCEPTANCE\nassert B().g() == A().f() + 4"])
-def test_new_methods_without_their_class_go_to_the_one_that_is_named(job, saved, contract):
-    reply = "def g(self): return self._h()\ndef _h(self): return 7"
-    assert job({"src/m.py": TWINS}, reply, objective=f"Add g to B in src/m.py{contract}").files[0].written
-    assert saved().decode() == f"{TWINS}\n def g(self): return self._h()\n\n def _h(self): return 7\n"
-
-
 @pytest.mark.parametrize("objective", [FIX, "Write src/m.py"], ids=["contract", "none"])
 def test_a_file_of_comments_alone_keeps_them(job, saved, objective):
     assert job({"src/m.py": "#!/bin/python\r\n# To do."}, RIGHT, objective=objective).files[0].written
-    assert saved().decode() == f"#!/bin/python\n# To do.\n{RIGHT}".replace("\n", "\r\n")
-
-
-@pytest.mark.parametrize("contract", ["", "\nACCEPTANCE\nassert twice(1) == 2"])
-def test_a_file_s_name_and_everyday_words_ask_for_nothing(job, saved, contract):
-    reply = f"__all__ = ['twice']\n{RIGHT}if __name__ == '__main__':\n    twice(1)"
-    job({"src/main.py": WRONG}, reply, objective=f"Fix twice in src/main.py, for all numbers.{contract}")
-    assert saved("src/main.py").decode() == RIGHT
+    assert saved().decode() == f"#!/bin/python\n# To do.\n\n\n{RIGHT}".replace("\n", "\r\n")
 
 
 def test_a_character_that_the_encoding_lacks_is_never_saved_as_another(job, saved):
     mine = f"# coding: ascii\n{WRONG}"
-    assert job({"src/m.py": mine}, RIGHT.replace("2", "2  # ×"), RIGHT).verified
+    assert job({"src/m.py": mine}, RIGHT.replace("2", "len('××')"), RIGHT).verified
     assert "encoding lacks" in job.tier.requests[1].prompt[-1]["content"]
     assert saved().decode() == mine.replace("3", "2")
 
@@ -448,15 +370,12 @@ def test_the_file_s_own_imports_load_and_stay(job, saved, path, head, others):
 @pytest.mark.parametrize(
     ("head", "others", "said"),
     [
-        ("import os\nimport no_such_driver", {}, "line 2: `import no_such_driver`"),
+        ("import os\nimport no_such_driver", {}, "no_such_driver"),
         ("from no_such.db import connect", {}, "No module named 'no_such'"),
-        ("from .gone import H", {}, "from .gone import H"),
-        ("import u", {"src/u.py": "from os import nothing"}, "import u"),
-        ("if True:\n    import no_such", {}, "line 2"),
-        ("import u", {"src/u.py": "import no_such"}, "`import u` raised .*'no_such'"),
-        ("import settings", {"settings.py": "import os\nKEY = os.environ['KEY']"}, "import settings"),
-        ("from ... import far", {}, "far"),
-        ("print(unknown)\nimport no_such", {}, "no_such"),
+        ("from .gone import H", {}, "gone"),
+        ("if True:\n    import no_such", {}, "no_such"),
+        ("import u", {"src/u.py": "import no_such"}, "no_such"),
+        ("import settings", {"settings.py": "import os\nKEY = os.environ['KEY']"}, "KEY"),
         ("from .u import H", {"src/u.py": "H = 2", "src/__init__.py": "import no_such"}, "no_such"),
         ("import importlib\nimportlib.import_module('no_such')", {}, "no_such"),
         ("DATA = open('data.txt').read()", {}, "data.txt"),
@@ -475,7 +394,7 @@ def test_a_contract_can_import_from_the_root_which_is_read_no_further(job):
 
 
 def test_an_import_inside_a_function_is_named_if_the_tests_reach_it(job):
-    with pytest.raises(hive.HiveError, match="line 2: `import no_such`"):
+    with pytest.raises(hive.HiveError, match="no_such"):
         job({"src/m.py": WRONG.replace(":\n", ":\n    import no_such\n")}, RIGHT)
 
 
