@@ -7,7 +7,7 @@ function, it is also enough that a test ends differently when it is taken out of
 import ast
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from hive.core.errors import brief
@@ -28,6 +28,8 @@ def losses(users: str, code: str, grade: Callable[[str], Version]) -> Iterator[s
     for name in sorted(undefined(code) - undefined(users)):
         if name.removeprefix("self.") in before - after:
             yield f"it removes {name}, which the file still uses"
+    for text in sorted(_unreachable(new) - _unreachable(old)):
+        yield f"`{brief(text, 80)}` can no longer be reached"
     for node in _overwriting(old, new):
         yield f"`{brief(ast.unparse(node), 80)}` overwrites a value. Write the whole definition of that value"
 
@@ -65,6 +67,15 @@ def losses(users: str, code: str, grade: Callable[[str], Version]) -> Iterator[s
             yield f"it drops or changes `{brief(piece.text, 120)}`, which no test calls for. Keep it"
     if next(pieces, None):
         yield f"it drops or changes more than {MOST_PIECES} things. Change fewer"
+
+
+def _unreachable(tree: ast.Module) -> set[str]:
+    """The first line of each statement that follows a `return` or a `raise` in its block."""
+    bodies = (node.body for node in ast.walk(tree) if isinstance(getattr(node, "body", None), list))
+    pairs = (pair for body in bodies for pair in pairwise(body))
+    return {
+        ast.unparse(node).split("\n")[0] for above, node in pairs if isinstance(above, ast.Return | ast.Raise)
+    }
 
 
 def _overwriting(old: ast.Module, new: ast.Module) -> Iterator[ast.stmt]:

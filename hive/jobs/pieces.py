@@ -257,6 +257,8 @@ def _adds_entry(node: ast.AST, partner: ast.AST | None) -> bool:
     match node:
         case ast.Assign([ast.Subscript(slice=entry)]) | ast.Expr(ast.Call(ast.Attribute(), [entry, *_])):
             return not names(entry) and type(partner or node) is type(node)
+        case ast.Expr(ast.Yield(ast.Constant())):
+            return True
     return isinstance(node, ast.AugAssign) and isinstance(node.value, COLLECTIONS)
 
 

@@ -363,6 +363,8 @@ def test_a_job_with_a_file_that_nothing_tests_has_its_own_exit_code(cli, endpoin
     ("objective", "said"),
     [
         (SIGN + "assert sign(1 == 1", "line 7"),
+        ("Write f.\nACCEPTANCE\ntry:\n    assert f()\nexcept Exception:\n    pass", "is refused"),
+        ("Write f.\nACCEPTANCE\nprint('ok' if f() else 'FAIL')", "the contract at line 2"),
         ("missing.md", "cannot read missing.md"),
         ("Write f.\nACCEPTANCE\nassert 1 == 1", "checks nothing"),
         ("Write f.\nACCEPTANCE\nimport no_such_module\nassert f()", "no_such_module"),

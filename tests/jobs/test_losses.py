@@ -35,6 +35,7 @@ LOSSES = {
     "guard": (add(GUARD, WRONG), add(RIGHT), ADDS, "a is None"),
     "placeholder": (add(GUARD, WRONG), add("# (validation stays the same)", RIGHT), ADDS, "a is None"),
     "dots": (add(GUARD, WRONG), add("...", RIGHT), ADDS, "a is None"),
+    "unreachable": (add(GUARD, WRONG), add(RIGHT, GUARD), ADDS, "no longer be reached"),
     "other message": (add(GUARD, WRONG), add(GUARD.replace("'a'", "'b'"), RIGHT), ADDS, "ValueError('a')"),
     "other condition": (add(GUARD, WRONG), add(GUARD.replace("is None", "== 0"), RIGHT), ADDS, "a is None"),
     "guard copied away": (
@@ -206,6 +207,7 @@ LOSSES = {
         "assert 'b' in add(0, 0)",
         "v['a']",
     ),
+    "yielded": (add("yield 'admin'"), add("yield 'guest'"), "assert 'guest' in [*add(0, 0)]", "'admin'"),
     "in a default": (
         add("return b", head="def add(a, b=('x', 'y')):"),
         add("return b", head="def add(a, b=('x', 'z')):"),

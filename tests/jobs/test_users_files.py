@@ -209,8 +209,8 @@ TWICE = "assert twice(2) == 4"
             "assert T[1] == 2",
         ),
         (
-            'def twice(n):  # noqa\n\t\'Doc.\'\n\t# why\n\ts = """a\n  b"""\n\n\treturn n * 3  # so\n\t# end\n',
-            'def twice(n):\n    """Mine."""\n    s = """a\n  b"""\n    # (the rest is the same)\n    return n * 2  # new',
+            'def twice(n):  # noqa\n\t"Doc."\n\t# why\n\ts = """a\n  b"""\n\n\treturn n * 3  # so\n\t# end\n',
+            'def twice(n):\n    "Mine."\n    s = """a\n  b"""\n    # (as before)\n    return n * 2  # new',
             TWICE,
         ),
     ],
@@ -253,7 +253,8 @@ def test_a_definition_changes_in_place_and_keeps_its_layout(mended, mine, reply,
         (
             f"'Doc.'\n{WRONG}",
             "T = {}\nT[0] = math.e\nT[1] = 1\nx = 0\ndef twice(n):\n    return n * 2 if n else T[n]",
-            "'Doc.'\nimport math\nT = {}\nT[0] = math.e\nT[1] = 1\ndef twice(n):\n    return n * 2 if n else T[n]\n",
+            "'Doc.'\nimport math\nT = {}\nT[0] = math.e\nT[1] = 1\n"
+            "def twice(n):\n    return n * 2 if n else T[n]\n",
         ),
     ],
     ids=["docstring", "stub", "one line", "comments", "lambda", "import", "helper", "table"],
