@@ -20,7 +20,7 @@ class Fingerprint:
     n_layers: int
     width: int
     samples: str  # in hex, with a space between tensors, in the order of their names
-    wording: str  # a hash of the chat template in use, and of whether the model may think
+    wording: str  # a hash of the chat template and of whether the model may think; or an encoder's recipe
 
     @property
     def size(self) -> int:

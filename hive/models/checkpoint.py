@@ -8,10 +8,12 @@ from hive.core.errors import HiveError
 
 INDEX, PREPROCESSOR = "model.safetensors.index.json", "preprocessor_config.json"
 REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
-POOLING, SENTENCES = "1_Pooling/config.json", "sentence_bert_config.json"  # of an encoder
+# How sentence-transformers makes a vector of an encoder's states.
+MODULES, PROMPTS = "modules.json", "config_sentence_transformers.json"
+POOLING, SENTENCES = "1_Pooling/config.json", "sentence_bert_config.json"
 SIDE_FILES = (
     *(*REQUIRED, "generation_config.json", "chat_template.jinja"),
-    *(INDEX, PREPROCESSOR, POOLING, SENTENCES),
+    *(INDEX, PREPROCESSOR, POOLING, SENTENCES, MODULES, PROMPTS),
 )
 VISION_TYPES = ("idefics3", "smolvlm")  # SmolVLM: a Llama, with a vision encoder before it
 ARCHITECTURES = ("llama", "smollm3", "qwen2", "qwen3")  # as transformers and llama.cpp both name them

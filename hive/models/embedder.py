@@ -15,16 +15,18 @@ from numpy.typing import NDArray
 
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
+from hive.core.settings import DEFAULT_ENCODER
 from hive.models import cache, hub
-from hive.models.checkpoint import POOLING, SENTENCES, encoder_config, read_json, weight_files
+from hive.models.checkpoint import MODULES, SENTENCES, encoder_config, read_json, weight_files
 from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
+from hive.models.recipe import NO_RECIPE, old_recipe, recipe_of
 from hive.models.store import Model, Spec
 from hive.models.tensors import Weight, encoder_type, list_weights, made_once, write_tensors
 from hive.models.threads import Threads, end_team
 from hive.models.vocabulary import tokenizer_of
 
-USUAL_TOKENS, MOST_TOKENS = 256, 512  # of a text; the rest is not read
+MOST_TOKENS = 512  # of a text; the rest is not read
 CHARACTERS_PER_TOKEN = 32  # more than any text has on average, so that a huge one is not tokenised whole
 BATCH, MOST_TEXTS = 128, 32  # every token of a batch attends to every other, so a larger one is slower
 PARTS = ("embeddings.", "encoder.")  # a checkpoint may also hold a pooler, or a task's head
@@ -33,22 +35,24 @@ PARTS = ("embeddings.", "encoder.")  # a checkpoint may also hold a pooler, or a
 class Embedder:
     """Safe from many threads."""
 
-    def __init__(self, spec: Spec, threads: int | None = None, progress: Progress | None = None) -> None:
-        progress = progress or (lambda *_: None)
-        folder = _find(spec := os.fspath(spec), progress)
-        config = encoder_config(folder)
-        is_first = (folder / POOLING).exists() and read_json(folder / POOLING).get("pooling_mode_cls_token")
+    def __init__(
+        self, spec: Spec, threads: int | None = None, progress: Progress | None = None, wording: str = ""
+    ) -> None:
+        """`wording` is that of the fingerprint with which a routine was learnt, if this is for one."""
+        progress, is_old = progress or (lambda *_: None), wording == NO_RECIPE
+        folder = _find(spec := os.fspath(spec), progress, is_old)
+        config, self._recipe = encoder_config(folder), (old_recipe if is_old else recipe_of)(folder)
         path = cache.folder("embedder") / f"{cache.stamp(weight_files(folder))}.gguf"
         made_once(path, folder, partial(_write, folder, Path(spec).name, progress))
-        self.model, self.width = Model(spec, read_header(path)), int(config["hidden_size"])
-        trained = read_json(folder / SENTENCES) if (folder / SENTENCES).exists() else {}
-        self._most = min(trained.get("max_seq_length") or USUAL_TOKENS, _positions(config), MOST_TOKENS)
+        self.model = Model(spec, read_header(path), None if is_old else self._recipe)
+        self.width = int(config["hidden_size"])
+        self._most = min(self._recipe.most_tokens, _positions(config), MOST_TOKENS)
         plain = read_json(folder / "tokenizer.json") | {"padding": None, "truncation": None}
         self._tokenizer, self._lock = tokenizer_of(plain), threading.Lock()
         model, params = load_model(path, n_gpu_layers=0), api.llama_context_default_params()
         params.n_ctx = params.n_batch = params.n_ubatch = MOST_TOKENS
         params.n_seq_max, params.kv_unified, params.embeddings = MOST_TEXTS, True, True
-        params.pooling_type = api.LLAMA_POOLING_TYPE_CLS if is_first else api.LLAMA_POOLING_TYPE_MEAN
+        params.pooling_type = getattr(api, f"LLAMA_POOLING_TYPE_{self._recipe.pooling.upper()}")
         self._threads = Threads(threads)
         self._context = api.llama_init_from_model(model, params)
         self._batch = api.llama_batch_init(MOST_TOKENS, 0, 1)
@@ -73,7 +77,8 @@ class Embedder:
     def _batches(self, texts: Sequence[str]) -> Iterator[list[list[int]]]:
         batch: list[list[int]] = []
         for text in texts:
-            *words, end = self._tokenizer.encode(text[: self._most * CHARACTERS_PER_TOKEN]).ids
+            read = self._recipe.prompt + text[: self._most * CHARACTERS_PER_TOKEN]
+            *words, end = self._tokenizer.encode(read.lower() if self._recipe.lowers else read).ids
             tokens = [*words[: self._most - 1], end]
             if batch and (len(batch) == MOST_TEXTS or sum(map(len, batch)) + len(tokens) > BATCH):
                 yield batch
@@ -98,9 +103,13 @@ class Embedder:
             vector[:] = np.ctypeslib.as_array(api.llama_get_embeddings_seq(self._context, slot), vector.shape)
 
 
-def _find(spec: str, progress: Progress) -> Path:
+def _find(spec: str, progress: Progress, is_old: bool) -> Path:
     if spec.startswith("hf:"):
-        found = hub.find(spec.removeprefix("hf:"), "", progress, encoder_config)
+        found = hub.find(repo := spec.removeprefix("hf:"), "", progress, encoder_config)
+        # An earlier hive did not download all of a recipe. The default's has nothing more to say.
+        lacks_recipe = (found / SENTENCES).exists() and not (found / MODULES).exists()
+        if lacks_recipe and not is_old and spec != DEFAULT_ENCODER and found.is_relative_to(cache.folder()):
+            hub.download_side_files(repo)
     else:
         found = Path(spec).expanduser().absolute()
     if not (found / "config.json").is_file():

@@ -42,6 +42,12 @@ def download_projector(repo: str, choose: Callable[[list[str]], str | None]) -> 
         return fetch([name]) / name if (name := choose(files)) else None
 
 
+def download_side_files(repo: str) -> None:
+    with _fetching(repo):
+        files, fetch = _listed(repo, lambda *_: None)
+        fetch([name for name in SIDE_FILES if name in files])
+
+
 @contextmanager
 def _fetching(repo: str) -> Iterator[None]:
     try:

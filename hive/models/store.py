@@ -28,6 +28,7 @@ Spec = str | os.PathLike[str]
 class Model:
     spec: str
     header: Header
+    recipe: tuple[object, ...] | None = None  # how an encoder makes a vector
 
     @property
     def path(self) -> Path:
@@ -35,7 +36,7 @@ class Model:
 
     def fingerprint(self, chat_template: str | None = None, thinking: bool = False) -> Fingerprint:
         header, architecture = self.header, self.header.architecture
-        wording = (chat_template or header.metadata.get("tokenizer.chat_template"), thinking)
+        wording = (self.recipe or chat_template or header.metadata.get("tokenizer.chat_template"), thinking)
         return Fingerprint(
             self.spec,
             architecture,

@@ -78,7 +78,7 @@ class Opened:
     ) -> tuple[list[Tier], list[Tier]]:
         """It is the first tier, or else stands last of all."""
         spec = self.settings.encoder or _spec_of(self.routine.encoder, "--encoder")
-        encoder = EncoderTier(Embedder(spec, self.settings.threads, progress))
+        encoder = EncoderTier(Embedder(spec, self.settings.threads, progress, self.routine.encoder.wording))
         return (ladder, [*others, encoder]) if self.routine.reads_model else ([encoder, *ladder], others)
 
     def cascade(self, plain: Cascade, models: Sequence[Fingerprint]) -> Cascade:
@@ -87,6 +87,11 @@ class Opened:
         if not routine.encoder.same_weights(models[encoder]):
             raise HiveError(
                 f"the routine was learnt with the encoder {routine.encoder}, not {models[encoder]}"
+            )
+        if not routine.encoder.matches(models[encoder]):
+            raise HiveError(
+                f"the pooling, prompt or length of {models[encoder]} has changed since the routine was "
+                "learnt. Restore it, or learn again."
             )
         if not (first.matches if routine.generates else first.same_weights)(models[0]):
             raise HiveError(f"the routine was learnt on {first}, and cannot use {models[0]}. See -m.")

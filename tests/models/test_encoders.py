@@ -2,17 +2,25 @@
 
 import json
 import shutil
+from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
+from routines import tickets
 
 import hive
 from hive.core.interfaces import single
 from hive.core.records import Request
 from hive.core.settings import DEFAULT_ENCODER
 from hive.models import hub
+from hive.models.embedder import Embedder
+from hive.models.recipe import recipe_of
+from hive.offline import learn
 
 WEATHER = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
+PROMPTED = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+DENSE = [{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}]
 
 
 @pytest.fixture(scope="module")
@@ -54,11 +62,79 @@ def test_only_a_list_of_texts_is_embedded(embed, texts):
         embed(texts)
 
 
+def described(folder, **files):
+    names = {"pooling": "1_Pooling/config.json", "modules": "modules.json"}
+    for name, about in files.items():
+        path = folder / names.get(name, "config_sentence_transformers.json")
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(about))
+    return folder
+
+
 def test_an_encoder_in_a_folder_is_pooled_as_it_was_trained(embed, copy):
-    assert hive.Hive(encoder=copy).embed(WEATHER) == pytest.approx(embed(WEATHER), abs=1e-4)
-    (copy / "1_Pooling").mkdir(exist_ok=True)
-    (copy / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
-    assert (hive.Hive(encoder=copy).embed(WEATHER) * embed(WEATHER)).sum(1).max() < 0.9
+    assert Embedder(copy).embed(WEATHER) == pytest.approx(embed(WEATHER), abs=1e-4)
+    first, by_flag, last = (
+        Embedder(described(copy, pooling=pooling)).embed(WEATHER)
+        for pooling in (
+            {"pooling_mode": "cls"},
+            {"pooling_mode_cls_token": True},
+            {"pooling_mode": ["lasttoken"]},
+        )
+    )
+    assert first == pytest.approx(by_flag, abs=1e-4)
+    assert max((a * b).sum(1).max() for a, b in combinations([first, last, embed(WEATHER)], 2)) < 0.9
+
+
+def test_a_default_prompt_goes_before_every_text(embed, copy):
+    prompted = Embedder(described(copy, prompts=PROMPTED)).embed(WEATHER)
+    assert prompted == pytest.approx(embed([f"query: {text}" for text in WEATHER]), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"pooling": {"pooling_mode": "max"}}, "max pooling"),
+        (
+            {"pooling": {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True}},
+            "cls_token and mean",
+        ),
+        ({"pooling": {"pooling_mode_weightedmean_tokens": True}}, "weightedmean"),
+        ({"modules": DENSE}, "a Dense module"),
+        ({"pooling": {"include_prompt": False}, "prompts": PROMPTED}, "include_prompt"),
+        ({"prompts": {"default_prompt_name": "lost"}}, "damaged"),
+        ({"modules": {"a": 1}}, "damaged"),
+    ],
+)
+def test_a_recipe_that_hive_would_not_follow_is_refused_by_name(tmp_path, files, named):
+    with pytest.raises(hive.HiveError, match=named):
+        recipe_of(described(tmp_path, **files))
+
+
+def test_a_routine_keeps_the_reading_that_it_was_learnt_with(copy, tmp_path):
+    def chance(routine):
+        with hive.Hive(routine=routine, encoder=copy) as h:
+            return h.ask("Where is my parcel?").attempts[0].p_correct
+
+    released = Path(__file__).parents[1] / "released/b4bbe4a/labels"
+    learn(tickets(30), tmp_path / "new", encoder=copy)
+    before = chance(released)
+    assert chance(tmp_path / "new") and before
+    described(copy, pooling={"pooling_mode": "cls"}, prompts=PROMPTED)
+    with pytest.raises(hive.HiveError, match="pooling, prompt or length"):
+        chance(tmp_path / "new")
+    described(copy, modules=DENSE)
+    assert chance(released) == pytest.approx(before)
+
+
+def test_an_encoder_that_was_downloaded_without_its_list_of_modules_gets_that_list(
+    copy, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("HIVE_CACHE", str(tmp_path))
+    (folder := tmp_path / "hub/org/encoder").parent.mkdir(parents=True)
+    (copy.rename(folder) / "modules.json").unlink(missing_ok=True)
+    monkeypatch.setattr(hub, "download_side_files", lambda _: described(folder, modules=DENSE))
+    with pytest.raises(hive.HiveError, match="Dense"):
+        Embedder("hf:org/encoder")
 
 
 def test_what_is_no_bert_is_refused_by_name(copy, tmp_path):
