@@ -1,123 +1,132 @@
 """Which fields of a request one endpoint takes, as learnt from its refusals, which cost nothing.
 
-No two providers word a refusal alike, and most leave `param` empty, so the words are what is read.
+A refusal's words only suggest what to leave out. That is remembered if leaving it out changes the answer.
 hive checks the schema and cuts at a stop by itself, so every field that is left out here can be spared.
 """
 
+import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 from hive.core.errors import TaskError, TooLong
+from hive.core.sampling import RANGES
 from hive.engine.chunks import Until
 from hive.engine.endpoint import Connection, Refused
 
 Body = dict[str, Any]
 
+EFFORTS = ("none", "minimal", "low")  # without `thinking`, an endpoint gets the first that it takes
 NO_THINKING: Body = {
-    "reasoning_effort": "none",  # OpenAI, Gemini, Ollama, llama.cpp
     "chat_template_kwargs": {"enable_thinking": False},  # vLLM, llama.cpp
     "thinking": {"type": "disabled"},  # DeepSeek, Anthropic
 }
 REASONING = ("reasoning_content", "reasoning_details", "extra_content", "reasoning")  # fields of a message
-# If a refusal names several, the first is left out. The last few are also ordinary words, so they come last.
-OPTIONAL = (
-    *("logprobs", "stream_options", "top_p", "temperature", "seed", "response_format"),
-    *(*NO_THINKING, *REASONING, "stop", "stream"),
-)
-THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended by NO_THINKING
+THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended by turning thinking off
+EXTRAS = ("top_logprobs", "logprobs", "stream_options", "stream", "seed")
+STEERING = (*(name for name in RANGES if name not in EXTRAS), "logit_bias", "top_p", "temperature", "stop")
+# Where a refusal names no field, these go in turn.
+GROUPS = (NO_THINKING, ["reasoning_effort"], (*EXTRAS, *REASONING), STEERING, ["response_format"])
+# One value of these may be refused, and another taken.
+BY_VALUE = ("reasoning_effort", "response_format", *STEERING)
 
-ACCOUNT_ERROR = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
+# Status 400 stands for all of these, so only the words tell them apart.
 TOO_LONG = re.compile(
-    r"context.(length|window|size|limit)|too (long|large|many)|token (count|limit)|maximum.{0,20}length",
-    re.IGNORECASE,
+    r"context.(length|window|size|limit)|too (long|large|many)|token (count|limit)|maximum.{0,20}length", re.I
 )
-TASK_ERROR = re.compile(f"{TOO_LONG.pattern}|content.(filter|policy|management)|flagged", re.IGNORECASE)
-POSSIBLE_TASK_ERROR = re.compile(r"\b(images?|image_url|messages|prompt|roles?)\b", re.IGNORECASE)
-FIELD_ERROR = re.compile(r"parameter|keyword argument|(unknown|unexpected|extra) field", re.IGNORECASE)
-ALLOWED = re.compile(r"\b(allowed|supported|valid|expected) (fields|parameters|keys|one of)\b.*", re.I | re.S)
-VALUE_ERROR = re.compile(r"\b(both|range|between|less than|greater than|invalid schema)\b", re.IGNORECASE)
+OF_THE_ACCOUNT = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
+OF_THE_TASK = re.compile(r"\b(messages|prompt|roles?|content|images?)(\b|_)", re.IGNORECASE)
 
 
 class Dialect:
     def __init__(self, connection: Connection, thinking: bool) -> None:
         self._connection, self._thinking = connection, thinking
-        self._refused: set[str] = set()
+        self._refused: set[str] = set()  # keys: see `_key`
         self._accepted: set[str] = set()
 
     async def complete(self, wanted: Body, patient: bool, until: Until | None = None) -> Body:
-        """Drops optional fields until the endpoint answers. Only then are they remembered as refused."""
-        left_out, named, guessed = set(self._refused), set[str](), set[str]()
+        """Leaves out more and more until the endpoint answers. Only then is anything remembered."""
+        left_out, culprits, last, words = set(self._refused), set[str](), set[str](), None
         has_repeated = False
         while True:
             body = self._without(left_out, wanted)
             try:
                 reply = await self._connection.post("/chat/completions", body, patient, until)
             except Refused as refused:
-                if refused.status not in (400, 413, 422) and not _blames_fields(refused):
-                    raise
-                if name := self._named_by(refused, body, left_out):
-                    left_out.add(name)
-                    if not VALUE_ERROR.search(refused.words):
-                        named.add(name)
-                elif (suspects := self._suspects(refused, body)) and has_repeated:
-                    left_out |= (guessed := suspects)
-                else:  # try once more unchanged, so that a brief fault does not drop a field for good
-                    has_repeated = True
+                culprits |= last if refused.words != words else set()
+                words = refused.words
+                if not (last := self._named_by(refused, body)):
+                    suspects = self._suspects(refused, body, left_out)
+                    # The first time it goes again unchanged, so that a brief fault costs no field.
+                    last, has_repeated = suspects if has_repeated else set(), True
+                left_out |= last
             else:
-                self._refused |= (named | guessed) - self._accepted
-                self._accepted |= body.keys()
+                self._refused |= (culprits | last) - self._accepted
+                self._accepted |= {_key(name, value) for name, value in body.items()}
                 return reply
 
-    def _without(self, names: set[str], wanted: Body) -> Body:
-        may_think = self._thinking and not ("tools" in wanted and THINKING_WITH_TOOLS in names)
-        body = wanted | ({} if may_think else NO_THINKING)
-        if "max_tokens" in names:
+    def _without(self, keys: set[str], wanted: Body) -> Body:
+        body = wanted | {"messages": [_omit(keys, message) for message in wanted["messages"]]}
+        if not self._thinking or ("tools" in wanted and THINKING_WITH_TOOLS in keys):
+            efforts = [effort for effort in EFFORTS if _key("reasoning_effort", effort) not in keys]
+            body |= NO_THINKING | ({"reasoning_effort": efforts[0]} if efforts else {})
+        if "max_tokens" in keys:
             body["max_completion_tokens"] = body["max_tokens"]
-        if "logprobs" in names:
+        if "logprobs" in keys:
             body.pop("top_logprobs", None)
-        if "stream" in names:
+        if "stream" in keys:
             body.pop("stream_options", None)
-        body["messages"] = [_omit(names, message) for message in body["messages"]]
-        return _omit(names, body)
+        return _omit(keys, body)
 
-    def _named_by(self, refused: Refused, body: Body, left_out: set[str]) -> str | None:
-        words, sent = ALLOWED.sub("", refused.words.lower()), set(body).union(*body["messages"])
-        names = [name for name in OPTIONAL if name in sent and re.search(rf"\b{name}\b", words)]
-        if names:
-            return refused.param if refused.param in names else names[0]
-        may_think_with_tools = self._thinking and "tools" in body and THINKING_WITH_TOOLS not in left_out
-        if may_think_with_tools and re.search("reason|think", words, re.IGNORECASE):
-            return THINKING_WITH_TOOLS
+    def _named_by(self, refused: Refused, body: Body) -> set[str]:
+        """A router may answer 404 for a field, OpenAI 403 and a small server 500."""
+        said = _words(refused) if refused.status in (400, 403, 404, 413, 422, 500) else []
+        # A name such as `stop` is also an ordinary word, so one that cannot be comes first.
+        for name in sorted(said, key=lambda name: (name != refused.param, "_" not in name)):
+            if any(name in group for group in GROUPS) and (keys := _keys([name], body)):
+                return keys
         # A cap that is only too large keeps its name, since the other might be ignored and leave no cap.
-        if "max_tokens" in body and "max_tokens" in words and not TASK_ERROR.search(words):
-            return "max_tokens" if "max_completion_tokens" in words or not re.search(r"\d\d", words) else None
-        return None
+        is_renamed = "max_completion_tokens" in said or not re.search(r"\d\d", refused.words)
+        is_cap = "max_tokens" in body and "max_tokens" in said and not TOO_LONG.search(refused.words)
+        return {"max_tokens"} if is_cap and is_renamed else set()
 
-    def _suspects(self, refused: Refused, body: Body) -> set[str]:
-        """What to leave out after a refusal that names no field. Raises it, if that cannot help."""
-        if ACCOUNT_ERROR.search(refused.words):
+    def _suspects(self, refused: Refused, body: Body, left_out: set[str]) -> set[str]:
+        """What to leave out after a refusal that names no optional field. Raises it, if that cannot help."""
+        said = _words(refused)
+        may_be_fields = refused.status in (400, 413, 422) or (refused.status == 404 and "model" not in said)
+        if not may_be_fields or OF_THE_ACCOUNT.search(refused.words):
             raise refused
         if refused.status == 413 or TOO_LONG.search(refused.words):
             raise TooLong(str(refused)) from None
-        if TASK_ERROR.search(refused.words) or "max_tokens" in ALLOWED.sub("", refused.words):
+        if "max_tokens" in said:
             raise TaskError(str(refused)) from None
-        of_sampling = {"temperature", "top_p"} if "sampling" in refused.words.lower() else set()
-        unproven = {*NO_THINKING, "seed", "logprobs", "stream", "stream_options"} - self._accepted
-        if suspects := body.keys() & of_sampling or body.keys() & unproven:
-            return suspects
-        if POSSIBLE_TASK_ERROR.search(refused.words):
-            raise TaskError(str(refused)) from None
-        if "response_format" in body:
-            return {"response_format"}
-        raise refused
+        if self._thinking and "tools" in body and THINKING_WITH_TOOLS not in left_out:
+            return {THINKING_WITH_TOOLS}
+        for group in GROUPS:
+            if (unproven := _keys(group, body) - self._accepted) - left_out:
+                return unproven
+        raise TaskError(str(refused)) if OF_THE_TASK.search(refused.words) else refused from None
 
 
-def _blames_fields(refused: Refused) -> bool:
-    """A router may answer 404 for a field that none of its providers takes, and a small server 500."""
-    if refused.status == 403:  # as OpenAI answers for a reasoning model
-        return "logprobs" in refused.words
-    return refused.status in (404, 500) and bool(FIELD_ERROR.search(refused.words))
+def _words(refused: Refused) -> list[str]:
+    """Up to any list of the fields that are allowed, which has the two that every request needs."""
+    said = re.findall(r"\w+", f"{refused.param} {refused.words}".lower())
+    needed = [said.index(name) for name in ("model", "messages") if name in said]
+    return said[: min(needed)] if len(needed) == 2 else said
 
 
-def _omit(names: set[str], fields: Body) -> Body:
-    return {name: value for name, value in fields.items() if name not in names}
+def _key(name: str, value: Any) -> str:
+    """What a field is remembered by."""
+    return f"{name}={json.dumps(value)}" if name in BY_VALUE else name
+
+
+def _keys(names: Collection[str], body: Body) -> set[str]:
+    """Of those that the body or one of its messages has."""
+    sent = {_key(name, part[name]) for part in (body, *body["messages"]) for name in names if name in part}
+    # An effort is sent only once those below it are refused.
+    lower = EFFORTS[: EFFORTS.index(body["reasoning_effort"])] if "reasoning_effort" in body else ()
+    return sent | {_key("reasoning_effort", effort) for effort in lower if "reasoning_effort" in names}
+
+
+def _omit(keys: set[str], fields: Body) -> Body:
+    return {name: value for name, value in fields.items() if _key(name, value) not in keys}

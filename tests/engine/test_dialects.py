@@ -72,10 +72,10 @@ def test_a_refusal_that_names_nothing_is_worked_out(endpoint, name, kept):
 
 
 def test_a_refusal_that_nothing_mends_teaches_nothing_and_is_the_endpoints(endpoint):
-    mock = endpoint(refusal("temperature?"), *[refusal("Bad request")] * 3, ANSWER)
+    mock = endpoint(refusal("temperature?"), lambda body: ANSWER if "Second" in str(body) else refusal("Bad"))
     with hive.Hive(mock.url) as h:
         assert h.ask("First?").stopped_by == "endpoint" and h.ask("Second?").ok
-    assert mock.bodies[0].keys() == mock.bodies[4].keys()
+    assert mock.bodies[0].keys() == mock.bodies[-1].keys() and len(mock.bodies) < 12
 
 
 def test_a_passing_refusal_costs_no_field(endpoint):
@@ -144,6 +144,31 @@ def like_deepseek(body):
 def test_an_endpoint_that_thinks_by_default_is_told_not_to_and_is_paid_once(endpoint, provider):
     with hive.Hive(endpoint(provider).url) as h:
         assert h.ask("Why?").answer == ANSWER and h.runtime.budget.spent.tokens == 15
+
+
+@pytest.mark.parametrize("least", ["minimal", "low"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        refusal("Unsupported value: 'none'.", param="reasoning_effort"),
+        refusal("reasoning_effort must be one of low, medium and high"),
+        refusal("Reasoning is mandatory here, and cannot be disabled."),
+        refusal("This model works only in thinking mode."),
+        Raw(422, b"Valeur non prise en charge"),
+    ],
+)
+def test_an_endpoint_that_must_think_is_asked_for_its_least_effort(endpoint, reply, least):
+    refused = {"none", "minimal"} - {least}
+    mock = endpoint(lambda body: reply if body.get("reasoning_effort") in refused else ANSWER)
+    body = ask_twice(mock)
+    assert body["reasoning_effort"] == least and body.keys() >= {"temperature", "seed", "logprobs"}
+
+
+@pytest.mark.parametrize("manner", [by_param, in_a_list, by_location, unexplained])
+@pytest.mark.parametrize("name", ["top_k", "min_p", "repeat_penalty", "presence_penalty"])
+def test_a_way_of_sampling_that_is_refused_is_dropped(endpoint, name, manner):
+    body = ask_twice(endpoint(refusing(name, manner=manner)), sampling={name: 1})
+    assert name not in body and ("temperature" in body or manner is unexplained)
 
 
 def test_thinking_that_is_asked_for_is_left_to_the_endpoint(endpoint):

@@ -155,7 +155,7 @@ def test_a_planner_that_refuses_its_reasoning_back_goes_without(drive):
     assert (code, len(mock.bodies)) == (0, 4)
 
 
-@pytest.mark.parametrize(("flags", "requests"), [([], 2), (["--thinking"], 3)])
+@pytest.mark.parametrize(("flags", "requests"), [([], 2), (["--thinking"], 4)])
 @pytest.mark.parametrize(
     ("switch", "says"),
     [
