@@ -73,6 +73,8 @@ class Runtime:
         except HiveError:
             self._close()
             raise
+        if routine or gates or settings.seed is not None:
+            self.fix_date()
         api = self.tiers[len(ladder)] if settings.api else None
         human_gate = HumanGate(human, settings.human_timeout, api) if human else None
         self.service = Service(self.cascade, human_gate, cache, documents)
@@ -81,6 +83,12 @@ class Runtime:
     def readers(self) -> dict[str, "HeadGate"]:
         """By name, the heads that can score an answer from elsewhere."""
         return self._ladder.readers(self.gates)
+
+    def fix_date(self) -> None:
+        """From now on, a chat template that states the date states a fixed one, so that drafts repeat."""
+        for tier in self.tiers:
+            if hasattr(tier, "has_fixed_date"):
+                tier.has_fixed_date = True
 
     def window(self, ordered: bool = True) -> Window[Any]:
         return Window(self._scheduler, READ_AHEAD * self.settings.slots, ordered)

@@ -4,10 +4,21 @@ from itertools import pairwise
 
 import numpy as np
 
-from hive.models.toy import HEAD_WIDTH, HEADS, LAYERS, WIDTH, llama_shapes, toy_weights, write_toy
+from hive.models.toy import (
+    CONTROLS,
+    HEAD_WIDTH,
+    HEADS,
+    LAYERS,
+    WIDTH,
+    llama_shapes,
+    toy_tokens,
+    toy_weights,
+    write_toy,
+)
 
 ARCHITECTURES = ["llama", "qwen2", "qwen3", "qwen35"]
 END_OF_TEXT, START, END = 256, 257, 258
+FIRST_ADDED = 14
 STATE = 32  # the width of a qwen35 linear-attention head
 
 
@@ -71,6 +82,18 @@ def write_parrot(path, says, adjust=lambda writer: None):
     for token, following in pairwise([*b"\n", *says, END]):
         weights["output.weight"][following] = weights["token_embd.weight"][token]
     return write_toy(path, weights=weights, adjust=adjust)
+
+
+def adding_tokens(texts):
+    """For `adjust`. They are user-defined, and take the places of bytes that no test writes."""
+
+    def adjust(writer):
+        tokens, last = toy_tokens(), FIRST_ADDED + len(texts)
+        tokens[FIRST_ADDED:last] = texts
+        writer.add_token_list(tokens)
+        writer.add_token_types([4 if text in texts else 3 if text in CONTROLS else 1 for text in tokens])
+
+    return adjust
 
 
 def chat_tokens(text):

@@ -1,9 +1,11 @@
 """An image that a task shows to the model. It is read once, so that every tier sees the same bytes."""
 
+import base64
 import hashlib
 import io
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from hive.core import validate
@@ -11,6 +13,7 @@ from hive.core.errors import HiveError, TaskError
 
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF")  # those that endpoints take
 MOST_IMAGES, MOST_BYTES, MOST_PIXELS = 8, 20 * 2**20, 50_000_000
+QUALITY = 92  # of a JPEG or WebP that is written again
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,18 @@ class Image:
     data: bytes = field(repr=False)
 
     def rgb(self) -> tuple[int, int, bytes]:
-        """Width, height and pixels, as a viewer shows them: upright, and on white."""
+        """Width, height and pixels."""
+        shown = self._shown()
+        return shown.width, shown.height, shown.tobytes()
+
+    @cached_property
+    def data_url(self) -> str:
+        """Only its pixels, for an endpoint. The file's metadata may say where it was taken, and by whom."""
+        self._shown().save(file := io.BytesIO(), self.media_type.removeprefix("image/"), quality=QUALITY)
+        return f"data:{self.media_type};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+    def _shown(self) -> Any:
+        """As a viewer shows it: upright, and on white. It is a new image, which has no metadata."""
         from PIL import Image as Pillow
         from PIL import ImageOps
 
@@ -32,8 +46,7 @@ class Image:
             shown = shown.convert("RGBA")
         except (OSError, SyntaxError, ValueError) as error:
             raise TaskError(f"{self.name} is damaged: {error}") from None
-        flat = Pillow.alpha_composite(Pillow.new("RGBA", shown.size, "white"), shown).convert("RGB")
-        return flat.width, flat.height, flat.tobytes()
+        return Pillow.alpha_composite(Pillow.new("RGBA", shown.size, "white"), shown).convert("RGB")
 
 
 def read_images(given: Any) -> tuple[Image, ...]:

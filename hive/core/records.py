@@ -86,7 +86,8 @@ class Draft:
     states: Any = None
     logprobs: tuple[float, ...] = ()  # of each token written, if the tier tells them
     pieces: tuple[str, ...] = ()  # and its text
-    alternatives: tuple[dict[str, float], ...] = ()  # the likeliest in its place, if they were asked for
+    token_bytes: tuple[bytes, ...] = ()  # and its bytes, which may be part of a character
+    alternatives: tuple[dict[bytes, float], ...] = ()  # the likeliest in its place, if they were asked for
     splices: tuple[Splice, ...] = ()
     ending: float = 0.0  # the log-probability of ending there, where a grammar would let it go on
     calls: tuple[dict[str, Any], ...] = ()  # of tools, as OpenAI's API writes them
@@ -239,7 +240,7 @@ class Score:
     """What a gate made of one tier's draft, or of the question before it."""
 
     tier: int
-    p_correct: float
+    p_correct: float | None  # None if the gate could not be asked
     finding: Finding | None = None
     escalate: bool = False
     usage: Usage = Usage()

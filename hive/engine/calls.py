@@ -1,11 +1,12 @@
 """How a model writes a tool call, as learnt from its chat template.
 
-Where a template shows none as JSON, the form is that of Qwen and SmolLM3, which most small models have seen.
+hive can write a form that stands in a reply's place, and has a name and then arguments as JSON. A model with
+any other is told of the form of Qwen and SmolLM3, which most small models have seen, and not of its own.
 """
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,12 +15,13 @@ from typing import Any
 from hive.core.messages import as_call
 from hive.core.records import Message
 from hive.engine.grammar import any_of, of_schema
-from hive.engine.markers import ANSWERED, ASKED, REPLY, past
+from hive.engine.markers import ANSWERED, ASKED, REPLY, Render, past
+from hive.kinds.tools.offered import closed
 
 Tool = dict[str, Any]
 
 MOST_CALLS = 16
-UNTAUGHT = 0.2  # a model whose template has no tools is shy of the form, so that 3% counts as even odds
+UNTAUGHT = 0.2  # a model that hive has told of tools is shy of the form, so that 3% counts as even odds
 NAMES = ("probe_first", "probe_other")
 PROBES = [
     {"type": "function", "function": {"name": name, "description": "A probe.", "parameters": parameters}}
@@ -30,6 +32,17 @@ OFFER = (
     "You can call these functions:\n<tools>\n{}\n</tools>\n\n"
     'To call one, write:\n<tool_call>\n{{"name": ..., "arguments": {{...}}}}\n</tool_call>'
 )
+CALLS = [
+    {"id": f"call0000{n}", "type": "function", "function": {"name": name, "arguments": {"n": 7}}}
+    for n, name in enumerate(NAMES)
+]
+RESULT: Message = {
+    "role": "tool",
+    "content": "probe_result",
+    "tool_call_id": CALLS[0]["id"],
+    "name": NAMES[0],
+}
+CALLED: list[Message] = [ASKED, {"role": "assistant", "content": "", "tool_calls": CALLS[:1]}, RESULT]
 
 
 @dataclass(frozen=True)
@@ -56,7 +69,7 @@ class CallForm:
         more = f"({spell(self.joint)} call){{0,{MOST_CALLS - 1}}}" if self.joint and not named else ""
         calls = f"{spell(self.opening)} call {more} {spell(self.closing)}"
         rules = [f"start: {calls}" if named or choice == "required" else f"start: {calls} | WORDS\n{words}"]
-        rules += (f"arguments{n}: {of_schema(_closed(f['parameters']))}" for n, f in enumerate(functions))
+        rules += (f"arguments{n}: {of_schema(closed(f['parameters']))}" for n, f in enumerate(functions))
         return "\n".join([*rules, f"call: {call}"])
 
     def readiness(self, logprob: float, messages: str | list[Message]) -> float:
@@ -75,71 +88,71 @@ class CallForm:
                 rest, before = rest[end:], self.joint or ""
         return tuple(calls)
 
-    def shown(self, messages: list[Message], tools: Sequence[Tool]) -> list[Message]:
-        """The messages, with whatever the template would drop written into their text."""
-        messages = [_for_template(m) for m in messages] if self.shows_calls else self._spelled_out(messages)
-        if self.shows_tools:
-            return messages
-        offer = OFFER.format("\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools))
-        if messages[0]["role"] != "system":
-            return [{"role": "system", "content": offer}, *messages]
-        return [messages[0] | {"content": f"{messages[0]['content']}\n\n{offer}"}, *messages[1:]]
-
-    def _spelled_out(self, messages: list[Message]) -> list[Message]:
-        def with_calls(message: Message) -> Message:
-            functions = (call["function"] for call in message.get("tool_calls", ()))
-            calls = [
-                f"{self.opening}{f['name']}{self.middle}{f['arguments']}{self.closing}" for f in functions
-            ]
-            text = "\n".join(filter(None, [message["content"], *calls]))
-            return {"role": message["role"], "content": text} if calls else message
-
+    def shown(self, messages: list[Message], tools: Sequence[Tool]) -> Iterator[list[Message]]:
+        """The messages, with more and more of what a template may drop or refuse written into their text."""
+        if not self.shows_tools:
+            offer = OFFER.format("\n".join(_json(tool["function"]) for tool in tools))
+            has_system = messages[0]["role"] == "system"
+            text = f"{messages[0]['content']}\n\n{offer}" if has_system else offer
+            messages = [{"role": "system", "content": text}, *messages[has_system:]]
+        if self.shows_calls and (self.joint or all(len(m.get("tool_calls", ())) < 2 for m in messages)):
+            yield messages
+        if self.shows_results:
+            yield list(map(self._with_calls, messages))
         spelled: list[Message] = []
         for is_result, turns in groupby(messages, lambda message: message["role"] == "tool"):
-            if is_result and not self.shows_results:
+            if is_result:
                 results = (f"<tool_response>\n{turn['content']}\n</tool_response>" for turn in turns)
                 spelled.append({"role": "user", "content": "\n".join(results)})
             else:
-                spelled += map(with_calls, turns)
-        return spelled
+                spelled += map(self._with_calls, turns)
+        yield spelled
+
+    def _with_calls(self, message: Message) -> Message:
+        functions = (call["function"] for call in message.get("tool_calls", ()))
+        calls = [
+            f"{self.opening}{f['name']}{self.middle}{_json(f['arguments'])}{self.closing}" for f in functions
+        ]
+        text = "\n".join(filter(None, [message["content"], *calls]))
+        return {"role": message["role"], "content": text} if calls else message
 
 
-def call_form(render: Callable[[list[Message], list[Tool]], str], ends: Sequence[str]) -> CallForm:
-    """`ends` are the spellings of the tokens that end a turn."""
-
-    def rendered(*messages: Message) -> str:
-        with suppress(Exception):  # a template is a program, and can raise anything
-            return render([ASKED, *map(_for_template, messages)], PROBES)
-        return ""
-
-    if NAMES[1] not in (plain := rendered(ANSWERED)):
+def call_form(render: Render, ends: Sequence[str]) -> CallForm:
+    """`render` offers `PROBES`, and gives no text where the template raises. `ends` end a turn."""
+    if NAMES[1] not in (plain := render([ASKED, ANSWERED], False)):
         return CallForm()
-    calls = [as_call(name, '{"n": 7}', f"call0000{n}") for n, name in enumerate(NAMES)]
-    arguments = r'\{\s*"n":\s*7\s*\}'
+    arguments, before = r'\{\s*"n":\s*7\s*\}', plain.partition(REPLY)[0]
     for count, second in ((2, f"(.*?){NAMES[1]}.*?{arguments}"), (1, "()")):
-        called = rendered({"role": "assistant", "content": "", "tool_calls": calls[:count]})
-        turn = past(plain.partition(REPLY)[0], called) or ""
-        turn = re.split("|".join(map(re.escape, ends)) or "$", turn)[0].rstrip()
-        if found := re.fullmatch(f"(.+?){NAMES[0]}(.+?){arguments}{second}(.*)", turn, re.DOTALL):
+        called = render([ASKED, CALLED[1] | {"tool_calls": CALLS[:count]}], False)
+        turn = past(before, called) or ""
+        turn = re.split("|".join(map(re.escape, filter(None, ends))) or "$", turn)[0].rstrip()
+        found = re.fullmatch(f"(.+?){NAMES[0]}(.+?){arguments}{second}(.*)", turn, re.DOTALL)
+        if found and not any(name in part for name in NAMES for part in found.groups()):
             return CallForm(found[1], found[2], found[4], found[3] or None, True, True)
-    result = {"role": "tool", "content": "probe_result", "tool_call_id": calls[0]["id"]}
-    return CallForm(shows_tools=True, shows_results=result["content"] in rendered(ANSWERED, result))
+    if "".join(CallForm.opening.split())[:-1] not in "".join(before.split()):  # it does not teach ours either
+        return CallForm()
+    shows_results = RESULT["content"] in render([ASKED, ANSWERED, RESULT], False)
+    return CallForm(shows_tools=True, shows_results=shows_results)
 
 
-def _for_template(message: Message) -> Message:
-    """Templates take arguments as an object, where OpenAI's API has its text."""
-    calls = [
-        call | {"function": call["function"] | {"arguments": json.loads(call["function"]["arguments"])}}
-        for call in message.get("tool_calls", ())
-    ]
-    return message | {"tool_calls": calls} if calls else message
+def for_template(messages: list[Message]) -> Iterator[Message]:
+    """Templates take arguments as an object, may want ids of nine characters, and may name a result."""
+    unanswered: list[tuple[str, dict[str, Any]]] = []  # each call with the id that it was given
+    n_calls = 0
+    for message in messages:
+        if "tool_calls" in message:
+            unanswered = []
+            for call in message["tool_calls"]:
+                function = call["function"] | {"arguments": json.loads(call["function"]["arguments"])}
+                unanswered.append((call["id"], call | {"id": f"call{n_calls:05}", "function": function}))
+                n_calls += 1
+            message = message | {"tool_calls": [call for _, call in unanswered]}
+        elif message["role"] == "tool" and unanswered:
+            ids = [given for given, _ in unanswered]
+            _, call = unanswered.pop(ids.index(given) if (given := message["tool_call_id"]) in ids else 0)
+            message = message | {"tool_call_id": call["id"], "name": call["function"]["name"]}
+        yield message
 
 
-def _closed(parameters: dict[str, Any]) -> dict[str, Any]:
-    """A function that lists no parameters takes none."""
-    is_bare = not parameters.get("properties") and parameters.keys() <= {"type", "properties", "required"}
-    return (
-        parameters | {"additionalProperties": False}
-        if is_bare and not parameters.get("required")
-        else parameters
-    )
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

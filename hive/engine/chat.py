@@ -5,77 +5,122 @@ import ctypes
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from copy import copy
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from jinja2 import TemplateError
-from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
 from llguidance import LLTokenizer, TokenizerWrapper
 from numpy.typing import NDArray
 
-from hive.core.errors import HiveError, TaskError
 from hive.core.records import Message
-from hive.core.thinking import MARKERS
-from hive.engine.calls import CallForm, Tool, call_form
+from hive.core.thinking import MARKERS, is_unfinished, reply_start
+from hive.engine.calls import Tool, for_template
 from hive.engine.grammar import literal
-from hive.engine.markers import Markers, markers_of, opened_in
+from hive.engine.markers import is_published, opened_in
+from hive.engine.template import Template
 from hive.models.llama import api, tokenize
 
 CONTROL = api.LLAMA_TOKEN_ATTR_CONTROL | api.LLAMA_TOKEN_ATTR_UNKNOWN
 IMAGE = -1  # stands for an image among the tokens of a prompt
-NAMED_TEMPLATES = {"chatml": CHATML_CHAT_TEMPLATE}
-HOW = 'Pass chat_template="chatml" (--chat-template chatml), or a Jinja template in its place.'
+BARRED = re.compile(r"<[|｜].*>|<.*[|｜]>")  # as in <|start|>, which is no text's own markup
+MARKUP = re.compile(r"[^\w\s].*\w.*[^\w\s]")  # as in <think> or [INST]
 
 
-def no_template(name: str) -> HiveError:
-    return HiveError(f"{name} has no chat template. {HOW}")
-
-
-def _in_parts(messages: list[Message]) -> list[Message]:
-    return [{**message, "content": [{"type": "text", "text": message["content"]}]} for message in messages]
+def _one_of(texts: Iterable[str]) -> re.Pattern[str]:
+    return re.compile(f"({'|'.join(map(re.escape, sorted(set(texts) - {''}, key=len)[::-1])) or '(?!)'})")
 
 
 class Chat:
     def __init__(self, model: Any, name: str, template: str | None, thinking: bool) -> None:
         self._vocab = vocab = api.llama_model_get_vocab(model)
-        self._name, self._thinking = name, thinking
-        self._template = template or (api.llama_model_chat_template(model, None) or b"").decode()
+        self._thinking, self._pieces = thinking, dict[int, bytes]()
         self._bos = [api.llama_vocab_bos(vocab)] if api.llama_vocab_get_add_bos(vocab) else []
-        self._pieces: dict[int, bytes] = {}
+        kinds = np.array([api.llama_vocab_get_attr(vocab, t) for t in range(api.llama_vocab_n_tokens(vocab))])
+        controls, added = (
+            {text: token for token in np.flatnonzero(kinds & kind).tolist() if (text := self.text([token]))}
+            for kind in (CONTROL, api.LLAMA_TOKEN_ATTR_USER_DEFINED)
+        )
+        bos, eos = (
+            self.text([token]) if token >= 0 else ""
+            for token in (api.llama_vocab_bos(vocab), api.llama_vocab_eos(vocab))
+        )
+        ends = [eos, *(text for text, token in (controls | added).items() if self.ends_turn(token))]
+        own = (api.llama_model_chat_template(model, None) or b"").decode()
+        self.template = Template(template or own, name, thinking, bos, ends)
+        unused = own if template else ""  # the model still knows that template's marks
+        self._controls = controls | {
+            text: token for text, token in added.items() if self._is_control(text, unused)
+        }
+        self._control = _one_of(self._controls)
+        # Where it can, the mask hides just the mark that opens a spelling, so that a template which edits a
+        # text cannot join two parts of it into one.
+        self._risky = _one_of(text[0] if re.match(r"[^\w\s]", text) else text for text in self._controls)
+        self._mask = f"mask{secrets.token_hex(8)}x"
 
-        tokens = range(api.llama_vocab_n_tokens(vocab))
-        spelled = {self.text([t]): t for t in tokens if api.llama_vocab_get_attr(vocab, t) & CONTROL}
-        self._controls = {text: token for text, token in spelled.items() if text}
-        longest_first = sorted(self._controls, key=len, reverse=True)
-        self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
-        self._mask = f"mask{secrets.token_hex(8)}x"  # stands in for a spelling while the template runs
+    def _is_control(self, added: str, unused: str) -> bool:
+        """llama.cpp gives one type, user-defined, to some control tokens and to some words and spaces."""
+        if BARRED.fullmatch(added) or is_published(added):
+            return True
+        return bool(MARKUP.search(added)) and (added in self.template.sample or added in unused)
 
     def plain(self, text: str) -> list[int]:
         return self._bos + self.tokens(text)
 
     def tokens(self, text: str) -> list[int]:
-        return tokenize(self._vocab, text)
+        """Of text as text. llama.cpp finds a user-defined token anywhere, so each spelling is cut in two."""
+        tokens, start = list[int](), 0
+        while True:
+            found = self._control.search(text, start)
+            piece = text[start : found.start() + 1 if found else None]
+            tokens += self._continuing(piece) if start else tokenize(self._vocab, piece)
+            if not found:
+                return tokens
+            start = found.start() + 1
+
+    def _continuing(self, text: str) -> list[int]:
+        """Without the space that some tokenizers put before a text."""
+        line, tokens = tokenize(self._vocab, "\n"), tokenize(self._vocab, f"\n{text}")
+        return tokens[len(line) :] if tokens[: len(line)] == line else tokenize(self._vocab, text)
 
     def prompt(
-        self, messages: list[Message], opening: str = "", tools: Sequence[Tool] = ()
+        self,
+        messages: list[Message],
+        opening: str = "",
+        tools: Sequence[Tool] = (),
+        *,
+        is_held: bool = False,
+        fixed_date: bool = True,
     ) -> tuple[list[int], str]:
-        """The tokens, and the published marker with which the template has begun a thought, if any."""
+        """The tokens, and the published marker with which the template has begun a thought, if any.
+
+        A reply that has an opening, or `is_held` to a grammar, is begun as the template begins one.
+        """
         masked = [
-            self._escaped({name: part for name, part in message.items() if name != "images"})
-            | {"content": self._image_marks(message) + self._escape_controls(message["content"])}
-            for message in (self.call_form.shown(messages, tools) if tools else messages)
+            self._masked({name: part for name, part in message.items() if name != "images"})
+            | {
+                "content": f"{self._mask};" * len(message.get("images", ()))
+                + self._masked(message["content"])
+            }
+            for message in for_template(messages)
         ]
-        rendered = self._render(
-            masked, self._escaped(list(tools)) if tools and self.call_form.shows_tools else None
-        )
-        thought = opened_in(rendered)
-        own = self._markers.native(opening) if self._markers else opening.removeprefix(thought)
-        rendered += self._escape_controls(own)
-        parts = self._control.split(rendered)  # text, control, text, ...
+        rendered = self.template.prompt(masked, self._masked(list(tools)), fixed_date)
+        thought, markers = opened_in(rendered), self.template.markers
+        if opening:
+            is_begun = not (is_unfinished(opening) or reply_start(opening))
+        else:
+            is_begun = is_held and not (self._thinking or thought or (markers and markers.opened))
+        own = markers.native(opening) if markers else opening.removeprefix(thought)
+        tokens = self._marked(rendered + self.template.frame.lead * is_begun + self._masked_draft(own))
+        return (tokens if tokens[:1] == self._bos else self._bos + tokens), "" if opening else thought
+
+    def dictated(self, draft: str) -> list[int]:
+        """The tokens of a draft that the model is to read as its own."""
+        return self._marked(self._masked_draft(draft))
+
+    def _marked(self, masked: str) -> list[int]:
+        """Each spelling of a control token that is not masked becomes that token."""
+        parts = self._control.split(masked)  # text, control, text, ...
         controls = [self._controls[spelling] for spelling in parts[1::2]]
         tokens: list[int] = []
         for before, text, after in zip([None, *controls], parts[::2], [*controls, None], strict=True):
@@ -86,21 +131,47 @@ class Chat:
             if self._strips_space(after, api.LLAMA_TOKEN_ATTR_LSTRIP):
                 text = text.rstrip()
             for place, words in enumerate(text.split(f"{self._mask};")):
-                tokens += [IMAGE] * bool(place) + tokenize(self._vocab, self._restore_controls(words))
-        if tokens[:1] != self._bos:
-            tokens = self._bos + tokens
-        return tokens, "" if opening else thought
+                tokens += [IMAGE] * bool(place) + self.tokens(self._unmasked(words))
+        return tokens
+
+    def _masked(self, part: Any) -> Any:
+        if isinstance(part, dict):
+            return {self._masked(name): self._masked(inner) for name, inner in part.items()}
+        if isinstance(part, list | tuple):
+            return list(map(self._masked, part))
+        if isinstance(part, str):
+            return self._risky.sub(lambda found: f"{self._mask}{found[0].encode().hex()};", part)
+        return part
+
+    def _masked_draft(self, draft: str) -> str:
+        """A draft keeps the marks around its thought, which cannot begin another speaker's turn."""
+        parts = self._thought_mark.split(draft)  # text, mark, text, ...
+        return "".join(part if n % 2 else self._masked(part) for n, part in enumerate(parts))
+
+    @cached_property
+    def _thought_mark(self) -> re.Pattern[str]:
+        frame = self.template.frame
+        return _one_of([*filter(is_published, self._controls), frame.lead, *frame.around_thought])
+
+    def _unmasked(self, text: str) -> str:
+        return re.sub(rf"{self._mask}(\w+);", lambda found: bytes.fromhex(found[1]).decode(), text)
+
+    def _strips_space(self, control: int | None, side: int) -> bool:
+        """Whether a control token takes up the white space on that side of it."""
+        return control is not None and bool(api.llama_vocab_get_attr(self._vocab, control) & side)
 
     def draft(self, opening: str, written: Iterable[int]) -> str:
         """The text of the model's turn, with any thinking in published markers."""
-        text = opening + self.text(written)
-        return self._markers.standard(text) if self._markers and not opening else text
+        text, markers = opening + self.text(written), self.template.markers
+        return text if opening else self.template.frame.without(markers.standard(text) if markers else text)
 
     @cached_property
-    def thought_openers(self) -> list[str]:
-        """The markers with which the model may begin a thought, if it is allowed to."""
-        own = [self._markers.opening] if self._markers and self._markers.opening else []
-        return [*(mark for mark in MARKERS if mark in self._template), *own] if self._thinking else []
+    def preludes(self) -> list[str]:
+        """What a model that may think can write before its reply: a thought's opening, or a reply's."""
+        template = self.template
+        own = [template.markers.opening if template.markers else "", template.frame.lead.lstrip()]
+        published = [mark for mark in MARKERS if mark in template.source]
+        return [*published, *filter(None, own)] if self._thinking else []
 
     def ends_turn(self, token: int) -> bool:
         return bool(api.llama_vocab_is_eog(self._vocab, token))
@@ -112,22 +183,12 @@ class Chat:
     @cached_property
     def quotes(self) -> NDArray[np.intp]:
         tokens = range(api.llama_vocab_n_tokens(self._vocab))
-        return np.flatnonzero([self._piece(token).startswith(b'"') for token in tokens])
-
-    @cached_property
-    def call_form(self) -> CallForm:
-        formatter = copy(self._formatter)
-        formatter.add_generation_prompt = False
-
-        def render(messages: list[Message], tools: list[Tool]) -> str:
-            return str(formatter(messages=messages, tools=tools, enable_thinking=self._thinking).prompt)
-
-        return call_form(render, [self.text([token]) for token in self.ends])
+        return np.flatnonzero([self.piece(token).startswith(b'"') for token in tokens])
 
     @cached_property
     def tokenizer(self) -> LLTokenizer:
         """For grammars. llguidance's own adapter would keep a token such as `<code>` out of every string."""
-        tokens = [self._piece(token) for token in range(api.llama_vocab_n_tokens(self._vocab))]
+        tokens = [self.piece(token) for token in range(api.llama_vocab_n_tokens(self._vocab))]
         ends, special = self.ends or [len(tokens) - 1], {*self._controls.values(), *self.ends}
         about = {
             "tokens": tokens,
@@ -147,91 +208,17 @@ class Chat:
 
     def text(self, tokens: Iterable[int]) -> str:
         # Joined as bytes first, since a character can span tokens.
-        return b"".join(map(self._piece, tokens)).decode(errors="replace")
+        return b"".join(map(self.piece, tokens)).decode(errors="replace")
 
     def increments(self, tokens: Iterable[int]) -> Iterator[str]:
         """What each token adds to the text."""
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        return (decoder.decode(self._piece(token)) for token in tokens)
+        return (decoder.decode(self.piece(token)) for token in tokens)
 
-    def _piece(self, token: int) -> bytes:
+    def piece(self, token: int) -> bytes:
         if token not in self._pieces:
             size = -api.llama_token_to_piece(self._vocab, token, None, 0, 0, True)
             buffer = ctypes.create_string_buffer(size)
             api.llama_token_to_piece(self._vocab, token, buffer, size, 0, True)
             self._pieces[token] = buffer.raw
         return self._pieces[token]
-
-    def _strips_space(self, control: int | None, side: int) -> bool:
-        """Whether a control token takes up the white space on that side of it."""
-        return control is not None and bool(api.llama_vocab_get_attr(self._vocab, control) & side)
-
-    def _image_marks(self, message: Message) -> str:
-        return f"{self._mask};" * len(message.get("images", ()))
-
-    def _escaped(self, part: Any) -> Any:
-        if isinstance(part, dict):
-            return {self._escape_controls(name): self._escaped(inner) for name, inner in part.items()}
-        if isinstance(part, list | tuple):
-            return list(map(self._escaped, part))
-        return self._escape_controls(part) if isinstance(part, str) else part
-
-    def _escape_controls(self, text: str) -> str:
-        return self._control.sub(lambda found: f"{self._mask}{self._controls[found[0]]};", text)
-
-    def _restore_controls(self, text: str) -> str:
-        return re.sub(rf"{self._mask}(\d+);", lambda found: self.text([int(found[1])]), text)
-
-    @cached_property
-    def _formatter(self) -> Any:
-        template = NAMED_TEMPLATES.get(self._template, self._template)
-        if "{" not in template:
-            raise no_template(self._name)
-        ends = (api.llama_vocab_eos(self._vocab), api.llama_vocab_bos(self._vocab))
-        try:
-            return Jinja2ChatFormatter(
-                template, *(self.text([token]) if token >= 0 else "" for token in ends)
-            )
-        except TemplateError as error:
-            raise HiveError(
-                f"the chat template of {self._name} is not valid Jinja ({error}). {HOW}"
-            ) from error
-
-    @cached_property
-    def _markers(self) -> Markers | None:
-        def render(messages: list[Message], begin_turn: bool) -> str:
-            formatter = copy(self._formatter)
-            formatter.add_generation_prompt = begin_turn
-            return str(formatter(messages=messages, enable_thinking=self._thinking).prompt)
-
-        return markers_of(render)
-
-    @cached_property
-    def _wants_parts(self) -> bool:
-        """Some vision models' templates read only a list of parts, and drop a plain text."""
-
-        def shows(messages: list[Message]) -> bool:
-            with suppress(Exception):
-                return self._mask in self._formatter(messages=messages).prompt
-            return False
-
-        probe = [{"role": "user", "content": self._mask}]
-        return not shows(probe) and shows(_in_parts(probe))
-
-    def _render(self, messages: list[Message], tools: list[Tool] | None) -> str:
-        """A template with no system role refuses it or drops it; then its text opens the next message."""
-        formatter, first, rest = self._formatter, messages[0], messages[1:]
-        given = _in_parts(messages) if self._wants_parts else messages
-        can_merge = first["role"] == "system" and bool(rest)
-        try:
-            rendered: str = formatter(messages=given, tools=tools, enable_thinking=self._thinking).prompt
-            if not can_merge or first["content"].strip() in rendered:
-                return rendered
-        except Exception as error:  # a template is a program, and can raise anything
-            if not can_merge:
-                raise TaskError(
-                    f"the chat template of {self._name} refuses these messages: {error}"
-                ) from error
-        return self._render(
-            [{**rest[0], "content": f"{first['content']}\n\n{rest[0]['content']}"}, *rest[1:]], tools
-        )

@@ -14,7 +14,7 @@ async def reply_from(chunks: AsyncIterable[Any], until: Until) -> dict[str, Any]
     `until` is shown the text so far. All is read whatever it says, since the usage comes last.
     """
     thoughts, tokens, reason, usage = dict[str, str](), list[Any](), None, None
-    text, is_enough = "", False
+    text, refusal, is_enough = "", "", False
     async for chunk in chunks:
         usage = chunk.get("usage") or usage
         if not chunk.get("choices"):
@@ -23,6 +23,7 @@ async def reply_from(chunks: AsyncIterable[Any], until: Until) -> dict[str, Any]
         delta, reason = choice.get("delta") or {}, choice.get("finish_reason") or reason
         if choice.get("error") or reason == "error":
             raise EOFError(choice.get("error", ""))
+        refusal += refusal_of(delta)
         tokens += (choice.get("logprobs") or {}).get("content") or ()
         thoughts |= {
             name: thoughts.get(name, "") + delta[name] for name in REASONING_TEXTS if delta.get(name)
@@ -33,9 +34,14 @@ async def reply_from(chunks: AsyncIterable[Any], until: Until) -> dict[str, Any]
             is_enough = is_enough or until(text)
     if not reason:
         raise EOFError
-    message = {"content": text, **thoughts}
+    message = {"content": text, "refusal": refusal, **thoughts}
     choice = {"message": message, "finish_reason": reason, "logprobs": {"content": tokens}}
     return {"choices": [choice], "usage": usage}
+
+
+def refusal_of(message: dict[str, Any]) -> str:
+    parts = content if isinstance(content := message.get("content"), list) else []
+    return "".join(str(part.get("refusal") or "") for part in [message, *parts])
 
 
 def text_of(message: dict[str, Any]) -> str:

@@ -12,7 +12,6 @@ from hive.core.records import Layer
 from hive.core.settings import Settings
 from hive.engine.lookup import LARGEST
 from hive.engine.tap import Rows, Tap
-from hive.models import machine
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model
 from hive.models.threads import Threads
@@ -46,11 +45,6 @@ class Output(NamedTuple):
     states: NDArray[np.float32]  # [tokens, layers, width]
 
 
-def threads_of(settings: Settings) -> Threads:
-    """Their number changes how attention rounds, so with a seed it is fixed."""
-    return Threads(settings.threads or (None if settings.seed is None else machine.cores()))
-
-
 def uses_gpu(settings: Settings) -> bool:
     return bool(settings.gpu_layers and api.llama_supports_gpu_offload())
 
@@ -71,7 +65,7 @@ class Context:
         self.tile = 4 if repack and not gpu_layers and "Q4" in model.header.main_type else 1
         # Some models choose their RoPE by the cache's size, and a GPU's memory is best claimed at once.
         is_fixed = self._on_gpu or any("original_context_length" in key for key in model.header.metadata)
-        self._spec, self._most_cells, self._threads = model.spec, settings.context, threads_of(settings)
+        self._spec, self._most_cells, self._threads = model.spec, settings.context, Threads(settings.threads)
         with ExitStack() as owned:
             # A mapped file would stay in memory beside its repacked copy.
             mode = api.LLAMA_LOAD_MODE_NONE if self.tile > 1 else api.LLAMA_LOAD_MODE_MMAP
@@ -101,7 +95,9 @@ class Context:
         params.n_ctx = self._cells = cells
         params.n_batch = params.n_ubatch = BATCH
         params.n_seq_max, params.n_outputs_max = self.n_slots, self.n_slots + LARGEST
-        params.kv_unified = True  # one pool of cells: any sequence may fill it, and prefixes are shared
+        # One pool of cells: any sequence may fill it, and prefixes are shared. It also keeps llama.cpp from
+        # splitting one token's attention among the threads, so that their number does not change rounding.
+        params.kv_unified = True
         self.tap.install(params)
         self._context = api.llama_init_from_model(self.model, params)
         if not self._context:

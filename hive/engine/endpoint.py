@@ -126,7 +126,7 @@ class Connection:
 
     def fault(self, what: str) -> EndpointFault:
         self.quiet_until = time.monotonic() + PAUSE
-        return EndpointFault(self._message(what))
+        return EndpointFault(self.message(what))
 
     def _set_headers(self, request: Any) -> None:
         """The library adds headers from the environment for any host. Only OpenAI's may be sent those."""
@@ -155,7 +155,7 @@ class Connection:
             yield
         except openai.APIStatusError as error:
             status = error.status_code
-            message = self._message(f"answered {status}: {_error_message(error.body)}")
+            message = self.message(f"answered {status}: {_error_message(error.body)}")
             if status in TIMED_OUT:
                 self.quiet_until = time.monotonic() + PAUSE
             if status in (401, 403):
@@ -168,10 +168,10 @@ class Connection:
         except openai.APIConnectionError as error:
             why = str(error.__cause__ or "") or error
             if _is_connect_error(error.__cause__):
-                raise EndpointFault(self._message(f"cannot be reached: {why}"), unbilled=True) from None
+                raise EndpointFault(self.message(f"cannot be reached: {why}"), unbilled=True) from None
             raise self.fault(f"gave no whole reply: {why}") from None
 
-    def _message(self, what: str) -> str:
+    def message(self, what: str) -> str:
         what = what.encode(errors="replace").decode()  # JSON can spell half a character
         return f"{self.url} {brief(what.replace(self._key, '[key]') if self._key else what)}"
 

@@ -26,7 +26,7 @@ class Guide:
         self._repeats, self._chat, self._opening = grammar.repeats, chat, opening
         self._written: list[int] = []
         self._has_begun = False
-        if not (chat.thought_openers or is_unfinished(self._reply())):
+        if not (chat.preludes or is_unfinished(self._reply())):
             self._begin()
 
     @property
@@ -89,7 +89,7 @@ class Guide:
             return not self._chat.ends_turn(token)
         if not reply.strip():
             return len(reply) <= MOST_SPACE
-        return any(opener.startswith(reply.lstrip()) for opener in self._chat.thought_openers)
+        return any(prelude.startswith(reply.lstrip()) for prelude in self._chat.preludes)
 
     def _begin(self) -> None:
         self._has_begun = True

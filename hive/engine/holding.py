@@ -13,7 +13,7 @@ def grammar_for(request: Request, chat: Chat) -> Grammar | None:
     if request.choices:
         return Grammar(f"start: {any_of(list(map(literal, request.choices)))}")
     if request.tools:
-        return Grammar(chat.call_form.grammar(request.tools, request.tool_choice, chat.terminals))
+        return Grammar(chat.template.call_form.grammar(request.tools, request.tool_choice, chat.terminals))
     if request.schema is None:
         return None
     if request.source is None:

@@ -17,7 +17,8 @@ from hive.core.errors import TaskError
 from hive.core.image import Image
 from hive.core.settings import Settings
 from hive.engine.chat import IMAGE
-from hive.engine.context import Context, Show, threads_of, uses_gpu
+from hive.engine.context import Context, Show, uses_gpu
+from hive.models import machine
 from hive.models.llama import api, callback, failure
 
 MOST_TOKENS = 1024  # of one image, where the model scales to its size
@@ -42,7 +43,7 @@ class _Chunks:
 class ImageEncoder:
     def __init__(self, projector: Path, context: Context, settings: Settings) -> None:
         params = mtmd.mtmd_context_params_default()
-        params.use_gpu, params.n_threads = uses_gpu(settings), threads_of(settings).most
+        params.use_gpu, params.n_threads = uses_gpu(settings), settings.threads or machine.cores()
         params.print_timings, params.warmup, params.image_max_tokens = False, False, MOST_TOKENS
         self._projector, self._batch_size = projector, context.batch_size
         self._mtmd = mtmd.mtmd_init_from_file(os.fsencode(projector), context.model, params)

@@ -16,13 +16,14 @@ from hive.core.records import Draft, Request, Usage
 from hive.core.settings import Settings
 from hive.core.thinking import reply_of
 from hive.engine.batcher import Batcher, Sequence
-from hive.engine.chat import Chat, no_template
+from hive.engine.chat import Chat
 from hive.engine.choices import Scorer, forks
 from hive.engine.context import Context, Show, uses_gpu
 from hive.engine.guide import Guide
 from hive.engine.holding import grammar_for
 from hive.engine.sampler import Sampler
 from hive.engine.tap import tensor_name
+from hive.engine.template import no_template
 from hive.models import cache, machine, projector
 from hive.models.store import Model
 from hive.models.threads import end_team
@@ -84,6 +85,7 @@ class LocalTier:
         self.name, self.model, self.repack = model.spec, model, repack
         self.rewinds = not any(RECURRENT.search(key) for key in model.header.metadata)
         self.scores = not settings.thinking  # a model that thinks first has to write its choice
+        self.has_fixed_date = False  # see `Runtime.fix_date`
         self._settings = settings
         self._loaded: _Loaded | None = None
         self._encoder: ImageEncoder | None = None
@@ -148,10 +150,10 @@ class LocalTier:
         sampler = Sampler(request.temperature, request.seed, request.top_p, request.sampling)
         depth = context.full_depth if request.max_tokens else context.depth_for(request.layers)
         given = request.dictated
-        dictated = None if given is None else chat.tokens(given) if isinstance(given, str) else list(given)
+        dictated = None if given is None else chat.dictated(given) if isinstance(given, str) else list(given)
         sequence = Sequence(tokens, limit, sampler, depth, request.layers, request.traced, dictated)
         sequence.pieces, sequence.every, sequence.n_prompt = pieces, request.every, len(prompt)
-        sequence.earlier = [token for text in request.earlier for token in chat.tokens(text)]
+        sequence.earlier = [token for text in request.earlier for token in chat.dictated(text)]
         if request.until or request.stop:
             sequence.enough = partial(_is_enough, request, chat, len(prompt), opening)
         if grammar := grammar_for(request, chat):
@@ -172,11 +174,11 @@ class LocalTier:
         length += len(request.dictated or "")
         if length > context.size * MOST_CHARACTERS_PER_TOKEN:
             raise self._too_long(f"{length} characters")
-        return (
-            (chat.plain(prompt), "")
-            if isinstance(prompt, str)
-            else chat.prompt(prompt, request.opening, request.tools)
-        )
+        if isinstance(prompt, str):
+            return chat.plain(prompt), ""
+        is_held = bool(request.tools or request.choices) or request.schema is not None
+        fixed_date = self.has_fixed_date or bool(request.layers) or request.traced
+        return chat.prompt(prompt, request.opening, request.tools, is_held=is_held, fixed_date=fixed_date)
 
     def _open_encoder(self) -> "ImageEncoder":
         from hive.engine.images import ImageEncoder  # loads another library
@@ -219,7 +221,7 @@ class LocalTier:
         logprobs, pieces = tuple(sequence.logprobs), tuple(chat.text([token]) for token in written)
         places = range(sequence.n_given, len(sequence.tokens)) if sequence.alternatives else ()
         likeliest = (reversed(sequence.alternatives.get(place, {}).items()) for place in places)
-        alternatives = tuple({chat.text([token]): logprob for token, logprob in pairs} for pairs in likeliest)
+        alternatives = tuple({chat.piece(token): logprob for token, logprob in pairs} for pairs in likeliest)
         if earlier := work.request.resume:
             alternatives = earlier.alternatives + alternatives
             chunks, logprobs = earlier.chunks + chunks, earlier.logprobs + logprobs
@@ -227,11 +229,13 @@ class LocalTier:
                 states = np.concatenate([earlier.states, states])
         draft = Draft(text, not sequence.stopped, usage, written, work.started_at, states, logprobs, pieces)
         draft = replace(draft, chunks=chunks, ending=sequence.ending, alternatives=alternatives)
+        draft = replace(draft, token_bytes=tuple(map(chat.piece, written)))
         if not work.request.tools:
             return draft
+        form = chat.template.call_form
         is_at_once = logprobs and self.scores and text == "".join(pieces)  # no thought came first
-        readiness = chat.call_form.readiness(logprobs[0], work.request.prompt) if is_at_once else None
-        return replace(draft, calls=chat.call_form.read(reply_of(text)), readiness=readiness)
+        readiness = form.readiness(logprobs[0], work.request.prompt) if is_at_once else None
+        return replace(draft, calls=form.read(reply_of(text)), readiness=readiness)
 
     def cancel(self, request: Request) -> None:
         _, _, batcher, scorer = self.load()

@@ -1,4 +1,4 @@
-"""Learns from a chat template how its model marks thinking, and rewrites that as `<think>`.
+"""Learns from a chat template how its model marks thinking and a reply, and rewrites thinking as `<think>`.
 
 Drafts are stored and scored later as plain text, without their model, so they need known markers.
 """
@@ -14,6 +14,9 @@ QUESTION, THOUGHT, REPLY = "probe question", "probe thought", "probe reply"
 ASKED = {"role": "user", "content": QUESTION}
 ANSWERED = {"role": "assistant", "content": REPLY}
 REASONED = ANSWERED | dict.fromkeys(["reasoning_content", "reasoning", "thinking"], THOUGHT)
+MARK = re.compile(r"<[^<>]*>|.", re.DOTALL)  # or any one character
+
+Render = Callable[[list[Message], bool], str]  # of messages, and whether to end by beginning the model's turn
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,7 @@ class Markers:
         thought, closed, reply = text.removeprefix(self.opening).partition(self.closing)
         if not (self.opened or (text.startswith(self.opening) if self.opening else closed)):
             return written
-        for mark in reversed(re.findall(r"[^>]*>", self.ending)):
-            reply = reply.rstrip().removesuffix(mark.strip())
+        reply = _unended(reply, self.ending)
         return f"<think>{thought}\n</think>{reply}" if closed else f"<think>{thought}"
 
     def native(self, text: str) -> str:
@@ -39,28 +41,72 @@ class Markers:
         return self.opening + text.removeprefix("<think>").replace("\n</think>", self.closing, 1)
 
 
-def markers_of(render: Callable[[list[Message], bool], str]) -> Markers | None:
-    """None if the template shows no thinking, or shows it by published markers.
+@dataclass(frozen=True)
+class Frame:
+    """What a template writes in the model's turn, beside its words."""
 
-    `render` takes messages, and whether to end with the start of the model's turn.
-    """
-    try:
-        prompt, plain, reasoned = (
-            render(messages, len(messages) == 1).rpartition(QUESTION)[2]
-            for messages in ([ASKED], [ASKED, ANSWERED], [ASKED, REASONED])
-        )
-    except Exception:  # a template is a program, and can raise anything
-        return None
+    lead: str = ""  # between the prompt and a reply, such as the name of a channel
+    ending: str = ""
+    around_thought: tuple[str, ...] = ()
+
+    def without(self, written: str) -> str:
+        is_led = self.lead and written.startswith(self.lead)
+        return _unended(written.removeprefix(self.lead), self.ending) if is_led else written
+
+
+def frame_of(render: Render) -> Frame:
+    prompt, plain, reasoned = _probed(render)
+    before, shown, ending = plain.partition(REPLY)
+    if not shown:
+        return Frame()
+    lead = beyond(prompt, before)
+    # A prompt that ends otherwise than an old turn begins has opened a thought, or written an empty one.
+    is_apt = before.startswith(prompt) or not (opened_in(prompt) or prompt.endswith(lead))
+    thought = re.match(f"(.*){THOUGHT}(.*){REPLY}", reasoned, re.DOTALL)
+    around = (beyond(prompt, thought[1]).strip(), thought[2].strip()) if thought else ()
+    return Frame(lead if is_apt and lead.strip() else "", ending, around)
+
+
+def markers_of(render: Render) -> Markers | None:
+    """None if the template shows no thinking, or shows it by published markers."""
+    prompt, plain, reasoned = _probed(render)
     if not (found := re.fullmatch(f"(.*){THOUGHT}(.*){REPLY}(.*)", reasoned, re.DOTALL)):
         return None
     before, closing, ending = (part.strip() for part in found.groups())
     if not closing or reply_start(closing):
         return None
     opening = past(prompt, before)
-    beyond = past(before, prompt)  # a template that turns thinking off closes the thought here
+    more = past(before, prompt)  # a template that turns thinking off closes the thought here
     can_reply = (past(prompt, plain) or "").startswith(REPLY)
-    opened = beyond is not None and closing not in beyond and not can_reply
+    opened = more is not None and closing not in more and not can_reply
     return Markers(opening or "", closing, ending, opened)
+
+
+def _probed(render: Render) -> list[str]:
+    """What follows the question in a prompt, in a plain answer, and in one with a thought."""
+    try:
+        probes = [ASKED], [ASKED, ANSWERED], [ASKED, REASONED]
+        return [render(messages, len(messages) == 1).rpartition(QUESTION)[2] for messages in probes]
+    except Exception:  # a template is a program, and can raise anything
+        return ["", "", ""]
+
+
+def _unended(reply: str, ending: str) -> str:
+    for mark in reversed(re.findall(r"[^>]*>", ending)):
+        reply = reply.rstrip().removesuffix(mark.strip())
+    return reply
+
+
+def is_published(token: str) -> bool:
+    """Whether it is the mark with which a published marker opens a thought, or one that closes it."""
+    opens = token.endswith((">", "]")) and any(opening.startswith(token) for opening in MARKERS)
+    return opens or reply_start(token) == len(token)
+
+
+def beyond(prompt: str, text: str) -> str:
+    """`text` from the first mark in which it differs from `prompt`."""
+    differing = (mark for mark in MARK.finditer(text) if not prompt.startswith(mark[0], mark.start()))
+    return next((text[mark.start() :] for mark in differing), "")
 
 
 def opened_in(prompt: str) -> str:

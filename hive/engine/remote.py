@@ -1,24 +1,26 @@
 """A tier behind an OpenAI-compatible endpoint. Replies come whole, unless a reader waits for their parts."""
 
 import asyncio
-import base64
 import hashlib
 import json
 import math
+import re
 import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
-from hive.core.errors import EndpointFault, HiveError, TaskError, brief
+from hive.core.errors import EndpointFault, HiveError, TaskError, TooLong, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Message, Request, Usage
 from hive.core.settings import Settings
-from hive.engine.chunks import text_of
+from hive.engine.chunks import refusal_of, text_of
 from hive.engine.dialect import REASONING, Dialect
 from hive.engine.endpoint import Connection, Refused
 
 WHOLE = ("stop", "tool_calls", "eos", "end_turn")  # the finish reasons of a reply that the model ended
+WORD = re.compile(r"[A-Za-z]{1,16}|[^\W\d_]{1,4}|\d{1,3}")  # on average, each takes a token or more
+LEAST_CONTEXT = 256  # a smaller count of a prompt's tokens is not that of a full context
 
 
 class RemoteTier:
@@ -36,12 +38,16 @@ class RemoteTier:
         self._dialect = Dialect(connection, settings.thinking)
 
     def _choose_model(self) -> str:
-        """Also shows at once an endpoint that is down, or that refuses the key."""
+        """Also shows at once an endpoint that is down. Some take a key for completions and not for this."""
         connection = self._connection
         try:
             names = [str(model["id"]) for model in connection.get("/models")["data"]]
         except EndpointFault as fault:
-            if fault.status == 401 if isinstance(fault, Refused) else fault.unbilled:
+            if (
+                (fault.status == 401 and not connection.model)
+                if isinstance(fault, Refused)
+                else fault.unbilled
+            ):
                 raise HiveError(str(fault)) from None
             names = []  # not every endpoint lists its models
         except (KeyError, TypeError):
@@ -78,13 +84,29 @@ class RemoteTier:
         while (pause := self._connection.quiet_until - time.monotonic()) > 0:
             await asyncio.sleep(pause)
         started_at = time.time()
-        reply = await self._dialect.complete(self._body(request), request.patient, request.until)
+        # Images take a while to encode, and other requests share this thread.
+        body = await asyncio.to_thread(self._body, request) if request.images else self._body(request)
+        reply = await self._dialect.complete(body, request.patient, request.until)
         try:
             draft = self._draft(reply, request)
         except (LookupError, TypeError, AttributeError, ValueError):
             raise self._connection.fault("sent a reply that is not a chat completion") from None
+        self._require_read_whole(request.prompt, draft.usage)
         usage = replace(draft.usage, seconds=time.time() - started_at, usd=self.cost(draft.usage))
         return replace(draft, usage=usage, started_at=started_at)
+
+    def _require_read_whole(self, messages: list[Message], usage: Usage) -> None:
+        """Some endpoints cut a prompt to fit, and say so only by counting too few tokens."""
+        read = usage.prompt_tokens + usage.cached_tokens * (usage.cached_tokens > usage.prompt_tokens)
+        words = sum(len(WORD.findall(message.get("content") or "")) for message in messages)
+        if LEAST_CONTEXT <= read < 0.9 * words:
+            cut = f"read only {read:,} tokens of a prompt of about {words:,} words"
+            raise self._billed(TooLong, f"{cut}. Shorten the prompt, or raise that server's context.")
+
+    def _billed(self, kind: type[TaskError], what: str) -> TaskError:
+        error = kind(self._connection.message(what))
+        error.unbilled = False
+        return error
 
     async def aclose(self) -> None:
         await self._connection.aclose()
@@ -117,6 +139,8 @@ class RemoteTier:
         message, reason = choice["message"], choice.get("finish_reason")
         if choice.get("error") or reason == "error":
             raise self._connection.fault(f"failed in the middle of its reply: {choice.get('error', '')}")
+        if refusal := refusal_of(message):
+            raise self._billed(TaskError, f"refused to answer: {refusal}")
         text, calls = text_of(message), tuple(map(_call, message.get("tool_calls") or ()))
         reasoning = {name: message[name] for name in REASONING if message.get(name) is not None}
         has_thought = any(reasoning.values())
@@ -131,10 +155,11 @@ class RemoteTier:
         at_cap = int(counted.get("completion_tokens") or 0) >= request.max_tokens
         longest_thought = max((len(part) for part in reasoning.values() if isinstance(part, str)), default=0)
         thought_most = thinking_tokens > usage.completion_tokens / 2 or longest_thought > len(text)
-        pieces, logprobs = _tokens(choice)
+        pieces, token_bytes, logprobs = _tokens(choice)
         return Draft(
             text,
             pieces=pieces,
+            token_bytes=token_bytes,
             logprobs=logprobs,
             alternatives=_alternatives(choice) if logprobs else (),
             truncated=reason not in WHOLE or at_cap or only_thought,
@@ -145,21 +170,25 @@ class RemoteTier:
         )
 
 
-def _tokens(choice: dict[str, Any]) -> tuple[tuple[str, ...], tuple[float, ...]]:
-    """Each token's text and log-probability. They are optional, so malformed ones are dropped."""
+def _tokens(choice: dict[str, Any]) -> tuple[tuple[str, ...], tuple[bytes, ...], tuple[float, ...]]:
+    """Each token's text, bytes and log-probability. They are optional, so malformed ones are dropped."""
     with suppress(LookupError, TypeError, ValueError):
         tokens = choice["logprobs"]["content"]
         logprobs = tuple(min(float(token["logprob"]), 0.0) for token in tokens)
         if not any(map(math.isnan, logprobs)):
-            return tuple(str(token["token"]) for token in tokens), logprobs
-    return (), ()
+            return tuple(str(token["token"]) for token in tokens), tuple(map(_bytes, tokens)), logprobs
+    return (), (), ()
 
 
-def _alternatives(choice: dict[str, Any]) -> tuple[dict[str, float], ...]:
+def _alternatives(choice: dict[str, Any]) -> tuple[dict[bytes, float], ...]:
     with suppress(LookupError, TypeError, ValueError):
         listed = (token["top_logprobs"] for token in choice["logprobs"]["content"])
-        return tuple({str(other["token"]): float(other["logprob"]) for other in others} for others in listed)
+        return tuple({_bytes(other): float(other["logprob"]) for other in others} for others in listed)
     return ()
+
+
+def _bytes(token: dict[str, Any]) -> bytes:
+    return bytes(list(token.get("bytes") or str(token["token"]).encode(errors="replace")))
 
 
 def _usage(counted: dict[str, Any]) -> tuple[Usage, int]:
@@ -177,11 +206,7 @@ def _usage(counted: dict[str, Any]) -> tuple[Usage, int]:
 def _with_images(message: Message) -> Message:
     if "images" not in message:
         return message
-    urls = (
-        f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
-        for image in message["images"]
-    )
-    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    parts = [{"type": "image_url", "image_url": {"url": image.data_url}} for image in message["images"]]
     return {"role": message["role"], "content": [*parts, {"type": "text", "text": message["content"]}]}
 
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from hive.cascade.streaming import sound_part
-from hive.core.records import Usage
+from hive.core.records import Attempt, Draft, Usage
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.kinds.standalone import check
+from hive.kinds.tools.offered import parameters_of, takes_nothing
 from hive.kinds.tools.reading import calls_in
 from hive.runtime import Runtime
 from hive.serve.admission import Refusal
@@ -78,6 +79,9 @@ class Answering:
 
     async def _choice(self, tasks: list[Task]) -> Choice:
         task, *formatted = tasks
+        if (function := self.chat.function) and takes_nothing(function.schema_):  # no model is needed
+            only = Attempt("solve", 0, self.first_model, Draft("{}"), check("{}", schema=task.schema))
+            return self._said(task, Result(task.id, [only]))
         said = self._said(task, await self._result(task))
         if not formatted or said.calls or said.content is None:
             return said
@@ -110,7 +114,7 @@ class Answering:
         )
         if any(finding.check == "truncated" for finding in result.findings):
             begun = sound_part(task, result.attempts[-1].text)
-            is_call = function or (task.tools and calls_in(begun) != [])
+            is_call = function or (task.tools and calls_in(begun, parameters_of(task.tools)) != [])
             # These promise something of every word that is served, and half an answer cannot keep that.
             is_guarded = task.source or task.labels or result.min_confidence or self._runtime.routine
             return replace(
@@ -138,16 +142,20 @@ def _continuation(task: Task, answer: str) -> str:
 def logprobs_of(said: Choice, chat: Chat) -> list[dict[str, Any]] | None:
     """None unless they were asked for, and one draft's tokens spell the content, unlike a splice or label."""
 
-    def entry(token: str, logprob: float) -> dict[str, Any]:
-        return {"token": token, "logprob": max(logprob, -9999), "bytes": list(token.encode(errors="replace"))}
+    def entry(token: bytes, logprob: float) -> dict[str, Any]:
+        text = token.decode(errors="backslashreplace")
+        return {"token": text, "logprob": max(logprob, -9999), "bytes": list(token)}
 
+    if not (chat.logprobs and said.content):
+        return None
     draft = said.result.attempts[-1 if said.result.served is None else said.result.served].draft
-    if not (chat.logprobs and said.content) or (start := "".join(draft.pieces).rfind(said.content)) < 0:
+    tokens = draft.token_bytes or [piece.encode(errors="replace") for piece in draft.pieces]
+    if (start := b"".join(tokens).rfind(content := said.content.encode(errors="replace"))) < 0:
         return None
     entries, at = [], 0
-    for place, (token, logprob) in enumerate(zip(draft.pieces, draft.logprobs, strict=True)):
+    for place, (token, logprob) in enumerate(zip(tokens, draft.logprobs, strict=True)):
         others = draft.alternatives[place].items() if place < len(draft.alternatives) else ()
-        if at + len(token) > start and at < start + len(said.content):
+        if at + len(token) > start and at < start + len(content):
             likeliest = sorted(others, key=lambda other: -other[1])[: chat.top_logprobs or 0]
             entries.append(entry(token, logprob) | {"top_logprobs": [entry(*other) for other in likeliest]})
         at += len(token)

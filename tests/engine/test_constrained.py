@@ -43,9 +43,8 @@ def test_a_continued_draft_stays_within_the_schema(toy):
     assert cut.attempts[0].continued and cut.answer == whole.answer
 
 
-@pytest.mark.parametrize(
-    "schema",
-    [
+def test_a_schema_that_no_grammar_expresses_never_aborts(toy, python):
+    schemas = [
         {"type": "string", "pattern": "(?<=a)b"},
         {"type": "object", "properties": {'a"\\\n\0 é': {"type": "integer"}}, "required": ['a"\\\n\0 é']},
         {"$defs": {"A": {"anyOf": [{"$ref": "#/$defs/A"}, {"type": "null"}]}}, "$ref": "#/$defs/A"},
@@ -55,17 +54,16 @@ def test_a_continued_draft_stays_within_the_schema(toy):
         {"allOf": [{"type": "object"}, {"not": {}}]},
         {"enum": []},
         {"type": "thing"},
-    ],
-)
-def test_a_schema_that_no_grammar_expresses_never_aborts(toy, python, schema):
+    ]
     script = """
 import json, sys, hive
 with hive.Hive(sys.argv[1], max_tokens=8) as h:
-    print(h.ask("?", schema=json.loads(sys.argv[2])).status)
+    print(*(h.ask("?", schema=schema).status for schema in json.loads(sys.argv[2])))
 """
-    child = python(script, toy, json.dumps(schema))
+    child = python(script, toy, json.dumps(schemas))
     printed, said = child.communicate()
-    assert (child.returncode, said) == (0, "") and printed.strip() in ("fail", "error")
+    assert (child.returncode, said) == (0, "")
+    assert [status in ("fail", "error") for status in printed.split()] == [True] * len(schemas)
 
 
 def test_the_real_model_fills_a_nested_pydantic_model_at_the_first_try(smol):

@@ -4,8 +4,9 @@ import base64
 import io
 import json
 
+import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 import hive
 from hive.cascade.loop import SEEING_MODEL
@@ -42,14 +43,22 @@ def test_another_model_s_projector_costs_only_the_task_with_the_image(users_cach
     assert "is for another model" in shown.error and plain.attempts
 
 
-def test_a_blind_tier_is_passed_over_and_an_endpoint_gets_the_file_as_it_is(endpoint, smol):
-    remote, data = endpoint("A total."), picture(form="JPEG")
-    with hive.Hive(smol[0], remote.url) as h:
-        result = h.ask("What is this?", image=data)
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "GIF"])
+def test_a_blind_tier_is_passed_over_and_an_endpoint_gets_only_the_upright_pixels(endpoint, toy, form):
+    remote, exif, notes = endpoint("A total."), Image.Exif(), PngImagePlugin.PngInfo()
+    exif[0x0112], exif[0x013B] = 6, "private"  # turned, and its author
+    notes.add_text("place", "private")
+    about = {"exif": exif, "comment": b"private", "xmp": b"private", "pnginfo": notes}
+    (original := Image.open(io.BytesIO(picture()))).save(file := io.BytesIO(), form, **about)
+    with hive.Hive(toy, remote.url) as h:
+        result = h.ask("What is this?", image=file.getvalue() + b"private")
     assert [attempt.tier for attempt in result.attempts] == [1]
     image, words = remote.bodies[0]["messages"][0]["content"]
-    assert image["image_url"]["url"] == f"data:image/jpeg;base64,{base64.b64encode(data).decode()}"
-    assert words == {"type": "text", "text": "What is this?"}
+    head, _, data = image["image_url"]["url"].partition(",")
+    assert head == f"data:image/{form.lower()};base64" and words == {"type": "text", "text": "What is this?"}
+    assert b"private" in file.getvalue() and b"private" not in (sent := base64.b64decode(data))
+    upright = original if form == "GIF" else original.rotate(-90, expand=True)
+    assert np.abs(np.array(Image.open(io.BytesIO(sent)).convert("RGB"), float) - upright).mean() < 1
 
 
 def test_a_repair_is_shown_the_image_and_another_image_is_no_cache_hit(script, tmp_path):

@@ -13,7 +13,7 @@ import pytest
 from conftest import program, until
 from hypothesis import given
 from hypothesis import strategies as st
-from servers import HANG_UP, Raw, completion, refusal
+from servers import HANG_UP, Raw, chunked, completion, refusal
 
 import hive
 from heads import save
@@ -315,6 +315,56 @@ def test_an_endpoint_that_is_down_or_refuses_the_key_fails_at_once(endpoint):
     with pytest.raises(hive.HiveError, match="OPENAI_API_KEY"):
         hive.Hive(endpoint(models=Raw(401, {})).url)
     assert ask(endpoint(RIGHT, models=Raw(404, {})).url).ok
+
+
+def test_with_a_model_named_the_first_completion_judges_the_key(endpoint):
+    assert ask(endpoint(RIGHT, models=Raw(401, {})).url + "#named").ok
+    wrong = ask(endpoint(Raw(401, {}), models=Raw(401, {})).url + "#named")
+    assert wrong.stopped_by == "endpoint" and "key=NAME" in wrong.error
+
+
+@pytest.mark.parametrize(
+    ("prompt", "counted", "is_cut"),
+    [
+        ("word " * 30_000, 4096, True),
+        ("word " * 2500, 2048, True),
+        ("没有空格的长文" * 4000, 4096, True),
+        ("1,2," * 4000, 4096, True),
+        ("word " * 4090, 4096, False),
+        ("没有空格的长文" * 1000, 4096, False),
+        (f"{'-' * 500}{' ' * 500}a\n" * 200, 4096, False),
+        ("word " * 30_000, 0, False),  # it does not count
+    ],
+    ids=range(8),
+)
+def test_a_prompt_that_was_cut_in_silence_is_a_fault_of_that_tier(endpoint, prompt, counted, is_cut):
+    lower = endpoint(completion("Cut.", tokens=(counted, 5)))
+    with hive.Hive(lower.url, endpoint("Whole.").url) as h:
+        result = h.ask(prompt)
+        assert h.runtime.budget.spent.tokens > counted and len(lower.bodies) == 1
+    assert result.answer == ("Whole." if is_cut else "Cut.")
+    assert [f"read only {counted:,} tokens" in fault.message for fault in result.faults] == [True] * is_cut
+
+
+@pytest.mark.parametrize(
+    ("reply", "task"),
+    [
+        (completion(None, refusal="I will not."), {"schema": {"type": "object"}}),
+        (completion([{"type": "refusal", "refusal": "I will not."}]), {}),
+        (
+            chunked(
+                then=[
+                    {"choices": [{"delta": {"refusal": part}, "finish_reason": "stop"}]}
+                    for part in ("I will", " not.")
+                ]
+            ),
+            {"on_text": print},
+        ),
+    ],
+)
+def test_a_models_refusal_is_reported_in_its_own_words(endpoint, reply, task):
+    result = ask((mock := endpoint(reply)).url, **task)
+    assert result.error.endswith("refused to answer: I will not.") and len(mock.bodies) == 1
 
 
 def test_a_time_limit_a_cancelled_call_and_close_do_not_wait_for_the_endpoint(endpoint):

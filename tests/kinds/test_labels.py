@@ -71,7 +71,7 @@ def test_the_order_of_the_labels_has_no_effect(toy):
 
 def test_500_labels_are_scored_even_if_the_context_cannot_hold_them(toy):
     labels = [f"k{n}" for n in range(500)]
-    with hive.Hive(toy, context=1200) as h:
+    with hive.Hive(toy, context=1200, threads=1) as h:
         result, hopeless = h.ask("?", labels=labels), h.ask("?" * 1200, labels=labels)
     assert result.value in labels and 0 < result.confidence < 1 and "context" in hopeless.error
 

@@ -36,6 +36,7 @@ HISTORY = [
 ]
 TURNS = (
     "{% for t in tools or [] %}{{ t | tojson }}{% endfor %}"
+    '{% if tools %}Write <tool_call>{"name": ...}{% endif %}'
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
     "{% for c in m.tool_calls %}{% set f = c.function %}CALLS{% endfor %}<|im_end|>{% endfor %}"
 )
@@ -50,8 +51,7 @@ FORMS = {
     ONLY_ONE + "{{ {'name': f.name, 'parameters': f.arguments} | tojson }}": CallForm(
         '{"name": "', '", "parameters": ', "}", None, True, True
     ),
-    "{{ f.name }}(n={{ f.arguments.n }})": CallForm(shows_tools=True, shows_results=True),
-    "": CallForm(shows_tools=True, shows_results=True),
+    "": CallForm(shows_tools=True, shows_results=True),  # it only tells of ours, as SmolLM3's does
 }
 
 
@@ -59,7 +59,7 @@ FORMS = {
 def test_a_call_is_written_as_the_models_own_template_shows(toy, calls, form):
     with hive.Hive(toy, chat_template=TURNS.replace("CALLS", calls)) as h:
         chat = h.runtime.tiers[0].load().chat
-        assert chat.call_form == form
+        assert chat.template.call_form == form
         shown = chat.text(chat.prompt(hive.Task(HISTORY, tools=TOOLS).messages, tools=TOOLS)[0])
         assert (
             shown.count("weather_map") == 1
@@ -88,7 +88,7 @@ def test_a_template_without_tools_is_told_of_them_and_their_text_stays_text(toy_
 
 def test_whatever_the_grammar_allows_is_a_call_that_fits(toy_chat):
     request = Request("", 1, tools=hive.Task("?", tools=TOOLS).tools, tool_choice="required")
-    made = [toy_chat.call_form.read(wandered(toy_chat, request, seed, 3000)) for seed in range(30)]
+    made = [toy_chat.template.call_form.read(wandered(toy_chat, request, seed, 3000)) for seed in range(30)]
     assert all(hive.check(json.dumps(calls), tools=TOOLS).status == "pass" for calls in made)
     assert {call["function"]["name"] for calls in made for call in calls} == {"weather", "weather_map", "now"}
     assert min(map(len, made)) == 1 < max(map(len, made))
@@ -119,6 +119,40 @@ def test_whatever_the_grammar_allows_is_a_call_that_fits(toy_chat):
 )
 def test_a_call_names_an_offered_tool_and_fits_its_schema(reply, choice, status):
     assert hive.check(reply, tools=TOOLS, tool_choice=choice).status == status
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '<|tool_call>call:weather{city:<|"|>Oslo<|"|>}<tool_call|>',
+        "call:now{}",
+        "I will look.\n<function=weather>\n<parameter=city>\nOslo\n</parameter>\n</function>",
+        '<|tool_call_start|>[weather(city="Oslo")]<|tool_call_end|>',
+        '```tool_code\nprint(api.weather("Oslo"))\n```',
+        'commentary to=functions.weather <|constrain|>json<|message|>{"city": "Oslo"}',
+        '[TOOL_CALLS]weather[ARGS]{"city": "Oslo"}',
+        '<invoke name="now"></invoke>',
+        '>>>weather\n{"city": "Oslo"}',
+        "weather\n<arg_key>city</arg_key><arg_value>Oslo</arg_value>",
+    ],
+)
+@pytest.mark.parametrize("choice", ["auto", "none"])
+def test_a_call_in_another_form_is_not_served_as_words(reply, choice):
+    assert hive.check(reply, tools=TOOLS, tool_choice=choice).status == "fail"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The weather (in Oslo) is wet now.",
+        "See the [weather](https://example.com), or <b>now</b>.",
+        "Use `datetime.now()`, or:\n```python\nnow()\n```",
+        "It is now < 5 degrees, with snow(fall).",
+        '{"weather": {"now": "wet"}}',
+    ],
+)
+def test_words_may_mention_a_tool(reply):
+    assert hive.check(reply, tools=TOOLS).status == "unknown"
 
 
 @given(

@@ -2,13 +2,15 @@
 
 import os
 import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 from hive.core.settings import Settings
-from hive.engine.context import threads_of
+from hive.engine.context import Chunk, Context
 from hive.models import threads
+from hive.models.store import fetch
 
 
 @pytest.fixture
@@ -30,20 +32,35 @@ def work(monkeypatch):
 
 
 def test_threads_give_way_to_other_work_and_come_back(work):
-    chooser = threads_of(Settings())
+    chooser = threads.Threads(None)
     loads = [{"waited": 0.1}, {"waited": 0.5}, {}, {"waited": 9}, {"idle": 1}, {"idle": 9}, {}]
     assert [work(chooser, **load) for load in loads] == [4, 4, 3, 3, 1, 2, 4]
 
 
 def test_what_the_host_does_between_calls_is_not_counted(work):
-    chooser = threads_of(Settings())
+    chooser = threads.Threads(None)
     assert [work(chooser, after=10) for _ in range(3)] == [4, 4, 4]
 
 
-@pytest.mark.parametrize(("settings", "count"), [({"threads": 3}, 3), ({"seed": 0}, 4)])
-def test_a_number_that_was_asked_for_or_a_seed_fixes_them(work, settings, count):
-    chooser = threads_of(Settings(**settings))
-    assert [work(chooser, waited=2) for _ in range(3)] == [count] * 3
+def test_a_number_that_was_asked_for_fixes_them(work):
+    chooser = threads.Threads(3)
+    assert [work(chooser, waited=2) for _ in range(3)] == [3] * 3
+
+
+def test_a_seed_does_not_fix_them(work, toy):
+    with closing(Context(fetch(toy), Settings(seed=0), repack=False)) as context:
+        assert [work(context._threads, waited=2) for _ in range(2)] == [4, 2]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen35"])
+def test_their_number_changes_no_bit_of_the_logits(toys, architecture):
+    def logits(count):
+        """Past 512 cells, llama.cpp can split a lone token's attention among the threads."""
+        with closing(Context(fetch(toys[architecture]), Settings(threads=count), repack=True)) as context:
+            context.decode([Chunk(0, 0, list(range(256)) * 2, False)])
+            return context.logits(context.decode([Chunk(0, 512, [7], True)])[0].row).tolist()
+
+    assert logits(1) == logits(2)
 
 
 def test_the_kernel_counts_for_each_thread():

@@ -16,7 +16,7 @@ from openai.types.responses import Response, ResponseStreamEvent
 from PIL import Image
 from pydantic import TypeAdapter
 from routines import tickets
-from servers import Served, calling
+from servers import Served, calling, completion
 from toys import write_parrot
 
 from hive.core.records import Draft
@@ -99,6 +99,25 @@ def test_a_reply_that_breaks_the_tool_choice_is_withheld(serve, choice):
         None,
         None,
     )
+
+
+@pytest.mark.parametrize("parameters", [None, {}, {"type": "object", "properties": {}, "title": "Now"}])
+def test_a_forced_call_of_a_tool_with_no_parameters_has_no_arguments(serve, parameters):
+    server = serve(lambda _: '{"zone": "invented"}')
+    now = {"type": "function", "function": {"name": "now", "description": "It.", "parameters": parameters}}
+    for fields in ({"tools": [*TOOLS, now], "tool_choice": now}, {"tools": [now], "tool_choice": "required"}):
+        [said] = chat(server, **fields).choices
+        assert (said.finish_reason, said.message.tool_calls[0].function.arguments) == ("tool_calls", "{}")
+
+
+def test_tokens_that_are_parts_of_a_character_have_logprobs_and_bytes(serve, tmp_path, endpoint):
+    reply = completion("café")
+    parts = [{"token": "?", "logprob": -1, "bytes": [byte]} for byte in "café".encode()]
+    reply.body["choices"][0]["logprobs"] = {"content": [part | {"top_logprobs": [part]} for part in parts]}
+    for model in (write_parrot(tmp_path / "p.gguf", "café".encode()), endpoint(reply).url):
+        tokens = chat(serve(model=model), logprobs=True, top_logprobs=1).choices[0].logprobs.content
+        assert [token.bytes for token in tokens] == [[byte] for byte in "café".encode()]
+        assert [token.top_logprobs[0].bytes for token in tokens] == [token.bytes for token in tokens]
 
 
 def test_an_endpoint_makes_the_calls_and_gets_the_sampling(serve, endpoint):

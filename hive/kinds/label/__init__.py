@@ -18,9 +18,7 @@ from hive.kinds.label.scoring import shares
 
 MOST_LABELS, MOST_CHARACTERS = 500, 200  # and of a label's name
 MOST_RIVALS = 4
-LEAD = re.compile(
-    r"^\W*(?:the )?(?:label|category|class|answer)(?: that best fits this text)?(?: is\b|\W*:)", re.I
-)
+HEADING = re.compile(r"^\W*\w+\W*?:")
 
 
 class Label(Kind):
@@ -49,9 +47,12 @@ class Label(Kind):
         return replace(draft, fields={(): Field(found.value, None, sure)}) if found else draft
 
     def find(self, reply: str, task: Task) -> Found | None:
-        """A label among other words may be denied, or be a word like any other, so it has to stand alone."""
+        """A label among other words may be denied, or be a word like any other, so it has to stand alone.
+
+        It may have a heading of one word, as in "Label: bug".
+        """
         line = reply.partition("\n")[0]
-        for said, spelling in ((reply, self.canonical), (line, _words), (LEAD.sub("", line, 1), _words)):
+        for said, spelling in ((reply, self.canonical), (line, _words), (HEADING.sub("", line), _words)):
             if len(same := [name for name in task.labels if spelling(name) == spelling(said) != ""]) == 1:
                 return Found(same[0], same[0])
         return None

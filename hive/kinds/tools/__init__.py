@@ -33,7 +33,7 @@ class Tools(Kind):
         return drafted(writer, task)
 
     def find(self, reply: str, task: Task) -> Found | None:
-        if not reply or (calls := calls_in(reply)) is None:
+        if not reply or (calls := calls_in(reply, parameters_of(task.tools))) is None:
             return None
         return Found(calls, json.dumps(calls, ensure_ascii=False) if calls else reply)
 

@@ -52,6 +52,17 @@ def _parameters(function: Mapping[str, Any]) -> dict[str, Any]:
     return schema if "type" in schema else {"type": "object"} | schema
 
 
+def closed(parameters: dict[str, Any]) -> dict[str, Any]:
+    return parameters | {"additionalProperties": False} if takes_nothing(parameters) else parameters
+
+
+def takes_nothing(parameters: dict[str, Any] | None) -> bool:
+    """A function that lists no parameters takes none, unless its schema says what else it takes."""
+    said = {name for name, part in (parameters or {}).items() if part}
+    is_open = (parameters or {}).get("additionalProperties") == {}
+    return said <= {"type", "title", "description", "$schema"} and not is_open
+
+
 def as_choice(given: Any, tools: tuple[dict[str, Any], ...]) -> str | dict[str, Any]:
     """In OpenAI's form. A tool's bare name will do too."""
     if given is None or given in MODES:

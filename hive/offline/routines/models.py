@@ -40,7 +40,7 @@ class Models:
                 vectors = self.embedder.embed([texts[place] for place in places])
                 yield from zip(places, map(np.ndarray.tobytes, vectors), strict=True)
 
-        model = key_of(self.embedder.model.fingerprint().samples)
+        model = key_of((encoder := self.embedder.model.fingerprint()).samples, encoder.wording)
         self.work.ensure("embedding", keys := [key_of(model, text) for text in texts], embedded)
         vectors = np.empty((len(texts), self.embedder.width), np.float32)
         for vector, key in zip(vectors, keys, strict=True):
@@ -70,6 +70,7 @@ class Models:
     def answers(self, label: str, routine: Routine, tier: int, tasks: Sequence[Task]) -> list[Said]:
         """`tier` counts the language models."""
         refusals: dict[int, str] = {}
+        self.ladder.fix_date()  # as it is when the routine serves
 
         def answer(place: int) -> Steps[tuple[int, Said | None]]:
             try:

@@ -1,0 +1,135 @@
+"""A model's chat template. What hive needs to know of it is learnt by rendering probes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import copy
+from datetime import datetime
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+from jinja2 import TemplateError
+from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
+
+from hive.core.errors import HiveError, TaskError
+from hive.core.records import Message
+from hive.engine.calls import CALLED, PROBES, CallForm, Tool, call_form
+from hive.engine.markers import ASKED, QUESTION, REASONED, Frame, Markers, frame_of, markers_of
+
+NAMED_TEMPLATES = {"chatml": CHATML_CHAT_TEMPLATE}
+HOW = 'Pass chat_template="chatml" (--chat-template chatml), or a Jinja template in its place.'
+FIXED_DATE = datetime(2027, 1, 1)  # stored heads and routines depend on it
+
+
+def no_template(name: str) -> HiveError:
+    return HiveError(f"{name} has no chat template. {HOW}")
+
+
+class Template:
+    def __init__(self, source: str, name: str, thinking: bool, bos: str, ends: Sequence[str]) -> None:
+        """`ends` are the spellings of the tokens that end a turn, with the template's `eos_token` first."""
+        self.source, self._name, self._thinking = NAMED_TEMPLATES.get(source, source), name, thinking
+        self._bos, self._ends = bos, ends
+
+    def prompt(self, messages: list[Message], tools: Sequence[Tool] = (), fixed_date: bool = True) -> str:
+        """Of the first arrangement of the messages that the template takes with no system text dropped."""
+        offered = list(tools) if tools and self.call_form.shows_tools else None
+        for arranged in self._arrangements(messages, tools):
+            try:
+                given = _in_parts(arranged) if self._wants_parts else arranged
+                rendered = self._render(given, True, offered, fixed_date)
+            except HiveError:
+                raise
+            except Exception as error:  # a template is a program, and can raise anything
+                refusal = error
+                continue
+            if all(m["content"].strip() in rendered for m in arranged if m["role"] == "system"):
+                return rendered
+        raise TaskError(f"the chat template of {self._name} refuses these messages: {refusal}") from refusal
+
+    def _arrangements(self, messages: list[Message], tools: Sequence[Tool]) -> Iterator[list[Message]]:
+        form = self.call_form if tools else None
+        for shown in form.shown(messages, tools) if form else [messages]:
+            yield shown
+            if shown[0]["role"] == "system":
+                yield [shown[0], *_alternating(shown[1:])]
+            yield _alternating(shown)
+
+    @cached_property
+    def call_form(self) -> CallForm:
+        def render(messages: list[Message], begin_turn: bool) -> str:
+            with suppress(Exception):
+                return self._render(messages, begin_turn, PROBES)
+            return ""
+
+        return call_form(render, self._ends)
+
+    @cached_property
+    def markers(self) -> Markers | None:
+        return markers_of(self._render)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return frame_of(self._render)
+
+    @cached_property
+    def sample(self) -> str:
+        """What the template writes around every kind of message, and hive around calls."""
+        system, written = {"role": "system", "content": QUESTION}, []
+        for messages, tools in (([system, ASKED, REASONED, system, ASKED], []), (CALLED, PROBES)):
+            with suppress(HiveError, TaskError):
+                written.append(self.prompt(messages, tools))
+        for messages, tools in ((CALLED, PROBES), ([ASKED, REASONED], [])):
+            with suppress(Exception):
+                written.append(self._render(messages, False, tools))
+        return "".join(written)
+
+    @cached_property
+    def _wants_parts(self) -> bool:
+        """Some vision models' templates read only a list of parts, and drop a plain text."""
+
+        def shows(messages: list[Message]) -> bool:
+            with suppress(Exception):
+                return QUESTION in self._render(messages, True)
+            return False
+
+        return not shows([ASKED]) and shows(_in_parts([ASKED]))
+
+    def _render(
+        self,
+        messages: list[Message],
+        begin_turn: bool,
+        tools: list[Tool] | None = None,
+        fixed_date: bool = True,
+    ) -> str:
+        formatter = copy(self._formatter)
+        formatter.add_generation_prompt = begin_turn
+        formatter.strftime_now = FIXED_DATE.strftime if fixed_date else formatter.strftime_now
+        return str(formatter(messages=messages, tools=tools or None, enable_thinking=self._thinking).prompt)
+
+    @cached_property
+    def _formatter(self) -> Any:
+        if "{" not in self.source:
+            raise no_template(self._name)
+        try:
+            return Jinja2ChatFormatter(self.source, self._ends[0], self._bos)
+        except TemplateError as error:
+            raise HiveError(
+                f"the chat template of {self._name} is not valid Jinja ({error}). {HOW}"
+            ) from error
+
+
+def _in_parts(messages: list[Message]) -> list[Message]:
+    return [{**message, "content": [{"type": "text", "text": message["content"]}]} for message in messages]
+
+
+def _alternating(messages: list[Message]) -> list[Message]:
+    """As the strictest templates want them: the user begins, says any system text, and never speaks twice."""
+    turns: list[Message] = []
+    for role, group in groupby(messages, lambda m: "user" if m["role"] == "system" else m["role"]):
+        run = list(group)
+        if role == "tool" or any("tool_calls" in message for message in run):
+            turns += run
+        else:
+            turns.append({"role": role, "content": "\n\n".join(message["content"] for message in run)})
+    return turns if turns[:1] and turns[0]["role"] == "user" else [{"role": "user", "content": ""}, *turns]
