@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from hive.core.errors import EndpointFault, HiveError, TaskError
+from hive.core.errors import EndpointFault, HiveError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps, elsewhere
 from hive.core.records import Draft, Finding, Message, Request, Score
 from hive.core.settings import KEY_VARIABLE, Settings
 from hive.core.task import Task
-from hive.engine.endpoint import Connection, Refused
+from hive.engine.endpoint import Connection
 
 
 def remote_gates(settings: Settings, tiers: Sequence[Fingerprint]) -> list["RemoteGate"]:
@@ -58,7 +58,8 @@ class RemoteGate:
         body = {"head": self.head["name"], "prompt": task.messages, "answer": draft.text, "kind": task.kind}
         try:
             verdict = yield from elsewhere(partial(self.connection.post, "/verdict", body))
-        except Refused as refused:
-            raise TaskError(str(refused)) if refused.status in (400, 413) else refused from None
-        finding = Finding("gate", verdict["finding"]) if verdict["finding"] and self.acts else None
-        return Score(self.tier, float(verdict["p_correct"]), finding, escalate=bool(finding))
+            p_correct, doubt = float(verdict["p_correct"]), verdict["finding"]
+        except (EndpointFault, KeyError, TypeError, ValueError) as fault:
+            p_correct, doubt = None, f"the head {self.head['name']} could not read this answer: {fault}"
+        finding = Finding("gate", doubt) if doubt and self.acts else None
+        return Score(self.tier, p_correct, finding, escalate=bool(finding))

@@ -10,7 +10,7 @@ from hive.core.records import Message, derive_seed
 from hive.core.sampling import RANGES
 from hive.core.settings import FIELDS
 from hive.core.task import Task
-from hive.serve.messages import ChatMessage, Part
+from hive.serve.messages import ChatMessage, Extensible, Part
 from hive.serve.tools import BadArguments, Labels, task_of
 
 MOST_CHOICES = 16
@@ -20,11 +20,7 @@ VERBOSITY = {"low": "Be brief.", "high": "Answer in detail."}
 UNSTEERED = {"presence_penalty": 0, "frequency_penalty": 0, "repeat_penalty": 1, "logit_bias": {}}
 
 
-class Body(Part):
-    ignored: ClassVar[tuple[str, ...]] = (  # they cannot change the answer
-        *("user", "metadata", "safety_identifier", "store", "service_tier"),
-        *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
-    )
+class Body(Extensible):
     neutral: ClassVar[dict[str, list[Any]]] = {}  # they are taken only at the values that ask for nothing
 
     @model_validator(mode="before")
@@ -37,7 +33,7 @@ class Body(Part):
                 raise BadArguments(
                     f"{name}: hive supports only {' or '.join(map(json.dumps, neutral))}", name
                 )
-        return {name: value for name, value in given.items() if name not in (*cls.neutral, *cls.ignored)}
+        return {name: value for name, value in given.items() if name not in cls.neutral}
 
     @classmethod
     def parse(cls, body: bytes | dict[str, Any]) -> Self:
@@ -70,7 +66,7 @@ class Format(Part):
     json_schema: Shape | None = None
 
 
-class Function(Part):
+class Function(Extensible):
     type: Literal["function"]
     function: Shape
 
@@ -85,9 +81,8 @@ class Allowed(Part):
     allowed_tools: AllowedTools
 
 
-class Streaming(Part):
+class Streaming(Extensible):
     include_usage: bool = False
-    include_obfuscation: bool = False  # padding, which says nothing
 
 
 class Template(Part):
@@ -112,7 +107,22 @@ class Extension(create_model("Settings", __base__=Part, **PER_REQUEST)):  # type
 
 
 class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[misc]
-    ignored: ClassVar = (*Body.ignored, "prediction", "cache_prompt", "id_slot", "timings_per_token")
+    unsupported: ClassVar = (
+        *("audio", "functions", "function_call", "web_search_options", "reasoning"),  # OpenAI's
+        *(
+            "grammar",
+            "json_schema",
+            "samplers",
+            "lora",
+            "format",
+            "options",
+            "think",
+        ),  # llama.cpp's, Ollama's
+        *("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs"),  # vLLM's
+        *("best_of", "use_beam_search", "min_tokens", "stop_token_ids", "bad_words", "allowed_token_ids"),
+        *("repetition_penalty", "chat_template", "documents", "echo", "system", "schema"),
+        *Extension.model_fields,  # which belong inside `hive`
+    )
     neutral: ClassVar = {
         "modalities": [["text"]],
         "mirostat": [0],

@@ -3,7 +3,8 @@
 import base64
 import binascii
 import re
-from typing import Any, Literal
+from difflib import get_close_matches
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -12,6 +13,7 @@ from hive.core.records import Message
 from hive.serve.tools import BadArguments
 
 DATA_URL = re.compile(r"data:[^,]*;base64,")
+MISSPELT = 0.8  # how alike a name must be to a field's
 
 
 class Part(BaseModel):
@@ -21,6 +23,24 @@ class Part(BaseModel):
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
         return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+class Extensible(Part):
+    """Clients add fields for other servers, such as `keep_alive`. hive ignores those."""
+
+    unsupported: ClassVar[tuple[str, ...]] = ()  # they shape an answer in ways that hive does not
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_foreign(cls, given: Any) -> Any:
+        """What is kept and is not a field, such as a misspelling of one, is then refused by name."""
+
+        def is_kept(name: str, value: Any) -> bool:
+            if name in cls.model_fields or name in cls.unsupported:
+                return name in cls.model_fields or bool(value)
+            return bool(get_close_matches(name.lower(), cls.model_fields, 1, MISSPELT))
+
+        return {k: v for k, v in given.items() if is_kept(k, v)} if isinstance(given, dict) else given
 
 
 class Called(BaseModel):
@@ -33,18 +53,15 @@ class Call(BaseModel):
     function: Called
 
 
-class ChatMessage(Part):
+class ChatMessage(Extensible):
+    unsupported: ClassVar = ("function_call", "audio", "images")
+
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[dict[str, Any]] | None = None
     name: str = ""
     refusal: str = ""
     tool_calls: list[Call] = []
     tool_call_id: str = ""
-    # Clients send these back with a reply, as history. No model is shown them.
-    annotations: list[Any] = []
-    parsed: Any = None
-    reasoning: Any = None
-    reasoning_content: Any = None
 
     @property
     def text(self) -> str:

@@ -25,7 +25,11 @@ class Text(Part):
 
 
 class ResponseRequest(Body):
-    ignored: ClassVar = (*(set(Body.ignored) - {"metadata"}), "stream_options", "max_tool_calls")
+    unsupported: ClassVar = (
+        *("previous_response_id", "conversation", "prompt", "context_management"),
+        *Chat.unsupported,
+        *(Chat.model_fields.keys() - {"stream_options"}),
+    )
     neutral: ClassVar = {"background": [False], "truncation": ["disabled"]}
 
     input: str | list[dict[str, Any]] = Field(min_length=1)

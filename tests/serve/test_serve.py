@@ -15,7 +15,7 @@ from conftest import until
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
-from servers import Raw
+from servers import HANG_UP, Raw
 
 import hive
 from heads import believed, scripted_head
@@ -161,6 +161,11 @@ def tool(name):
         ({"max_tokens": 0}, "max_tokens"),
         ({"temperature": -1}, "temperature"),
         ({"stop": [""]}, "stop"),
+        ({"grammar": "root ::= 'a'"}, "grammar: hive does not support this"),
+        ({"temprature": 0}, "temprature"),
+        ({"maxTokens": 9}, "maxTokens"),
+        ({"tests": "assert 1"}, "tests"),
+        ({"messages": [{"role": "user", "content": "This?", "images": ["AAAA"]}]}, "images"),
         ({"hive": {"expect": 4}}, "hive.expect"),
         ({"hive": {"kind": "number", "tests": "assert 1"}}, "with tests"),
     ],
@@ -170,6 +175,20 @@ def test_what_hive_cannot_do_is_a_400_that_names_it(serve, fields, named):
     response = server.http.post(CHAT, json=HELLO | fields)
     assert response.status_code == 400 and named in response.json()["error"]["message"]
     assert not server.tiers[0].requests
+
+
+def test_fields_that_are_meant_for_other_servers_are_ignored(serve):
+    own = {"provider_specific_fields": {"a": 1}, "thinking_blocks": [{}], "function_call": None, "images": []}
+    messages = [
+        {"role": "user", "content": "Hi", "cache_control": {}},
+        {"role": "assistant", "content": "Yes?", **own},
+    ]
+    fields = {"keep_alive": "5m", "user": "u", "prediction": {"a": 1}, "request_id": "r", "think": False}
+    fields |= {"stream_options": {"continuous_usage_stats": True}, "store": True, "prompt_cache_key": "k"}
+    server = serve(lambda _: "Hello.")
+    assert server.http.post(CHAT, json=fields | {"messages": [*messages, *HELLO["messages"]]}).is_success
+    assert server.tiers[0].requests[0].prompt[1] == {"role": "assistant", "content": "Yes?"}
+    assert server.http.post("/v1/responses", json=fields | {"input": "Hi"}).is_success
 
 
 WORDS = st.sampled_from(
@@ -316,11 +335,15 @@ def test_another_hive_gets_its_verdicts_here(serve, script, tmp_path):
         hive.Hive(verdict_url=judge.url)
 
 
-def test_a_reply_says_when_the_verdict_could_not_be_had(serve, endpoint):
+@pytest.mark.parametrize("fault", [Raw(500, {}), Raw(400, {}), Raw(200, {"p_correct": "high"}), HANG_UP])
+def test_an_answer_whose_verdict_could_not_be_had_is_doubted(serve, endpoint, fault):
     head = {"name": "h", "writer": None, "kinds": []}
-    failing = endpoint(Raw(500, {}), models=Raw(200, {"heads": [head]}))
+    failing = endpoint(fault, models=Raw(200, {"heads": [head]}))
     reply = serve([RIGHT], verdict_url=failing.url).chat()
-    assert (reply.hive["ok"], reply.hive["p_correct"], reply.hive["stopped_by"]) == (True, None, "endpoint")
+    [finding] = reply.hive["findings"]
+    assert finding["check"] == "gate" and "could not read" in finding["message"]
+    assert (reply.hive["p_correct"], reply.choices[0].finish_reason) == (None, "content_filter")
+    assert serve([RIGHT], verdict_url=failing.url, shadow=True).chat().choices[0].finish_reason == "stop"
 
 
 def test_a_pattern_that_backtracks_without_end_is_an_error(serve):
