@@ -60,7 +60,7 @@ def frame_of(render: Render) -> Frame:
     if not shown:
         return Frame()
     lead = beyond(prompt, before)
-    # A prompt that ends otherwise than an old turn begins has opened a thought, or written an empty one.
+    # Where the prompt has marks of its own, the lead follows unless they open a thought or end in it.
     is_apt = before.startswith(prompt) or not (opened_in(prompt) or prompt.endswith(lead))
     thought = re.match(f"(.*){THOUGHT}(.*){REPLY}", reasoned, re.DOTALL)
     around = (beyond(prompt, thought[1]).strip(), thought[2].strip()) if thought else ()

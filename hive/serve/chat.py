@@ -120,7 +120,7 @@ class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[
         ),  # llama.cpp's, Ollama's
         *("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs"),  # vLLM's
         *("best_of", "use_beam_search", "min_tokens", "stop_token_ids", "bad_words", "allowed_token_ids"),
-        *("repetition_penalty", "chat_template", "documents", "echo", "system", "schema"),
+        *("repetition_penalty", "chat_template", "documents", "echo", "system", "schema", "thinking"),
         *Extension.model_fields,  # which belong inside `hive`
     )
     neutral: ClassVar = {

@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -34,13 +35,14 @@ class Extensible(Part):
     @classmethod
     def _without_foreign(cls, given: Any) -> Any:
         """What is kept and is not a field, such as a misspelling of one, is then refused by name."""
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if _is_like_a_field(cls, k) or (v and k in cls.unsupported)}
 
-        def is_kept(name: str, value: Any) -> bool:
-            if name in cls.model_fields or name in cls.unsupported:
-                return name in cls.model_fields or bool(value)
-            return bool(get_close_matches(name.lower(), cls.model_fields, 1, MISSPELT))
 
-        return {k: v for k, v in given.items() if is_kept(k, v)} if isinstance(given, dict) else given
+@lru_cache(maxsize=1024)
+def _is_like_a_field(model: type[Part], name: str) -> bool:
+    return bool(get_close_matches(name.lower(), model.model_fields, 1, MISSPELT))
 
 
 class Called(BaseModel):

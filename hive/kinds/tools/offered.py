@@ -12,6 +12,7 @@ from hive.core.errors import HiveError, TaskError
 MOST_TOOLS = 128
 NAME = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 MODES = ("auto", "required", "none")
+OPEN: tuple[str, Any] = ("additionalProperties", {})
 FORM = '{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}'
 
 
@@ -58,9 +59,8 @@ def closed(parameters: dict[str, Any]) -> dict[str, Any]:
 
 def takes_nothing(parameters: dict[str, Any] | None) -> bool:
     """A function that lists no parameters takes none, unless its schema says what else it takes."""
-    said = {name for name, part in (parameters or {}).items() if part}
-    is_open = (parameters or {}).get("additionalProperties") == {}
-    return said <= {"type", "title", "description", "$schema"} and not is_open
+    said = {name for name, part in (parameters or {}).items() if part or (name, part) == OPEN}
+    return said <= {"type", "title", "description", "$schema"}
 
 
 def as_choice(given: Any, tools: tuple[dict[str, Any], ...]) -> str | dict[str, Any]:
