@@ -18,7 +18,7 @@ from hive.kinds.label.scoring import shares
 
 MOST_LABELS, MOST_CHARACTERS = 500, 200  # and of a label's name
 MOST_RIVALS = 4
-HEADING = re.compile(r"^\W*\w+\W*?:")
+HEADING = re.compile(r"\W*(?:(\w+)\W*?:|the label(?: that best fits this text)? is\b)", re.IGNORECASE)
 
 
 class Label(Kind):
@@ -49,10 +49,13 @@ class Label(Kind):
     def find(self, reply: str, task: Task) -> Found | None:
         """A label among other words may be denied, or be a word like any other, so it has to stand alone.
 
-        It may have a heading of one word, as in "Label: bug".
+        It may have a heading of one word, as in "Category: bug", or begin as hive's own opening does.
         """
         line = reply.partition("\n")[0]
-        for said, spelling in ((reply, self.canonical), (line, _words), (HEADING.sub("", line), _words)):
+        heading = HEADING.match(line)
+        is_headed = heading and _words(heading[1] or "-") not in map(_words, task.labels)
+        rest = line[heading.end() :] if heading and is_headed else ""
+        for said, spelling in ((reply, self.canonical), (line, _words), (rest, _words)):
             if len(same := [name for name in task.labels if spelling(name) == spelling(said) != ""]) == 1:
                 return Found(same[0], same[0])
         return None
