@@ -78,12 +78,13 @@ def test_each_notation_passes_when_true_and_fails_when_false(form, true, false):
         "10:30 + 1 = 11:30",
         "\\sqrt 9 + 7 = 10",
         "25 * 8 = $2",
-        "Week 1 - 2 * 5 = 10",
+        "add 2 to 3 * 4 = 14",
+        "3 pens at $2 + $1 = $7",
         "So 17 * 24 = 408!",
         "17 × 24 = 398. Wait, let me recompute: 17 × 24 = 408.",
         "For x = 2, we get 2 * 2 + 3 = 11, which fails.",
         "500 - 700 = $200 loss",
-        "7 + 5 = 2, carry 1",
+        "7 + 5 = 2 (mod 10)",
         "11 + 3 = 2 PM",
         "Dann gilt 1.200 + 300 = 1.500 Euro.",
     ],
@@ -95,11 +96,51 @@ def test_what_people_write_is_no_finding(text):
 @pytest.mark.parametrize(
     "text",
     [
+        "10 feet + 6 inches = 10.5 feet",
+        "2 Stunden + 30 Minuten = 150 Minuten",
+        "45 + 45 = 1 hour + 30 minutes",
+        "45 + 90 = 2 hours and 15 minutes",
+        "5 km * 2 = 6.2 miles",
+        "3 fathoms * 2 = 36 feet",
+        "3 quarters * 2 = $1.50",
+        "$2 + $3 = 20 quarters",
+        "3 pairs * 2 = 12",
+        "2 gross + 3 = 291",
+        "200000 * 2 = 4 lakh",
+        "2 cars + 3 bikes = 14 wheels",
+    ],
+)
+def test_sides_that_a_change_of_unit_could_explain_are_not_judged(text):
+    assert status(text) == "unknown"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "56 kg + 46 kg = 112 kg",
+        "12 boys + 12 girls = 25 pupils",
+        "$500 (rent) + $800 (food) = $1400",
+        "4 hours * $15 per hour = $50",
+    ],
+)
+def test_units_excuse_no_other_error(text):
+    assert status(text) == "fail"
+
+
+def test_only_a_later_equation_corrects_a_false_one():
+    wrong, right = "17 * 24 = 398.", "17 * 24 = 408."
+    assert (status(f"{wrong} Nein: {right}"), status(f"{right} Nein: {wrong}")) == ("pass", "fail")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
         "2x + 3 = 11",
         "50 + 10% = 9999",
         "6 / 2(1 + 2) = 5",
         "3 + 4 = 8 is false, so",
-        "Suppose 3 + 4 = 8.",
+        "Is 3 + 4 = 8?",
+        'The slogan is "2 + 2 = 5".',
         "In base 2, 1 + 1 = 10.",
         "20% = 10 pupils",
         "```\nx = 1 + 1 = 3\n```",
@@ -131,8 +172,8 @@ def test_a_false_equation_is_found_with_its_span_and_true_value(text, quoted, tr
     "text",
     [
         "17 * 24 = 408\nFinal answer: 480",
-        "17 * 24 = 408\nSo she has 408 eggs.\n#### 480",
-        "Total cost = 17 * 24 = 408\nThe total cost is 480.",
+        "17 * 24 = 408 eggs.\n#### 480",
+        "17 * 24 = 408\nA: 480",
         "\\[ 17 \\times 24 = 408 \\]\n\\[ \\boxed{480} \\]",
     ],
 )

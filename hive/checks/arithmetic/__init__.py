@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from hive.checks.arithmetic.equations import Equation, equations_in
 from hive.checks.arithmetic.final import differing_answer
 from hive.checks.arithmetic.judging import holds
+from hive.checks.arithmetic.messages import falsehood, mismatch, shown
 from hive.checks.arithmetic.notation import NUMBER
-from hive.checks.arithmetic.wording import falsehood, mismatch, shown
 from hive.core.records import Finding
 
 MOST_FINDINGS = 10
@@ -48,6 +48,11 @@ def first_correction(text: str) -> tuple[int, int, str] | None:
 
 def _judged(text: str) -> list[tuple[Equation, bool]]:
     verdicts = ((equation, holds(equation)) for equation in equations_in(text))
-    return sorted(
-        ((equation, held) for equation, held in verdicts if held is not None), key=lambda pair: pair[0].end
-    )
+    judged = sorted((pair for pair in verdicts if pair[1] is not None), key=lambda pair: pair[0].end)
+    # A false equation that the writer later states rightly has been corrected.
+    corrected = {_written(equation): equation.left.start for equation, held in judged if held}
+    return [(eq, bool(held)) for eq, held in judged if held or corrected.get(_written(eq), 0) < eq.end]
+
+
+def _written(equation: Equation) -> str:
+    return equation.left.text[equation.left.start : equation.left.end]

@@ -15,7 +15,6 @@ from hive.checks.arithmetic.notation import (
     SPACE,
     TEXT,
     VULGAR,
-    any_word,
     either,
 )
 from hive.checks.arithmetic.operations import Number
@@ -41,11 +40,9 @@ LAST_CLAUSE = re.compile(rf"(?s:.*)(?:[\n=≈;]|[.,:] |\\[(\[])(?!{GAP}\Z)")
 LAST_DIGIT = re.compile(r"(?s:.*)\d")
 
 THEREFORE = either("[→⇒]|[-=]>", r"\\(?:q?quad|implies|[Rr]ightarrow)")
-# "Half of", "add 2 to" and "3 pens at" make what follows a part of a longer sum. "A total of" does not.
-LINKING = any_word("of by to from at for per into between")
-TOTALLING = "(?:total|sum|cost|profit) of|(?:equals?|comes|amounts|simplifies|up) to"
-NUMBERED = any_word("steps? days? weeks? months? years? case part option question problem")  # Week 1 - 2 * 5
-PROSE = either(TOTALLING, rf"(?!(?i:{OPERATING}|{LINKING}|{NUMBERED}))(?:[A-Za-z'’]{{2,20}}+|I)")
+PROSE = rf"(?!(?i:{OPERATING}))(?:[A-Za-z'’]{{2,20}}+|I)"
+# The sum began earlier: "half of 10 + 2", "add 2 to 3 * 4", "3 pens at $2 + $1".
+GOES_BACK = re.compile(rf"(?:\b{OPERATING} of|\d (?:[a-z]++ )?(?!is|so|as)[a-z]{{2}}) \Z", re.IGNORECASE)
 LEAD_IN = re.compile(
     either(
         rf"\b(?<!\\){PROSE}(?= |{BOLD})",
@@ -65,14 +62,13 @@ LEAD_OUT = re.compile(
         r"(?<= )(?:[A-Za-z]{2}|a |\((?=[^\w\\]?(?!sqrt)[A-Za-z]{2}|a |I |\\text|[✓✔]))",  # prose
     )
 )
-SMALLER_UNIT = "min|sec|inch|ounce|cent|month|left|remain"
 GOES_ON = re.compile(
     either(
         rf"[ ,(]*+(?:\\q?quad *+)?(?:{TEXT} ?\(?)?"
         + either(
             rf"(?:(?:with|and) (?:an? )?)?(?i:{OPERATING})",  # 7 and a half, 5 less than
             r"(?i:[ap]\.?m)\b",  # 11 + 3 = 2 PM
-            rf"(?:with|and) \d++(?:/| (?:{SMALLER_UNIT}))",  # 2 hours and 30 minutes
+            r"(?:with|and) \d++(?:/| [a-z]{3})",  # 2 hours and 30 minutes
         ),
         r"\s*+\\\\[\s&]*+[-+]| *+\n *+[+×] ?\d",  # on the next line
     )
@@ -81,7 +77,6 @@ REMAINDER = re.compile(
     rf"[ ,(]*+{SPACE}(?:{TEXT} ?)?(?:(?:with|and) )?(?:a )?(?:remainder(?: of)?|rem\.?|[Rr])"
     rf" ?\}}?{SPACE}(?P<rest>{NUMBER})(?![\w/^]| ?[-+*×=])"
 )
-ROUNDED = re.compile(r"[^\n.=\d]{0,30}?\b(?:rounded|approximately|roughly)\b(?![^\n.]{0,30}\d)")
 NAME_STARTS = re.compile(r"(?:\A|[\n:]|\\[(\[])[ $]*\Z")
 
 
@@ -115,8 +110,7 @@ def _equations(text: str, start: int, end: int) -> Iterator[Equation]:
             if rest := REMAINDER.match(text, right.stop):
                 yield Equation(left, right, rest.end(), remainder=decimal(rest["rest"]))
             elif LEAD_OUT.match(text, right.stop) and not GOES_ON.match(text, right.stop):
-                approximate = text[sign] != "=" or bool(ROUNDED.match(text, right.end))
-                yield Equation(left, right, right.end, approximate)
+                yield Equation(left, right, right.end, approximate=text[sign] != "=")
         previous, start = right if right.readable else None, sign
 
 
@@ -130,7 +124,8 @@ def _left_side(previous: Expression | None, right: Expression, start: int, sign:
     while digit and start < digit.end() and (lead_in := LEAD_IN.search(text, start, sign)):
         side = Expression(text, lead_in.end())
         if side.readable and BRIDGE.fullmatch(text, side.stop, sign):
-            return side if side.operators else None
+            is_part = GOES_BACK.search(text, max(side.start - 30, 0), side.start)
+            return side if side.operators and not is_part else None
         start = max(side.stop, lead_in.end() + 1)
     return None
 

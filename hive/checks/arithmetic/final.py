@@ -1,7 +1,6 @@
 """Finds a final answer that differs from the value which the derivation gave for the same quantity.
 
-The quantity is the same only if nothing comes between the two: the last result is followed at once
-by the answer's marker, or by a sentence that gives the result's own name another value.
+The quantity is the same only if nothing but the answer's frame comes between the two.
 """
 
 import re
@@ -9,27 +8,16 @@ from fractions import Fraction
 
 from hive.checks.arithmetic.equations import Equation
 from hive.checks.arithmetic.expression import Expression, decimal
-from hive.checks.arithmetic.notation import NUMBER, OPERATING, TEXT, any_word, either
+from hive.checks.arithmetic.notation import NUMBER, either
 from hive.checks.arithmetic.operations import Number, magnitude
-from hive.checks.arithmetic.units import is_conversion_factor, is_scaled, names
+from hive.checks.arithmetic.units import is_conversion_factor, words_of
 
 MOST_CHARACTERS = 400  # from the last result to the end of the answer
 
 MARKUP = either(r"[\s.,:*#$]", r"\\[()\[\]$]", r"\\boxed\{") + "*+"
-SO = rf"(?:{any_word('so thus therefore hence')},? )?"
 MARKER = either(r"(?:the )?(?:final )?answer\b(?: is\b)?", "(?m:^)A:")
-NAMED = r"(?:the )?(?P<name>[a-z][a-z' ]{0,60}?)(?: (?:is|are|was|will be)\b| ?[=:])"
-# One sentence that only repeats the result: "So she has 408 eggs left."
-PLAIN_WORDS = rf"(?:(?!{OPERATING}|{any_word('and but each per which')})[a-z'’]++ ?){{0,20}}+"
-REPEAT = rf"{SO}{PLAIN_WORDS}{MARKUP}(?P<repeated>{NUMBER})[ *]*+{PLAIN_WORDS}\."
-CLOSING = re.compile(
-    rf"{MARKUP}(?:{REPEAT}{MARKUP})?{SO}"
-    rf"(?:(?:{MARKER}{MARKUP}){{1,2}}|{NAMED}{MARKUP}|(?<=#### )|(?<=boxed\{{))",
-    re.IGNORECASE,
-)
+FRAME = re.compile(rf"{MARKUP}(?:(?:{MARKER}{MARKUP}){{1,2}}|(?<=#### )|(?<=boxed\{{))", re.IGNORECASE)
 NUMBERS = re.compile(NUMBER)
-SIGN_AHEAD = r"\}?\**(?: (?:is|are|was|will be)\b| ?[=:])"
-SAME_CHAIN = r"(?:[^\n.,;]|[.,]\d|\n(?=\s*=))*"
 
 
 def differing_answer(last: Equation, final: object) -> Expression | None:
@@ -40,15 +28,13 @@ def differing_answer(last: Equation, final: object) -> Expression | None:
     value = _value_of(final)
     if value is None or _may_express(value, result.value):
         return None
-    closing = CLOSING.match(text, result.stop)
-    if not closing or (closing["repeated"] and decimal(closing["repeated"]) != result.value):
+    if not (frame := FRAME.match(text, result.stop)):
         return None
-    answer = Expression(text, closing.end())
+    answer = Expression(text, frame.end())
     same_quantity = (
         answer.readable
         and magnitude(answer.value - value) * 10**9 <= magnitude(value)  # `final` may be a float
-        and (not names(result) or names(answer) <= names(result))
-        and (not closing["name"] or _is_named(last, closing["name"]))
+        and (not words_of(result) or words_of(answer) <= words_of(result))
     )
     if not same_quantity or _is_built_on(answer, result):
         return None
@@ -68,7 +54,7 @@ def _value_of(final: object) -> Number | None:
 
 
 def _is_value(side: Expression) -> bool:
-    return side.operators in ([], ["percent"], ["slash"], ["fraction"]) and not is_scaled(side)
+    return side.operators in ([], ["percent"], ["slash"], ["fraction"])
 
 
 def _may_express(final: Number, result: Number) -> bool:
@@ -92,11 +78,3 @@ def _is_one_step_on(final: Number, result: Number, earlier: set[Number]) -> bool
     return (
         final in (result**2, result % 10, result % 100) or final**2 == result or not earlier.isdisjoint(links)
     )
-
-
-def _is_named(equation: Equation, name: str) -> bool:
-    """True if the chain that ends in `equation` opens with just this name."""
-    start = equation.left.start
-    opening = rf"(?:^[-*\s]*|[.,:] |\bthe |{TEXT}|\\[(\[] ?){re.escape(name)}{SIGN_AHEAD}{SAME_CHAIN}\Z"
-    before = equation.left.text[max(start - MOST_CHARACTERS, 0) : start]
-    return bool(re.search(opening, before, re.IGNORECASE | re.MULTILINE))

@@ -8,11 +8,10 @@ from hive.checks.arithmetic.equations import Equation
 from hive.checks.arithmetic.expression import Expression, decimal
 from hive.checks.arithmetic.operations import Number, Percent, magnitude
 from hive.checks.arithmetic.rounding import rounds_to
-from hive.checks.arithmetic.units import may_convert
+from hive.checks.arithmetic.units import may_convert, words_of
 
 DIVISIONS = (["divide"], ["per"], ["slash"], ["fraction"])
 SHARES = (["percent"], ["slash"], ["fraction"], ["vulgar"])
-LOSS = re.compile(r"\b(?:loss|los[et]|deficit|short|owe|debt|decrease|drop|below|difference)", re.IGNORECASE)
 RESPELLINGS = [
     (re.compile(r"(?<=\d)(?<!\b0)\.(?=\d{3}\b)"), ""),  # 1.200 + 300 = 1.500
     (re.compile(r"(?<=\d) ?(?=\\[dt]?frac)"), "*"),  # 6 \frac{1}{2} = 3, which is no mixed number
@@ -86,10 +85,10 @@ def _has_another_meaning(left: Expression, right: Expression) -> bool:
         *(left.value - 2 * first for first in left.steps[:1]),
     )
     is_range = left.value < 0 < right.value and bool(RANGE.fullmatch(text, left.start, left.end))
-    is_loss = right.value == -left.value > 0 and LOSS.search(text, max(left.start - 40, 0), right.end + 20)
+    is_unsigned = right.value == -left.value > 0 and bool(words_of(right))  # 500 - 700 = $200 loss
     is_exclaimed = right.operators == ["factorial"] and magnitude(decimal(right.numbers[0]) - left.value) < 1
     is_congruence = "modulo" in left.operators and (
         left.operators[-1] != "modulo" or right.operators or right.value < 0
     )
-    meanings = running_total, bullet_is_minus, is_range, is_loss, is_exclaimed, is_congruence
+    meanings = running_total, bullet_is_minus, is_range, is_unsigned, is_exclaimed, is_congruence
     return any(meanings) or may_convert(left, right)

@@ -38,7 +38,7 @@ NUMERAL_AHEAD = rf"(?= ?(?:[\d(]|\.\d|{CURRENCY}))"
 OPERATING = any_word(
     "x times plus minus divided multiplied over less more fewer than off half twice double triple thrice "
     "squared cubed factorial choose root sqrt log ln exp abs floor ceil round sin cos tan pi "
-    "mod modulo base r rem remainder negative out point"
+    "mod modulo r rem remainder negative out point"
 )
 # Words that end a unit, because a new thought starts with them.
 JOINING = any_word(

@@ -47,7 +47,7 @@ def _is_right_to_its_places(value: Number, equation: Equation) -> bool:
         return error < place * 10  # long decimals drift
     marks = [*left.operators, *right.operators, *left.units, *right.units]
     if ROUNDED_FREELY.isdisjoint(marks):  # a product of decimals is rounded to the nearest, or cut off
-        return "." in digits and (2 * error <= place or 0 < magnitude(value) - magnitude(right.value) < place)
+        return 2 * error <= place or ("." in digits and 0 < magnitude(value) - magnitude(right.value) < place)
     return error < place
 
 

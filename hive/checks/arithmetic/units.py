@@ -1,49 +1,25 @@
-"""Says when units could explain two sides that differ. Such an equation is then not judged."""
+"""Says when units could explain two sides that differ. It knows no unit, and only compares their words."""
 
 import re
 from fractions import Fraction
 
 from hive.checks.arithmetic.expression import Expression
-from hive.checks.arithmetic.operations import magnitude
+from hive.checks.arithmetic.operations import Number, magnitude
 
-# Each word is one measure, with its spellings. The measures of a line convert into one another.
-FAMILIES = [
-    "millisecond second/sec/s minute/min hour/hr/h/mph day week month year decade century/centurie",
-    "millimeter/mm centimeter/cm meter/metre/m kilometer/km inch/inche foot/feet/ft yard/yd mile/mi/mph acre",
-    "milligram/mg gram/g kilogram/kg ounce/oz pound/lb ton/tonne",
-    "milliliter/ml liter/litre/l teaspoon/tsp tablespoon/tbsp ounce/oz cup pint quart gallon",
-    "cent/¢/penny/pennie/pence nickel dime quarter dollar/$/€/euro/usd pound",
-    "byte kilobyte/kb megabyte/mb gigabyte/gb",
-    "degree/°/circ radian",
-]
-MEASURES = [{word: measure for measure in line.split() for word in measure.split("/")} for line in FAMILIES]
-MULTIPLES = {"pair", "couple", "dozen", "hundred", "thousand", "million", "billion", "trillion", "lakh"}
-MULTIPLES |= {"crore", "grand", "mil", "quadrillion", "halve", "third", "fourth", "fifth", "eighth", "tenth"}
-FACTORS = (7, 12, 16, 24, 60, 100, 144, 1000, 3600, 5280, 10**6, 10**9)
-NAME = re.compile(r"(?<![\\a-z])(?!per\b|of\b|an?\b|each\b)[a-z]+|circ|[$€¢°]")
+FACTORS = (7, 12, 16, 24, 60, 144, 3600, 5280, *(10**zeros for zeros in range(2, 13)))
+NAME = re.compile(r"(?<![\\a-z])[a-z]+|[¢°]")
+
+Unit = frozenset[str]  # its words, in the singular
 
 
-def names(side: Expression) -> set[str]:
-    return {name.removesuffix("s") or name for name in NAME.findall(" ".join(side.units).lower())}
+def units_of(side: Expression) -> list[Unit]:
+    """One for each number that has one. A currency sign, and a label in brackets, convert nothing."""
+    named = (NAME.findall(unit.lower()) for unit in side.units if "(" not in unit)
+    return [frozenset(name.removesuffix("s") or name for name in names) for names in named if names]
 
 
-def _multiples(side: Expression) -> set[str]:
-    found = names(side)
-    return found & (MULTIPLES | {"m"} if "$" in found else MULTIPLES)  # $2m
-
-
-def _is_evenly_scaled(side: Expression) -> bool:
-    """Whether a word such as "million" can be set aside: it is on every term of a sum, or on one factor."""
-    if not (words := _multiples(side)):
-        return True
-    scaled = sum(any(word in unit.lower() for word in words) for unit in side.units)
-    if {"plus", "minus"}.isdisjoint(side.operators):
-        return scaled == 1
-    return len(words) == 1 and scaled == len(side.numbers) and set(side.operators) <= {"plus", "minus"}
-
-
-def is_scaled(side: Expression) -> bool:
-    return bool(_multiples(side))
+def words_of(side: Expression) -> Unit:
+    return Unit().union(*units_of(side))
 
 
 def is_conversion_factor(ratio: Fraction) -> bool:
@@ -51,25 +27,26 @@ def is_conversion_factor(ratio: Fraction) -> bool:
 
 
 def may_convert(left: Expression, right: Expression) -> bool:
-    before, after = names(left), names(right)
-    if not before and not after:
+    if not left.units and not right.units:
         return False
     small, large = sorted((magnitude(left.value), magnitude(right.value)))
-    ratio = Fraction(large, small or 1)
-    adds = "plus" in left.operators or "minus" in left.operators
-    every_term_has_a_unit = len(left.units) >= len(left.numbers)
-    if _multiples(left) != _multiples(right) or not (_is_evenly_scaled(left) and _is_evenly_scaled(right)):
-        return True  # 2 dozen + 3 = 27
-    for family in MEASURES:
-        old, new = ({family[name] for name in side if name in family} for side in (before, after))
-        if (old and new - old) or (len(old) > 1 and adds) or len(new) > 1:
-            return True  # 1/2 hour = 30 minutes; 1 hour + 30 minutes = 90 minutes
-        if (old != new or len(old) > 1) and is_conversion_factor(ratio):
-            return True  # 25 * 8 = $2
-    if not before or not after - before:
+    ratio, error = Fraction(large, small or 1), magnitude(left.value - right.value)
+    if is_conversion_factor(ratio):  # 25 * 8 = $2
+        return True
+    if _is_mixed_sum(left, error) or _is_mixed_sum(right, error):  # 1 hour + 30 minutes = 90
+        return True
+    units, is_multiple = units_of(left), ratio.denominator == 1 and ratio > 1
+    if words_of(right) - words_of(left) and len(set(units)) == 1:  # 2 * 5 km = 6.2 miles
+        return True
+    is_new = words_of(right) - words_of(left) or "$" in set(right.units) - set(left.units)
+    # $5 * 2 = 40 quarters; 3 quarters * 2 = $1.50; 3 pairs * 2 = 12
+    return is_multiple and bool((left.units and is_new) or (len(units) == 1 and not right.units))
+
+
+def _is_mixed_sum(side: Expression, error: Number) -> bool:
+    """Whether its terms differ in unit. Converting one moves the sum by at least half of that term."""
+    units = units_of(side)
+    if not units or {"plus", "minus"}.isdisjoint(side.operators):
         return False
-    if adds and every_term_has_a_unit:
-        # 2 cars + 3 bikes = 14 wheels: such weights move a sum by at least its smallest term.
-        smallest = min(map(magnitude, [*left.steps, left.value - left.steps[-1]]))
-        return magnitude(right.value - left.value) >= smallest
-    return len(left.units) == 1 and ratio.denominator == 1  # 2 * 3 boxes = 72 eggs
+    is_uniform = len(set(units)) == 1 and len(units) == len(side.numbers)
+    return not is_uniform and 2 * error >= min(map(magnitude, [*side.steps, side.value - side.steps[-1]]))

@@ -8,8 +8,8 @@ import re
 from dataclasses import replace
 
 from hive.checks.arithmetic.expression import Expression
+from hive.checks.arithmetic.messages import shown
 from hive.checks.arithmetic.notation import NUMBER
-from hive.checks.arithmetic.wording import shown
 from hive.core.records import Draft, Finding, Request, Splice
 
 MOST_CHARACTERS, MOST_NUMBERS, MOST_TOKENS = 400, 5, 24
