@@ -24,7 +24,7 @@ TOWN = {"type": "object", "properties": {"town": {"type": "string"}, "size": {"t
         ("42", 42),
         ("I cannot do that [1].", None),
         ("Use items[] instead", None),
-        ("The list is [1].", [1]),
+        ("The list: [1]", [1]),
         ('Range [0, 1): {"a": 1}', {"a": 1}),
         ('```json\n{"a": 1}\n```\n```python\nx = [1, 2]\n```', {"a": 1}),
         ('{"a": {"b": 1},}', None),
@@ -71,7 +71,8 @@ def test_a_schemas_reference_is_never_fetched():
     "reply",
     [
         '{"town": "Kingston upon Hull"}\nOops. I meant:\n{"town": "Ely"}',
-        '{"town": "Kingston"}\nNo, {"town": "Ely"} is right.',
+        'It is {"town": "Kingston"}. No, it is {"town": "Ely"}.',
+        '{"town": "Kingston"}\nBerichtigt: {"town": "Ely"}',
         '```json\n{"town": "Kingston"}\n```\nCorrected: {"town": "Ely"}',
         '{"town": "Kingston",}\nFixed:\n{"town": "Ely"}',
         '```json\n{"town": "Kingston"\n```\n```json\n{"town": "Ely"}\n```',
@@ -83,8 +84,7 @@ def test_a_schemas_reference_is_never_fetched():
         f'{{"town": "Ely"}}\n{json.dumps(TOWN)}',
         'Fill {town} in [like so]: {"town": "Ely"}',
         'Here is JSON that follows the schema:\n{"town": "Ely"}\nUse {} if unsure.',
-        '```json\n{"town": "Ely"}\n```\nAnother might be {"town": "Hull"}.',
-        '{"town": "Ely"}\nThe form is {town: string}.',
+        '{"town": "Ely", "size": 3}\nSo {"town": "Ely", "size": 3} it is.\n{"town": "Ely"}',
         'For the text "I live in Ely": {"town": "Ely"}',
         '```js\n{"town": "Ely"}\n```',
         '{"town": "Ely"}\n"town": from the first line',
@@ -120,7 +120,20 @@ def test_a_part_an_example_or_an_echo_does_not_pass(reply):
     assert hive.check(reply, schema=TOWN).status == "fail"
 
 
-@pytest.mark.parametrize("remark", ["That is the sorted form of [2, 1].", "Sources:\n[1] A book"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"town": "Kingston"}\nNo, {"town": "Ely"} is right.',
+        '```json\n{"town": "Ely"}\n```\nAnother might be {"town": "Hull"}.',
+        "[1, 2]\n\nThat is the sorted form of [2, 1].",
+    ],
+)
+def test_another_version_within_a_later_sentence_leaves_the_answer_unclear(reply):
+    report = hive.check(reply, kind="json")
+    assert (report.status, report.value) == ("fail", None)
+
+
+@pytest.mark.parametrize("remark", ["So [1, 2] it is.", 'It is no {"a": 1} here.', "Sources:\n[1] A book"])
 def test_a_remark_does_not_replace_a_list(remark):
     assert hive.check(f"[1, 2]\n\n{remark}", kind="json").value == [1, 2]
 

@@ -1,6 +1,7 @@
 """Finds the JSON value that a chat reply gives as its answer.
 
-The last value wins, unless it is only mentioned in passing. If that value is broken, there is no answer.
+It is the last value that has the schema's shape. If that is broken, or may be only a remark on an
+earlier one, there is no answer.
 """
 
 import json
@@ -21,8 +22,8 @@ START = re.compile(f"(?P<fence>{FENCE}|```)|{OPENS}")
 STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[{}\[\]()]|```')
 # xs[0], "see [1]", and the interval [0, 1)
 IN_PROSE = re.compile(
-    r"(?<=[\w\])])\[|(?<=[^\s:] )(?<!\bis )(?<!\bare )\[(?:\d{1,3}| ?)\]|\[[^\[\]()\"\n]{1,40}+\)"
-    r"|\[[^\[\]\n]{1,80}+\]\("
+    r"(?<=[\w\])])\[|(?<=[^\s:] )\[(?:\d{1,3}| ?)\]|\[[^\[\]()\"\n]{1,40}+\)"
+    r"|\[[^\[\]\n]{1,80}+\]\(|\[\d{1,3}\] \w"
 )
 # A value that closed too early goes on after its end, or is a member of one that did.
 GOES_ON = re.compile(
@@ -30,21 +31,12 @@ GOES_ON = re.compile(
     r"""|\s*+,\s*+(?:[{\[]|\w++\s*+:\s*+["\d{\[]|(?:"[^"\n]*+"|[-+.\w]++)\s*+(?:,\s*+["\d]|[}\]]))"""
 )
 MEMBER = re.compile(r"""(?:(?:^|[{,])\s*"[^"\n]*"\s*: *|[}\]]\s*,\s*)\Z""", re.MULTILINE)
+# Nothing but these words tells an example that follows the answer from a correction of it.
 EXAMPLE = re.compile(
-    r"\b(?:(?<!this )(?<!your )examples?|e\.g\.|for instance|such as|not|instead of"
-    r"|rather than|template|schema(?: was| is)?"
-    r"|like this|would (?:be|give|look like)|if [^.\n]*(?:return|use|give))[\s:,*`]*(?:```\w*\s*)?\Z",
+    r"\b(?:(?<!this )(?<!your )examples?|e\.g\.|for instance|such as|not|instead of|rather than"
+    r"|would (?:be|give|look like)|if [^.\n]*(?:return|use|give))[\s:,*`]*(?:```\w*\s*)?\Z",
     re.IGNORECASE,
 )
-# "Here is the JSON that fits the schema:" introduces the answer.
-ANNOUNCED = re.compile(
-    r"\b(?:here(?:'s| is)|answer|correct(?:ed)?|follow|match|fit|conform|accord)[^.\n]*\s*\S*\s*\Z", re.I
-)
-CORRECTS = re.compile(
-    r"\b(?:correct|fix|sorry|oops|wait|actually|instead|meant?\b|no,|final|answer|revised|updated|should be)",
-    re.I,
-)
-INLINE, APART, FENCED = range(3)  # how plainly a value is set out as the answer
 KEY = re.compile(r"""(\w++)["']?\s*+:""")
 BROKEN: Any = object()
 
@@ -61,9 +53,8 @@ DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 class Candidate(NamedTuple):
     value: Any
     text: str
+    is_framed: bool = True  # by a fence, or by line breaks or a colon, and not within a sentence
     is_example: bool = False
-    prominence: int = FENCED
-    corrects: bool = False
 
     @property
     def keys(self) -> set[str]:
@@ -76,13 +67,31 @@ def find_json(reply: str, schema: dict[str, Any] | None = None) -> tuple[Any, st
     """The value and its text. The schema tells an attempt at the answer from other JSON."""
     if (whole := _decoded(reply)) is not BROKEN:
         return whole, reply
-    answer: Candidate | None = None
-    best_rank = (False, False, False)
-    for later in _candidates(reply):
-        rank = (not is_echo(later.value, schema or {}), not later.is_example, _has_shape(later, schema or {}))
-        if answer is None or rank > best_rank or (rank == best_rank and not _is_aside(later, answer)):
-            answer, best_rank = later, rank
+    ranked = [(_rank(one, schema or {}), one) for one in _candidates(reply)]
+    best = max((rank for rank, _ in ranked), default=None)
+    answer = _last([one for rank, one in ranked if rank == best])
     return None if answer is None or answer.value is BROKEN else (answer.value, answer.text)
+
+
+def _rank(candidate: Candidate, schema: dict[str, Any]) -> tuple[bool, ...]:
+    return not is_echo(candidate.value, schema), not candidate.is_example, _has_shape(candidate, schema)
+
+
+def _last(candidates: list[Candidate]) -> Candidate | None:
+    """None if a sentence after a framed value holds another version, which it may correct or discuss."""
+    answer, is_clear = None, True
+    for later in candidates:
+        if answer is None or later.is_framed:
+            answer, is_clear = later, True
+        elif _is_version(later, answer):
+            answer, is_clear = later, is_clear and not answer.is_framed
+    return answer if is_clear else None
+
+
+def _is_version(later: Candidate, answer: Candidate) -> bool:
+    """Whether it is like the answer, and is no quotation from it."""
+    is_alike = later.text[0] == answer.text[0] and (later.keys & answer.keys or later.keys == answer.keys)
+    return bool(is_alike) and "".join(later.text.split()) not in "".join(answer.text.split())
 
 
 def _has_shape(candidate: Candidate, schema: dict[str, Any]) -> bool:
@@ -91,21 +100,11 @@ def _has_shape(candidate: Candidate, schema: dict[str, Any]) -> bool:
     return candidate.text.startswith({"object": "{", "array": "["}.get(str(schema.get("type")), ""))
 
 
-def _is_aside(later: Candidate, answer: Candidate) -> bool:
-    """Unless it is called a correction, a value that is set out less plainly is only being talked about."""
-    alike = later.text[0] == answer.text[0] and (later.keys & answer.keys or later.keys == answer.keys)
-    if later.prominence == INLINE and (
-        not alike or "".join(later.text.split()) in "".join(answer.text.split())
-    ):
-        return True
-    return later.prominence < answer.prominence and not later.corrects
-
-
 def _candidates(reply: str) -> Iterator[Candidate]:
     """Objects and arrays, or a scalar that fills a fence. A fence within a string is never seen."""
     at, language = 0, None  # of the fence that is open
     while found := START.search(reply, at):
-        previous, (start, at) = at, found.span()
+        start, at = found.span()
         if found["fence"]:
             language = (found["language"] or "").lower() if language is None else None
             if language is None or found["language"] is None:
@@ -114,7 +113,7 @@ def _candidates(reply: str) -> Iterator[Candidate]:
             end = closing if (closing := reply.find("```", at)) >= 0 else len(reply)
             body = reply[at:end].strip()
             if not body.startswith(("{", "[")) and (scalar := _decoded(body)) is not BROKEN:
-                yield Candidate(scalar, body, _is_code(language))
+                yield Candidate(scalar, body, is_example=_is_code(language))
                 at = end
             continue
         at, before = _closing(reply, start), reply[max(start - NEAR, 0) : start]
@@ -125,9 +124,8 @@ def _candidates(reply: str) -> Iterator[Candidate]:
         yield Candidate(
             BROKEN if is_cut else _decoded(text),
             text,
-            _is_code(language) or bool(EXAMPLE.search(before) and not ANNOUNCED.search(before)),
-            FENCED if language is not None else INLINE if is_inline else APART,
-            bool(CORRECTS.search(reply, previous, start)),
+            is_framed=language is not None or not is_inline,
+            is_example=_is_code(language) or bool(EXAMPLE.search(before)),
         )
 
 
