@@ -20,6 +20,7 @@ from typer import Argument, Option
 import hive
 from bench.common import Count, Limit, hardware, percentiles, rate, timed
 from bench.tasks import Row, read_humaneval, rows_of
+from hive.core.kind import KINDS as READERS
 from hive.core.records import Report
 from hive.kinds.code.prompt import completed, example_tests
 
@@ -54,9 +55,14 @@ def is_for_tuning(question: str) -> bool:
 def arithmetic(answers: Path, tuning: Tuning = False, rejects: bool = False, limit: Limit = None) -> None:
     """The arithmetic check on labelled answers.
 
-    ANSWERS is a folder of JSONL files with kind, prompt, answer, correct and, where people labelled the
-    steps, steps_clean. --rejects lists the findings in clean answers.
+    ANSWERS is a folder of JSONL files with kind, prompt, answer, expect, correct and, where people labelled
+    the steps, steps_clean. --rejects lists the findings in clean answers.
     """
+
+    def is_key(row: Row, value: object) -> bool:
+        kind = READERS[row["kind"]]
+        key = kind.as_value(row["expect"])
+        return value is not None and (value == key or kind.equals(key, value))
 
     def question(row: Row) -> str:  # the same for all spellings
         return re.sub(r"[\W_]", "", row["prompt"].lower())
@@ -64,14 +70,18 @@ def arithmetic(answers: Path, tuning: Tuning = False, rejects: bool = False, lim
     files = {path.stem: rows_of(path, limit) for path in sorted(answers.glob("*.jsonl"))}
     files = {name: rows for name, rows in files.items() if rows[0]["kind"] != "code"}
     tuned = {question(row) for rows in files.values() for row in rows if is_for_tuning(row["prompt"])}
-    print(f"{hardware()}\n| file | clean, rejected | wrong, caught | not `unknown` |")
+    print(hardware())
+    print("| file | clean, rejected | wrong, caught | not `unknown` | right, read as the key | unread |")
     times = []
     for name, rows in files.items():
-        rejected, caught, judged = [], [], []
+        rejected, caught, judged, read, unread = [], [], [], [], []
         for row in (row for row in rows if (question(row) in tuned) == tuning):
-            seconds, report = timed(hive.check, row["answer"], kind=row["kind"])
+            seconds, report = timed(hive.check, row["answer"], kind=row["kind"], prompt=row["prompt"])
             times.append(seconds)
             judged.append(report.status != "unknown")
+            unread.append(report.value is None)
+            if row["correct"] and row["expect"] is not None:
+                read.append(is_key(row, report.value))
             if not row["correct"]:
                 caught.append(report.status == "fail")
             elif row.get("steps_clean", True):
@@ -80,7 +90,7 @@ def arithmetic(answers: Path, tuning: Tuning = False, rejects: bool = False, lim
                     start, end = finding.span or (0, 0)
                     around = row["answer"][max(start - 80, 0) : end + 50]
                     print(f"  {row['id']}: {finding.message}\n    {around!r}")
-        print(f"| {name} | {rate(rejected)} | {rate(caught)} | {rate(judged)} |")
+        print(f"| {name} | {' | '.join(map(rate, (rejected, caught, judged, read, unread)))} |")
     print(f"{len(times):,} checks: {percentiles(times)}")
 
 
