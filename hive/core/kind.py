@@ -65,7 +65,7 @@ class Shortcut(Protocol):
 
 
 class Writer(Protocol):
-    """One tier, at the service of a kind that composes its draft from several requests."""
+    """One tier, as a kind sees it while it composes a draft from several requests."""
 
     @property
     def scores(self) -> bool:
@@ -131,7 +131,7 @@ class Kind:
         return None
 
     def until(self) -> Callable[[str], bool] | None:
-        """Says of a draft's lines so far that the rest is not worth writing."""
+        """A test of a draft's lines so far. Writing stops once it is true."""
         return None
 
     def compose(self, writer: Writer, task: "Task") -> "Steps[Draft]":
@@ -147,7 +147,7 @@ class Kind:
         """Raises `TaskError` if no answer could be checked."""
 
     def abandoned(self, reply: str) -> Finding | None:
-        """Why a draft that the loop may have stopped holds no answer."""
+        """The fault in a draft that `until` stopped before it had an answer."""
         return None
 
     def find(self, reply: str, task: "Task") -> Found | None:

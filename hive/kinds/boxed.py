@@ -6,7 +6,7 @@ from typing import Any
 from hive.core.kind import Found
 from hive.core.task import Task
 from hive.kinds.number.reading import concluding
-from hive.kinds.statements import FINAL, STATED, after_last, last_box
+from hive.kinds.statements import last_box, statements
 from hive.kinds.worked import Worked
 
 MATHS = re.compile(r"\$(?!\$)([^$]++)\$|\\\(((?:(?!\\[()]).)++)\\\)")
@@ -21,11 +21,12 @@ class Boxed(Worked):
     def find(self, reply: str, task: Task) -> Found | None:
         if value := last_box(reply):
             return Found(value, reply)
-        statement = after_last(FINAL, reply) or after_last(STATED, reply)
+        statement = next((one.text for one in statements(reply) if one.marker), "")
         maths = MATHS.search(statement)
         value = (maths[1] or maths[2] if maths else re.sub(r"^[\s:*]*", "", statement)).strip(" :*.")
-        if not value and (last := concluding(reply, task.question)):
-            value = _closing_formula(reply) or ("" if last.value is None else str(last.value))
+        value = value or (_closing_formula(reply) if "=" in reply else "")
+        if not value and (number := concluding(reply, task.question)) is not None:
+            value = str(number)
         return Found(value, f"{reply}\n\n\\boxed{{{value}}}") if value else None
 
     def canonical(self, value: Any) -> str:

@@ -1,22 +1,58 @@
-"""Where a reply states its answer: after a marker, or in a box."""
+"""The frames in which a reply states its answer: a box, or a marker such as "Final answer:"."""
 
 import re
-from typing import Any
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from hive.core.kind import Found
 
-# "To get the final answer, subtract 3" announces nothing: a marker ends in a colon, "is" or its line.
-# Each opens with a set of characters, which `re` finds several times faster than anything else.
-FINAL = re.compile(
-    r"[Ff#](?i:(?<=f)inal answer(?:[*_ ]*+(?:[:=：]|$)|(?: \w+){0,5}? is\b)"
-    r"|(?<=^#)###(?= *+[-$]?[\d,.]++ *+$))",
+MOST_FRAMES = 20  # the last so many are read
+
+BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?: *+(?P<brace>\{)(?!\})| ++(?=[^\s${])|(?=[\d\\]))")
+# Each spelling opens with one of a set of characters, which `re` finds several times faster.
+MARKER = re.compile(
+    r"[FfAa#](?i:"
+    r"(?<=f)inal answer(?:[*_ ]*+(?:[:=：]|$)|(?: \w++){0,5}? is\b[*_]*+:?)"
+    r"|(?<=a)(?<![\w/].)nswer(?:[*_\"]*+:|>| is\b[*_]*+:?)"
+    r"|(?:(?<=#)###|(?<=^a):)(?= *+[-$]?[\d,.]++ *+$)"  # GSM8K's "#### 18" and "A: 18"
+    r")",
     re.MULTILINE,
 )
-STATED = re.compile(r'[Aa](?<![\w/].)(?i:nswer(?: is\b|[*"]*+:|>))')
-LINE = re.compile(r"[^\n]+")
-BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?: *+(?P<brace>\{)(?!\})| ++(?=[^\s${])|(?=[\d\\]))")
+LINE = re.compile(r"^[^\w\n]*+\w.*", re.MULTILINE)
+STEPS = re.compile(r"\W*+(?:1[.)] +\W*[A-Z]|Step 1)")  # a marker may head the working
 BRACE = re.compile(r"\\.|[{}]")
 UNBRACED = re.compile(r"(?:[^$\n\\]|\\[^)\]])++")  # to the end of the formula
+
+
+class Statement(NamedTuple):
+    marker: str  # empty for a box
+    text: str  # what the box holds, or the first line after the marker
+    start: int  # of the text, in the reply
+
+    @property
+    def is_final(self) -> bool:
+        return self.marker.lower().startswith(("final", "#"))
+
+    @property
+    def is_in_passing(self) -> bool:
+        """Prose also says "the answer is" without giving one."""
+        return self.marker.rstrip("*_").lower().endswith(" is")
+
+
+def statements(reply: str, marker: re.Pattern[str] = MARKER) -> Iterator[Statement]:
+    """The last comes first."""
+    frames = [frame for pattern in (BOX, marker) for frame in deque(pattern.finditer(reply), MOST_FRAMES)]
+    for frame in sorted(frames, key=re.Match.start, reverse=True):
+        if frame.re is BOX:
+            yield Statement("", _content(frame) or "", frame.end())
+        elif (line := LINE.search(reply[frame.end() :])) and not STEPS.match(line[0]):
+            yield Statement(frame[0], line[0], frame.end() + line.start())
+
+
+def last_box(text: str) -> str | None:
+    boxes = deque(BOX.finditer(text), 1)
+    return _content(boxes[0]) if boxes else None
 
 
 def with_final_answer(reply: str, found: tuple[Any, bool] | None) -> Found | None:
@@ -24,19 +60,10 @@ def with_final_answer(reply: str, found: tuple[Any, bool] | None) -> Found | Non
     return found and Found(found[0], reply if found[1] else f"{reply}\n\nFinal answer: {found[0]}")
 
 
-def after_last(marker: re.Pattern[str], text: str) -> str:
-    """The first line with any content after the last marker, unless it opens a list of steps."""
-    ends = [found.end() for found in marker.finditer(text)]
-    lines = (line[0] for line in LINE.finditer(text, ends[-1])) if ends else ()
-    statement = next((line for line in lines if re.search(r"\w", line)), "")
-    return "" if re.match(r"\W*+(1[.)] +\W*[A-Z]|Step 1)", statement) else statement
-
-
-def last_box(text: str) -> str | None:
-    if not (boxes := list(BOX.finditer(text))):
-        return None
-    start, depth = boxes[-1].end(), 1
-    if not boxes[-1]["brace"]:
+def _content(box: re.Match[str]) -> str | None:
+    """None if the box never closes."""
+    text, start, depth = box.string, box.end(), 1
+    if not box["brace"]:
         content = UNBRACED.match(text, start)
         return content and content[0].strip().rstrip(".")
     for brace in BRACE.finditer(text, start):

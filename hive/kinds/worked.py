@@ -1,4 +1,4 @@
-"""What kinds share whose drafts work towards a final answer. They are stopped and mended at a false sum."""
+"""The base of kinds that show their working. A draft is stopped at a false equation, and repaired there."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -14,7 +14,6 @@ import hive
         ("12,500", 12500),
         ("**7**", 7),
         ("The answer is 64, all told, so he keeps that.", 64),
-        ("The answer is 64, so he keeps 3 of them.", 64),
         ("Final answer: 3\nOn reflection:\nFinal answer: 4", 4),
         ("<think>Final answer: 3</think>Final answer: 4\nThat took 2 steps.", 4),
         ("**Final Answer:**\n\n-$2.50", -2.5),
@@ -26,9 +25,15 @@ import hive
         ("To get the final answer, subtract 39 from 408.\n408 - 39 = 369", 369),
         ("### Final Answer\nThe 17 crates leave \\boxed{369} eggs.", 369),
         ("Final answer: 369\n\nI hope this final answer helps with your 2 questions.", 369),
-        ("Final Answer: The cost of 10 gallons is $28.00.", 28),
+        ("Final Answer: The cost is $28.00.", 28),
+        ("\\boxed{3}\nOn reflection:\nFinal answer: 4", 4),
+        ("Final answer: 3\nOn reflection: \\boxed{4}", 4),
+        ("The answer is 3. No, the answer is 4.", 4),
+        ("Final answer: 4\nYes, the answer is 4.", 4),
+        ("3 * 6 = 18\nA: 18", 18),
+        ("Final answer: 18\nNote that the final answer is rounded.", 18),
         ("Final answer: After 3 days she has **12** left", 12),
-        ("Answer:\n1. Multiply 17 by 24.\n2. That gives 408.", 408),
+        ("Answer:\n1. Multiply 17 by 24.\n2. 17 * 24 = 408.", 408),
         ("Final answer: 2 1/2", 2.5),
         ("Final answer: $-\\frac{1}{2}$", -0.5),
         ("Final answer: 1.5 million", 1_500_000),
@@ -56,14 +61,14 @@ WHOLE = {
     0.005: ["5 × 10⁻³", r"5 \cdot 10^{-3}", "5e-3", ".005", "1/200", "1 / 200"],
     81: ["3^4", "3**4", "3 ** 4", "$3^{4}$", "3⁴", "9 × 9", "80 + 1", "(80 + 1)", "٨١", "８１", "81st",
         "81%", "81°C", "81 cm^2", "81m²", r"81 \, \text{cm}^2", "81kg", "$81/hour", "81 km/h", "Rs.81",
-        "US$81", "81!", "81 - as shown", "81 (9 rows of 9)", "81 apples, 3 of them red", "x = 81", "*81*",
+        "US$81", "81!", "81 - as shown", "81 (9 rows of 9)", "x = 81", "*81*",
         "`81`", "an 81-year-old", "81个", "<81>"],
     0.4: [r"\frac25", r"\dfrac 2 5", r"\frac2{5}", r"\tfrac{2}5", "⅖", r"\fbox{0.4}", r"$\boxed 0.4$"],
     -7: ["−7", "negative 7", "minus 7", "$-7", "-$7", "(-7)", r"\(-7\)", "-07"],
     24: ["$4!$", r"\boxed{4!}", "2 dozen", r"\sqrt{576}", "√576", r"\sqrt 576", "20% of 120"],
     3.5: ["3½", "3 1/2", r"3\frac12", "3 and 1/2"],
     8 * 10**12: ["8 trillion", "8,000bn"],
-    60: ["60W", "60kWh", "60 $5 bills", "60 100-dollar bills", "60✅", "60—no more", "120/2 (60.0)",
+    60: ["60W", "60kWh", "60✅", "60—no more", "120/2 (60.0)",
         "120/2 or 60", r"\boxed{\color{red}{60}}"],
     -2_000_000: ["-2 million", "-$2M"],
 }  # fmt: skip
@@ -76,6 +81,8 @@ UNREADABLE = [
     "4 quintillion", "9^9^9", "5!", "7 remainder 2", "12 34", r"\infty", "unknown",
     "cannot be determined from what is given", r"\boxed{x}", "1" * 600, "1e-999",
     "2 to the 10th", "$1.2 MM", "5 kg 200 g", "2 root 3", "1 in 6", "5 choose 2",
+    "3 Stunden 20 Minuten", "3 oder 4", "81 apples, 3 of them red", "60 $5 bills",
+    "After 3 days, 21 are left",
 ]  # fmt: skip
 
 
@@ -89,42 +96,59 @@ def test_what_cannot_be_read_whole_has_no_value_and_no_other_number_stands_in(wr
     assert hive.check(f"There are 11 in each.\nFinal answer: {written}", kind="number").value is None
 
 
+FENCE = "A fence has 60 posts, and Ann paints 5 an hour. How long does it take?"
+
+
 @pytest.mark.parametrize(
     ("reply", "value"),
     [
-        ("It comes to 2^12.", 4096),
-        ("It takes 12 500 seconds.", 12500),
-        ("They get there at 3:45.", None),
-        ("The answer is 12!", 12),
-        ("After day 2, 30 remain.", 30),
-        ("She paints the fence in 5 hours.", 5),
-        ("Final answer: <number>\nIt makes 9.", 9),
-        ("3 * 4 = 12, so 12 are left. Shall I show 2 more ways?", 12),
-        ("Sorry, I slipped. 3 * 4 = 12", 12),
-        ("The service is overloaded. Retry in 30 seconds.", None),
-        ("Error 503", None),
-        ("HTTP 429: Too Many Requests", None),
-        ("I'm sorry, but my knowledge ends in 2023.", None),
-        ("I don't know, as there are 2 readings.", None),
-        ("Could you tell me what the 3 stands for?", None),
-        ("Step 1: read the problem", None),
-        ("I am GPT-4.", None),
-        ("Our office reopens in 2 days.", None),
-        ("502 Bad Gateway", None),
-        ("Free accounts get 50 messages a day.", None),
-        ("Sorry for the muddle. The fence takes 9 hours.", 9),
+        ("2^12", 4096),
+        ("12 hours", 12),
+        ("I shared the posts out.\n**12**", 12),
+        ("60 / 5 = 12, so it takes 12 hours. Shall I show 2 more ways?", 12),
+        ("60 / 5 = 12\nSo it takes 12 hours to paint 60 posts.", 12),
+        ("60 / 5 = 12\nEs dauert 12 Stunden für 60 Pfosten.", 12),
+        ("60 / 5 = 12\nFinal answer: It takes 12 hours for 60 posts.", 12),
+        ("60 / 7 = 8.6\nRounded up, that is 9 hours.", 9),
         ("Each part = 60 / 5 = 12. Larger part = 36", 36),
-        ("Final answer: 18\nNote that the final answer is rounded.", 18),
-        ("Final answer: After 3 days, 21 are left.", 21),
+        ("Final answer: <number>\n60 / 5 = 12", 12),
+        ("The answer is 12!", 12),
     ],
 )
-def test_with_no_marker_the_last_number_counts_only_in_an_attempt_at_the_question(reply, value):
-    assert hive.check(reply, kind="number", prompt="How long does the fence take?").value == value
+def test_a_bare_number_or_the_close_of_the_working_is_an_answer(reply, value):
+    assert hive.check(reply, kind="number", prompt=FENCE).value == value
 
 
-def test_the_questions_own_words_are_read_its_way():
-    assert hive.check("Final answer: 7 dozen", kind="number", prompt="How many dozens is that?").value == 7
-    assert hive.check("The quota is 40.", kind="number", prompt="What is each worker's quota?").value == 40
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "She paints the fence in 12 hours.",
+        "The service is overloaded. Retry in 30 seconds.",
+        "Der Dienst ist überlastet. Bitte in 30 Sekunden erneut versuchen.",
+        "502 Bad Gateway",
+        "Error 503",
+        "Step 1: read the problem",
+        "60 / 5 = 12\nSo it takes 12 hours, and 3 tins.",
+        "60 / 5 = 12\nShe is done at 3:45.",
+        "60 / 5 = 12\nThe final answer is unknown.",
+        "The answer is 12, so she rests for 3.",
+        "Final answer: 12\nThe answer is 2 digits long.",
+        "Final answer: 12\nQuestion: And for 10 posts?\nAnswer: 2",
+        "Final answer: 12\nFinal answer: I cannot tell",
+    ],
+)
+def test_any_other_reply_is_unclear(reply):
+    assert hive.check(reply, kind="number", prompt=FENCE).value is None
+
+
+def test_dozens_are_unclear_where_the_question_may_ask_for_them():
+    assert hive.check("Final answer: 7 dozen", kind="number", prompt="How many dozens is that?").value is None
+
+
+def test_an_unclear_reply_is_asked_for_again(ask):
+    result, tier = ask(["It takes 12 hours for 3 fences.", "Final answer: 12"], kind="number")
+    assert (result.verdict, result.value) == ("accepted_repaired", 12)
+    assert "Final answer: <number>" in tier.requests[1].prompt[-1]["content"]
 
 
 def test_a_reply_that_declines_is_not_served(ask):

@@ -102,7 +102,7 @@ def test_a_harvest_that_cannot_be_read_is_left_as_it_is(cli, log, tmp_path):
 
 
 def test_a_value_that_the_log_s_writer_misread_is_not_taught(ask, cli, log, tmp_path):
-    ask([WRONG], ["So it is 32"], settings={"log": log, "repairs": 0}, prompt="Power?", kind="number")
+    ask([WRONG], ["The answer is 32"], settings={"log": log, "repairs": 0}, prompt="Power?", kind="number")
     lines = log.read_text()
     assert "32\\n\\nFinal answer: 32" in lines
     log.write_text(lines.replace("Final answer: 32", "Final answer: 2").replace("is 32", "is 2^5"))

@@ -7,19 +7,16 @@ arithmetic parser must then read all of that stretch.
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from hive.checks.arithmetic.expression import Expression
 from hive.checks.arithmetic.notation import FRAC, SHORT_UNIT, VULGAR, any_word, either
 
 MOST_CHARACTERS = 500  # of one number
-NEAR = 40
 POWERS = {"hundred": 2, "thousand": 3, "k": 3, "grand": 3, "lakh": 5, "million": 6, "mn": 6, "m": 6}
 POWERS |= {"crore": 7, "billion": 9, "bn": 9, "b": 9, "trillion": 12, "quadrillion": 15, "万": 4, "亿": 8}
 SCALE = either(*(word for word in POWERS if len(word) > 1))
 DIGITS = r"(?<![\w.,/^])\d++(?:[.,]\d++)*+"
 RAISED = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
-MEASURE = either("[kcm]?m", "ft", "in", "yd", "mi", "s", "[a-z]{4,20}")
 
 
 def _scaled(found: re.Match[str]) -> str:
@@ -45,7 +42,7 @@ SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"(?<![\d)])\*\*(?! [\d(-])|\*\*(?! ?[\d(-])|__", ""),
     (r"(?<=[$€£])([\d.,]++)m\b", r"\1M"),
     (r"\\?[$€£¥₹₩₽¢]|\b(?:[A-Z]{1,2}(?=\$)|(?:Rs\.?|RM|USD|EUR|GBP|INR)(?=\d))", ""),
-    (rf"((?:(?<![A-Za-z\\])|(?<=/)){MEASURE}) ?(?:\^\{{?-?[123]\}}?|⁻?[¹²³])(?![\d⁰-⁹])", r"\1"),
+    (r"(?<![A-Za-z\\])([a-z]{2,20}+|[ms]) ?(?:\^\{?-?[123]\}?|⁻?[¹²³])(?![\d⁰-⁹])", r"\1"),  # 81 cm^2
     (r"\^\{?\\circ\}?|°[CF]?|\\?%(?! of \d| ?[-+*×] ?\d)", ""),
     (r"[⁻⁰¹²³⁴-⁹]++", lambda raised: f"^({raised[0].translate(RAISED)})"),
     (r"  ++", " "),
@@ -72,29 +69,18 @@ PLAIN = re.compile(r"[*:$ ]*+([1-9][0-9]{0,15}+)[*.$ ]*+")
 TERM = rf"(?!\(?(?!sqrt)(?:[A-Za-z]{{2,}}+-?|[A-Z])\d)(?=\S*?(?:[\dπ∞]|{VULGAR}|\\pi\b|\\infty))\S++"
 SIGN = either(
     r"[-+*/×·⋅÷^±]|\*\*|\\(?:times|cdot|div|pm)",
-    any_word("x times plus minus over mod choose root"),
+    any_word("x times plus minus"),
     "(?:divided|multiplied) by",
 )
 LETTER = r"(?:[b-z]\b|\\[a-z]++)\S*+"
-BEFORE = either(
-    any_word("log ln sin cos tan sqrt twice"),
-    r"\\(?:log|ln|sin|cos|tan)",
-    "(?:root|half|third|quarter) of",
-    rf"[a-z] {SIGN}",
-)
-LARGER = any_word(
-    "years? weeks? days? hours? hrs? h minutes? mins? feet foot ft pounds? lbs? dollars? k?m kg meters?"
-)
-SMALLER = any_word(
-    "months? days? hours? minutes? mins? seconds? secs? inch(?:es)? in ounces? oz cents? c?m g"
-)
 BETWEEN = either(
     rf"(?:[a-z]++ ){{0,2}}?{SIGN} ",
-    "(?:or|to|and|out of|point|remainder|[Rr]|:|to the(?: power of)?) ",
-    r"in (?=\d++(?! ?\w))",  # 1 in 6
-    r"(?<=% )of |(?<=/\d )of ",
-    rf"{LARGER},? (?:and )?(?=\d\S*+ {SMALLER})",
+    r"(?<=% )of |(?<=/\d )of |and (?=\d++/)",
     r"(?!\(|\d++-[a-z])|(?<=[)}] )|(?=\(-[\d.]++\))",  # but not 3/8 (0.375), or 4 20-minute rests
+)
+# These change the number beside them in a way that is not worked out, so it has no value.
+BEFORE = either(
+    r"\\?" + any_word("log ln sin cos tan sqrt twice"), "(?:root|half|third|quarter) of", rf"[a-z] {SIGN}"
 )
 AFTER = either(
     rf"{SIGN} {LETTER}|\\(?!end|checkmark)[a-z]",
@@ -108,7 +94,6 @@ GOES_ON = r"(?<![.,;?]) "
 STRETCH = re.compile(
     rf"(?<!\S)(?:{BEFORE} )?{TERM}(?:{GOES_ON}{BETWEEN}{TERM})*+(?P<unread>{GOES_ON}{AFTER})?"
 )
-LISTED = re.compile(rf"(?:[^\w\s]*+ ){{0,3}}{TERM}(?<=,) (?:and |or )?{TERM}(?: (?:and |or )?{TERM})*+\W*+")
 UNIT = re.compile(
     rf"(?<=[\d)}}])(?:(?:[a-z]{{3,}}+|st|nd|rd|th|[ap]m|{SHORT_UNIT}|[mghsLACFJNVW]|[kMG]?(?:Hz|Pa|Wh?|J))"
     r"(?:/[a-z]++)*+"
@@ -118,37 +103,28 @@ UNIT = re.compile(
 NO_SUM = re.compile(r"0x.*|\d[\d.,]*+(?:-[\d.,]++)++|.*\.\d++(?:\.\.\.|…).*")
 
 
-class Numeral(NamedTuple):
-    value: int | float | None
-    before: str  # the words that lead up to it
+Value = int | float | None
 
 
-def numerals(line: str) -> Iterator[Numeral]:
+def numerals(line: str) -> Iterator[Value]:
     if plain := PLAIN.fullmatch(line):
-        yield Numeral(int(plain[1]), "")
+        yield int(plain[1])
         return
     for pattern, spelling in RESPELL:
         line = pattern.sub(spelling, line)
-    if LISTED.fullmatch(line):
-        yield Numeral(None, "")
-        return
     for found in STRETCH.finditer(line):
-        value = None if found["unread"] else _value(found[0])
-        yield Numeral(value, line[max(found.start() - NEAR, 0) : found.start()])
+        yield None if found["unread"] else _value(found[0])
 
 
-def number_in(text: str) -> int | float | None:
+def number_in(text: str) -> Value:
     """The text's one number, as in `$1,250` or `18 eggs`."""
-    found = [numeral.value for line in text.splitlines() for numeral in numerals(line)]
+    found = [value for line in text.splitlines() for value in numerals(line)]
     return found[0] if len(found) == 1 else None
 
 
 def _value(written: str) -> int | float | None:
     if len(written) > MOST_CHARACTERS:
         return None
-    if " or " in written:  # 3/4 or 0.75
-        values = set(map(_value, written.split(" or ")))
-        return values.pop() if len(values) == 1 else None
     bare = _bare(written)
     if NO_SUM.fullmatch(bare) or NO_SUM.fullmatch(written):
         return None

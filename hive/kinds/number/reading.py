@@ -1,132 +1,115 @@
-"""Finds the number that a reply gives as its answer."""
+"""Finds the number that a reply gives as its answer.
+
+The last frame holds it. A reply with no frame must close on a bare number, or show its working.
+Anything else is unclear, and has no value.
+"""
 
 import re
-from collections.abc import Iterator
 
-from hive.checks.arithmetic.notation import any_word, either
-from hive.kinds.number.numerals import Numeral, numerals
-from hive.kinds.statements import FINAL, STATED, after_last, last_box
+from hive.checks.arithmetic.equations import NOTE
+from hive.kinds.number.numerals import Value, number_in, numerals
+from hive.kinds.statements import Statement, statements
 
+MOST_WORDS = 3  # beside a bare number
+
+DIGIT = re.compile(r"[\d¼-¾⅐-⅞]")
 EQUALS = re.compile(r"[=≈]|\\approx")
-CLAUSE_END = re.compile(r"[.;,]\s|\s\((?=[^()=]*+=)")
-BOLD = re.compile(r"(?:^|(?<=\w ))\*\*(\W?\d[^*]{0,40})\*\*(?! ?[-+*/×^\d]| \w+illion| thousand)")
-IN_WORDS = re.compile(r"\W*+(?!number|answer)(?:[^\W\d]++\W*+){1,3}+")  # "unknown", but not "<number>"
-# "It is 42!" is exclaimed, and "$5!$" is a factorial. A bare small "5!" may be either.
-FACTORIAL_OR_NOT = re.compile(r"(?i:answer)\**+:[\s*]*+(?:[3-9]|1\d|20)![\s*.]*+\Z")
+OPENS_WITH_NUMBER = re.compile(rf"(?:[\W_]|\\[a-z]++|negative|minus)*?(?:[A-Za-z] ?=\W*+)?{DIGIT.pattern}")
+PLACEHOLDER = re.compile(r"\W*+number\W*+")  # hive's instruction, copied out
+WORD = re.compile(r"(?<![\w\\])[A-Za-z]{2,}+")
+ASIDE = re.compile(r"(?<=[\w$*%]) \((?!-[\d.]++\))[^()]*+\)(?! ?[-+*/×=])")  # 81 (9 rows of 9)
+# "It is 42!" is exclaimed, and "$5!$" is a factorial. A bare, small "5!" may be either.
 EXCLAIMED = re.compile(r"(?<=[\d*])!++(?=[\s*]*+(?:\Z|[^\W\d])|\W*+\Z)")
-FORMULA = re.compile(r"\d!\s*+(?:\$|\\[)\]])|[*/×+^-] ?\d++!")
+FACTORIAL = re.compile(r"\d!\s*+(?:\$|\\[)\]])|[*/×+^-] ?\d++!")
+FACTORIAL_OR_NOT = re.compile(r"[\s*]*+(?:[3-9]|1\d|20)![\s*.]*+")
+BOLD = re.compile(r"(?<=\w )\*\*(\W?\d[^*]{0,40})\*\*")
 DOZENS = re.compile(r"(?<![\w.,/])(\d[\d.,]*+) dozens?\b")
-IN_DOZENS = re.compile(r"\b(?:many|in|of) dozen", re.IGNORECASE)
-WORD = re.compile(r"[^\W\d_]{4,}+")
-
-FRAMED = re.compile(r"final answer[*_ ]*+:", re.IGNORECASE)
-ASIDE = re.compile(r"\W*+(?:after|in|for|with|if|on|at|over|when|out of)\b(?:[^,]|,\d)*+, ", re.IGNORECASE)
-
-# Signs that a reply with no marker does not attempt the question.
-EXCUSE = re.compile(
-    either(
-        r"\bI(?:['’]m| am)? ?(?:can(?:not|['’]t)|could(?: not|n['’]t)|unable|not (?:able|sure))",
-        r"\bI do(?: not|n['’]t) (?:know|have|understand)|\A[45]\d\d (?:not found|forbidden|internal)",
-        r"\b(?:is|currently|temporarily|service) unavailable",
-        r"\b" + any_word("overloaded retry unauthorized gateway"),
-        r"\b(?:try|come back|ask) (?:again|later)|\bmy (?:knowledge|training)|\bas an AI",
-        r"\b(?:rate.limit|timed out|too many requests)",
-        r"\b(?:your (?:\w+ )?(?:limit|quota)|(?:limit|quota) exceeded)",
-        r"^\W*+(?:API |HTTP )?error\b(?! =)",
-        r"\b(?:server|service|model) (?:is (?:busy|down|loading|at cap)|error)",
-        r"\b(?:cannot|can['’]t) be (?:determined|solved|answered|calculated)",
-        r"\b(?:not enough|insufficient|need more) (?:inf|credit)",
-    ),
-    re.IGNORECASE,
-)
-LABEL = re.compile(r"\b(?:(?:step|version|question|option|as of|http)[ #]+|(?:status|code)\W+)\Z", re.I)
-REQUEST = re.compile(r"\W*+(?:please|could you|can you|let me know|wait)\b", re.IGNORECASE)
-WORKING = re.compile(r"[=≈]|\b(?:so|thus|therefore|hence|total|altogether|answer|result)\b", re.IGNORECASE)
-# Words that say nothing of a text's subject.
-COMMON = (
-    "many much what that this there they them their then than have with from your will would should must "
-    "does been were only about just left remain make give equal come think believe exactly"
-)
-SENTENCE_END = re.compile(r"(?<=[.!?]) ")
+SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|\n")
 
 
 def find_number(reply: str, question: str = "") -> tuple[int | float, bool] | None:
-    """The number, and whether it follows "Final answer". A statement that cannot be read leaves none."""
-    if "dozen" in reply and not IN_DOZENS.search(question):
-        reply = DOZENS.sub(r"\1*12", reply)
-    if "!" in reply and FACTORIAL_OR_NOT.search(reply):
-        return None
-    final = after_last(FINAL, reply)
-    if stated := _stated(final) or _stated(after_last(FRAMED, reply) if final else ""):
-        return None if stated.value is None else (stated.value, True)
-    stated = _boxed(reply)
-    if not stated and (IN_WORDS.fullmatch(final) or _is_excuse(final, question)):
-        return None
-    stated = stated or _stated(after_last(STATED, reply)) or concluding(reply, question)
-    return None if not stated or stated.value is None else (stated.value, False)
-
-
-def _boxed(text: str) -> Numeral | None:
-    if not (box := last_box(text)):
-        return None
-    return next(numerals(EQUALS.split(box)[-1]), Numeral(None, "") if "number" not in box else None)
-
-
-def _stated(statement: str) -> Numeral | None:
-    """The number that a statement gives: boxed, bold, after `=` or "is", or else its first."""
-    if boxed := _boxed(statement):
-        return boxed
-    statement = _unexclaimed(statement)
-    if (aside := ASIDE.match(statement)) and re.search(r"\d", statement[aside.end() :]):
-        statement = statement[aside.end() :]  # "After 3 days, 21 are left"
-    sentence = CLAUSE_END.split(statement, maxsplit=1)[0]
-    *sums, result = EQUALS.split(sentence)
-    places = [
-        result if sums else "",
-        *BOLD.findall(sentence),
-        re.split(r"\b(?:is|are|was|be)\b", sentence)[-1] if re.match(r"\W*+[A-Za-z]", sentence) else "",
-        statement,
-    ]
-    return next((numeral for place in places if place for numeral in numerals(place)), None)
-
-
-def _unexclaimed(line: str) -> str:
-    return line if "!" not in line or FORMULA.search(line) else EXCLAIMED.sub(".", line)
-
-
-def concluding(reply: str, question: str) -> Numeral | None:
-    """The last number, unless the reply shows that it is no answer to the question."""
-    has_sums = "=" in reply
-    for sentence in _sentences_backwards(reply):
-        is_request = sentence.endswith("?") or REQUEST.match(sentence)
-        if not (has_sums and is_request) and (found := list(numerals(_unexclaimed(sentence)))):
-            break
+    """The number, and whether it follows "Final answer"."""
+    if deciding := _deciding(reply):
+        value = _only({_stated(statement, reply, question) for statement in deciding})
     else:
-        return None
-    before = found[-1].before
-    if is_request or LABEL.search(before) or _is_excuse(sentence if has_sums else reply, question):
-        return None
-    return None if _is_off_topic(reply, question) else found[-1]
+        value = concluding(reply, question)
+    return None if value is None else (value, bool(deciding) and deciding[0].is_final)
 
 
-def _is_off_topic(reply: str, question: str) -> bool:
-    """It does no working, and has a subject of its own that shares no word with the question's."""
-    given = set(re.findall(r"\d+", question))
-    if WORKING.search(reply) or not (given or _stems(question)):
+def concluding(reply: str, question: str) -> Value:
+    """The value of a reply that has no frame."""
+    if _is_bare(last_line := reply.rpartition("\n")[2]):
+        return _only(_values(last_line, question))
+    if not EQUALS.search(reply := NOTE.sub("", reply)):
+        return None
+    sentences = (one for one in reversed(SENTENCE_END.split(reply)) if not one.endswith("?"))
+    return _in_sentence(next(filter(DIGIT.search, sentences), ""), reply, question)
+
+
+def _is_bare(line: str) -> bool:
+    """A number and perhaps its unit, as in "18 miles per hour", and not a title such as "404 Not Found"."""
+    words = WORD.findall(line)
+    is_unit = len(words) <= MOST_WORDS and not any(map(str.istitle, words))
+    return is_unit and bool(OPENS_WITH_NUMBER.match(line))
+
+
+def _deciding(reply: str) -> list[Statement]:
+    """The last frame that hive asks for, and any after it, which may be corrections. Or else the last."""
+    later: list[Statement] = []
+    for statement in statements(reply):
+        if PLACEHOLDER.fullmatch(statement.text) or _leads_into_working(statement, reply):
+            continue
+        if _is_asked_for(statement):
+            return [statement, *(remark for remark in later if DIGIT.search(remark.text))]
+        later.append(statement)
+    return later[:1]
+
+
+def _is_asked_for(statement: Statement) -> bool:
+    """A box, or a "Final answer" that is more than a turn of phrase."""
+    if statement.is_final and statement.is_in_passing:
+        return bool(OPENS_WITH_NUMBER.match(statement.text))
+    return statement.is_final or not statement.marker
+
+
+def _leads_into_working(statement: Statement, reply: str) -> bool:
+    if not statement.marker or OPENS_WITH_NUMBER.match(statement.text):
         return False
-    restates = len(given & set(re.findall(r"\d+", reply))) > 1
-    return len(own := _stems(reply)) > 1 and own.isdisjoint(_stems(question)) and not restates
+    working = EQUALS if statement.is_final else DIGIT
+    return bool(working.search(reply, statement.start + len(statement.text)))
 
 
-def _is_excuse(text: str, question: str) -> bool:
-    """A problem may itself be about quotas or retries."""
-    return any(excuse[0].lower() not in question.lower() for excuse in EXCUSE.finditer(text))
+def _stated(statement: Statement, reply: str, question: str) -> Value:
+    text = statement.text
+    if not statement.marker:
+        return _only(_values(f"$ {text}$", question))  # a box holds a formula, so 4! is a factorial
+    if not OPENS_WITH_NUMBER.match(text):
+        return _in_sentence(text, reply[: statement.start] + text, question)
+    if FACTORIAL_OR_NOT.fullmatch(text) and not statement.is_in_passing:
+        return None
+    return _only(_values(text, question))
 
 
-def _sentences_backwards(text: str) -> Iterator[str]:
-    for line in reversed(text.splitlines()):
-        yield from reversed(SENTENCE_END.split(line.strip()))
+def _in_sentence(sentence: str, working: str, question: str) -> Value:
+    """Its one number, or its bold one; or the working's last result, if the others are the question's."""
+    values = _values(sentence, question)
+    values = values & set(map(number_in, BOLD.findall(sentence))) or values
+    if len(values) < 2 or not EQUALS.search(working):
+        return _only(values)
+    result = next(numerals(EQUALS.split(working)[-1].strip().partition("\n")[0]), None)
+    given = {value for line in question.splitlines() for value in numerals(line)} - {None}
+    return result if result in values and values - {result} <= given else None
 
 
-def _stems(text: str) -> set[str]:
-    return {word[:4] for word in WORD.findall(text.lower())} - {word[:4] for word in COMMON.split()}
+def _values(text: str, question: str) -> set[Value]:
+    """Without what comes before an `=`, or is an aside."""
+    text = EQUALS.split(ASIDE.sub("", text))[-1]
+    if not FACTORIAL.search(text):
+        text = EXCLAIMED.sub(".", text)
+    if "dozen" in question and DOZENS.search(text):  # it may ask for dozens, or for things
+        return {None}
+    return set(numerals(DOZENS.sub(r"\1*12", text)))
+
+
+def _only(values: set[Value]) -> Value:
+    return next(iter(values)) if len(values) == 1 else None
