@@ -110,6 +110,8 @@ def test_a_line_that_asks_for_a_number_may_be_typed_another_way(hits, one, other
         ("Route  66. How long is it?", "Route 66. How long is it?"),
         ("I own 2 cats. How many dots are in: my cats.", "I own 2 cats. How many dots are in: my cats"),
         ("I own 2  cats. How many keystrokes was that?", "I own 2 cats. How many keystrokes was that?"),
+        ("These are 2  spaces. How many spaces is that?", "These are 2 spaces. How many spaces is that?"),
+        ("There are 2  cats. How many blanks are there?", "There are 2 cats. How many blanks are there?"),
         ("Wie viele Punkte hat 1. 2.", "Wie viele Punkte hat 1. 2"),
         ("Say hello!", "say hello."),
         ("你好吗？", "你好吗"),
