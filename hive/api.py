@@ -96,7 +96,7 @@ class Hive:
         """Answers many tasks in shared batches, lazily. With `ordered=False`, each comes as it finishes."""
         validate.many("tasks", tasks)
         job = self._job_maker()
-        jobs = (job(_task(task, {})) for task in tasks)
+        jobs = (job(_or_error(task)) for task in tasks)
         yield from self.runtime.window(ordered).results(jobs)
 
     async def amap(
@@ -104,7 +104,7 @@ class Hive:
     ) -> AsyncGenerator[Result, None]:
         validate.many("tasks", tasks)
         job = self._job_maker()
-        jobs = (job(_awaiting_here(_task(task, {}))) async for task in _aiter(tasks))
+        jobs = (job(_awaiting_here(_or_error(task))) async for task in _aiter(tasks))
         async with aclosing(self.runtime.window(ordered).aresults(jobs)) as results:
             async for result in results:
                 yield result
@@ -200,13 +200,15 @@ class Hive:
         if self._settings.routine:
             raise HiveError(f"a routine answers only its own tasks. For `{method}`, make a Hive without one.")
 
-    def _job_maker(self) -> Callable[[Task], "Job[Result]"]:
+    def _job_maker(self) -> Callable[[Task | HiveError], "Job[Result]"]:
         """For the tasks of one call, which are numbered together and share a ledger."""
         runtime, numbers = self.runtime, count()
         service = replace(runtime.service, cascade=runtime.service.cascade.for_run(runtime.models))
 
-        def job(task: Task) -> "Job[Result]":
+        def job(task: Task | HiveError) -> "Job[Result]":
             number = next(numbers)
+            if isinstance(task, HiveError):
+                return _failing(number, task), None
             task = replace(task, id=number) if task.id is None else task
             return service.answering(task, []), task.timeout or runtime.settings.timeout
 
@@ -227,8 +229,23 @@ def _task(prompt: Prompt | Task, options: dict[str, Any]) -> Task:
     return build(Task, "task option", prompt, **options)
 
 
-def _awaiting_here(task: Task) -> Task:
-    return replace(task, checks=[on_this_loop(check) for check in task.checks]) if task.checks else task
+def _or_error(prompt: Prompt | Task) -> Task | HiveError:
+    """One bad item, such as a data frame's NaN, must not stop the others."""
+    try:
+        return _task(prompt, {})
+    except HiveError as error:
+        return error
+
+
+def _failing(number: int, error: HiveError) -> Steps[Result]:
+    yield from ()
+    return Result(number, [], str(error), stopped_by=TaskError.cause)
+
+
+def _awaiting_here(task: Task | HiveError) -> Task | HiveError:
+    if isinstance(task, HiveError) or not task.checks:
+        return task
+    return replace(task, checks=[on_this_loop(check) for check in task.checks])
 
 
 async def _aiter(items: Iterable[T] | AsyncIterable[T]) -> AsyncIterator[T]:

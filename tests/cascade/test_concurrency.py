@@ -127,10 +127,24 @@ def test_amap_answers_while_its_source_is_waiting(script):
 def test_results_before_a_fault_in_the_source_are_not_lost(script):
     script(echo)
     with hive.Hive() as h:
-        results = h.map(["a", "b", 7, "c"])
+        results = h.map(map(hive.Task, ["a", "b", 7, "c"]))
         assert [next(results).answer for _ in range(2)] == ["a", "b"]
         with pytest.raises(hive.HiveError, match="prompt must be"):
             next(results)
+
+
+@pytest.mark.parametrize("bad", [float("nan"), None, b"bytes", {"text": "a"}, [], "\ud800"], ids=ascii)
+def test_an_item_that_is_no_prompt_is_its_own_error(script, bad):
+    async def awaited():
+        return [result async for result in h.amap(["a", bad, "c"])]
+
+    script(echo)
+    with hive.Hive() as h:
+        for results in (list(h.map(["a", bad, "c"])), asyncio.run(awaited())):
+            assert [(r.id, r.answer) for r in results] == [(0, "a"), (1, None), (2, "c")]
+            assert results[1].to_dict()["verdict"] == "error" and "prompt" in results[1].error
+        with pytest.raises(hive.HiveError, match="prompt"):
+            h.ask(bad)
 
 
 def test_a_task_with_a_time_limit_does_not_wait_out_another_tiers_turn(script, monkeypatch):
