@@ -17,6 +17,7 @@ from hive.cli.harvest import harvest
 from hive.cli.hedge import hedge
 from hive.cli.learn import learn
 from hive.cli.models import models, pull
+from hive.cli.options import Command
 from hive.cli.output import say
 from hive.cli.plan import plan
 from hive.cli.run import run
@@ -49,7 +50,7 @@ for command in (
     pull,
     doctor,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 app.add_typer(heads.app, name="heads")
 
 

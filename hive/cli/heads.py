@@ -16,13 +16,13 @@ from hive.core.errors import HiveError
 app = Typer(
     help="Fit and verify heads that catch silent errors.", no_args_is_help=True, rich_markup_mode=None
 )
-app.command()(collect)
+app.command(cls=options.Command)(collect)
 
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the head.")]
 AsJson = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 
 
-@app.command()
+@app.command(cls=options.Command)
 def fit(
     collections: Annotated[list[Path], Argument(help="One or more folders that `collect` wrote.")],
     out: Out,
@@ -64,7 +64,7 @@ def fit(
     say(f"The head, which reads {', '.join(report['features'])}, is in {out} with its card and curves.")
 
 
-@app.command()
+@app.command(cls=options.Command)
 @options.taking(
     {name: options.WRITING[name] for name in ("config", "thinking", "chat_template", "threads")}
     | {"escalate_to": options.Above, "encoder": options.ROUTINE["encoder"]}
@@ -157,7 +157,7 @@ def _show_routine(found: dict[str, Any], on: Path | None) -> None:
             say(part["drift"])
 
 
-@app.command("import")
+@app.command("import", cls=options.Command)
 def import_(
     file: Annotated[Path, Argument(help="A published head: .json or .npz.")],
     out: Out,

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from hive.api import Hive
 from hive.cascade.human import Person
@@ -57,6 +59,20 @@ Model = Annotated[
         help=f"The first tier: {SPEC}. Default: a stored run's or head's own, or else SmolLM3-3B.",
     ),
 ]
+
+
+class Command(TyperCommand):
+    """Refuses a flag that is given twice, of which the parser would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(given).items():
+            is_switch = getattr(flag, "is_flag", False) and not flag.secondary_opts
+            if count > 1 and not (flag.multiple or is_switch):
+                raise HiveError(
+                    f"{' or '.join(flag.opts + flag.secondary_opts)} is given twice. Give it once."
+                )
+        return super().parse_args(ctx, args)
 
 
 def _flag(name: str, field: FieldInfo) -> Any:
@@ -176,12 +192,16 @@ def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
 def _read_config(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        settings = {name.lower().replace("-", "_"): value for name, value in tomllib.loads(text).items()}
+        stored = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         # The line is shown escaped, since its fault may be a character that looks like a space.
         lines = [text.split("\n")[int(number) - 1] for number in re.findall(r"at line (\d+)", str(error))]
         shown = "".join(f": {brief(line, 80)!a}" for line in lines)
         raise HiveError(f"{path} is not valid TOML: {error}{shown}") from None
+    names = [name.lower().replace("-", "_").replace("lambda_", "lambda") for name in stored]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise HiveError(f"{path} sets {twice[0]} twice. Delete one.")
+    settings = dict(zip(names, stored.values(), strict=True))
     if (version := settings.pop("version", CONFIG_FORMAT)) != CONFIG_FORMAT:
-        raise HiveError(f"{path} has version {version!r}, and this hive reads version {CONFIG_FORMAT}")
+        raise HiveError(f"{path} has version {version!r}, and this hive reads `version = {CONFIG_FORMAT}`")
     return {"lambda_" if name == "lambda" else name: value for name, value in settings.items()}

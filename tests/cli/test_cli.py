@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 import hive
+from hive.cli import app
+from hive.cli.options import Command
 from hive.sandbox import pool
 
 
@@ -46,6 +49,11 @@ def test_flags_override_the_config(cli, script, tmp_path):
         (["ask", "?", "--config"], "temprature = 1", "no option named temprature"),
         (["ask", "?", "--config"], "seed = 'one'", "seed must be"),
         (["ask", "?", "--config"], "version = 2", "version 2"),
+        (["ask", "?", "--config"], "max-tokens = 1\nmax_tokens = 2", "sets max_tokens twice"),
+        (["ask", "?", "--seed", "1", "--seed=2", "-m"], "", "--seed is given twice"),
+        (["ask", "?", "--model", "a", "-m"], "", "--model or -m is given twice"),
+        (["ask", "?", "--thinking", "--no-thinking", "-m"], "", "--thinking or --no-thinking is given"),
+        (["heads", "fit", "--out", "a", "--out", "b"], "", "--out is given twice"),
         (["ask", "?", "--config"], "= 1", "not valid TOML"),
         (["ask", "?", "--schema"], "{", "not valid JSON"),
         (["ask", "?", "--schema"], '{"type": "Object"}', "file: the schema is not valid JSON Schema"),
@@ -63,6 +71,11 @@ def test_bad_input_exits_2_with_one_line(cli, tmp_path, words, content, message)
         (tmp_path / "file").write_text(content)
     code, printed, said = cli(*words, tmp_path / "file")
     assert (code, printed, said.count("\n")) == (2, "", 1) and message in said
+
+
+def test_no_command_keeps_only_the_last_of_a_flag():
+    commands = [*(group := get_command(app)).commands.values(), *group.commands["heads"].commands.values()]
+    assert [command.name for command in commands if not isinstance(command, Command)] == ["heads"]
 
 
 def test_a_prompt_from_windows_is_read_and_answered_in_an_ascii_locale(endpoint):
