@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hive import Task
-from hive.offline.formats import row_id
+from hive.offline.columns import row_id
 from hive.offline.rows import read_rows
 from hive.offline.taskset import TaskSet
 
@@ -29,7 +29,7 @@ class Problem(NamedTuple):
 
 
 def rows_of(path: Path, limit: int | None = None) -> list[Row]:
-    return [row for _, row in islice(read_rows(path), limit)]
+    return list(islice(read_rows(path), limit))
 
 
 def read_tasks(path: Path, limit: int | None) -> list[Task]:

@@ -14,14 +14,14 @@ from typer import Argument, Exit, Option
 from hive.cli import inputs, options
 from hive.cli.output import say
 from hive.core.errors import HiveError, brief
+from hive.core.kind import KINDS
 from hive.core.records import Report
 from hive.kinds.standalone import check_item, check_many
 from hive.models.machine import cores
-from hive.offline.columns import row_kind, take_columns, typed
-from hive.offline.formats import keyword
-from hive.offline.rows import read_rows
+from hive.offline.columns import Fields, Row, keyword, row_id
+from hive.offline.formats import take_answer, take_task, unused
+from hive.offline.rows import read_rows, reading
 
-FIELDS = ("answer", "kind", "prompt", "tests", "prelude", "schema")
 READ_AHEAD = 256
 
 
@@ -40,7 +40,7 @@ def check(
     kind = inputs.read_kind(kind)
     check_many([], **shared)  # refuses bad flags before any row
     statuses: Counter[str] = Counter()
-    unused: dict[str, None] = {}
+    left_over: dict[str, None] = {}
     unreadable = False
 
     def show(graded: Future[dict[str, Any]]) -> None:
@@ -49,19 +49,17 @@ def check(
         sys.stdout.flush()
 
     shown: deque[Future[None]] = deque()
-    rows = read_rows(Path("/dev/stdin") if str(file) == "-" else file, ("answer",), bad_lines=True)
+    rows = read_rows(Path("/dev/stdin") if str(file) == "-" else file, ["answer"])
     # A thread of its own prints, so that a verdict never waits for the next line of a pipe.
     workers = workers or min(cores(physical=False), 128)
     with ThreadPoolExecutor(workers) as pool, ThreadPoolExecutor(1) as printer:
         try:
-            for number, (place, row) in enumerate(rows, 1):
-                if isinstance(row, HiveError):
-                    say(f"hive: {row}")
+            for number, row in enumerate(rows, 1):
+                if row.fault:
+                    say(f"hive: {file}, {row.place}: {row.fault}")
                     unreadable = True
-                elif isinstance(row, dict):
-                    row, rest = _arguments(row, kind)
-                    unused |= dict.fromkeys(filter(None, rest))
-                shown.append(printer.submit(show, pool.submit(_grade, number, place, row, shared)))
+                graded = pool.submit(_grade, _id_of(row, number), _arguments(row, kind, left_over), shared)
+                shown.append(printer.submit(show, graded))
                 while shown and (len(shown) > READ_AHEAD or shown[0].done()):
                     shown.popleft().result()
             while shown:
@@ -69,41 +67,32 @@ def check(
         except (KeyboardInterrupt, BrokenPipeError):
             pool.shutdown(wait=False, cancel_futures=True)
             raise
-    if unused:
-        say(f"{file}: these fields are not used: {brief(', '.join(unused))}")
+    if left_over:
+        say(f"{file}: these fields are not used: {brief(', '.join(left_over))}")
     totals = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
     say(totals or f"{file} has no answers")
     raise Exit(2 if unreadable else 0)
 
 
-def _grade(number: int, place: str, row: Any, shared: dict[str, Any]) -> dict[str, Any]:
+def _grade(name: Any, arguments: Fields | Report, shared: Fields) -> dict[str, Any]:
     start = time.perf_counter()
-    if not isinstance(row, dict):
-        reason = str(row) if isinstance(row, HiveError) else f"{place} is not an object with an answer"
-        report, row = Report(error=reason), {}
-    else:
-        report = check_item(row, shared)
-    ms = round((time.perf_counter() - start) * 1000, 3)
-    named = row.get("id", number)
-    return {
-        "id": str(named) if isinstance(named, float) and not isfinite(named) else named,
-        **report.to_dict(),
-        "ms": ms,
-    }
+    report = arguments if isinstance(arguments, Report) else check_item(arguments, shared)
+    return {"id": name, **report.to_dict(), "ms": round((time.perf_counter() - start) * 1000, 3)}
 
 
-def _arguments(row: dict[str, Any], kind: str | None) -> tuple[dict[str, Any], list[str]]:
-    """The row as `check` takes it, with its id, and the names of the fields that are left over."""
-    fields = {name: row[name] for name in FIELDS if row.get(name) is not None}
-    rest = {name: value for name, value in row.items() if name not in FIELDS}
-    if "id" in rest:
-        fields["id"] = rest.pop("id")
-    if "schema" in fields:
-        fields["schema"] = typed(fields["schema"])
-    if isinstance(fields.get("answer"), int | float | dict | list):  # as a JSON answer or a number is saved
-        fields["answer"] = json.dumps(fields["answer"])
-    fields["kind"] = row_kind(row, keyword(fields.get("kind")), kind)
-    fields |= take_columns(rest, fields["kind"])
-    if "tools" in fields and "prompt" not in fields:
-        fields["prompt"] = typed(rest.pop("messages", None))
-    return fields, list(rest)
+def _id_of(row: Row, number: int) -> Any:
+    own = row_id(row)
+    return number if own is None else str(own) if isinstance(own, float) and not isfinite(own) else own
+
+
+def _arguments(row: Row, kind: str | None, left_over: dict[str, None]) -> Fields | Report:
+    """The row as `check` takes it, or else its error. Its unused fields are added to `left_over`."""
+    left = dict(row)
+    subject = {} if keyword(left.get("type")) in KINDS else {"type": left.pop("type", None)}  # as MATH has
+    try:
+        with reading(row):
+            arguments = {"answer": take_answer(left)} | take_task(left, kind, {})
+    except HiveError as error:
+        return Report(error=f"{row.place}: {error}")
+    left_over |= dict.fromkeys(unused(left | subject))
+    return arguments

@@ -17,8 +17,8 @@ from hive.core.kind import kind_of
 from hive.core.records import Layer
 from hive.judge.prompts import PROMPTS
 from hive.offline import scoring
+from hive.offline.columns import names_in
 from hive.offline.formats import Entry
-from hive.offline.rows import read_rows
 from hive.offline.taskset import TaskSet
 from hive.runs.bundle import Bundle
 from hive.runs.manifest import make_manifest
@@ -42,8 +42,8 @@ def collect(
     from hive.offline.heads.collecting import Collector
 
     validate.require(prompt.lower() in PROMPTS, "--prompt", " or ".join(PROMPTS), prompt)
-    named_layers, first_rows = _layers(layers), islice(read_rows(file), 100)
-    labelled = any(isinstance(row, dict) and "correct" in row for _, row in first_rows)
+    named_layers, first_rows = _layers(layers), islice(TaskSet(file).rows(), 100)
+    labelled = any("correct" in names_in(row) for row in first_rows)
     task_set = TaskSet(file, limit, samples, inputs.read_kind(kind), labelled)
     about, faulty, ignored = task_set.survey()
     misnamed = [name for name in ignored if re.search("label|correct|right|verdict", name)]

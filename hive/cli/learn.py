@@ -28,7 +28,10 @@ def learn(
     precision: Annotated[
         float | None, Option(metavar="P", help="Promise that this share of what is served is right.")
     ] = None,
-    input: Annotated[str | None, Option(metavar="COLUMN", help="Default: text or prompt.")] = None,
+    input: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Default: text or prompt. Repeat it, to join several."),
+    ] = None,
     key: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="Default: expect, label or category. Repeat it, for each field."),

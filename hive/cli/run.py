@@ -19,7 +19,7 @@ from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
-from hive.runs.bundle import CURVE, RESULTS, SCORES, Bundle
+from hive.runs.bundle import CURVE, SCORES, Bundle
 from hive.runs.manifest import make_manifest
 
 if TYPE_CHECKING:
@@ -80,9 +80,9 @@ def run(
             raise Exit(130) from None
         finally:
             hive.close()
+            if inbox and (edited := inbox.write_results(bundle)):  # it reads the report that is there
+                say(edited)
             summary = bundle.write_reports(task_set.tasks)
-            if inbox:
-                inbox.write_results(out / RESULTS, bundle.journal)
         if summary["n"] <= MOST_LISTED and finished:
             _show_items([bundle.journal[task.id]["item"] for task in task_set.tasks()])
         show_table(

@@ -1,5 +1,6 @@
 """Reading and hashing files, and writing one so that a crash leaves either all of it or none."""
 
+import errno
 import hashlib
 import json
 import os
@@ -7,9 +8,23 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from hive.core.errors import HiveError, brief
+
+MOST_CHARACTERS = 64 * 2**20  # in a line, a cell or a JSON document of a file of rows
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class JSONError(HiveError):
+    def __init__(self, path: Path, place: str, why: str) -> None:
+        super().__init__(f"{path}, {place}: {why}")
+        self.place, self.why = place, why
+
+
+class DiskFull(HiveError, OSError):
+    def __init__(self, path: object, why: object) -> None:
+        super().__init__(f"cannot write {path}: {why}. Free some space, and try again.")
 
 
 def read_text(path: Path) -> str:
@@ -41,11 +56,36 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         else:
             why = f"{error.msg.removesuffix(' at')} at {repr(found) if found else 'its end'}"
         line = first_line + error.lineno - 1
-        raise HiveError(f"{path}, line {line}, column {error.colno}: not valid JSON: {why}") from None
+        raise JSONError(path, f"line {line}, column {error.colno}", f"not valid JSON: {why}") from None
     except (RecursionError, ValueError):
-        raise HiveError(
-            f"{path}, line {first_line}: the JSON is nested too deeply, or has a huge number"
-        ) from None
+        why = "the JSON is nested too deeply, or has a huge number"
+        raise JSONError(path, f"line {first_line}", why) from None
+
+
+@contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Names the file that a full disk refused, which the system's own error does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise DiskFull(path, error.strerror) from None
+
+
+def append_whole(file: IO[bytes], data: bytes) -> None:
+    """Adds all of `data` at the file's end, or none of it. The caller holds the file's lock.
+
+    It goes past the file's buffer, which would keep refused bytes and write them later. So use `os.pread`
+    and `os.pwrite` on the file afterwards.
+    """
+    descriptor, written = file.fileno(), 0
+    try:
+        while written < len(data):
+            written += os.write(descriptor, data[written:])
+    finally:
+        if 0 < written < len(data):
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
 
 
 @contextmanager
@@ -56,9 +96,10 @@ def replacing(path: Path, name: str = "", check: Callable[[], None] = lambda: No
     """
     partial = path.with_name(name or f"{path.name}.part")
     try:
-        yield partial
-        with partial.open("rb") as written:
-            os.fsync(written.fileno())
+        with writing(path):
+            yield partial
+            with partial.open("rb") as written:
+                os.fsync(written.fileno())
         check()
         partial.replace(path)
     finally:

@@ -7,12 +7,11 @@ import random
 import re
 from collections.abc import Callable
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hive.kinds.code.prompt import example_tests
 from hive.kinds.statements import last_box
-
-Fields = dict[str, Any]
+from hive.offline.columns import Fields
 
 
 class KnownSet(NamedTuple):

@@ -1,49 +1,57 @@
 """A private copy of a task file's entries. It is on disk, so that their number does not matter."""
 
+import os
 import pickle
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from hive.core.errors import HiveError
+from hive.core.files import append_whole, writing
 from hive.core.image import Image
+from hive.core.task import Task
 from hive.offline.formats import Entry
 
 
 class Snapshot:
     """Its file has no name, so nothing else can write to it, and a crash leaves no keys behind."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as this object)
         weakref.finalize(self, self._file.close)
-        self._places: list[tuple[int, ...]] = []  # of each entry, and then of its images
-        stored: dict[tuple[str, str], int] = {}
+        self._name = f"a copy of the tasks in {tempfile.gettempdir()}"
+        self._starts = [0]  # of each value, and then the file's end
+        self._entries: list[tuple[int, ...]] = []  # the number of each one's value, and then of its images
+        self._images: dict[tuple[str, str], int] = {}
 
-        def image_place(image: Image) -> int:
-            if (name := (image.name, image.sha256)) not in stored:  # many tasks may show one image
-                stored[name] = self._write(image)
-            return stored[name]
-
-        for entry in entries:
-            images = entry.task.images
-            try:
-                place = self._write(replace(entry, task=replace(entry.task, image=())) if images else entry)
-            except RecursionError:
-                raise HiveError(f"task {entry.task.id} is nested too deeply") from None
-            self._places.append((place, *map(image_place, images)))
+    def add(self, entry: Entry) -> Entry:
+        """Returns the entry as it is stored."""
+        images = entry.task.images
+        try:
+            number = self._write(replace(entry, task=replace(entry.task, image=())) if images else entry)
+        except RecursionError:
+            fault = f"task {entry.task.id}: it is nested too deeply"
+            return self.add(Entry(Task("", id=entry.task.id), fault=fault, cells=entry.cells))
+        self._entries.append((number, *map(self._add_image, images)))
+        return entry
 
     def __iter__(self) -> Iterator[Entry]:
-        for places in self._places:
-            entry, *images = map(self._read, places)
+        for numbers in self._entries:
+            entry, *images = map(self._read, numbers)
             yield replace(entry, task=replace(entry.task, image=images)) if images else entry
 
-    def _write(self, value: object) -> int:
-        place = self._file.tell()
-        pickle.dump(value, self._file)
-        return place
+    def _add_image(self, image: Image) -> int:
+        if (name := (image.name, image.sha256)) not in self._images:  # many tasks may show one image
+            self._images[name] = self._write(image)
+        return self._images[name]
 
-    def _read(self, place: int) -> Any:
-        self._file.seek(place)
-        return pickle.load(self._file)
+    def _write(self, value: object) -> int:
+        with writing(self._name):
+            append_whole(self._file, data := pickle.dumps(value))
+        self._starts.append(self._starts[-1] + len(data))
+        return len(self._starts) - 2
+
+    def _read(self, number: int) -> Any:
+        start, end = self._starts[number : number + 2]
+        return pickle.loads(os.pread(self._file.fileno(), end - start, start))

@@ -13,9 +13,9 @@ from hive.core.files import digest
 from hive.core.records import derive_seed
 from hive.core.task import Task
 from hive.core.validate import require
-from hive.offline.columns import takes_of, typed
-from hive.offline.formats import Entry, row_id, split_labelled, split_row
-from hive.offline.rows import Row, read_rows
+from hive.offline.columns import Row, names_of, row_id, take, typed, value_of
+from hive.offline.formats import Entry, split_labelled, split_row
+from hive.offline.rows import read_rows, reading
 from hive.offline.snapshot import Snapshot
 
 
@@ -40,37 +40,39 @@ class TaskSet:
 
     def _read(self) -> Iterator[Entry]:
         """A row that cannot be a task becomes an entry with a fault, and the rest go on."""
-        for number, (place, row) in enumerate(islice(self._rows(), self.limit), 1):
-            named = row_id(row) if isinstance(row, dict) and self._has_own_ids else None
-            task_id = number if named is None else named if isinstance(named, int) else str(named)
+        for number, row in enumerate(islice(self.rows(), self.limit), 1):
+            task_id = self._id_of(row, number)
             try:
-                if not isinstance(row, dict):
-                    raise HiveError('a task must be an object, such as {"prompt": "..."}')
-                entry = self._split(row)
-                if image := row.get("image"):
-                    entry = replace(entry, task=replace(entry.task, image=self._image_paths(typed(image))))
+                with reading(row):
+                    entry = self._split(row, task_id)
             except HiveError as error:
-                entry = Entry(Task(""), fault=f"{place}: {error}")
-            except (KeyError, TypeError, AttributeError) as error:
-                entry = Entry(Task(""), fault=f"{place}: a field is missing or of the wrong type ({error})")
-            cells = {shown: row.get(name, "") for name, shown in getattr(row, "header", {}).items()}
-            yield replace(entry, task=replace(entry.task, id=task_id), cells=cells)
+                entry = Entry(Task("", id=task_id), fault=f"{row.place}: {error}", cells=row.cells)
+            yield entry
+
+    def rows(self) -> Iterator[Row]:
+        source = "source" if self.shared or self.kind else "schema"  # alone, it may be a line of a title
+        return read_rows(self.path, names_of("prompt", "messages", "text", source))
+
+    def _id_of(self, row: Row, number: int) -> str | int:
+        """Its own; or else its number, unless that is another row's id. Answers may share a question's."""
+        if self.labelled:
+            return number
+        if (own := row_id(row)) is not None:
+            return own if isinstance(own, int) else str(own)
+        return row.place if str(number) in self._own_ids else number
 
     @cached_property
-    def _has_own_ids(self) -> bool:
-        """Several labelled answers may carry the id of one question."""
-        return not self.labelled
+    def _own_ids(self) -> set[str]:
+        return {str(row_id(row)) for row in islice(self.rows(), self.limit)}
 
-    def _split(self, row: dict[str, Any]) -> Entry:
-        return split_labelled(row, self.kind) if self.labelled else split_row(row, self.kind, self.shared)
+    def _split(self, row: Row, task_id: str | int) -> Entry:
+        if self.labelled:
+            return split_labelled(row, self.kind, id=task_id, image=self._images(row))
+        take(dict(row), "id")  # refuses two columns of that name
+        return split_row(row, self.kind, self.shared, id=task_id, image=self._images(row))
 
-    def _rows(self) -> Iterator[Row]:
-        """A table with one of the other columns needs no prompt."""
-        is_read = self.shared or "source" in takes_of(self.kind)
-        others = ("messages", "schema", "labels", "tools", *(("source", "text") if is_read else ()))
-        return read_rows(self.path, others=others)
-
-    def _image_paths(self, given: Any) -> list[Path]:
+    def _images(self, row: Row) -> list[Path]:
+        given = typed(value_of(row, "image") or [])
         names = given if isinstance(given, list) else [given]
         require(all(isinstance(name, str) for name in names), "image", "a path, or a list of paths", given)
         return [self.path.parent / name for name in names]
@@ -90,27 +92,22 @@ class TaskSet:
         """Reads the whole file before any model loads."""
         if self.path.exists() and not self.path.is_file():
             raise HiveError(f"{self.path} is not a regular file. A run reads its tasks more than once.")
-        sha256 = digest(self.path) if self.path.exists() else None
-        self._snapshot = Snapshot(self._read())
-        if sha256 != digest(self.path):
-            raise HiveError(f"{self.path} was saved while it was being read. Give the command again.")
-        seen: set[str] = set()
-        ignored: set[str] = set()
+        sha256, snapshot = digest(self.path) if self.path.exists() else None, Snapshot()
+        seen, ignored = set[str](), set[str]()
         faulty, images = list[Entry](), list[str]()
-        for entry in self.entries():
+        for entry in map(snapshot.add, self._read()):
             if (name := str(entry.task.id)) in seen:
-                cause = "".join(f" ({bad.fault})" for bad in faulty if str(bad.task.id) == name)
-                raise HiveError(
-                    f"{self.path}: two tasks have the id {name!r}{cause}. A row with no id has its number, "
-                    "so give each its own, or none."
-                )
+                raise HiveError(f"{self.path}: two tasks have the id {name!r}. Give each its own, or none.")
             seen.add(name)
             ignored.update(entry.ignored)
             images += (image.sha256 for image in entry.task.images)
             faulty += [entry] if entry.fault else []
+        if sha256 != digest(self.path):
+            raise HiveError(f"{self.path} was saved while it was being read. Give the command again.")
         if len(faulty) == len(seen):
             why = f" that can be run: {faulty[0].fault}" if faulty else ""
             raise HiveError(f"{self.path} holds no tasks{why}")
+        self._snapshot = snapshot
         about = {"sha256": sha256, "n": len(seen), "samples": self.samples, "kind": self.kind}
         if self.shared:
             about["shared"] = self.shared

@@ -67,7 +67,7 @@ class Routine:
     classifier: Classifier | None = None
     tagger: Tagger | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # those that its tiers' answers depend on
-    input: str | None = None  # the examples' columns, if the user named them
+    input: str | tuple[str, ...] | None = None  # the examples' columns, if the user named them
     keys: tuple[str, ...] = ()
 
     @property

@@ -108,6 +108,11 @@ class Bundle:
         self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
         return summary
 
+    def reported(self) -> Iterator[dict[str, Any]]:
+        """The items of report.json as it stands, a line at a time. There are none if it is missing."""
+        with suppress(FileNotFoundError, ValueError), (self.folder / "report.json").open("rb") as file:
+            yield from (json.loads(line.rstrip(b",\n")) for line in file if line.startswith(b'    {"'))
+
     def write_json(self, name: str, document: dict[str, Any]) -> None:
         self.write_text(name, json.dumps(document, indent=2) + "\n")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from hive.checks.schema import as_json_schema
 from hive.core.errors import HiveError
+from hive.core.files import append_whole, writing
 from hive.core.task import Task
 from hive.runs.manifest import FORMAT
 
@@ -46,28 +47,25 @@ def rewrite(path: Path, task: Task, item: dict[str, Any]) -> None:
     """Gives a task a new line, and blanks its old one in place, since others may be appending."""
     opening = json.dumps({"version": FORMAT, "id": item["id"]}).removesuffix("}").encode() + b","
     path.touch()
-    with path.open("r+b") as file:
+    with writing(path), path.open("r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         old = [
             (file.tell() - len(line), len(line))
             for line in iter(file.readline, b"")
             if line.startswith(opening)
         ]
-        file.write(escalation(task, item).encode())
+        append_whole(file, escalation(task, item).encode())
         for start, size in old:
-            file.seek(start)
-            file.write(b" " * (size - 1))
-        file.flush()
+            os.pwrite(file.fileno(), b" " * (size - 1), start)
         os.fsync(file.fileno())
 
 
 def append(path: Path, lines: str) -> None:
     """Several processes may share the file."""
     try:
-        with path.open("a", encoding="utf-8") as file:
+        with path.open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            file.write(lines)
-            file.flush()
+            append_whole(file, lines.encode())
             if '"action"' in lines and path.is_file():  # a person's work cannot be done again
                 os.fsync(file.fileno())
     except OSError as error:

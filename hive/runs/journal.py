@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hive.core.errors import HiveError
+from hive.core.files import append_whole, writing
 
 
 class Journal:
@@ -14,7 +15,7 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("a+b")
-        self._places: dict[str, int] = {}
+        self._places: dict[str, tuple[int, int]] = {}  # each line's start and length
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -31,7 +32,7 @@ class Journal:
                 self._file.truncate(place)
                 break
             try:
-                self._places[str(json.loads(line)["item"]["id"])] = place
+                self._places[str(json.loads(line)["item"]["id"])] = place, len(line)
             except (ValueError, KeyError, TypeError):
                 raise HiveError(
                     f"line {number} of {self._file.name} is damaged. Delete it, and its task is run again."
@@ -45,19 +46,19 @@ class Journal:
         return str(task_id) in self._places
 
     def __getitem__(self, task_id: object) -> dict[str, Any]:
-        self._file.seek(self._places[str(task_id)])
-        return dict(json.loads(self._file.readline()))
+        place, length = self._places[str(task_id)]
+        return dict(json.loads(os.pread(self._file.fileno(), length, place)))
 
     def place(self, task_id: object) -> int:
         """Later records have later places."""
-        return self._places[str(task_id)]
+        return self._places[str(task_id)][0]
 
     def append(self, record: dict[str, Any]) -> None:
-        place = self._file.seek(0, os.SEEK_END)
-        self._file.write(json.dumps(record).encode() + b"\n")
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        self._places[str(record["item"]["id"])] = place
+        place = os.fstat(self._file.fileno()).st_size
+        with writing(self._file.name):
+            append_whole(self._file, line := json.dumps(record).encode() + b"\n")
+            os.fsync(self._file.fileno())
+        self._places[str(record["item"]["id"])] = place, len(line)
 
     def close(self) -> None:
         self._file.close()

@@ -1,15 +1,16 @@
-"""The cells that results.csv adds to a user's table."""
+"""results.csv: a user's table with the answers. hive changes a row only while it is as hive wrote it."""
 
 import csv
 import re
 from codecs import BOM_UTF8
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
-from hive.core.files import replacing
+from hive.core.files import MOST_CHARACTERS, replacing
 from hive.routine.slots import name_of
 
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
@@ -18,6 +19,8 @@ NUMBER = re.compile(r"-\d+(?:\.\d+)?")
 BY_PERSON = "a person decided it"
 ADDED = ("guess", "confidence", "needs_person", "reason")  # after a column for each field
 
+Item = Mapping[str, Any]
+
 
 def as_cell(value: Any) -> str:
     """A spreadsheet runs what begins with one of these signs, unless an apostrophe comes first."""
@@ -25,13 +28,20 @@ def as_cell(value: Any) -> str:
     return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 
-def is_open(item: Mapping[str, Any]) -> bool:
+def is_open(item: Item) -> bool:
     """Whether it needs a person."""
     return not item["ok"] or any(leaf["withheld"] for leaf in item.get("fields", {}).values())
 
 
-def answered(item: Mapping[str, Any], paths: Sequence[str]) -> list[Any]:
-    """`paths` are those of a routine's fields, or just `$`. What is not served stands only under `guess`."""
+def answered(item: Item | None, paths: Sequence[str]) -> list[str]:
+    """The cells that hive adds to a row. `paths` are those of a routine's fields, or just `$`."""
+    return list(map(as_cell, _answer(item, paths)))
+
+
+def _answer(item: Item | None, paths: Sequence[str]) -> list[Any]:
+    """What is not served stands only under `guess`."""
+    if item is None:
+        return [*[None] * len(paths), None, None, "yes", "it has not been run yet"]
     leaves = (item["fields"].get(path, {"withheld": True}) for path in paths)
     values = (
         [item["value"]] if "$" in paths else [None if leaf["withheld"] else leaf["value"] for leaf in leaves]
@@ -44,24 +54,86 @@ def answered(item: Mapping[str, Any], paths: Sequence[str]) -> list[Any]:
     return [*values, item["guess"], confidence, "yes", reason]
 
 
-def fill_in(path: Path, paths: Sequence[str], items: Sequence[tuple[Mapping[str, Any], ...]]) -> None:
-    """Each row has its item as it was, and as it is. A table that someone has edited is left alone."""
-    changed = HiveError(
-        f"{path} has been edited, so no decision is written to it. Rename it, and repeat `hive run`."
-    )
-    with path.open("rb") as start:
-        encoding = "utf-8-sig" if start.read(len(BOM_UTF8)) == BOM_UTF8 else "utf-8"
+class Answer(NamedTuple):
+    """What one row should show, and how to know the row."""
+
+    cells: list[str]
+    earlier: list[list[str]]  # what hive may have written there before
+    own: Sequence[str] = ()  # the user's cells, if they are known
+    question: str = ""  # or else the row's text, as the report has it
+
+    def is_for(self, row: list[str]) -> bool:
+        """The rows may have been sorted."""
+        if self.own:
+            return row[: len(self.own)] == self.own
+        text = "".join(row).replace("'", "")  # `as_cell` adds those
+        return all(part in text for part in re.split(r"\n\n| … ", self.question.replace("'", "")))
+
+
+def write_table(
+    path: Path, rows: Iterable[Iterable[str]], encoding: str, check: Callable[[], None] = lambda: None
+) -> None:
     with (
-        path.open(encoding=encoding, errors="surrogateescape", newline="") as old,
-        replacing(path) as partial,
-        partial.open("w", encoding=encoding, errors="surrogateescape", newline="") as new,
+        replacing(path, check=check) as partial,
+        partial.open("w", encoding=encoding, errors="surrogateescape", newline="") as file,
     ):
-        rows, table = csv.reader(old), csv.writer(new)
-        table.writerow(next(rows, []))
-        for row, states in zip_longest(rows, items):
-            if not (row and states):
-                raise changed
-            before, now = (list(map(as_cell, answered(item, paths))) for item in states)
-            if row[-len(now) :] not in (before, now) and row[-1] != BY_PERSON:
-                raise changed
-            table.writerow([*row[: -len(now)], *now])
+        csv.writer(file).writerows(rows)
+
+
+def update_table(path: Path, paths: Sequence[str], answers: Iterable[Answer]) -> str:
+    """Writes each answer whose row is still as hive wrote it. Returns a message if any other is missing."""
+
+    def require_unsaved() -> None:
+        if _version(path) != version:
+            raise HiveError(f"{path} was saved while hive was writing it, and is left as it is. Try again.")
+
+    version, encoding = _version(path), "utf-8-sig" if has_mark(path) else "utf-8"
+    header, *rows = _read_table(path, encoding) or [[]]
+    place, n_missing, is_changed = _answers_in(header, paths), 0, False
+    for answer, row in zip(answers, chain(filter(any, rows), repeat([])), strict=False):
+        if _is_same(row[place], answer.cells):
+            continue
+        if any(_is_same(row[place], cells) for cells in answer.earlier) and answer.is_for(row):
+            row[place], is_changed = answer.cells, True
+        else:
+            n_missing += 1
+    if is_changed:
+        write_table(path, [header, *rows], encoding, require_unsaved)
+    return bool(n_missing) * (
+        f"{path} has been edited, so {n_missing:,} of its rows stay as they are, and may not show the run's "
+        "results. For a fresh table, rename it and repeat `hive run`."
+    )
+
+
+def has_mark(path: Path) -> bool:
+    """A spreadsheet that marks its UTF-8 needs the mark to read accents."""
+    with path.open("rb") as file:
+        return file.read(len(BOM_UTF8)) == BOM_UTF8
+
+
+def _read_table(path: Path, encoding: str) -> list[list[str]]:
+    """No rows, if a stray quote means that they could not be written back as they are."""
+    csv.field_size_limit(MOST_CHARACTERS)
+    with path.open(encoding=encoding, errors="surrogateescape", newline="") as file, suppress(csv.Error):
+        return list(csv.reader(file, strict=True))
+    return []
+
+
+def _answers_in(header: list[str], paths: Sequence[str]) -> slice:
+    """Where hive's columns are, if they are still together. Their names may have a prefix."""
+    wanted = [re.sub(r"\W", "", name) or "answer" for name in (*paths, *ADDED)]
+    names = [re.sub(r"\W", "", name) for name in header]
+    places = (slice(start, start + len(wanted)) for start in range(len(names) - len(wanted), -1, -1))
+    return next((place for place in places if all(map(str.endswith, names[place], wanted))), slice(0))
+
+
+def _is_same(found: list[str], written: list[str]) -> bool:
+    """A spreadsheet saves 1.0 as 1."""
+    return found == written or [c.removesuffix(".0") for c in found] == [
+        c.removesuffix(".0") for c in written
+    ]
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    stat = path.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns

@@ -6,6 +6,7 @@ Each goes to the run's journal at once, with the result that it replaces, so it 
 import json
 import threading
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +65,10 @@ class Review:
             raise HiveError(f"{folder} is not the folder of a finished `hive run`") from None
         about = routine_in(manifest)
         self.routine = Path(about["routine"]) if about else None
-        self._paths = (
-            about["paths"] if about and (folder / RESULTS).exists() else []
-        )  # of that table's fields
+        self._paths = about["paths"] if about and (folder / RESULTS).exists() else []  # of its fields
         self.folder, self._bundle = folder, Bundle(folder, manifest)
-        if len(journal := self._bundle.journal) != n_reported:
+        journal, tasks = self._bundle.journal, manifest["task_set"]
+        if len(journal) != n_reported or (self._paths and n_reported != tasks["n"] * tasks["samples"]):
             journal.close()
             raise HiveError(f"the run in {folder} was cut short. Repeat its command to finish it.")
         records = {name: journal[name] for name in self._lines if name in journal}
@@ -76,17 +76,16 @@ class Review:
         self.decided = sorted((name for name in records if "before" in records[name]), key=journal.place)
         # A crash may have come between a decision and the reports.
         self._changed = {name: record["item"] for name, record in records.items() if record.get("reviewed")}
-        self._written, self._writing = dict[str, Item](), threading.Lock()
+        self._written, self._in_table, self._writing = dict[str, Item](), dict[str, Item](), threading.Lock()
         try:
-            if self._changed or self._paths:  # so that an edited table is refused now
-                self._write(dict(self._changed))
+            self._warn_of_edits()
         except BaseException:
             journal.close()
             raise
 
     def close(self) -> None:
         try:
-            self.write_reports()
+            self._warn_of_edits()
         finally:
             self._written = self._changed  # the folder is no longer ours to write
             self._bundle.journal.close()
@@ -121,20 +120,39 @@ class Review:
         return self._changed != self._written
 
     def write_reports(self) -> None:
-        """Brings the run's other files up to date with its journal. Any thread may call it."""
-        with self._writing:
-            if self.is_stale:
-                self._write(dict(self._changed))
+        """Brings the run's other files up to date with its journal. Any thread may call it.
 
-    def _write(self, items: dict[str, Item]) -> None:
-        lines = (
-            escalations.with_outcome(line, items[n]) if n in items else line
-            for n, line in self._lines.items()
-        )
-        write_whole(self.folder / "escalation.jsonl", "".join(f"{json.dumps(line)}\n" for line in lines))
-        before = json.loads(read_text(self.folder / "report.json"))["items"]
-        after = [item | items.get(str(item["id"]), {}) for item in before]
-        if self._paths:
-            results.fill_in(self.folder / RESULTS, self._paths, list(zip(before, after, strict=True)))
-        self._bundle.write_report(lambda: after)
-        self._written = items
+        It then raises if results.csv has edited rows, for the console to say so.
+        """
+        if edited := self._write():
+            raise HiveError(edited)
+
+    def _warn_of_edits(self) -> None:
+        if edited := self._write():
+            warnings.warn(edited, stacklevel=3)
+
+    def _write(self) -> str:
+        with self._writing:
+            if (items := dict(self._changed)) == self._written:
+                return ""
+            lines = (
+                escalations.with_outcome(line, items[n]) if n in items else line
+                for n, line in self._lines.items()
+            )
+            write_whole(self.folder / "escalation.jsonl", "".join(f"{json.dumps(line)}\n" for line in lines))
+            before, edited = json.loads(read_text(self.folder / "report.json"))["items"], ""
+            if self._paths and (table := self.folder / RESULTS).exists():
+                edited = results.update_table(table, self._paths, (self._answer(i, items) for i in before))
+                self._in_table = items
+            self._bundle.write_report(lambda: (item | items.get(str(item["id"]), {}) for item in before))
+            self._written = items
+            return edited
+
+    def _answer(self, reported: Item, items: dict[str, Item]) -> results.Answer:
+        """A spreadsheet that was open during a decision saves the undecided row again."""
+        if (name := str(reported["id"])) not in items:
+            return results.Answer(results.answered(reported, self._paths), [])
+        record = self._bundle.journal[name]
+        versions = items[name], self._in_table.get(name, reported), record.get("before", record)["item"]
+        now, *earlier = (results.answered(item, self._paths) for item in versions)
+        return results.Answer(now, earlier, question=reported["question"])

@@ -76,33 +76,30 @@ def test_every_spelling_gives_the_same_tasks(read, name, content):
     ("name", "content", "message"),
     [
         ("t.jsonl", "", "holds no tasks"),
-        ("t.jsonl", LINES + "\n{broken", "line 3, column 2"),
         ("t.json", '{\n"tasks": [\n{"prompt": "x"},\n]}', "line [34]"),
         ("t.json", '[{"prompt": "x"},\n]', "line [12].* comma"),
-        ("t.jsonl", f"// mine\n{LINES}", "line 1.*delete '// mine'"),
         ("t.txt", TABLE, "must end in .csv"),
-        ("t.csv", "prompt;max_tokens\nHi;2.000", "line 2: the point in its max_tokens"),
-        ("t.csv", "id,prompt,timeout\n,,s\n1,Hi,5", "the id '1' .line 2: it has no prompt"),
+        ("t.csv", "prompt;max_tokens\nHi;2.000", "line 2: its max_tokens, 2.000, could be read in two ways"),
         ("t.json", "[" * 100_000, "nested too deeply"),
         ("t.jsonl", f"{LINES}\n{LINES}", "two tasks have the id 'a'"),
         ("t.jsonl", '{"text": "x"}', "line 1: it has no prompt; its fields are: text"),
         ("t.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], "cannot read"),
         ("t.csv", "a,b\n1,2", "no header with a column named prompt"),
         ("t.csv", "prompt,expect\nOne, two,3", "line 2: 3 cells under 2 columns"),
-        ("t.csv", 'prompt\n"open\nand on', "line 2: a quoted cell"),
-        ("t.csv", 'id,prompt\n1,Hi\n2,"Festina lente" means?', "line 3: a quoted cell"),
+        ("t.csv", 'id,prompt\n1,Hi\n2,"She said "no"\nand left"\n3,Bye', "line 3: a quoted cell"),
+        ("t.csv", 'prompt,id\nHi,1\n"She said "no"\nand left",2', "line 3: a quoted cell"),
         ("t.tsv", 'id\tprompt\n1\t"To be\n2\tA pipe of 3"\n', "line 2: the double quote .* line 3"),
         ("t.tsv", 'prompt\r\n"To be\r\nWhy?\r\nA pipe of 3"\r\n', "line 2: the double quote .* line 4"),
         ("t.tsv", 'prompt\texpect\tid\n"To be\tx\nPipe\t3"\n', "line 2: the double quote"),
         ("t.tsv", 'prompt\texpect\n"To be\t3"\n', "line 2: the double quote"),
         ("t.csv", "Question\nExported today\nprompt;notes\nHi;x", "line 1 or line 3 could be the header"),
-        ("t.csv", "prompt,expect\nHalf of 8?,4\nTotal,4", "line 3: this is a row of totals"),
-        ("t.csv", "prompt;expect\nA;1,5\nB;2\nTOTAL;3,5\n;\n", "line 4: this is a row of totals"),
+        ("t.csv", "Question\n\nprompt\nHi", "line 1 or line 3 could be the header"),
+        ("t.csv", "Question,draft\nby,me\n,\nquestion,answer\na,1", "line 1 or line 4 could be the header"),
         ("t.csv", "question\nprompt\nfast", "line 1 or line 2 could be the header"),
         ("t.csv", "Question,Answers\nid,prompt\n1,a", "line 1 or line 2 could be the header"),
-        ("t.csv", "question,what it means\nprompt,fast", "line 1 or line 2 could be the header"),
-        ("t.csv", "question,what it means\na,b\nproblem,answer", "line 1 or line 3 could be the header"),
-        ("t.csv", "prompt,Prompt\na,b", "two columns"),
+        ("t.csv", "prompt,Prompt\na,b", "two columns are named prompt"),
+        ("t.csv", "prompt,expect,Expect\na,b,", "two columns are named expect"),
+        ("t.csv", "id,prompt,ID\n1,a,2", "two columns are named id"),
         ("t.csv", TABLE.encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -141,17 +138,16 @@ def test_a_title_that_names_a_column_is_not_the_header(read, top):
 @pytest.mark.parametrize(
     ("name", "content", "prompts"),
     [
-        ("t.csv", "Question\n\nprompt\nHi", ["Hi"]),
-        ("t.csv", "Question,Answer key for week 3\nid,prompt\n1,a", ["a"]),
-        ("t.csv", "Prompt,for the second week,draft\n,,\nquestion,answer\na,1", ["a"]),
+        ("t.csv", "prompt,topic,medium\na,b,c\nHi,question,image", ["a", "Hi"]),
+        ("t.csv", "prompt,type,topic\n\nHi,text,question", ["Hi"]),
+        ("t.csv", '"Ticket\nnumber",prompt\n1,Hi', ["Hi"]),
+        ("t.csv", "prompt,expect\na,1\nprompt,expect\nb,2", ["a", "b"]),
+        ("t.json", '{"source": "a book", "tasks": [{"prompt": "Hi"}]}', ["Hi"]),
         ("t.csv", "question,answer\nTotal,5\nb,6", ["Total", "b"]),
-        ("t.csv", "question,answer\nTotal,5", ["Total"]),
         ("t.csv", "question,answer\na,5\nTotal,5\nb,6", ["a", "Total", "b"]),
-        ("t.csv", "question,answer\nb,6\nTotal,5", ["b", "Total"]),
+        ("t.csv", "question,answer\nb,6\nTotal,sum", ["b", "Total"]),
         ("t.csv", "question,answer\nprompt,fast", ["prompt"]),
-        ("t.csv", "Question\nprompt;notes\nHi;x", ["Hi"]),
-        ("t.csv", "prompt\nproblem\nhouse\nquestion", ["problem", "house", "question"]),
-        ("t.csv", "prompt,notes\nquestion,answer\nHi,", ["question", "Hi"]),
+        ("t.csv", "prompt\nhouse\nproblem\nquestion", ["house", "problem", "question"]),
         ("t.csv", 'prompt\n"Sort this:\nid,question\n1,x"', ["Sort this:\nid,question\n1,x"]),
         ("t.tsv", "prompt\nRed, green; or blue?", ["Red, green; or blue?"]),
         ("t.tsv", 'prompt\r\n"Two\nlines"\r\n', ["Two\nlines"]),
@@ -160,6 +156,59 @@ def test_a_title_that_names_a_column_is_not_the_header(read, top):
 )
 def test_no_row_is_taken_for_something_else(read, name, content, prompts):
     assert [entry.task.prompt for entry in read(content, name)] == prompts
+
+
+A, B = '{"prompt": "A"}', '{"prompt": "B"}'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fault"),
+    [
+        ("t.jsonl", f"{A}\n{{broken\n{B}", "line 2, column 2: not valid JSON"),
+        ("t.jsonl", f"// mine\n{A}\n{B}", "line 1, column 1: not valid JSON: delete '// mine'"),
+        ("t.jsonl", f"{A}\n{B}\n{A[:9]}", "line 3"),
+        ("t.jsonl", f"{A}\n7\n{B}", "line 2: a row must be an object"),
+        ("t.jsonl", f"{A}\n{'[' * 9999}\n{B}", "line 2: the JSON is nested too deeply"),
+        ("t.jsonl", f'{A}\n{A[:-1]}, "expect": {"[" * 700}{"]" * 700}}}\n{B}', "task 2: it is nested too"),
+        ("t.csv", "prompt,expect\nA,1\nOne, two,3\nB,2", "line 3: 3 cells under 2 columns"),
+        ("t.csv", 'id,prompt\n1,A\n2,"Festina lente" means?\n3,B', "line 3: a quoted cell"),
+        ("t.csv", 'id,prompt\n1,"5 inches\n2,A\n3,"B"', "line 2: a quoted cell"),
+        ("t.csv", 'id,prompt\n1,A\n2,B\n3,"It was cut', "line 4: a quoted cell"),
+        ("t.csv", "id,prompt,timeout\n,,s\n1,A,5\n2,B,5", "line 2: it has no prompt"),
+        ("t.csv", "prompt;expect\nA;1,5\nB;2\nTOTAL;3,5\n;\n", "line 4: this looks like a row of totals"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_row_is_named_and_the_others_are_read(read, name, content, fault):
+    entries = read(content, name)
+    [bad] = [entry.fault for entry in entries if entry.fault]
+    assert bad.startswith(fault) and [entry.task.prompt for entry in entries if not entry.fault] == ["A", "B"]
+
+
+def test_a_row_with_no_id_never_takes_that_of_another(read):
+    assert [entry.task.id for entry in read("id,prompt\n2,A\n,B\n,C", "t.csv")] == ["2", "line 3", 3]
+
+
+def test_two_columns_may_share_a_name_that_is_not_read(read):
+    [entry] = read("Labels,prompt,Labels,Note,note\na|b,Hi,c,,x", "t.csv")
+    assert (entry.task.prompt, entry.task.kind, entry.ignored) == ("Hi", "text", ("labels", "note"))
+
+
+def test_numbers_and_names_are_read_as_a_spreadsheet_abroad_saves_them(read):
+    [entry] = read("Ｐrompt;Kind;Temperature;Max Tokens\nHi;ｎｕｍｂｅｒ;0,5;64,0", "t.csv")
+    assert (entry.task.kind, entry.task.temperature, entry.task.max_tokens) == ("number", 0.5, 64)
+
+
+@given(st.text(st.sampled_from('ab,;\t"\n\r\0 '), max_size=40))
+def test_any_table_is_read_or_refused_with_its_line(tmp_path_factory, text):
+    (path := tmp_path_factory.getbasetemp() / "broken.csv").write_bytes(f"prompt,expect\n{text}".encode())
+    try:
+        entries = list(TaskSet(path).entries())
+    except hive.HiveError as error:
+        assert "a quoted cell" in str(error)
+    else:  # and no letter is lost
+        read = "".join("".join(e.cells) if e.fault else f"{e.task.prompt}{e.expect or ''}" for e in entries)
+        assert read.count("a") == text.count("a")
 
 
 cells = st.text(st.sampled_from('ab,;\t|"\né')).map(lambda text: f"x{text}x")
@@ -337,7 +386,7 @@ def test_mbpps_challenge_tests_are_named_as_unused(read):
 
 
 def test_a_cell_under_no_name_is_named(read):
-    assert read("prompt,expect,\nOne, two,3", "t.csv")[0].ignored == ("column 3",)
+    assert read("prompt,expect,\nOne, two,3", "t.csv")[0].ignored == ("column_3",)
 
 
 def test_the_loop_sees_only_mbpps_first_assert(read):

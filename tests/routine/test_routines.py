@@ -10,7 +10,6 @@ from routines import TICKETS, Words, folder_text, read_table, tickets, use_words
 import hive
 from hive.offline import learn
 from hive.offline.heads import verify
-from hive.offline.routines.inbox import as_cell
 
 CLEAR, VAGUE = (
     "please help with my invoice tax card ticket 7",
@@ -170,6 +169,20 @@ def test_columns_that_were_named_are_read_again_by_a_run(words, cli, tmp_path):
     assert json.loads((tmp_path / "run/scores.json").read_text())["served_correct"] == 60
 
 
+def test_several_inputs_are_read_as_one_text_and_an_inbox_needs_them_all(words, cli, tmp_path):
+    rows = [
+        {"Title": row["text"], "Body": "Thanks" * (n % 2), "label": row["label"]}
+        for n, row in enumerate(tickets(60))
+    ]
+    file, routine = write_table(tmp_path / "a.csv", rows), ("--routine", tmp_path / "r")
+    assert cli("learn", file, "--input", "title", "--input", "body", "--out", tmp_path / "r")[0] == 0
+    assert cli("run", file, *routine, "--out", tmp_path / "run", "--limit", 2)[0] == 0
+    items = json.loads((tmp_path / "run/report.json").read_text())["items"]
+    assert [item["question"] for item in items] == [rows[0]["Title"], rows[1]["Title"] + "\n\nThanks"]
+    titles = write_table(tmp_path / "b.csv", [{"title": CLEAR}])
+    assert "no column is named body" in cli("run", titles, *routine, "--out", tmp_path / "other")[2]
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "cause"),
     [
@@ -185,6 +198,15 @@ def test_columns_that_were_named_are_read_again_by_a_run(words, cli, tmp_path):
         ([{"text": "a", "label": "b", "category": "c"}], {}, "label or category"),
         ([{"text": "a" * 100_001, "label": "b"}], {}, "row 1: its input has 100,001"),
         ([row | {"label": "same"} for row in tickets(9)], {}, "from 2 to 500 labels"),
+        ([row | {"label": '[{"start": 11, "end": 14}]'} for row in tickets(9)], {}, "not a list"),
+        ([row | {"label": "[(11, 14, 'NAME')]"} for row in tickets(9)], {}, "not valid JSON"),
+        ([row | {"label": '{"name": "Bob"}'} for row in tickets(9)], {}, "--kind extract"),
+        (
+            tickets(9) + [row | {"label": ["a", "b"]} for row in tickets(3, 1)],
+            {},
+            "row 10: its key is a list",
+        ),
+        (tickets(20), {"input": ["text", "body"]}, "no column is named body"),
         ([{"text": f"t{n}", "expect": f"k{n}"} for n in range(9)], {}, "--kind"),
         ([{"text": f"t{n}", "expect": {"a": ["b"]}} for n in range(9)], {}, "--schema"),
     ],
@@ -223,33 +245,6 @@ def test_the_card_points_to_mislabelled_rows_by_their_lines(words, tmp_path):
     learn(write_table(tmp_path / "a.csv", rows), tmp_path / "r")
     card = (tmp_path / "r/CARD.md").read_text()
     assert re.findall(r"a\.csv, line (\d+)", card) == ["12"] and "&lt;b>\\|odd" in card and "<b>" not in card
-
-
-def test_results_keep_the_inboxs_rows_and_no_cell_is_a_formula(routine, cli, tmp_path):
-    texts = [CLEAR, VAGUE, '=HYPERLINK("x")', ""]
-    rows = [
-        {"Ref": f"-{n}", "Text": text, "Confidence": "+1+1", "Note": ""} for n, text in enumerate(texts, 1)
-    ]
-    inbox = write_table(tmp_path / "in.csv", rows, ";", "Inbox\n")
-    assert cli("run", inbox, "--routine", routine, "--out", tmp_path / "run")[0] == 0
-    served, vague, formula, empty = found = read_table(tmp_path / "run/results.csv")
-    assert list(served) == [*rows[0], "answer", "guess", "hive_confidence", "needs_person", "reason"]
-    assert [(row["Ref"], row["Confidence"]) for row in found] == [(f"-{n}", "'+1+1") for n in (1, 2, 3, 4)]
-    assert (served["answer"], served["needs_person"], vague["answer"], vague["needs_person"]) == (
-        "billing",
-        "no",
-        "",
-        "yes",
-    )
-    assert formula["Text"] == "'" + texts[2] and "line 6: it has no text" in empty["reason"]
-    assert [as_cell(text)[0] for text in ("@a", " =1", "\t1", "-1+1", "-1.5", "a=1")] == [*"''''-a"]
-
-
-def test_an_inboxs_ids_may_repeat_and_a_spreadsheet_gets_its_accents_back(routine, cli, tmp_path):
-    (tmp_path / "in.csv").write_text(f'id;text\n1;{CLEAR}\n1;"Jürgen;=1+1"\n', encoding="utf-8-sig")
-    assert cli("run", tmp_path / "in.csv", "--routine", routine, "--out", tmp_path / "run")[0] == 0
-    _, second = read_table(tmp_path / "run/results.csv")
-    assert (second["\ufeffid"], second["text"]) == ("1", "Jürgen;'=1+1")
 
 
 def test_a_run_resumes_only_with_its_own_routine(routine, cli, tmp_path):

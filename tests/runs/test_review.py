@@ -91,20 +91,15 @@ def test_a_decision_survives_a_crash_and_can_then_be_undone(run, serve, monkeypa
     assert files == reports(crashed)
 
 
-@pytest.mark.parametrize(
-    "edit",
-    [lambda rows: rows[::-1], lambda rows: rows[1:], lambda rows: [row | {"note": "x"} for row in rows]],
-)
-def test_a_table_that_was_edited_is_left_alone_and_the_person_is_told(run, serve, edit, monkeypatch):
+def test_the_reviewer_is_told_that_an_edited_row_stays(run, serve, monkeypatch):
     monkeypatch.setattr("hive.serve.console_routes.WRITE_DELAY", 0)
     server = serve([], review=(review := Review(run)))
-    edited = write_table(run / "results.csv", edit(read_table(run / "results.csv"))).read_text()
+    first, *others = read_table(run / "results.csv")
+    edited = write_table(run / "results.csv", [first | {"answer": "mine"}, *others]).read_text()
     assert decide(server, "keep").is_success
     until(lambda: "has been edited" in post(server, "case").json()["problem"])
-    for step in (review.close, lambda: Review(run)):
-        with pytest.raises(hive.HiveError, match="has been edited"):
-            step()
-    assert (run / "results.csv").read_text() == edited
+    review.close()
+    assert (run / "results.csv").read_text() == edited and reports(run)[1]["summary"]["served"] == 1
 
 
 def test_a_draft_that_was_cut_off_cannot_be_kept(script, cli, serve, tmp_path):

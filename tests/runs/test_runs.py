@@ -324,6 +324,8 @@ def test_true_and_false_keys_give_the_same_runtime_files(cli, smol, tmp_path):
             0.7,
             "--max-tokens",
             24,
+            "--threads",
+            1,  # more would wait on each other, where other tests hold the cores
         ]
         cli(
             "run",

@@ -43,6 +43,10 @@ def remarks(report: Report) -> list[str]:
         listed = ", ".join(f"{count:,} of {path}" for path, count in unaligned.items())
         said.append(f"These keys could not be aligned with their texts, and count as wrong: {listed}.")
     said += [f"{count:,} rows with {why} were left out." for why, count in counts["left_out"].items()]
+    said += [
+        f"{' and '.join(map(repr, pair))} are learnt as two labels. If they are one, spell them alike."
+        for pair in counts.get("alike_labels", ())
+    ]
     if report["precision"] and counts["n"] - counts["hard"] > 1.1 * counts["groups"] > 0:
         said.append(
             f"The examples fall into {counts['groups']:,} groups, or sets of duplicates. The promise counts "

@@ -1,33 +1,33 @@
-"""Reads examples from files or rows, and tells whether their answers are read by a head or generated."""
+"""Reads examples from files or rows. A few bad rows are named and left out, and many are refused."""
 
 import json
 import os
-import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hive.checks.leaves import leaves
 from hive.core import validate
 from hive.core.errors import HiveError
-from hive.core.kind import KINDS, kind_of
+from hive.core.kind import kind_of
 from hive.offline import scoring
-from hive.offline.formats import Entry, keyword
+from hive.offline.columns import Columns, Fields, Row, field_name, keyword, names_in, value_of
+from hive.offline.formats import Entry, split_example
 from hive.offline.harvest import NAMES, persons_example
-from hive.offline.known_sets import Fields
-from hive.offline.routines.columns import Columns, names_in
-from hive.offline.rows import lower_keys, read_rows
-from hive.offline.tables import field_name
+from hive.offline.rows import as_row, read_rows, reading, unreadable
 from hive.routine.framing import text_of
 
 MOST_EXAMPLES, MOST_CHARACTERS = 1_000_000, 100_000  # and of an input
+MOST_FAULTY = 0.1  # of the rows. Past that, the rest would be no fair sample of the inputs
+MOST_NAMED = 10
+FAULT = "a fault"
 
 
-class Row(NamedTuple):
-    place: str
-    fields: Fields
+class Given(NamedTuple):
+    row: Row
     is_hard: bool = False
 
 
@@ -41,110 +41,128 @@ class Example:
     entry: Entry | None = None  # its whole task, if its answer is generated
 
 
-def rows_of(given: Any, columns: Columns, is_strict: bool = True) -> list[Row]:
-    """`given` is a path, or a list of paths or rows. With `is_strict`, the columns named must all exist."""
+@dataclass
+class LeftOut:
+    counts: Counter[str] = field(default_factory=Counter)  # by what the rows have
+    named: list[str] = field(default_factory=list)  # the place and the trouble of those that a user can mend
+
+    def add(self, why: str, message: str = "") -> None:
+        self.counts[why] += 1
+        self.named += [message] if message else []
+
+    def sound(self, examples: list[Example], faults: list[str]) -> list[Example]:
+        """The examples whose fault is "". Refuses them all if too few are left."""
+        for example, fault in zip(examples, faults, strict=True):
+            if fault:
+                self.add(FAULT, f"{example.place}: {fault}")
+        sound, n = [e for e, fault in zip(examples, faults, strict=True) if not fault], self.counts[FAULT]
+        if not sound or n > max(1, MOST_FAULTY * (len(sound) + n)):
+            more = len(self.named) - 1
+            raise HiveError(self.named[0] + f" ({more:,} more rows cannot be learnt from)" * bool(more))
+        return sound
+
+    def warn(self) -> None:
+        for message in self.named[:MOST_NAMED]:
+            warnings.warn(f"{message} (left out)", stacklevel=2)
+
+
+def rows_of(given: Any, columns: Columns) -> list[Given]:
+    """`given` is a path, or a list of paths or rows."""
     items = [given] if isinstance(given, str | os.PathLike) else given
     wanted = "a file's path, or a list of rows such as {'text': ..., 'label': ...}"
     validate.require(
         isinstance(items, Iterable) and not isinstance(items, Mapping), "examples", wanted, given
     )
-    rows: list[Row] = []
+    rows: list[Given] = []
     for number, item in enumerate(items, 1):
         is_path = isinstance(item, str | os.PathLike)
         validate.require(
             is_path or isinstance(item, Mapping), "each example", "a dict, or a file's path", item
         )
-        found = (
-            [(f"row {number}", _plain(item))] if isinstance(item, Mapping) else _of_file(Path(item), columns)
-        )
-        for place, row in found:
-            if not isinstance(row, dict):
-                raise HiveError(
-                    f'{place}: an example must be an object, such as {{"text": ..., "label": ...}}'
-                )
+        found = [_of_mapping(item, f"row {number}")] if isinstance(item, Mapping) else _of_file(item, columns)
+        for row in found:
             if row.keys() >= {"version", "task", "resolution"}:
-                rows.append(Row(place, persons_example(row) or {}, True))
+                rows.append(Given(as_row(persons_example(row) or {}, row.place), True))
             else:
-                rows.append(Row(place, row, row.keys() >= {"verified_by", "origin"}))
+                rows.append(Given(row, row.keys() >= {"verified_by", "origin"}))
             if len(rows) > MOST_EXAMPLES:
                 raise HiveError(f"there are over {MOST_EXAMPLES:,} examples. Learn from a sample of them.")
-    if not any(row.fields for row in rows):
+    if not any(row or row.fault for row, _ in rows):
         raise HiveError("there are no examples. In a log of escalations, only a person's answers are any.")
-    require_columns(rows, [columns.input, *columns.keys] if is_strict else [])
+    columns.require_inputs(columns_of(rows))
     return rows
 
 
-def _plain(row: Mapping[Any, Any]) -> Any:
+def _of_mapping(given: Mapping[Any, Any], place: str) -> Row:
     """As a JSON file would hold it. A data frame has NumPy's numbers, and NaN for an empty cell."""
     try:
-        written = json.dumps(dict(row), default=_plain_cell)
-        return lower_keys(json.loads(written, parse_constant=lambda _: None))
+        written = json.dumps(dict(given), default=_plain_cell)
+        return as_row(json.loads(written, parse_constant=lambda _: None), place)
     except (ValueError, TypeError, RecursionError) as error:
-        raise HiveError(f"an example must be plain data, as JSON is ({error})") from None
+        return unreadable(place, f"an example must be plain data, as JSON is ({error})")
 
 
 def _plain_cell(cell: Any) -> Any:
-    return cell.item() if hasattr(cell, "item") else None if str(cell) in ("<NA>", "NaT") else str(cell)
+    return cell.tolist() if hasattr(cell, "tolist") else None if str(cell) in ("<NA>", "NaT") else str(cell)
 
 
-def _of_file(path: Path, columns: Columns) -> Iterator[tuple[str, Any]]:
-    if path.is_dir():  # of a harvest, or of a run
+def _of_file(given: str | os.PathLike[str], columns: Columns) -> Iterator[Row]:
+    if (path := Path(given)).is_dir():  # of a harvest, or of a run
         path = next((path / name for name in (NAMES[0], "escalation.jsonl") if (path / name).exists()), path)
-    needed = columns.inputs[:1] if columns.input else columns.inputs
     try:
-        for place, row in read_rows(path, needed, others=() if columns.input else ("messages",)):
-            yield f"{path.name}, {place}", row
+        for row in read_rows(path, [*map(field_name, columns.inputs)] or [*columns.input_names, "messages"]):
+            row.place = f"{path.name}, {row.place}"
+            yield row
     except HiveError as error:
         hint = ". Name the input's column with --input" if "no header with" in str(error) else ""
         raise HiveError(f"{error}{hint}") from None
 
 
-def require_columns(rows: list[Row], names: Iterable[str | None]) -> None:
-    known = columns_of(rows)
-    for name in filter(None, names):
-        if field_name(name) not in known and not all(row.is_hard for row in rows):
-            raise HiveError(f"no column is named {name}. These exist: {', '.join(known)}")
-
-
-def columns_of(rows: list[Row]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in names_in(row.fields)))
+def columns_of(rows: list[Given]) -> list[str]:
+    return list(dict.fromkeys(name for row, _ in rows for name in names_in(row)))
 
 
 def examples_of(
-    rows: list[Row], columns: Columns, group: str | None, kind: str | None, shared: Fields | None
-) -> tuple[list[Example], Counter[str]]:
-    """And how many rows were left out, by why. With `shared`, even if empty, each has its whole task."""
-    examples, left_out = [], Counter[str]()
-    for place, row, is_hard in rows:
+    rows: list[Given], columns: Columns, group: str | None, kind: str | None, shared: Fields | None
+) -> tuple[list[Example], LeftOut]:
+    """With `shared`, even if empty, each example has its whole task."""
+    examples, left_out = list[Example](), LeftOut()
+    for row, is_hard in rows:
         if is_hard and not row:
-            left_out["no answer from a person"] += 1
+            left_out.add("no answer from a person")
             continue
         try:
-            entry = None if shared is None else columns.entry(row, kind, shared)
-            text, key = (
-                (text_of(entry.task), entry.expect) if entry else (columns.text(row), columns.key(row))
-            )
-            validate.text("its text", text + json.dumps(key, ensure_ascii=False))
-            if len(text) > MOST_CHARACTERS:
-                raise HiveError(
-                    f"its input has {len(text):,} characters, and the most is {MOST_CHARACTERS:,}"
-                )
-        except (HiveError, KeyError, TypeError, AttributeError) as error:
-            raise HiveError(f"{place}: {error}") from None
-        if not text:
-            left_out["no input"] += 1
-        elif not (_has_key(entry) if entry else key is not None):
-            left_out["no key"] += 1
+            with reading(row):
+                example = _example(row, is_hard, columns, group, kind, shared)
+        except HiveError as error:
+            left_out.add(FAULT, f"{row.place}: {error}")
+            continue
+        if not example.text:
+            left_out.add("no input")
+        elif not (_has_key(example.entry) if example.entry else example.key is not None):
+            left_out.add("no key")
+        elif (n := len(example.text)) > MOST_CHARACTERS:
+            why = f"an input of over {MOST_CHARACTERS:,} characters"
+            left_out.add(why, f"{row.place}: its input has {n:,} characters, of {MOST_CHARACTERS:,} at most")
         else:
-            named = keyword(row.get(field_name(group))) if group else None
-            examples.append(Example(place, text, key, named and re.sub(r"\s", "", named), is_hard, entry))
-    if not examples:
-        has_no_input, known = bool(left_out["no input"]), ", ".join(columns_of(rows))
-        what, usual, flag = ("an input", "text", "--input") if has_no_input else ("a key", "expect", "--key")
-        raise HiveError(
-            f"no row has {what}. Call its column {usual}, or give `learn` {flag}. These exist: {known}"
-        )
-    return examples, left_out
+            examples.append(example)
+    if not (examples or left_out.named):
+        raise HiveError(_why_none(rows, "no input" in left_out.counts))
+    sorts = [_sort_of(example.key) if shared is None else "" for example in examples]
+    usual = max(counts := Counter(sorts), key=counts.__getitem__, default="")
+    faults = ["" if sort == usual else f"its key is {sort}, unlike most" for sort in sorts]
+    return left_out.sound(examples, faults), left_out
+
+
+def _example(
+    row: Row, is_hard: bool, columns: Columns, group: str | None, kind: str | None, shared: Fields | None
+) -> Example:
+    key = columns.key(row)
+    entry = None if shared is None else split_example(row, columns, kind, shared, key)
+    text, key = (text_of(entry.task), entry.expect) if entry else (columns.text(row), key)
+    validate.text("its text", text + json.dumps(key, ensure_ascii=False))
+    named = keyword(value_of(row, field_name(group))) if group else None
+    return Example(row.place, text, key, named and "".join(named.split()), is_hard, entry)
 
 
 def _has_key(entry: Entry) -> bool:
@@ -152,12 +170,14 @@ def _has_key(entry: Entry) -> bool:
     return bool(entry.hidden_tests) if kind_of(entry.task).runs_code else scoring.has_key(entry)
 
 
-def stated_kind(rows: list[Row], columns: Columns) -> str | None:
-    """The kind that the rows themselves state or imply, as tests, tools or a published set's fields do."""
-    kinds = set()
-    for row in rows[:20]:
-        kind = None
-        with suppress(HiveError, KeyError, TypeError, AttributeError):
-            kind = columns.entry(row.fields, None, {}).task.kind
-        kinds.add(kind if kind in KINDS and kind != "text" else None)
-    return None if None in kinds else min(map(str, kinds))
+def _sort_of(key: Any) -> str:
+    if isinstance(key, dict):
+        has_list = any(isinstance(step, int) for place, _ in leaves(key) for step in place)
+        return "an object with a list" if has_list else "an object"
+    return "a list" if isinstance(key, list) else "a plain value"
+
+
+def _why_none(rows: list[Given], has_no_input: bool) -> str:
+    what, usual, flag = ("an input", "text", "--input") if has_no_input else ("a key", "expect", "--key")
+    known = ", ".join(columns_of(rows))
+    return f"no row has {what}. Call its column {usual}, or give `learn` {flag}. These exist: {known}"

@@ -1,88 +1,90 @@
 """A file of inputs for a routine, and the same table again with the answers."""
 
-import csv
-from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
-from hive.core.errors import HiveError, TaskError
-from hive.core.files import replacing
+from hive.core.errors import HiveError
 from hive.core.records import json_path
 from hive.core.task import Task
-from hive.offline.formats import Entry, row_id
-from hive.offline.known_sets import Fields
-from hive.offline.routines.columns import Columns
-from hive.offline.rows import Row, read_rows
-from hive.offline.tables import field_name
+from hive.offline.columns import Columns, Row, field_name, names_in, row_id
+from hive.offline.formats import Entry, split_example
+from hive.offline.rows import read_rows
 from hive.offline.taskset import TaskSet
 from hive.routine.routine import Routine
-from hive.runs.journal import Journal
-from hive.runs.results import ADDED, answered, as_cell
+from hive.runs import results
+from hive.runs.bundle import RESULTS, Bundle
 
 
 @dataclass(kw_only=True)
 class Inbox(TaskSet):
     routine: Routine
-
-    @property
-    def _columns(self) -> Columns:
-        return Columns(self.routine.input, self.routine.keys)
-
-    def _rows(self) -> Iterator[Row]:
-        return read_rows(self.path, self._columns.inputs, others=("messages",))
+    _header: tuple[str, ...] = ()  # if the file is a table
+    _encoding: str = "utf-8"
 
     @cached_property
-    def _has_own_ids(self) -> bool:
+    def _columns(self) -> Columns:
+        return Columns.named(self.routine.input, self.routine.keys)
+
+    def rows(self) -> Iterator[Row]:
+        return read_rows(self.path, (*self._columns.input_names, "messages"))
+
+    def _read(self) -> Iterator[Entry]:
+        names, ids = dict[str, None](), list[Any]()
+        for row in self.rows():
+            self._header = row.header
+            names |= dict.fromkeys(names_in(row))
+            ids.append(row_id(row))
+        self._columns.require_inputs(names)
+        self._has_own_ids = None not in ids and len(set(map(str, ids))) == len(ids)
+        if results.has_mark(self.path) and not self.path.read_bytes()[3:].isascii():
+            self._encoding = "utf-8-sig"
+        return super()._read()
+
+    def _id_of(self, row: Row, number: int) -> str | int:
         """An inbox's `id` may be a customer's, and repeat. Its rows are then known by their numbers."""
-        ids = [row_id(row) if isinstance(row, dict) else None for _, row in self._rows()]
-        return None not in ids and len(set(map(str, ids))) == len(ids)
+        return super()._id_of(row, number) if self._has_own_ids else number
 
-    def _split(self, row: Fields) -> Entry:
-        routine, columns = self.routine, self._columns
+    def _split(self, row: Row, task_id: str | int) -> Entry:
+        routine, columns, key = self.routine, self._columns, None
+        with suppress(HiveError):  # an inbox needs no key
+            key = columns.key(row)
         if routine.generates:
-            entry = columns.entry(row, routine.tasks.kinds[0], routine.tasks.shared)
-        elif text := columns.text(row):
-            entry = Entry(Task(text), expect=_key(columns, row))
-        else:
-            raise HiveError(f"it has no {columns.input_column(row) or columns.inputs[0]}")
-        try:
-            return replace(entry, task=routine.framed(entry.task))
-        except TaskError as error:
-            raise HiveError(str(error)) from None
+            entry = split_example(row, columns, routine.tasks.kinds[0], routine.tasks.shared, key)
+            return replace(entry, task=routine.framed(replace(entry.task, id=task_id)), cells=row.cells)
+        if not (text := columns.text(row)):
+            raise HiveError(f"it has no {' or '.join(columns.input_columns(row)) or columns.input_names[0]}")
+        return Entry(routine.framed(Task(text, id=task_id)), expect=key, cells=row.cells)
 
-    def write_results(self, path: Path, journal: Journal) -> None:
-        """If the file is a table. A value that is not served stands only under `guess`."""
-        if not (first := next(self.entries())).cells:
-            return
-        own = list(map(field_name, first.cells))
-        fields = [".".join(slot.place) or "answer" for slot in self.routine.slots]
-        added, paths = [*fields, *ADDED], [json_path(slot.place) for slot in self.routine.slots]
-        with replacing(path) as partial, partial.open("w", encoding=self._encoding, newline="") as file:
-            table = csv.writer(file)
-            table.writerow(map(as_cell, [*first.cells, *(_unused(name, own) for name in added)]))
-            for entry in self.entries():
-                for task in self.samples_of(entry.task):
-                    answer = answered(journal[task.id]["item"], paths) if task.id in journal else []
-                    answer = answer or [*[None] * (len(added) - 2), "yes", "it has not been run yet"]
-                    table.writerow(map(as_cell, [*entry.cells.values(), *answer]))
+    def write_results(self, bundle: Bundle) -> str:
+        """If the file is a table. Returns a message if a person's edits keep any answer out."""
+        path, paths = bundle.folder / RESULTS, [json_path(slot.place) for slot in self.routine.slots]
+        if not (self._header and len(bundle.journal)):
+            return ""
+        if path.exists():
+            reported = {str(item["id"]): results.answered(item, paths) for item in bundle.reported()}
+            return results.update_table(path, paths, self._answers(bundle, paths, reported))
+        taken = list(map(field_name, self._header))
+        added = [*(".".join(slot.place) or "answer" for slot in self.routine.slots), *results.ADDED]
+        header = map(results.as_cell, [*self._header, *(_unused(name, taken) for name in added)])
+        rows = ([*answer.own, *answer.cells] for answer in self._answers(bundle, paths, {}))
+        results.write_table(path, chain([header], rows), self._encoding)
+        return ""
 
-    @property
-    def _encoding(self) -> str:
-        """A spreadsheet that marks its UTF-8 needs the mark to read accents."""
-        with self.path.open("rb") as file:
-            is_marked = file.read(len(BOM_UTF8)) == BOM_UTF8
-            return "utf-8-sig" if is_marked and not all(map(bytes.isascii, file)) else "utf-8"
-
-
-def _key(columns: Columns, row: Fields) -> Any:
-    """An inbox need have no key, and so may have two columns that could be one."""
-    try:
-        return columns.key(row)
-    except HiveError:
-        return None
+    def _answers(
+        self, bundle: Bundle, paths: list[str], reported: dict[str, list[str]]
+    ) -> Iterator[results.Answer]:
+        not_run = results.answered(None, paths)
+        for entry in self.entries():
+            own = list(map(results.as_cell, entry.cells))
+            for task in self.samples_of(entry.task):
+                record = bundle.journal[task.id] if task.id in bundle.journal else {}  # noqa: SIM401  (no dict)
+                earlier = [not_run, reported.get(str(task.id), not_run)]
+                earlier += [results.answered(record["before"]["item"], paths)] if "before" in record else []
+                yield results.Answer(results.answered(record.get("item"), paths), earlier, own)
 
 
 def _unused(name: str, taken: list[str]) -> str:

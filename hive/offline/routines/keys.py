@@ -11,8 +11,8 @@ from hive.checks.source.numbers import numbers_in
 from hive.core.errors import HiveError
 from hive.core.records import Place, json_path
 from hive.kinds.label import MOST_LABELS, as_labels
+from hive.offline.columns import is_blank
 from hive.offline.routines.aligning import amount, label_gist, runs_of
-from hive.offline.routines.columns import is_blank
 from hive.offline.routines.examples import Example
 from hive.routine.slots import Slot, name_of
 
@@ -28,15 +28,15 @@ Pair = tuple[Any, str]  # a key, and its text
 
 def kind_of_keys(examples: Sequence[Example]) -> str:
     """`label` and `extract` are read by a head, and any other kind is generated."""
-    if any(isinstance(example.key, dict) for example in examples):
+    if isinstance(examples[0].key, dict):
         return "extract"
-    if listed := next((example for example in examples if isinstance(example.key, list)), None):
-        raise HiveError(f"{listed.place}: a key that is a list needs a schema or tools. Give --schema.")
+    if isinstance(examples[0].key, list):
+        raise HiveError(f"{examples[0].place}: a key that is a list needs a schema or tools. Give --schema.")
     pairs = [(example.key, example.text) for example in examples]
-    sample, distinct = _sample(pairs), len({label_gist(key) for key, _ in pairs})
+    sample, distinct = sample_of(pairs), len({label_gist(key) for key, _ in pairs})
     if all(re.fullmatch("[A-Za-z]", name_of(key).strip()) and OPTIONS.search(text) for key, text in sample):
         return "choice"
-    _, aligned = _best_span(Slot((), "text"), sample)
+    _, aligned = best_span(Slot((), "text"), sample)
     if aligned >= ALIGNED and (not _recur(pairs) or (aligned >= 0.95 and distinct > 2 * FEW)):
         return "extract"
     # Numbers that recur this often are codes, unless the texts have enough numbers to work them out from.
@@ -59,8 +59,6 @@ def slots_of(examples: Sequence[Example], train: list[int], kind: str) -> tuple[
         _by_place(examples)  # so that a bad key is refused wherever it falls
         given = _by_place(trained)
         return tuple(_field(place, pairs, len(pairs) < len(trained)) for place, pairs in given.items())
-    if odd := next((example for example in examples if isinstance(example.key, list | dict)), None):
-        raise HiveError(f"{odd.place}: a label must be text or a number, and not a list or an object")
     as_labels(list(map(name_of, every := _labels([example.key for example in examples]))))
     if len(labels := _labels([example.key for example in trained])) < 2:  # a choice needs two
         labels += tuple(label for label in every if label_gist(label) != label_gist(labels[0]))[:1]
@@ -96,7 +94,7 @@ def _by_place(examples: Sequence[Example]) -> dict[Place, list[Pair]]:
 
 def _field(place: Any, pairs: list[Pair], is_optional: bool) -> Slot:
     """A field is chosen from its values if they recur and are not in the texts, as a priority is not."""
-    slot, aligned = _best_span(Slot(place, "text", is_optional=is_optional), _sample(pairs))
+    slot, aligned = best_span(Slot(place, "text", is_optional=is_optional), sample_of(pairs))
     labels = _labels([key for key, _ in pairs])
     is_chosen = aligned < ALIGNED and _recur(pairs) and len(labels) <= MOST_LABELS and place
     return (
@@ -104,7 +102,7 @@ def _field(place: Any, pairs: list[Pair], is_optional: bool) -> Slot:
     )
 
 
-def _best_span(slot: Slot, pairs: list[Pair]) -> tuple[Slot, float]:
+def best_span(slot: Slot, pairs: list[Pair]) -> tuple[Slot, float]:
     """The form in which the most keys are found, and their share. The first of equals is the plainest."""
     keys, slots = [key for key, _ in pairs], [slot]
     if not keys or any(isinstance(key, bool) for key in keys):
@@ -131,5 +129,5 @@ def _recur(pairs: list[Pair]) -> bool:
     return sum(count for count in counts.values() if count > 1) >= RECURRING * len(pairs)
 
 
-def _sample(pairs: list[Pair]) -> list[Pair]:
+def sample_of(pairs: list[Pair]) -> list[Pair]:
     return pairs[:: len(pairs) // SAMPLE + 1]

@@ -21,9 +21,9 @@ from hive.models.embedder import Embedder
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
 from hive.offline import scoring
 from hive.offline.certificate import RISK, require_precision
+from hive.offline.columns import Columns
 from hive.offline.heads import folder as files
 from hive.offline.routines.climbing import Climber
-from hive.offline.routines.columns import Columns
 from hive.offline.routines.first_rung import fit_first_rung, label_names
 from hive.offline.routines.lesson import UNRELATED, Lesson
 from hive.offline.routines.models import Models
@@ -42,7 +42,7 @@ def learn(
     *,
     model: Spec | None = None,
     escalate_to: Spec | Sequence[Spec] | None = (),
-    input: str | None = None,
+    input: str | Sequence[str] | None = None,
     key: str | Sequence[str] | None = None,
     group: str | None = None,
     kind: str | None = None,
@@ -52,11 +52,11 @@ def learn(
 ) -> Report:
     """Learns a routine into the folder `out`, and returns its report. docs/routines.md has the arguments."""
     folder, progress, chosen = Path(out).expanduser(), progress or (lambda *_: None), _settings(settings)
-    columns = Columns(input, (key,) if isinstance(key, str) else tuple(key or ()))
+    columns = Columns.named(input, key)
     if precision is not None:
         require_precision(precision)
     validate.require(kind is None or kind in KINDS, "kind", f"one of {', '.join(KINDS)}", kind)
-    for name in (*columns.keys, input or "", group or ""):
+    for name in (*columns.inputs, *columns.keys, group or ""):
         validate.text("a column's name", name)
     _require_unfinished(folder)
     given = prepared(examples, columns, group, kind, schema and as_json_schema(schema), precision)
@@ -68,13 +68,14 @@ def learn(
         lesson = Lesson(given.examples, given.split, models.vectors([one.text for one in given.examples]))
         embed, encoder = models.embedder.embed, models.embedder.model.fingerprint()
         memory = lesson.memory(embed(label_names(given.slots)), embed(UNRELATED))
+        named = columns.inputs if len(columns.inputs) > 1 else next(iter(columns.inputs), None)
         routine = Routine(
-            given.slots, encoder, memory, precision, given.tasks, input=input, keys=columns.keys
+            given.slots, encoder, memory, precision, given.tasks, input=named, keys=columns.keys
         )
         if routine.generates or above:
             routine = replace(routine, settings={name: getattr(chosen, name) for name in PINNED})
         climber, report = _climbed(routine, lesson, models, progress)
-        report["examples"]["left_out"] = given.left_out
+        report["examples"] |= {"left_out": given.left_out, "alike_labels": given.alike_labels}
         report = write_folder(folder, climber, lesson, report | {"registration": promised})
         models.work.discard()
     return report

@@ -1,21 +1,26 @@
 """Reads and splits examples, and settles which sort of routine they make: labels, fields or generation."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from hive.checks.leaves import leaves
 from hive.checks.schema import as_json_schema
 from hive.core.errors import HiveError
 from hive.core.kind import taking
-from hive.core.task import Task
-from hive.offline.formats import LABEL_FIELDS
-from hive.offline.routines.columns import Columns
-from hive.offline.routines.examples import Example, Row, examples_of, require_columns, rows_of, stated_kind
+from hive.core.task import DEFAULT_KIND, Task
+from hive.kinds.label import MOST_CHARACTERS
+from hive.offline.columns import ROLES, Columns, Row, require_columns
+from hive.offline.formats import split_example
+from hive.offline.routines.examples import MOST_FAULTY, Example, columns_of, examples_of, rows_of
 from hive.offline.routines.keys import kind_of_keys, slots_of
+from hive.offline.routines.spellings import alike_labels, with_plain_values, with_usual_labels
 from hive.offline.routines.splitting import Split, split
+from hive.offline.rows import reading
 from hive.routine.framing import OPTIONS, Tasks
 from hive.routine.slots import Slot
 
+SAMPLE = 20  # rows, that tell what all are like
 FEWEST = 4  # distinct examples
 READ = ("label", "extract")  # the kinds that a head can answer
 SHARED = ("schema", "tools", "tool_choice", "system")  # options that a routine keeps, if all its tasks agree
@@ -27,29 +32,45 @@ class Prepared(NamedTuple):
     split: Split
     slots: tuple[Slot, ...]
     tasks: Tasks
+    alike_labels: list[tuple[str, str]]
 
 
 def prepared(
     given: Any, columns: Columns, group: str | None, kind: str | None, schema: Any, precision: float | None
 ) -> Prepared:
     rows = rows_of(given, columns)
-    require_columns(rows, [group])
-    plain = [row for row in rows if not row.is_hard] or rows
-    kind = kind or (taking("source")[0] if schema else _stated(plain, columns))
+    if plain := [row for row, is_hard in rows if not (is_hard or row.fault)]:
+        require_columns(columns_of(rows), filter(None, [*columns.inputs, *columns.keys, group]))
+    plain = plain or [row for row, _ in rows]
+    kind = kind or (taking("source")[0] if schema else _stated_kind(plain[:SAMPLE], columns))
     if is_read := not (schema or _is_generated(kind, plain, columns)):
         examples, left_out = examples_of(rows, columns, group, None, None)
+        examples = examples if kind == "label" else with_plain_values(examples)
         kind = "extract" if kind in taking("schema") else kind
         kind = kind or kind_of_keys([example for example in examples if not example.is_hard] or examples)
     if not (is_read := is_read and kind in READ):
         examples, left_out = examples_of(rows, columns, group, kind, {"schema": schema} if schema else {})
+    elif kind == "label":
+        examples = with_usual_labels(
+            left_out.sound(examples, [_label_fault(example.key) for example in examples])
+        )
+    left_out.warn()
     parts = split(examples, precision)
     if (n := len(set(parts.groups.tolist()))) < FEWEST:
         raise HiveError(f"a routine needs {FEWEST} distinct examples or groups at least, and there are {n}")
     if is_read:
-        slots = slots_of(examples, parts.train.tolist(), str(kind))
-        return Prepared(examples, left_out, parts, slots, Tasks((str(kind),)))
-    tasks = _in_common([example.entry.task for example in examples if example.entry])
-    return Prepared(examples, left_out, parts, (Slot((), "generated"),), tasks)
+        slots, tasks = slots_of(examples, parts.train.tolist(), str(kind)), Tasks((str(kind),))
+    else:
+        slots, tasks = (Slot((), "generated"),), _in_common([e.entry.task for e in examples if e.entry])
+    return Prepared(examples, left_out.counts, parts, slots, tasks, alike_labels(examples, slots))
+
+
+def _label_fault(key: Any) -> str:
+    if isinstance(key, list | dict):
+        return (
+            "a label must be text or a number, and not a list or an object. For fields, give --kind extract"
+        )
+    return f"its label has over {MOST_CHARACTERS} characters" * (len(str(key)) > MOST_CHARACTERS)
 
 
 def _in_common(tasks: list[Task]) -> Tasks:
@@ -62,20 +83,32 @@ def _in_common(tasks: list[Task]) -> Tasks:
     return Tasks(tuple(sorted(kinds)), shared, tuple(varying), has_turns)
 
 
-def _stated(rows: list[Row], columns: Columns) -> str | None:
+def _stated_kind(rows: list[Row], columns: Columns) -> str | None:
+    """What the keys' columns say, or else what the rows state or imply, as tests or a published set do."""
     try:
-        names = columns.key_columns(rows[0].fields)
+        names = columns.key_columns(rows[0])
     except HiveError as error:
         raise HiveError(f"{rows[0].place}: {error}") from None
     if len(names) > 1:
         return "extract"
-    return "label" if set(names) & set(LABEL_FIELDS) else stated_kind(rows, columns)
+    if names and names[0] in ROLES["label"]:
+        return "label"
+    kinds = []
+    for row in rows:
+        with suppress(HiveError), reading(row):
+            kinds.append(str(split_example(row, columns, None, {}, columns.key(row)).task.kind))
+    stated = [kind for kind in kinds if kind != DEFAULT_KIND]
+    return min(stated) if len(stated) >= (1 - MOST_FAULTY) * len(rows) else None
 
 
 def _is_generated(kind: str | None, rows: list[Row], columns: Columns) -> bool:
     """JSON is read by a head if it comes from a text, and holds no list."""
     if kind not in taking("schema"):
         return kind not in (None, "label")
-    places = (place for row in rows for place, _ in leaves(columns.key(row.fields)))
-    has_list = any(isinstance(step, int) for place in places for step in place)
-    return "schema" in rows[0].fields and (has_list or kind not in taking("source"))
+    return "schema" in rows[0] and (kind not in taking("source") or any(_has_list(r, columns) for r in rows))
+
+
+def _has_list(row: Row, columns: Columns) -> bool:
+    with suppress(HiveError):
+        return any(isinstance(step, int) for place, _ in leaves(columns.key(row)) for step in place)
+    return False

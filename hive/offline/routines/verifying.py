@@ -14,12 +14,13 @@ from hive.core.records import json_path
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.offline.certificate import RISK, percent
+from hive.offline.columns import Columns
 from hive.offline.heads import folder as files
 from hive.offline.ranking import Array
 from hive.offline.routines import figures, trials
-from hive.offline.routines.columns import Columns
 from hive.offline.routines.examples import Example, examples_of, rows_of
 from hive.offline.routines.lesson import is_right
+from hive.offline.routines.spellings import with_plain_values, with_usual_labels
 from hive.offline.routines.splitting import mark
 from hive.offline.routines.trials import Offered, Trials
 from hive.routine.drift import drift
@@ -60,9 +61,14 @@ def _uncertified(routine: Routine, tried: Trials, bars: Array) -> Iterator[str]:
 def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[str, Any], list[str]]:
     """Runs the routine on the examples that it has not seen, each once. Hard cases are no fair sample."""
     routine = read_routine(folder)
-    columns, kind = Columns(routine.input, routine.keys), routine.tasks.kinds[0]
+    columns, kind = Columns.named(routine.input, routine.keys), routine.tasks.kinds[0]
     shared = routine.tasks.shared if routine.generates else None
-    given, _ = examples_of(rows_of(on, columns, is_strict=False), columns, None, kind, shared)
+    given, left_out = examples_of(rows_of(on, columns), columns, None, kind, shared)
+    left_out.warn()
+    slots = routine.slots
+    given = (
+        with_usual_labels(given, slots[0].labels) if routine.has_labels else with_plain_values(given, slots)
+    )
     seen = set(files.frozen(folder)["fitted_on"].tolist())
     new = list({m: e for e in given if not e.is_hard and (m := mark(e.text)) not in seen}.values())
     if not new:

@@ -3,10 +3,12 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from hive.core.errors import HiveError
+from hive.core.files import DiskFull
 from hive.core.interfaces import Progress
 
 FILE = "unfinished.sqlite"
@@ -22,16 +24,24 @@ class Work:
 
     def __init__(self, folder: Path, progress: Progress) -> None:
         self._path, self._progress = folder / FILE, progress
-        self._store = sqlite3.connect(self._path, timeout=0)
-        try:
+        with self._explaining(), ExitStack() as on_failure:
+            self._store = on_failure.enter_context(closing(sqlite3.connect(self._path, timeout=0)))
             self._store.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
                 "CREATE TABLE IF NOT EXISTS made (key BLOB PRIMARY KEY, value BLOB); COMMIT;"
             )
+            on_failure.pop_all()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.Error as error:
-            self._store.close()
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise HiveError(f"another `hive learn` is writing to {folder}") from None
+            code = error.sqlite_errorcode & 0xFF  # without its detail
+            if code == sqlite3.SQLITE_BUSY:
+                raise HiveError(f"another `hive learn` is writing to {self._path.parent}") from None
+            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN):
+                raise DiskFull(self._path, error) from None
             raise HiveError(f"{self._path} cannot be used ({error}). Delete it, to start afresh.") from None
 
     def ensure(
@@ -43,17 +53,14 @@ class Work:
         done, saved = len(keys) - len(due), time.monotonic()
         if keys:
             self._progress(label, done, len(keys))
-        try:
+        with self._explaining(), ExitStack() as at_the_end:
+            at_the_end.callback(self._store.commit)  # on Ctrl-C too
             for place, value in make(due) if due else ():
                 self._store.execute("INSERT INTO made VALUES (?, ?)", (keys[place], value))
                 self._progress(label, done := done + 1, len(keys))
                 if time.monotonic() - saved > SAVE_EVERY:
                     self._store.commit()
                     saved = time.monotonic()
-        except sqlite3.Error as error:
-            raise HiveError(f"cannot write to {self._path}: {error}") from None
-        finally:
-            self._store.commit()
 
     def __getitem__(self, key: bytes) -> bytes:
         return self._one("SELECT value FROM made WHERE key = ?", key)[0]

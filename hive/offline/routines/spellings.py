@@ -1,0 +1,111 @@
+"""Gives one spelling to keys that people and spreadsheets have written in several."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+from decimal import Decimal
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+from hive.checks.source.dates import dates_in
+from hive.offline.routines.aligning import amount, label_gist
+from hive.offline.routines.examples import Example
+from hive.offline.routines.keys import ALIGNED, FEW, best_span, key_at, sample_of
+from hive.routine.slots import Slot, name_of
+
+RARER, NEARLY = 5, 0.8  # a mistyped label is so many times rarer than the right one, and so like it
+MOST_ALIKE = 20
+DAY_ZERO = date(1899, 12, 30)  # of a spreadsheet's serial numbers
+
+Respelling = Callable[[str], str | None]
+
+
+def with_usual_labels(examples: Sequence[Example], labels: Sequence[Any] = ()) -> list[Example]:
+    """A label with stray marks around it becomes one of `labels`, or else its commonest spelling."""
+    counts = Counter(example.key for example in examples if isinstance(example.key, str))
+    spellings = [*map(name_of, labels), *(key for key, _ in counts.most_common())]
+    usual = {_unmarked(spelling): spelling for spelling in reversed(spellings)}
+    known = set(map(label_gist, labels))
+    stray = {key for key in counts if label_gist(key) not in (*known, label_gist(usual[_unmarked(key)]))}
+    return [
+        replace(one, key=usual[_unmarked(one.key)]) if isinstance(one.key, str) and one.key in stray else one
+        for one in examples
+    ]
+
+
+def _unmarked(label: str) -> str:
+    """Other marks may mean something, as in C++, -1 and .NET."""
+    return label_gist(label).rstrip(".,;:").strip("\"'") or label
+
+
+def alike_labels(examples: Sequence[Example], slots: Sequence[Slot]) -> list[tuple[str, str]]:
+    """Pairs that may be one label: they have the same words, or one is rare and spelt nearly as the other."""
+    pairs: list[tuple[str, str]] = []
+    for slot in (slot for slot in slots if slot.form == "label"):
+        keys = Counter(name_of(key) for one in examples if (key := key_at(slot, one.key)) is not None)
+        names, counts, by_words = dict[str, str](), Counter[str](), dict[frozenset[str], str]()
+        for key, count in keys.most_common():
+            counts[names.setdefault(label_gist(key), key)] += count
+        for name, count in counts.most_common():
+            words = frozenset(re.findall(r"[^\W_]+", name.casefold()) or [name])
+            if (first := by_words.setdefault(words, name)) != name:
+                pairs.append((first, name))
+            elif count <= FEW:
+                common = [other for other, more in counts.items() if more >= RARER * count]
+                pairs += [(near, name) for near in get_close_matches(name, common, 1, NEARLY)]
+    return pairs[:MOST_ALIKE]
+
+
+def with_plain_values(examples: list[Example], slots: Sequence[Slot] = ()) -> list[Example]:
+    """A column of dates or numbers is respelt if more of it is then found in the texts.
+
+    Where a routine's `slots` are given, only its dates and numbers are.
+    """
+    keys = [one.key if isinstance(one.key, dict) else {None: one.key} for one in examples]
+    for name in dict.fromkeys(name for key in keys for name in key):
+        place = () if name is None else (name,)
+        if slots and not any(slot.place == place and slot.form in ("date", "number") for slot in slots):
+            continue
+        rows = [n for n, key in enumerate(keys) if isinstance(key.get(name), str)]
+        if respell := _best_respelling(sample_of([(keys[n][name], examples[n].text) for n in rows])):
+            for n in rows:
+                keys[n] = keys[n] | {name: respell(keys[n][name]) or keys[n][name]}
+    plain = (key.get(None, key) for key in keys)
+    return [
+        one if key is one.key else replace(one, key=key) for one, key in zip(examples, plain, strict=True)
+    ]
+
+
+def _best_respelling(pairs: list[tuple[str, str]]) -> Respelling | None:
+    """None, too, if two do equally well and disagree, as days and months up to 12 would."""
+    dates: list[Respelling] = [partial(_iso_date, order=order) for order in ("DMY", "MDY", "YMD")]
+    given = tuple(key for key, _ in pairs)
+    ways: dict[tuple[str, ...], Respelling | None] = {given: None}
+    for respell in [*dates, _serial_date, _plain_number]:
+        ways.setdefault(tuple(respell(key) or key for key in given), respell)
+    if len(ways) == 1:
+        return None
+    texts = [text for _, text in pairs]
+    found = {keys: best_span(Slot((), "text"), list(zip(keys, texts, strict=True)))[1] for keys in ways}
+    first, second, *_ = sorted(ways, key=found.__getitem__, reverse=True)
+    return ways[first] if found[first] >= ALIGNED and found[first] > found[second] else None
+
+
+def _plain_number(key: str) -> str | None:
+    """Such as 1.2E+03, or one with wide digits or spaces between its thousands."""
+    packed = "".join(unicodedata.normalize("NFKC", key).split()).replace(",", ".")
+    is_number = re.fullmatch(r"-?\d+(\.\d+)?(E[-+]\d\d)?", packed, re.IGNORECASE)
+    return format(Decimal(packed), "f") if is_number and amount(key) is None else None
+
+
+def _serial_date(key: str) -> str | None:
+    return (DAY_ZERO + timedelta(int(key))).isoformat() if re.fullmatch(r"\d{5}", key) else None
+
+
+def _iso_date(key: str, order: str) -> str | None:
+    readings = dates_in(key, "date", order) if re.search(r"\d", key) else []
+    return next((r.value for r in readings if r.span == (0, len(key)) and not r.rivals), None)

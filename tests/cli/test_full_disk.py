@@ -1,0 +1,71 @@
+"""A disk that fills gives a message, loses nothing, and lets the same command go on once there is room."""
+
+import json
+import resource
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from routines import read_table, tickets, write_table
+
+import hive
+from hive.core.records import Decision
+from hive.offline import learn
+from hive.runs import escalations
+from hive.runs.review import Review, settled
+
+
+@contextmanager
+def room_for(size):
+    """No file can grow past this, and a write that crosses it is cut short, as on a full disk."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
+
+
+@pytest.fixture(autouse=True)
+def examples(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_table("a.csv", tickets(30))
+
+
+@pytest.mark.parametrize("size", [10, 1000, 20_000])
+def test_learning(cli, size):
+    with room_for(size):
+        code, _, said = cli("learn", "a.csv", "--out", "r")
+    assert code == 2 and said.endswith("Free some space, and try again.\n") and "cannot write r/" in said
+    assert learn("a.csv", "r") == learn("a.csv", "other")
+
+
+@pytest.mark.parametrize("size", [1000, 30_000])
+def test_a_run(cli, size):
+    learn("a.csv", "r")
+    with room_for(size):
+        code, _, said = cli(*(command := ("run", "a.csv", "--routine", "r", "--out", "run")))
+    assert code == 2 and "Free some space" in said and not list(Path().glob("run/*.part"))
+    code, _, said = cli(*command)
+    assert code == 0 and "edited" not in said
+    assert [row["answer"] for row in read_table("run/results.csv")] == [row["label"] for row in tickets(30)]
+
+
+def test_a_decision_that_is_refused_is_not_stored_later(cli):
+    learn("a.csv", "r", 0.99)
+    cli("run", "a.csv", "--routine", "r", "--out", "run", "--limit", 2)
+    with closing(Review(Path("run"))) as review:
+        first, second = (settled(*review.case(name), Decision("keep")) for name in "12")
+        with room_for(Path("run/journal.jsonl").stat().st_size + 9), pytest.raises(hive.HiveError):
+            review.record("1", first)
+        review.record("2", second)
+    with closing(Review(Path("run"))) as review:
+        assert (review.waiting, review.decided) == (["1"], ["2"])
+
+
+def test_a_log_is_left_with_no_part_of_a_line():
+    escalations.append(log := Path("log.jsonl"), '{"id": 1}\n')
+    with room_for(15), pytest.raises(hive.HiveError, match="cannot write"):
+        escalations.append(log, '{"id": 2}\n')
+    escalations.append(log, '{"id": 3}\n')
+    assert [json.loads(line)["id"] for line in log.read_text().splitlines()] == [1, 3]
