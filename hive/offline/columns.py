@@ -13,6 +13,7 @@ from hive.core.errors import HiveError
 from hive.kinds.sameness import NOTHING
 
 Fields = dict[str, Any]
+Names = tuple[str, ...]
 
 # Each role, and the columns that can play it. Where a row fills several, the first counts.
 ROLES = {
@@ -22,24 +23,12 @@ ROLES = {
     "expect": ("expect", "expected"),
     "label": ("label", "category"),
     "difficulty": ("difficulty", "level"),
-} | {
-    role: (role,)
-    for role in (
-        *("text", "body", "messages", "source", "image", "system", "answer", "correct", "benchmark", "group"),
-        *(
-            "checker",
-            "tests",
-            "hidden_tests",
-            "prelude",
-            "footer",
-            "schema",
-            "labels",
-            "tools",
-            "tool_choice",
-        ),
-        *("max_tokens", "temperature", "seed", "timeout"),
-    )
 }
+OWN_NAMES = """
+    text body messages source image system labels tools tool_choice checker tests prelude footer schema
+    max_tokens temperature seed timeout answer correct hidden_tests benchmark group
+"""  # of the roles that only one column can play
+ROLES |= {role: (role,) for role in OWN_NAMES.split()}
 INPUT = ("text", "prompt", "source")  # the roles that a routine reads, if no column is named
 KEY = ("expect", "label", "answer")
 OPENS_DATA = re.compile(r"""\s*[\[{]\s*[\[{("']""")
@@ -48,10 +37,11 @@ OPENS_DATA = re.compile(r"""\s*[\[{]\s*[\[{("']""")
 class Row(Fields):
     """A row's values, by the plain names of their columns. A table's empty cells are left out."""
 
-    place = ""  # such as "line 7"
-    fault = ""  # why it could not be read
-    header: tuple[str, ...] = ()  # of a table, as it was typed
-    cells: tuple[str, ...] = ()  # one for each of those
+    __slots__ = ("cells", "fault", "header", "place")
+
+    def __init__(self, place: str, fault: str = "", header: Names = (), cells: Names = ()) -> None:
+        self.place, self.fault = place, fault  # such as "line 7", and why it could not be read
+        self.header, self.cells = header, cells  # of a table, as they were typed
 
 
 class Repeated:
@@ -64,18 +54,18 @@ def field_name(typed: str) -> str:
 
 
 @lru_cache
-def names_of(*roles: str) -> tuple[str, ...]:
+def names_of(*roles: str) -> Names:
     return tuple(name for role in roles for name in ROLES[role])
 
 
-def names_in(row: Fields) -> Collection[str]:
+def names_in(row: Fields) -> Names:
     """A table's row has all of its header's names, even where its cells are empty."""
-    return _plain_names(row.header) if isinstance(row, Row) and row.header else row
+    return _plain_names(row.header) if isinstance(row, Row) and row.header else tuple(row)
 
 
 @lru_cache
-def _plain_names(header: tuple[str, ...]) -> dict[str, None]:
-    return dict.fromkeys(map(field_name, header))
+def _plain_names(header: Names) -> Names:
+    return tuple(map(field_name, header))
 
 
 def require_columns(names: Collection[str], wanted: Iterable[str]) -> None:
@@ -108,8 +98,8 @@ def row_id(row: Fields) -> Any:
 class Columns:
     """A routine's input and key, as the user named them. A row with none of those is read by roles."""
 
-    inputs: tuple[str, ...] = ()
-    keys: tuple[str, ...] = ()
+    inputs: Names = ()
+    keys: Names = ()
 
     @classmethod
     def named(cls, inputs: Any, keys: Any) -> "Columns":
@@ -117,7 +107,7 @@ class Columns:
         return cls(*((names,) if isinstance(names, str) else tuple(names or ()) for names in (inputs, keys)))
 
     @cached_property
-    def input_names(self) -> tuple[str, ...]:
+    def input_names(self) -> Names:
         """Every column that could be an input."""
         names = (*map(field_name, self.inputs), *names_of(*INPUT))
         return tuple(name for name in names if name not in map(field_name, self.keys))
@@ -127,22 +117,12 @@ class Columns:
         if any(field_name(name) in names for name in self.inputs):
             require_columns(names, self.inputs)
 
-    def input_columns(self, row: Fields) -> list[str]:
-        names = names_in(row)
-        if named := [name for name in map(field_name, self.inputs) if name in names]:
-            return named
-        first = next(([name] for name in self.input_names if name in names), [])
-        is_read_from = "source" in names and ("schema" in row or isinstance(row.get("expect"), dict))
-        return ["source"] if is_read_from and first != ["text"] else first  # a prompt only instructs there
+    def input_columns(self, row: Fields) -> Names:
+        is_extraction = "schema" in row or isinstance(row.get("expect"), dict)
+        return _input_columns(self, names_in(row), is_extraction)
 
-    def key_columns(self, row: Fields) -> list[str]:
-        names = names_in(row)
-        if any(field_name(key) in names for key in self.keys):
-            return list(map(field_name, self.keys))
-        found = [name for name in names_of(*KEY) if name in names and name not in self.input_names]
-        if tuple(found[:2]) == ROLES["label"]:
-            raise HiveError("either label or category could be the key. Name one with --key")
-        return found[:1]
+    def key_columns(self, row: Fields) -> Names:
+        return _key_columns(self, names_in(row))
 
     def text(self, row: Fields) -> str:
         """The inputs, a paragraph each, or "" if they are empty."""
@@ -155,6 +135,25 @@ class Columns:
     def key(self, row: Fields) -> Any:
         values = [_as_key(name, value_of(row, name)) for name in self.key_columns(row)]
         return dict(zip(self.keys, values, strict=True)) if len(values) > 1 else next(iter(values), None)
+
+
+@lru_cache
+def _input_columns(columns: Columns, names: Names, is_extraction: bool) -> Names:
+    if named := tuple(name for name in map(field_name, columns.inputs) if name in names):
+        return named
+    first = tuple(name for name in columns.input_names if name in names)[:1]
+    only_instructs = is_extraction and "source" in names and first != ("text",)  # as a prompt does there
+    return ("source",) if only_instructs else first
+
+
+@lru_cache
+def _key_columns(columns: Columns, names: Names) -> Names:
+    if any(field_name(key) in names for key in columns.keys):
+        return tuple(map(field_name, columns.keys))
+    found = tuple(name for name in names_of(*KEY) if name in names and name not in columns.input_names)
+    if found[:2] == ROLES["label"]:
+        raise HiveError("either label or category could be the key. Name one with --key")
+    return found[:1]
 
 
 def _as_key(name: str, cell: Any) -> Any:

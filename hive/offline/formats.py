@@ -64,7 +64,7 @@ def split_example(row: Fields, columns: Columns, kind: str | None, shared: Field
     if not (columns.inputs or columns.keys) and as_native(row, kind) is not row:
         return split_row(row, kind, shared)
     rest, names = dict(row), columns.input_columns(row)
-    is_source = names == ["source"] or "schema" in row or "schema" in shared
+    is_source = names == ("source",) or "schema" in row or "schema" in shared
     if names and (columns.inputs or not is_source):
         rest = {name: value for name, value in row.items() if name not in names}
         rest["source" if is_source else "prompt"] = columns.text(row) or None
@@ -190,4 +190,5 @@ def _number(name: str, cell: Any) -> Any:
         return typed(cell)
     if name != "temperature" and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
         raise HiveError(f"its {name}, {cell}, could be read in two ways. Write 1000, or 1.5.")
-    return cell if isinstance(number := typed(cell.replace(",", ".")), str) else number
+    number = typed(re.sub(r"\s(?=\d{3}\b)", "", cell).replace(",", "."))
+    return cell if isinstance(number, str) else number

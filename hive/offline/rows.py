@@ -53,17 +53,10 @@ def reading(row: Row) -> Iterator[None]:
 def as_row(value: Any, place: str = "") -> Row:
     """Of two fields that differ only in case, the second gets a name that shows it to be unused."""
     if not isinstance(value, dict):
-        return unreadable(place, 'a row must be an object, such as {"prompt": "..."}')
-    row = Row()
+        return Row(place, 'a row must be an object, such as {"prompt": "..."}')
+    row = Row(place)
     for key, member in value.items():
         row[f"a second {name}" if (name := field_name(key)) in row else name] = member
-    row.place = place
-    return row
-
-
-def unreadable(place: str, fault: str) -> Row:
-    row = Row()
-    row.place, row.fault = place, fault
     return row
 
 
@@ -85,7 +78,7 @@ def _json(path: Path, file: TextIO) -> Iterator[Row]:
             value = parse_json(line, path, number)
         except JSONError as error:
             if count or (is_jsonl and line.strip() not in ("[", "{")):
-                yield unreadable(error.place, error.why)
+                yield Row(error.place, error.why)
                 continue
             value = parse_json(_document(path, line + file.read(MOST_CHARACTERS)), path, number)
         row = as_row(value, f"line {number}")

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import NamedTuple
 
 from hive.offline.columns import ROLES, Repeated, Row, field_name, names_of
@@ -92,8 +92,9 @@ def _rows(lines: Iterator[str], header: Header) -> Iterator[Row]:
                 f"Put double quotes around a cell that holds {header.separator!r}."
             )
             cells = (*cells[: width - 1], header.separator.join(found[width - 1 :]))
-        row = Row({name: cell for name, cell in zip(names, cells, strict=False) if cell} | repeated)
-        row.place, row.fault, row.header, row.cells = f"line {number}", fault, typed, cells[:width]
+        row = Row(f"line {number}", fault, typed, cells[:width])
+        row.update(compress(zip(names, cells, strict=False), cells))
+        row.update(repeated)
         yield row
 
 

@@ -195,8 +195,8 @@ def test_two_columns_may_share_a_name_that_is_not_read(read):
 
 
 def test_numbers_and_names_are_read_as_a_spreadsheet_abroad_saves_them(read):
-    [entry] = read("Ｐrompt;Kind;Temperature;Max Tokens\nHi;ｎｕｍｂｅｒ;0,5;64,0", "t.csv")
-    assert (entry.task.kind, entry.task.temperature, entry.task.max_tokens) == ("number", 0.5, 64)
+    [entry] = read("Ｐrompt;Kind;Temperature;Max Tokens\nHi;ｎｕｍｂｅｒ;0,5;1\xa0064,0", "t.csv")
+    assert (entry.task.kind, entry.task.temperature, entry.task.max_tokens) == ("number", 0.5, 1064)
 
 
 @given(st.text(st.sampled_from('ab,;\t"\n\r\0 '), max_size=40))

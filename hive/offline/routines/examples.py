@@ -17,7 +17,7 @@ from hive.offline import scoring
 from hive.offline.columns import Columns, Fields, Row, field_name, keyword, names_in, value_of
 from hive.offline.formats import Entry, split_example
 from hive.offline.harvest import NAMES, persons_example
-from hive.offline.rows import as_row, read_rows, reading, unreadable
+from hive.offline.rows import as_row, read_rows, reading
 from hive.routine.framing import text_of
 
 MOST_EXAMPLES, MOST_CHARACTERS = 1_000_000, 100_000  # and of an input
@@ -99,7 +99,7 @@ def _of_mapping(given: Mapping[Any, Any], place: str) -> Row:
         written = json.dumps(dict(given), default=_plain_cell)
         return as_row(json.loads(written, parse_constant=lambda _: None), place)
     except (ValueError, TypeError, RecursionError) as error:
-        return unreadable(place, f"an example must be plain data, as JSON is ({error})")
+        return Row(place, f"an example must be plain data, as JSON is ({error})")
 
 
 def _plain_cell(cell: Any) -> Any:
@@ -119,7 +119,8 @@ def _of_file(given: str | os.PathLike[str], columns: Columns) -> Iterator[Row]:
 
 
 def columns_of(rows: list[Given]) -> list[str]:
-    return list(dict.fromkeys(name for row, _ in rows for name in names_in(row)))
+    headers = dict.fromkeys(names_in(row) for row, _ in rows)
+    return list(dict.fromkeys(name for header in headers for name in header))
 
 
 def examples_of(
