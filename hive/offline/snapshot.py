@@ -4,6 +4,7 @@ import os
 import pickle
 import tempfile
 import weakref
+from array import array
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,24 +22,24 @@ class Snapshot:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as this object)
         weakref.finalize(self, self._file.close)
         self._name = f"a copy of the tasks in {tempfile.gettempdir()}"
-        self._starts = [0]  # of each value, and then the file's end
-        self._entries: list[tuple[int, ...]] = []  # the number of each one's value, and then of its images
+        self._starts = array("q", [0])  # of each value, and then the file's end
+        self._entries = array("q")  # the number of each one's value
         self._images: dict[tuple[str, str], int] = {}
 
     def add(self, entry: Entry) -> Entry:
         """Returns the entry as it is stored."""
         images = entry.task.images
         try:
-            number = self._write(replace(entry, task=replace(entry.task, image=())) if images else entry)
+            bare = replace(entry, task=replace(entry.task, image=())) if images else entry
+            self._entries.append(self._write((bare, list(map(self._add_image, images)))))
         except RecursionError:
             fault = f"task {entry.task.id}: it is nested too deeply"
             return self.add(Entry(Task("", id=entry.task.id), fault=fault, cells=entry.cells))
-        self._entries.append((number, *map(self._add_image, images)))
         return entry
 
     def __iter__(self) -> Iterator[Entry]:
-        for numbers in self._entries:
-            entry, *images = map(self._read, numbers)
+        for entry, numbers in map(self._read, self._entries):
+            images = list(map(self._read, numbers))
             yield replace(entry, task=replace(entry.task, image=images)) if images else entry
 
     def _add_image(self, image: Image) -> int:

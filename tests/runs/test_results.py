@@ -1,6 +1,7 @@
 """results.csv: the inbox's rows with the answers, and whatever a person then does to it."""
 
 import csv
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -200,3 +201,13 @@ def test_a_table_that_is_saved_while_hive_writes_it_is_not_replaced(run, monkeyp
         with pytest.raises(hive.HiveError, match="was saved while"):
             decide(review, "2", "account")
     assert (column("note")[0], column("answer")[1]) == ("typed", "account")
+
+
+def test_a_table_that_an_earlier_release_wrote_keeps_its_edits(cli, users_cache, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "released/b4bbe4a", tmp_path / "copy"))
+    Path("reviewed").rename("run")
+    type_in(4, "answer"), type_in(8, "answer")  # the row that was decided last, and one that waits
+    with closing(Review(Path("run"))) as review:
+        review.undo(), review.undo()
+    assert cli("run", "inbox.csv", "--routine", "labels", "--out", "run", "--min-confidence", 0.999)[0] == 0
+    assert [column("answer")[row] for row in (2, 4, 8)] == ["", "typed", "typed"]

@@ -151,7 +151,7 @@ def examples_of(
         raise HiveError(_why_none(rows, "no input" in left_out.counts))
     sorts = [_sort_of(example.key) if shared is None else "" for example in examples]
     usual = max(counts := Counter(sorts), key=counts.__getitem__, default="")
-    faults = ["" if sort == usual else f"its key is {sort}, unlike most" for sort in sorts]
+    faults = ["" if sort == usual else _unlike(sort) for sort in sorts]
     return left_out.sound(examples, faults), left_out
 
 
@@ -176,6 +176,10 @@ def _sort_of(key: Any) -> str:
         has_list = any(isinstance(step, int) for place, _ in leaves(key) for step in place)
         return "an object with a list" if has_list else "an object"
     return "a list" if isinstance(key, list) else "a plain value"
+
+
+def _unlike(sort: str) -> str:
+    return f"its key is {sort}, unlike most" + ". Lists need --schema" * sort.endswith("list")
 
 
 def _why_none(rows: list[Given], has_no_input: bool) -> str:
