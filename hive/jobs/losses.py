@@ -13,7 +13,17 @@ from typing import Any
 from hive.core.errors import brief
 from hive.jobs.grading import Version
 from hive.jobs.pieces import Comparison, Mutation, Piece
-from hive.jobs.source import defined_by, defined_in, keys_of, members, scopes, tree_of, undefined, words
+from hive.jobs.source import (
+    BLOCKS,
+    defined_by,
+    defined_in,
+    keys_of,
+    members,
+    scopes,
+    tree_of,
+    undefined,
+    words,
+)
 from hive.kinds.code.solution import names
 
 MOST_PIECES = 200  # that one version may change; each takes a few runs of the tests
@@ -71,8 +81,8 @@ def losses(users: str, code: str, grade: Callable[[str], Version]) -> Iterator[s
 
 def _unreachable(tree: ast.Module) -> set[str]:
     """The first line of each statement that follows a `return` or a `raise` in its block."""
-    bodies = (node.body for node in ast.walk(tree) if isinstance(getattr(node, "body", None), list))
-    pairs = (pair for body in bodies for pair in pairwise(body))
+    blocks = (getattr(node, name, None) for node in ast.walk(tree) for name in BLOCKS)
+    pairs = (pair for block in blocks if isinstance(block, list) for pair in pairwise(block))
     return {
         ast.unparse(node).split("\n")[0] for above, node in pairs if isinstance(above, ast.Return | ast.Raise)
     }
