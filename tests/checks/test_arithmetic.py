@@ -141,6 +141,8 @@ def test_only_a_later_equation_corrects_a_false_one():
         "3 + 4 = 8 is false, so",
         "Is 3 + 4 = 8?",
         'The slogan is "2 + 2 = 5".',
+        "Orwell wrote that 2 + 2 = 5.",
+        "Suppose 3 + 4 = 8.",
         "In base 2, 1 + 1 = 10.",
         "20% = 10 pupils",
         "```\nx = 1 + 1 = 3\n```",
