@@ -1,7 +1,6 @@
 """Says which of a row's columns plays which role. Task files, examples, inboxes and answers all ask here."""
 
 import json
-import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -31,7 +30,6 @@ OWN_NAMES = """
 ROLES |= {role: (role,) for role in OWN_NAMES.split()}
 INPUT = ("text", "prompt", "source")  # the roles that a routine reads, if no column is named
 KEY = ("expect", "label", "answer")
-OPENS_DATA = re.compile(r"""\s*[\[{]\s*[\[{("']""")
 
 
 class Row(Fields):
@@ -133,7 +131,7 @@ class Columns:
         return "\n\n".join(str(part) for part in parts.values() if not is_blank(part))
 
     def key(self, row: Fields) -> Any:
-        values = [_as_key(name, value_of(row, name)) for name in self.key_columns(row)]
+        values = [_as_key(value_of(row, name)) for name in self.key_columns(row)]
         return dict(zip(self.keys, values, strict=True)) if len(values) > 1 else next(iter(values), None)
 
 
@@ -156,12 +154,10 @@ def _key_columns(columns: Columns, names: Names) -> Names:
     return found[:1]
 
 
-def _as_key(name: str, cell: Any) -> Any:
+def _as_key(cell: Any) -> Any:
     """A cell that holds a list or an object is read as one, so that it never becomes a label."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-        if isinstance(cell := typed(cell), str) and OPENS_DATA.match(cell):
-            raise HiveError(f"its {name} begins as a list or an object does, but is not valid JSON")
-        return cell
+        return typed(cell)
     return cell if isinstance(cell, list | dict) or not is_blank(cell) else None
 
 

@@ -82,7 +82,7 @@ def take_answer(row: Fields) -> str | None:
 def take_task(row: Fields, default_kind: str | None, shared: Fields) -> Fields:
     """Removes what is asked and how it is checked, and returns that as `Task` and `check` take it."""
     _lift_checker(row)
-    stated = keyword(take(row, "kind"))
+    stated = (keyword(take(row, "kind")) or "").rstrip(".") or None
     takes = _takes(_kind(row, stated, default_kind))
     for name, value in shared.items():
         if name in takes and not _is_meant(name, row.get(name)):

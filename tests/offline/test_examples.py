@@ -31,8 +31,9 @@ def labelled(*labels):
         ({"key": ["billing", "account"]}, "its key is a list"),
         ({"key": '{"team": "billing"}'}, "its key is an object"),
         ({"key": '[{"start": 11, "en'}, "not valid JSON"),
+        ({"key": '"[{\\"start\\": 11}]"'}, "not valid JSON"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_one_bad_example_is_named_and_left_out(column, odd, why):
     rows = [{"text": row["text"], column: row["label"]} for row in tickets(30)]
@@ -41,6 +42,16 @@ def test_one_bad_example_is_named_and_left_out(column, odd, why):
         found = read([first, *rows])
     assert (len(found.examples), found.left_out.total()) == (30, 1)
     assert found.slots[0].labels == ("account", "billing", "delivery")
+
+
+def test_an_item_that_is_no_row_is_left_out():
+    with pytest.warns(UserWarning, match="row 1: each example must be a dict"):
+        assert len(read([float("nan"), *tickets(9)]).examples) == 9
+
+
+def test_a_key_that_is_generated_may_look_like_a_list():
+    rows = [{"text": f"Split a{n}", "expect": f"['a', '{n}']"} for n in range(9)]
+    assert prepared(rows, Columns(), None, "text", None, None).examples[0].key == "['a', '0']"
 
 
 def test_a_few_broken_lines_are_left_out_but_many_would_leave_no_fair_sample(tmp_path):

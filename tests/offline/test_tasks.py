@@ -195,7 +195,7 @@ def test_two_columns_may_share_a_name_that_is_not_read(read):
 
 
 def test_numbers_and_names_are_read_as_a_spreadsheet_abroad_saves_them(read):
-    [entry] = read("Ｐrompt;Kind;Temperature;Max Tokens\nHi;ｎｕｍｂｅｒ;0,5;1\xa0064,0", "t.csv")
+    [entry] = read("Ｐrompt;Kind;Temperature;Max Tokens\nHi;ｎｕｍｂｅｒ.;0,5;1\xa0064,0", "t.csv")
     assert (entry.task.kind, entry.task.temperature, entry.task.max_tokens) == ("number", 0.5, 1064)
 
 

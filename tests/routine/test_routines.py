@@ -181,6 +181,8 @@ def test_several_inputs_are_read_as_one_text_and_an_inbox_needs_them_all(words, 
     assert [item["question"] for item in items] == [rows[0]["Title"], rows[1]["Title"] + "\n\nThanks"]
     titles = write_table(tmp_path / "b.csv", [{"title": CLEAR}])
     assert "no column is named body" in cli("run", titles, *routine, "--out", tmp_path / "other")[2]
+    with pytest.raises(hive.HiveError, match="no column is named body"):
+        learn([file, titles], tmp_path / "mixed", input=["title", "body"])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """results.csv: the inbox's rows with the answers, and whatever a person then does to it."""
 
 import csv
+import json
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -86,6 +87,13 @@ def test_an_inboxs_ids_may_repeat_and_a_spreadsheet_gets_its_accents_back(run):
     assert run()[0] == 0
     _, second = read_table(TABLE)
     assert (second["\ufeffid"], second["text"]) == ("1", "Jürgen;'=1+1")
+
+
+def test_a_line_that_cannot_be_read_leaves_the_others_their_ids(cli, routine, words, tmp_path):
+    (inbox := tmp_path / "in.jsonl").write_text(f'// mine\n{{"id": 1, "text": "{CLEAR}"}}')
+    assert cli("run", inbox, "--routine", routine, "--out", tmp_path / "run")[0] == 0
+    bad, served = json.loads((tmp_path / "run/report.json").read_text())["items"]
+    assert (bad["verdict"], served["id"], served["value"]) == ("error", 1, "billing")
 
 
 def test_columns_that_share_a_name_and_rows_that_cannot_be_read_are_carried_over(run):

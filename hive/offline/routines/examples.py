@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from hive.checks.leaves import leaves
 from hive.core import validate
-from hive.core.errors import HiveError
+from hive.core.errors import HiveError, brief
 from hive.core.kind import kind_of
 from hive.offline import scoring
 from hive.offline.columns import Columns, Fields, Row, field_name, keyword, names_in, value_of
@@ -24,6 +25,7 @@ MOST_EXAMPLES, MOST_CHARACTERS = 1_000_000, 100_000  # and of an input
 MOST_FAULTY = 0.1  # of the rows. Past that, the rest would be no fair sample of the inputs
 MOST_NAMED = 10
 FAULT = "a fault"
+OPENS_DATA = re.compile(r"""\s*["']?[\[{]\s*[\[{("']""")  # as JSON, or Python's form of it, does
 
 
 class Given(NamedTuple):
@@ -76,11 +78,7 @@ def rows_of(given: Any, columns: Columns) -> list[Given]:
     rows: list[Given] = []
     for number, item in enumerate(items, 1):
         is_path = isinstance(item, str | os.PathLike)
-        validate.require(
-            is_path or isinstance(item, Mapping), "each example", "a dict, or a file's path", item
-        )
-        found = [_of_mapping(item, f"row {number}")] if isinstance(item, Mapping) else _of_file(item, columns)
-        for row in found:
+        for row in _of_file(item, columns) if is_path else [_of_item(item, f"row {number}")]:
             if row.keys() >= {"version", "task", "resolution"}:
                 rows.append(Given(as_row(persons_example(row) or {}, row.place), True))
             else:
@@ -89,12 +87,15 @@ def rows_of(given: Any, columns: Columns) -> list[Given]:
                 raise HiveError(f"there are over {MOST_EXAMPLES:,} examples. Learn from a sample of them.")
     if not any(row or row.fault for row, _ in rows):
         raise HiveError("there are no examples. In a log of escalations, only a person's answers are any.")
-    columns.require_inputs(columns_of(rows))
+    for names in (columns_of(rows), *{names_in(row) for row, _ in rows if row.header}):  # and each table's
+        columns.require_inputs(names)
     return rows
 
 
-def _of_mapping(given: Mapping[Any, Any], place: str) -> Row:
+def _of_item(given: Any, place: str) -> Row:
     """As a JSON file would hold it. A data frame has NumPy's numbers, and NaN for an empty cell."""
+    if not isinstance(given, Mapping):
+        return Row(place, f"each example must be a dict, or a file's path, not {brief(repr(given), 80)}")
     try:
         written = json.dumps(dict(given), default=_plain_cell)
         return as_row(json.loads(written, parse_constant=lambda _: None), place)
@@ -162,6 +163,8 @@ def _example(
     entry = None if shared is None else split_example(row, columns, kind, shared, key)
     text, key = (text_of(entry.task), entry.expect) if entry else (columns.text(row), key)
     validate.text("its text", text + json.dumps(key, ensure_ascii=False))
+    if not entry and any(isinstance(part, str) and OPENS_DATA.match(part) for _, part in leaves(key)):
+        raise HiveError("its key begins as a list or an object does, but is not valid JSON")
     named = keyword(value_of(row, field_name(group))) if group else None
     return Example(row.place, text, key, named and "".join(named.split()), is_hard, entry)
 

@@ -37,7 +37,7 @@ class Inbox(TaskSet):
         for row in self.rows():
             self._header = row.header
             names |= dict.fromkeys(names_in(row))
-            ids.append(row_id(row))
+            ids += [] if row.fault else [row_id(row)]
         self._columns.require_inputs(names)
         self._has_own_ids = None not in ids and len(set(map(str, ids))) == len(ids)
         if results.has_mark(self.path) and not self.path.read_bytes()[3:].isascii():
