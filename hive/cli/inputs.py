@@ -40,6 +40,8 @@ def read_task(
         system=system,
         **more,
     )
+    if tests and not str(task.tests).strip():
+        raise HiveError(f"{tests} is empty, so nothing would be tested")
     if not task.question.strip() and (task.source is None or task.schema is None):
         raise HiveError("the prompt is empty" + ". Say what to find, or give --schema" * bool(task.source))
     if task.source is not None:

@@ -62,6 +62,7 @@ def test_flags_override_the_config(cli, script, tmp_path):
         (["ask", "?", "-m"], "", "is empty"),
         (["ask", "?", "--kind", "poem", "-m"], "", "kind must be"),
         (["ask", " ", "-m"], "", "prompt is empty"),
+        (["ask", "?", "--tests"], "\n", "nothing would be tested"),
         (["ask", "?", "--tests"], None, "cannot read"),
         (["run", "--out", "unused"], None, "cannot read"),
     ],
