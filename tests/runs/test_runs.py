@@ -299,12 +299,15 @@ def test_memory_does_not_hold_the_results(cli, script, tmp_path):
         [tier] = script(lambda request: tier.requests.clear() or "word " * 2000)
         tasks = write_tasks(tmp_path / f"{n}.jsonl", [{"prompt": "long " * 2000}] * n)
         gc.collect()
+        _ = [tuple(range(20)) for _ in range(2000)]  # CPython 3.11 keeps so many of these, and reuses none
+        del _
         tracemalloc.start()
         assert cli("run", tasks, "--out", tmp_path / str(n))[0] == 0
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
+    peak(1)  # for what is imported on first use
     assert peak(1200) - peak(200) < 1000 * 500  # a task's id and place; its text would be 20,000 bytes
 
 
