@@ -162,6 +162,7 @@ def test_a_doubtful_reading_earns_neither_a_finding_nor_a_pass(text):
         ("Steps:\n- 17 * 24 = 398 and so on", "17 * 24 = 398", "408"),
         ("25% * 80 = 2000", "25% * 80 = 2000", "20"),
         ("10 / 3 = 3.5", "10 / 3 = 3.5", "3.333333333"),
+        ("So\xa017\xa0*\u200924\xa0=\xa0398", "17\xa0*\u200924\xa0=\xa0398", "408"),
         ("17 / 5 = 3 remainder 1", "17 / 5 = 3 remainder 1", "3 remainder 2"),
     ],
 )

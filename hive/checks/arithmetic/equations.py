@@ -23,6 +23,7 @@ FENCED_CODE = r"```(?!math|latex).*?(?:```|\Z)"
 FENCED_MATHS = r"```(?P<maths>.*?)(?:```|\Z)"
 INLINE_CODE = r"`(?=[^`\n]{0,200}?(?:==|//|\^|[+*-]=))[^`\n]{0,200}+`"
 CODE = re.compile(either(FENCED_CODE, FENCED_MATHS, INLINE_CODE), re.DOTALL)
+OTHER_SPACE = re.compile(r"(?<!\d)[^\S\0-\x7f]|[^\S\0-\x7f](?!\d)")  # between digits, one groups them
 NOTE = re.compile(r"<<[^<>\n]{1,200}+>>")
 
 FIRST_OPERAND = either(
@@ -90,6 +91,8 @@ class Equation(NamedTuple):
 
 def equations_in(text: str) -> Iterator[Equation]:
     """Those of the prose, then those of its `<<a+b=c>>` notes."""
+    if not text.isascii():
+        text = OTHER_SPACE.sub(" ", text)
     if "`" in text:
         text = CODE.sub(_without_code, text)
     prose = NOTE.sub(lambda note: " " * len(note[0]), text)  # lengths are kept, and so are spans
