@@ -10,7 +10,7 @@ add_custom_command(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/native
   DEPENDS native/api.h native/binding.h)
 
-set(sources native/tap.c native/readout.c native/log.c native/forks.c)
+set(sources native/tap.c native/readout.c native/log.c native/forks.c native/spin.c)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$"
    AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   list(APPEND sources native/confine.c native/landlock.c native/seccomp.c)

@@ -44,6 +44,10 @@ const char *hive_log_take(void);
  * Python's at-fork handlers do not run, so a worker keeps its parent's seed. */
 int hive_fork_workers(const char *folder);
 
+/* Looks at a descriptor until it can be read, or the time is up, without sleeping. To wake a core that has
+ * gone to sleep takes a fifth of a short check. Other work on this core goes first. */
+void hive_spin(int descriptor, int microseconds);
+
 /* Confinement. Each returns NULL, or the name of the call that failed (see errno). */
 
 /* For good: the calling process may read beneath `readable`, a list that ends in NULL, may write

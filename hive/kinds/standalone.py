@@ -36,10 +36,8 @@ def check(
 ) -> Report:
     """Checks one answer. No model is loaded. `mutation` also tries the tests on gutted solutions."""
     arguments = locals()
-    _validate(answer, timeout, memory_mb)
     try:
-        if isinstance(tests, str) and isinstance(prompt, str | None) and isinstance(prelude, str | None):
-            start_early(answer, prompt or "", tests, prelude, timeout, memory_mb)
+        start_early(answer, prompt, tests, prelude, timeout, memory_mb)
         return _bound(**arguments)()
     finally:
         run.head_start.drop()
@@ -91,20 +89,15 @@ def check_item(item: object, options: dict[str, Any]) -> Report:
 def _bind(arguments: dict[str, Any]) -> Callable[[], Report]:
     if unknown := [name for name in arguments if name not in ARGUMENTS]:
         raise HiveError(f"there is no argument named {unknown[0]}. These exist: {', '.join(ARGUMENTS)}")
-    arguments = ARGUMENTS | arguments
-    _validate(arguments["answer"], arguments["timeout"], arguments["memory_mb"])
-    return _bound(**arguments)
-
-
-def _validate(answer: str, timeout: float, memory_mb: int) -> None:
-    validate.text("answer", answer)
-    validate.amount("timeout", timeout, zero=False)
-    validate.whole("memory_mb", memory_mb, 1)
+    return _bound(**ARGUMENTS | arguments)
 
 
 def _bound(
     answer: str, prompt: Prompt | None, timeout: float, memory_mb: int, mutation: bool, **options: Any
 ) -> Callable[[], Report]:
     """Refuses bad arguments now, so that they can be told from a sandbox that cannot be had."""
+    validate.text("answer", answer)
+    validate.amount("timeout", timeout, zero=False)
+    validate.whole("memory_mb", memory_mb, 1)
     task = Task(prompt or "", **options)
     return lambda: Checks(False, timeout, memory_mb, mutation).inspect(task, Draft(answer))

@@ -130,19 +130,22 @@ class Tools:
         spaces: dict[str, Any] = {module.__name__: vars(module) for module in (builtins, *modules)}
         if "unittest" in spaces:
             spaces["unittest.TestCase"] = vars(spaces["unittest"]["TestCase"])
-        self._spaces = [(owner, live, _copied(owner, live)) for owner, live in spaces.items()]
+        self._owners, self._live = [*spaces], [*spaces.values()]
+        self._before = list(map(_copied, self._owners, self._live))
 
     def replaced(self, tests: str = "") -> str | None:
         """The name of one that is no longer itself, unless `tests` may have replaced it."""
+        if not self._modules and all(map(same_items, self._live, self._before)):
+            return None
         changed = [
             (owner, name)
-            for owner, live, before in self._spaces
+            for owner, live, before in zip(self._owners, self._live, self._before, strict=True)
             if not same_items(live, before)
             for name, tool in before.items()
             if live.get(name) is not tool and callable(tool)
         ]
         if changed:
-            vars(builtins).update(self._spaces[0][2])  # `re` needs them
+            vars(builtins).update(self._before[0])  # `re` needs them
         for owner, name in changed:
             if not re.search(rf"\.{name}\s*=[^=]|['\".]{name}['\"]", tests):
                 return f"{owner}.{name}"

@@ -3,6 +3,7 @@
 import marshal
 import os
 import signal
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -13,12 +14,13 @@ from typing import NamedTuple
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.records import Finding
 from hive.sandbox.modules import Sources
-from hive.sandbox.pool import MOST_WORKERS, Lost, Pool, Worker, discard, pool, preload_for
+from hive.sandbox.pool import MOST_WORKERS, START_SECONDS, Lost, Pool, Worker, discard, pool, preload_for
 from hive.sandbox.suite import Suite, compile_tests
 from hive.sandbox.waiting import Prepared, waiting
 
 PARENTS = 2  # tried for a job, since the first may have been killed
 GRACE = 0.25  # seconds for a worker that is out of time to say which test it was in
+SPIN = 1000  # microseconds for which a reply is awaited without sleeping
 WATCH = 0.05  # seconds between looks at what no rlimit bounds
 MOST_THREADS = 64
 MOST_FILES = 1000
@@ -48,40 +50,43 @@ class Started:
 
     suite: Suite | None = None
 
-    def __init__(self, job: Job, source: Pool) -> None:
-        ready = waiting.pop(job.tests, None)
-        self.job, self.worker = job, ready if ready and ready.pool is source else source.take()
-        self._proof = os.urandom(16).hex()  # the code can write to the channel, so a reply must carry this
-        texts = str(job.code), str(job.prelude), list(job.subjects), job.modules or {}, job.stdin
-        limits = float(job.timeout), int(job.memory_mb) << 20
-        self.worker.send(marshal.dumps(("job", (*texts, self._proof, *limits))))
+    def __init__(self, job: Job, source: Pool | None = None) -> None:
+        worker = ready = waiting.pop(job.tests, None)
+        if source or not worker or preload_for(job.code):  # or else the one that waits will do
+            source = source or _pool_for(job)
+            worker = worker if worker and worker.pool is source else source.take()
+        self.job, self.worker = job, worker
+        texts = str(job.code), str(job.prelude), job.subjects, job.modules, job.stdin, worker.proof
+        worker.send(b"J" + marshal.dumps((*texts, float(job.timeout), int(job.memory_mb) << 20)))
         if job.stdin is None:  # only now, so that the code and its tests compile side by side
             try:
                 self.suite, plan = getattr(job.tests, "compiled", None) or compile_tests(job.tests)
             except BaseException:
-                self.worker.release()
+                worker.release()
                 raise
-            if self.worker is not ready:
-                self.worker.send(plan)
+            if worker is not ready:
+                worker.send(plan)
 
-    def rows(self) -> list[Row] | None:
+    def rows(self, spin: int) -> list[Row] | None:
         """None if the worker had died before the job."""
-        if isinstance(self.job.tests, Prepared):
-            self.job.tests.keep_a_worker(evicts=False)  # for the next answer, while this one runs
+        if isinstance(self.job.tests, Prepared):  # for the next answer, while this one runs
+            self.job.tests.keep_a_worker(evicts=False)
+        elif spin:
+            self.worker.pool.take_ahead()
         if self.suite:
             _ = self.suite.passes, self.suite.unrun  # made while the worker is busy
-        greeting, _, reply = _receive(self.worker).partition(b"\n")
+        greeting, _, reply = self.worker.receive(START_SECONDS, spin).partition(b"\n")
         if greeting.startswith(b"unconfined "):
             raise unconfinable(greeting.decode().partition(" ")[2])
         if greeting != b"started":
             return None
         try:
-            line = _await_line(self.worker, bytearray(reply), self.job.timeout, self._proof.encode())
-            if not line.startswith(self._proof):
-                raise Stopped(f"{_ending(line)} before the tests had finished")
+            proof, *rows = _await_line(self.worker, bytearray(reply), self.job.timeout, spin).split("\0")
+            if proof != self.worker.proof:
+                raise Stopped(f"{_ending(proof)} before the tests had finished")
         except Stopped as stop:
             return [["", "fail", "0", str(stop)]]
-        return [row.split("\t") for row in line.split("\0")[1:]]
+        return [row.split("\t") for row in rows]
 
 
 class HeadStart(threading.local):
@@ -90,8 +95,11 @@ class HeadStart(threading.local):
     started: Started | None = None
 
     def begin(self, job: Job) -> None:
-        with suppress(OSError, TaskError):  # the real run will meet it again, and say so
-            self.started = Started(job, _pool_for(job))
+        try:
+            if job.tests in waiting or not uses_monty():
+                self.started = Started(job)
+        except (OSError, TaskError, UnicodeError):  # the real run will meet it again, and say so
+            pass
 
     def claim(self, job: Job) -> Started | None:
         if (started := self.started) and started.job == job:
@@ -109,8 +117,14 @@ class HeadStart(threading.local):
 head_start = HeadStart()
 
 
+def uses_monty() -> bool:
+    return sys.platform != "linux" or os.environ.get("HIVE_SANDBOX") == "monty"
+
+
 def run_confined(job: Job) -> tuple[list[Row], Suite | None]:
     started = head_start.claim(job)
+    # Only a caller who waits for one check alone has a core to spare. One more worker may be taken ahead.
+    spin = SPIN if started and len(started.worker.pool.tickets) <= len(waiting) + 2 else 0
     reason: object = "no worker took the job"
     for _ in range(PARENTS):
         try:
@@ -118,7 +132,7 @@ def run_confined(job: Job) -> tuple[list[Row], Suite | None]:
             for _ in range(MOST_WORKERS + 1):  # all that were waiting may have been killed
                 current, started = started or Started(job, source), None
                 try:
-                    if (rows := current.rows()) is not None:
+                    if (rows := current.rows(spin)) is not None:
                         return rows, current.suite
                 finally:
                     current.worker.release()
@@ -146,24 +160,16 @@ def unconfinable(reason: str) -> HiveError:
     )
 
 
-def _receive(worker: Worker) -> bytes:
-    with suppress(ConnectionResetError):
-        if data := worker.channel.recv(65536):
-            return data
-    # The parent also holds the other end, and reports a worker's death. So no data means that it died.
-    raise Lost("its parent process died")
-
-
-def _await_line(worker: Worker, data: bytearray, seconds: float, proof: bytes) -> str:
-    deadline = time.monotonic() + seconds + GRACE
-    worker.channel.settimeout(WATCH)
+def _await_line(worker: Worker, data: bytearray, seconds: float, spin: int) -> str:
+    deadline, proof = time.monotonic() + seconds + GRACE, worker.proof.encode()
     while not data.endswith(b"\n") and proof.startswith(data[: len(proof)]) and len(data) < MOST_REPLY:
         try:
-            data += _receive(worker)
+            data += worker.receive(WATCH, spin)
         except TimeoutError:
             if time.monotonic() > deadline:
                 raise Stopped(f"did not finish within {seconds:g} s") from None
             _forbid_excess(worker)
+            spin = 0
     return data.partition(b"\n")[0].decode(errors="replace")
 
 

@@ -31,7 +31,7 @@ class Modules:
     def load(self, code: CodeType) -> None:
         """Runs the solution as an import of it would: after its package, which may itself import it."""
         self._unrun = [code]
-        if self._sources and (own := [name for name, (_, source) in self._sources.items() if source is None]):
+        if own := [name for name, (_, source) in self._sources.items() if source is None]:
             self._own = own[0]
             self._set_location(sys.modules["solution"], own[0])
             sys.meta_path.insert(0, self)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -21,7 +21,7 @@ class Names:
         self._scope, self._plan = scope, plan
         self.used = set(_names_in(plan.code))
         self._builtins = {name for name in self.used if name in BUILTINS and not name.startswith("__")}
-        self.asked: list[str] = []  # the functions that the prompt asks for
+        self.asked: Sequence[str] = ()  # the functions that the prompt asks for
         self._shadows: set[str] = set()
         self._helpers: dict[str, Any] = {}
 

@@ -7,6 +7,7 @@ import atexit
 import marshal
 import mimetypes
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -17,7 +18,9 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from socket import SocketType
 
+from hive._native import lib
 from hive.sandbox.suite import compile_tests
 
 SPARE = 2  # workers beyond those in use
@@ -25,6 +28,7 @@ MOST_WORKERS = 160
 START_SECONDS = 30  # for a worker to take the job; the code's own clock starts after
 SLOW_IMPORTS = ("numpy", "unittest", "pytest")  # a job that names one gets a parent that has imported it
 ONE_FD = socket.CMSG_SPACE(4)
+NO_SIGNAL, BOTH_WAYS = int(getattr(socket, "MSG_NOSIGNAL", 0)), socket.SHUT_RDWR
 LIBRARIES = "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /etc/ld.so.cache"
 # What the standard library looks things up in. None of it is about this machine's users or its network.
 TABLES = "/usr/share/zoneinfo /etc/protocols /etc/services /dev/urandom /dev/random /dev/zero"
@@ -70,22 +74,52 @@ class Lost(OSError):
 class Worker:
     """For one job. It is killed and replaced once it is released, or no longer referred to."""
 
-    def __init__(self, source: "Pool", ticket: object, channel: socket.socket, about: bytes) -> None:
-        self.pool, self._ticket, self.channel = source, ticket, channel
+    def __init__(self, source: "Pool", ticket: object, channel: SocketType, about: bytes) -> None:
+        self.pool, self._ticket, self._channel = source, ticket, channel
         pid, _, scratch = about.partition(b" ")
         self.pid, self.scratch = int(pid), os.fsdecode(scratch)
-        channel.settimeout(START_SECONDS)
+        self.proof = os.urandom(16).hex()  # the code can write to the channel, so a reply must carry this
+        channel.setblocking(False)  # with a timeout, each call would first poll
 
     def send(self, message: bytes) -> None:
-        with suppress(ConnectionError):  # what the worker left in the channel says why
-            self.channel.sendall(len(message).to_bytes(4) + message, socket.MSG_NOSIGNAL)
+        rest = memoryview(len(message).to_bytes(4) + message)
+        while rest:
+            try:
+                rest = rest[self._channel.send(rest, NO_SIGNAL) :]
+            except BlockingIOError:
+                self._await(select.POLLOUT, START_SECONDS)
+            except ConnectionError:  # what the worker left in the channel says why
+                return
+
+    def receive(self, seconds: float, spin: int = 0) -> bytes:
+        """Raises `TimeoutError`. For the first `spin` microseconds, it does not sleep."""
+        if spin:
+            lib.hive_spin(self._channel.fileno(), spin)
+        while True:
+            try:
+                if data := self._channel.recv(65536):
+                    return data
+            except BlockingIOError:
+                self._await(select.POLLIN, seconds)
+                continue
+            except ConnectionResetError:
+                pass
+            # The parent also holds the other end, and reports a worker's death. So it is the one that died.
+            raise Lost("its parent process died")
+
+    def _await(self, event: int, seconds: float) -> None:
+        (watched := select.poll()).register(self._channel, event)
+        if not watched.poll(seconds * 1000):
+            raise TimeoutError("timed out")
 
     def release(self) -> None:
         if self._ticket in self.pool.tickets:
             self.pool.tickets.discard(self._ticket)
-            with suppress(OSError):  # closing would not do if a fork holds a copy
-                self.channel.shutdown(socket.SHUT_RDWR)
-        self.channel.close()
+            try:  # noqa: SIM105 (`suppress` is three more calls)
+                self._channel.shutdown(BOTH_WAYS)  # closing would not do if a fork holds a copy
+            except OSError:
+                pass
+        self._channel.close()
 
     __del__ = release
 
@@ -93,6 +127,7 @@ class Worker:
 class Pool:
     def __init__(self, preload: tuple[str, ...]) -> None:
         self._size = 0
+        self._ahead: list[Worker] = []
         self.tickets: set[object] = set()  # of the workers that are taken, or waited for
         self._folder = tempfile.mkdtemp(prefix="hive-")
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -119,7 +154,15 @@ class Pool:
         with suppress(OSError):  # a parent that has died already says why in `take`
             self._control.send(marshal.dumps((self._folder, _readable(packages), preload, rehearsal)))
 
+    def take_ahead(self) -> None:
+        """So that the next `take` need not wait for the socket."""
+        with suppress(OSError):  # that one will meet it again, and say so
+            self._ahead += [] if self._ahead else [self.take()]
+
     def take(self) -> Worker:
+        if self._ahead:
+            with suppress(IndexError):  # another thread came first
+                return self._ahead.pop()
         with _lock:
             self.tickets.add(ticket := object())
             more = max(min(len(self.tickets) + SPARE, MOST_WORKERS) - self._size, 0)
@@ -133,14 +176,14 @@ class Pool:
             self.tickets.discard(ticket)
             raise
 
-    def _next_channel(self) -> tuple[socket.socket, bytes]:
+    def _next_channel(self) -> tuple[SocketType, bytes]:
         complaint = b""  # the parent's stderr comes this way too
         while True:
             with suppress(ConnectionResetError):  # what it had queued can still be read
                 message, extra, flags, _ = self._control.recvmsg(8192, ONE_FD, socket.MSG_CMSG_CLOEXEC)
                 if extra:
                     fd = int.from_bytes(extra[0][2], sys.byteorder)
-                    return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd), message
+                    return SocketType(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd), message
                 if flags & socket.MSG_CTRUNC:
                     raise OSError("this process has too many open files")
                 if not message:
@@ -155,6 +198,7 @@ class Pool:
         self._forget()
 
     def _forget(self) -> None:
+        self._ahead.clear()
         self._control.close()
         shutil.rmtree(self._folder, ignore_errors=True)  # a parent that was killed left it
 
@@ -195,6 +239,7 @@ def _drop_inherited_pools() -> None:
         _, inherited = _pools.popitem()
         inherited._control.close()
         inherited.tickets.clear()  # or a waiting worker would be released from here
+        inherited._ahead.clear()
         inherited.parent.poll()  # learns that it is not this process's child
 
 

@@ -29,10 +29,10 @@ class Program:
         stdin, stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
         vars(sys).update(stdin=stdin, __stdin__=stdin, stdout=stdout, __stdout__=stdout, argv=["solution.py"])
 
-    def run(self, code: CodeType, prelude: str, reply: Callable[[Rows], None]) -> None:
+    def run(self, code: CodeType, prelude: str, stop: Callable[[], None]) -> None:
         def exit_at_once(status: int) -> None:
             self._exited(status)
-            reply(self.rows())
+            stop()
 
         vars(os)["_exit"] = exit_at_once
         sys.modules["__main__"] = ModuleType("__main__")

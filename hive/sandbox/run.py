@@ -4,15 +4,13 @@ A failing program is a result. Tests that cannot run and a sandbox that did not 
 `TaskError`, and a machine that cannot confine raises `HiveError`.
 """
 
-import os
-import sys
 from typing import NamedTuple
 
 from hive.core.errors import TaskError, brief
 from hive.core.pairs import has_pairs
 from hive.core.records import Finding, Outcome
 from hive.sandbox.contest import run_pairs
-from hive.sandbox.job import Job, Row, head_start, run_confined, syntax_finding
+from hive.sandbox.job import Job, Row, head_start, run_confined, syntax_finding, uses_monty
 from hive.sandbox.monty import run_in_monty
 from hive.sandbox.suite import Suite, parse
 from hive.sandbox.syntax import unrunnable
@@ -32,10 +30,6 @@ class Run(NamedTuple):
     def passed(self) -> bool:
         """The tests ran to their end, none failed, and at least one asserted something."""
         return not self.findings and "pass" in [test.status for test in self.tests]
-
-
-def uses_monty() -> bool:
-    return sys.platform != "linux" or os.environ.get("HIVE_SANDBOX") == "monty"
 
 
 def prepare(tests: str) -> str:

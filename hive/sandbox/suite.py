@@ -62,7 +62,7 @@ class Suite:
         lines = found.lines() if found.may_be_caught else set()
         del self.tree, self._assertions
         plan = code, self.source, len(self._steps), self.functions, self.checks, imports, self.declared, lines
-        return marshal.dumps(("tests", plan))
+        return marshal.dumps(plan)
 
     @cached_property
     def steps(self) -> list[Step]:

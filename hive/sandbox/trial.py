@@ -4,7 +4,7 @@ import builtins
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from types import CodeType, CoroutineType, FrameType, ModuleType
 from typing import NoReturn
@@ -64,7 +64,9 @@ class Trial:
             "__status__": lambda status: status,
         }
 
-    def run(self, source: str, code: CodeType, prelude: str, subjects: list[str], modules: Sources) -> None:
+    def run(
+        self, source: str, code: CodeType, prelude: str, subjects: Sequence[str], modules: Sources | None
+    ) -> None:
         self._source, self._names.asked = source, subjects
         report_to(self)
         running[:] = [self._whole]  # for a thread or a timer that outlasts the block
@@ -74,8 +76,11 @@ class Trial:
                 with open(self._scope["__file__"], "w", errors="replace") as file:  # noqa: PTH123
                     file.write(source)
             if prelude or modules or self._needs_set_up:
-                self._set_up(prelude, modules)
-            self.modules.load(code)
+                self._set_up(prelude, modules or {})
+            if modules:
+                self.modules.load(code)
+            else:
+                exec(code, self._scope)
             self._scope["__builtins__"] = vars(builtins)
             if own := self._names.suspect_builtin():
                 self._whole.end("fail", 0, f"redefines the builtin `{own}`, which the tests use. Rename it")

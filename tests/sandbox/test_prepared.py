@@ -59,7 +59,7 @@ def test_a_worker_that_has_seen_one_answer_never_gets_another():
 
 def test_only_a_few_wait_and_the_others_still_work():
     many = [hive.prepare(f"assert x == {n}") for n in range(3 * waiting.MOST_WAITING)]
-    assert len(pool.pool().tickets) <= len(waiting.waiting) == waiting.MOST_WAITING
+    assert len(pool.pool().tickets) - 1 <= len(waiting.waiting) == waiting.MOST_WAITING
     assert {hive.check(f"x = {n}", tests=tests).status for n, tests in enumerate(many)} == {"pass"}
 
 

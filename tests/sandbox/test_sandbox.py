@@ -273,7 +273,7 @@ def test_a_parent_that_cannot_add_a_worker_is_not_blamed_on_the_code(python):
 
 def test_a_cleaner_that_removes_the_scratch_folders_is_not_blamed_on_the_code(fresh):
     confined("")
-    until(lambda: len(children(pool.pool().parent.pid)) == 1 + pool.SPARE)
+    until(lambda: len(children(pool.pool().parent.pid)) == 2 + pool.SPARE)  # one is taken ahead
     shutil.rmtree(pool.pool()._folder, ignore_errors=True)
     assert {confined("open('x', 'w')").status for _ in range(5)} == {"pass"}
 
@@ -318,7 +318,7 @@ def test_many_checks_leak_no_process_or_descriptor(fresh):
         return len(children(parent)), *(len(list(Path(f"/proc/{p}/fd").iterdir())) for p in ("self", parent))
 
     confined("")
-    until(lambda: census()[0] == 1 + pool.SPARE)
+    until(lambda: census()[0] == 2 + pool.SPARE)  # one is taken ahead
     before = census()
     for code in ["", "1 / 0", "os._exit(0)", "os.abort()"] * 25:
         confined(code)

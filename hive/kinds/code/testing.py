@@ -7,6 +7,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from hive.core.kind import Reply
 from hive.core.pairs import has_pairs
@@ -17,7 +18,7 @@ from hive.kinds.code.demos import keeps_state, without_demos
 from hive.kinds.code.program import programs
 from hive.kinds.code.prompt import example_tests, stub, subjects
 from hive.kinds.code.solution import find_solution, parse, solutions
-from hive.sandbox.run import Job, Run, head_start, run_tests, syntax_finding, uses_monty
+from hive.sandbox.run import Job, Run, head_start, run_tests, syntax_finding
 
 MOST_VERSIONS = 8
 MOST_HANGS = 2  # each costs the whole time limit
@@ -48,10 +49,8 @@ def check_code(task: Task, report: Report, reply: Reply) -> Report:
                 yield _job(code, prompt, tests, task.prelude, reply.timeout, reply.memory_mb)
 
     job, run = _best(jobs())
-    if not run.passed and not run.findings:
-        return Report(report.answer, job.code, tests=run.tests, is_users=given)
     broken = run.findings and run.findings[0].check == "syntax"
-    ran = ["syntax" if broken else "tests" if given else "examples"]
+    ran = ["syntax" if broken else "tests" if given else "examples"] if run.findings or run.passed else []
     warnings = list(islice(_weaknesses(job), 1)) if reply.mutation and run.passed else []
     return Report(report.answer, job.code, run.findings, ran, None, run.tests, warnings, given)
 
@@ -62,14 +61,20 @@ def passes(code: str, task: Task, timeout: float, memory_mb: int) -> bool:
     return _best([_job(code, prompt, str(task.tests), task.prelude, timeout, memory_mb)])[1].passed
 
 
-def start_early(
-    answer: str, prompt: str, tests: str, prelude: str | None, timeout: float, memory_mb: int
-) -> None:
-    """Starts the job that `check_code` will most likely run first. A wrong guess costs only a worker."""
-    if tests and len(answer) <= MOST_EARLY and not tests.startswith("[") and not uses_monty():
-        reply = reply_of(answer).strip()
-        if code := find_solution(reply, prompt) if "```" in reply else reply:
-            head_start.begin(_job(code, prompt, tests, prelude, timeout, memory_mb))
+def start_early(answer: Any, prompt: Any, tests: Any, prelude: Any, timeout: Any, memory_mb: Any) -> None:
+    """Starts the job that `check_code` will most likely run first. A wrong guess costs only a worker.
+
+    Nothing has been validated yet, since every call before the worker has its job adds to the wait.
+    """
+    is_usual = (
+        {type(answer), type(prompt or ""), type(prelude or "")} == {str}
+        and (isinstance(tests, str) and tests[:1] not in ("", "[") and len(answer) <= MOST_EARLY)
+        and (type(timeout) in (int, float) and type(memory_mb) is int and 0 < timeout < 1e4 > memory_mb > 0)
+    )
+    if is_usual and (
+        code := find_solution(reply_of(answer).strip(), prompt or "") if "```" in answer else answer.strip()
+    ):
+        head_start.begin(_job(code, prompt, tests, prelude, timeout, memory_mb))
 
 
 def _job(code: str, prompt: str, tests: str, prelude: str | None, timeout: float, memory_mb: int) -> Job:
