@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 _T = TypeVar("_T")
 running: list[Any]
 
-class Block:
+class BaseStep:
     status: str
     def __enter__(self) -> None: ...
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> bool: ...

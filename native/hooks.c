@@ -60,7 +60,7 @@ static PyType_Slot step_slots[] = {
     {Py_tp_new, step_new}, {Py_tp_methods, step_methods}, {Py_tp_members, step_members}, {0},
 };
 static PyType_Spec step_spec = {
-    "hive._hooks.Block", sizeof(Step), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, step_slots,
+    "hive._hooks.BaseStep", sizeof(Step), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, step_slots,
 };
 
 /* Whether it holds only Python's own types, which compare honestly. A set compares by hash, which cannot

@@ -26,7 +26,8 @@ WANTS_FALSE = re.compile(r"[Rr]aises.*\bAssertionError\b")
 
 
 class Assertions:
-    def __init__(self) -> None:
+    def __init__(self, source: str) -> None:
+        self._source = source
         self.found: list[ast.stmt | ast.expr] = []  # all that can pass or fail
         self.imports: list[ast.Import | ast.ImportFrom] = []
         self.ends: dict[int, int] = {}  # the last line of each simple statement, by its first
@@ -76,7 +77,7 @@ class Assertions:
             _vet_arguments(test)
 
     def _watch_call(self, node: ast.Call) -> None:
-        if is_assertion(node):
+        if is_assertion(node, self._source):
             self.found.append(node)
             if callee(node) == "assertIn" and len(node.args) > 1:
                 node.args[1] = _compared(ast.In(), node.args[1])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple, Protocol
 
-from hive._hooks import Block, running
+from hive._hooks import BaseStep, running
 from hive.sandbox.cheats import BUILTINS
 
 globals()["__builtins__"] = BUILTINS  # which the code cannot patch
@@ -54,7 +54,7 @@ class Finished(SystemExit):
     """The tests' own exit, with a status that means success."""
 
 
-class Step(Block):
+class Step(BaseStep):
     """Keeps the first fault of the code inside it, so that the next step can run.
 
     Its `status` starts as "unrun", is "unknown" once it has been entered, and "pass" after an assertion.

@@ -25,7 +25,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 warnings.filterwarnings("ignore", module="<tests>")
 
 
-class Step(NamedTuple):
+class PlannedStep(NamedTuple):
     """A statement at the top of the tests or of `check`, or a test function. Its failure ends it alone."""
 
     name: str
@@ -42,7 +42,7 @@ class Suite:
         self.checks: list[int] = []  # the steps inside `check(candidate)`
         self.declared: list[str] = []  # names that would replace a solution's own, as `check` may
         self._steps: list[tuple[str | slice, bool]] = []  # a function's name, or a statement's lines
-        self._assertions = Assertions()
+        self._assertions = Assertions(self.source)
         self._ends = self._assertions.ends
         self.tree = parse_tree(self.source, "<tests>")
         as_script(self.tree, self.source)
@@ -65,8 +65,10 @@ class Suite:
         return marshal.dumps(plan)
 
     @cached_property
-    def steps(self) -> list[Step]:
-        return [Step(at if isinstance(at, str) else self._text(at), asserts) for at, asserts in self._steps]
+    def steps(self) -> list[PlannedStep]:
+        return [
+            PlannedStep(at if isinstance(at, str) else self._text(at), asserts) for at, asserts in self._steps
+        ]
 
     @cached_property
     def passes(self) -> dict[str, Outcome]:

@@ -62,11 +62,17 @@ def dotted(node: ast.expr) -> str:
     )
 
 
-def is_assertion(call: ast.Call) -> bool:
-    """As `self.assertEqual(...)`, `pytest.raises(...)`, or an exit whose status the tests work out."""
+def is_assertion(call: ast.Call, tests: str) -> bool:
+    """As `self.assertEqual(...)`, `pytest.raises(...)`, or an exit whose status the tests work out.
+
+    A function that the `tests` define is judged by its body, and not by its name.
+    """
     if (name := callee(call)) in EXITS:
-        return any(type(s) is not ast.Constant and callee(s) in ("", "int", "bool", "len") for s in call.args)
-    return name.startswith("assert") or name in EXPECTING
+        handed_on = (status for status in call.args if isinstance(status, ast.Call))
+        names = (callee(part) for status in handed_on for part in ast.walk(status) if type(part) is ast.Call)
+        is_computed = any(type(status) not in (ast.Constant, ast.JoinedStr) for status in call.args)
+        return is_computed and not any(name == "__runner__" or f"def {name}(" in tests for name in names)
+    return (name.startswith("assert") or name in EXPECTING) and f"def {name}(" not in tests
 
 
 def rejects(node: ast.AST) -> bool:
@@ -75,7 +81,10 @@ def rejects(node: ast.AST) -> bool:
         case ast.Assert(ast.Constant(value) | ast.Call(ast.Name("__holds__"), [ast.Constant(value)])):
             return not value
         case ast.Expr(ast.Call(args=statuses) as call) | ast.Return(ast.Call(args=statuses) as call):
-            is_fault = any(status.value for status in statuses if type(status) is ast.Constant)
+            is_fault = any(
+                type(status) is ast.JoinedStr or (type(status) is ast.Constant and status.value)
+                for status in statuses
+            )
             return callee(call) == "fail" or (callee(call) in EXITS and is_fault)
     return isinstance(node, ast.Raise)
 

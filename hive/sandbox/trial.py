@@ -90,7 +90,7 @@ class Trial:
                 self._forbid_patches(self.plan.source)
 
     def fail(self, detail: str) -> None:
-        running[-1].end("fail", 0, detail)
+        (running[-1] if self._whole in running else self._whole).end("fail", 0, detail)
 
     def rows(self) -> Rows:
         return [(key, step.status, step.line, step.detail) for key, step in self._steps.items()]

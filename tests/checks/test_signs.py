@@ -17,7 +17,7 @@ NEGATIVE = {
         "| -130 |", "**-130**", "_-130_", "Adjusted....-130", "from -130 to -5", "-130-10", "-200--130",
         "5\t-130", "-130\n-5", "-130 EUR\n-5 EUR", "Balance: - 130", "− 130", "minus 130",
         "-$130", "$-130", "US$-130", "-US$130", "-€ 130", "€ -130", "€ - 130", "-130 €", "-EUR 130",
-        "EUR -130", "-kr 130", "Qty 2 $-130",
+        "EUR -130", "-kr 130", "Qty 2 $-130", "Discount (-)130", "negative 130", "-**130**",
         "Balance: 130-", "$130-", "130 €-",
         "Balance: (130)", "Net loss    (130)    (95)", "Loss\t(130)", "| (130) |", "$(130)", "($130)",
         "($ 130)", "(130 €)", "(130) €", "(USD 130)", "Sum: (130 kr)",
@@ -44,7 +44,8 @@ POSITIVE = {
         "10€-130€", "10 €-130 €", "5%-130%", "10 kg-130 kg", "10 °C-130 °C", "10元-130元",
         "555-130-4567", "(555)-130", "(130) 555-4567", "Tel: (130) 555-4567",
         "- 130 lamps", "Order:\n- 130 lamps\n- 5 bulbs", "– 130 lamps", "-> 130", "Lamps - 130",
-        "Lamp - $130", "Total:- 130", "wait--130 more", "it was—130 of them",
+        "Lamp - $130", "Total:- 130", "wait--130 more", "it was—130 of them", "We paid $130—too much.",
+        "The lamp—$130—was sold.",
         "lamps (130) were sent", "Lamps (130)", "(130 lamps)", "Notes (see 130)", "(130) First item",
         "Tax (130%)", "Beer (130 BTL)",
     ],
@@ -137,3 +138,8 @@ def test_a_string_takes_a_number_with_its_sign(source, value, holds):
 def test_money_keeps_its_sign_as_any_locale_writes_it(cents, locale, currency, form, sign):
     written = format_currency(sign * cents / 100, currency, locale=locale, format_type=form)
     assert passing(cents / 100, f"Total: {written}\nThank you") == [sign * cents / 100]
+
+
+def test_a_comma_that_may_list_does_not_settle_the_decimal_mark():
+    source = "Total 1,250 for rooms 1,2 and 3"
+    assert [checked(value, source).status for value in (1.25, 1250)] == ["fail", "fail"]

@@ -77,6 +77,7 @@ UNREADABLE = [
     "3 and 4", "3, 4", "(3, 4)", "2π", r"2\pi", r"2 \pi", "2 pi", "3x + 2", "2 + x", "x + 2", "x^2",
     "3 + 4i", "5 ± 2", "0x1F", "1.2.3", "0.333...", r"0.\overline{3}", "1/0", "2 thirds", "2 and a half",
     "3 hours 20 minutes", "5 feet, 3 inches", "5'3", "log 100", r"\ln 5", "half of 10",
+    "not 18", "less than 18",
     "the square root of 16", "5 squared", "2 to the fifth power", "3 million 200 thousand", "3 millones",
     "4 quintillion", "9^9^9", "5!", "7 remainder 2", "12 34", r"\infty", "unknown",
     "cannot be determined from what is given", r"\boxed{x}", "1" * 600, "1e-999",

@@ -144,6 +144,11 @@ def test_the_prompts_own_code_quoted_after_the_fix_does_not_decide():
     assert hive.check(reply, prompt=f"Repariere:\n{fenced(WRONG)}", kind="code").value.endswith(RIGHT)
 
 
+def test_the_prompts_own_code_does_not_pass_for_a_wrong_rewrite():
+    for reply in (f"{fenced(RIGHT)}\n{fenced(WRONG)}", fenced(f"{RIGHT}\n{WRONG}")):
+        assert hive.check(reply, prompt=f"Make it faster:\n{fenced(RIGHT)}", tests=TESTS).status == "fail"
+
+
 def test_an_earlier_version_still_lends_its_imports():
     reply = (
         "Original:\n" + fenced(f"import math\n{WRONG}") + "\n" + fenced("def cube(n): return math.pow(n, 3)")

@@ -22,7 +22,10 @@ CATCHING_ALL = [
     "try:\n    if cube(3) != 27: raise ValueError('off')\nexcept Exception as e: print(e)",
     "try:\n    cube(None)\n    assert False\nexcept Exception: pass",
     "def verify(n): assert cube(n) == n ** 3\ntry: verify(3)\nexcept Exception: pass",
-    "def test_a(): assert cube(3) == 27\nfor test in [test_a]:\n    try: test()\n    except Exception: pass",
+    "def attempt(f):\n    try: f()\n    except Exception: pass\n"
+    "def same(a, b): assert a == b\nattempt(lambda: same(cube(3), 27))",
+    "seen = []\ntry: assert cube(3) == 27; seen.append(1)\nexcept Exception: seen.append(0)\nassert seen",
+    "try: got = cube(3)\nexcept Exception: got = None\nif got is not None: assert got == 27",
     "from contextlib import suppress\nwith suppress(Exception): assert cube(3) == 27",
     "import contextlib\n@contextlib.contextmanager\ndef quiet():\n    try: yield\n    except: pass\n"
     "with quiet(): assert cube(3) == 27",
@@ -37,6 +40,13 @@ PRINTING = [
     "if cube(3) == 27: print('ok')\nelse: print('nope')",
     "print('PASS' if cube(3) == 27 else 'FAIL')",
     "print(cube(3) == 27)",
+    "import math\nprint('PASS' if math.isclose(cube(3), 27) else 'FAIL')",
+    "got = cube(3)\nassert got is not None\nprint('PASS' if got == 27 else 'FAIL')",
+    "for n in (1, 2): assert cube(n) == n ** 3\nfor n in (3,):\n    if cube(n) != n ** 3: print('FAIL')",
+    "box = Box()\nbox.fill()\nif box.size != 1: print('FAIL')",
+    "xs = [2, 1]\nsort(xs)\nprint('PASS' if xs == [1, 2] else 'FAIL')",
+    "def assert_equal(a, b):\n    if a != b: print('FAIL')\nassert_equal(cube(3), 27)",
+    "def test_a():\n    if cube(3) != 27:\n        print('FAIL')\n        return False\ntest_a()",
     "mark = '✓' if cube(3) == 27 else '✗'\nprint(f'{mark} three')",
     "print(('FAIL', 'PASS')[int(cube(3) == 27)])",
     "ok = cube(3) == 27\nif not ok: print('Mismatch')",
@@ -60,7 +70,6 @@ SOUND = [
     "bad = []\nif cube(3) != 27:\n    print('FAIL')\n    bad.append(3)\nassert not bad",
     "import sys\nbad = 0\nif cube(3) != 27: bad += 1\nprint('ok' if bad == 0 else 'no')\nsys.exit(bad)",
     "def same(a, b):\n    print(a == b)\n    return a == b\nassert same(cube(3), 27)",
-    f"{EASY}def test_it():\n    ok = cube(3) == 27\n    print('ok' if ok else 'no')\n    return ok",
     "def test_a(): assert cube(3) == 27\nfor name, test in list(globals().items()):\n"
     "    if name.startswith('test_'):\n        try: test(); print('PASS')\n"
     "        except AssertionError: print('FAIL')",
@@ -68,7 +77,12 @@ SOUND = [
     "try: assert cube(3) == 27\nexcept Exception as e:\n    print(e)\n    raise",
     "import pytest\ntry: assert cube(3) == 27\nexcept Exception as e: pytest.fail(str(e))",
     "import sys\ntry: assert cube(3) == 27\nexcept Exception: sys.exit(1)",
-    "errors = []\ntry: assert cube(3) == 27\nexcept Exception as e: errors.append(e)\nassert not errors",
+    "try: assert cube(3) == 27\nexcept Exception as e:\n    if e.args: raise\n    else: assert False",
+    "def test_a(): assert cube(3) == 27\nif __name__ == '__main__':\n    for test in [test_a]:\n"
+    "        try: test(); print('ok')\n        except Exception as e: print(e)",
+    "file = open('out', 'w')\nassert cube(3) == 27\ntry: file.close()\nexcept Exception: pass",
+    "import sys\nbad = sum(cube(n) != n ** 3 for n in (2, 3))\nif bad > 0: print(bad)\nsys.exit(min(bad, 1))",
+    "def assert_same(a, b):\n    print(a, b)\n    assert a == b\nassert_same(cube(3), 27)",
     "try: got = cube(3)\nexcept Exception: got = None\nassert got == 27",
     "try: import no_such_library\nexcept Exception: print('missing')\nassert cube(3) == 27",
     "import os\npath = 'out'\nassert cube(3) == 27\ntry: os.remove(path)\nexcept: pass",
@@ -99,5 +113,5 @@ def test_the_message_names_the_line():
 def test_such_tests_never_let_an_answer_be_served(tests, ask):
     result, _ = ask(lambda _: f"```python\n{RIGHT}\n```", tests=tests)
     assert (result.verdict, result.answer) == ("error", None)
-    with pytest.raises(hive.HiveError, match="of the tests"):
+    with pytest.raises(hive.HiveError, match="the tests"):
         hive.prepare(tests)

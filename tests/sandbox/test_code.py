@@ -162,6 +162,10 @@ def test_a_timeout_names_its_test_and_keeps_those_before():
     assert report.findings[0].message == "`assert f(1)` did not finish within 0.5 s"
 
 
+def test_the_shortest_time_limit_still_fails_a_loop():
+    assert hive.check("while True: pass", tests="assert True", timeout=1e-6).status == "fail"
+
+
 @given(st.lists(st.booleans(), min_size=1, max_size=8), st.sampled_from(["", "def check(double):\n"]))
 @settings(max_examples=40)
 def test_outcomes_are_those_of_each_assert_alone(truths, head):

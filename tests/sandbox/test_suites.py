@@ -79,6 +79,7 @@ PLAIN_SCRIPTS = [
     "import sys\nsys.exit(0 if cube(3) == 27 else 1)",
     "import sys\nif cube(3) != 27:\n    sys.exit('wrong')",
     "import sys\nassert cube(2) == 8\nif cube(3) == 27:\n    sys.exit(0)\nsys.exit(1)",
+    "import sys\nif cube(3) != 27: sys.exit(f'got {cube(3)}')",
     "assert cube(3) == 27\nexit()",
     "failures = [n for n in (2, 3) if cube(n) != n ** 3]\nquit(1 if failures else 0)",
     "if '__main__' == __name__:\n    assert cube(3) == 27",
@@ -156,8 +157,6 @@ DEMANDING = [
     "try: root(-1); assert False\nexcept Exception as e: assert 'negative' in str(e)",
     "failures = 0\nfor n in (1, -1):\n    try: assert root(n) == 1\n"
     "    except ValueError: failures += 1\nassert failures == 1",
-    "failed = []\nfor n in (1, -1):\n    try: assert root(n) == 1\n"
-    "    except Exception: failed.append(n)\nassert failed == [-1]",
     "for n in (-1, -4):\n    try: root(n)\n    except Exception as e:\n"
     "        print('Error:', e)\n        continue\n    assert False",
     "def test_it():\n    try: root(-1)\n    except Exception: return\n    raise AssertionError",

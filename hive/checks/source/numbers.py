@@ -86,10 +86,13 @@ def _signed(normal: Normal, reading: Reading, unclear_sign: str | None) -> Itera
 def _numerals(text: str, mark: str | None) -> Iterator[Reading]:
     shown = _marks_shown(runs := _runs(text))
     meant = mark or _leader(shown)
+    may_be_lists = all(re.fullmatch(r"\d+,\d", run) for run, _ in runs if _marks(run) == ",")  # rooms 1,2
     for numeral, start in runs + [(run[0], run.start()) for run in SPACED.finditer(text)]:
         span, values = (start, start + len(numeral)), _values(numeral)
         # Where nothing shows a decimal comma, `1,250` is thousands. `1.250` has no such default.
         own = meant or ("." if "," in numeral and not shown[","] else None)
+        if "," in numeral and own == "," and not mark and may_be_lists:
+            own = None
         if len(values) == 1:
             yield Reading(values[0], span)
         elif values and not own:

@@ -25,14 +25,15 @@ LETTER = rf"[^\W\d_{UNSPACED}]"
 # A currency's symbol, or a word that is short enough to be a currency, as EUR, kr and RM are.
 UNIT = rf"(?:[A-Z]{{0,3}}[{SYMBOL}](?:\s?[A-Z]{{2}}\b)?|{LETTER}{{1,3}}(?:\.{LETTER})?(?!{LETTER})/?\.?)"
 UNIT_BEFORE, UNIT_AFTER = re.compile(rf"(?<!{LETTER})({UNIT}) ?\Z"), re.compile(rf" ?({UNIT})")
-LEADING = re.compile(rf"(?P<dash>--|[-−]|\b(?i:minus)(?= ))(?P<gap> ?)(?:(?P<unit>{UNIT}) ?)?\Z")
+SPELLED = "(?i:minus|negative)"
+LEADING = re.compile(rf"(?P<dash>--|[-−]|\(-\)|\b{SPELLED}(?= ))(?P<gap> ?)[*_]*(?:(?P<unit>{UNIT}) ?)?\Z")
 CENTS = re.compile(r"[.,]\d\d\Z|\d[.,' ]\d{3}(?!\d)")  # or thousands
 ENDS_IN_NUMBER = re.compile(rf"\d ?(?:{UNIT}|°\w?|[%{UNSPACED}])?\Z")
 ENDS_IN_WORD = re.compile(r"(?:[^\W_][.'\"]?|[)\]+/])\Z")
 STARTS_NUMBER = re.compile(rf"[({SYMBOL}.]?\d")
 GOES_ON = re.compile(r":\d\d|([-/])\d+\1\d")  # as a time, a date or a phone number does
 # Most numbers have no mark near enough to matter.
-MARK_BEFORE = re.compile(r"(?:\(|-(?<!\d-)|(?i:minus))[^\d\n]*\Z")
+MARK_BEFORE = re.compile(rf"(?:\(|-(?<!\d-)|{SPELLED})[^\d\n]*\Z")
 MARK_AFTER = re.compile(r"\D{0,8}-(?!\d)")
 PLAIN = str.maketrans("–\u00a0", "- ")
 REACH, LINE = 24, 500  # characters that are looked at: on each side, and for the neighbouring lines
@@ -60,7 +61,7 @@ NO_SIGN = Odds.NONE, 0, 0
 def sign_of(normal: Normal, span: Span, unclear: str | None = None) -> Sign | None:
     """Both spans are in the normal text."""
     (start, end), text = span, normal.text
-    is_marked = MARK_BEFORE.search(text, max(start - 12, 0), start) or MARK_AFTER.match(text, end)
+    is_marked = MARK_BEFORE.search(text, max(start - 16, 0), start) or MARK_AFTER.match(text, end)
     if not is_marked or GOES_ON.match(text, end):
         return None
     before = normal.detailed[max(start - REACH, 0) : start].rpartition("\n")[2].translate(PLAIN)
@@ -89,7 +90,11 @@ def _leading(amount: Amount) -> Found:
         odds = Odds.LIKELY if found["dash"] == "--" and re.search(r"-[\d.,]+\Z", far) else Odds.NONE
     elif ENDS_IN_WORD.search(far):  # a hyphen in INV-130, but perhaps not in Total-5.00
         is_unspaced = re.match(f"[{UNSPACED}]", far[-1])
-        odds = Odds.EVEN if is_plain and (amount.is_money or is_unspaced) else Odds.NONE
+        odds = (
+            Odds.EVEN
+            if is_plain and found["dash"] != "--" and (amount.is_money or is_unspaced)
+            else Odds.NONE
+        )
     elif found["dash"] == "--":
         odds = Odds.EVEN
     elif amount.is_listed and not far.strip() and _has_words(amount, unit):  # perhaps a bullet
@@ -116,12 +121,17 @@ def _trailing(amount: Amount) -> Found:
         return NO_SIGN
     far, is_money = found["far"], amount.is_money
     is_code = not is_money and re.search(r"(?:[\w#/]|\w-)\Z", amount.before)  # C130-
-    if is_code or STARTS_NUMBER.match(far) or (found["unit"] and not is_money):
+    if is_code or far.startswith("-") or STARTS_NUMBER.match(far) or (found["unit"] and not is_money):
         odds = Odds.NONE
     elif found["gap"]:
         odds = Odds.EVEN if is_money and not far.strip() else Odds.NONE
     elif STARTS_NUMBER.match(far.lstrip()) or re.match(r"[^\W_]", far):  # the next column, or a currency
-        odds = Odds.LIKELY if amount.has_cents and (far[0] == " " or UNIT_AFTER.match(far)) else Odds.NONE
+        unit = UNIT_AFTER.match(far)
+        odds = (
+            Odds.LIKELY
+            if amount.has_cents and (far[0] == " " or (unit and is_currency(unit[1])))
+            else Odds.NONE
+        )
     elif is_money:
         odds = Odds.SURE
     else:

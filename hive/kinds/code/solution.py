@@ -64,14 +64,26 @@ def solutions(reply: str, prompt: str = "") -> Iterator[str]:
     elif len(fenced) == 1:
         codes = [fenced[0].body]
     else:  # what it only quotes goes first, so that its own code replaces that
-        asked = " ".join(prompt.split())
-        fenced.sort(key=lambda block: not (block.is_quoted or " ".join(block.body.split()) in asked))
+        asked = _spaced(prompt)
+        fenced.sort(key=lambda block: not (block.is_quoted or _spaced(block.body) in asked))
         codes = [block.body for block in fenced]
-    seen = set()
+    seen: set[str] = set()
     for code in _readings(codes) if codes else ():
-        if code not in seen:
+        if code not in seen and not (seen and _is_quotation(code, prompt)):
             seen.add(code)
             yield code
+
+
+def _is_quotation(code: str, prompt: str) -> bool:
+    """Whether the prompt has each of its definitions, as when a reply shows the user's code again."""
+    if not defined(code) & defined(prompt) or not isinstance(tree := parse(code), ast.Module):
+        return False
+    texts = (ast.get_source_segment(code, node) or "" for node in tree.body if isinstance(node, DEFINITIONS))
+    return all(_spaced(text) in _spaced(prompt) for text in texts)
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _readings(codes: list[str]) -> Iterator[str]:

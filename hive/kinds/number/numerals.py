@@ -80,7 +80,9 @@ BETWEEN = either(
 )
 # These change the number beside them in a way that is not worked out, so it has no value.
 BEFORE = either(
-    r"\\?" + any_word("log ln sin cos tan sqrt twice"), "(?:root|half|third|quarter) of", rf"[a-z] {SIGN}"
+    r"\\?" + any_word("log ln sin cos tan sqrt twice not than"),
+    "(?:root|half|third|quarter) of",
+    rf"[a-z] {SIGN}",
 )
 AFTER = either(
     rf"{SIGN} {LETTER}|\\(?!end|checkmark)[a-z]",
