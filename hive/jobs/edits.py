@@ -76,13 +76,11 @@ class Edit:
         yield from self._in_scope(self._file.tree, [n for n in self._reply.tree.body if n not in methods], "")
 
     def removals(self, unwanted: set[str]) -> Iterator[Change]:
-        """For each definition with one of these names, and each call that is given one as a string."""
+        """For each definition with one of these names, and each line such as `names.append('name')`."""
         file = self._file
         for scope in scopes(file.tree) if unwanted else ():
             for node in members(scope):
-                call = node.value if isinstance(node, ast.Expr) else None
-                given = {str(getattr(argument, "value", "")) for argument in getattr(call, "args", ())}
-                for name in sorted(unwanted & (defined_by(node) | given))[:1]:
+                for name in sorted(unwanted & (defined_by(node) or _added_by(node)))[:1]:
                     start, end = file.span(node)
                     rest = file.text[end : file.starts[node.end_lineno]]
                     if node in scope.body and scope.body[1:] and not (file.before(start) + rest).strip():
@@ -93,6 +91,8 @@ class Edit:
                         yield Change(Kind.REMOVE, node, name, (start, end), "pass")
 
     def _in_scope(self, scope: Any, body: Sequence[Any], prefix: str) -> Iterator[Change]:
+        last = {_identity(node): node for node in body}  # a model that loops defines a function twice
+        body = [node for node in body if last[_identity(node)] is node]
         rivals = [_rivals(node, scope) for node in body]
         repeated = {ast.dump(node) for node in body}
         for n, node in enumerate(body):
@@ -182,6 +182,18 @@ def _rivals(node: Any, scope: Any) -> list[Any]:
     if node.name == "_" or any(node.name in names(mark) for mark in node.decorator_list):
         return both if node.name == "_" else marks
     return both or marks or alike or rivals
+
+
+def _added_by(node: ast.stmt) -> set[str]:
+    match node:
+        case ast.Expr(ast.Call(ast.Attribute(attr="append" | "add"), [ast.Constant(str(entry))])):
+            return {entry}
+    return set()
+
+
+def _identity(node: Any) -> object:
+    is_plain = isinstance(node, DEFINITIONS) and not node.decorator_list
+    return node.name if is_plain else node
 
 
 def _keys(node: Any) -> set[str]:

@@ -120,10 +120,8 @@ class CodeJob:
             if not self._turns[-1].kept:
                 stalled.append(open_[0])
         copies = "".join(f" The job's version is in {t.proposal}." for t in self._tickets if t.proposal)
-        return (
-            "cannot",
-            f"{_were_changed(changed)}, and your change stays.{copies} Run the job again to go on",
-        )
+        reason = f"{_were_changed(changed)}, and your change stays.{copies} Run the job again to go on"
+        return "cannot", reason
 
     def _give_up(self, ticket: Ticket) -> str:
         """Sets aside the best draft that would have been kept, had it lost nothing."""
@@ -156,7 +154,7 @@ class CodeJob:
         step = Step(cascade.tiers, ratchet, cascade.settings, lowest=ticket.tier)
         name = f"{ticket.path}, step {len(self._turns) + 1}"
         tests = ticket.contract.shown if ticket.contract else None
-        task = Task(prompts.edit(ratchet, "whole")[0][-1]["content"], id=name, kind="code", tests=tests)
+        task = Task(prompts.edit(ratchet, "whole").messages[-1]["content"], id=name, kind="code", tests=tests)
         result = yield from step.run(task)
         if human:
             result = yield from human.settle(step, task, result, may_keep=False)
@@ -177,14 +175,10 @@ class CodeJob:
 
     def _keep(self, ticket: Ticket, result: Result, stalls: list[str], n_tiers: int) -> JobTurn:
         """Saves the best clean draft, then tries the others again: it may be the fix that one lacked."""
-        before, drafts = (
-            self._best,
-            [attempt for attempt in result.attempts if attempt.report.value is not None],
-        )
-        ticket.replies |= {a.report.value: None for a in drafts if not hangs(a.findings)}
-        while (
-            any(attempt.clean for attempt in result.attempts) and self._best.standings[ticket.path].findings
-        ):
+        before, has_gain = self._best, any(attempt.clean for attempt in result.attempts)
+        replies = (attempt.report.value for attempt in result.attempts if not hangs(attempt.findings))
+        ticket.replies |= dict.fromkeys(reply for reply in replies if reply is not None)
+        while has_gain and self._best.standings[ticket.path].findings:
             gains = [p for p in self._proposals(ticket) if p.version.merit > self._best.merit and not p.lost]
             if not gains:
                 break

@@ -12,7 +12,7 @@ from typing import Any
 
 from hive.core.errors import brief
 from hive.jobs.grading import Version
-from hive.jobs.pieces import Comparison, Mutation, Piece
+from hive.jobs.pieces import COLLECTIONS, Comparison, Mutation, Piece
 from hive.jobs.source import (
     BLOCKS,
     defined_by,
@@ -36,8 +36,12 @@ def losses(users: str, code: str, grade: Callable[[str], Version]) -> Iterator[s
     before, after = ({name for scope in scopes(tree) for name in defined_in(scope)} for tree in (old, new))
     added = [node for scope in scopes(new) for node in members(scope) if defined_by(node) - before]
     for name in sorted(undefined(code) - undefined(users)):
-        if name.removeprefix("self.") in before - after:
-            yield f"it removes {name}, which the file still uses"
+        if (name := name.removeprefix("self.")) in before - after:
+            uses = (node for node in members(new) if name in words(ast.unparse(node)))
+            user = min((other for node in uses for other in defined_by(node)), default="the file")
+            yield f"it removes {name}, which {user} still uses. Change {user} too"
+    for name in sorted((_tables(old) & _read(old) & after) - _read(new)):
+        yield f"it no longer uses {name}, so its entries would count for nothing. Change {name} instead"
     for text in sorted(_unreachable(new) - _unreachable(old)):
         yield f"`{brief(text, 80)}` can no longer be reached"
     for node in _overwriting(old, new):
@@ -77,6 +81,17 @@ def losses(users: str, code: str, grade: Callable[[str], Version]) -> Iterator[s
             yield f"it drops or changes `{brief(piece.text, 120)}`, which no test calls for. Keep it"
     if next(pieces, None):
         yield f"it drops or changes more than {MOST_PIECES} things. Change fewer"
+
+
+def _read(tree: ast.Module) -> set[str]:
+    return names(tree) | {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+
+
+def _tables(tree: ast.Module) -> set[str]:
+    """The variables of the module and its classes that hold a collection."""
+    every = (node for scope in scopes(tree) for node in members(scope) if not hasattr(node, "body"))
+    tables = (node for node in every if any(isinstance(inner, COLLECTIONS) for inner in ast.walk(node)))
+    return {name for node in tables for name in defined_by(node)}
 
 
 def _unreachable(tree: ast.Module) -> set[str]:

@@ -2,9 +2,10 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from keyword import iskeyword
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hive.core.errors import brief
 from hive.core.records import Finding, Message
@@ -25,63 +26,109 @@ FEEDS = {
 }
 MOST_IN_FEED = 3  # findings; the current file's own take all but one of these at most
 MOST_TESTS, MOST_OUTLINES = 3000, 2000  # characters in a prompt; every test is run all the same
-SYSTEM = "Reply with short Python code in one block and nothing else. Write no tests and no examples."
-EXAMPLE = [
-    {
-        "role": "user",
-        "content": "Write diagonal(w, h) of a rectangle, and long_enough(words, n), the words of at least n "
-        "letters.\n\nThe code must pass these tests:\nassert diagonal(3, 4) == 5\n"
-        "assert long_enough(['to', 'bee'], 3) == ['bee']\n\nWrite outputs/misc.py.",
-    },
-    {
-        "role": "assistant",
-        "content": "```python\ndef diagonal(w, h):\n    return (w * w + h * h) ** 0.5\n\n"
-        "def long_enough(words, n):\n    return [w for w in words if len(w) >= n]\n```",
-    },
-    {
-        "role": "user",
-        "content": "Write a class Lift(top), which starts on floor 0. go(n) moves it to floor n and returns "
-        "True, or returns False if there is no such floor. visited() is the sorted list of the floors that "
-        "it went to.\n\nThe code must pass these tests:\nx = Lift(3)\nassert x.go(2) is True\n"
-        "assert x.go(4) is False\nassert x.floor == 2\nassert x.visited() == [2]\n\nWrite outputs/lift.py.",
-    },
-    {
-        "role": "assistant",
-        "content": "```python\nclass Lift:\n    def __init__(self, top):\n        self.top = top\n"
-        "        self.floor = 0\n        self.seen = set()\n\n    def go(self, n):\n"
-        "        if n < 0 or n > self.top:\n            return False\n        self.floor = n\n"
-        "        self.seen.add(n)\n        return True\n\n    def visited(self):\n"
-        "        return sorted(self.seen)\n```",
-    },
-]
+MENDING = "each definition that has to change, in full, and keep the rest of its lines"
+SYSTEM = "Reply with Python code in one block and nothing else. Write no tests and no examples."
+# A small model is right more often if it first restates the task in a docstring, and writes plain loops.
+FUNCTION_TASK = """Write diagonal(w, h) of a rectangle, and long_enough(words, n), the words of at least n \
+letters.
 
+The code must pass these tests:
+assert diagonal(3, 4) == 5
+assert long_enough(['to', 'bee'], 3) == ['bee']
+
+Write outputs/misc.py, with diagonal and long_enough."""
+FUNCTION_CODE = '''
+def diagonal(w, h):
+    """Return the length of the diagonal of a w by h rectangle."""
+    return (w * w + h * h) ** 0.5
+
+def long_enough(words, n):
+    """Return the words that have at least n letters."""
+    result = []
+    for word in words:
+        if len(word) >= n:
+            result.append(word)
+    return result
+'''
+CLASS_TASK = """Write a class Lift(top), which starts on floor 0. go(n) moves it to floor n and returns \
+True, or returns False if there is no such floor.
+
+The code must pass these tests:
+x = Lift(3)
+assert x.go(2) is True
+assert x.go(4) is False
+assert x.floor == 2
+
+Write outputs/lift.py, with Lift."""
+CLASS_CODE = '''
+class Lift:
+    def __init__(self, top):
+        self.top = top
+        self.floor = 0
+
+    def go(self, n):
+        """Move to floor n and return True, or return False if there is no such floor."""
+        if n < 0 or n > self.top:
+            return False
+        self.floor = n
+        return True
+'''
 
 View = Literal["whole", "working", "none"]  # how much of the file a prompt shows
 
 
-def edit(ratchet: Ratchet, view: View) -> tuple[list[Message], str]:
-    """The messages, and how the reply may be begun. What changes least comes first, for the KV cache."""
-    ticket, file, opening = ratchet.ticket, ratchet.file, OPENING
+class Prompt(NamedTuple):
+    messages: list[Message]
+    opening: str  # how a local model's reply is begun
+    stop: tuple[str, ...]  # and where it has gone on to something that was not asked for
+
+
+def edit(ratchet: Ratchet, view: View) -> Prompt:
+    """What changes least comes first, for the KV cache."""
+    ticket, file = ratchet.ticket, ratchet.file
     standing, sections = ratchet.best.standings[ticket.path], [ticket.goal, _outlines(ticket, ratchet.files)]
     if ticket.contract:
         tests = ticket.contract.shown
         tests = tests if len(tests) <= MOST_TESTS else tests[:MOST_TESTS].rpartition("\n")[0]
         sections.append(f"The code must pass these tests:\n{tests}")
-    wrong = _wrong(file.tree, standing.failing) if file.tree.body else {}
+    defined = {node.name: node for node in file.tree.body if isinstance(node, DEFINITIONS)}
+    wrong = _wrong(defined, standing.failing)
     if view == "none":
-        wrong = dict.fromkeys(name.partition(".")[0] for name in wrong)
-    elif shown := (_without(file, wrong.values()) if view == "working" else file.text).strip():
+        wrong = {name: defined.get(name) for name in (name.partition(".")[0] for name in wrong)}
+    elif shown := (_working(file, wrong) if view == "working" else file.text).strip():
         sections.append(f"{ticket.path} so far:\n{_fenced(shown)}")
-    if "." in (first := next(iter(wrong), "")):
-        opening += "class {}:\n    def {}".format(*first.split("."))
     if view == "whole":
-        own = standing.findings[: MOST_IN_FEED - 1][::-1] if file.text else []
-        sections += _feeds([*ticket.failures, *own])
-    elif wrong and not standing.possibly_gamed:  # a small model would copy an error's words into its code
+        own = standing.findings[: MOST_IN_FEED - 1] if file.text else []
+        sections += _feeds([*ticket.failures, *reversed(own)])
+    elif (
+        defined and wrong and not standing.possibly_gamed
+    ):  # a small model would copy an error's words into its code
         sections.append("\n".join(["Take care that these pass:", *standing.failing[:MOST_IN_FEED]]))
-    sections.append(f"Write only {' and '.join(wrong)}." if wrong else f"Write {ticket.path}.")
-    question = "\n\n".join(filter(None, sections))
-    return [{"role": "system", "content": SYSTEM}, *EXAMPLE, {"role": "user", "content": question}], opening
+    listed = " and ".join(wrong)
+    asked = ticket.path if not wrong else f"only {listed}" if defined else f"{ticket.path}, with {listed}"
+    # In the user's code, the fault may well be in a helper or a table that no test names.
+    sections.append(f"Write {MENDING if ratchet.users and defined else asked}.")
+    is_class = any(name[0].isupper() for name in wrong)  # shown a class, a small model writes one
+    task, code = (CLASS_TASK, CLASS_CODE) if is_class else (FUNCTION_TASK, FUNCTION_CODE)
+    turns = [("system", SYSTEM), ("user", task), ("assistant", _fenced(code))]
+    turns.append(("user", "\n\n".join(filter(None, sections))))
+    messages: list[Message] = [{"role": role, "content": content} for role, content in turns]
+    if view == "whole":
+        return Prompt(messages, OPENING, ())
+    right = (f"\ndef {name}(" for name in defined if wrong and name not in wrong)
+    return Prompt(messages, OPENING + _opening(wrong), ("\nassert ", "\nprint(", *right))
+
+
+def _opening(wrong: dict[str, Any]) -> str:
+    """The first wrong definition, up to its docstring. An earlier draft's annotations may be wrong too."""
+    name, node = next(iter(wrong.items()), ("", None))
+    if not isinstance(node, FUNCTIONS):
+        return f"class {name}" if node else ""
+    owner, is_method, _ = name.partition(".")
+    arguments = ", ".join(argument.arg for argument in node.args.args)
+    is_plain = isinstance(node, ast.FunctionDef) and not re.search("[=*/]", ast.unparse(node.args))
+    head = f'def {node.name}({arguments}):\n    """' if is_plain else ""
+    return f"class {owner}:\n{textwrap.indent(head, '    ')}" if is_method and head else head
 
 
 def review(ticket: Ticket, code: str) -> list[Message]:
@@ -98,9 +145,8 @@ def objection(reply: str) -> str | None:
     return refusal and f"the review objects: {brief(' '.join(refusal[1].split()), 200) or 'no reason given'}"
 
 
-def _wrong(tree: ast.Module, failing: Sequence[str]) -> dict[str, Any]:
+def _wrong(top: dict[str, Any], failing: Sequence[str]) -> dict[str, Any]:
     """What the failing tests call, with a method as `Class.method`, and its definition if it has one."""
-    top = {node.name: node for node in tree.body if isinstance(node, DEFINITIONS)}
     classes = (node for node in top.values() if isinstance(node, ast.ClassDef))
     methods = {m.name: (owner.name, m) for owner in classes for m in owner.body if isinstance(m, FUNCTIONS)}
     wrong: dict[str, Any] = {}
@@ -112,9 +158,11 @@ def _wrong(tree: ast.Module, failing: Sequence[str]) -> dict[str, Any]:
     return {name: node for name, node in wrong.items() if not any(w.startswith(f"{name}.") for w in wrong)}
 
 
-def _without(file: Source, nodes: Iterable[Any]) -> str:
-    hidden = {n for node in nodes if node for n in range(file.line(node), node.end_lineno)}
-    return re.sub(r"\n{3,}", "\n\n", "".join(line for n, line in enumerate(file.lines) if n not in hidden))
+def _working(file: Source, wrong: dict[str, Any]) -> str:
+    """The file without what is wrong. Only methods need to see each other's bodies."""
+    hidden = {n for node in wrong.values() if node for n in range(file.line(node), node.end_lineno)}
+    code = re.sub(r"\n{3,}", "\n\n", "".join(line for n, line in enumerate(file.lines) if n not in hidden))
+    return code if not wrong or "." in "".join(wrong) else "\n".join(_outline(parse(code), ""))
 
 
 def _outlines(ticket: Ticket, files: Mapping[str, str]) -> str:

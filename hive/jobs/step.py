@@ -20,7 +20,6 @@ TEMPERATURE = 0.8
 REVIEW_TOKENS = 60
 # A small model that is shown wrong code copies it, so most of its drafts are written without.
 VIEWS: tuple[prompts.View, ...] = ("none", "working", "none", "whole")
-EXAMPLES = re.compile(r"\n(?:assert |print\().*\n\Z")
 PLACES = re.compile(r"\bline \d+|\b0x[0-9a-f]+|(?<=\.py):\d+", re.IGNORECASE)
 
 
@@ -28,11 +27,6 @@ def fingerprint(findings: Sequence[Finding]) -> str:
     """The same for the same error, wherever in the file or in memory it happened."""
     messages = repr([finding.message for finding in findings])
     return hashlib.sha256(PLACES.sub("", messages).encode()).hexdigest()[:12]
-
-
-def _is_done(reply: str) -> bool:
-    """Whether the code has ended, or has gone on to examples of its use."""
-    return is_closed(reply) or bool(EXAMPLES.search(reply))
 
 
 @dataclass(frozen=True)
@@ -73,15 +67,11 @@ class Step(Cascade):
 
     def _request(self, task: Task, tier: int, view: prompts.View) -> Request:
         if not self.tiers[tier].rewinds or self.settings.thinking:
-            return self.request(task, tier, prompts.edit(self.checker, "whole")[0])
+            return self.request(task, tier, prompts.edit(self.checker, "whole").messages)
         # A model cannot keep code of the user's that it does not see.
         is_blind = self.checker.ticket.contract and not self.checker.users
-        messages, opening = prompts.edit(self.checker, view if is_blind else "whole")
-        return replace(
-            self.request(task, tier, messages),
-            opening=opening,
-            until=_is_done if self.checker.ticket.contract else is_closed,
-        )
+        messages, opening, stop = prompts.edit(self.checker, view if is_blind else "whole")
+        return replace(self.request(task, tier, messages), opening=opening, stop=stop, until=is_closed)
 
     def _review(self, turn: Turn) -> Steps[None]:
         """The tier that wrote a file reads it. An objection counts as a test that fails."""

@@ -215,7 +215,7 @@ def test_a_first_draft_keeps_the_definitions_that_no_test_calls(job, tmp_path):
     code += (
         "\n\ndef root(n):\n    return math.pow(n, HALF)\n\n\nif __name__ == '__main__':\n    print(root(4))\n"
     )
-    assert job(SIGN, [fenced(f"{code}import os\ndef test_sign(): assert sign(1)")])[0].ok
+    assert job(SIGN, [fenced(f"def root(): pass\n{code}import os\ndef test_sign(): assert sign(1)")])[0].ok
     assert (tmp_path / "outputs/sign.py").read_text() == code
 
 

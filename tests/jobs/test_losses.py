@@ -220,6 +220,12 @@ LOSSES = {
         "assert B + C == 3",
         "A = 1",
     ),
+    "bypassed": (
+        "B = ['root']\n" + add("return a in B"),
+        add("return a == 'guest'"),
+        "assert add('guest', 0)",
+        "no longer uses B",
+    ),
     "overwritten": ("C = {'hosts': ['a']}\n", "C['hosts'] = ['b']", "assert 'b' in C['hosts']", "overwrites"),
     "updated": ("C = {'hosts': ['a']}\n", "C.update(hosts=['b'])", "assert 'b' in C['hosts']", "overwrites"),
     "cleared": (
