@@ -1,6 +1,6 @@
 """Which fields of a request one endpoint takes, as learnt from its refusals, which cost nothing.
 
-A refusal's words only suggest what to leave out. That is remembered if leaving it out changes the answer.
+A refusal's words only suggest what to leave out. A field is remembered only if leaving it out was needed.
 hive checks the schema and cuts at a stop by itself, so every field that is left out here can be spared.
 """
 
@@ -24,9 +24,9 @@ NO_THINKING: Body = {
 REASONING = ("reasoning_content", "reasoning_details", "extra_content", "reasoning")  # fields of a message
 THINKING_WITH_TOOLS = "thinking with tools"  # refused as a field is, and mended by turning thinking off
 EXTRAS = ("top_logprobs", "logprobs", "stream_options", "stream", "seed")
-STEERING = (*(name for name in RANGES if name not in EXTRAS), "logit_bias", "top_p", "temperature", "stop")
-# Where a refusal names no field, these go in turn.
-GROUPS = (NO_THINKING, ["reasoning_effort"], (*EXTRAS, *REASONING), STEERING, ["response_format"])
+STEERING = (*(name for name in RANGES if name not in EXTRAS), "logit_bias", "stop", "top_p", "temperature")
+# Where a refusal names no field, these go one by one.
+OPTIONAL = (*NO_THINKING, "reasoning_effort", *EXTRAS, *REASONING, *STEERING, "response_format")
 # One value of these may be refused, and another taken.
 BY_VALUE = ("reasoning_effort", "response_format", *STEERING)
 
@@ -45,17 +45,21 @@ class Dialect:
         self._accepted: set[str] = set()
 
     async def complete(self, wanted: Body, patient: bool, until: Until | None = None) -> Body:
-        """Leaves out more and more until the endpoint answers. Only then is anything remembered."""
-        left_out, culprits, last, words = set(self._refused), set[str](), set[str](), None
-        has_repeated = False
+        """Leaves out more and more until the endpoint answers. Only then is anything remembered.
+
+        Of the guesses, only the last is known to have been needed. Later requests find any others.
+        """
+        left_out, culprits, named, last = set(self._refused), set[str](), set[str](), set[str]()
+        words, has_repeated = None, False
         while True:
             body = self._without(left_out, wanted)
             try:
                 reply = await self._connection.post("/chat/completions", body, patient, until)
             except Refused as refused:
-                culprits |= last if refused.words != words else set()
+                culprits |= named if refused.words != words else set()
                 words = refused.words
-                if not (last := self._named_by(refused, body)):
+                last = named = self._named_by(refused, body)
+                if not named:
                     suspects = self._suspects(refused, body, left_out)
                     # The first time it goes again unchanged, so that a brief fault costs no field.
                     last, has_repeated = suspects if has_repeated else set(), True
@@ -83,7 +87,7 @@ class Dialect:
         said = _words(refused) if refused.status in (400, 403, 404, 413, 422, 500) else []
         # A name such as `stop` is also an ordinary word, so one that cannot be comes first.
         for name in sorted(said, key=lambda name: (name != refused.param, "_" not in name)):
-            if any(name in group for group in GROUPS) and (keys := _keys([name], body)):
+            if name in OPTIONAL and (keys := _keys([name], body)):
                 return keys
         # A cap that is only too large keeps its name, since the other might be ignored and leave no cap.
         is_renamed = "max_completion_tokens" in said or not re.search(r"\d\d", refused.words)
@@ -102,8 +106,8 @@ class Dialect:
             raise TaskError(str(refused)) from None
         if self._thinking and "tools" in body and THINKING_WITH_TOOLS not in left_out:
             return {THINKING_WITH_TOOLS}
-        for group in GROUPS:
-            if (unproven := _keys(group, body) - self._accepted) - left_out:
+        for name in OPTIONAL:
+            if (unproven := _keys([name], body) - self._accepted) - left_out:
                 return unproven
         raise TaskError(str(refused)) if OF_THE_TASK.search(refused.words) else refused from None
 

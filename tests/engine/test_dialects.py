@@ -168,7 +168,20 @@ def test_an_endpoint_that_must_think_is_asked_for_its_least_effort(endpoint, rep
 @pytest.mark.parametrize("name", ["top_k", "min_p", "repeat_penalty", "presence_penalty"])
 def test_a_way_of_sampling_that_is_refused_is_dropped(endpoint, name, manner):
     body = ask_twice(endpoint(refusing(name, manner=manner)), sampling={name: 1})
-    assert name not in body and ("temperature" in body or manner is unexplained)
+    assert name not in body and "temperature" in body
+
+
+@pytest.mark.parametrize("says", ["topK is not supported", "Extra inputs are not permitted", "Bad, id {}"])
+@pytest.mark.parametrize("names", [["top_k"], ["stop"], ["thinking", "seed", "top_k"]])
+def test_a_refusal_that_names_nothing_costs_only_the_fields_that_had_to_go(endpoint, names, says):
+    task = {"sampling": {"top_k": 5}, "top_p": 0.9, "stop": "END"}
+    mock = endpoint(refusing(*names, manner=lambda _: refusal(says.format(len(mock.bodies)))))
+    with hive.Hive(mock.url) as h:
+        assert all(h.ask("First?", **task).ok for _ in names)
+        mock.bodies.clear()
+        assert h.ask("Second?", **task).ok
+    [body] = mock.bodies
+    assert ask_twice(endpoint(ANSWER), **task).keys() - body.keys() == set(names)
 
 
 def test_thinking_that_is_asked_for_is_left_to_the_endpoint(endpoint):
