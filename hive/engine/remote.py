@@ -18,7 +18,7 @@ from hive.engine.chunks import refusal_of, text_of
 from hive.engine.dialect import REASONING, Dialect
 from hive.engine.endpoint import Connection, Refused
 
-WHOLE = ("stop", "tool_calls", "eos", "end_turn")  # the finish reasons of a reply that the model ended
+WHOLE = ("stop", "tool_calls", "function_call", "eos", "end_turn")  # finish reasons of a reply that is whole
 WORD = re.compile(r"[A-Za-z]{1,16}|[^\W\d_]{1,4}|\d{1,3}")  # on average, each takes a token or more
 LEAST_CONTEXT = 256  # a smaller count of a prompt's tokens is not that of a full context
 
@@ -141,7 +141,8 @@ class RemoteTier:
             raise self._connection.fault(f"failed in the middle of its reply: {choice.get('error', '')}")
         if refusal := refusal_of(message):
             raise self._billed(TaskError, f"refused to answer: {refusal}")
-        text, calls = text_of(message), tuple(map(_call, message.get("tool_calls") or ()))
+        legacy = [{"function": function}] if (function := message.get("function_call")) else []
+        text, calls = text_of(message), tuple(map(_call, message.get("tool_calls") or legacy))
         reasoning = {name: message[name] for name in REASONING if message.get(name) is not None}
         has_thought = any(reasoning.values())
         if isinstance(parts := message.get("content"), list):

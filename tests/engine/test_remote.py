@@ -317,6 +317,13 @@ def test_an_endpoint_that_is_down_or_refuses_the_key_fails_at_once(endpoint):
     assert ask(endpoint(RIGHT, models=Raw(404, {})).url).ok
 
 
+@pytest.mark.parametrize("reason", ["stop", "function_call"])
+def test_a_call_in_the_older_field_is_a_call(endpoint, reason):
+    reply = completion("Let me look.", reason, function_call={"name": "now", "arguments": "{}"})
+    with hive.Hive(endpoint(reply).url) as h:
+        assert h.ask("When?", tools=[{"name": "now"}]).value == [{"name": "now", "arguments": {}}]
+
+
 def test_with_a_model_named_the_first_completion_judges_the_key(endpoint):
     assert ask(endpoint(RIGHT, models=Raw(401, {})).url + "#named").ok
     wrong = ask(endpoint(Raw(401, {}), models=Raw(401, {})).url + "#named")

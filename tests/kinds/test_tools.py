@@ -134,6 +134,20 @@ def test_a_call_names_an_offered_tool_and_fits_its_schema(reply, choice, status)
         '<invoke name="now"></invoke>',
         '>>>weather\n{"city": "Oslo"}',
         "weather\n<arg_key>city</arg_key><arg_value>Oslo</arg_value>",
+        '{"tool": "weather", "args": {"city": "Oslo"}}',
+        '{"type":"tool_use","name":"weather","input":{"city":"Oslo"}}',
+        '{"type":"tool_use","name":"now","input":{}}',
+        '[{"tool_call_id":"0","tool_name":"weather","parameters":{"city":"Oslo"}}]',
+        '{"weather": {"city": "Oslo"}}',
+        '{"action": "weather", "input": "{\\"city\\": \\"Oslo\\"}"}',
+        'commentary to=functions.weather json{"city":"Oslo"}',
+        '<|tool_call_begin|>functions.weather:0<|tool_call_argument_begin|>{"city":"Oslo"}<|tool_call_end|>',
+        'function<｜tool▁sep｜>weather\n```json\n{"city":"Oslo"}\n```',
+        'Let me check.\n```tool_code\nweather(city="Oslo")\n```',
+        'Action: weather\nAction Input: {"city": "Oslo"}',
+        'Sure.\n{"arguments": {"city": "Oslo"}, "name": "weather"}',
+        '<invoke name="weather"><parameter name="city">Oslo</parameter></invoke>',
+        "tool: weather\narguments:\n  city: Oslo",
     ],
 )
 @pytest.mark.parametrize("choice", ["auto", "none"])
@@ -149,6 +163,11 @@ def test_a_call_in_another_form_is_not_served_as_words(reply, choice):
         "Use `datetime.now()`, or:\n```python\nnow()\n```",
         "It is now < 5 degrees, with snow(fall).",
         '{"weather": {"now": "wet"}}',
+        "I found the weather[1], which is wet now[2].",
+        'No weather(s) were found. Use the "weather"(top right) box.',
+        "See https://example.com/weather?city=Oslo, or ask in your city: they know.",
+        '{"city": "Oslo", "weather": "wet"}',
+        "To get the weather there, write `place(city=1)`.",
     ],
 )
 def test_words_may_mention_a_tool(reply):

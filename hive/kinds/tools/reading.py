@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -12,11 +12,15 @@ TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
 OPENS = re.compile(r'\{\s*"name":\s*"[^"]*",\s*"(?:arguments|parameters)":')
 CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
-BRACKET = r"""["']?(?:[(\[>]|\s*\{|\s*<[^/\s\d=])"""
+KEY = re.compile(r"""(?:^|[{(\[,"'<>=])[ \t]*+([\w.-]++)["'\\]*+[ \t]*+(?=[:=<>])""", re.MULTILINE)
+NO_KEYS = r"""\(["')]|(?:\W{1,9}\w{1,12}){0,2}\W{0,9}\{\}"""  # as in f("a"), f() and "f", "args": {}
+BRACKET = r"""["']?(?:[(>]|\[(?!\d)|\s*\{|\s*<[^/\s\d=])"""
+
+Offered = Mapping[str, Mapping[str, Any]]  # each tool's parameters, by its name
 
 
-def calls_in(reply: str, names: Collection[str] = ()) -> list[dict[str, Any]] | None:
-    """Empty if the reply is words, and None if it tries to make a call and fails. `names` are the tools'."""
+def calls_in(reply: str, offered: Offered | None = None) -> list[dict[str, Any]] | None:
+    """Empty if the reply is words, and None if it tries to make a call and fails."""
     whole = fenced[1] if (fenced := FENCED.fullmatch(reply)) else reply
     tagged = [] if whole.startswith(("[", "{")) else TAGGED.findall(reply)
     calls: list[dict[str, Any] | None] = []
@@ -26,14 +30,26 @@ def calls_in(reply: str, names: Collection[str] = ()) -> list[dict[str, Any]] | 
         calls += map(_call, value if isinstance(value, list) else [value])
     if calls and None not in calls:
         return [call for call in calls if call]
-    return None if tagged or any(calls) or OPENS.search(whole) or _has_other_call(whole, names) else []
+    return None if tagged or any(calls) or OPENS.search(whole) or _attempts_call(whole, offered or {}) else []
 
 
-def _has_other_call(reply: str, names: Collection[str]) -> bool:
-    """Models write calls in many forms. In each, a tool's name runs into a bracket, outside quoted code."""
-    named = rf"(?<!\w)(?:{'|'.join(map(re.escape, names))}){BRACKET}"
-    words = CODE.sub("", reply)
-    return bool(names and re.search(named, words if words.strip() else reply))
+def _attempts_call(reply: str, offered: Offered) -> bool:
+    """Models write calls in many forms. Each names a tool, and gives one of its parameters as a key.
+
+    A call that has no keys is known by its brackets, outside quoted code.
+    """
+    keys, words = set(KEY.findall(reply)), CODE.sub("", reply).strip() or reply
+    for name, schema in offered.items():
+        if name not in reply:
+            continue
+        spelt, parameters = rf"(?<!\w){re.escape(name)}(?!\w)", schema.get("properties")
+        # A plain word names no tool within a sentence, and no name does as the key of a plain value.
+        named = rf"(?<!\w ){spelt}|{spelt}[({{]" if name.isalpha() else spelt
+        if not keys.isdisjoint(parameters or ()) and re.search(rf'(?:{named})(?!":\s*+[^{{])', reply):
+            return True
+        if re.search(f"{spelt}(?:{NO_KEYS}{'' if parameters else f'|{BRACKET}'})", words):
+            return True
+    return False
 
 
 def _call(written: Any) -> dict[str, Any] | None:
