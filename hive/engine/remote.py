@@ -6,10 +6,12 @@ import json
 import math
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
+from hive.checks.leaves import leaves
 from hive.core.errors import EndpointFault, HiveError, TaskError, TooLong, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Message, Request, Usage
@@ -19,7 +21,14 @@ from hive.engine.dialect import REASONING, Dialect
 from hive.engine.endpoint import Connection, Refused
 
 WHOLE = ("stop", "tool_calls", "function_call", "eos", "end_turn")  # finish reasons of a reply that is whole
-WORD = re.compile(r"[A-Za-z]{1,16}|[^\W\d_]{1,4}|\d{1,3}")  # on average, each takes a token or more
+# Pieces of text that take a token or more each, on average, even in a vocabulary made for their script.
+PIECE = re.compile(
+    r"""[A-Za-z\xc0-\u024f\u0300-\u036f\u1e00-\u1eff]{1,16}  # Latin, with its accents
+    | [\u3400-\u9fff]{1,3} | [。，、]                        # Chinese
+    | [\u0900-\u109f\u1780-\u17ff]{1,8}                      # Indic and Southeast Asian, with vowel marks
+    | [^\W\d_\u3400-\u9fff]{1,5} | \d{1,3}""",
+    re.VERBOSE,
+)
 LEAST_CONTEXT = 256  # a smaller count of a prompt's tokens is not that of a full context
 
 
@@ -91,16 +100,16 @@ class RemoteTier:
             draft = self._draft(reply, request)
         except (LookupError, TypeError, AttributeError, ValueError):
             raise self._connection.fault("sent a reply that is not a chat completion") from None
-        self._require_read_whole(request.prompt, draft.usage)
+        self._require_read_whole(request, draft.usage)
         usage = replace(draft.usage, seconds=time.time() - started_at, usd=self.cost(draft.usage))
         return replace(draft, usage=usage, started_at=started_at)
 
-    def _require_read_whole(self, messages: list[Message], usage: Usage) -> None:
+    def _require_read_whole(self, request: Request, usage: Usage) -> None:
         """Some endpoints cut a prompt to fit, and say so only by counting too few tokens."""
         read = usage.prompt_tokens + usage.cached_tokens * (usage.cached_tokens > usage.prompt_tokens)
-        words = sum(len(WORD.findall(message.get("content") or "")) for message in messages)
-        if LEAST_CONTEXT <= read < 0.9 * words:
-            cut = f"read only {read:,} tokens of a prompt of about {words:,} words"
+        least = sum(len(PIECE.findall(text)) for text in _shown(request))
+        if LEAST_CONTEXT <= read < 0.9 * least:
+            cut = f"read only {read:,} tokens of a prompt of about {least:,} or more"
             raise self._billed(TooLong, f"{cut}. Shorten the prompt, or raise that server's context.")
 
     def _billed(self, kind: type[TaskError], what: str) -> TaskError:
@@ -169,6 +178,21 @@ class RemoteTier:
             reasoning=reasoning,
             mostly_thinking=only_thought or thought_most,
         )
+
+
+def _shown(request: Request) -> Iterator[str]:
+    """The texts that every endpoint shows its model. Some leave out the rest of a tool's schema."""
+    for message in cast(list[Message], request.prompt):
+        yield message.get("content") or ""
+        for call in message.get("tool_calls", ()):
+            yield from (str(value) for _, value in leaves(json.loads(call["function"]["arguments"])))
+    for tool in request.tools if request.tool_choice in ("auto", "required") else ():
+        function = tool["function"]
+        for name, about in {
+            function["name"]: function,
+            **function["parameters"].get("properties", {}),
+        }.items():
+            yield f"{name} {about.get('description', '')}" if isinstance(about, dict) else name
 
 
 def _tokens(choice: dict[str, Any]) -> tuple[tuple[str, ...], tuple[bytes, ...], tuple[float, ...]]:

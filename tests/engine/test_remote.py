@@ -341,8 +341,13 @@ def test_with_a_model_named_the_first_completion_judges_the_key(endpoint):
         ("没有空格的长文" * 1000, 4096, False),
         (f"{'-' * 500}{' ' * 500}a\n" * 200, 4096, False),
         ("word " * 30_000, 0, False),  # it does not count
+        ("这是一个很长的文档。" * 1400, 4096, True),
+        # Whole prompts, with the counts of Gemma 4's vocabulary.
+        ("这是一个很长的文档。" * 100, 500, False),
+        ("यह किताब बहुत अच्छी है। " * 100, 601, False),
+        ("Đây là một tài liệu rất dài. " * 100, 801, False),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_prompt_that_was_cut_in_silence_is_a_fault_of_that_tier(endpoint, prompt, counted, is_cut):
     lower = endpoint(completion("Cut.", tokens=(counted, 5)))
@@ -351,6 +356,23 @@ def test_a_prompt_that_was_cut_in_silence_is_a_fault_of_that_tier(endpoint, prom
         assert h.runtime.budget.spent.tokens > counted and len(lower.bodies) == 1
     assert result.answer == ("Whole." if is_cut else "Cut.")
     assert [f"read only {counted:,} tokens" in fault.message for fault in result.faults] == [True] * is_cut
+
+
+@pytest.mark.parametrize(("choice", "is_cut"), [("auto", True), ("none", False)])
+def test_tools_count_towards_a_prompt_where_they_must_be_shown(endpoint, choice, is_cut):
+    about = {"description": "word " * 150}
+    tools = [
+        {"name": f"t{n}", "parameters": {"properties": {"a": about, "b": True}}} | about for n in range(20)
+    ]
+    with hive.Hive(endpoint(completion("Hi.", tokens=(4096, 5))).url) as h:
+        assert ("read only 4,096" in str(h.ask("Hi", tools=tools, tool_choice=choice).error)) == is_cut
+
+
+def test_earlier_calls_count_towards_a_prompt(endpoint):
+    called = {"role": "assistant", "tool_calls": [{"name": "save", "arguments": {"text": "word " * 9000}}]}
+    messages = [{"role": "user", "content": "Save it"}, called, {"role": "tool", "content": "Done"}]
+    with hive.Hive(endpoint(completion("Hi.", tokens=(4096, 5))).url) as h:
+        assert "read only 4,096" in h.ask(messages, tools=[{"name": "save"}]).error
 
 
 @pytest.mark.parametrize(
