@@ -28,9 +28,9 @@ class Words:
     width, embedded = 256, 0
 
     def __init__(self, spec, *_):
-        fingerprint = replace(scripted_model(str(spec)), width=self.width)
+        self.fingerprint = replace(scripted_model(str(spec)), width=self.width)
         header = SimpleNamespace(architecture="words", main_type="none", shards=[Path(__file__)])
-        self.model = SimpleNamespace(spec=str(spec), header=header, fingerprint=lambda: fingerprint)
+        self.model = SimpleNamespace(spec=str(spec), header=header)
 
     def embed(self, texts):
         Words.embedded += len(texts)

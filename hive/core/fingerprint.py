@@ -1,5 +1,7 @@
 """Recognises a model's weights, whatever the file is called and wherever it was converted."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 
 SAMPLE_BYTES = 4
@@ -20,7 +22,7 @@ class Fingerprint:
     n_layers: int
     width: int
     samples: str  # in hex, with a space between tensors, in the order of their names
-    wording: str  # a hash of the chat template and of whether the model may think; or an encoder's recipe
+    wording: str  # a hash of how a text is put to the model: see `wording_of`
 
     @property
     def size(self) -> int:
@@ -39,3 +41,8 @@ class Fingerprint:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.architecture} {self.quantisation})"
+
+
+def wording_of(rules: object, thinking: bool = False) -> str:
+    """`rules` are a language model's chat template, or an encoder's recipe."""
+    return hashlib.sha256(json.dumps((rules, thinking)).encode()).hexdigest()[:16]

@@ -15,7 +15,7 @@ from typing import Any
 from hive.core.messages import as_call
 from hive.core.records import Message
 from hive.engine.grammar import any_of, of_schema
-from hive.engine.markers import ANSWERED, ASKED, REPLY, Render, past
+from hive.engine.markers import ANSWERED, ASKED, REPLY, Render, parted
 from hive.kinds.tools.offered import closed
 
 Tool = dict[str, Any]
@@ -124,10 +124,10 @@ def call_form(render: Render, ends: Sequence[str]) -> CallForm:
     arguments, before = r'\{\s*"n":\s*7\s*\}', plain.partition(REPLY)[0]
     for count, second in ((2, f"(.*?){NAMES[1]}.*?{arguments}"), (1, "()")):
         called = render([ASKED, CALLED[1] | {"tool_calls": CALLS[:count]}], False)
-        turn = past(before, called) or ""
+        unshared, turn = map(str.lstrip, parted(before, called))
         turn = re.split("|".join(map(re.escape, filter(None, ends))) or "$", turn)[0].rstrip()
         found = re.fullmatch(f"(.+?){NAMES[0]}(.+?){arguments}{second}(.*)", turn, re.DOTALL)
-        if found and not any(name in part for name in NAMES for part in found.groups()):
+        if found and not unshared and not any(name in part for name in NAMES for part in found.groups()):
             return CallForm(found[1], found[2], found[4], found[3] or None, True, True)
     if "".join(CallForm.opening.split())[:-1] not in "".join(before.split()):  # it does not teach ours either
         return CallForm()

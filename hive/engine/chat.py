@@ -105,13 +105,13 @@ class Chat:
             for message in for_template(messages)
         ]
         rendered = self.template.prompt(masked, self._masked(list(tools)), fixed_date)
-        thought, markers = opened_in(rendered), self.template.markers
+        thought, frame = opened_in(rendered), self.template.frame
         if opening:
             is_begun = not (is_unfinished(opening) or reply_start(opening))
         else:
-            is_begun = is_held and not (self._thinking or thought or (markers and markers.opened))
-        own = markers.native(opening) if markers else opening.removeprefix(thought)
-        tokens = self._marked(rendered + self.template.frame.lead * is_begun + self._masked_draft(own))
+            is_begun = is_held and not (self._thinking or thought or frame.opened)
+        own = frame.native(opening) if frame.has_own_markers else opening.removeprefix(thought)
+        tokens = self._marked(rendered + frame.lead * is_begun + self._masked_draft(own))
         return (tokens if tokens[:1] == self._bos else self._bos + tokens), "" if opening else thought
 
     def dictated(self, draft: str) -> list[int]:
@@ -151,7 +151,7 @@ class Chat:
     @cached_property
     def _thought_mark(self) -> re.Pattern[str]:
         frame = self.template.frame
-        return _one_of([*filter(is_published, self._controls), frame.lead, *frame.around_thought])
+        return _one_of([*filter(is_published, self._controls), frame.lead, frame.opening, frame.closing])
 
     def _unmasked(self, text: str) -> str:
         return re.sub(rf"{self._mask}(\w+);", lambda found: bytes.fromhex(found[1]).decode(), text)
@@ -162,15 +162,15 @@ class Chat:
 
     def draft(self, opening: str, written: Iterable[int]) -> str:
         """The text of the model's turn, with any thinking in published markers."""
-        text, markers = opening + self.text(written), self.template.markers
-        return text if opening else self.template.frame.without(markers.standard(text) if markers else text)
+        text = self.text(written)
+        return opening + text if opening else self.template.frame.standard(text)
 
     @cached_property
     def preludes(self) -> list[str]:
         """What a model that may think can write before its reply: a thought's opening, or a reply's."""
-        template = self.template
-        own = [template.markers.opening if template.markers else "", template.frame.lead.lstrip()]
-        published = [mark for mark in MARKERS if mark in template.source]
+        frame = self.template.frame
+        own = [frame.opening if frame.has_own_markers else "", frame.lead.lstrip()]
+        published = [mark for mark in MARKERS if mark in self.template.source]
         return [*published, *filter(None, own)] if self._thinking else []
 
     def ends_turn(self, token: int) -> bool:

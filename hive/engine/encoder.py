@@ -26,7 +26,7 @@ class EncoderTier:
         return about | {"sha256": cache.sha256(header.shards), "device": "CPU"}
 
     def fingerprint(self) -> Fingerprint:
-        return self.embedder.model.fingerprint()
+        return self.embedder.fingerprint
 
     def sees(self) -> bool:
         return False

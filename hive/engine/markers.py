@@ -5,7 +5,8 @@ Drafts are stored and scored later as plain text, without their model, so they n
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os.path import commonprefix
 
 from hive.core.records import Message
 from hive.core.thinking import MARKERS, reply_start
@@ -14,31 +15,9 @@ QUESTION, THOUGHT, REPLY = "probe question", "probe thought", "probe reply"
 ASKED = {"role": "user", "content": QUESTION}
 ANSWERED = {"role": "assistant", "content": REPLY}
 REASONED = ANSWERED | dict.fromkeys(["reasoning_content", "reasoning", "thinking"], THOUGHT)
-MARK = re.compile(r"<[^<>]*>|.", re.DOTALL)  # or any one character
+MARK = re.compile(r"<[^<>]*>|\S")  # or any one character
 
 Render = Callable[[list[Message], bool], str]  # of messages, and whether to end by beginning the model's turn
-
-
-@dataclass(frozen=True)
-class Markers:
-    opening: str  # empty where the prompt has opened the thought, or nothing does
-    closing: str
-    ending: str  # what follows a reply, of which a model may write the first marks
-    opened: bool
-
-    def standard(self, written: str) -> str:
-        text = written.lstrip()
-        thought, closed, reply = text.removeprefix(self.opening).partition(self.closing)
-        if not (self.opened or (text.startswith(self.opening) if self.opening else closed)):
-            return written
-        reply = _unended(reply, self.ending)
-        return f"<think>{thought}\n</think>{reply}" if closed else f"<think>{thought}"
-
-    def native(self, text: str) -> str:
-        """A draft's start as its model wrote it, for the model to go on from."""
-        if not text.startswith("<think>"):
-            return text
-        return self.opening + text.removeprefix("<think>").replace("\n</think>", self.closing, 1)
 
 
 @dataclass(frozen=True)
@@ -46,40 +25,51 @@ class Frame:
     """What a template writes in the model's turn, beside its words."""
 
     lead: str = ""  # between the prompt and a reply, such as the name of a channel
-    ending: str = ""
-    around_thought: tuple[str, ...] = ()
+    ending: str = ""  # what follows a reply, of which a model may write the first marks
+    opening: str = ""  # of a thought. It is empty where the prompt has opened the thought, or nothing does
+    closing: str = ""  # between a thought and the reply
+    opened: bool = False  # by the prompt, with a marker of the template's own
 
-    def without(self, written: str) -> str:
+    @property
+    def has_own_markers(self) -> bool:
+        return bool(self.closing) and not reply_start(self.closing)
+
+    def standard(self, written: str) -> str:
+        """The model's turn with any thought in published markers, and with no marks around the reply."""
+        if self.has_own_markers:
+            text = written.lstrip()
+            thought, closed, reply = text.removeprefix(self.opening).partition(self.closing)
+            if self.opened or (text.startswith(self.opening) if self.opening else closed):
+                return f"<think>{thought}\n</think>{self._unended(reply)}" if closed else f"<think>{thought}"
         is_led = self.lead and written.startswith(self.lead)
-        return _unended(written.removeprefix(self.lead), self.ending) if is_led else written
+        return self._unended(written.removeprefix(self.lead)) if is_led else written
+
+    def native(self, text: str) -> str:
+        """A draft's start as its model wrote it, for the model to go on from."""
+        if not (self.has_own_markers and text.startswith("<think>")):
+            return text
+        return self.opening + text.removeprefix("<think>").replace("\n</think>", self.closing, 1)
+
+    def _unended(self, reply: str) -> str:
+        for mark in reversed(re.findall(r"[^>]*>", self.ending)):
+            reply = reply.rstrip().removesuffix(mark.strip())
+        return reply
 
 
 def frame_of(render: Render) -> Frame:
     prompt, plain, reasoned = _probed(render)
     before, shown, ending = plain.partition(REPLY)
-    if not shown:
-        return Frame()
-    lead = beyond(prompt, before)
+    unshared, lead = parted(prompt, before) if shown else ("", "")
     # Where the prompt has marks of its own, the lead follows unless they open a thought or end in it.
-    is_apt = before.startswith(prompt) or not (opened_in(prompt) or prompt.endswith(lead))
-    thought = re.match(f"(.*){THOUGHT}(.*){REPLY}", reasoned, re.DOTALL)
-    around = (beyond(prompt, thought[1]).strip(), thought[2].strip()) if thought else ()
-    return Frame(lead if is_apt and lead.strip() else "", ending, around)
-
-
-def markers_of(render: Render) -> Markers | None:
-    """None if the template shows no thinking, or shows it by published markers."""
-    prompt, plain, reasoned = _probed(render)
-    if not (found := re.fullmatch(f"(.*){THOUGHT}(.*){REPLY}(.*)", reasoned, re.DOTALL)):
-        return None
-    before, closing, ending = (part.strip() for part in found.groups())
-    if not closing or reply_start(closing):
-        return None
-    opening = past(prompt, before)
-    more = past(before, prompt)  # a template that turns thinking off closes the thought here
-    can_reply = (past(prompt, plain) or "").startswith(REPLY)
-    opened = more is not None and closing not in more and not can_reply
-    return Markers(opening or "", closing, ending, opened)
+    is_apt = not unshared or not (opened_in(prompt) or prompt.endswith(lead))
+    frame = Frame(lead if is_apt and lead.strip() else "", ending)
+    if not (found := re.fullmatch(f"(.*){THOUGHT}(.*){REPLY}.*", reasoned, re.DOTALL)):
+        return frame
+    (more, opening), closing = map(str.strip, parted(prompt, found[1])), found[2].strip()
+    can_reply = not (unshared.strip() or lead.strip())
+    # A template that turns thinking off closes the thought in the prompt.
+    opened = not (opening or closing in more or can_reply or reply_start(closing))
+    return replace(frame, opening=opening, closing=closing, opened=opened)
 
 
 def _probed(render: Render) -> list[str]:
@@ -91,22 +81,10 @@ def _probed(render: Render) -> list[str]:
         return ["", "", ""]
 
 
-def _unended(reply: str, ending: str) -> str:
-    for mark in reversed(re.findall(r"[^>]*>", ending)):
-        reply = reply.rstrip().removesuffix(mark.strip())
-    return reply
-
-
 def is_published(token: str) -> bool:
     """Whether it is the mark with which a published marker opens a thought, or one that closes it."""
     opens = token.endswith((">", "]")) and any(opening.startswith(token) for opening in MARKERS)
     return opens or reply_start(token) == len(token)
-
-
-def beyond(prompt: str, text: str) -> str:
-    """`text` from the first mark in which it differs from `prompt`."""
-    differing = (mark for mark in MARK.finditer(text) if not prompt.startswith(mark[0], mark.start()))
-    return next((text[mark.start() :] for mark in differing), "")
 
 
 def opened_in(prompt: str) -> str:
@@ -114,7 +92,14 @@ def opened_in(prompt: str) -> str:
     return next((opening for opening in MARKERS if prompt.rstrip().endswith(opening)), "")
 
 
-def past(start: str, text: str) -> str | None:
-    """The rest of `text`, if it begins with `start`. Templates vary the white space between marks."""
-    found = re.match(r"\s*".join(["", *map(re.escape, "".join(start.split())), ""]), text)
-    return text[found.end() :] if found else None
+def parted(first: str, second: str) -> tuple[str, str]:
+    """Each text from where they differ. Templates vary the white space between marks."""
+    ends = 0, 0
+    for one, other in zip(MARK.finditer(first), MARK.finditer(second), strict=False):
+        if one[0] != other[0]:
+            break
+        ends = one.end(), other.end()
+    rests = first[ends[0] :], second[ends[1] :]
+    spaces = [rest.removesuffix(rest.lstrip()) for rest in rests]
+    shared = len(commonprefix(spaces))  # noqa: RUF071  (these are no paths)
+    return rests[0][shared:], rests[1][shared:]

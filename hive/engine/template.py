@@ -14,7 +14,7 @@ from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatte
 from hive.core.errors import HiveError, TaskError
 from hive.core.records import Message
 from hive.engine.calls import CALLED, PROBES, CallForm, Tool, call_form
-from hive.engine.markers import ASKED, QUESTION, REASONED, Frame, Markers, frame_of, markers_of
+from hive.engine.markers import ASKED, QUESTION, REASONED, Frame, frame_of
 
 NAMED_TEMPLATES = {"chatml": CHATML_CHAT_TEMPLATE}
 HOW = 'Pass chat_template="chatml" (--chat-template chatml), or a Jinja template in its place.'
@@ -63,10 +63,6 @@ class Template:
             return ""
 
         return call_form(render, self._ends)
-
-    @cached_property
-    def markers(self) -> Markers | None:
-        return markers_of(self._render)
 
     @cached_property
     def frame(self) -> Frame:

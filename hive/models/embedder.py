@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hive.core.errors import HiveError
+from hive.core.fingerprint import wording_of
 from hive.core.interfaces import Progress
 from hive.core.settings import DEFAULT_ENCODER
 from hive.models import cache, hub
 from hive.models.checkpoint import MODULES, SENTENCES, encoder_config, read_json, weight_files
 from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
-from hive.models.recipe import NO_RECIPE, old_recipe, recipe_of
+from hive.models.recipe import old_recipe, recipe_of
 from hive.models.store import Model, Spec
 from hive.models.tensors import Weight, encoder_type, list_weights, made_once, write_tensors
 from hive.models.threads import Threads, end_team
@@ -36,15 +37,17 @@ class Embedder:
     """Safe from many threads."""
 
     def __init__(
-        self, spec: Spec, threads: int | None = None, progress: Progress | None = None, wording: str = ""
+        self, spec: Spec, threads: int | None = None, progress: Progress | None = None, is_old: bool = False
     ) -> None:
-        """`wording` is that of the fingerprint with which a routine was learnt, if this is for one."""
-        progress, is_old = progress or (lambda *_: None), wording == NO_RECIPE
+        """`is_old` has it follow `old_recipe`, for a routine that was learnt so."""
+        progress = progress or (lambda *_: None)
         folder = _find(spec := os.fspath(spec), progress, is_old)
         config, self._recipe = encoder_config(folder), (old_recipe if is_old else recipe_of)(folder)
         path = cache.folder("embedder") / f"{cache.stamp(weight_files(folder))}.gguf"
         made_once(path, folder, partial(_write, folder, Path(spec).name, progress))
-        self.model = Model(spec, read_header(path), None if is_old else self._recipe)
+        self.model = Model(spec, read_header(path))
+        wording = wording_of(None if is_old else self._recipe)
+        self.fingerprint = replace(self.model.fingerprint(), wording=wording)
         self.width = int(config["hidden_size"])
         self._most = min(self._recipe.most_tokens, _positions(config), MOST_TOKENS)
         plain = read_json(folder / "tokenizer.json") | {"padding": None, "truncation": None}

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
+from hive.core.fingerprint import Fingerprint, wording_of
 from hive.models.checkpoint import MODULES, POOLING, PROMPTS, SENTENCES, read_json
 
 USUAL_TOKENS = 256
-NO_RECIPE = "f1f6b63e605bf6b5"  # the `wording` in an encoder's fingerprint, before that held its recipe
 # By their names in a config. Every vector is scaled to length 1, so it does not matter what divides a sum.
 POOLINGS = {"cls": "cls", "cls_token": "cls", "lasttoken": "last"}
 POOLINGS |= dict.fromkeys(["mean", "mean_tokens", "mean_sqrt_len_tokens"], "mean")
@@ -48,8 +48,12 @@ def recipe_of(folder: Path) -> Recipe:
     return Recipe(POOLINGS[mode], most_tokens, prompt, bool(sentences.get("do_lower_case")))
 
 
+def has_recipe(encoder: Fingerprint) -> bool:
+    return encoder.wording != wording_of(None)
+
+
 def old_recipe(folder: Path) -> Recipe:
-    """What hive followed when it stored a routine with `NO_RECIPE`, whose weights fit no other vectors."""
+    """What hive followed before fingerprints had recipes. A routine of that time fits no other vectors."""
     pooling = "cls" if _optional(folder / POOLING).get("pooling_mode_cls_token") else "mean"
     return Recipe(pooling, _optional(folder / SENTENCES).get("max_seq_length") or USUAL_TOKENS)
 

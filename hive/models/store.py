@@ -1,7 +1,5 @@
 """Turns a SPEC into a GGUF on disk that is known to load, and lists those already there."""
 
-import hashlib
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +7,7 @@ from pathlib import Path
 
 from hive.core import validate
 from hive.core.errors import HiveError
-from hive.core.fingerprint import Fingerprint
+from hive.core.fingerprint import Fingerprint, wording_of
 from hive.core.interfaces import Progress
 from hive.core.settings import is_url
 from hive.models import cache, naming, ollama
@@ -28,7 +26,6 @@ Spec = str | os.PathLike[str]
 class Model:
     spec: str
     header: Header
-    recipe: tuple[object, ...] | None = None  # how an encoder makes a vector
 
     @property
     def path(self) -> Path:
@@ -36,7 +33,6 @@ class Model:
 
     def fingerprint(self, chat_template: str | None = None, thinking: bool = False) -> Fingerprint:
         header, architecture = self.header, self.header.architecture
-        wording = (self.recipe or chat_template or header.metadata.get("tokenizer.chat_template"), thinking)
         return Fingerprint(
             self.spec,
             architecture,
@@ -46,7 +42,7 @@ class Model:
             " ".join(
                 tensor.sample.hex() for tensor in sorted(header.tensors, key=lambda tensor: tensor.name)
             ),
-            hashlib.sha256(json.dumps(wording).encode()).hexdigest()[:16],
+            wording_of(chat_template or header.metadata.get("tokenizer.chat_template"), thinking),
         )
 
 

@@ -16,6 +16,7 @@ from hive.core.settings import DEFAULT_ENCODER, FIELDS, Settings, is_url
 from hive.engine.encoder import EncoderTier
 from hive.judge import registry
 from hive.models.embedder import Embedder
+from hive.models.recipe import has_recipe
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
 from hive.routine.ladder import RoutineCascade
 from hive.routine.routine import file_of, read_routine
@@ -78,7 +79,8 @@ class Opened:
     ) -> tuple[list[Tier], list[Tier]]:
         """It is the first tier, or else stands last of all."""
         spec = self.settings.encoder or _spec_of(self.routine.encoder, "--encoder")
-        encoder = EncoderTier(Embedder(spec, self.settings.threads, progress, self.routine.encoder.wording))
+        is_old = not has_recipe(self.routine.encoder)
+        encoder = EncoderTier(Embedder(spec, self.settings.threads, progress, is_old))
         return (ladder, [*others, encoder]) if self.routine.reads_model else ([encoder, *ladder], others)
 
     def cascade(self, plain: Cascade, models: Sequence[Fingerprint]) -> Cascade:

@@ -5,7 +5,7 @@ from jinja2 import Template
 
 import hive
 from hive.core.thinking import reply_of
-from hive.engine.markers import markers_of
+from hive.engine.markers import frame_of
 
 FINAL = "<|end|><|start|>assistant<|channel|>final"
 
@@ -72,7 +72,7 @@ def markers(turn, begun=""):
         "{% for m in messages %}<{{ m.role }}>{% if m.reasoning_content %}" + turn + "{% endif %}"
         "{{ m.content }}<stop>{% endfor %}{% if begin %}<assistant>" + begun + "{% endif %}"
     )
-    return markers_of(lambda messages, begin: Template(source).render(messages=messages, begin=begin))
+    return frame_of(lambda messages, begin: Template(source).render(messages=messages, begin=begin))
 
 
 def test_a_templates_own_markers_are_learnt_and_rewritten():
@@ -90,6 +90,6 @@ def test_a_thought_that_the_template_opens_must_close_unless_the_template_closed
 
 
 def test_a_template_with_published_markers_or_none_changes_nothing():
-    assert (
-        markers("<think>{{ m.reasoning_content }}</think>") is markers("") is markers("{{ 1 / 0 }}") is None
-    )
+    for frame in map(markers, ["<think>{{ m.reasoning_content }}</think>", "", "{{ 1 / 0 }}"]):
+        assert not (frame.has_own_markers or frame.opened)
+        assert frame.standard(draft := "<think>7</think>6") == frame.native(draft) == draft

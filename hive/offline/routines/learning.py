@@ -66,7 +66,7 @@ def learn(
     specs, promised = [*_first_model(given.slots, model), *above], registration(precision, group)
     with _opened(folder, promised, specs, chosen, progress) as models:
         lesson = Lesson(given.examples, given.split, models.vectors([one.text for one in given.examples]))
-        embed, encoder = models.embedder.embed, models.embedder.model.fingerprint()
+        embed, encoder = models.embedder.embed, models.embedder.fingerprint
         memory = lesson.memory(embed(label_names(given.slots)), embed(UNRELATED))
         named = columns.inputs if len(columns.inputs) > 1 else next(iter(columns.inputs), None)
         routine = Routine(

@@ -40,7 +40,7 @@ class Models:
                 vectors = self.embedder.embed([texts[place] for place in places])
                 yield from zip(places, map(np.ndarray.tobytes, vectors), strict=True)
 
-        model = key_of((encoder := self.embedder.model.fingerprint()).samples, encoder.wording)
+        model = key_of(self.embedder.fingerprint.samples, self.embedder.fingerprint.wording)
         self.work.ensure("embedding", keys := [key_of(model, text) for text in texts], embedded)
         vectors = np.empty((len(texts), self.embedder.width), np.float32)
         for vector, key in zip(vectors, keys, strict=True):
