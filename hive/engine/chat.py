@@ -98,10 +98,7 @@ class Chat:
         """
         masked = [
             self._masked({name: part for name, part in message.items() if name != "images"})
-            | {
-                "content": f"{self._mask};" * len(message.get("images", ()))
-                + self._masked(message["content"])
-            }
+            | {"content": self._masked_content(message)}
             for message in for_template(messages)
         ]
         rendered = self.template.prompt(masked, self._masked(list(tools)), fixed_date)
@@ -142,6 +139,13 @@ class Chat:
         if isinstance(part, str):
             return self._risky.sub(lambda found: f"{self._mask}{found[0].encode().hex()};", part)
         return part
+
+    def _masked_content(self, message: Message) -> str:
+        """Some templates obey a system text's switch, such as /think. None begins inside a word or a URL."""
+        text: str = self._masked(message["content"])
+        if message["role"] == "system":
+            text = re.sub(r"(?<=\w)/", f"{self._mask}{b'/'.hex()};", text)
+        return f"{self._mask};" * len(message.get("images", ())) + text
 
     def _masked_draft(self, draft: str) -> str:
         """A draft keeps the marks around its thought, which cannot begin another speaker's turn."""

@@ -13,7 +13,8 @@ def grammar_for(request: Request, chat: Chat) -> Grammar | None:
     if request.choices:
         return Grammar(f"start: {any_of(list(map(literal, request.choices)))}")
     if request.tools:
-        return Grammar(chat.template.call_form.grammar(request.tools, request.tool_choice, chat.terminals))
+        form = chat.template.form_for(request.tools)
+        return Grammar(form.grammar(request.tools, request.tool_choice, chat.terminals))
     if request.schema is None:
         return None
     if request.source is None:

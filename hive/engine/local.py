@@ -232,7 +232,7 @@ class LocalTier:
         draft = replace(draft, token_bytes=tuple(map(chat.piece, written)))
         if not work.request.tools:
             return draft
-        form = chat.template.call_form
+        form = chat.template.form_for(work.request.tools)
         is_at_once = logprobs and self.scores and text == "".join(pieces)  # no thought came first
         readiness = form.readiness(logprobs[0], work.request.prompt) if is_at_once else None
         return replace(draft, calls=form.read(reply_of(text)), readiness=readiness)

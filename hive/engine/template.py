@@ -1,6 +1,6 @@
 """A model's chat template. What hive needs to know of it is learnt by rendering probes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
@@ -33,27 +33,34 @@ class Template:
 
     def prompt(self, messages: list[Message], tools: Sequence[Tool] = (), fixed_date: bool = True) -> str:
         """Of the first arrangement of the messages that the template takes with no system text dropped."""
-        offered = list(tools) if tools and self.call_form.shows_tools else None
-        for arranged in self._arrangements(messages, tools):
+        form = self.form_for(tools) if tools else None
+        offered = list(tools) if form and form.shows_tools else None
+        for arranged in _arrangements(form.shown(messages, tools) if form else [messages]):
             try:
-                given = _in_parts(arranged) if self._wants_parts else arranged
-                rendered = self._render(given, True, offered, fixed_date)
+                if self._shows_system(arranged, offered):
+                    return self._render(self._as_wanted(arranged), True, offered, fixed_date)
             except HiveError:
                 raise
             except Exception as error:  # a template is a program, and can raise anything
                 refusal = error
-                continue
-            if all(m["content"].strip() in rendered for m in arranged if m["role"] == "system"):
-                return rendered
         raise TaskError(f"the chat template of {self._name} refuses these messages: {refusal}") from refusal
 
-    def _arrangements(self, messages: list[Message], tools: Sequence[Tool]) -> Iterator[list[Message]]:
-        form = self.call_form if tools else None
-        for shown in form.shown(messages, tools) if form else [messages]:
-            yield shown
-            if shown[0]["role"] == "system":
-                yield [shown[0], *_alternating(shown[1:])]
-            yield _alternating(shown)
+    def _shows_system(self, messages: list[Message], tools: list[Tool] | None) -> bool:
+        """Probes stand in for the system texts, since a template may edit one that it shows."""
+        probes = {
+            n: f"probe system {n}." for n, message in enumerate(messages) if message["role"] == "system"
+        }
+        probing = [m | {"content": probes[n]} if n in probes else m for n, m in enumerate(messages)]
+        rendered = self._render(self._as_wanted(probing), True, tools) if probes else ""
+        return all(probe in rendered for probe in probes.values())
+
+    def form_for(self, tools: Sequence[Tool]) -> CallForm:
+        """The template's own, or hive's if it cannot show these tools, as where one has no description."""
+        if self.call_form.shows_tools:
+            with suppress(Exception):
+                self._render(self._as_wanted([ASKED]), True, list(tools))
+                return self.call_form
+        return CallForm()
 
     @cached_property
     def call_form(self) -> CallForm:
@@ -80,6 +87,17 @@ class Template:
                 written.append(self._render(messages, False, tools))
         return "".join(written)
 
+    def _as_wanted(self, messages: list[Message]) -> list[Message]:
+        return _in_parts(messages) if self._wants_parts else messages
+
+    @cached_property
+    def _no_tools(self) -> list[Tool] | None:
+        """Most templates take None, and some would offer an empty list. A few take only a list."""
+        with suppress(Exception):
+            self._formatter(messages=[ASKED], tools=None)
+            return None
+        return []
+
     @cached_property
     def _wants_parts(self) -> bool:
         """Some vision models' templates read only a list of parts, and drop a plain text."""
@@ -101,7 +119,8 @@ class Template:
         formatter = copy(self._formatter)
         formatter.add_generation_prompt = begin_turn
         formatter.strftime_now = FIXED_DATE.strftime if fixed_date else formatter.strftime_now
-        return str(formatter(messages=messages, tools=tools or None, enable_thinking=self._thinking).prompt)
+        tools = tools or self._no_tools
+        return str(formatter(messages=messages, tools=tools, enable_thinking=self._thinking).prompt)
 
     @cached_property
     def _formatter(self) -> Any:
@@ -117,6 +136,14 @@ class Template:
 
 def _in_parts(messages: list[Message]) -> list[Message]:
     return [{**message, "content": [{"type": "text", "text": message["content"]}]} for message in messages]
+
+
+def _arrangements(ways: Iterable[list[Message]]) -> Iterator[list[Message]]:
+    for messages in ways:
+        yield messages
+        if messages[0]["role"] == "system":
+            yield [messages[0], *_alternating(messages[1:])]
+        yield _alternating(messages)
 
 
 def _alternating(messages: list[Message]) -> list[Message]:

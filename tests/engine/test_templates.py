@@ -138,7 +138,7 @@ def test_no_text_makes_a_control_token_whatever_its_type(chat, template, own, da
     def controls(text):
         tools = [{"type": "function", "function": {"name": "weather", "description": text, "parameters": {}}}]
         messages = [
-            said("system", f"S{text}".replace("/quiet", "")),
+            said("system", f"S{text}"),
             said("user", text),
             calling("c", city=text),
         ]
@@ -233,6 +233,27 @@ def test_any_order_of_speakers_is_shown_whole_and_in_order(chat, template, roles
         messages += [calling(*ids), *[said("tool", f"#{n}")] * len(ids)] if ids else [said(role, f"#{n}")]
     text = shown(chat(template), messages, TOOLS if {"call", "calls"} & set(roles) else ())
     assert re.findall(r"#\d", text) == [message["content"] for message in messages if message["content"]]
+
+
+def test_a_system_text_that_the_template_edits_stays_a_system_text(chat):
+    text = shown(chat(STRICT), [said("system", "See a.org/quietly. /quiet"), said("user", "Hi")])
+    assert text.endswith("[SYS]See a.org/quietly. [INST]Hi[/INST]")
+
+
+def test_a_dropped_system_text_is_shown_though_the_user_has_the_same_words(chat):
+    messages = [said("user", "Stop"), said("assistant", "No"), said("system", "Stop"), said("user", "Hi")]
+    assert shown(chat(CHANNELS), messages).count("Stop") == 2
+
+
+@pytest.mark.parametrize(("about", "told"), [({"description": "Rain."}, "(own Rain.)"), ({}, "To call one")])
+def test_tools_that_a_template_cannot_show_are_offered_in_our_form(marked, prompts, about, told):
+    offer = "{% for t in tools %}{{ t.function.name + '(own ' + t.function.description }}){% endfor %}"
+    template = TURNS.replace(OFFERED, offer).replace(
+        "CALL", "<|call>{{ f.name }}:{{ f.arguments | tojson }}<call|>"
+    )
+    with hive.Hive(marked, chat_template=template) as h:
+        result = h.ask("Rain?", tools=[TOOLS[0]["function"] | about], tool_choice="weather")
+    assert result.value == [{"name": "weather", "arguments": {"city": "Oslo"}}] and told in prompts[0]
 
 
 DATED = "{{ strftime_now('%Y-%m-%d') }}{% for m in messages %}{{ m.content }}{% endfor %}{{ '\\n' }}"
