@@ -6,18 +6,18 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
-from hive.checks.leaves import leaves
 from hive.core.errors import EndpointFault, HiveError, TaskError, TooLong, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Message, Request, Usage
 from hive.core.settings import Settings
 from hive.engine.chunks import refusal_of, text_of
-from hive.engine.dialect import REASONING, Dialect
+from hive.engine.dialect import REASONING, Body, Dialect
 from hive.engine.endpoint import Connection, Refused
 
 WHOLE = ("stop", "tool_calls", "function_call", "eos", "end_turn")  # finish reasons of a reply that is whole
@@ -29,6 +29,7 @@ PIECE = re.compile(
     | [^\W\d_\u3400-\u9fff]{1,5} | \d{1,3}""",
     re.VERBOSE,
 )
+KEY_PAUSE = 10.0  # seconds, before a key that has never worked is tried again
 LEAST_CONTEXT = 256  # a smaller count of a prompt's tokens is not that of a full context
 
 
@@ -43,6 +44,7 @@ class RemoteTier:
                 f"a budget in money needs the price of {connection.url}, in dollars for a million tokens "
                 "in and out. Write URL#MODEL,price=0.15/0.60, or price=0/0 if it is free."
             )
+        self._is_key_doubted, self._trying_key, self._denied = False, asyncio.Lock(), (0.0, "")
         self._model = self._choose_model()
         self._dialect = Dialect(connection, settings.thinking)
 
@@ -52,11 +54,9 @@ class RemoteTier:
         try:
             names = [str(model["id"]) for model in connection.get("/models")["data"]]
         except EndpointFault as fault:
-            if (
-                (fault.status == 401 and not connection.model)
-                if isinstance(fault, Refused)
-                else fault.unbilled
-            ):
+            self._is_key_doubted = isinstance(fault, Refused) and fault.status == 401
+            is_down = fault.unbilled and not isinstance(fault, Refused)
+            if is_down or (self._is_key_doubted and not connection.model):
                 raise HiveError(str(fault)) from None
             names = []  # not every endpoint lists its models
         except (KeyError, TypeError):
@@ -95,7 +95,9 @@ class RemoteTier:
         started_at = time.time()
         # Images take a while to encode, and other requests share this thread.
         body = await asyncio.to_thread(self._body, request) if request.images else self._body(request)
-        reply = await self._dialect.complete(body, request.patient, request.until)
+        reply = await self._once_key_works(
+            partial(self._dialect.complete, body, request.patient, request.until)
+        )
         try:
             draft = self._draft(reply, request)
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -103,6 +105,25 @@ class RemoteTier:
         self._require_read_whole(request, draft.usage)
         usage = replace(draft.usage, seconds=time.time() - started_at, usd=self.cost(draft.usage))
         return replace(draft, usage=usage, started_at=started_at)
+
+    async def _once_key_works(self, complete: Callable[[], Awaitable[Body]]) -> Body:
+        """While the key is in doubt, one request tries it for all."""
+        async with self._trying_key:
+            until, why = self._denied
+            if time.monotonic() < until:
+                raise EndpointFault(why, unbilled=True)
+            if self._is_key_doubted:
+                self._is_key_doubted = False
+                try:
+                    return await complete()
+                except Refused as refused:
+                    if refused.status == 401:
+                        self._is_key_doubted, self._denied = (
+                            True,
+                            (time.monotonic() + KEY_PAUSE, str(refused)),
+                        )
+                    raise
+        return await complete()
 
     def _require_read_whole(self, request: Request, usage: Usage) -> None:
         """Some endpoints cut a prompt to fit, and say so only by counting too few tokens."""
@@ -185,7 +206,7 @@ def _shown(request: Request) -> Iterator[str]:
     for message in cast(list[Message], request.prompt):
         yield message.get("content") or ""
         for call in message.get("tool_calls", ()):
-            yield from (str(value) for _, value in leaves(json.loads(call["function"]["arguments"])))
+            yield re.sub(r"\\(u\w{4}|.)", " ", call["function"]["arguments"])  # an escape may be read as less
     for tool in request.tools if request.tool_choice in ("auto", "required") else ():
         function = tool["function"]
         for name, about in {

@@ -6,7 +6,9 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -328,6 +330,17 @@ def test_with_a_model_named_the_first_completion_judges_the_key(endpoint):
     assert ask(endpoint(RIGHT, models=Raw(401, {})).url + "#named").ok
     wrong = ask(endpoint(Raw(401, {}), models=Raw(401, {})).url + "#named")
     assert wrong.stopped_by == "endpoint" and "key=NAME" in wrong.error
+
+
+def test_a_wrong_key_is_tried_once_for_many_tasks_and_again_after_a_pause(endpoint, monkeypatch):
+    mock = endpoint(Raw(401, {}), RIGHT, models=Raw(401, {}))
+    with hive.Hive(mock.url + "#named") as h:
+        assert {result.stopped_by for result in h.map(["Why?"] * 50)} == {"endpoint"} and len(
+            mock.bodies
+        ) == 1
+        later = SimpleNamespace(time=time.time, monotonic=lambda: time.monotonic() + 11)
+        monkeypatch.setattr("hive.engine.remote.time", later)
+        assert all(result.ok for result in h.map(["Why?"] * 5))
 
 
 @pytest.mark.parametrize(
