@@ -32,7 +32,9 @@ def recipe_of(folder: Path) -> Recipe:
         mode = modes if isinstance(modes, str) else " and ".join(modes)
         about, sentences = _optional(folder / PROMPTS), _optional(folder / SENTENCES)
         prompt = str(about["prompts"][name] or "") if (name := about.get("default_prompt_name")) else ""
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        if (most_tokens := int(sentences.get("max_seq_length") or USUAL_TOKENS)) < 2:
+            raise ValueError(f"max_seq_length is {most_tokens}")
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise HiveError(f"the files that describe the encoder {folder} are damaged ({error!r})") from None
     others = [f"a {name} module" for name in modules if name not in STEPS]
     others += [f"{mode} pooling"] * (mode not in POOLINGS)
@@ -44,7 +46,6 @@ def recipe_of(folder: Path) -> Recipe:
             f"the encoder {folder} has {' and '.join(others)}, which hive does not support. "
             "Name one that only takes the mean of its tokens, or the first (cls)."
         )
-    most_tokens = sentences.get("max_seq_length") or USUAL_TOKENS
     return Recipe(POOLINGS[mode], most_tokens, prompt, bool(sentences.get("do_lower_case")))
 
 

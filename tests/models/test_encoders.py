@@ -64,6 +64,7 @@ def test_only_a_list_of_texts_is_embedded(embed, texts):
 
 def described(folder, **files):
     names = {"pooling": "1_Pooling/config.json", "modules": "modules.json"}
+    names["sentences"] = "sentence_bert_config.json"
     for name, about in files.items():
         path = folder / names.get(name, "config_sentence_transformers.json")
         path.parent.mkdir(exist_ok=True)
@@ -103,11 +104,17 @@ def test_a_default_prompt_goes_before_every_text(embed, copy):
         ({"pooling": {"include_prompt": False}, "prompts": PROMPTED}, "include_prompt"),
         ({"prompts": {"default_prompt_name": "lost"}}, "damaged"),
         ({"modules": {"a": 1}}, "damaged"),
+        ({"sentences": {"max_seq_length": "long"}}, "damaged"),
+        ({"sentences": {"max_seq_length": -1}}, "max_seq_length is -1"),
     ],
 )
 def test_a_recipe_that_hive_would_not_follow_is_refused_by_name(tmp_path, files, named):
     with pytest.raises(hive.HiveError, match=named):
         recipe_of(described(tmp_path, **files))
+
+
+def test_a_length_may_be_saved_as_text(tmp_path):
+    assert recipe_of(described(tmp_path, sentences={"max_seq_length": "128"})).most_tokens == 128
 
 
 def test_a_routine_keeps_the_reading_that_it_was_learnt_with(copy, tmp_path):
