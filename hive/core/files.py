@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -90,18 +91,25 @@ def append_whole(file: IO[bytes], data: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path, name: str = "", check: Callable[[], None] = lambda: None) -> Iterator[Path]:
-    """Yields a path to write, which becomes `path` at the end. Concurrent writers each need their own `name`.
+    """Yields a path to write, which becomes `path` at the end. A link stays a link, and a mode is kept.
 
+    A writer in a shared folder gives its own `name`, and creates that file itself. No link is then followed.
     `check` may raise to leave `path` alone. It runs last, since reaching the disk takes a while.
     """
-    partial = path.with_name(name or f"{path.name}.part")
+    is_kept = not name and path.is_file()
+    target = path.resolve() if is_kept else path
+    partial = target.with_name(name or f"{target.name}.part")
     try:
         with writing(path):
+            if is_kept:
+                partial.touch(0o600)  # the file may be private
             yield partial
             with partial.open("rb") as written:
                 os.fsync(written.fileno())
+            if is_kept:
+                shutil.copymode(target, partial)
         check()
-        partial.replace(path)
+        partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """results.csv: a user's table with the answers. hive changes a row only while it is as hive wrote it."""
 
 import csv
+import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -60,14 +61,34 @@ class Answer(NamedTuple):
     cells: list[str]
     earlier: list[list[str]]  # what hive may have written there before
     own: Sequence[str] = ()  # the user's cells, if they are known
-    question: str = ""  # or else the row's text, as the report has it
+    text: str = ""  # or else the task's text
 
     def is_for(self, row: list[str]) -> bool:
-        """The rows may have been sorted."""
+        """The rows may have been sorted. A task's text is made of whole cells, with empty lines between."""
         if self.own:
             return row[: len(self.own)] == self.own
-        text = "".join(row).replace("'", "")  # `as_cell` adds those
-        return all(part in text for part in re.split(r"\n\n| … ", self.question.replace("'", "")))
+        wanted = _paragraphs(self.text)
+        return wanted == set().union(*filter(wanted.issuperset, (_paragraphs(_said(cell)) for cell in row)))
+
+
+def answer_of(record: Item, paths: Sequence[str], shown: list[str] | None) -> Answer:
+    """Of a journal's record, which is empty for a task not yet run. `shown` is what was last reported.
+
+    A spreadsheet that was open during a decision saves the undecided row again.
+    """
+    earlier = [answered(item, paths) for item in (None, record.get("before", {}).get("item"))]
+    return Answer(answered(record.get("item"), paths), [*earlier, shown] if shown else earlier)
+
+
+def _paragraphs(text: str) -> set[str]:
+    return set(text.replace("'", "").split("\n\n"))  # `as_cell` adds apostrophes
+
+
+def _said(cell: str) -> str:
+    """Of a conversation, the last message."""
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return str(json.loads(cell)[-1]["content"])
+    return cell
 
 
 def write_table(
@@ -80,8 +101,8 @@ def write_table(
         csv.writer(file).writerows(rows)
 
 
-def update_table(path: Path, paths: Sequence[str], answers: Iterable[Answer]) -> str:
-    """Writes each answer whose row is still as hive wrote it. Returns a message if any other is missing."""
+def update_table(path: Path, paths: Sequence[str], answers: Iterable[Answer]) -> int:
+    """Writes each answer whose row is still as hive wrote it. Returns how many others are missing."""
 
     def require_unsaved() -> None:
         if _version(path) != version:
@@ -93,13 +114,19 @@ def update_table(path: Path, paths: Sequence[str], answers: Iterable[Answer]) ->
     for answer, row in zip(answers, chain(filter(any, rows), repeat([])), strict=False):
         if _is_same(row[place], answer.cells):
             continue
-        if any(_is_same(row[place], cells) for cells in answer.earlier) and answer.is_for(row):
+        if any(_is_same(row[place], cells) for cells in answer.earlier) and answer.is_for(
+            row[: place.start] + row[place.stop :]
+        ):
             row[place], is_changed = answer.cells, True
         else:
             n_missing += 1
     if is_changed:
         write_table(path, [header, *rows], encoding, require_unsaved)
-    return bool(n_missing) * (
+    return n_missing
+
+
+def edited_message(path: Path, n_missing: int) -> str:
+    return (
         f"{path} has been edited, so {n_missing:,} of its rows stay as they are, and may not show the run's "
         "results. For a fresh table, rename it and repeat `hive run`."
     )

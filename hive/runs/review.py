@@ -18,6 +18,7 @@ from hive.core.records import Attempt, Decision, Draft
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.kinds.checker import Checks
+from hive.routine.framing import text_of
 from hive.runs import escalations, results
 from hive.runs.bundle import RESULTS, Bundle
 from hive.runs.manifest import routine_in
@@ -124,35 +125,35 @@ class Review:
 
         It then raises if results.csv has edited rows, for the console to say so.
         """
-        if edited := self._write():
-            raise HiveError(edited)
+        if n_missing := self._write():
+            raise HiveError(results.edited_message(self.folder / RESULTS, n_missing))
 
     def _warn_of_edits(self) -> None:
-        if edited := self._write():
-            warnings.warn(edited, stacklevel=3)
+        if n_missing := self._write():
+            warnings.warn(results.edited_message(self.folder / RESULTS, n_missing), stacklevel=3)
 
-    def _write(self) -> str:
+    def _write(self) -> int:
+        """Returns how many rows of results.csv could not be filled in."""
         with self._writing:
             if (items := dict(self._changed)) == self._written:
-                return ""
+                return 0
             lines = (
                 escalations.with_outcome(line, items[n]) if n in items else line
                 for n, line in self._lines.items()
             )
             write_whole(self.folder / "escalation.jsonl", "".join(f"{json.dumps(line)}\n" for line in lines))
-            before, edited = json.loads(read_text(self.folder / "report.json"))["items"], ""
+            before, n_missing = json.loads(read_text(self.folder / "report.json"))["items"], 0
             if self._paths and (table := self.folder / RESULTS).exists():
-                edited = results.update_table(table, self._paths, (self._answer(i, items) for i in before))
+                n_missing = results.update_table(table, self._paths, (self._answer(i, items) for i in before))
                 self._in_table = items
             self._bundle.write_report(lambda: (item | items.get(str(item["id"]), {}) for item in before))
             self._written = items
-            return edited
+            return n_missing
 
     def _answer(self, reported: Item, items: dict[str, Item]) -> results.Answer:
-        """A spreadsheet that was open during a decision saves the undecided row again."""
-        if (name := str(reported["id"])) not in items:
-            return results.Answer(results.answered(reported, self._paths), [])
-        record = self._bundle.journal[name]
-        versions = items[name], self._in_table.get(name, reported), record.get("before", record)["item"]
-        now, *earlier = (results.answered(item, self._paths) for item in versions)
-        return results.Answer(now, earlier, question=reported["question"])
+        name = str(reported["id"])
+        shown = results.answered(self._in_table.get(name, reported), self._paths)
+        if name not in items:
+            return results.Answer(shown, [])
+        answer = results.answer_of(self._bundle.journal[name] | {"item": items[name]}, self._paths, shown)
+        return answer._replace(text=text_of(self.case(name)[0]))

@@ -168,6 +168,34 @@ def test_no_answer_lands_on_another_row_of_a_sorted_table(run, monkeypatch):
     assert TABLE.read_bytes() == swapped
 
 
+@pytest.mark.parametrize("other", ["{} too", "so {}", "{}\n\nand more"])
+def test_no_decision_lands_on_a_row_that_only_holds_its_text(run, other):
+    write_table("in.csv", [{"text": STRANGE[0]}, {"text": other.format(STRANGE[0])}])
+    run()
+    a, b = read_table(TABLE)
+    swapped = write_table(TABLE, [a | {"text": b["text"]}, b | {"text": a["text"]}]).read_bytes()
+    with closing(Review(Path("run"))) as review, pytest.raises(hive.HiveError, match="has been edited"):
+        decide(review, "1", "account")
+    assert TABLE.read_bytes() == swapped
+
+
+@pytest.mark.parametrize(
+    "row", [["7", "Help", "", "'=1\n\nBye"], [json.dumps([{"role": "user", "content": "Help\n\n=1\n\nBye"}])]]
+)
+def test_a_text_may_be_several_cells_or_the_end_of_a_conversation(row):
+    assert results.Answer([], [], text="Help\n\n=1\n\nBye").is_for(row)
+    assert not results.Answer([], [], text="Help\n\n=1").is_for(row)
+
+
+def test_a_table_keeps_its_mode_and_a_link_to_it_stays_a_link(run):
+    run()
+    (kept := TABLE.rename("kept.csv")).chmod(0o640)
+    TABLE.symlink_to("../kept.csv")
+    with closing(Review(Path("run"))) as review:
+        decide(review, "2", "account")
+    assert TABLE.is_symlink() and kept.stat().st_mode & 0o777 == 0o640 and column("answer")[1] == "account"
+
+
 @pytest.mark.parametrize(
     "save",
     [

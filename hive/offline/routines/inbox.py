@@ -66,7 +66,8 @@ class Inbox(TaskSet):
             return ""
         if path.exists():
             reported = {str(item["id"]): results.answered(item, paths) for item in bundle.reported()}
-            return results.update_table(path, paths, self._answers(bundle, paths, reported))
+            n_missing = results.update_table(path, paths, self._answers(bundle, paths, reported))
+            return results.edited_message(path, n_missing) if n_missing else ""
         taken = list(map(field_name, self._header))
         added = [*(".".join(slot.place) or "answer" for slot in self.routine.slots), *results.ADDED]
         header = map(results.as_cell, [*self._header, *(_unused(name, taken) for name in added)])
@@ -77,14 +78,11 @@ class Inbox(TaskSet):
     def _answers(
         self, bundle: Bundle, paths: list[str], reported: dict[str, list[str]]
     ) -> Iterator[results.Answer]:
-        not_run = results.answered(None, paths)
         for entry in self.entries():
             own = list(map(results.as_cell, entry.cells))
             for task in self.samples_of(entry.task):
                 record = bundle.journal[task.id] if task.id in bundle.journal else {}  # noqa: SIM401  (no dict)
-                earlier = [not_run, reported.get(str(task.id), not_run)]
-                earlier += [results.answered(record["before"]["item"], paths)] if "before" in record else []
-                yield results.Answer(results.answered(record.get("item"), paths), earlier, own)
+                yield results.answer_of(record, paths, reported.get(str(task.id)))._replace(own=own)
 
 
 def _unused(name: str, taken: list[str]) -> str:
