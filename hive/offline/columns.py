@@ -19,17 +19,17 @@ ROLES = {
     "id": ("id", "task_id", "unique_id"),
     "kind": ("kind", "type"),
     "prompt": ("prompt", "question", "problem"),
-    "expect": ("expect", "expected"),
     "label": ("label", "category"),
     "difficulty": ("difficulty", "level"),
 }
 OWN_NAMES = """
     text body messages source image system labels tools tool_choice checker tests prelude footer schema
-    max_tokens temperature seed timeout answer correct hidden_tests benchmark group
+    max_tokens temperature seed timeout expect expected answer correct hidden_tests benchmark group
 """  # of the roles that only one column can play
 ROLES |= {role: (role,) for role in OWN_NAMES.split()}
 INPUT = ("text", "prompt", "source")  # the roles that a routine reads, if no column is named
-KEY = ("expect", "label", "answer")
+# The roles that can be the key, in a task file and in examples. The first that a row has counts.
+TASK_KEY, KEY = ("expect", "expected", "answer"), ("expect", "label", "expected", "answer")
 
 
 class Row(Fields):

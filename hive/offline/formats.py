@@ -14,7 +14,18 @@ from hive.core.errors import HiveError
 from hive.core.kind import KINDS, taking
 from hive.core.pairs import as_text
 from hive.core.task import Task, implied_kind
-from hive.offline.columns import KEY, ROLES, Columns, Fields, field_name, keyword, names_of, take, typed
+from hive.offline.columns import (
+    KEY,
+    ROLES,
+    TASK_KEY,
+    Columns,
+    Fields,
+    field_name,
+    keyword,
+    names_of,
+    take,
+    typed,
+)
 from hive.offline.known_sets import as_native
 from hive.offline.rows import as_row
 
@@ -118,7 +129,7 @@ def _entry(row: Fields, default_kind: str | None, shared: Fields, options: Field
     numbers = {name: _number(name, take(left, name)) for name in NUMERIC if name in left}
     task = Task(**asked, **numbers, **options, system=take(left, "system"))
     takes = _takes(asked["kind"])
-    key = None if "tests" in takes else take(left, *KEY if "labels" in takes else ("expect", "answer"))
+    key = None if "tests" in takes else take(left, *TASK_KEY, *["label"] if "labels" in takes else [])
     return Entry(
         task,
         unicodedata.normalize("NFC", str(take(left, "benchmark") or "tasks")),

@@ -4,9 +4,10 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, takewhile
 from typing import NamedTuple
 
+from hive.core.errors import brief
 from hive.offline.columns import ROLES, Repeated, Row, field_name, names_of
 
 MOST_TITLE_LINES = 20
@@ -61,7 +62,20 @@ def _find_header(top: list[str], separators: str, needed: Collection[str]) -> He
         raise TableError(
             f"lines 1 to {MOST_TITLE_LINES}: no header with a column named {' or '.join(needed)}"
         )
+    _require_no_table_above(header, top, needed)
     return header
+
+
+def _require_no_table_above(header: Header, top: list[str], needed: Collection[str]) -> None:
+    """A line that is as wide and right above is no title, unless hive knows every name in the header."""
+    records = list(csv.reader(top[: header.line], delimiter=header.separator, skipinitialspace=True))
+    filled = ([*filter(None, map(str.strip, cells))] for cells in reversed(records[:-1]))
+    wide = [cells for cells in takewhile(bool, filled) if len(cells) >= header.width]
+    if wide and not set(map(field_name, filter(None, header.cells))) <= {*needed, *names_of(*ROLES)}:
+        raise TableError(
+            f"line {header.line} may be a row, under a header with no column named {' or '.join(needed)}. "
+            f"These exist: {brief(', '.join(wide[-1]))}. If that is a title, put an empty line below it."
+        )
 
 
 def _is_title(first: Header, later: Header, line_above: str) -> bool:

@@ -8,6 +8,7 @@ from routines import tickets, write_table
 import hive
 from hive.offline import learn
 from hive.offline.columns import Columns
+from hive.offline.formats import split_row
 from hive.offline.routines.aligning import runs_of
 from hive.offline.routines.preparing import prepared
 
@@ -42,6 +43,25 @@ def test_one_bad_example_is_named_and_left_out(column, odd, why):
         found = read([first, *rows])
     assert (len(found.examples), found.left_out.total()) == (30, 1)
     assert found.slots[0].labels == ("account", "billing", "delivery")
+
+
+@pytest.mark.parametrize("key", ["label", "category"])
+@pytest.mark.parametrize("other", ["expected", "answer"])
+def test_a_label_is_an_examples_key_and_comes_last_in_a_task_file(key, other):
+    rows = [{"text": row["text"], key: row["label"], other: "billing"} for row in tickets(30)]
+    assert read(rows).slots[0].labels == ("account", "billing", "delivery")
+    assert {split_row(row, None, {"labels": ["billing", "bug"]}).expect for row in rows} == {"billing"}
+
+
+def test_a_body_that_is_not_learnt_from_is_named():
+    with pytest.warns(UserWarning, match="--input text --input body"):
+        read([row | {"body": "More"} for row in tickets(9)])
+
+
+def test_a_row_that_holds_a_columns_name_is_not_taken_for_the_header(tmp_path):
+    rows = [{"Description": row["text"], "Type": kind} for row in tickets(3) for kind in ("Question", "Bug")]
+    with pytest.raises(hive.HiveError, match=r"exist: Description, Type.*--input"):
+        read(write_table(tmp_path / "a.csv", rows))
 
 
 def test_an_item_that_is_no_row_is_left_out():

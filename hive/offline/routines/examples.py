@@ -115,8 +115,9 @@ def _of_file(given: str | os.PathLike[str], columns: Columns) -> Iterator[Row]:
             row.place = f"{path.name}, {row.place}"
             yield row
     except HiveError as error:
-        hint = ". Name the input's column with --input" if "no header with" in str(error) else ""
-        raise HiveError(f"{error}{hint}") from None
+        if "header with" in str(error):
+            raise HiveError(f"{str(error).rstrip('.')}. Name the input's column with --input") from None
+        raise
 
 
 def columns_of(rows: list[Given]) -> list[str]:

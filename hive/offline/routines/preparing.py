@@ -1,5 +1,6 @@
 """Reads and splits examples, and settles which sort of routine they make: labels, fields or generation."""
 
+import warnings
 from collections import Counter
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -55,6 +56,9 @@ def prepared(
             left_out.sound(examples, [_label_fault(example.key) for example in examples])
         )
     left_out.warn()
+    if is_read and not columns.inputs and "body" in columns_of(rows):
+        both = " ".join(f"--input {name}" for name in (*columns.input_columns(plain[0]), "body"))
+        warnings.warn(f"The column body is not read. To learn from it too, give {both}", stacklevel=2)
     parts = split(examples, precision)
     if (n := len(set(parts.groups.tolist()))) < FEWEST:
         raise HiveError(f"a routine needs {FEWEST} distinct examples or groups at least, and there are {n}")
