@@ -36,6 +36,10 @@ class Body(Extensible):
         return {name: value for name, value in given.items() if name not in cls.neutral}
 
     @classmethod
+    def _is_meant(cls, name: str, given: dict[str, Any]) -> bool:
+        return name in cls.neutral or super()._is_meant(name, given)
+
+    @classmethod
     def parse(cls, body: bytes | dict[str, Any]) -> Self:
         try:
             return cls.model_validate(body) if isinstance(body, dict) else cls.model_validate_json(body)
@@ -109,19 +113,14 @@ class Extension(create_model("Settings", __base__=Part, **PER_REQUEST)):  # type
 class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[misc]
     unsupported: ClassVar = (
         *("audio", "functions", "function_call", "web_search_options", "reasoning"),  # OpenAI's
-        *(
-            "grammar",
-            "json_schema",
-            "samplers",
-            "lora",
-            "format",
-            "options",
-            "think",
-        ),  # llama.cpp's, Ollama's
+        *("grammar", "json_schema", "samplers", "lora"),  # llama.cpp's
+        *("format", "options", "think"),  # Ollama's
+        *("stop_sequences", "response_schema", "regex", "instructions"),
         *("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs"),  # vLLM's
         *("best_of", "use_beam_search", "min_tokens", "stop_token_ids", "bad_words", "allowed_token_ids"),
         *("repetition_penalty", "chat_template", "documents", "echo", "system", "schema", "thinking"),
         *Extension.model_fields,  # which belong inside `hive`
+        "extra_body",  # a client library's word, whose members it should have sent in its place
     )
     neutral: ClassVar = {
         "modalities": [["text"]],

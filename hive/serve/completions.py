@@ -27,7 +27,8 @@ class Completion:
         }
 
     def _about(self, choices: list[Choice]) -> dict[str, Any]:
-        return self._head | {"model": choices[0].model, "hive": summary(choices[0].result)}
+        own = summary(choices[0].result) | {"ignored": self._chat.ignored}
+        return self._head | {"model": choices[0].model, "hive": own}
 
     def _choice(self, number: int, said: Choice) -> dict[str, Any]:
         tokens = logprobs_of(said, self._chat)

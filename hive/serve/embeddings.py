@@ -33,4 +33,5 @@ class Embeddings(Body):
             "data": [{"object": "embedding", "index": n, "embedding": row} for n, row in enumerate(listed)],
             "model": hive.embedder.model.spec,
             "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
+            "hive": {"ignored": self.ignored},
         }

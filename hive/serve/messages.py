@@ -3,9 +3,10 @@
 import base64
 import binascii
 import re
+from collections.abc import Callable
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -14,7 +15,7 @@ from hive.core.records import Message
 from hive.serve.tools import BadArguments
 
 DATA_URL = re.compile(r"data:[^,]*;base64,")
-MISSPELT = 0.8  # how alike a name must be to a field's
+MISSPELT = 0.85  # how alike a name must be to a field's
 
 
 class Part(BaseModel):
@@ -27,22 +28,42 @@ class Part(BaseModel):
 
 
 class Extensible(Part):
-    """Clients add fields for other servers, such as `keep_alive`. hive ignores those."""
+    """Clients add fields for other servers, such as `keep_alive`. hive ignores those, and says so."""
 
     unsupported: ClassVar[tuple[str, ...]] = ()  # they shape an answer in ways that hive does not
+    _ignored: tuple[str, ...] = ()
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _without_foreign(cls, given: Any) -> Any:
+    def _without_foreign(cls, given: Any, validated: Callable[[Any], Self]) -> Self:
         """What is kept and is not a field, such as a misspelling of one, is then refused by name."""
         if not isinstance(given, dict):
-            return given
-        return {k: v for k, v in given.items() if _is_like_a_field(cls, k) or (v and k in cls.unsupported)}
+            return validated(given)
+        foreign = {name: value for name, value in given.items() if not cls._is_meant(name, given)}
+        part = validated({name: value for name, value in given.items() if name not in foreign})
+        part._ignored = tuple(name for name, value in foreign.items() if value is not None)
+        return part
+
+    @classmethod
+    def _is_meant(cls, name: str, given: dict[str, Any]) -> bool:
+        """A name is no misspelling of a field that is given beside it, as `models` may be beside `model`."""
+        like = _nearest(cls, name)
+        if like is None or (like != name.lower() and given.get(like) is not None):
+            return False
+        return like in cls.model_fields or bool(given[name])
+
+    @property
+    def ignored(self) -> list[str]:
+        """The names that it, and its parts, had and did not use."""
+        parts = (part for _, value in self for part in (value if isinstance(value, list) else [value]))
+        within = (name for part in parts if isinstance(part, Extensible) for name in part.ignored)
+        return sorted({*self._ignored, *within})
 
 
 @lru_cache(maxsize=1024)
-def _is_like_a_field(model: type[Part], name: str) -> bool:
-    return bool(get_close_matches(name.lower(), model.model_fields, 1, MISSPELT))
+def _nearest(model: type[Extensible], name: str) -> str | None:
+    known = [*model.model_fields, *model.unsupported]
+    return next(iter(get_close_matches(name.lower(), known, 1, MISSPELT)), None)
 
 
 class Called(BaseModel):

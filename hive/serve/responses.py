@@ -21,6 +21,7 @@ Json = dict[str, Any]
 class Response:
     def __init__(self, answering: Answering, asked: ResponseRequest) -> None:
         self._numbers, self._is_opened, self._chat = count(), False, answering.chat
+        self._ignored = sorted({*asked.ignored, *answering.chat.ignored})
         self._message: Json = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
         self._head: Json = {
             **{"id": answering.name, "object": "response", "created_at": int(time.time())},
@@ -57,7 +58,7 @@ class Response:
                 "output_tokens_details": {"reasoning_tokens": 0},
                 "total_tokens": usage.tokens,
             },
-            "hive": summary(said.result),
+            "hive": summary(said.result) | {"ignored": self._ignored},
         }
 
     def begin(self) -> Iterator[str]:

@@ -163,6 +163,12 @@ def tool(name):
         ({"stop": [""]}, "stop"),
         ({"grammar": "root ::= 'a'"}, "grammar: hive does not support this"),
         ({"temprature": 0}, "temprature"),
+        ({"min_confidance": 0.9}, "min_confidance"),
+        ({"test": "assert 0"}, "test"),
+        ({"Tests": "assert 0"}, "Tests"),
+        ({"label": ["a", "b"]}, "label"),
+        ({"extra_body": {"hive": {"tests": "assert 0"}}}, "extra_body"),
+        ({"stop_sequences": ["a"]}, "stop_sequences"),
         ({"maxTokens": 9}, "maxTokens"),
         ({"tests": "assert 1"}, "tests"),
         ({"messages": [{"role": "user", "content": "This?", "images": ["AAAA"]}]}, "images"),
@@ -177,7 +183,7 @@ def test_what_hive_cannot_do_is_a_400_that_names_it(serve, fields, named):
     assert not server.tiers[0].requests
 
 
-def test_fields_that_are_meant_for_other_servers_are_ignored(serve):
+def test_fields_that_are_meant_for_other_servers_are_ignored_and_named(serve):
     own = {"provider_specific_fields": {"a": 1}, "thinking_blocks": [{}], "function_call": None, "images": []}
     messages = [
         {"role": "user", "content": "Hi", "cache_control": {}},
@@ -186,9 +192,20 @@ def test_fields_that_are_meant_for_other_servers_are_ignored(serve):
     fields = {"keep_alive": "5m", "user": "u", "prediction": {"a": 1}, "request_id": "r", "think": False}
     fields |= {"stream_options": {"continuous_usage_stats": True}, "store": True, "prompt_cache_key": "k"}
     server = serve(lambda _: "Hello.")
-    assert server.http.post(CHAT, json=fields | {"messages": [*messages, *HELLO["messages"]]}).is_success
+    fields |= {"top_a": 0.1, "model": "m", "models": ["a"]}
+    reply = server.http.post(CHAT, json=fields | {"messages": [*messages, *HELLO["messages"]]}).json()
+    within = {
+        "provider_specific_fields",
+        "thinking_blocks",
+        "images",
+        "cache_control",
+        "continuous_usage_stats",
+    }
+    assert set(reply["hive"]["ignored"]) == fields.keys() - {"model", "stream_options"} | within
     assert server.tiers[0].requests[0].prompt[1] == {"role": "assistant", "content": "Yes?"}
-    assert server.http.post("/v1/responses", json=fields | {"input": "Hi"}).is_success
+    reply = server.http.post("/v1/responses", json=fields | {"input": "Hi"}).json()
+    assert set(reply["hive"]["ignored"]) == fields.keys() - {"model"}
+    assert server.chat().hive["ignored"] == []
 
 
 WORDS = st.sampled_from(
