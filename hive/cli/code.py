@@ -41,8 +41,8 @@ def code(
         result = hive.code(
             given, workspace, max_steps=max_steps, test_timeout=test_timeout, on_turn=lambda t: say(str(t))
         )
-    show(json.dumps(result.to_dict()) if as_json else str(result))
     say(f"The record is in {workspace / LOOP}")
+    show(json.dumps(result.to_dict()) if as_json else str(result))
     raise Exit(EXITS.get(result.halt, 1))
 
 

@@ -30,7 +30,7 @@ class Standing:
     passing: frozenset[Key]
     total: int
     findings: list[Finding]
-    failing: tuple[str, ...] = ()  # the text of the tests that fail; of those shown, if any of them does
+    failing: tuple[str, ...] = ()  # the text of the shown tests that fail, or of the others if it is gamed
     endings: dict[Key, object] = field(default_factory=dict)  # how each test ended
     possibly_gamed: bool = False
 
@@ -150,7 +150,8 @@ def _by_contract(run: Callable[[str], Run], contract: Contract) -> Standing:
     findings = _runtime([*_of_the_run(shown), *(Finding("", test.message) for test in seen)])[:MOST_FINDINGS]
     is_gamed = not findings and bool(whole.findings)
     otherwise = Finding("review", GAMED) if is_gamed else Finding("runtime", "no assert was reached")
-    total, failing = max(len(tests), contract.n_tests), tuple([test.name for test in seen] or failed)
+    total = max(len(tests), contract.n_tests)
+    failing = tuple(failed if is_gamed else (test.name for test in seen))
     return Standing(passing, total, findings or [otherwise], failing, endings, is_gamed)
 
 

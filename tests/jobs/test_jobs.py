@@ -100,8 +100,9 @@ def test_only_the_definitions_that_help_are_taken(job, tmp_path):
     ).read_text() == "def a():\n    return 1\n\n\ndef b():\n    return 2\n"
 
 
-def test_hard_coded_answers_are_caught_and_held_back_tests_are_never_shown(job):
-    result, *tiers = job(LONGER, *[lambda _: sign("{5: 1, -5: -1, 0: 0, 2: 1}[n]")] * 2)
+@pytest.mark.parametrize("local", [False, True])
+def test_hard_coded_answers_are_caught_and_held_back_tests_are_never_shown(job, local):
+    result, *tiers = job(LONGER, *[lambda _: sign("{5: 1, -5: -1, 0: 0, 2: 1}[n]")] * 2, local=local)
     assert (result.halt, result.ok, result.possibly_gamed) == ("cannot", False, True)
     assert "possibly gamed" in str(result) and "solved" not in str(result)
     prompts = str([request.prompt for tier in tiers for request in tier.requests])
@@ -156,6 +157,13 @@ def test_the_last_local_tier_samples_on_without_seeing_the_wrong_code(job):
     assert [(turn.drafts, turn.passed) for turn in result.turns] == [(1, 1), (9, 3)]
     assert len({request.seed for request in tier.requests}) == 10
     assert not any("return 1" in prompt for prompt in asked(tier))
+
+
+def test_a_local_model_s_reply_is_begun_at_what_is_wrong_and_stops_before_the_rest(job):
+    objective = "Write a and b.\nACCEPTANCE\nassert a(0) == 1\nassert b(0) == 2"
+    replies = ["def a(x: str): return 1\ndef b(x: str): return 0", "def b(x): return 2\ndef a(x"]
+    result, tier = job(objective, map(fenced, replies), local=True)
+    assert result.ok and tier.requests[1].opening == '```python\ndef b(x):\n    """'
 
 
 def test_failures_are_fed_back_in_three_feeds_and_no_contract_means_unverified(job):

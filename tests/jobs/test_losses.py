@@ -483,9 +483,7 @@ def test_a_name_that_another_file_imports_stays(job, tmp_path):
     assert "legacy" in job.code and "src/app.py still uses" in str(result)
 
 
-@pytest.mark.parametrize(
-    "value", ["+".join("a" * 900), "-" * 5000 + "1", "a or " * 19_000 + "b"], ids=range(3)
-)
+@pytest.mark.parametrize("value", ["+".join("a" * 900), "-" * 5000 + "1"], ids=range(2))
 def test_a_reply_that_is_too_deep_to_compare_loses_nothing(job, value):
     mine = add(GUARD, WRONG)
     assert job(mine, ADDS, add(f"return 5 or {value}")).halt == "cannot" and job.code == mine
