@@ -32,8 +32,8 @@ def passes(tests: dict[str, str], files: Files) -> bool:
     from hive.jobs.grading import Grader
 
     contracts = {path: Contract.of(source, 1) for path, source in tests.items()}
-    standings = Grader(contracts, files, 5).grade({}).standings
-    return not any(standing.findings for standing in standings.values())
+    grades = Grader(contracts, files, 5).grade({}).grades
+    return not any(grade.findings for grade in grades.values())
 
 
 def with_hive(h: hive.Hive, objective: str, job: Row) -> tuple[Files, Row]:
@@ -70,7 +70,7 @@ def in_one_shot(h: hive.Hive, objective: str, job: Row) -> tuple[Files, Row]:
         with suppress(Uneditable):
             body = tree_of(find_solution(reply) or "").body
             last = max((n for n, node in enumerate(body) if isinstance(node, DEFINITIONS)), default=0)
-            files |= ratchet.proposal("\n".join(map(ast.unparse, body[: last + 1]))).version.edits
+            files |= ratchet.revision("\n".join(map(ast.unparse, body[: last + 1]))).version.edits
     return {path: code.encode() for path, code in files.items()}, {"code": files}
 
 

@@ -11,7 +11,7 @@ from enum import IntEnum
 from itertools import takewhile
 from typing import Any
 
-from hive.jobs.layout import Source, Span, laid_out
+from hive.jobs.layout import ParsedFile, Span, laid_out
 from hive.jobs.source import (
     DEFINITIONS,
     FUNCTIONS,
@@ -60,8 +60,8 @@ def applied(code: str, changes: Collection[Change]) -> str:
 class Edit:
     """If the file `is_users`, its comments stay, and a definition's parts are replaced one by one."""
 
-    def __init__(self, file: Source, reply: str, is_users: bool) -> None:
-        self._file, self._reply, self._is_users = file, Source(with_newline(reply)), is_users
+    def __init__(self, file: ParsedFile, reply: str, is_users: bool) -> None:
+        self._file, self._reply, self._is_users = file, ParsedFile(with_newline(reply)), is_users
 
     def changes(self) -> Iterator[Change]:
         """A method that comes without its class goes to each class that has it, or to the only one."""

@@ -24,7 +24,7 @@ Key = tuple[str, int]  # a test's text, and its index among the tests with that 
 
 
 @dataclass(frozen=True)
-class Standing:
+class Grade:
     """How one file does. Its findings may be shown to a model. A finding's `check` names its feed."""
 
     passing: frozenset[Key]
@@ -38,17 +38,15 @@ class Standing:
 @dataclass(frozen=True)
 class Version:
     edits: dict[str, str]  # the files that differ from the workspace at the start
-    standings: dict[str, Standing]
+    grades: dict[str, Grade]
 
     @cached_property
     def passing(self) -> set[tuple[str, Key]]:
-        return {(path, test) for path, standing in self.standings.items() for test in standing.passing}
+        return {(path, test) for path, grade in self.grades.items() for test in grade.passing}
 
     @cached_property
     def endings(self) -> dict[tuple[str, Key], object]:
-        return {
-            (path, test): end for path, each in self.standings.items() for test, end in each.endings.items()
-        }
+        return {(path, test): end for path, each in self.grades.items() for test, end in each.endings.items()}
 
     @property
     def is_invalid(self) -> bool:
@@ -56,17 +54,17 @@ class Version:
 
     def says(self, words: str) -> bool:
         """Whether a finding, or the end of any test, has these words."""
-        findings = (finding for standing in self.standings.values() for finding in standing.findings)
+        findings = (finding for grade in self.grades.values() for finding in grade.findings)
         return any(words in str(said) for said in (*findings, *self.endings.values()))
 
     @property
     def total(self) -> int:
-        return sum(standing.total for standing in self.standings.values())
+        return sum(grade.total for grade in self.grades.values())
 
     @property
     def merit(self) -> tuple[int, int]:
         """Passing tests, then faultless files: every assert may hold while another contract line raises."""
-        return len(self.passing), sum(not standing.findings for standing in self.standings.values())
+        return len(self.passing), sum(not grade.findings for grade in self.grades.values())
 
     def fix_rate(self, before: "Version") -> float:
         """Tests fixed less tests broken, over those that were failing. Above 0 means that more pass."""
@@ -85,13 +83,13 @@ class Grader:
 
     def grade(self, edits: dict[str, str]) -> Version:
         """Every file is run, since an edit of one can break another that imports it."""
-        files, standings = self.files(edits), {}
+        files, grades = self.files(edits), {}
         for path, contract in self.contracts.items():
             run = partial(self.run, files, path)
-            standings[path] = (
+            grades[path] = (
                 _by_contract(run, contract) if contract else self._by_review(run, edits.get(path), path)
             )
-        return Version(edits, standings)
+        return Version(edits, grades)
 
     def files(self, edits: Mapping[str, str]) -> dict[str, bytes]:
         """All files with these edits applied. A file that is not yet written is empty."""
@@ -113,9 +111,9 @@ class Grader:
 
     def require_loadable(self, start: Version) -> None:
         """Refuses files that fail for what the sandbox lacks, since a model could only cut that out."""
-        for path, standing in start.standings.items():
+        for path, grade in start.grades.items():
             code = b"".join(self.needs(self.files({}), path).values()).replace(b'"', b"'")
-            for said in (finding.message for finding in standing.findings):
+            for said in (finding.message for finding in grade.findings):
                 key = NO_KEY.match(said)
                 if LACKING.search(said) or (key and f"environ[{key[1]}]".encode() in code):
                     raise HiveError(
@@ -124,17 +122,17 @@ class Grader:
                         "files or environment variables. Install what is missing, or mend the import."
                     )
 
-    def _by_review(self, run: Callable[[str], Run], edit: str | None, path: str) -> Standing:
+    def _by_review(self, run: Callable[[str], Run], edit: str | None, path: str) -> Grade:
         """With no contract, two things count as tests: the file imports, and a review accepts its edit."""
         faults = _runtime(run("").findings)
         undone = [Finding("unwritten", "it has not been edited")] if edit is None else []
         if faults or (undone and not self.present.get(path, b"").strip()):
-            return Standing(frozenset(), 2, faults or undone)
+            return Grade(frozenset(), 2, faults or undone)
         objections = [Finding("review", self.objections[edit])] if edit in self.objections else undone
-        return Standing(frozenset(STAND_INS[: 1 if objections else 2]), 2, objections)
+        return Grade(frozenset(STAND_INS[: 1 if objections else 2]), 2, objections)
 
 
-def _by_contract(run: Callable[[str], Run], contract: Contract) -> Standing:
+def _by_contract(run: Callable[[str], Run], contract: Contract) -> Grade:
     """The whole contract decides. Findings come from a run of the shown tests alone, so none leaks."""
     shown = run(contract.shown)
     whole = run(contract.whole) if contract.n_held and not hangs(shown.findings) else shown
@@ -144,7 +142,7 @@ def _by_contract(run: Callable[[str], Run], contract: Contract) -> Standing:
     passing = frozenset(key for key, test in outcomes.items() if test.status == "pass" and not faults)
     endings: dict[Key, object] = {key: (test, faults) for key, test in outcomes.items()}
     if whole.passed:
-        return Standing(passing, len(tests), [], endings=endings)
+        return Grade(passing, len(tests), [], endings=endings)
     failed = [test.name for test in whole.tests if test.status == "fail"]
     seen = [test for test in shown.tests if test.status == "fail" and test.name in failed]
     findings = _runtime([*_of_the_run(shown), *(Finding("", test.message) for test in seen)])[:MOST_FINDINGS]
@@ -152,7 +150,7 @@ def _by_contract(run: Callable[[str], Run], contract: Contract) -> Standing:
     otherwise = Finding("review", GAMED) if is_gamed else Finding("runtime", "no assert was reached")
     total = max(len(tests), contract.n_tests)
     failing = tuple(failed if is_gamed else (test.name for test in seen))
-    return Standing(passing, total, findings or [otherwise], failing, endings, is_gamed)
+    return Grade(passing, total, findings or [otherwise], failing, endings, is_gamed)
 
 
 def hangs(findings: list[Finding]) -> bool:

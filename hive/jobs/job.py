@@ -22,9 +22,9 @@ from hive.jobs.grading import Grader, hangs
 from hive.jobs.layout import LINE
 from hive.jobs.objective import Ticket, read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
-from hive.jobs.ratchet import Proposal, Ratchet
+from hive.jobs.ratchet import Ratchet, Revision
 from hive.jobs.source import Uneditable, decoded, text_of, tree_of
-from hive.jobs.step import Step
+from hive.jobs.step import JobStep
 from hive.jobs.workspace import Changed, Workspace
 
 
@@ -53,8 +53,8 @@ class CodeJob:
             self._grader.require_loadable(self._best)
         except TaskError as error:
             raise HiveError(f"the contract is refused: {error}") from None
-        for path, standing in self._best.standings.items():
-            if not standing.findings and not present.get(path, b"").strip():
+        for path, grade in self._best.grades.items():
+            if not grade.findings and not present.get(path, b"").strip():
                 raise HiveError(f"the contract for {path} holds for an empty file, so it checks nothing")
         self._turns: list[JobTurn] = []
         self._usage = Usage()
@@ -108,7 +108,7 @@ class CodeJob:
         """A ticket that stalls on the last tier is left as it is, and the others still get their turn."""
         stalled: list[Ticket] = []
         while not (changed := self._changed(*self.paths)):
-            if not (unmet := [t for t in self._tickets if self._best.standings[t.path].findings]):
+            if not (unmet := [t for t in self._tickets if self._best.grades[t.path].findings]):
                 return self._verdict()
             if not (open_ := [ticket for ticket in unmet if ticket not in stalled]):
                 return "cannot", "; ".join(map(self._give_up, unmet))
@@ -125,9 +125,9 @@ class CodeJob:
 
     def _give_up(self, ticket: Ticket) -> str:
         """Sets aside the best draft that would have been kept, had it lost nothing."""
-        if not (lossy := [proposal for proposal in self._proposals(ticket) if proposal.lost]):
+        if not (lossy := [revision for revision in self._revisions(ticket) if revision.lost]):
             return f"no tier could take {ticket.path} further"
-        version, lost, _ = max(lossy, key=lambda proposal: (proposal.version.merit, -len(proposal.lost)))
+        version, lost, _ = max(lossy, key=lambda revision: (revision.version.merit, -len(revision.lost)))
         ticket.proposal = self._workspace.propose(ticket.path, self._grader.files(version.edits)[ticket.path])
         ticket.failures += lost
         return (
@@ -151,7 +151,7 @@ class CodeJob:
         self, ticket: Ticket, cascade: Cascade, human: HumanGate | None
     ) -> Steps[tuple[Task, Result, list[str]]]:
         ratchet = self._ratchet(ticket)
-        step = Step(cascade.tiers, ratchet, cascade.settings, lowest=ticket.tier)
+        step = JobStep(cascade.tiers, ratchet, cascade.settings, lowest=ticket.tier)
         name = f"{ticket.path}, step {len(self._turns) + 1}"
         tests = ticket.contract.shown if ticket.contract else None
         task = Task(prompts.edit(ratchet, "whole").messages[-1]["content"], id=name, kind="code", tests=tests)
@@ -166,23 +166,23 @@ class CodeJob:
             self._last = Ratchet(grader=self._grader, ticket=ticket, best=self._best)
         return self._last
 
-    def _proposals(self, ticket: Ticket) -> Iterator[Proposal]:
+    def _revisions(self, ticket: Ticket) -> Iterator[Revision]:
         """What each of the ticket's replies comes to now, the latest first."""
         ratchet = self._ratchet(ticket)
         for reply in reversed(ticket.replies):
             with suppress(Uneditable):  # it no longer applies
-                yield ratchet.proposal(reply)
+                yield ratchet.revision(reply)
 
     def _keep(self, ticket: Ticket, result: Result, stalls: list[str], n_tiers: int) -> JobTurn:
         """Saves the best clean draft, then tries the others again: it may be the fix that one lacked."""
         before, has_gain = self._best, any(attempt.clean for attempt in result.attempts)
         replies = (attempt.report.value for attempt in result.attempts if not hangs(attempt.findings))
         ticket.replies |= dict.fromkeys(reply for reply in replies if reply is not None)
-        while has_gain and self._best.standings[ticket.path].findings:
-            gains = [p for p in self._proposals(ticket) if p.version.merit > self._best.merit and not p.lost]
+        while has_gain and self._best.grades[ticket.path].findings:
+            gains = [p for p in self._revisions(ticket) if p.version.merit > self._best.merit and not p.lost]
             if not gains:
                 break
-            version, _, undone = max(gains, key=lambda proposal: proposal.version.merit)
+            version, _, undone = max(gains, key=lambda revision: revision.version.merit)
             try:
                 self._workspace.write(ticket.path, self._grader.files(version.edits)[ticket.path])
             except Changed as refusal:
@@ -214,11 +214,11 @@ class CodeJob:
         return relayed(steps, drafts)
 
     def _file(self, ticket: Ticket) -> JobFile:
-        path, contract, standing = ticket.path, ticket.contract, self._best.standings[ticket.path]
-        status = "fail" if standing.findings else "pass" if contract else "unknown"
-        counts = (len(standing.passing), standing.total, contract.n_held) if contract else (0, 0, 0)
+        path, contract, grade = ticket.path, ticket.contract, self._best.grades[ticket.path]
+        status = "fail" if grade.findings else "pass" if contract else "unknown"
+        counts = (len(grade.passing), grade.total, contract.n_held) if contract else (0, 0, 0)
         written, old = path in self._workspace.written, self._grader.present.get(path)
-        findings = [finding.message for finding in standing.findings]
+        findings = [finding.message for finding in grade.findings]
         if findings and (ticket.proposal or not written):
             faults = [fault for fault in ticket.failures if fault.check == "loss" or not ticket.proposal]
             last = [f"a draft was rejected: {fault.message}" for fault in faults[-1:]]
@@ -226,7 +226,7 @@ class CodeJob:
         if changed := self._changed(path):
             status, findings = "changed", [_were_changed(changed)]
         diff = _diff(path, old, self._grader.files(self._best.edits)[path])
-        gamed = standing.possibly_gamed
+        gamed = grade.possibly_gamed
         return JobFile(path, status, written, *counts, gamed, findings, ticket.undone, ticket.proposal, diff)
 
 

@@ -37,7 +37,7 @@ class Row(NamedTuple):
     end: str
 
 
-class Source:
+class ParsedFile:
     """Code, and where its nodes are. Offsets count characters."""
 
     def __init__(self, text: str) -> None:
@@ -115,11 +115,11 @@ class Source:
         return self.starts[line - 1] + len(self.lines[line - 1].encode()[:n_bytes].decode())
 
 
-def laid_out(new: list[Row], old: list[Row], margin: str, file: Source) -> str:
+def laid_out(new: list[Row], old: list[Row], margin: str, file: ParsedFile) -> str:
     """The `new` rows as text that starts after `margin`. Any `old` ones give the comments."""
     text, margins, replys_margin = "", [margin], ""
     for row, twins in zip(new, _twins(new, old) if old else [[row] for row in new], strict=True):
-        twin = max(twins, key=partial(_likeness, row), default=None)
+        twin = max(twins, key=partial(_overlap, row), default=None)
         users = twin.margin if old and twin and (twin.depth is None) == (row.depth is None) else ""
         if row.depth is None:
             margin = users or margins[-1] + row.margin.removeprefix(replys_margin)
@@ -143,12 +143,12 @@ def _twins(new: list[Row], old: list[Row]) -> list[list[Row]]:
     for tag, low, high, first, last in matcher.get_opcodes() if new else ():
         for n, row in enumerate(old[low:high], first):
             near = [n] if tag == "equal" else range(first, last)[max(0, n - first - 20) : n - first + 20]
-            shared = {place: _likeness(row, new[place]) for place in near}
+            shared = {place: _overlap(row, new[place]) for place in near}
             twins[max(shared, key=shared.__getitem__, default=min(last, len(new) - 1))].append(row)
     return twins
 
 
-def _likeness(row: Row, other: Row) -> tuple[bool, int]:
+def _overlap(row: Row, other: Row) -> tuple[bool, int]:
     return row.tokens == other.tokens, len({*row.tokens} & {*other.tokens})
 
 

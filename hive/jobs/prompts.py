@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from hive.core.errors import brief
 from hive.core.records import Finding, Message
 from hive.jobs.imports import module_of
-from hive.jobs.layout import Source
+from hive.jobs.layout import ParsedFile
 from hive.jobs.objective import Ticket
 from hive.jobs.ratchet import Ratchet
 from hive.jobs.source import DEFINITIONS, FUNCTIONS, IMPORTS, defined_by
@@ -86,7 +86,7 @@ class Prompt(NamedTuple):
 def edit(ratchet: Ratchet, view: View) -> Prompt:
     """What changes least comes first, for the KV cache."""
     ticket, file = ratchet.ticket, ratchet.file
-    standing, sections = ratchet.best.standings[ticket.path], [ticket.goal, _outlines(ticket, ratchet.files)]
+    standing, sections = ratchet.best.grades[ticket.path], [ticket.goal, _outlines(ticket, ratchet.files)]
     if ticket.contract:
         tests = ticket.contract.shown
         tests = tests if len(tests) <= MOST_TESTS else tests[:MOST_TESTS].rpartition("\n")[0]
@@ -107,7 +107,7 @@ def edit(ratchet: Ratchet, view: View) -> Prompt:
     listed = " and ".join(wrong)
     asked = ticket.path if not wrong else f"only {listed}" if defined else f"{ticket.path}, with {listed}"
     # In the user's code, the fault may well be in a helper or a table that no test names.
-    sections.append(f"Write {MENDING if ratchet.users and defined else asked}.")
+    sections.append(f"Write {MENDING if ratchet.original and defined else asked}.")
     is_class = any(name[0].isupper() for name in wrong)  # shown a class, a small model writes one
     task, code = (CLASS_TASK, CLASS_CODE) if is_class else (FUNCTION_TASK, FUNCTION_CODE)
     turns = [("system", SYSTEM), ("user", task), ("assistant", _fenced(code))]
@@ -158,7 +158,7 @@ def _wrong(top: dict[str, Any], failing: Sequence[str]) -> dict[str, Any]:
     return {name: node for name, node in wrong.items() if not any(w.startswith(f"{name}.") for w in wrong)}
 
 
-def _working(file: Source, wrong: dict[str, Any]) -> str:
+def _working(file: ParsedFile, wrong: dict[str, Any]) -> str:
     """The file without what is wrong. Only methods need to see each other's bodies."""
     hidden = {n for node in wrong.values() if node for n in range(file.line(node), node.end_lineno)}
     code = re.sub(r"\n{3,}", "\n\n", "".join(line for n, line in enumerate(file.lines) if n not in hidden))

@@ -14,7 +14,7 @@ from hive.core.task import Task
 from hive.jobs.edits import Change, Edit, Kind, applied
 from hive.jobs.grading import Grader, Version, hangs
 from hive.jobs.imports import module_of
-from hive.jobs.layout import Source
+from hive.jobs.layout import ParsedFile
 from hive.jobs.losses import losses
 from hive.jobs.objective import Ticket
 from hive.jobs.source import (
@@ -37,7 +37,7 @@ from hive.sandbox.run import MOST_FINDINGS
 ANY_CODE = Task("", kind="code")
 
 
-class Proposal(NamedTuple):
+class Revision(NamedTuple):
     """What a reply comes to."""
 
     version: Version
@@ -50,13 +50,13 @@ class Ratchet(Checks):
     grader: Grader
     ticket: Ticket
     best: Version
-    proposals: dict[str, Proposal] = field(default_factory=dict)  # by reply
+    revisions: dict[str, Revision] = field(default_factory=dict)  # by reply
 
     def inspect(self, task: Task, draft: Draft) -> Report:
         found = Checks().inspect(ANY_CODE, replace(draft, text=self._own_blocks(draft.text)))
         reply = "" if found.findings else found.value or ""  # a removal needs no code
         try:
-            version, lost, _ = self.proposal(reply)
+            version, lost, _ = self.revision(reply)
         except Uneditable as error:
             return Report(found.answer, findings=[Finding("generation", f"the code {error}")])
         except TaskError as error:
@@ -67,32 +67,32 @@ class Ratchet(Checks):
         faults = lost if version.merit > self.best.merit else self._faults(version)
         return Report(found.answer, reply, faults, ["fix rate" if self.ticket.contract else "import"])
 
-    def proposal(self, reply: str) -> Proposal:
-        if reply not in self.proposals:
-            self.proposals[reply] = self._proposal(reply)
-        return self.proposals[reply]
+    def revision(self, reply: str) -> Revision:
+        if reply not in self.revisions:
+            self.revisions[reply] = self._revision(reply)
+        return self.revisions[reply]
 
-    def _proposal(self, reply: str) -> Proposal:
+    def _revision(self, reply: str) -> Revision:
         contract = self.ticket.contract
         try:
-            edit = Edit(self.file, f"{reply}\n{self._forgotten_imports(reply)}", is_users=bool(self.users))
+            edit = Edit(self.file, f"{reply}\n{self._forgotten_imports(reply)}", is_users=bool(self.original))
             offered = [*edit.changes(), *edit.removals(contract.may_forbid if contract else set())]
             if not offered and not (reply and self.file.text):
-                return Proposal(self.best, [], [])
+                return Revision(self.best, [], [])
             taken = self._sifted(offered)
             version = self._graded(code := applied(self.file.text, taken))
-            reasons = self._losses(code) if self.users and version.merit > self.best.merit else ()
+            reasons = self._losses(code) if self.original and version.merit > self.best.merit else ()
             lost = [Finding("loss", reason) for reason in islice(reasons, MOST_FINDINGS)]
         except RecursionError:
             raise Uneditable("is nested too deeply") from None
         left_out = {change.name for change in offered if _is_definition(change)}
-        return Proposal(version, lost, sorted(left_out - {change.name for change in taken}))
+        return Revision(version, lost, sorted(left_out - {change.name for change in taken}))
 
     def _sifted(self, offered: list[Change]) -> list[Change]:
         """The changes that are wanted or needed. If no choice beats the file, the reply as it was meant."""
         whole = [change for change in offered if change.kind != Kind.REMOVE]
         version = self._graded(applied(self.file.text, whole))
-        if version.merit <= self.best.merit and hangs(version.standings[self.ticket.path].findings):
+        if version.merit <= self.best.merit and hangs(version.grades[self.ticket.path].findings):
             return whole
         optional = sorted((c for c in offered if not self._is_wanted(c)), key=lambda change: change.kind)
         excused = undefined(self.file.text) | undefined(applied(self.file.text, offered))
@@ -137,7 +137,7 @@ class Ratchet(Checks):
         """Of a reply with a block for each file, those that define what this file's contract tests."""
         blocks = python_blocks(reply) if self.ticket.contract and self._tested_elsewhere else []
         tested = words(self.ticket.contract.shown) if self.ticket.contract else set()
-        own = [b for b in blocks if tested.intersection(_definitions(b.body))]
+        own = [b for b in blocks if tested.intersection(_functions_and_classes(b.body))]
         return "\n\n".join(reply[b.start : b.end] for b in own) if own and blocks[1:] else reply
 
     def _forgotten_imports(self, reply: str) -> str:
@@ -147,17 +147,17 @@ class Ratchet(Checks):
         modules = missing & {*sys.stdlib_module_names, *others}
         lines = {name: f"import {name}" for name in modules if f"{name}." in reply}
         for module, code in others.items() if missing else ():
-            names = missing.intersection(_definitions(code))
+            names = missing.intersection(_functions_and_classes(code))
             lines |= {name: f"from {module} import {name}" for name in names}
         return "\n".join(sorted(lines.values(), reverse=True))
 
     def _losses(self, code: str) -> Iterator[str]:
         own = module_of(self.ticket.path).rpartition(".")[2]
-        gone = defined_in(tree_of(self.users)) - defined_in(tree_of(code))
+        gone = defined_in(tree_of(self.original)) - defined_in(tree_of(code))
         for path, other in self.files.items() if gone else ():
             if path != self.ticket.path and own in (used := words(other)) and gone & used:
                 yield f"it removes {min(gone & used)}, which {path} still uses"
-        yield from losses(self.users, code, self._graded)
+        yield from losses(self.original, code, self._graded)
 
     def _graded(self, code: str) -> Version:
         return self.grader.grade(self.best.edits | {self.ticket.path: code})
@@ -168,22 +168,20 @@ class Ratchet(Checks):
         breaks = [
             replace(finding, message=f"it breaks {path}: {finding.message}")
             for path in broken
-            for finding in version.standings[path].findings[:1]
+            for finding in version.grades[path].findings[:1]
         ]
-        return version.standings[own].findings + breaks or [
-            Finding("runtime", "no more tests pass than before")
-        ]
+        return version.grades[own].findings + breaks or [Finding("runtime", "no more tests pass than before")]
 
     @cached_property
-    def file(self) -> Source:
-        return Source(decoded(self.grader.files(self.best.edits)[self.ticket.path]))
+    def file(self) -> ParsedFile:
+        return ParsedFile(decoded(self.grader.files(self.best.edits)[self.ticket.path]))
 
     @cached_property
     def files(self) -> dict[str, str]:
         return {path: text_of(data) for path, data in self.grader.files(self.best.edits).items()}
 
     @cached_property
-    def users(self) -> str:
+    def original(self) -> str:
         """The file as the job found it. Empty if the job began it."""
         return text_of(self.grader.present.get(self.ticket.path, b"")).rstrip()
 
@@ -194,7 +192,7 @@ class Ratchet(Checks):
 
 
 @lru_cache(maxsize=1024)
-def _definitions(code: str) -> list[str]:
+def _functions_and_classes(code: str) -> list[str]:
     return [node.name for node in getattr(parse(code), "body", ()) if isinstance(node, DEFINITIONS)]
 
 

@@ -30,7 +30,7 @@ def fingerprint(findings: Sequence[Finding]) -> str:
 
 
 @dataclass(frozen=True)
-class Step(Cascade):
+class JobStep(Cascade):
     """A cascade whose tiers write edits. Escalation, budgets and the human gate are inherited."""
 
     checker: Ratchet
@@ -69,19 +69,19 @@ class Step(Cascade):
         if not self.tiers[tier].rewinds or self.settings.thinking:
             return self.request(task, tier, prompts.edit(self.checker, "whole").messages)
         # A model cannot keep code of the user's that it does not see.
-        is_blind = self.checker.ticket.contract and not self.checker.users
+        is_blind = self.checker.ticket.contract and not self.checker.original
         messages, opening, stop = prompts.edit(self.checker, view if is_blind else "whole")
         return replace(self.request(task, tier, messages), opening=opening, stop=stop, until=is_closed)
 
     def _review(self, turn: Turn) -> Steps[None]:
         """The tier that wrote a file reads it. An objection counts as a test that fails."""
         ratchet, last = self.checker, turn.record[-1]
-        code = ratchet.proposal(last.report.value).version.edits[ratchet.ticket.path]
+        code = ratchet.revision(last.report.value).version.edits[ratchet.ticket.path]
         request = self.request(turn.task, turn.tier, prompts.review(ratchet.ticket, code))
         request = request if self.settings.thinking else replace(request, max_tokens=REVIEW_TOKENS)
         if not (reply := (yield from if_it_fits(single(turn.tier, request)))):
             return
         if objection := prompts.objection(reply_of(reply.text)):
             ratchet.grader.objections[code] = objection
-            ratchet.proposals.clear()
+            ratchet.revisions.clear()
             turn.record[-1] = replace(last, report=ratchet.inspect(turn.task, last.draft))

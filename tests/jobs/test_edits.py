@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from hive.jobs.edits import Edit, Kind, applied
 from hive.jobs.grading import Version
-from hive.jobs.layout import Source
+from hive.jobs.layout import ParsedFile
 from hive.jobs.losses import losses
 from hive.jobs.source import FUNCTIONS, Uneditable, decoded, defined_in, encoded, is_stub, members, scopes
 
@@ -23,7 +23,7 @@ STDLIB = Path(sysconfig.get_path("stdlib"))
 
 
 def changes(code, reply):
-    return [*Edit(Source(code), reply, is_users=True).changes()]
+    return [*Edit(ParsedFile(code), reply, is_users=True).changes()]
 
 
 def comments(code):
@@ -138,4 +138,4 @@ def test_any_choice_of_changes_keeps_each_comment_and_loses_no_name_unnoticed(co
 def test_a_job_s_own_draft_keeps_nothing_that_a_rewrite_left_out():
     draft = "class K:\n    @cache\n    def __init__(self, size=1):\n        self.old = []  # why\n"
     reply = "class K:\n    def __init__(self):\n        self.new = []\n"
-    assert applied(draft, [*Edit(Source(draft), reply, is_users=False).changes()]) == reply
+    assert applied(draft, [*Edit(ParsedFile(draft), reply, is_users=False).changes()]) == reply

@@ -157,9 +157,9 @@ def test_a_benchmark_job_can_be_solved_and_its_hidden_tests_are_other_ones(file)
     hidden = {path: Contract.of(tests, 1) for path, tests in job["hidden"].items()}
     shown = {path: ticket.contract for path, ticket in read(job["objective"]).items()}
     for contracts in (shown, hidden):
-        standings = Grader(contracts, {}, 5).grade(job["reference"]).standings
-        assert not any(standing.findings for standing in standings.values())
-        assert standings.keys() == hidden.keys()
+        grades = Grader(contracts, {}, 5).grade(job["reference"]).grades
+        assert not any(grade.findings for grade in grades.values())
+        assert grades.keys() == hidden.keys()
     asserts = [line for tests in job["hidden"].values() for line in tests.split("\n") if "assert" in line]
     assert not set(asserts) & set(job["objective"].split("\n"))
 
