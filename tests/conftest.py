@@ -21,6 +21,13 @@ settings.load_profile("seeded")
 SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
+def pytest_configure(config):
+    """Each worker of xdist gets cores of its own, since llama.cpp's threads crawl on cores that are shared."""
+    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
+        number, cores = int(worker["workerid"].removeprefix("gw")), sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[number :: worker["workercount"]] or cores)
+
+
 def until(condition):
     deadline = time.monotonic() + 60
     while not condition():

@@ -203,6 +203,7 @@ def results(monkeypatch, toy):
     """Puts stand-ins in the place of all local models, and gives the results that their loops reach."""
     monkeypatch.setattr("hive.models.store._locate", lambda *_: toy)
     monkeypatch.setattr("hive.models.store.require_loadable", lambda _: None)
+    monkeypatch.setattr("hive.judge.registry.spec_of", lambda model, _: model.name)  # as if it were on disk
     monkeypatch.setattr(
         "hive.models.store.Model.fingerprint",
         lambda model, real=Model.fingerprint: (
