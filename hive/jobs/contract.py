@@ -24,7 +24,9 @@ class Contract:
 
     @cached_property
     def names(self) -> set[str]:
-        return names(ast.parse(self.shown, "<tests>"))
+        """The names that it expects the code to define."""
+        tree = ast.parse(self.whole, "<tests>")
+        return names(tree) - names(tree, ast.Store) - BUILTINS
 
     @cached_property
     def may_forbid(self) -> set[str]:

@@ -225,14 +225,17 @@ class CodeJob:
             findings = ["not written", *last] if old is None else findings + last
         if changed := self._changed(path):
             status, findings = "changed", [_were_changed(changed)]
-        diff = _diff(path, old, self._grader.files(self._best.edits)[path])
-        gamed = grade.possibly_gamed
-        return JobFile(path, status, written, *counts, gamed, findings, ticket.undone, ticket.proposal, diff)
+        new, gamed, aside = self._grader.files(self._best.edits)[path], grade.possibly_gamed, ticket.proposal
+        diffs = (
+            _diff(path, old, path, new),
+            _diff(path, new, aside, self._workspace.read(aside)) if aside else "",
+        )
+        return JobFile(path, status, written, *counts, gamed, findings, ticket.undone, aside, *diffs)
 
 
-def _diff(path: str, old: bytes | None, new: bytes) -> str:
+def _diff(path: str, old: bytes | None, new_path: str, new: bytes | None) -> str:
     before, after = (LINE.findall(text_of(data or b"")) for data in (old, new))
-    lines = unified_diff(before, after, "/dev/null" if old is None else f"a/{path}", f"b/{path}")
+    lines = unified_diff(before, after, "/dev/null" if old is None else f"a/{path}", f"b/{new_path}")
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
     )

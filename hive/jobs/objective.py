@@ -26,6 +26,7 @@ DEFAULT_PATH = "outputs/main.py"
 PATH = re.compile(r"(?<![\w./\\~:-])(?:[A-Za-z]:)?[\w./\\~-]{1,300}\.py\b(?![./\\]\w)", re.I)
 OTHER_FILE = re.compile(r"(?<![\w./])(?:src|outputs)/[\w./-]*\w")
 PARAGRAPH = re.compile(r"\n\s*\n|\n(?=[-*] |\d+\. )")
+SENTENCE_END = re.compile(r"[.!?;]\s|\n\s*\n")
 HEADER = re.compile(
     r"[\s#*\d.-]*+(acceptance)\b(?:\s+(?:tests?|criteria|contract)\b(?![./\\]))?+(?!\s*=)(.*)", re.I
 )
@@ -89,29 +90,49 @@ def read_objective(objective: str | PathLike[str], workspace: Workspace) -> tupl
 
 
 def _to_write(prose: str, blocks: list[_Block], unheaded: Contract | None, workspace: Workspace) -> list[str]:
-    """Those with a contract, and new ones that are named with their folder; or else the one that fits."""
+    """Those with a contract and any new ones; or else the one existing file that the contract is about."""
     headed, present = [block.path for block in blocks if block.path], workspace.files
     named = [*dict.fromkeys(_paths_in(prose) + headed)]
     rooted = [job_path(path) for path in named if path.lower().split("/")[0] in FOLDERS]
-    whole = {path: _completed(path, rooted) or _completed(path, present) for path in named}
-    wanted = [whole[p] or job_path(p) for p in named if p in headed or (whole[p] and whole[p] not in present)]
-    if wanted:
-        return [*dict.fromkeys(wanted)]
-    existing = [*dict.fromkeys(filter(None, whole.values()))]
+    whole = {path: _completed(path, rooted) or _completed(path, present) or path for path in named}
+    new = [path for path in named if workspace.first_read(whole[path]) is None]
+    if headed:
+        return [
+            *dict.fromkeys(
+                job_path(whole[p]) for p in named if p in headed or (p in new and whole[p] in rooted)
+            )
+        ]
+    new = [*dict.fromkeys(job_path(whole[p]) for p in new if whole[p] in rooted or {*rooted} <= {*present})]
+    old = {
+        path: _definitions(data)
+        for path in whole.values()
+        if (data := workspace.first_read(path)) is not None
+    }
     tested = words(unheaded.whole) if unheaded else set()
-    shares = {path: len(tested & {module_of(path), *_definitions(present[path])}) for path in existing}
-    if most := max(shares.values(), default=0):
-        existing = [path for path in existing if shares[path] == most]
-    elif new := [path for path in named if not whole[path] and workspace.first_read(path) is None]:
-        return [*map(job_path, new)]
-    if existing[1:]:
+    shares = {path: len(tested & {module_of(path), *defined}) for path, defined in old.items()}
+    most, unwritten = (
+        max(shares.values(), default=0),
+        (unheaded.names if unheaded else set()).difference(*old.values()),
+    )
+    # The files in the first sentence about something that is tested and has yet to be written.
+    sentence = next((text for text in SENTENCE_END.split(prose) if words(text) & unwritten), "")
+    near = {whole[path] for path in _paths_in(sentence)}
+    fitting = [path for path in old if shares[path] == most and (path in present or (most and not sentence))]
+    if new:
+        is_clear = not (most and fitting) or (sentence and not (near and near <= old.keys()))
+    else:
+        is_clear = not fitting[1:] and (most or not sentence or all(p in near or not old[p] for p in fitting))
+    if not is_clear:
+        choices = [*dict.fromkeys(fitting + new + [DEFAULT_PATH] * (not new and not fitting[1:]))]
         raise HiveError(
-            f"the objective names {' and '.join(existing[:3])}, and no contract tells which to edit. "
-            f"Give each file that is to change a contract, as in ACCEPTANCE {existing[0]}"
+            f"the job could be to write {' or '.join(choices[:3])}. "
+            f"Give each file that is to change a contract that names it, as in ACCEPTANCE {choices[0]}"
         )
-    if not existing and (other := OTHER_FILE.search(prose)):
+    if not new and fitting and fitting[0] not in present:
+        raise HiveError(f"cannot edit {fitting[0]}: a job writes only in src/ and outputs/. Move it there")
+    if not (new or fitting) and (other := OTHER_FILE.search(prose)):
         raise HiveError(f"cannot write {brief(other[0], 80)}: name a .py file, with no spaces in its path")
-    return existing or [DEFAULT_PATH]
+    return new or fitting or [DEFAULT_PATH]
 
 
 def _definitions(data: bytes) -> set[str]:

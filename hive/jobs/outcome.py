@@ -46,6 +46,7 @@ class JobFile:
     undone: list[str]  # the definitions that a kept draft also changed, where no test needed that
     proposal: str | None  # the path of a version that was not applied
     diff: str
+    proposal_diff: str  # from the file as the job left it
 
     def __str__(self) -> str:
         note = f"\n  No test needs the model's changes to {', '.join(self.undone)}, so they were left out"
@@ -96,7 +97,8 @@ class JobResult:
         return derived | asdict(self)
 
     def __str__(self) -> str:
-        return f"{self.summary}\n\n{self.diff}".rstrip("\n")
+        proposed = (f"Not applied:\n{file.proposal_diff}" for file in self.files if file.proposal)
+        return "\n".join(filter(None, [f"{self.summary}\n", self.diff, *proposed])).rstrip("\n")
 
     @property
     def summary(self) -> str:

@@ -6,7 +6,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path, PurePosixPath
 
 from hive.core import validate
@@ -110,8 +110,11 @@ class Workspace:
         self.written.add(path)
 
     def propose(self, path: str, data: bytes) -> str:
-        """Writes a version beside the file, and says where."""
-        return self._copy(path, data, "new")
+        """Writes a version beside the file, unless it is there already, and says where."""
+        earlier = takewhile(lambda copy: (self.root / copy).exists(), (f"{path}.{n}.new" for n in count(1)))
+        return next((copy for copy in earlier if self._on_disk(copy) == data), "") or self._copy(
+            path, data, "new"
+        )
 
     def report(self, path: str, title: str, text: str) -> None:
         """Replaces an earlier report, which is known by its title. Anything else there is copied first."""

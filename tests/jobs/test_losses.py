@@ -431,6 +431,15 @@ def test_an_ordinary_fix_is_taken_at_once(job, case):
     assert (job.code, result.halt, len(job.tier.requests)) == (reply, "solved", 1), result.files[0].findings
 
 
+def test_a_proposal_is_shown_and_is_written_only_once(job, tmp_path):
+    for _ in range(2):
+        result = job("BLOCKED = ['root']\n", GUEST, "BLOCKED = ['guest']")
+    assert str(result).endswith(
+        "+++ b/src/m.py.1.new\n@@ -1 +1 @@\n-BLOCKED = ['root']\n+BLOCKED = ['guest']"
+    )
+    assert [path.name for path in tmp_path.glob("src/*.new")] == ["m.py.1.new"]
+
+
 def test_a_reply_that_mends_the_loss_is_taken(job, tmp_path):
     result = job(add(GUARD, WRONG), ADDS, add(RIGHT), add(GUARD, RIGHT))
     assert result.ok and job.code == add(GUARD, RIGHT) and not list(tmp_path.glob("src/*.new"))

@@ -80,7 +80,11 @@ def test_a_bad_objective_is_refused_with_its_cause(text, said):
         ("Fix the bug in old.py", "src/old.py"),
         ("src/old.py has a bug.", "src/old.py"),
         ("Add f to src/old.py\nACCEPTANCE\nassert f()", "src/old.py"),
-        ("Like other.py, which cli.py calls, fix old.py\nACCEPTANCE\nassert g()", "src/old.py"),
+        ("Like other.py, which settings.py calls, fix old.py\nACCEPTANCE\nassert g()", "src/old.py"),
+        ("Give src/old.py a function that counts.\nACCEPTANCE\nassert f()", "src/old.py"),
+        ("Write f. Save it to src/other.py\nACCEPTANCE\nassert f()", "src/other.py"),
+        ("Write f in calc.py. Use g from src/old.py\nACCEPTANCE\nassert f(g())", "outputs/calc.py"),
+        ("Write f, with h from settings.py\nACCEPTANCE\nassert f(h())", "outputs/main.py"),
         ("See old.py and other.py\nACCEPTANCE\nimport other\nassert other.f()", "src/other.py"),
         ("Write f, using g from src/old.py\nACCEPTANCE f.py\nassert f()", "outputs/f.py"),
         (
@@ -96,15 +100,38 @@ def test_names_and_contracts_tell_which_files_to_write(workspace, prose, wanted)
     assert list(read(prose, workspace)) == wanted.split()
 
 
-def test_nothing_is_guessed_where_they_do_not_tell(workspace):
-    with pytest.raises(HiveError, match="no contract tells which to edit"):
-        read("Fix old.py, using other.py", workspace)
+@pytest.mark.parametrize(
+    ("prose", "tests", "said"),
+    [
+        ("Fix old.py, using other.py", "", "src/old.py or src/other.py"),
+        ("Write f(x). Use src/old.py, but do not change it.", "assert f(1)", "src/old.py or outputs/main.py"),
+        (
+            "Fix g in src/old.py. It was moved here from src/older.py.",
+            "assert g()",
+            "src/old.py or src/older.py",
+        ),
+        ("Fix g and add f in src/old.py. It was older.py.", "assert f() == g()", "ACCEPTANCE src/old.py"),
+        (
+            "src/old.py has a slow g. Write a quick one in fast.py",
+            "assert g()",
+            "src/old.py or outputs/fast.py",
+        ),
+        ("Fix h in settings.py", "assert h()", "cannot edit settings.py"),
+    ],
+)
+def test_nothing_is_guessed_where_they_do_not_tell(workspace, prose, tests, said):
+    with pytest.raises(HiveError, match=said):
+        read(prose + f"\nACCEPTANCE\n{tests}" * bool(tests), workspace)
 
 
 @pytest.fixture
 def workspace(tmp_path):
     (tmp_path / "src").mkdir()
-    for path, code in {"src/old.py": "def g(): pass", "src/other.py": "", "settings.py": ""}.items():
+    for path, code in {
+        "src/old.py": "def g(): pass",
+        "src/other.py": "",
+        "settings.py": "def h(): pass",
+    }.items():
         (tmp_path / path).write_text(code)
     return Workspace(tmp_path)
 

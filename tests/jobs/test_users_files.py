@@ -269,8 +269,9 @@ def test_a_docstring_is_taken_if_a_test_needs_it(mended, old):
     assert mended(mine, reply, f"{TWICE}\nassert 'Doubles' in twice.__doc__") == reply
 
 
-def test_the_result_shows_the_diff_and_names_the_changes_that_no_test_needed(mended):
+def test_the_result_shows_the_diff_and_names_the_changes_that_no_test_needed(mended, tmp_path):
     mine = f"def half(n): return n / 3\n{WRONG}".rstrip()
+    (tmp_path / "app.py").touch()
     mended(mine, f"{RIGHT}def half(n): return n / 2\ndef pi(): return 3", TWICE, "Fix src/m.py, like app.py")
     result = mended.result
     assert result.diff == (
