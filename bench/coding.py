@@ -56,7 +56,8 @@ def in_one_shot(h: hive.Hive, objective: str, job: Row) -> tuple[Files, Row]:
     from hive.jobs.imports import module_of
     from hive.jobs.objective import Ticket
     from hive.jobs.ratchet import Ratchet
-    from hive.jobs.source import DEFINITIONS, Uneditable, tree_of
+    from hive.jobs.source import DEFINITIONS
+    from hive.jobs.text import Uneditable, tree_of
     from hive.kinds.code.solution import find_solution
 
     files: dict[str, str] = {}

@@ -1,13 +1,14 @@
 """A file's acceptance contract, and the part of it that a model may see."""
 
 import ast
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 from hive.core.errors import HiveError, TaskError
-from hive.jobs.source import words
+from hive.jobs.text import words
 from hive.kinds.code.solution import BUILTINS, names
 from hive.sandbox.suite import compile_tests
 
@@ -37,6 +38,11 @@ class Contract:
         return {
             node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
         }
+
+    @cached_property
+    def keywords(self) -> set[str]:
+        """The names that it may want parameters to have."""
+        return self.may_forbid | {*re.findall(r"[(,]\s*(\w+)\s*=(?!=)", self.whole)}
 
     @classmethod
     def of(cls, source: str, header_line: int) -> Self:

@@ -11,23 +11,23 @@ from enum import IntEnum
 from itertools import takewhile
 from typing import Any
 
+from hive.jobs.calls import renamed_parameters
 from hive.jobs.layout import ParsedFile, Span, laid_out
 from hive.jobs.source import (
     DEFINITIONS,
     FUNCTIONS,
     IMPORTS,
-    Uneditable,
     defined_by,
     defined_in,
+    filled,
     is_docstring,
     is_main,
     is_stub,
     keys_of,
     members,
     scopes,
-    with_newline,
-    words,
 )
+from hive.jobs.text import Uneditable, with_newline, words
 from hive.kinds.code.solution import names
 
 # From the least to the most likely to be meant. Of two changes that pass the same tests, the later is kept.
@@ -54,14 +54,15 @@ def applied(code: str, changes: Collection[Change]) -> str:
     for change in sorted(changes, key=order):
         if change.span[0] >= done:
             result, done = result + code[done : change.span[0]] + change.text, change.span[1]
-    return result + code[done:] if code else result.lstrip()
+    return result + code[done:] if code[:1].isspace() else (result + code[done:]).lstrip()
 
 
 class Edit:
     """If the file `is_users`, its comments stay, and a definition's parts are replaced one by one."""
 
-    def __init__(self, file: ParsedFile, reply: str, is_users: bool) -> None:
+    def __init__(self, file: ParsedFile, reply: str, is_users: bool, keywords: Collection[str] = ()) -> None:
         self._file, self._reply, self._is_users = file, ParsedFile(with_newline(reply)), is_users
+        self._keywords = keywords  # the names that the contract may want parameters to have
 
     def changes(self) -> Iterator[Change]:
         """A method that comes without its class goes to each class that has it, or to the only one."""
@@ -77,13 +78,17 @@ class Edit:
 
     def removals(self, unwanted: set[str]) -> Iterator[Change]:
         """For each definition with one of these names, and each line such as `names.append('name')`."""
-        file = self._file
+        file, classes = self._file, [*scopes(self._reply.tree)][1:]
+        rewritten = {scope.name for scope in classes if not is_stub(scope.body)}
         for scope in scopes(file.tree) if unwanted else ():
             for node in members(scope):
-                for name in sorted(unwanted & (defined_by(node) or _added_by(node)))[:1]:
+                for name in sorted(
+                    unwanted & (defined_by(node) | (words(ast.unparse(node)) if filled(node) else set()))
+                )[:1]:
                     start, end = file.span(node)
                     rest = file.text[end : file.starts[node.end_lineno]]
-                    if node in scope.body and scope.body[1:] and not (file.before(start) + rest).strip():
+                    is_last = not scope.body[1:] and scope is not file.tree and scope.name not in rewritten
+                    if node in scope.body and not is_last and not (file.before(start) + rest).strip():
                         above = file.text[: start - len(file.before(start))]
                         blank = "".join(takewhile(str.isspace, reversed(above.splitlines(keepends=True))))
                         yield Change(Kind.REMOVE, node, name, (len(above) - len(blank), end + len(rest)), "")
@@ -117,6 +122,12 @@ class Edit:
 
     def _in_parts(self, old: Any, new: Any, name: str) -> Iterator[Change]:
         file, reply = self._file, self._reply
+        renamed = renamed_parameters(old, new) if isinstance(old, FUNCTIONS) else {}
+        if back := {other: own for own, other in renamed.items() if other not in self._keywords}:
+            edit = Edit(file, reply.with_swapped(new, back), self._is_users, renamed.values())
+            functions = (node for node in ast.walk(edit._reply.tree) if isinstance(node, FUNCTIONS))
+            yield from edit._in_parts(old, next(f for f in functions if f.lineno == new.lineno), name)
+            return
         margin, head, new_head = file.margin(old), file.signature(old), reply.signature(new)
         if _dumps(old.decorator_list) != _dumps(new.decorator_list):
             last = old.decorator_list[-1].end_lineno if old.decorator_list else old.lineno - 1
@@ -182,13 +193,6 @@ def _rivals(node: Any, scope: Any) -> list[Any]:
     if node.name == "_" or any(node.name in names(mark) for mark in node.decorator_list):
         return both if node.name == "_" else marks
     return both or marks or alike or rivals
-
-
-def _added_by(node: ast.stmt) -> set[str]:
-    match node:
-        case ast.Expr(ast.Call(ast.Attribute(attr="append" | "add"), [ast.Constant(str(entry))])):
-            return {entry}
-    return set()
 
 
 def _identity(node: Any) -> object:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from hashlib import sha256
-from itertools import count
+from itertools import count, product
 
 from hive.core.errors import HiveError
 from hive.core.records import Finding
 from hive.jobs.contract import Contract
-from hive.jobs.imports import reached, sources
-from hive.jobs.source import encoded, text_of
+from hive.jobs.imports import reached, sources, used_from
+from hive.jobs.text import encoded, text_of
 from hive.sandbox.run import MOST_FINDINGS, Job, Run, run_tests
 
 STAND_INS = (("it can be imported", 1), ("its review has no objection", 1))  # in place of a contract
@@ -39,6 +39,7 @@ class Grade:
 class Version:
     edits: dict[str, str]  # the files that differ from the workspace at the start
     grades: dict[str, Grade]
+    waiting: frozenset[str] = frozenset()  # the files that cannot lose a name yet, since another uses it
 
     @cached_property
     def passing(self) -> set[tuple[str, Key]]:
@@ -79,6 +80,7 @@ class Grader:
     timeout: float
     at_root: Callable[[str], bytes | None] = lambda _: None  # reads a file that is outside src/ and outputs/
     objections: dict[str, str] = field(default_factory=dict)  # from reviews, keyed by the code reviewed
+    leaving: dict[str, set[str]] = field(default_factory=dict)  # the names that are to go from each file
     _runs: dict[object, Run] = field(default_factory=dict)  # a cache, since drafts often repeat
 
     def grade(self, edits: dict[str, str]) -> Version:
@@ -89,7 +91,13 @@ class Grader:
             grades[path] = (
                 _by_contract(run, contract) if contract else self._by_review(run, edits.get(path), path)
             )
-        return Version(edits, grades)
+        waiting = set()
+        for (owner, leaving), path in product(self.leaving.items(), self.contracts):
+            if path != owner and (used := leaving & used_from(owner, files[path])):
+                fault = Finding("runtime", f"it still uses {min(used)}, which is to go from {owner}")
+                grades[path] = replace(grades[path], findings=[*grades[path].findings, fault])
+                waiting.add(owner)
+        return Version(edits, grades, frozenset(waiting))
 
     def files(self, edits: Mapping[str, str]) -> dict[str, bytes]:
         """All files with these edits applied. A file that is not yet written is empty."""

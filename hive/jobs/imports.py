@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import accumulate
 
-from hive.jobs.source import text_of
+from hive.jobs.text import text_of, words
 from hive.jobs.workspace import FOLDERS
 from hive.kinds.code.solution import parse
 from hive.sandbox.modules import Sources, full_name
@@ -47,6 +47,19 @@ def sources(own: str, files: Mapping[str, bytes], needed: Mapping[str, bytes]) -
     for package in {package for name in table for package in _packages(name)} - table.keys():
         table[package] = f"{package.replace('.', '/')}/__init__.py", b""  # a folder is a package without one
     return table
+
+
+def used_from(path: str, data: bytes) -> set[str]:
+    """The names and attributes that a file's `data` may take from the file at `path`."""
+    own, tree = module_of(path).rpartition(".")[2], parse(text := text_of(data))
+    nodes = [*ast.walk(tree)] if isinstance(tree, ast.Module) and own in words(text) else []
+    imports = (node for node in nodes if isinstance(node, ast.ImportFrom) and own in words(node.module or ""))
+    used = {alias.name for node in imports for alias in node.names}
+    return (
+        words(text)
+        if "*" in used
+        else used | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    )
 
 
 def _paths(own: str, files: Mapping[str, bytes]) -> dict[str, str]:

@@ -23,8 +23,8 @@ from hive.jobs.layout import LINE
 from hive.jobs.objective import Ticket, read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
 from hive.jobs.ratchet import Ratchet, Revision
-from hive.jobs.source import Uneditable, decoded, text_of, tree_of
 from hive.jobs.step import JobStep
+from hive.jobs.text import Uneditable, decoded, text_of, tree_of
 from hive.jobs.workspace import Changed, Workspace
 
 
@@ -110,14 +110,16 @@ class CodeJob:
         while not (changed := self._changed(*self.paths)):
             if not (unmet := [t for t in self._tickets if self._best.grades[t.path].findings]):
                 return self._verdict()
-            if not (open_ := [ticket for ticket in unmet if ticket not in stalled]):
+            if not (open_ := [t for t in unmet if t not in stalled and t.path not in self._best.waiting]):
                 return "cannot", "; ".join(map(self._give_up, unmet))
             if len(self._turns) == self._max_steps:
                 return "cap reached", f"the limit of {self._max_steps} steps is used up"
             result = step(open_[0])
             if result.error:
                 return "cap reached" if result.stopped_by in ("time", "budget") else "cannot", result.error
-            if not self._turns[-1].kept:
+            if self._grader.leaving:  # a file that uses one of those names now has a fault
+                self._best = self._grader.grade(self._best.edits)
+            if not self._turns[-1].kept and open_[0].path not in self._best.waiting:
                 stalled.append(open_[0])
         copies = "".join(f" The job's version is in {t.proposal}." for t in self._tickets if t.proposal)
         reason = f"{_were_changed(changed)}, and your change stays.{copies} Run the job again to go on"

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from hive.jobs.source import tree_of, with_newline
+from hive.jobs.text import tree_of, with_newline
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # `splitlines` would also end one at a form feed
 COMMENT = re.compile(r"(?:[ \t]*#[^\r\n]*)?")
@@ -76,6 +76,15 @@ class ParsedFile:
     def margin(self, node: ast.AST) -> str:
         line = self.before(self.start(node)).rpartition("\f")[2]
         return line[: len(line) - len(line.lstrip())]
+
+    def with_swapped(self, scope: ast.AST, names: dict[str, str]) -> str:
+        """The text, with each pair of variables' names exchanged within a node."""
+        text, names = self.text, names | {other: name for name, other in names.items()}
+        variables = (node for node in ast.walk(scope) if isinstance(node, ast.Name | ast.arg))
+        found = {self.start(node): node.id if isinstance(node, ast.Name) else node.arg for node in variables}
+        for at in sorted((at for at in found if found[at] in names), reverse=True):
+            text = text[:at] + text[at:].replace(found[at], names[found[at]], 1)
+        return text
 
     @cached_property
     def indent(self) -> str:

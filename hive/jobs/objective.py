@@ -15,13 +15,15 @@ from hive.core.files import read_text
 from hive.core.records import Finding
 from hive.jobs.contract import Contract
 from hive.jobs.imports import module_of
-from hive.jobs.source import defined_in, text_of, words
+from hive.jobs.source import defined_in
+from hive.jobs.text import text_of, words
 from hive.jobs.workspace import FOLDERS, Workspace, job_path
 from hive.kinds.code.solution import PYTHON, parse
 
 MOST_CHARACTERS = 1_000_000
 MOST_FILES = 20
 DEFAULT_PATH = "outputs/main.py"
+INSIDE = tuple(f"{folder}/" for folder in FOLDERS)
 
 PATH = re.compile(r"(?<![\w./\\~:-])(?:[A-Za-z]:)?[\w./\\~-]{1,300}\.py\b(?![./\\]\w)", re.I)
 OTHER_FILE = re.compile(r"(?<![\w./])(?:src|outputs)/[\w./-]*\w")
@@ -90,49 +92,41 @@ def read_objective(objective: str | PathLike[str], workspace: Workspace) -> tupl
 
 
 def _to_write(prose: str, blocks: list[_Block], unheaded: Contract | None, workspace: Workspace) -> list[str]:
-    """Those with a contract and any new ones; or else the one existing file that the contract is about."""
-    headed, present = [block.path for block in blocks if block.path], workspace.files
+    """Those with a contract, and new ones that are named with their folder; or else those that fit."""
+    headed = [block.path for block in blocks if block.path]
     named = [*dict.fromkeys(_paths_in(prose) + headed)]
     rooted = [job_path(path) for path in named if path.lower().split("/")[0] in FOLDERS]
-    whole = {path: _completed(path, rooted) or _completed(path, present) or path for path in named}
-    new = [path for path in named if workspace.first_read(whole[path]) is None]
+    whole = {path: _completed(path, rooted) or _completed(path, workspace.files) or path for path in named}
+    found = {path: workspace.first_read(path) for path in whole.values()}
+    new = [path for path in found if found[path] is None and path in rooted]
     if headed:
-        return [
-            *dict.fromkeys(
-                job_path(whole[p]) for p in named if p in headed or (p in new and whole[p] in rooted)
-            )
-        ]
-    new = [*dict.fromkeys(job_path(whole[p]) for p in new if whole[p] in rooted or {*rooted} <= {*present})]
-    old = {
-        path: _definitions(data)
-        for path in whole.values()
-        if (data := workspace.first_read(path)) is not None
-    }
-    tested = words(unheaded.whole) if unheaded else set()
-    shares = {path: len(tested & {module_of(path), *defined}) for path, defined in old.items()}
-    most, unwritten = (
-        max(shares.values(), default=0),
-        (unheaded.names if unheaded else set()).difference(*old.values()),
-    )
-    # The files in the first sentence about something that is tested and has yet to be written.
+        return [*dict.fromkeys(job_path(whole[p]) for p in named if p in headed or whole[p] in new)]
+    old = {path: _definitions(data) for path, data in found.items() if data is not None}
+    return _fitting(prose, unheaded, old, new or [path for path in found if path not in old])
+
+
+def _fitting(prose: str, contract: Contract | None, old: dict[str, set[str]], new: list[str]) -> list[str]:
+    """The `new` files, or one of the `old`, which come with what they define. Either could be a mention."""
+    tested, unwritten = (words(contract.whole), contract.names) if contract else (set(), set())
+    shares = {path: len(tested & {module_of(path), *old[path]}) for path in old}
+    most, unwritten = max(shares.values(), default=0), unwritten.difference(*old.values())
+    # The first sentence about something that has yet to be written may name its file.
     sentence = next((text for text in SENTENCE_END.split(prose) if words(text) & unwritten), "")
-    near = {whole[path] for path in _paths_in(sentence)}
-    fitting = [path for path in old if shares[path] == most and (path in present or (most and not sentence))]
-    if new:
-        is_clear = not (most and fitting) or (sentence and not (near and near <= old.keys()))
-    else:
-        is_clear = not fitting[1:] and (most or not sentence or all(p in near or not old[p] for p in fitting))
-    if not is_clear:
-        choices = [*dict.fromkeys(fitting + new + [DEFAULT_PATH] * (not new and not fitting[1:]))]
+    near = {_completed(path, [*old, *new]) for path in _paths_in(sentence)}
+    fitting = [p for p in old if shares[p] == most and (p.startswith(INSIDE) or (most and not sentence))]
+    if new and not (most and fitting and (not sentence or (near and near.isdisjoint(new)))):
+        return [*map(job_path, new)]
+    is_apart = sentence and not most and any(old[path] and path not in near for path in fitting)
+    if (choices := [*map(job_path, new), *fitting, *[DEFAULT_PATH] * bool(is_apart)])[1:]:
         raise HiveError(
             f"the job could be to write {' or '.join(choices[:3])}. "
-            f"Give each file that is to change a contract that names it, as in ACCEPTANCE {choices[0]}"
+            f"Give each file that is to change a contract that names it, as in ACCEPTANCE {fitting[0]}"
         )
-    if not new and fitting and fitting[0] not in present:
+    if fitting and not fitting[0].startswith(INSIDE):
         raise HiveError(f"cannot edit {fitting[0]}: a job writes only in src/ and outputs/. Move it there")
-    if not (new or fitting) and (other := OTHER_FILE.search(prose)):
+    if not fitting and (other := OTHER_FILE.search(prose)):
         raise HiveError(f"cannot write {brief(other[0], 80)}: name a .py file, with no spaces in its path")
-    return new or fitting or [DEFAULT_PATH]
+    return fitting or [DEFAULT_PATH]
 
 
 def _definitions(data: bytes) -> set[str]:

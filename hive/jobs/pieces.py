@@ -9,21 +9,16 @@ from collections import Counter
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
-from hive.jobs.source import BLOCKS, DEFINITIONS, FUNCTIONS, defined_by, is_stub, keys_of, tree_of, words
+from hive.jobs.calls import callee, parameters, renamed_parameters
+from hive.jobs.pairing import COLLECTIONS, Dict, head, is_within, likeness, paired, sort_of, twin_of
+from hive.jobs.source import BLOCKS, DEFINITIONS, FUNCTIONS, defined_by, filled, is_stub
+from hive.jobs.text import words
 from hive.kinds.code.solution import names
 
-MOST_PAIRED = 300  # changed items of one block or collection, since each is compared with each
-SEQUENCES = (ast.List, ast.Tuple, ast.Set)
-COLLECTIONS = (*SEQUENCES, ast.Dict)
-FAMILIES = (SEQUENCES, FUNCTIONS, (ast.Assign, ast.AnnAssign))
-TOKEN = re.compile(r"\w+|\S")
-# Fields of nodes.
 HINTS, DEFAULTS = ("annotation", "returns"), ("defaults", "kw_defaults")
-ENTRIES = ("elts", "keys", "keywords", "decorator_list", "bases", "ifs", *HINTS)
-BRANCHES = {ast.IfExp: ("body", "orelse"), ast.BoolOp: ("values",)}  # which may never be evaluated
+ENTRIES = ("elts", "keywords", "decorator_list", "bases", "ifs", *HINTS)  # fields of nodes
 CRASH = ast.Name("__crash__", ast.Load())  # a test that reaches this ends differently
 
 Mutation = tuple[ast.AST, dict[str, Any]]  # a node, and other values for some of its fields
@@ -33,280 +28,215 @@ class Piece(NamedTuple):
     text: str
     put_back: list[Mutation]  # of the new version
     taken_out: list[Mutation]  # of the old one
-    is_entry: bool = True  # of a collection, a signature, a class or a module: running it says nothing
+    is_entry: bool = False  # of a collection, a signature, a class or a module: running it says nothing
+
+
+class _Place(NamedTuple):
+    """An index in a field of a node, and the item there, if there is one."""
+
+    holder: Any
+    name: str
+    n: int
+    item: Any
+
+    def given(self, *items: Any, n_replaced: int = 1) -> Mutation:
+        every = _items(self.holder, self.name)
+        every[self.n : self.n + n_replaced] = items
+        is_list = isinstance(getattr(self.holder, self.name), list)
+        return self.holder, {self.name: every if is_list else next(iter(every), None)}
 
 
 @dataclass(frozen=True)
 class Comparison:
-    gone: set[str]  # the names that only the old file defines
-    added: list[ast.stmt]  # the definitions that only the new one has
-    # For the function or statement being walked: how much more often its new version has each text.
+    added: list[Any]  # the definitions that only the new file has
+    broken: set[str]  # the old calls that no longer fit their function
+    # For the definition being walked: how much more often its new version has each text.
     surplus: Counter[str] = field(default_factory=Counter)
-    variables: set[str] | None = None  # the old function's own; None outside functions
-    dropped: set[str] = field(default_factory=set)  # those of them that the new function lacks
+    is_local: bool = False
 
-    def pieces(self, old: Any, new: Any) -> Iterator[Piece]:
-        """Those inside `old`. `new` is its new version, or a node that may hold that, or None."""
-        twin = _twin(old, new)
-        if twin and isinstance(old, FUNCTIONS):
-            yield from _of_parameters(old, twin)
-        if twin and isinstance(old, ast.Assign | ast.AnnAssign | ast.Return) and old.value and twin.value:
-            yield from _of_computed(old.value, twin)
+    def pieces(self, old: Any, near: Any) -> Iterator[Piece]:
+        """Those inside `old`. `near` is its new version, or a node that may hold that, or None."""
+        new = twin_of(old, near)
+        if new and isinstance(old, FUNCTIONS):
+            yield from _of_parameters(old, new)
+        if self.is_local and new and isinstance(old, ast.Assign | ast.Return) and old.value and new.value:
+            yield from _of_computed(old.value, new)
         for name in (name for name in old._fields if name not in ("targets", "target", "slice")):
-            if name in BLOCKS and isinstance(getattr(old, name), list):
-                yield from self._of_block(old, twin, name)
-            elif name in ENTRIES and (twin or isinstance(old, COLLECTIONS)):
-                yield from self._of_entries(old, twin, name)
-            elif name not in HINTS and not isinstance(old, ast.Dict):
-                ours, theirs = _items(old, name), _items(twin, name)
-                for n, item in enumerate(ours):
-                    if name in BRANCHES.get(type(old), ()) and self.surplus[_text(item)] < 0:
-                        yield Piece(_text(item), [], [_with(old, name, n, [CRASH])], is_entry=False)
-                    yield from self.pieces(item, theirs[0] if len(theirs) == len(ours) == 1 else twin or new)
+            is_in_step = True
+            for ours, theirs in _changed(old, new, name):
+                item, partner = ours.item, theirs.item
+                # Once a branch above is gone, a statement that is swapped back may run where it never did.
+                is_in_step &= bool(partner) or not hasattr(item, "body")
+                if not self._is_kept(ours, partner):
+                    yield from self._of_item(ours, theirs, is_in_step)
+                if isinstance(item, ast.Call) and self._is_gone(item, partner):
+                    yield from self._of_call(ours, theirs)
+                if isinstance(item, ast.expr) or name not in BLOCKS:
+                    if name not in HINTS and (partner or not new or name not in ENTRIES):
+                        yield from self.pieces(item, partner or new or near)
+                elif self.is_local or partner:
+                    yield from self._inside(item, partner).pieces(item, partner)
 
-    def _of_entries(self, old: Any, twin: Any, name: str) -> Iterator[Piece]:
-        for n, item, partner in _paired(old, twin, name):
-            text = _text(item)
-            has_moved = not twin and self.surplus[text] >= 0
-            if not (has_moved or self._is_kept(item, partner) or text.strip("'") in self.gone):
-                put_back = _put_back(twin, name, n, item, partner, beside=name == "elts")
-                if twin and name == "elts" and not partner:  # or a test of the length would vouch for any
-                    put_back.append(_with(twin, name, n, [item]))
-                yield Piece(text, put_back, [_with(old, name, n, [])])
-            if (partner or not twin) and name not in HINTS:
-                yield from self.pieces(
-                    *(_value(node) if name == "keys" else node for node in (item, partner))
-                )
+    def _of_item(self, ours: _Place, theirs: _Place, is_in_step: bool) -> Iterator[Piece]:
+        (old, name, _, item), partner, text = ours, theirs.item, head(ours.item)
+        is_missed, is_statement = self.surplus[text] < 0, name in BLOCKS and not isinstance(item, ast.expr)
+        constants = [head(node) for node in ast.walk(item) if isinstance(node, ast.Constant)]
+        drops_data = any(self.surplus[constant] < 0 and constant in text for constant in constants)
+        if is_statement and self.is_local:  # as `names.append('root')` is, unless its value is now put to use
+            is_adding = bool(filled(item)) or text.startswith("yield")
+            is_entry = is_missed and is_adding and drops_data and type(partner or item) is type(item)
+        elif is_statement:
+            is_entry, is_missed = not (partner and defined_by(item) <= defined_by(partner)), True
+        elif theirs.holder:
+            is_entry = (name in ENTRIES or (name == "args" and not partner)) and head(old) not in self.broken
+        else:
+            is_entry = name == "elts" and is_missed
+        # `a == 'x' or a == 'y'` may become `a in ('x', 'y')`.
+        has_moved = (
+            isinstance(old, ast.BoolOp)
+            and re.fullmatch(r"\w+ [=!]= .*", text)
+            and constants
+            and not drops_data
+        )
+        is_branch = isinstance(old, ast.BoolOp | ast.IfExp) and name != "test" and not has_moved
+        taken_out = _taken_out(ours) if self.is_local else []
+        if is_entry:
+            yield Piece(text, _put_back(item, theirs, is_statement or name == "elts"), taken_out, is_entry)
+        elif is_missed and (is_statement or is_branch):
+            is_like = partner and (not self.is_local or defined_by(item) or likeness(item, partner) > 0.5)
+            # A line about other data may be wanted beside this one, but a new bound never is beside the old.
+            beside = drops_data and " <" not in text and " >" not in text
+            yield Piece(text, _put_back(item, theirs, beside) if is_like and is_in_step else [], taken_out)
 
-    def _of_block(self, old: Any, twin: Any, name: str) -> Iterator[Piece]:
-        is_local, is_in_step = self.variables is not None, True
-        is_unwritten = isinstance(old, DEFINITIONS) and is_stub(old.body)
-        for n, item, partner in _paired(old, twin, name):
-            text, defined = _text(item), defined_by(item)
-            if text == "pass" or (is_unwritten and not defined):
-                continue
-            # Once a branch above is gone, a statement that is swapped back may run where it never did.
-            is_in_step &= bool(partner) or not hasattr(item, "body")
-            is_reassigned = bool(defined and partner and defined <= defined_by(partner))
-            if self._is_kept(item, partner) or (is_local and self.surplus[text] >= 0):
-                pass
-            elif not is_reassigned and (
-                _adds_entry(item, partner) or (not is_local and (defined or not partner))
-            ):
-                put_back = _put_back(twin, name, n, item, partner, beside=True)
-                yield Piece(text, put_back, [_with(old, name, n, [ast.Pass()])])
-            else:
-                is_like = partner and (is_reassigned or not is_local or _likeness(item, partner) > 0.5)
-                put_back = _put_back(twin, name, n, item, partner) if is_like and is_in_step else []
-                taken_out = self._taken_out(old, name, n, is_reassigned) if is_local else []
-                yield Piece(text, put_back, taken_out, is_entry=False)
-            if is_local or (partner and isinstance(item, ast.ClassDef)):
-                yield from self.pieces(item, partner)
-            elif partner:
-                yield from self._inside(item, partner).pieces(item, partner)
+    def _is_gone(self, call: ast.Call, partner: Any) -> bool:
+        """The same method with other strings, as in `text.replace('<', '')`, counts as another call."""
+        if sort_of(call) != sort_of(partner):
+            return self.surplus[f"{callee(call)}()"] < 0
+        strings = (text for node in call.args if isinstance(text := getattr(node, "value", None), str))
+        return isinstance(call.func, ast.Attribute) and any(
+            self.surplus[repr(text)] < 0 and text not in head(partner) for text in strings
+        )
+
+    def _of_call(self, ours: _Place, theirs: _Place) -> Iterator[Piece]:
+        """A call that is gone goes back around the one in its place, or gives way to each of its operands."""
+        call, other, put_back = ours.item, theirs.item, []
+        if isinstance(ours.holder, ast.Expr) and not theirs.holder:  # it is judged as a statement
+            return
+        is_method, operands = isinstance(call.func, ast.Attribute), _operands(call)
+        if isinstance(other, ast.Call) and head(operands[0]) == head(_operands(other)[0]):
+            around = ast.Call(ast.Attribute(other, callee(call)), call.args, call.keywords)
+            if not is_method:
+                around.func, around.args = call.func, [other, *call.args[1:]]
+            put_back = [theirs.given(around)]
+        if self.is_local or call.args or is_method:
+            yield Piece(head(call), put_back, [ours.given(node) for node in operands if self.is_local])
 
     def _inside(self, old: Any, new: Any) -> Self:
-        """Code may also move to a new definition that `new` uses."""
+        """For walking a statement. Its code may also move to a new definition that `new` uses."""
+        if self.is_local or isinstance(old, ast.ClassDef):
+            return self
         used = [node for node in self.added if defined_by(node) & words(ast.unparse(new))]
         surplus = Counter(text for node in [new, *used] for text in _texts(node))
         surplus.subtract(_texts(old))
-        if not isinstance(old, FUNCTIONS):
-            return replace(self, surplus=surplus)
-        shared = {name for node in ast.walk(old) if isinstance(node, ast.Global) for name in node.names}
-        variables = names(old, ast.Store) - shared
-        dropped = variables - names(new, ast.Store) - _parameters(old).keys()
-        return replace(self, surplus=surplus, variables=variables, dropped=dropped)
+        return replace(self, surplus=surplus, is_local=isinstance(old, FUNCTIONS))
 
-    def _taken_out(self, holder: Any, name: str, n: int, is_reassigned: bool) -> list[Mutation]:
-        """Control flow and working variables only have to be reached. Anything else has to be missed."""
-        item, crash = _items(holder, name)[n], [ast.Expr(CRASH)]
-        if isinstance(item, ast.With | ast.AsyncWith | ast.Try):
-            return [_with(holder, name, n, item.body)]
-        if hasattr(item, "body"):
-            return [(item, {block: crash}) for block in ("body", "orelse")[: 1 + isinstance(item, ast.If)]]
-        is_own = is_reassigned and defined_by(item) <= (self.variables or set())
-        is_jump = isinstance(item, ast.Return | ast.Raise | ast.Break | ast.Continue)
-        is_working = is_jump or is_own or _tokens(item)[0] in self.dropped
-        return [_with(holder, name, n, crash if is_working else [ast.Pass()])]
-
-    def _is_kept(self, old: ast.AST, new: ast.AST | None) -> bool:
-        """Whether all that differs is inside it, is added to a collection, or is a name that is gone."""
+    def _is_kept(self, ours: _Place, new: Any) -> bool:
+        """Whether all that differs is inside it, grows a collection, or mends a broken call."""
+        old, text = ours.item, head(ours.item)
+        is_unwritten = isinstance(ours.holder, DEFINITIONS) and is_stub(ours.holder.body)
+        if text == "pass" or (is_unwritten and ours.name == "body" and not defined_by(old)):
+            return True
         if new is None or isinstance(old, DEFINITIONS):
-            return _twin(old, new) is not None
-        ours, theirs = (TOKEN.findall(_text(node)) for node in (old, new))
-        is_same = (word == other or word in self.gone for word, other in zip(ours, theirs, strict=True))
-        is_collection = any(
-            isinstance(node, COLLECTIONS) for node in (_value(old), *[old] * hasattr(old, "elts"))
-        )
-        return (len(ours) == len(theirs) and all(is_same)) or (is_collection and _is_within(old, new))
+            return twin_of(old, new) is not None
+        value = old.values[0] if isinstance(old, ast.Dict) else getattr(old, "value", old)
+        if text == head(new) or (isinstance(value, COLLECTIONS) and is_within(old, new)):
+            return True
+        around = (text.partition(call) for call in self.broken if call in text)
+        return any(head(new).startswith(before) and head(new).endswith(after) for before, _, after in around)
+
+
+def _changed(old: Any, new: Any, name: str) -> Iterator[tuple[_Place, _Place]]:
+    """The items of a field that `new` lacks, each with the place of its new version."""
+    ours, theirs = _items(old, name), _items(new, name)
+    is_listed = name in (*BLOCKS, *ENTRIES) or isinstance(old, ast.BoolOp)
+    in_order = {n: n if n < len(theirs) else None for n in range(len(ours))}
+    partners = paired(ours, theirs) if is_listed and isinstance(getattr(old, name), list) else in_order
+    for n, m in partners.items():
+        yield _Place(old, name, n, ours[n]), _Place(new, name, *((n, None) if m is None else (m, theirs[m])))
+
+
+def _put_back(item: Any, place: _Place, beside: bool) -> list[Mutation]:
+    """In the place of its new version, and `beside` it. If it has none, at its old index."""
+    if not place.item:  # an entry also takes another's place, or a test of the length would vouch for any
+        ways = range(1 + (place.name == "elts")) if place.holder else ()
+        return [place.given(item, n_replaced=n) for n in ways]
+    old, new = copy(item), place.item
+    if type(old) is type(new) and not isinstance(old, ast.expr):  # what is inside is compared piece by piece
+        vars(old).update({block: getattr(new, block) for block in BLOCKS if hasattr(new, block)})
+    # The first or the last may count.
+    both = [old, new, old][: 2 if isinstance(old, ast.stmt) and defined_by(old) - defined_by(new) else 3]
+    is_list = isinstance(getattr(place.holder, place.name), list)
+    return [place.given(old), place.given(*both)][: 1 + (beside and is_list)]
+
+
+def _taken_out(place: _Place) -> list[Mutation]:
+    """A branch or a jump only has to be reached. Anything else has to be missed."""
+    item, crash = place.item, ast.Expr(CRASH)
+    if isinstance(place.holder, ast.IfExp):
+        return [place.given(CRASH)]
+    if isinstance(item, ast.expr | ast.keyword):
+        return [place.given()]
+    if isinstance(item, ast.With | ast.AsyncWith | ast.Try):
+        return [place.given(*item.body)]
+    if hasattr(item, "body"):
+        return [(item, {block: [crash]}) for block in ("body", "orelse")[: 1 + isinstance(item, ast.If)]]
+    is_jump = isinstance(item, ast.Return | ast.Raise | ast.Break | ast.Continue)
+    return [place.given(crash if is_jump else ast.Pass())]
+
+
+def _operands(call: ast.Call) -> list[ast.expr]:
+    owner = [call.func.value] if isinstance(call.func, ast.Attribute) else []
+    return owner + [node for node in call.args if not isinstance(node, ast.Starred)] or [ast.Constant(None)]
 
 
 def _of_parameters(old: Any, new: Any) -> Iterator[Piece]:
-    ours, theirs, signature = _parameters(old), _parameters(new), new.args
-    for n, (name, default) in enumerate(ours.items()):
-        if name not in theirs and (other := next(iter([*theirs][n:]), None)) and other not in ours:
-            renamed = tree_of(re.sub(rf"\b{other}\b", name, ast.unparse(new))).body[0]
-            yield Piece(name, [(new, vars(renamed))], [])
-        elif name not in theirs:
+    theirs, renamed, signature = parameters(new), renamed_parameters(old, new), new.args
+    for name, default in parameters(old).items():
+        if (name := renamed.get(name, name)) not in theirs:
             more = {"kwonlyargs": ast.arg(name), "kw_defaults": default}
-            yield Piece(name, [(signature, {key: [*getattr(signature, key), more[key]] for key in more})], [])
-        elif default and not (theirs[name] and _text(default) == _text(theirs[name])):
+            changed = {key: [*getattr(signature, key), more[key]] for key in more}
+            yield Piece(name, [(signature, changed)], [])
+        elif default and not (theirs[name] and head(default) == head(theirs[name])):
             swap = {theirs[name]: default} if theirs[name] else {}
             changed = {key: [swap.get(v, v) for v in getattr(signature, key)] for key in DEFAULTS}
-            yield Piece(f"{name}={_text(default)}", [(signature, changed)], [])
-
-
-def _parameters(function: Any) -> dict[str, Any]:
-    """Each name, and its default or None."""
-    args = function.args
-    plain = [*args.posonlyargs, *args.args]
-    defaults = [*[None] * (len(plain) - len(args.defaults)), *args.defaults, *args.kw_defaults, None, None]
-    every = zip([*plain, *args.kwonlyargs, args.vararg, args.kwarg], defaults, strict=True)
-    return {parameter.arg: default for parameter, default in every if parameter}
+            yield Piece(f"{name}={head(default)}", [(signature, changed)], [])
 
 
 def _of_computed(old: ast.expr, holder: Any) -> Iterator[Piece]:
     """Where one value is written out and the other computed, what the old one had is joined to the new."""
     new = holder.value
     ours, theirs = (node.args[0] if isinstance(node, ast.Call) and node.args else node for node in (old, new))
-    written = ours if isinstance(ours, COLLECTIONS) else theirs
+    written: Any = ours if isinstance(ours, COLLECTIONS) else theirs
     if isinstance(old, ast.BinOp):
         yield from (piece for side in (old.left, old.right) for piece in _of_computed(side, holder))
-    elif isinstance(written, COLLECTIONS) and not (_twin(written, old) and _twin(written, new)):
-        name = "keys" if isinstance(written, ast.Dict) else "elts"
+    elif isinstance(written, COLLECTIONS) and not (twin_of(written, old) and twin_of(written, new)):
         spread = {
-            node: ast.Dict([None], [node]) if name == "keys" else ast.Starred(node) for node in (old, new)
+            n: ast.Dict([None], [n]) if isinstance(written, Dict) else ast.Starred(n) for n in (old, new)
         }
-        parts = (
-            _items(ours, name) if written is ours else [old] if names(old) and _items(theirs, name) else []
-        )
-        for part in (part for part in parts if not _is_within(part, new)):
-            joined, entries = copy(written), [spread.get(part, part), spread[new]]
-            vars(joined).update(_with(written, name, 0, entries, len(_items(written, name)))[1])
-            yield Piece(_text(part), [(holder, {"value": joined})], [], is_entry=False)
-
-
-def _paired(old: Any, new: Any, name: str) -> list[tuple[int, Any, Any]]:
-    """The items of a field that `new` lacks, each with its index and with its new version or None."""
-    ours, theirs = _items(old, name), _items(new, name)
-
-    def unmatched(items: list[Any], others: list[Any]) -> Iterator[tuple[int, Any]]:
-        left = Counter(map(ast.unparse, others))
-        for n, item in enumerate(items):
-            left[text := ast.unparse(item)] -= 1
-            if left[text] < 0:
-                yield n, item
-
-    missing, fresh, partners = dict(unmatched(ours, theirs)), dict(unmatched(theirs, ours)), {}
-    couples = ((n, m) for n in [*missing][:MOST_PAIRED] for m in [*fresh][:MOST_PAIRED])
-    for score, n, m in sorted((-_kinship(missing[n], fresh[m], name), n, m) for n, m in couples):
-        if score and n not in partners and m in fresh:
-            partners[n] = fresh.pop(m)
-    return [(n, item, partners.get(n)) for n, item in missing.items()]
-
-
-def _kinship(old: Any, new: Any, name: str) -> float:
-    """How likely one is a new version of the other. 0 if it is not."""
-    likeness = _likeness(old, new)
-    if name in ("keys", "keywords"):
-        ours, theirs = (node.arg if name == "keywords" else node.keys[0] for node in (old, new))
-        return ours == theirs or (
-            name == "keys" and None not in (ours, theirs) and _text(ours) == _text(theirs)
-        )
-    if name in HINTS or (name in BLOCKS and keys_of(old) & keys_of(new)):
-        return 1 + likeness
-    if name not in BLOCKS:
-        return likeness * (likeness > 0.5 and not isinstance(old, ast.Constant))
-    # A value that was discarded or printed may now be put to use.
-    is_used = isinstance(old, ast.Expr) and words(_text(old)) - {"print"} <= words(_text(new))
-    is_simple = not any(hasattr(node, "body") or hasattr(node, "names") for node in (old, new))
-    return likeness * (is_simple and (likeness > 0.7 or is_used))
-
-
-def _put_back(
-    holder: Any, name: str, n: int, item: Any, partner: Any, beside: bool = False
-) -> list[Mutation]:
-    """At its index, or else in place of its partner and, if both could be there, also `beside` it."""
-    if not holder or not partner:
-        return [_with(holder, name, n, [item], 0)] if holder else []
-    n = [*map(ast.unparse, _items(holder, name))].index(ast.unparse(partner))
-    swapped = copy(item)
-    if type(item) is type(partner) and name in BLOCKS:  # what is inside is compared piece by piece
-        vars(swapped).update({block: getattr(partner, block) for block in BLOCKS if hasattr(partner, block)})
-    both = [item, partner, item] if name == "elts" else [item, partner]  # the first or the last may count
-    return [_with(holder, name, n, items) for items in ([swapped], both)[: 1 + beside]]
-
-
-def _twin(old: Any, new: Any) -> Any:
-    """`new`, if it is of the same sort. For a node that holds entries, the most alike within `new`."""
-
-    def sort(node: Any) -> object:
-        if isinstance(node, ast.Call | ast.arg):
-            return type(node), node.arg if isinstance(node, ast.arg) else _tokens(node.func)[-1]
-        return next((family for family in FAMILIES if isinstance(node, family)), type(node))
-
-    if new is None or sort(old) == sort(new):
-        return new
-    holds = isinstance(old, (*COLLECTIONS, ast.comprehension, ast.arg)) or getattr(old, "keywords", None)
-    found = [node for node in ast.walk(new) if sort(node) == sort(old)] if holds else []
-    return max(found, key=lambda node: _likeness(old, node), default=None)
-
-
-def _adds_entry(node: ast.AST, partner: ast.AST | None) -> bool:
-    """As `table['key'] = value` and `names.append('root')` do, unless its value is now put to use."""
-    match node:
-        case ast.Assign([ast.Subscript(slice=entry)]) | ast.Expr(ast.Call(ast.Attribute(), [entry, *_])):
-            return not names(entry) and type(partner or node) is type(node)
-        case ast.Expr(ast.Yield(ast.Constant())):
-            return True
-    return isinstance(node, ast.AugAssign) and isinstance(node.value, COLLECTIONS)
-
-
-def _value(node: Any) -> Any:
-    """Of an assignment, a keyword or an entry of a dict."""
-    return node.values[-1] if isinstance(node, ast.Dict) and node.values else getattr(node, "value", None)
+        parts = written.elts if written is ours else [old] if names(old) and written.elts else []
+        for part in (part for part in parts if not is_within(part, new)):
+            vars(joined := copy(written))["elts"] = [spread.get(part, part), spread[new]]
+            yield Piece(head(part), [(holder, {"value": joined})], [])
 
 
 def _items(node: Any, name: str) -> list[Any]:
-    """The nodes in a field. Each entry of a dict comes as a dict of its own."""
-    if name == "keys" and isinstance(node, ast.Dict):
-        return [ast.Dict([key], [value]) for key, value in zip(node.keys, node.values, strict=True)]
     value = getattr(node, name, None)
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, ast.AST)]
-
-
-def _with(node: Any, name: str, n: int, items: list[Any], n_replaced: int = 1) -> Mutation:
-    """The mutation that puts `items` at an index of a field."""
-    every = _items(node, name)
-    every[n : n + n_replaced] = items
-    if name == "keys":
-        return node, {"keys": [pair.keys[0] for pair in every], "values": [pair.values[0] for pair in every]}
-    return node, {name: every if isinstance(getattr(node, name, None), list) else next(iter(every), None)}
-
-
-def _text(node: ast.AST) -> str:
-    """Of a statement with a body, only its first line."""
-    lines = (line for line in ast.unparse(node).strip().split("\n") if not line.startswith("@"))
-    return next(lines, "")
 
 
 def _texts(tree: ast.AST) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.stmt | ast.expr | ast.excepthandler | ast.match_case):
-            yield from map(_text, [node, *_items(node, "keys")])
-
-
-@lru_cache(maxsize=4096)
-def _tokens(node: ast.AST) -> tuple[str, ...]:
-    return tuple(TOKEN.findall(ast.unparse(node)))
-
-
-def _likeness(old: ast.AST, new: ast.AST) -> float:
-    """The share of their tokens that they have in common."""
-    ours, theirs = _tokens(old), _tokens(new)
-    return 2 * (Counter(ours) & Counter(theirs)).total() / (len(ours) + len(theirs))
-
-
-def _is_within(old: ast.AST, new: ast.AST) -> bool:
-    rest = iter(_tokens(new))
-    return all(token in rest for token in _tokens(old))
+            yield head(node)
+        if isinstance(node, ast.Call):
+            yield f"{callee(node)}()"

@@ -11,25 +11,25 @@ from typing import NamedTuple
 from hive.core.errors import TaskError
 from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
+from hive.jobs.calls import broken_calls
 from hive.jobs.edits import Change, Edit, Kind, applied
 from hive.jobs.grading import Grader, Version, hangs
-from hive.jobs.imports import module_of
+from hive.jobs.imports import module_of, used_from
 from hive.jobs.layout import ParsedFile
 from hive.jobs.losses import losses
 from hive.jobs.objective import Ticket
 from hive.jobs.source import (
     DEFINITIONS,
-    Uneditable,
-    decoded,
+    defined_by,
     defined_in,
+    definitions,
+    filled,
     is_docstring,
     is_main,
     members,
-    text_of,
-    tree_of,
     undefined,
-    words,
 )
+from hive.jobs.text import Uneditable, decoded, text_of, tree_of, words
 from hive.kinds.checker import Checks
 from hive.kinds.code.solution import parse, python_blocks
 from hive.sandbox.run import MOST_FINDINGS
@@ -73,45 +73,74 @@ class Ratchet(Checks):
         return self.revisions[reply]
 
     def _revision(self, reply: str) -> Revision:
-        contract = self.ticket.contract
+        contract, text = self.ticket.contract, f"{reply}\n{self._forgotten_imports(reply)}"
         try:
-            edit = Edit(self.file, f"{reply}\n{self._forgotten_imports(reply)}", is_users=bool(self.original))
+            edit = Edit(self.file, text, bool(self.original), contract.keywords if contract else ())
             offered = [*edit.changes(), *edit.removals(contract.may_forbid if contract else set())]
             if not offered and not (reply and self.file.text):
                 return Revision(self.best, [], [])
-            taken = self._sifted(offered)
-            version = self._graded(code := applied(self.file.text, taken))
-            reasons = self._losses(code) if self.original and version.merit > self.best.merit else ()
-            lost = [Finding("loss", reason) for reason in islice(reasons, MOST_FINDINGS)]
+            return self._revised(offered)
         except RecursionError:
             raise Uneditable("is nested too deeply") from None
+
+    def _revised(self, offered: list[Change]) -> Revision:
+        """Removals are judged with the other changes, but are made only as the file's last step."""
+        path, taken = self.ticket.path, self._sifted(offered)
+        code, version = applied(self.file.text, taken), self._tried(taken)
+        removed = {change.name for change in taken if change.kind == Kind.REMOVE}
+        reasons = self._losses(code, removed) if self.original and version.merit > self.best.merit else ()
+        lost = [Finding("loss", reason) for reason in islice(reasons, MOST_FINDINGS)]
+        if removed and not lost and not version.grades[path].findings:
+            self.grader.leaving[path] = removed
+        if removed and (version.grades[path].findings or path in self._graded(code).waiting):
+            if (version := self._tried(_staying(taken))).merit <= self.best.merit:
+                return self._revised(_staying(offered))
+        else:
+            version = self._graded(code)
         left_out = {change.name for change in offered if _is_definition(change)}
         return Revision(version, lost, sorted(left_out - {change.name for change in taken}))
 
+    def _tried(self, changes: list[Change]) -> Version:
+        """Other files are graded without the removals, since those wait until no file needs what goes."""
+        path, version = self.ticket.path, self._graded(applied(self.file.text, _staying(changes)))
+        own = self._graded(applied(self.file.text, changes)).grades[path]
+        return replace(version, grades=version.grades | {path: own})
+
     def _sifted(self, offered: list[Change]) -> list[Change]:
         """The changes that are wanted or needed. If no choice beats the file, the reply as it was meant."""
-        whole = [change for change in offered if change.kind != Kind.REMOVE]
-        version = self._graded(applied(self.file.text, whole))
+        version = self._tried(whole := _staying(offered))
         if version.merit <= self.best.merit and hangs(version.grades[self.ticket.path].findings):
             return whole
         optional = sorted((c for c in offered if not self._is_wanted(c)), key=lambda change: change.kind)
         excused = undefined(self.file.text) | undefined(applied(self.file.text, offered))
+        may_break = any(change.kind == Kind.SIGNATURE for change in offered)
 
         def score(dropped: set[Change]) -> tuple[tuple[int, int], int]:
-            """Code that no test reaches still needs its imports and helpers, and a new table its entries."""
+            """Untested code still needs its names and its calls, and a new table its entries."""
             taken = [change for change in offered if change not in dropped]
             new = {change.name for change in taken if change.kind == Kind.ADD}
             unfilled = [change for change in dropped if _fills(change.node) & new]
             code = applied(self.file.text, taken)
-            return self._graded(code).merit, -len(undefined(code) - excused) - len(unfilled)
+            tree = parse(code) if may_break else None
+            broken = broken_calls(self.file.tree, tree, tree) if isinstance(tree, ast.Module) else ()
+            return self._tried(taken).merit, -len(undefined(code) - excused) - len(broken) - len(unfilled)
+
+        def without_all_but(changes: list[Change]) -> set[Change]:
+            """Those that neither they nor the contract name."""
+            used = words(" ".join([self._tested, *(change.text for change in changes)]))
+            named = (c for c in optional if c.kind == Kind.ADD and defined_by(c.node) & used)
+            return {*optional} - {*changes, *named}
 
         def groups(change: Change) -> list[set[Change]]:
-            """With its users, with the other parts of its definition, and alone."""
+            """With its callers, with the other parts of its definition, and alone."""
             parts = {other for other in optional if other.name == change.name}
-            users = {other for other in optional if change.name.rpartition(".")[2] in words(other.text)}
-            return [parts | users, parts, {change}]
+            callers = {other for other in optional if change.name.rpartition(".")[2] in words(other.text)}
+            return [parts | callers, parts, {change}]
 
-        dropped, best = set[Change](), score(set())
+        # Needless changes can need each other, so each new body is first tried without them.
+        bodies = [change for change in reversed(optional) if change.kind == Kind.REPLACE]
+        starts = [*(without_all_but([body]) for body in bodies), without_all_but(bodies), set()]
+        best = score(dropped := max(starts, key=score))
         for change in optional * 2:  # once one is dropped, an earlier one may no longer be needed
             for group in groups(change):
                 if change not in dropped and (tried := score(dropped | group)) >= best:
@@ -136,8 +165,7 @@ class Ratchet(Checks):
     def _own_blocks(self, reply: str) -> str:
         """Of a reply with a block for each file, those that define what this file's contract tests."""
         blocks = python_blocks(reply) if self.ticket.contract and self._tested_elsewhere else []
-        tested = words(self.ticket.contract.shown) if self.ticket.contract else set()
-        own = [b for b in blocks if tested.intersection(_functions_and_classes(b.body))]
+        own = [b for b in blocks if words(self._tested).intersection(_functions_and_classes(b.body))]
         return "\n\n".join(reply[b.start : b.end] for b in own) if own and blocks[1:] else reply
 
     def _forgotten_imports(self, reply: str) -> str:
@@ -151,13 +179,18 @@ class Ratchet(Checks):
             lines |= {name: f"from {module} import {name}" for name in names}
         return "\n".join(sorted(lines.values(), reverse=True))
 
-    def _losses(self, code: str) -> Iterator[str]:
-        own = module_of(self.ticket.path).rpartition(".")[2]
-        gone = defined_in(tree_of(self.original)) - defined_in(tree_of(code))
-        for path, other in self.files.items() if gone else ():
-            if path != self.ticket.path and own in (used := words(other)) and gone & used:
-                yield f"it removes {min(gone & used)}, which {path} still uses"
-        yield from losses(self.original, code, self._graded)
+    def _losses(self, code: str, removed: set[str]) -> Iterator[str]:
+        own, old, new = self.ticket.path, tree_of(self.original), tree_of(code)
+        gone = {name.rpartition(".")[2] for name in definitions(old).keys() - definitions(new).keys()}
+        for path, data in self.grader.files(self.best.edits).items():
+            taken = used_from(own, data) if path != own else set()
+            # A file of the job is mended before a removal is made.
+            if used := gone & taken - (removed if path in self.grader.contracts else set()):
+                yield f"it removes {min(used)}, which {path} still uses"
+            elif taken and not removed and (calls := broken_calls(old, new, tree_of(self.files[path]))):
+                yield f"the call `{min(calls)}` in {path} would no longer work. Give new parameters a default"
+        unwanted = self.ticket.contract.may_forbid if self.ticket.contract else set()
+        yield from losses(self.original, code, self._graded, unwanted.union(*self.grader.leaving.values()))
 
     def _graded(self, code: str) -> Version:
         return self.grader.grade(self.best.edits | {self.ticket.path: code})
@@ -185,6 +218,10 @@ class Ratchet(Checks):
         """The file as the job found it. Empty if the job began it."""
         return text_of(self.grader.present.get(self.ticket.path, b"")).rstrip()
 
+    @property
+    def _tested(self) -> str:
+        return self.ticket.contract.shown if self.ticket.contract else ""
+
     @cached_property
     def _tested_elsewhere(self) -> set[str]:
         tested = {path: words(c.shown) if c else set() for path, c in self.grader.contracts.items()}
@@ -205,17 +242,10 @@ def _is_definition(change: Change) -> bool:
     return change.kind != Kind.REMOVE and (isinstance(node, DEFINITIONS) or is_variable or is_new_docstring)
 
 
+def _staying(changes: list[Change]) -> list[Change]:
+    return [change for change in changes if change.kind != Kind.REMOVE]
+
+
 def _fills(node: ast.AST) -> set[str]:
-    """The variables that a statement adds to, as `table[key] = value` does, also in a loop."""
-    match node:
-        case (
-            ast.Assign([ast.Subscript(owner)])
-            | ast.AugAssign(owner)
-            | ast.Expr(ast.Call(ast.Attribute(owner)))
-        ):
-            return {ast.unparse(owner)}
-    return (
-        set()
-        if isinstance(node, DEFINITIONS)
-        else {name for inner in members(node) for name in _fills(inner)}
-    )
+    """The variables that a statement adds to, also in a loop."""
+    return set() if isinstance(node, DEFINITIONS) else {*map(filled, [node, *members(node)])} - {""}

@@ -1,70 +1,19 @@
-"""A Python file as bytes, as text and as a tree, and the names that its statements bind and use."""
+"""The names that a Python file's statements bind and use."""
 
 import ast
 import re
 import symtable
-from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import lru_cache
-from tokenize import detect_encoding
 from typing import Any
 
-from hive.kinds.code.solution import BUILTINS, parse
+from hive.jobs.text import Uneditable, tree_of, with_newline, words
+from hive.kinds.code.solution import BUILTINS
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
-
-
-class Uneditable(Exception):
-    """The message completes "the code ..."."""
-
-
-def decoded(data: bytes) -> str:
-    """The text with its line ends as they are."""
-    try:
-        text = data.decode(encoding := _encoding(data))
-    except (SyntaxError, UnicodeError, LookupError):
-        raise Uneditable("is not UTF-8, nor in an encoding that it declares") from None
-    if text.encode(encoding) != data:
-        raise Uneditable(f"would change if it were saved again as {encoding}")
-    return text
-
-
-def encoded(text: str, like: bytes) -> bytes:
-    """In the encoding that it declares, with any byte order mark of the file that it replaces."""
-    try:
-        return text.encode("utf-8-sig" if like.startswith(BOM_UTF8) else _encoding(text.encode()))
-    except UnicodeEncodeError as error:
-        lacking = error.object[error.start]
-        raise Uneditable(f"has {lacking!a}, which the file's encoding lacks. Write it as an escape") from None
-
-
-def text_of(data: bytes) -> str:
-    """The text of any file, with `\\n` line ends. It may be lossy, so it is never written back."""
-    try:
-        return with_newline(decoded(data))
-    except Uneditable:
-        return with_newline(data.decode(errors="replace"))
-
-
-def with_newline(text: str, newline: str = "\n") -> str:
-    return re.sub(r"\r\n?|\n", newline, text)
-
-
-def _encoding(data: bytes) -> str:
-    return detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
-
-
-def tree_of(code: str) -> ast.Module:
-    if isinstance(tree := parse(with_newline(code)), SyntaxError):
-        raise Uneditable(f"is not valid Python at line {tree.lineno or 1}: {tree.msg}")
-    return tree
-
-
-def words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))
 
 
 def is_main(node: ast.AST) -> bool:
@@ -116,12 +65,34 @@ def defined_in(scope: ast.AST) -> set[str]:
     return {name for node in members(scope) for name in defined_by(node)}
 
 
+def definitions(tree: Any) -> dict[str, Any]:
+    """The statement that defines each `name` and `Class.name`, and the first that sets each `self.name`."""
+    setters = [node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.AnnAssign)][::-1]
+    found = {name: node for node in setters for name in defined_by(node) if re.fullmatch(r"self\.\w+", name)}
+    for scope in scopes(tree):
+        prefix = f"{scope.name}." if scope is not tree else ""
+        found |= {prefix + name: node for node in members(scope) for name in defined_by(node)}
+    return found
+
+
 def keys_of(node: ast.AST) -> set[str]:
     """Two statements that share a key may be versions of each other."""
     match node:
         case ast.Expr(ast.Call(subject)) | ast.AugAssign(subject):
             return {f"{ast.unparse(subject)} ..."}
     return defined_by(node) or {f"<{type(node).__name__}>"}
+
+
+def filled(node: ast.AST) -> str:
+    """What a statement adds to or changes in place, as `table[key] = 1` and `names.append('root')` do."""
+    match node:
+        case (
+            ast.Assign([ast.Subscript(owner)])
+            | ast.AugAssign(owner)
+            | ast.Expr(ast.Call(ast.Attribute(owner)))
+        ):
+            return ast.unparse(owner)
+    return ""
 
 
 @lru_cache(maxsize=16)

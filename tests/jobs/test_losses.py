@@ -1,4 +1,4 @@
-"""Nothing of the user's disappears unless the tests vouch for its going, and ordinary fixes go through."""
+"""Nothing of the user's is lost unless a test depends on that, and ordinary fixes go through."""
 
 import pytest
 
@@ -29,6 +29,14 @@ def add(*lines, head="def add(a, b):"):
 WRONG, RIGHT, ADDS = "return a - b", "return a + b", "assert add(2, 3) == 5"
 GUARD = "if a is None: raise ValueError('a')"
 GUEST = "assert 'guest' in BLOCKED"
+RENAMED, SCALE = "assert scale(2, 3) == 5\nassert 'add' not in globals()", "def scale(a, b):"
+RATES, SPAIN = "RATES = {'de': 19}\n", "assert add('es', 0) == 21"
+AREA = "def area(w):\n    return w * w\n\n\ndef report(w):\n    return str(area(w))\n"
+BAG = (
+    "class K:\n def __init__(self):\n  self.items = []\n def size(self):\n  return len(self.items) + 1\n"
+    " def clear(self):\n  self.items.clear()\n"
+)
+RENAMED_BAG = BAG.replace("items", "data").replace(" + 1", "")
 
 LOSSES = {
     # statements that no test ran
@@ -103,6 +111,107 @@ LOSSES = {
         "assert add([1], 1) == 2",
         "default=0",
     ),
+    # calls and operands that ran, and that no test would miss
+    "checked value": (add("x = abs(a)", "return x - b"), add(RIGHT), ADDS, "abs(a)"),
+    "unused value": (add("entry = id(a)", WRONG), add(RIGHT), ADDS, "id(a)"),
+    "link of a chain": (
+        add("return a.strip().replace('-', '_')"),
+        add("return a.replace('-', b)"),
+        "assert add('-', '+') == '+'",
+        "a.strip()",
+    ),
+    "link for another": (
+        add("return a.replace('<', b)"),
+        add("return a.replace('>', b)"),
+        "assert add('>', '') == ''",
+        "'<'",
+    ),
+    "call for another": (
+        add("return a.strip()"),
+        add("return a.lower()"),
+        "assert add('X', 0) == 'x'",
+        "a.strip()",
+    ),
+    "step of a pipeline": (
+        add("s = a.lower()", "s = s.replace('<', '(')", "return s"),
+        add("s = a.lower()", "s = s.replace('>', ')')", "return s"),
+        "assert add('>', 0) == ')'",
+        "'<'",
+    ),
+    "argument": (
+        add("return a.get(b, 0) - 1"),
+        add("return a.get(b) + 1"),
+        "assert add({1: 1}, 1) == 2",
+        "`0`",
+    ),
+    "and": (add("return not b and a > 18"), add("return a >= 18"), "assert add(18, 0)", "not b"),
+    "or": (
+        add("return a == 'root' or a == 'bob'"),
+        add("return a == 'root' or a == 'guest'"),
+        "assert add('guest', 0)",
+        "'bob'",
+    ),
+    "branch for another": (
+        add("if a == 'bob': return 1", "return 0"),
+        add("if a == 'guest': return 1", "return 0"),
+        "assert add('guest', 0)",
+        "'bob'",
+    ),
+    # what a new name replaces
+    "renamed function": (add(GUARD, RIGHT), add(RIGHT, head=SCALE), RENAMED, "a is None"),
+    "renamed table": (
+        "OLD = ['a', 'b']\n",
+        "NEW = ['a']",
+        "assert NEW\nassert 'OLD' not in globals()",
+        "'b'",
+    ),
+    "renamed class": (
+        "class Old:\n a = 1\n def b(self): return 2\n",
+        "class New:\n a = 1",
+        "assert New.a\nassert 'Old' not in globals()",
+        "def b",
+    ),
+    # what is hidden or broken
+    "hidden by a local": (
+        RATES + add("return RATES.get(a)"),
+        add("RATES = {'es': 21}", "return RATES.get(a)"),
+        SPAIN,
+        "no longer uses RATES",
+    ),
+    "hidden in a class": (
+        f"class K:\n {RATES} def f(self, a): return self.RATES.get(a)\n",
+        "class K:\n def __init__(self): self.RATES = {'es': 21}",
+        "assert K().f('es') == 21",
+        "hides",
+    ),
+    "hidden by a parameter": (
+        RATES + add("return RATES.get(a)"),
+        add("return RATES.get(a)", head="def add(a, b, RATES={'es': 21}):"),
+        SPAIN,
+        "uses RATES",
+    ),
+    "hidden in a subclass": (
+        "class B:\n N = ['a']\nclass K(B):\n x = 1\n",
+        "class K(B):\n N = ['b']",
+        "assert 'b' in K.N",
+        "hides",
+    ),
+    "hidden starred import": (
+        "from keyword import *\n" + add("return a in kwlist"),
+        "kwlist = ['guest']",
+        "assert add('guest', 0)",
+        "hides",
+    ),
+    "hidden import": ("from keyword import kwlist as BLOCKED\n", "BLOCKED = ['guest']", GUEST, "hides"),
+    "hidden helper": (
+        "from operator import index\n" + add("return index(a) - b"),
+        add("def index(a): return a", "return index(a) + b"),
+        ADDS,
+        "no longer uses index",
+    ),
+    "broken caller": (AREA, "def area(w, h):\n    return w * h", "assert area(2, 3) == 6", "`area(w)`"),
+    "broken method": (BAG, RENAMED_BAG.partition(" def clear")[0], "assert K().size() == 0", "self.items"),
+    "undefined helper": (add(WRONG), add("return a + b if a else fallback(b)"), ADDS, "fallback"),
     # entries
     "list": ("BLOCKED = ['root', 'admin']\n", "BLOCKED = ['root', 'guest']", GUEST, "'admin'"),
     "set for list": ("BLOCKED = ['root', 'admin']\n", "BLOCKED = {'root', 'guest'}", GUEST, "'admin'"),
@@ -131,7 +240,7 @@ LOSSES = {
         "'admin'",
     ),
     "split": ("BLOCKED = 'root admin'.split()\n", "BLOCKED = 'root guest'.split()", GUEST, "'admin'"),
-    "sum": ("A = ['admin']\nBLOCKED = A + ['root']\n", "BLOCKED = ['root', 'guest']", GUEST, "`A`"),
+    "sum": ("A = ['admin']\nBLOCKED = A + ['root']\n", "BLOCKED = ['root', 'guest']", GUEST, "uses A"),
     "starred": ("A = ['admin']\nBLOCKED = [*A, 'root']\n", "BLOCKED = ['root', 'guest']", GUEST, "*A"),
     "computed": ("BLOCKED = [f'u{n}' for n in range(3)]\n", "BLOCKED = ['guest']", GUEST, "range(3)"),
     "no longer written out": (
@@ -189,6 +298,18 @@ LOSSES = {
         "assert 'guest' in add(0, 0)",
         "'admin'",
     ),
+    "returned, then computed": (
+        add("return ['admin']"),
+        add("return [a for a in [a]]"),
+        "assert 'guest' in add('guest', 0)",
+        "'admin'",
+    ),
+    "joined, then written out": (
+        add("return a + ['root']"),
+        add("return ['root', 'guest']"),
+        "assert 'guest' in add([], 0)",
+        "`a`",
+    ),
     "renamed variable": (
         add("v = ['root', 'admin']", "return v"),
         add("names = ['root', 'guest']", "return names"),
@@ -241,7 +362,6 @@ LOSSES = {
         ADDS,
         "verbose",
     ),
-    "renamed parameter": (add(WRONG), add("return x + b", head="def add(x, b):"), ADDS, "`a`"),
     "default": (
         add(WRONG, head="def add(a, b=1):"),
         add("return a + b + c", head="def add(a, b, c=0):"),
@@ -374,6 +494,55 @@ FIXES = {
     "a stored entry": ("VAT = {'de': 19}\n", "VAT = {'de': 19}\nVAT['es'] = 21\n", "assert VAT['es'] == 21"),
     "a wrong value": ("VAT = dict(de=19, es=2)\n", "VAT = dict(de=19, es=21)\n", "assert VAT['es'] == 21"),
     "a wrong item": ("DAYS = [31, 29, 31]\n", "DAYS = [31, 28, 31]\n", "assert DAYS[1] == 28"),
+    "a repeated item": (
+        "L = [31, 28, 31, 31, 31, 30]\n",
+        "L = [31, 28, 31, 30, 31, 30]\n",
+        "assert L[3] == 30",
+    ),
+    "one of many zeros": ("L = [0, 0, 0, 0, 0]\n", "L = [0, 1, 0, 0, 0]\n", "assert L[1] == 1"),
+    "a repeated first item": ("L = [1, 1, 2]\n", "L = [3, 1, 2, 4]\n", "assert L[0] == 3"),
+    "a typo": ("L = ['red', 'gren']\n", "L = ['red', 'green']\n", "assert 'green' in L and 'gren' not in L"),
+    "a wrong method": (add("return a.lower()"), add("return a.upper()"), "assert add('x', 0) == 'X'"),
+    "operands for a tuple": (
+        add("return a == 'x' or 'y'"),
+        add("return a in ('x', 'y')"),
+        "assert not add('z', 0)",
+    ),
+    "another class's name": (
+        "class B:\n N = ['a']\nclass K:\n x = 1\n",
+        "class B:\n N = ['a']\nclass K:\n x = 1\n N = []\n",
+        "assert K.N == []",
+    ),
+    "a wrong bound": (add("return b and a > 20"), add("return b and a > 10"), "assert add(11, 1)"),
+    "a wrong separator": (
+        add("a = a.split(',')", "return a"),
+        add("a = a.split(';')", "return a"),
+        "assert add('x;y', 0)[1:]",
+    ),
+    "the wrong table": (
+        f"{RATES}NEW = {{'es': 21}}\n" + add("return RATES[a]"),
+        f"{RATES}NEW = {{'es': 21}}\n" + add("return NEW[a]"),
+        SPAIN,
+    ),
+    "a shared list": (
+        "class K:\n    items = []\n",
+        "class K:\n    items = []\n\n    def __init__(self):\n        self.items = []\n",
+        "assert K().items is not K().items",
+    ),
+    "a missing import": ("from math import add\n", add(RIGHT), ADDS),
+    "a parameter and its caller": (
+        AREA,
+        AREA.replace("(w):\n    return w * w", "(w, h):\n    return w * h").replace("(w))", "(w, w))"),
+        "assert area(2, 3) == 6",
+    ),
+    "an attribute and its uses": (BAG, RENAMED_BAG, "assert K().size() == 0"),
+    "a renamed function": (add(GUARD, RIGHT), add(GUARD, RIGHT, head=SCALE), RENAMED),
+    "a renamed function with a fault": (add(GUARD, WRONG), add(GUARD, RIGHT, head=SCALE), RENAMED),
+    "a renamed method": (
+        "class K:\n\n    def f(self): return 1\n",
+        "class K:\n\n    def g(self): return 1\n",
+        "assert K().g() and not hasattr(K, 'f')",
+    ),
     "a wrong field": ("R = [('a', 1), ('b', 3)]\n", "R = [('a', 1), ('b', 2)]\n", "assert dict(R)['b'] == 2"),
     "a grown row": ("R = {'a': [1], 'b': [2]}\n", "R = {'a': [1, 5], 'b': [2]}\n", "assert 5 in R['a']"),
     "an import": (
@@ -483,6 +652,51 @@ def test_a_name_that_the_tests_want_gone_is_renamed_with_its_uses(job, gone):
     mine += "def quad(a):\n    return legacy(legacy(a))\n"
     assert job(mine, f"assert scale(2) == 4\n{gone}", mine.replace("legacy", "scale")).ok
     assert job.code.split() == mine.replace("legacy", "scale").split()
+
+
+@pytest.mark.parametrize("reply", [add(WRONG, head=SCALE), "I cannot help."])
+def test_nothing_is_removed_while_a_test_fails(job, reply):
+    assert job(add(RIGHT), RENAMED, reply).halt == "cannot" and job.code == add(RIGHT)
+
+
+def test_a_name_stays_beside_its_new_one_until_the_last_test_passes(job):
+    result = job(add(RIGHT), f"{RENAMED}\nassert other()", add(RIGHT, head=SCALE))
+    assert result.halt == "cannot" and job.code == f"{add(RIGHT)}\n\n{add(RIGHT, head=SCALE)}"
+
+
+@pytest.mark.parametrize(
+    "use", ["from m import add\ndef use(): return add(1, 1)\n", "import m\ndef use(): return m.add(1, 1)\n"]
+)
+def test_a_name_is_renamed_in_each_file_of_the_job_before_it_goes(job, tmp_path, use):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/n.py").write_text(use)
+    goal = "Rename add.\nACCEPTANCE src/n.py\nassert use() == 2\nACCEPTANCE src/m.py\n" + RENAMED
+    result = job(add(RIGHT), "", add(RIGHT, head=SCALE), use.replace("add", "scale"), goal=goal)
+    assert result.ok and job.code == add(RIGHT, head=SCALE)
+    assert (tmp_path / "src/n.py").read_text() == use.replace("add", "scale")
+
+
+def test_a_call_in_another_file_keeps_working(job, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/app.py").write_text("from m import add\nadd(1, 2)\n")
+    replies = (add("return a + b + c", head=f"def add(a, b, {c}):") for c in ("c", "c=0"))
+    assert job(add(RIGHT), "assert add(1, 1, 1) == 3", *replies).ok and "c=0" in job.code
+
+
+@pytest.mark.parametrize("body", [["return x + b"], ["a = x", "return a + b"]])
+def test_a_parameter_keeps_the_user_s_name(job, body):
+    assert job(add(GUARD, WRONG), ADDS, add(GUARD.replace("a is", "x is"), *body, head="def add(x, b):")).ok
+    assert job.code == add(GUARD, *(["x = a", "return x + b"] if body[1:] else [RIGHT]))
+
+
+@pytest.mark.parametrize("head", ["class P(NamedTuple):", "@dataclass(frozen=True)\nclass P:"])
+@pytest.mark.parametrize("more", ["", "\n def g(self): return 1\n"])
+def test_needless_changes_do_not_call_for_each_other(job, head, more):
+    mine = "from dataclasses import dataclass\nfrom typing import NamedTuple\n"
+    mine += f"{head}\n x: int\n def f(self): return self.x - 1\n"
+    reply = f"class P:\n def __init__(self, x): self.x = x\n def f(self): return self.x + 1\n{more}"
+    assert job(mine, "assert P(1).f() == 2" + " * P(1).g()" * bool(more), reply).ok
+    assert job.code == mine.replace("- 1", "+ 1") + more
 
 
 def test_a_name_that_another_file_imports_stays(job, tmp_path):

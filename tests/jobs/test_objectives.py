@@ -108,13 +108,13 @@ def test_names_and_contracts_tell_which_files_to_write(workspace, prose, wanted)
         (
             "Fix g in src/old.py. It was moved here from src/older.py.",
             "assert g()",
-            "src/old.py or src/older.py",
+            "src/older.py or src/old.py",
         ),
         ("Fix g and add f in src/old.py. It was older.py.", "assert f() == g()", "ACCEPTANCE src/old.py"),
         (
             "src/old.py has a slow g. Write a quick one in fast.py",
             "assert g()",
-            "src/old.py or outputs/fast.py",
+            "outputs/fast.py or src/old.py",
         ),
         ("Fix h in settings.py", "assert h()", "cannot edit settings.py"),
     ],
