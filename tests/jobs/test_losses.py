@@ -300,7 +300,7 @@ LOSSES = {
     ),
     "returned, then computed": (
         add("return ['admin']"),
-        add("return [a for a in [a]]"),
+        add("return a.rsplit()"),
         "assert 'guest' in add('guest', 0)",
         "'admin'",
     ),
