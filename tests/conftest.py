@@ -22,7 +22,7 @@ SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def pytest_configure(config):
-    """Each worker of xdist gets cores of its own, since llama.cpp's threads crawl on cores that are shared."""
+    """Each worker of xdist gets cores of its own, since llama.cpp's threads crawl on shared ones."""
     if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
         number, cores = int(worker["workerid"].removeprefix("gw")), sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cores[number :: worker["workercount"]] or cores)
