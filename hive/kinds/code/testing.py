@@ -22,7 +22,7 @@ from hive.sandbox.run import Job, Run, head_start, run_tests, syntax_finding
 
 MOST_VERSIONS = 8
 MOST_HANGS = 2  # each costs the whole time limit
-MOST_EARLY = 20_000  # characters of a reply that gets a head start
+MOST_EARLY = 20_000  # characters, seconds or MiB, in a check that gets a head start
 
 # For `mutation`: the statements that replace each function's body, to see whether the tests notice.
 GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False", "''", "[]")} | {
@@ -66,15 +66,14 @@ def start_early(answer: Any, prompt: Any, tests: Any, prelude: Any, timeout: Any
 
     Nothing has been validated yet, since every call before the worker has its job adds to the wait.
     """
-    is_usual = (
-        {type(answer), type(prompt or ""), type(prelude or "")} == {str}
-        and (isinstance(tests, str) and tests[:1] not in ("", "[") and len(answer) <= MOST_EARLY)
-        and (type(timeout) in (int, float) and type(memory_mb) is int and 0 < timeout < 1e4 > memory_mb > 0)
-    )
-    if is_usual and (
-        code := find_solution(reply_of(answer).strip(), prompt or "") if "```" in answer else answer.strip()
-    ):
-        head_start.begin(_job(code, prompt, tests, prelude, timeout, memory_mb))
+    are_texts = isinstance(tests, str) and {type(answer), type(prompt or ""), type(prelude or "")} == {str}
+    are_numbers = type(timeout) in (int, float) and type(memory_mb) is int
+    if not (are_texts and are_numbers and 0 < timeout <= MOST_EARLY and 0 < memory_mb <= MOST_EARLY):
+        return
+    if len(answer) <= MOST_EARLY and tests[:1] not in ("", "["):  # pairs begin with a bracket
+        code = find_solution(reply_of(answer).strip(), prompt or "") if "```" in answer else answer.strip()
+        if code:
+            head_start.begin(_job(code, prompt, tests, prelude, timeout, memory_mb))
 
 
 def _job(code: str, prompt: str, tests: str, prelude: str | None, timeout: float, memory_mb: int) -> Job:
