@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterator
 
 from hive.core.errors import TaskError
-from hive.sandbox.flow import ASSERTED, PRINTED, Flow, blocks_of, within
+from hive.sandbox.flow import ASSERTED, PRINTED, Flow, Variable, blocks_of, within
 from hive.sandbox.syntax import callee, demands_error, rejects
 
 # Without one of these, the tree is not read.
@@ -26,7 +26,7 @@ def refuse_blind_tests(tree: ast.Module, source: str) -> None:
             f"line {line} of the tests catches every error of what it checks. Let the error through, "
             "or name the one that you expect, as in `except ValueError`."
         )
-    if line := min(_only_printed(flow), default=0):
+    if line := next(_only_printed(flow), 0):
         raise TaskError(f"line {line} of the tests only prints what it finds. {ASSERT_INSTEAD}")
     if flow.sources[PRINTED] and not flow.sources[ASSERTED] and "doctest" not in flow.libraries:
         raise TaskError(f"the tests print, and no assertion was found in them. {ASSERT_INSTEAD}")
@@ -37,7 +37,7 @@ def _only_printed(flow: Flow) -> Iterator[int]:
     # `if a != b: print(...)` is judged by an `assert a == b` in the same block.
     twins = {_gist(choice, block) for choice, block in flow.choices.items() if choice in asserted}
     judged = {choice for choice, block in flow.choices.items() if _gist(choice, block) in twins}
-    for choice in flow.choices.keys() & printed - judged:
+    for choice in sorted(flow.choices.keys() & printed - judged, key=lambda choice: choice.lineno):
         if any(map(flow.is_code, flow.behind([choice], stops=judged))):
             yield choice.lineno
 
@@ -50,6 +50,7 @@ def _gist(choice: ast.AST, block: list[ast.stmt]) -> object:
 
 
 def _catch_alls(flow: Flow) -> Iterator[int]:
+    heeded = _heeded(flow)
     for node, siblings in flow.blocks.items():
         if isinstance(node, ast.With):
             quiet = [item.context_expr for item in node.items if callee(item.context_expr) == "suppress"]
@@ -61,7 +62,11 @@ def _catch_alls(flow: Flow) -> Iterator[int]:
                     continue
                 asserts, runs_code = _contents(flow, node.body)
                 # Tests may ask whether the code raises at all, if they then assert the answer.
-                if asserts or (runs_code and not demands_error(node, siblings) and not _tells(flow, handler)):
+                always = (part for part in handler.body if not any(blocks_of(part)))
+                is_asked = demands_error(node, siblings) or any(
+                    flow.changes[part] & heeded for part in always
+                )
+                if asserts or (runs_code and not is_asked):
                     yield handler.lineno
 
 
@@ -85,16 +90,15 @@ def _fails(flow: Flow, block: list[ast.stmt]) -> bool:
     )
 
 
-def _tells(flow: Flow, handler: ast.ExceptHandler) -> bool:
-    """Whether it sets a variable that is asserted, and that cannot keep an assertion from being made."""
-    told = {variable for node in handler.body if not any(blocks_of(node)) for variable in flow.changes[node]}
+def _heeded(flow: Flow) -> set[Variable]:
+    """The variables that are asserted, and that cannot keep an assertion from being made."""
     skipping = (
         part
         for node, conditions in flow.conditions.items()
         if ASSERTED in flow.changes[node] and not rejects(node)
         for part in conditions
     )
-    return bool(told & flow.variables(flow.behind(flow.sources[ASSERTED])) - flow.variables(within(skipping)))
+    return flow.variables(flow.behind(flow.sources[ASSERTED])) - flow.variables(within(skipping))
 
 
 def _names_catch_all(nodes: list[ast.expr]) -> bool:

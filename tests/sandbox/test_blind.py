@@ -1,6 +1,11 @@
 """Tests that could not notice wrong code are refused, and others that only look like them are not."""
 
+from functools import reduce
+from textwrap import indent
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import hive
 
@@ -115,3 +120,27 @@ def test_such_tests_never_let_an_answer_be_served(tests, ask):
     assert (result.verdict, result.answer) == ("error", None)
     with pytest.raises(hive.HiveError, match="the tests"):
         hive.prepare(tests)
+
+
+HOLDERS = [
+    "try:\n{}\nexcept AssertionError: pass",
+    "try:\n{}\nexcept Exception as e: print(e)",
+    "try:\n{}\nexcept: raise",
+    "try:\n{}\nfinally: print('done')",
+    "import contextlib\nwith contextlib.suppress(AssertionError):\n{}",
+    "for n in (1, 2):\n{}",
+    "if cube(1):\n{}",
+    "def helper():\n{}\nhelper()",
+    "class Holder:\n{}",
+]
+
+
+@given(st.lists(st.sampled_from(HOLDERS), max_size=4))
+@settings(max_examples=60)
+def test_a_false_assertion_never_passes_whatever_is_around_it(holders):
+    tests = reduce(
+        lambda inner, template: template.format(indent(inner, "    ")), holders, "assert cube(3) == 27"
+    )
+    right, wrong = (hive.check(code, tests=EASY + tests) for code in (RIGHT, WRONG))
+    hides = any("Exception" in holder for holder in holders)
+    assert (right.status, wrong.status) == (("error", "error") if hides else ("pass", "fail"))
