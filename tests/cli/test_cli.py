@@ -1,5 +1,6 @@
 """`hive ask`, `hive doctor` and hive.toml; and the smallest real model, end to end."""
 
+import csv
 import json
 import os
 import subprocess
@@ -108,3 +109,19 @@ def test_the_installed_commands_answer(smol, name):
     command = [Path(sys.executable).with_name(name), "ask", "-", "-m", smol[0], "--json"]
     printed = subprocess.check_output(command, input="What is the capital of France?", text=True)
     assert "Paris" in json.loads(printed)["answer"]
+
+
+def test_a_file_of_answers_may_hold_pairs(cli, tmp_path):
+    (path := tmp_path / "a.jsonl").write_text(json.dumps({"answer": "print(input())", "tests": [["a", "a"]]}))
+    assert '"pass"' in cli("check", path)[1]
+
+
+def test_a_table_of_tasks_is_scored_on_its_hidden_pairs(script, cli, tmp_path):
+    script(lambda _: "```python\nprint(3)\n```")
+    pairs = [["1 2\n", "3\n"], ["5 5", "10"]]
+    with (path := tmp_path / "t.csv").open("w", newline="") as file:
+        rows = [["Add.", json.dumps(pairs[:1]), json.dumps(hidden)] for hidden in (pairs[:1], pairs)]
+        csv.writer(file).writerows([["prompt", "tests", "hidden_tests"], *rows])
+    assert cli("run", path, "--out", tmp_path / "run", "--score")[0] == 0
+    scores = json.loads((tmp_path / "run/scores.json").read_text())
+    assert (scores["served"], scores["served_correct"]) == (2, 1)

@@ -1,6 +1,5 @@
 """Tests that are pairs of standard input and expected output."""
 
-import csv
 import json
 
 import pytest
@@ -73,11 +72,6 @@ def test_the_model_is_shown_pairs_and_asked_for_a_program(ask):
     assert result.verified and "Input:\n1 2\nOutput:\n3" in asked
 
 
-def test_a_file_of_answers_may_hold_pairs(cli, tmp_path):
-    (path := tmp_path / "a.jsonl").write_text(json.dumps({"answer": "print(input())", "tests": [["a", "a"]]}))
-    assert '"pass"' in cli("check", path)[1]
-
-
 WHOLE, WRONG = f"print({ADD.format('input()')})", "print(len(input()))"
 
 
@@ -104,13 +98,3 @@ def test_pairs_may_be_json_as_in_a_file_or_a_cell(indent):
     assert [hive.check(code, tests=tests).status for code in (WHOLE, WRONG)] == ["pass", "fail"]
     with pytest.raises(hive.HiveError, match="not valid JSON"):
         hive.check(WHOLE, tests=tests[:-1])
-
-
-def test_a_table_of_tasks_is_scored_on_its_hidden_pairs(script, cli, tmp_path):
-    script(lambda _: "```python\nprint(3)\n```")
-    with (path := tmp_path / "t.csv").open("w", newline="") as file:
-        rows = [["Add.", json.dumps(SUMS[:1]), json.dumps(hidden)] for hidden in (SUMS[:1], SUMS)]
-        csv.writer(file).writerows([["prompt", "tests", "hidden_tests"], *rows])
-    assert cli("run", path, "--out", tmp_path / "run", "--score")[0] == 0
-    scores = json.loads((tmp_path / "run/scores.json").read_text())
-    assert (scores["served"], scores["served_correct"]) == (2, 1)
