@@ -6,7 +6,7 @@ Drafts are stored and scored later as plain text, without their model, so they n
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import takewhile
 
 from hive.core.records import Message
 from hive.core.thinking import MARKERS, reply_start
@@ -100,6 +100,7 @@ def parted(first: str, second: str) -> tuple[str, str]:
             break
         ends = one.end(), other.end()
     rests = first[ends[0] :], second[ends[1] :]
-    spaces = [rest.removesuffix(rest.lstrip()) for rest in rests]
-    shared = len(commonprefix(spaces))  # noqa: RUF071  (these are no paths)
+    shared = len(
+        list(takewhile(lambda pair: pair[0] == pair[1] and pair[0].isspace(), zip(*rests, strict=False)))
+    )
     return rests[0][shared:], rests[1][shared:]
