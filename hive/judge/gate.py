@@ -1,6 +1,5 @@
 """A head at work on one tier: it says what to read, and turns that into a probability."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -41,7 +40,7 @@ class HeadGate:
 
     def describe(self) -> dict[str, Any]:
         about = {name: getattr(self, name) for name in ("name", "tier", "flag_below", "escalate_below")}
-        return about | {"sha256": hashlib.sha256(self.head.to_bytes()).hexdigest()}
+        return about | {"sha256": self.head.sha256()}
 
     def prepare(self, request: Request) -> Request:
         request = replace(request, until=None)  # it was fitted on drafts that the model itself ended

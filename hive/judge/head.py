@@ -1,5 +1,6 @@
 """A head: a logistic readout, and what it is bound to. Its file is safetensors, so loading runs no code."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.numpy import save
 
 from hive._native import ffi, lib
@@ -16,6 +17,7 @@ from hive.core.errors import HiveError, brief
 from hive.core.files import require_format
 from hive.core.fingerprint import Fingerprint
 from hive.core.messages import as_messages
+from hive.judge.checksum import Tensors, read_checked, with_checksum
 from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of, place_of
 from hive.judge.prompts import JudgePrompt
 
@@ -92,11 +94,19 @@ class Head:
         )
 
     def to_bytes(self) -> bytes:
+        return with_checksum(*self._stored())
+
+    def sha256(self) -> str:
+        """Stored runs know a head by this, so it is the hash of a file as the first release wrote it."""
+        about, tensors = self._stored()
+        return hashlib.sha256(save(tensors, {"hive": about})).hexdigest()
+
+    def _stored(self) -> tuple[str, Tensors]:
         about = {"version": FORMAT, **asdict(self)}
-        if self.precision is None:  # stored runs know a head by the hash of these bytes
+        if self.precision is None:
             del about["precision"]
         tensors = {"weights": about.pop("weights"), "bias": np.array([about.pop("bias")])}
-        return save(tensors, {"hive": json.dumps(about)})
+        return json.dumps(about), tensors
 
 
 def read_head(path: Path) -> Head:
@@ -105,27 +115,24 @@ def read_head(path: Path) -> Head:
     if path.suffix.lower() in (".json", ".npz"):
         raise HiveError(f"{path} is not a hive head. `hive heads import` converts the published formats.")
     try:
-        with safe_open(path, "np") as file:
-            about = json.loads((file.metadata() or {})["hive"])
-            if "routine" in about:
-                raise HiveError(
-                    f"{path.parent} is a routine, which judges no drafts. Name it with --routine."
-                )
-            require_format(path, about["version"], FORMAT)
-            head = Head(
-                tuple(about["features"]),
-                file.get_tensor("weights").astype(np.float64).ravel(),
-                float(file.get_tensor("bias").item()),
-                float(about["threshold"]),
-                about["outcome"],
-                Binding.from_dict(about["binding"]),
-                tuple(
-                    Upper(Fingerprint(**upper["model"]), float(upper["accuracy"]), float(upper["cost"]))
-                    for upper in about["uppers"]
-                ),
-                tuple(about["offered"]),
-                about.get("precision") and float(about["precision"]),
-            )
+        about, tensors = read_checked(path)
+        if "routine" in about:
+            raise HiveError(f"{path.parent} is a routine, which judges no drafts. Name it with --routine.")
+        require_format(path, about["version"], FORMAT)
+        head = Head(
+            tuple(about["features"]),
+            tensors["weights"].astype(np.float64).ravel(),
+            float(tensors["bias"].item()),
+            float(about["threshold"]),
+            about["outcome"],
+            Binding.from_dict(about["binding"]),
+            tuple(
+                Upper(Fingerprint(**upper["model"]), float(upper["accuracy"]), float(upper["cost"]))
+                for upper in about["uppers"]
+            ),
+            tuple(about["offered"]),
+            about.get("precision") and float(about["precision"]),
+        )
         require_sound(head)
     except FileNotFoundError:
         raise HiveError(f"there is no head at {path}. `hive heads fit` makes one.") from None
