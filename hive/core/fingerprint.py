@@ -44,5 +44,5 @@ class Fingerprint:
 
 
 def wording_of(rules: object, thinking: bool = False) -> str:
-    """`rules` are a language model's chat template, or an encoder's recipe."""
+    """`rules` are a language model's chat template, or all that makes an encoder's vectors."""
     return hashlib.sha256(json.dumps((rules, thinking)).encode()).hexdigest()[:16]

@@ -1,11 +1,13 @@
 """A BERT-type encoder on llama.cpp: texts in, and vectors of length 1 out."""
 
+import hashlib
+import json
 import os
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hive.core.errors import HiveError
+from hive.core.files import digest, write_whole
 from hive.core.fingerprint import wording_of
 from hive.core.interfaces import Progress
 from hive.core.settings import DEFAULT_ENCODER
@@ -23,7 +26,7 @@ from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
 from hive.models.recipe import old_recipe, recipe_of
 from hive.models.store import Model, Spec
-from hive.models.tensors import Weight, encoder_type, list_weights, made_once, write_tensors
+from hive.models.tensors import Weight, encoder_type, list_weights, made_once, reading, write_tensors
 from hive.models.threads import Threads, end_team
 from hive.models.vocabulary import tokenizer_of
 
@@ -31,6 +34,7 @@ MOST_TOKENS = 512  # of a text; the rest is not read
 CHARACTERS_PER_TOKEN = 32  # more than any text has on average, so that a huge one is not tokenised whole
 BATCH, MOST_TEXTS = 128, 32  # every token of a batch attends to every other, so a larger one is slower
 PARTS = ("embeddings.", "encoder.")  # a checkpoint may also hold a pooler, or a task's head
+SHAPING = ("model_type", "num_attention_heads", "layer_norm_eps")  # what the weights' own shapes do not tell
 
 
 class Embedder:
@@ -42,20 +46,18 @@ class Embedder:
         """`is_old` has it follow `old_recipe`, for a routine that was learnt so."""
         progress = progress or (lambda *_: None)
         folder = _find(spec := os.fspath(spec), progress, is_old)
-        config, self._recipe = encoder_config(folder), (old_recipe if is_old else recipe_of)(folder)
-        path = cache.folder("embedder") / f"{cache.stamp(weight_files(folder))}.gguf"
-        made_once(path, folder, partial(_write, folder, Path(spec).name, progress))
+        config, self.recipe = encoder_config(folder), (old_recipe if is_old else recipe_of)(folder)
+        path = _converted(folder, Path(spec).name, progress)
         self.model = Model(spec, read_header(path))
-        wording = wording_of(None if is_old else self._recipe)
+        wording = wording_of(None if is_old else (self.recipe, _digest(folder)))
         self.fingerprint = replace(self.model.fingerprint(), wording=wording)
         self.width = int(config["hidden_size"])
-        self._most = min(self._recipe.most_tokens, _positions(config), MOST_TOKENS)
-        plain = read_json(folder / "tokenizer.json") | {"padding": None, "truncation": None}
-        self._tokenizer, self._lock = tokenizer_of(plain), threading.Lock()
+        self._most = min(self.recipe.most_tokens, _positions(config), MOST_TOKENS)
+        self._tokenizer, self._lock = tokenizer_of(_plain_tokenizer(folder)), threading.Lock()
         model, params = load_model(path, n_gpu_layers=0), api.llama_context_default_params()
         params.n_ctx = params.n_batch = params.n_ubatch = MOST_TOKENS
         params.n_seq_max, params.kv_unified, params.embeddings = MOST_TEXTS, True, True
-        params.pooling_type = getattr(api, f"LLAMA_POOLING_TYPE_{self._recipe.pooling.upper()}")
+        params.pooling_type = getattr(api, f"LLAMA_POOLING_TYPE_{self.recipe.pooling.upper()}")
         self._threads = Threads(threads)
         self._context = api.llama_init_from_model(model, params)
         self._batch = api.llama_batch_init(MOST_TOKENS, 0, 1)
@@ -80,8 +82,8 @@ class Embedder:
     def _batches(self, texts: Sequence[str]) -> Iterator[list[list[int]]]:
         batch: list[list[int]] = []
         for text in texts:
-            read = self._recipe.prompt + text[: self._most * CHARACTERS_PER_TOKEN]
-            *words, end = self._tokenizer.encode(read.lower() if self._recipe.lowers else read).ids
+            read = self.recipe.prompt + text[: self._most * CHARACTERS_PER_TOKEN]
+            *words, end = self._tokenizer.encode(read.lower() if self.recipe.lowers else read).ids
             tokens = [*words[: self._most - 1], end]
             if batch and (len(batch) == MOST_TEXTS or sum(map(len, batch)) + len(tokens) > BATCH):
                 yield batch
@@ -120,6 +122,42 @@ def _find(spec: str, progress: Progress, is_old: bool) -> Path:
     return found
 
 
+def _plain_tokenizer(folder: Path) -> dict[str, Any]:
+    return read_json(folder / "tokenizer.json") | {"padding": None, "truncation": None}
+
+
+def _digest(folder: Path) -> str:
+    """Of every weight and the tokenizer, however their files are laid out. It is worked out once."""
+
+    def computed() -> str:
+        config = encoder_config(folder)
+        about = _plain_tokenizer(folder), [config[name] for name in SHAPING], _positions(config)
+        sha = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
+        with reading(folder):
+            for weight in _weights(folder, config):
+                sha.update(np.ascontiguousarray(weight.read(), "<f4").data)
+        return sha.hexdigest()
+
+    files = [*weight_files(folder), folder / "config.json", *folder.glob("tokenizer.json")]
+    return cache.remember(f"{cache.stamp(files)}.encoder", computed)
+
+
+def _converted(folder: Path, label: str, progress: Progress) -> Path:
+    """The GGUF, which is made again if it or the config in it has changed since it was written."""
+    path = cache.folder("embedder") / f"{cache.stamp(weight_files(folder))}.gguf"
+    written, config = path.with_suffix(".sha256"), digest(folder / "config.json")
+
+    def write(unfinished: Path) -> None:
+        _write(folder, label, progress, unfinished)
+        write_whole(written, f"{digest(unfinished)} {config}")
+
+    with suppress(FileNotFoundError):
+        if written.read_text() != f"{cache.sha256([path])} {config}":
+            path.unlink()
+    made_once(path, folder, write)
+    return path
+
+
 def _free(batch: Any, context: Any, model: Any) -> None:
     api.llama_batch_free(batch)
     api.llama_free(context)
@@ -153,8 +191,11 @@ def _write(folder: Path, label: str, progress: Progress, path: Path) -> None:
             return weight
         return replace(weight, shape=(positions, weight.shape[1]), read=lambda: weight.read()[-positions:])
 
-    weights = list_weights(folder, gguf.MODEL_ARCH.BERT, layers, _bare)
-    write_tensors(writer, list(map(from_zero, weights)), encoder_type, label, progress)
+    write_tensors(writer, list(map(from_zero, _weights(folder, config))), encoder_type, label, progress)
+
+
+def _weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
+    return list_weights(folder, gguf.MODEL_ARCH.BERT, config["num_hidden_layers"], _bare)
 
 
 def _bare(key: str) -> str | None:

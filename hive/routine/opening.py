@@ -92,8 +92,8 @@ class Opened:
             )
         if not routine.encoder.matches(models[encoder]):
             raise HiveError(
-                f"the pooling, prompt or length of {models[encoder]} has changed since the routine was "
-                "learnt. Restore it, or learn again."
+                f"the weights, tokenizer, pooling, prompt or length of {models[encoder]} have changed since "
+                "the routine was learnt. Restore them, or learn again."
             )
         if not (first.matches if routine.generates else first.same_weights)(models[0]):
             raise HiveError(f"the routine was learnt on {first}, and cannot use {models[0]}. See -m.")

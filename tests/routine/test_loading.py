@@ -1,0 +1,104 @@
+"""A routine, a judge and an encoder are checked whole when they load."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from routines import tickets
+from safetensors.numpy import load_file, save_file
+
+import hive
+from heads import scripted_head
+from hive.core.settings import DEFAULT_ENCODER
+from hive.judge.head import FILE, read_head
+from hive.models import hub
+from hive.models.embedder import Embedder
+from hive.offline import learn
+
+RELEASED = Path(__file__).parents[1] / "released"
+MATRIX = "encoder.layer.3.output.dense.weight"
+
+
+def zero_half(path):
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+
+
+def flip_last_weight(path):
+    whole = bytearray(path.read_bytes())
+    whole[-40] ^= 1
+    path.write_bytes(whole)
+
+
+def test_a_judge_is_refused_if_any_byte_of_it_has_changed_in_meaning(tmp_path):
+    path = scripted_head(tmp_path) / FILE
+    whole, sha256 = path.read_bytes(), read_head(path).sha256()
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            assert read_head(path).sha256() == sha256
+        except hive.HiveError as error:
+            assert "damaged" in str(error)
+
+
+def test_a_released_judge_is_held_to_the_hash_in_its_folder(tmp_path):
+    folder = shutil.copytree(RELEASED / "695f96b/head", tmp_path / "head")
+    assert read_head(folder).sha256() == json.loads((folder / "report.json").read_text())["sha256"][FILE]
+    flip_last_weight(folder / FILE)
+    for path in (folder, folder / FILE):
+        with pytest.raises(hive.HiveError, match="has changed since it was written"):
+            read_head(path)
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """A routine on the real encoder."""
+    learn(tickets(12), folder := tmp_path_factory.mktemp("real") / "routine")
+    return folder
+
+
+@pytest.fixture
+def encoder(real, tmp_path, monkeypatch):
+    """A copy of it, which is converted into a cache of its own."""
+    copy = shutil.copytree(hub.on_disk(DEFAULT_ENCODER.removeprefix("hf:")), tmp_path / "encoder")
+    monkeypatch.setenv("HIVE_CACHE", str(tmp_path / "cache"))
+    return copy
+
+
+def edit_json(path, change):
+    change(about := json.loads(path.read_text()))
+    path.write_text(json.dumps(about))
+
+
+def edit_weights(folder, name, change):
+    change((weights := load_file(folder / "model.safetensors"))[name])
+    save_file(weights, folder / "model.safetensors")
+
+
+def test_an_encoder_may_be_copied_and_saved_again_but_not_changed(real, encoder):
+    def refused(name, change):
+        before = (encoder / name).read_bytes()
+        edit_json(encoder / name, change)
+        with pytest.raises(hive.HiveError, match="changed since the routine was learnt"):
+            hive.Hive(routine=real, encoder=encoder)
+        (encoder / name).write_bytes(before)
+
+    edit_weights(encoder, MATRIX, lambda _: None)
+    edit_json(encoder / "tokenizer.json", lambda about: about.update(padding=None))
+    hive.Hive(routine=real, encoder=encoder).close()
+    refused("sentence_bert_config.json", lambda about: about.update(max_seq_length=16))
+    refused("1_Pooling/config.json", lambda about: about.update(pooling_mode="cls"))
+    refused("tokenizer.json", lambda about: about["normalizer"].update(lowercase=False))
+    refused("config.json", lambda about: about.update(num_attention_heads=6))
+    edit_weights(encoder, MATRIX, lambda matrix: matrix[-1].fill(0))
+    refused("config.json", lambda _: None)
+
+
+def test_an_encoders_conversion_is_made_again_if_it_is_damaged(encoder):
+    first = Embedder(encoder)
+    vectors, path = first.embed(["Where is my parcel?"]), first.model.path
+    del first
+    zero_half(path)
+    assert np.allclose(Embedder(encoder).embed(["Where is my parcel?"]), vectors)
