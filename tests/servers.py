@@ -10,6 +10,7 @@ from typing import NamedTuple
 import openai
 
 import hive
+from hive.runs.queue import GateQueue
 from hive.serve.board import Board
 from hive.serve.server import Server, address_of, listening
 
@@ -103,7 +104,8 @@ class Handler(BaseHTTPRequestHandler):
 
 class Served:
     def __init__(self, key="", queue=64, human=False, others=(), review=None, **settings):
-        self.board = Board(settings.get("log"), review)
+        self.gate = GateQueue(settings.get("log") if human else None)
+        self.board = Board(self.gate if review is None else review)
         self.hive = hive.Hive(human=self.board.queue.ask_person if human else None, **settings)
         listener = listening("127.0.0.1", 0, key)
         self.url, self.port = address_of(listener), listener.getsockname()[1]
@@ -123,6 +125,7 @@ class Served:
         self.hive.close()
         self.server.should_exit = True
         self.thread.join()
+        self.gate.close()
 
     def chat(self, content="How many?", **options):
         options = {"model": "any", "messages": [{"role": "user", "content": content}]} | options

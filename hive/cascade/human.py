@@ -83,7 +83,8 @@ class HumanGate:
                 shown = start + served
                 result = replace(result, chosen=shown, error=None, stopped_by=None)
             elif attempts[start:] and (attempts[-1].findings or result.abstained):
-                shown = len(attempts) - 1
+                best = None if decision.action == "answer" else replace(result).leader
+                shown = len(attempts) - 1 if best is None else best  # a typed answer is shown with its fault
         return replace(result)  # a copy drops the values that were cached before attempts were added
 
     def _carry_out(

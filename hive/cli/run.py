@@ -134,13 +134,15 @@ def _answer(
     for entry in faulty:
         for task in task_set.samples_of(entry.task):
             if task.id not in done:
-                bundle.add(Result(task.id, [], entry.fault))
+                bundle.add(task, Result(task.id, [], entry.fault))
+    begun: dict[object, Task] = {}
     due = takewhile(lambda _: not is_spent, (task for task in task_set.tasks() if _is_due(task, bundle)))
     # A progress bar would write over the questions to a person.
     with nullcontext(lambda *_: None) if asks else showing_progress(of_bytes=False) as progress:
         progress("tasks", len(done), total)
         # Unordered, so that a finished task is on disk at once and never waits for a slower one.
-        for result in hive.map(due, ordered=False):
+        for result in hive.map((begun.setdefault(task.id, task) for task in due), ordered=False):
+            task = begun.pop(result.id)
             if result.stopped_by == "budget" and not result.decisions:
                 refusal = result.error or "the budget is spent"
                 is_spent |= bool(result.attempts)  # one that is refused outright may only be too large
@@ -152,7 +154,7 @@ def _answer(
                 fault, any_handed_up = result.faults[0], True
                 say(f"Tier {fault.tier} failed on task {result.id}, which went to the next: {fault.message}")
             n_skipping += bool(result.skipped)
-            bundle.add(result)
+            bundle.add(task, result)
             progress("tasks", len(done), total)
     if n_skipping:
         say(f"{n_skipping} tasks skipped a tier that was unlikely to settle them.")

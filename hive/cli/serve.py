@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
@@ -40,19 +41,20 @@ def serve(
 ) -> None:
     """Serve OpenAI's API with checked answers, and a console."""
     with validate.needing("serve", "hive serve"):
+        from hive.runs.queue import GateQueue
         from hive.serve import server
         from hive.serve.board import Board
 
     key, log = os.environ.get(KEY_VARIABLE, "").strip(), (settings := options.logged(settings)).get("log")
-    board = Board(Path(log) if log else None)
     with server.listening(host, port, key) as listener, ExitStack() as opened:
+        cases = opened.enter_context(closing(GateQueue(Path(log) if log and settings.get("human") else None)))
         hives = {
-            name: opened.enter_context(options.open_hive(own, lambda: board.queue.ask_person))
+            name: opened.enter_context(options.open_hive(own, lambda: cases.ask_person))
             for name, own in _models(settings, routine or [])
         }
         address = server.address_of(listener)
         say(f"Serving {address}/v1, with a console at {address}/cascade")
-        server.serve(listener, hives, board, key, queue)
+        server.serve(listener, hives, Board(cases), key, queue)
 
 
 def review(
@@ -67,9 +69,11 @@ def review(
         from hive.serve.board import Board
 
     key = os.environ.get(KEY_VARIABLE, "").strip()
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # closing the terminal ends a review in order too
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with server.listening(host, port, key) as listener, closing(Review(run)) as cases:
-        say(f"{len(cases.waiting)} cases wait at {server.address_of(listener)}/cascade. Ctrl-C stops.")
-        server.serve(listener, {}, Board(review=cases), key, queue=1)
+        say(f"{len(cases)} cases wait at {server.address_of(listener)}/cascade. Ctrl-C stops.")
+        server.serve(listener, {}, Board(cases), key, queue=1)
 
 
 def _models(settings: options.Flags, routines: list[Path]) -> Iterator[tuple[str, options.Flags]]:

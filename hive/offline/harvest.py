@@ -17,6 +17,7 @@ from hive.core.kind import kind_of
 from hive.core.records import Attempt, Draft, Finding, Report
 from hive.core.task import Task
 from hive.core.thinking import reply_of
+from hive.runs import escalations
 from hive.runs.manifest import FORMAT
 
 Row = dict[str, Any]
@@ -125,8 +126,8 @@ def _trust_rank(row: Row) -> tuple[bool, bool]:
 
 
 def _log_of(run: Path) -> Path:
-    places = (run, run / "escalation.jsonl", run / "outputs" / "escalation.jsonl")
-    if not (log := next((place for place in places if place.is_file()), None)):
+    places = (run, run / escalations.LOG, run / "outputs" / escalations.LOG)
+    if not (log := next((p for p in places if p.is_file() or escalations.journals_of(p)), None)):
         raise HiveError(
             f"{run} is not an escalation.jsonl, or a run's folder or job's workspace that has one"
         )
@@ -135,26 +136,25 @@ def _log_of(run: Path) -> Path:
 
 def _read(log: Path) -> Iterator[dict[str, Row] | str]:
     """Each line's rows by file, or else why it gives none."""
-    with log.open("rb") as file:
-        for number, text in enumerate(file, 1):
-            if not text.strip():
-                continue
-            try:
-                line = json.loads(text)
-                if line["version"] != FORMAT:
-                    raise HiveError(f"it has format {line['version']!r}, and this hive reads {FORMAT}")
-                if line.keys() & {"images", "passages"}:
-                    yield HAS_ATTACHMENTS
-                else:
-                    yield HAS_TOOLS if "tools" in line["task"] else _rows(line, log) or UNSETTLED
-            except HiveError as error:
-                raise HiveError(f"{log}, line {number}: {error}") from None
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                if text.endswith(b"\n"):
-                    raise HiveError(
-                        f"{log}, line {number}: hive wrote no such line to an escalation.jsonl. Delete it."
-                    ) from None
-                yield CUT_SHORT
+    for number, text in enumerate(escalations.current_lines(log), 1):
+        if not text.strip():
+            continue
+        try:
+            line = json.loads(text)
+            if line["version"] != FORMAT:
+                raise HiveError(f"it has format {line['version']!r}, and this hive reads {FORMAT}")
+            if line.keys() & {"images", "passages"}:
+                yield HAS_ATTACHMENTS
+            else:
+                yield HAS_TOOLS if "tools" in line["task"] else _rows(line, log) or UNSETTLED
+        except HiveError as error:
+            raise HiveError(f"{log}, line {number}: {error}") from None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            if text.endswith(b"\n"):
+                raise HiveError(
+                    f"{log}, line {number}: hive wrote no such line to an escalation.jsonl. Delete it."
+                ) from None
+            yield CUT_SHORT
 
 
 def _rows(line: Row, log: Path) -> dict[str, Row]:

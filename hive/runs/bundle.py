@@ -14,13 +14,15 @@ from hive.core.records import Status, Usage, Verdict
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.routine.drift import drift
-from hive.runs.escalations import escalation
-from hive.runs.journal import Journal
+from hive.runs.escalations import LOG, is_escalated, line_of, record_of
+from hive.runs.journal import JOURNAL, Journal, Record
 from hive.runs.manifest import FORMAT, differences, model_card, routine_in
 
 SCORES, CURVE, RESULTS = "scores.json", "precision.svg", "results.csv"
-DERIVED = ("report.json", "escalation.jsonl", "MODEL-CARD.md", "streams.json", SCORES, CURVE)
+ROUTINE = "routine.json"  # a copy of its report, so that a review shows it wherever the run is moved
+DERIVED = ("report.json", LOG, "MODEL-CARD.md", "streams.json", SCORES, CURVE)
 MOST_QUESTION = 2000  # characters, in the report and the console
+CONTEXT = 40  # characters on each side of a field's span, likewise
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
 
 
@@ -29,7 +31,7 @@ class Bundle:
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as on_failure:
-            self.journal = Journal(folder / "journal.jsonl")
+            self.journal = Journal(folder / JOURNAL)
             on_failure.callback(self.journal.close)
             self.manifest = self._begin_or_resume(manifest)
             self.journal.recover()
@@ -44,8 +46,8 @@ class Bundle:
     def _begin_or_resume(self, wanted: dict[str, Any]) -> dict[str, Any]:
         path, way_out = self.folder / "manifest.json", "Use another --out, or delete that folder."
         if not path.exists():
-            more = COMPARED if wanted.get("compares") else [RESULTS] if routine_in(wanted) else []
-            for name in (*DERIVED, *more, "journal.jsonl"):
+            more = COMPARED if wanted.get("compares") else [RESULTS, ROUTINE] if routine_in(wanted) else []
+            for name in (*DERIVED, *more, JOURNAL):
                 if (other := self.folder / name).exists() and other.stat().st_size:
                     raise HiveError(f"{self.folder} has a {name} but no manifest.json. {way_out}")
             self.write_json(path.name, wanted)
@@ -76,10 +78,10 @@ class Bundle:
     def is_scored(self) -> bool:
         return (self.folder / SCORES).exists()
 
-    def add(self, result: Result) -> None:
+    def add(self, task: Task, result: Result) -> None:
         for name in (CURVE, SCORES):  # first, so that not even a crash leaves them stale
             (self.folder / name).unlink(missing_ok=True)
-        record = {"version": FORMAT, "item": result.to_dict()}
+        record = record_of(task, result.to_dict())
         if self.manifest["trace"]:
             record["started_at"] = [attempt.draft.started_at for attempt in result.attempts]
             record["chunks"] = [_from_the_first(attempt.draft.chunks) for attempt in result.attempts]
@@ -88,24 +90,34 @@ class Bundle:
     def write_reports(self, tasks: Callable[[], Iterable[Task]]) -> dict[str, Any]:
         """Writes the files for the finished tasks, in the tasks' order, and returns the summary."""
 
-        def records() -> Iterator[tuple[Task, dict[str, Any]]]:
-            return ((task, self.journal[task.id]) for task in tasks() if task.id in self.journal)
+        def records() -> Iterator[Record]:
+            for task in tasks():
+                if task.id in self.journal:
+                    record: Record = self.journal[task.id] | {"question": question_of(task)}
+                    yield record if "task" in record else record_of(task, record["item"]) | record
 
-        with self._writing("escalation.jsonl") as file:
-            file.writelines(escalation(task, record["item"]) for task, record in records())
+        if about := routine_in(self.manifest):
+            with suppress(FileNotFoundError):  # it was moved during the run
+                report = Path(about["routine"]).expanduser() / "report.json"
+                self.write_text(ROUTINE, report.read_text(encoding="utf-8"))
+        return self.write_files(records)
+
+    def write_files(self, records: Callable[[], Iterable[Record]]) -> dict[str, Any]:
+        """Each record has its `question`. report.json comes last, and so tells how far the others are."""
+
+        def items() -> Iterator[dict[str, Any]]:
+            return (record["item"] for record in records())
+
+        with self._writing(LOG) as file:
+            file.writelines(line_of(record) for record in records() if is_escalated(record["item"]))
         if self.manifest["trace"]:
-            self._write_list("streams.json", {}, "streams", (_stream(record) for _, record in records()))
-        return self.write_report(
-            lambda: (record["item"] | {"question": question_of(t)} for t, record in records())
-        )
-
-    def write_report(self, items: Callable[[], Iterable[dict[str, Any]]]) -> dict[str, Any]:
+            self._write_list("streams.json", {}, "streams", map(_stream, records()))
         summary = _summarise(items())
         if routine := routine_in(self.manifest):
             known = (item.get("typicality") for item in items())
             summary["drift"] = drift([share for share in known if share is not None], routine["examples"])
-        self._write_list("report.json", {"summary": summary}, "items", items())
         self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
+        self._write_list("report.json", {"summary": summary}, "items", map(_reported, records()))
         return summary
 
     def reported(self) -> Iterator[dict[str, Any]]:
@@ -136,6 +148,24 @@ class Bundle:
 
 def question_of(task: Task) -> str:
     return brief("\n\n".join(filter(None, [task.question, task.source])), MOST_QUESTION)
+
+
+def excerpts(item: dict[str, Any], source: str | None) -> dict[str, Any]:
+    """For a result whose fields have spans: each one's text, between what stands before and after it."""
+    spans = {path: leaf["span"] for path, leaf in item.get("fields", {}).items() if leaf["span"]}
+    if not (source and spans):
+        return {}
+    return {
+        "excerpts": {
+            path: [source[max(a - CONTEXT, 0) : a], brief(source[a:b]), source[b : b + CONTEXT]]
+            for path, (a, b) in spans.items()
+        }
+    }
+
+
+def _reported(record: Record) -> dict[str, Any]:
+    item, source = record["item"], record.get("task", {}).get("source")
+    return dict(item | {"question": record["question"]} | excerpts(item, source))
 
 
 def _has_begun(folder: Path) -> bool:

@@ -1,159 +1,110 @@
-"""A person's decisions on what a finished run did not serve.
-
-Each goes to the run's journal at once, with the result that it replaces, so it can always be undone.
-"""
+"""The queue of a finished run, and the run's files that follow its decisions."""
 
 import json
-import threading
-import time
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-from hive.cascade.human import with_nothing_withheld
 from hive.core.errors import HiveError
-from hive.core.files import read_text, write_whole
-from hive.core.kind import kind_of
-from hive.core.records import Attempt, Decision, Draft
-from hive.core.result import Result
+from hive.core.files import read_text
 from hive.core.task import Task
-from hive.kinds.checker import Checks
 from hive.routine.framing import text_of
 from hive.runs import escalations, results
-from hive.runs.bundle import RESULTS, Bundle
+from hive.runs.bundle import RESULTS, ROUTINE, Bundle
+from hive.runs.journal import JOURNAL, Journal, Record
 from hive.runs.manifest import routine_in
+from hive.runs.queue import Queue
 
-Item = dict[str, Any]
-UNCHANGED = ("id", "usage", "path", "passages", "faults", "skipped", "forecasts", "typicality")
-
-
-def draft_of(item: Item) -> str:
-    """The text of the best guess."""
-    place = -1 if item.get("leader") is None else item["leader"]
-    return str(item["attempts"][place]["text"]) if item["attempts"] else ""
+TASKS_PER_DECISION = 200  # whose rows it pays to write again, so that it costs the same in any run
 
 
-def settled(task: Task, item: Item, decision: Decision) -> Item:
-    """The result, with the person's answer. One that they typed must pass the task's checks."""
-    text = decision.text if decision.action == "answer" else draft_of(item)
-    if decision.action == "keep" and any(finding["check"] == "truncated" for finding in item["findings"]):
-        raise HiveError("the draft was cut off. Edit it, and use that.")
-    report = Checks().inspect(task, typed := Draft(text, started_at=time.time(), by_person=True))
-    if report.error or (report.findings and (decision.action == "answer" or report.value is None)):
-        raise HiveError(
-            report.error or report.findings[0].message.removesuffix(kind_of(task).instruction).strip()
-        )
-    attempt = Attempt("human", max(a["tier"] for a in item["attempts"]) + 1, "a person", typed, report)
-    own = Result(item["id"], [with_nothing_withheld(attempt)], decisions=[decision], chosen=0).to_dict()
-    attempts, place = item["attempts"] + own["attempts"], len(item["attempts"])
-    own |= {
-        "attempts": attempts,
-        "served": place,
-        "leader": place,
-        "decisions": item["decisions"] + own["decisions"],
-    }
-    return own | {name: item[name] for name in UNCHANGED if name in item}
-
-
-class Review:
+class Review(Queue):
     def __init__(self, folder: Path) -> None:
         try:
             manifest = json.loads(read_text(folder / "manifest.json"))
-            n_reported = len(json.loads(read_text(folder / "report.json"))["items"])
-            lines = map(json.loads, filter(str.strip, read_text(folder / "escalation.jsonl").split("\n")))
-            self._lines = {str(line["id"]): line for line in lines}
-        except (HiveError, ValueError, KeyError, TypeError):
+            items = json.loads(read_text(folder / "report.json"))["items"]
+            reported = {str(item["id"]): item for item in items}
+            with (folder / JOURNAL).open("rb") as file:
+                is_older = "task" not in json.loads(file.readline() or "{}")  # so its log has the tasks
+            log = read_text(folder / escalations.LOG) if is_older else ""
+            lines = map(json.loads, filter(str.strip, log.split("\n")))
+            self._asked = {str(line["id"]): escalations.asked_in(line) for line in lines}
+        except (HiveError, OSError, ValueError, KeyError, TypeError):
             raise HiveError(f"{folder} is not the folder of a finished `hive run`") from None
-        about = routine_in(manifest)
-        self.routine = Path(about["routine"]) if about else None
-        self._paths = about["paths"] if about and (folder / RESULTS).exists() else []  # of its fields
-        self.folder, self._bundle = folder, Bundle(folder, manifest)
-        journal, tasks = self._bundle.journal, manifest["task_set"]
-        if len(journal) != n_reported or (self._paths and n_reported != tasks["n"] * tasks["samples"]):
-            journal.close()
-            raise HiveError(f"the run in {folder} was cut short. Repeat its command to finish it.")
-        records = {name: journal[name] for name in self._lines if name in journal}
-        self.waiting = [name for name, record in records.items() if results.is_open(record["item"])]
-        self.decided = sorted((name for name in records if "before" in records[name]), key=journal.place)
-        # A crash may have come between a decision and the reports.
-        self._changed = {name: record["item"] for name, record in records.items() if record.get("reviewed")}
-        self._written, self._in_table, self._writing = dict[str, Item](), dict[str, Item](), threading.Lock()
-        try:
-            self._warn_of_edits()
-        except BaseException:
-            journal.close()
-            raise
+        about, tasks = routine_in(manifest), manifest["task_set"]
+        self.routine = _routine_of(folder, Path(about["routine"])) if about else None
+        self._table = folder / RESULTS
+        self._paths = about["paths"] if about and self._table.exists() else []  # of its fields
+        self._questions = {name: item.get("question") for name, item in reported.items()}  # in their order
+        self._cells = {n: results.answered(item, self._paths) for n, item in reported.items() if self._paths}
+        with ExitStack() as on_failure:
+            self._bundle = on_failure.enter_context(Bundle(folder, manifest))
+            n_done = len(self._bundle.journal)
+            if n_done != len(reported) or (self._paths and n_done != tasks["n"] * tasks["samples"]):
+                raise HiveError(f"the run in {folder} was cut short. Repeat its command to finish it.")
+            super().__init__(self._bundle.journal)
+            for name in filter(self._waiting.__contains__, reported):
+                self._waiting.move_to_end(name)
+            self._reviewed = set(self._unwritten)
+            self._unwritten = {  # by a review that was killed
+                name: record
+                for name, record in self._unwritten.items()
+                if record["item"]["decisions"] != reported[name]["decisions"]
+            }
+            if self._reviewed:  # a spreadsheet may have saved an older copy
+                _warn(self.write_files() if self._unwritten else self._write_table(self.journal))
+            on_failure.pop_all()
 
     def close(self) -> None:
         try:
-            self._warn_of_edits()
+            _warn(self.write_files())
         finally:
-            self._written = self._changed  # the folder is no longer ours to write
-            self._bundle.journal.close()
-
-    def case(self, name: str) -> tuple[Task, Item]:
-        return Task(**self._lines[name]["task"]), self._bundle.journal[name]["item"]
-
-    def record(self, name: str, item: Item) -> None:
-        """`item` is what `settled` gave."""
-        before = self._bundle.journal[name]
-        traced: dict[str, Any] = {
-            key: [*before[key], more]
-            for key, more in (("started_at", time.time()), ("chunks", []))
-            if key in before
-        }
-        self._append(name, before | traced | {"item": item, "before": before})
-        self.waiting.remove(name)
-        self.decided.append(name)
-
-    def undo(self) -> None:
-        """The latest decision, whose case comes first again."""
-        name = self.decided[-1]
-        self._append(name, self._bundle.journal[name]["before"])
-        self.waiting.insert(0, self.decided.pop())
-
-    def _append(self, name: str, record: dict[str, Any]) -> None:
-        self._bundle.journal.append(record | {"reviewed": True})
-        self._changed[name] = record["item"]
+            self._unwritten = {}  # the folder is no longer ours to write
+            super().close()
 
     @property
-    def is_stale(self) -> bool:
-        return self._changed != self._written
+    def is_due(self) -> bool:
+        is_paid = self.n_unwritten * TASKS_PER_DECISION >= len(self.journal)
+        return super().is_due and (is_paid or not len(self))
 
-    def write_reports(self) -> None:
-        """Brings the run's other files up to date with its journal. Any thread may call it.
+    def _stored(self, name: str) -> Record:
+        return self._asked.get(name, {}) | self.journal[name]
 
-        It then raises if results.csv has edited rows, for the console to say so.
-        """
-        if n_missing := self._write():
-            raise HiveError(results.edited_message(self.folder / RESULTS, n_missing))
+    def _write(self, records: dict[str, Record]) -> str:
+        def in_order() -> Iterator[Record]:
+            for name, question in self._questions.items():
+                yield self._asked.get(name, {}) | journal[name] | {"question": question}
 
-    def _warn_of_edits(self) -> None:
-        if n_missing := self._write():
-            warnings.warn(results.edited_message(self.folder / RESULTS, n_missing), stacklevel=3)
+        journal = self.journal.snapshot()  # a person goes on deciding meanwhile
+        self._reviewed |= records.keys()
+        message = self._write_table(journal)
+        self._bundle.write_files(in_order)
+        return message
 
-    def _write(self) -> int:
-        """Returns how many rows of results.csv could not be filled in."""
-        with self._writing:
-            if (items := dict(self._changed)) == self._written:
-                return 0
-            lines = (
-                escalations.with_outcome(line, items[n]) if n in items else line
-                for n, line in self._lines.items()
-            )
-            write_whole(self.folder / "escalation.jsonl", "".join(f"{json.dumps(line)}\n" for line in lines))
-            before, n_missing = json.loads(read_text(self.folder / "report.json"))["items"], 0
-            if self._paths and (table := self.folder / RESULTS).exists():
-                n_missing = results.update_table(table, self._paths, (self._answer(i, items) for i in before))
-                self._in_table = items
-            self._bundle.write_report(lambda: (item | items.get(str(item["id"]), {}) for item in before))
-            self._written = items
-            return n_missing
+    def _write_table(self, journal: Journal) -> str:
+        def answer(name: str, cells: list[str]) -> results.Answer:
+            if name not in self._reviewed:
+                return results.Answer(cells, [])
+            text = text_of(Task(**self._stored(name)["task"]))
+            return results.answer_of(journal[name], self._paths, cells)._replace(text=text)
 
-    def _answer(self, reported: Item, items: dict[str, Item]) -> results.Answer:
-        name = str(reported["id"])
-        shown = results.answered(self._in_table.get(name, reported), self._paths)
-        if name not in items:
-            return results.Answer(shown, [])
-        answer = results.answer_of(self._bundle.journal[name] | {"item": items[name]}, self._paths, shown)
-        return answer._replace(text=text_of(self.case(name)[0]))
+        if not (self._paths and self._table.exists()):
+            return ""
+        answers = {name: answer(name, cells) for name, cells in self._cells.items()}
+        n_missing = results.update_table(self._table, self._paths, answers.values())
+        self._cells = {name: one.cells for name, one in answers.items()}
+        return results.edited_message(self._table, n_missing) if n_missing else ""
+
+
+def _routine_of(run: Path, named: Path) -> tuple[str, Path] | None:
+    """An older run has no copy of the report, and only the path that was typed, from wherever it was."""
+    folders = (start / named.expanduser() for start in (*run.resolve().parents, Path()))
+    older = (folder / "report.json" for folder in folders if (folder / "registration.json").exists())
+    report = next(filter(Path.is_file, [run / ROUTINE, *older]), None)
+    return (named.name or "routine", report) if report else None
+
+
+def _warn(message: str) -> None:
+    if message:
+        warnings.warn(message, stacklevel=3)

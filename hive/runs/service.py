@@ -47,8 +47,8 @@ class Service:
         if self.human:
             result = yield from self.human.settle(cascade, task, result)
         result = self._labelled(task, result)
-        if (log := cascade.settings.log) and (line := escalations.escalation(task, result.to_dict())):
-            escalations.append(Path(log), line)
+        if log := cascade.settings.log:
+            escalations.add(Path(log), task, result.to_dict())
         if self.cache:
             self.cache.put(cascade, task, result)
         return result

@@ -5,15 +5,13 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from hive.core.errors import brief
 from hive.core.records import Attempt
 from hive.core.task import Task
-from hive.runs.bundle import question_of
-from hive.runs.review import Review
-from hive.serve.queue import Queue
+from hive.runs.bundle import excerpts, question_of
+from hive.runs.queue import GateQueue, Queue
 
 MOST_ENDED = 30
 
@@ -27,14 +25,15 @@ class Card:
 
     def to_dict(self) -> dict[str, Any]:
         so_far = self.item or {"attempts": [attempt.to_dict() for attempt in self.attempts]}
-        return so_far | {"id": self.task.id, "question": question_of(self.task), "stopped": self.stopped}
+        about = {"id": self.task.id, "question": question_of(self.task), "stopped": self.stopped}
+        return so_far | about | excerpts(so_far, self.task.source or self.task.question)  # as a routine reads
 
 
 class Board:
-    def __init__(self, log: Path | None = None, review: Review | None = None) -> None:
+    def __init__(self, queue: Queue | None = None) -> None:
         self._running: list[Card] = []
         self._ended: deque[Card] = deque(maxlen=MOST_ENDED)
-        self.queue = Queue(log, review)
+        self.queue = GateQueue(None) if queue is None else queue
 
     @contextmanager
     def showing(self, task: Task) -> Iterator[Card]:
@@ -50,9 +49,9 @@ class Board:
         finally:
             self._running.remove(card)
             self._ended.append(card)
-            self.queue.ended(task.id, card.item)
+            self.queue.moved_on(task.id)
 
     def tasks(self) -> list[dict[str, Any]]:
-        waiting = self.queue.waiting_tasks
         cards = [*self._ended, *self._running][::-1]
+        waiting = {client.case.task.id for client in self.queue.clients} if self._running else set()
         return [card.to_dict() | {"awaits_person": card.task.id in waiting} for card in cards]

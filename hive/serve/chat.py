@@ -195,7 +195,9 @@ class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[
             return [self._task(name, number, schema=self.schema_)]
         tools, choice = [function.tool() for function in offered], "required" if is_required else "auto"
         calling = self._task(name, number, tools=tools, tool_choice=choice)
-        return [calling, self._task(name, number, schema=self.schema_)] if self.schema_ else [calling]
+        if not self.schema_:
+            return [calling]
+        return [calling, self._task(f"{name}-formatted", number, schema=self.schema_)]
 
     def _task(self, name: str, number: int, **wanted: Any) -> Task:
         *earlier, last = self.messages

@@ -43,7 +43,7 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._admission.draining = True
-        self._board.queue.close()
+        self._board.queue.stop()
         await super().shutdown(sockets)
 
 

@@ -12,7 +12,8 @@ import hive
 from hive.core.records import Decision
 from hive.offline import learn
 from hive.runs import escalations
-from hive.runs.review import Review, settled
+from hive.runs.queue import settled
+from hive.runs.review import Review
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from hive.core.records import Decision
 from hive.offline import learn
 from hive.runs import results
 from hive.runs.bundle import Bundle
-from hive.runs.review import Review, settled
+from hive.runs.queue import settled
+from hive.runs.review import Review
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has been edited")
 
@@ -41,7 +42,7 @@ def run(routine, words, cli, tmp_path, monkeypatch):
 
 def decide(review, name, label):
     review.record(name, settled(*review.case(name), Decision("answer", label)))
-    review.write_reports()
+    return review.write_files()
 
 
 def type_in(row, column, text="typed"):
@@ -57,8 +58,8 @@ def column(name):
 def interrupted(run, monkeypatch):
     """Only the first task is done."""
 
-    def add_one(bundle, result, add=Bundle.add):
-        add(bundle, result)
+    def add_one(bundle, task, result, add=Bundle.add):
+        add(bundle, task, result)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -163,8 +164,8 @@ def test_no_answer_lands_on_another_row_of_a_sorted_table(run, monkeypatch):
     assert "edited" not in run()[2]
     first, a, b, c = read_table(TABLE)
     swapped = write_table(TABLE, [first, a | {"text": b["text"]}, b | {"text": a["text"]}, c]).read_bytes()
-    with closing(Review(Path("run"))) as review, pytest.raises(hive.HiveError, match="has been edited"):
-        decide(review, "2", "account")
+    with closing(Review(Path("run"))) as review:
+        assert "has been edited" in decide(review, "2", "account")
     assert TABLE.read_bytes() == swapped
 
 
@@ -174,8 +175,8 @@ def test_no_decision_lands_on_a_row_that_only_holds_its_text(run, other):
     run()
     a, b = read_table(TABLE)
     swapped = write_table(TABLE, [a | {"text": b["text"]}, b | {"text": a["text"]}]).read_bytes()
-    with closing(Review(Path("run"))) as review, pytest.raises(hive.HiveError, match="has been edited"):
-        decide(review, "1", "account")
+    with closing(Review(Path("run"))) as review:
+        assert "has been edited" in decide(review, "1", "account")
     assert TABLE.read_bytes() == swapped
 
 
@@ -209,8 +210,8 @@ def test_a_table_keeps_its_mode_and_a_link_to_it_stays_a_link(run):
 def test_a_table_that_hive_cannot_find_its_way_in_is_left_as_it_is(run, save):
     run()
     TABLE.write_bytes(saved := save(TABLE.read_text()))
-    with closing(Review(Path("run"))) as review, pytest.raises(hive.HiveError, match="rename it"):
-        decide(review, "2", "account")
+    with closing(Review(Path("run"))) as review:
+        assert "rename it" in decide(review, "2", "account")
     assert "has been edited" in run()[2] and TABLE.read_bytes() == saved
 
 

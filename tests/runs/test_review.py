@@ -1,9 +1,12 @@
 """A person's decisions on a finished run, and on the gate's cases: what is stored, and undone."""
 
+import errno
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 from conftest import until
@@ -12,6 +15,9 @@ from routines import read_table, tickets, write_table
 import hive
 from hive.core.records import Draft
 from hive.offline import learn
+from hive.offline.harvest import harvest
+from hive.runs import escalations
+from hive.runs.queue import settled
 from hive.runs.review import Review
 
 WRONG = "2 + 2 = 5\nFinal answer: 5"
@@ -76,7 +82,7 @@ def test_decisions_fill_in_the_results_and_can_be_learnt_from(run, serve, cli):
 
 
 def test_a_decision_survives_a_crash_and_can_then_be_undone(run, serve, monkeypatch):
-    monkeypatch.setattr("hive.serve.console_routes.WRITE_DELAY", 600)
+    monkeypatch.setattr(Review, "is_due", False)
     files = reports(run)
     with closing(Review(run)) as review:
         decide(serve([], review=review), "answer", "account")
@@ -91,8 +97,7 @@ def test_a_decision_survives_a_crash_and_can_then_be_undone(run, serve, monkeypa
     assert files == reports(crashed)
 
 
-def test_the_reviewer_is_told_that_an_edited_row_stays(run, serve, monkeypatch):
-    monkeypatch.setattr("hive.serve.console_routes.WRITE_DELAY", 0)
+def test_the_reviewer_is_told_that_an_edited_row_stays(run, serve):
     server = serve([], review=(review := Review(run)))
     first, *others = read_table(run / "results.csv")
     edited = write_table(run / "results.csv", [first | {"answer": "mine"}, *others]).read_text()
@@ -113,14 +118,9 @@ def test_a_draft_that_was_cut_off_cannot_be_kept(script, cli, serve, tmp_path):
 
 def test_a_guess_that_a_person_accepts_ends_as_any_answer_does(serve):
     server = serve(lambda _: "bug", human=True)
-    with ThreadPoolExecutor() as pool:
-        asked = pool.submit(server.chat, hive={"labels": ["bug", "billing"], "min_confidence": 0.9})
-        until(lambda: post(server, "case").json()["case"])
+    with waiting(server, hive={"labels": ["bug", "billing"], "min_confidence": 0.9}) as [reply]:
         decide(server, "keep")
-        assert (asked.result().choices[0].message.content, asked.result().choices[0].finish_reason) == (
-            "bug",
-            "stop",
-        )
+        assert (said(reply), reply.result().choices[0].finish_reason) == ("bug", "stop")
 
 
 def test_a_case_is_decided_once(run, serve):
@@ -137,17 +137,164 @@ def test_a_folder_that_is_no_run_or_is_in_use_is_refused(run, cli):
         Review(run)
 
 
-def test_a_decision_of_the_gate_is_logged_before_the_next_case_and_an_undo_takes_it_back(serve, tmp_path):
-    def logged():
-        return [
-            json.loads(line)["resolution"]["answer"] for line in log.read_text().splitlines() if line.strip()
-        ]
+def logged(log):
+    return [json.loads(line)["resolution"]["answer"] for line in log.read_text().splitlines() if line.strip()]
 
-    server = serve(lambda _: WRONG, human=True, log=(log := tmp_path / "escalation.jsonl"))
+
+@contextmanager
+def waiting(server, n=1, **options):
+    """The replies that n clients will get, once each has a case."""
     with ThreadPoolExecutor() as pool:
-        asked = pool.submit(server.chat)
-        until(lambda: post(server, "case").json()["case"])
-        assert decide(server, "answer", "Four.").json()["can_undo"] and logged() == ["Four."]
-        assert asked.result().choices[0].message.content == "Four."
-    assert post(server, "undo").json()["case"]["text"] == WRONG and logged() == [None]
-    assert decide(server, "answer", "4").json()["waiting"] == 0 and logged() == ["4"]
+        replies = []
+        for number in range(n):
+            replies.append(pool.submit(server.chat, f"Question {number}", **options))
+            until(lambda: len(server.board.queue) == len(replies))
+        try:
+            yield replies
+        finally:
+            server.board.queue.stop()
+
+
+def said(reply):
+    return reply.result().choices[0].message.content
+
+
+@pytest.fixture
+def gate(serve, tmp_path):
+    """Starts a server whose model is always wrong. Each has the same log."""
+    return lambda: serve(lambda _: WRONG, human=True, log=tmp_path / "log.jsonl")
+
+
+def test_a_decision_at_the_gate_is_logged_and_can_be_undone_after_a_restart(gate, tmp_path):
+    log = tmp_path / "log.jsonl"
+    with waiting(server := gate()) as [reply]:
+        assert decide(server, "answer", "Four.").json()["can_undo"] and logged(log) == ["Four."]
+        assert said(reply) == "Four."
+    state = post(gate(), "undo").json()
+    assert (state["case"]["text"], state["done"]) == (WRONG, "Undid “Four.” for “Question 0”.")
+    until(lambda: logged(log) == [None])
+    assert decide(gate(), "answer", "4").json()["waiting"] == 0
+    until(lambda: logged(log) == ["4"])
+
+
+def test_at_the_gate_a_skipped_or_refused_answer_leaves_its_client_waiting(gate):
+    with waiting(server := gate(), 2) as [first, second]:
+        case = post(server, "case").json()["case"]
+        assert "is false" in decide(server, "answer", "1 + 1 = 3").text
+        assert post(server, "case").json()["case"] | {"seconds_left": 0} == case | {"seconds_left": 0}
+        assert decide(server, "skip").json()["waiting"] == 2
+        decide(server, "refuse"), decide(server, "answer", "4")
+        assert (said(first), said(second)) == ("4", None)
+
+
+def test_after_solving_again_the_guess_that_is_shown_is_the_one_that_is_kept(serve):
+    drafts = [Draft(label, pieces=(label,), logprobs=(lp,)) for label, lp in (("bug", -0.3), ("billing", -2))]
+    server = serve(lambda request: drafts[bool(request.temperature)], human=True, effort="low")
+    with waiting(server, hive={"labels": ["bug", "billing"], "min_confidence": 0.99}) as [reply]:
+        decide(server, "again")
+        until(lambda: len(server.board.queue))
+        case = post(server, "case").json()["case"]
+        decide(server, "keep")
+        assert case["guess"] == case["text"] == said(reply)
+
+
+@pytest.mark.parametrize("call", ["write", "fsync"])
+def test_at_the_gate_a_decision_that_the_disk_refuses_is_not_applied(gate, monkeypatch, tmp_path, call):
+    def full(descriptor, *more):
+        if descriptor == server.gate.journal._file.fileno():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(descriptor, *more)
+
+    real = getattr(os, call)
+    with waiting(server := gate()) as [reply]:
+        with monkeypatch.context() as patch:
+            patch.setattr(os, call, full)
+            assert "Free some space" in decide(server, "answer", "Refused.").text
+        assert decide(server, "skip").json()["waiting"] == 1 and not gate().gate.decided
+        decide(server, "answer", "Four.")
+        assert said(reply) == "Four." and logged(tmp_path / "log.jsonl") == ["Four."]
+
+
+@pytest.mark.filterwarnings("ignore:cannot write to the log")
+def test_a_decision_that_only_the_journal_has_is_served_read_and_then_logged(gate, monkeypatch, tmp_path):
+    def full(*_):
+        raise hive.HiveError("cannot write to the log")
+
+    log = tmp_path / "log.jsonl"
+    with waiting(server := gate()) as [reply], monkeypatch.context() as patch:
+        patch.setattr(escalations, "append", full)
+        decide(server, "answer", "Four.")
+        assert said(reply) == "Four." and logged(log) == []
+    assert harvest([log], tmp_path / "harvest")["distillation.jsonl"] == 1
+    gate(), gate()
+    assert logged(log) == ["Four."]
+
+
+def test_a_log_whose_correction_was_cut_short_counts_each_task_once(gate, tmp_path):
+    log = tmp_path / "log.jsonl"
+    with waiting(server := gate()):
+        decide(server, "answer", "Four.")
+    outdated = log.read_text()
+    post(server, "undo")
+    until(lambda: logged(log) == [None])
+    log.write_text(outdated + log.read_text())
+    [line] = filter(bytes.strip, escalations.current_lines(log))
+    gate()
+    assert json.loads(line)["resolution"]["answer"] is None and logged(log) == [None]
+
+
+def test_an_undo_is_of_ones_own_decision_or_of_a_reviewer_who_has_not_come_back(run, serve):
+    def undone(reviewer):
+        return post(server, "undo", reviewer=reviewer).json().get("case", {}).get("id")
+
+    with closing(Review(run)) as review:
+        server = serve([], review=review)
+        for name, reviewer in zip("123", "abc", strict=True):
+            post(server, "decide", id=name, action="keep", reviewer=reviewer)
+        assert [undone("new"), undone("a"), undone("a")] == [None, "1", None]
+        post(server, "decide", id="1", action="keep", reviewer="a")
+    with closing(Review(run)) as review:
+        server = serve([], review=review)
+        post(server, "case", reviewer="c")
+        assert [undone("a"), undone("a"), undone("new"), undone("new")] == ["1", None, "2", None]
+
+
+@pytest.mark.parametrize("lacks", ["nothing", "escalation.jsonl"])
+def test_decisions_and_undoing_are_read_from_the_journal_after_a_kill(run, lacks):
+    def read(folder):
+        found = learn([*tickets(30), folder], folder / "better")["examples"]["hard"]
+        return found, harvest([folder], folder / "harvest")["tasks.jsonl"]
+
+    def record(name):
+        review.record(name, settled(*review.case(name), hive.Decision("answer", "account")))
+
+    with closing(Review(run)) as review:
+        record("1"), review.write_files(), review.undo(), record("2"), record("3")
+        killed = shutil.copytree(run, run.parent / "killed", ignore=shutil.ignore_patterns(lacks))
+    assert read(killed) == read(run) == (2, 2)
+
+
+def test_in_a_larger_run_the_other_files_follow_after_more_decisions(run, serve, monkeypatch):
+    def n_served():
+        return reports(run)[1]["summary"]["served"]
+
+    monkeypatch.setattr("hive.runs.review.TASKS_PER_DECISION", 2)
+    with closing(Review(run)) as review:
+        server = serve([], review=review)
+        assert decide(server, "keep").json()["unwritten"] == 1 and not n_served()
+        decide(server, "keep")
+        until(lambda: n_served() == 2)
+        decide(server, "keep")  # the last
+        until(lambda: n_served() == 3)
+    written = {path: path.stat().st_mtime_ns for path in run.iterdir()}
+    Review(run).close()
+    assert written == {path: path.stat().st_mtime_ns for path in run.iterdir()}
+
+
+def test_a_runs_routine_has_its_page_from_any_folder(run, serve, monkeypatch, tmp_path):
+    (tmp_path / "triage").rename(tmp_path / "moved")
+    older = shutil.copytree(Path(__file__).parents[1] / "released/b4bbe4a", tmp_path / "older")
+    for folder, name in ((run, "triage"), (older / "reviewed", "labels")):
+        monkeypatch.chdir(folder)
+        with closing(Review(Path())) as review:
+            assert serve([], review=review).http.get("/cascade/about").json()["routines"][name]["outcome"]

@@ -1,16 +1,22 @@
 """The console, in headless Chromium."""
 
 import json
+import math
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
+from http.client import HTTPResponse
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import program, until
 from playwright.sync_api import expect, sync_playwright
 from routines import orders, read_table, tickets, write_table
 
+from hive.core.records import Draft
 from hive.offline import learn
+from hive.offline.harvest import persons_example
+from hive.runs.escalations import current_lines
 from hive.runs.review import Review
 
 RIGHT, WRONG = "2 + 2 = 4\nFinal answer: 4", "🐝 So 2 + 2 = 5\nFinal answer: 5"
@@ -31,8 +37,11 @@ def visit(browser, serve):
     """Opens a server's console. Afterwards no script has failed, and nothing was asked of another origin."""
     faults = []
 
-    def open_console(server, **options):
+    def open_console(server, held=False, **options):
         page = browser.new_page(**options)
+        if held:
+            page.clock.install(time=0)
+            page.clock.pause_at(60)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
         page.goto(f"{server.url}/cascade")
@@ -83,25 +92,28 @@ def test_a_card_leads_with_the_value_and_lists_each_test(serve, visit):
     expect(page.locator(".verdict.good")).to_have_text("Verified")
 
 
-@pytest.mark.parametrize(
-    ("fields", "reply", "served"),
-    [
-        ({"labels": "billing\nbug"}, "bug", "bug"),
-        (
-            {"source": "12 lamps", "schema": '{"properties": {"item": {"type": "string"}}}'},
-            '{"item": "lamps"}',
-            "lamps",
-        ),
-        ({"tools": '[{"name": "now"}]'}, '{"name": "now", "arguments": {}}', '"name": "now"'),
-    ],
-)
-def test_the_form_takes_labels_a_source_and_tools(serve, visit, fields, reply, served):
-    page = visit(serve(lambda _: reply))
-    for name, text in fields.items():
-        page.fill(f"[name={name}]", text)
-    solve(page, "Do it.")
-    expect(page.locator(".served")).to_contain_text(served)
-    expect(page.locator(".trust")).to_contain_text("Checked: ")
+def test_the_form_takes_labels_tools_a_source_and_a_least_confidence(serve, visit):
+    def ask(reply, **fields):
+        replies.append(reply)
+        page.evaluate("document.querySelector('#ask').reset()")
+        for name, text in fields.items():
+            page.fill(f"[name={name}]", text)
+        solve(page, question := f"Task {len(replies)}")
+        return page.locator("article", has_text=question)
+
+    replies = []
+    page = visit(serve(lambda _: replies[-1]))
+    expect(ask("bug", labels="billing\nbug").locator(".served")).to_have_text("bug")
+    card = ask('{"name": "now", "arguments": {}}', tools='[{"name": "now"}]')
+    expect(card.locator(".served")).to_contain_text('"name": "now"')
+    expect(card.locator(".trust")).to_contain_text("Checked: ")
+    card = ask("bug", labels="billing\nbug", min_confidence="0.9")
+    expect(card.locator(".verdict")).to_contain_text("not sure enough")
+    pieces = '{"item": "', "lamps", '"}'
+    draft = Draft("".join(pieces), pieces=pieces, logprobs=(0, math.log(0.8), 0))
+    card = ask(draft, source="🐝 12 lamps <b>", schema='{"properties": {"item": {"type": "string"}}}')
+    expect(card.locator("td")).to_have_text(["item", "lamps", "0.80", "🐝 12 lamps <b>"])
+    expect(card.locator("dfn")).to_have_text("lamps")
 
 
 def test_on_a_phone_a_double_tap_asks_once_and_the_card_comes_into_view(serve, visit):
@@ -140,7 +152,7 @@ def test_a_task_whose_client_left_or_whose_server_died_says_so(serve, visit):
 
 def test_a_case_can_be_read_in_full_and_typing_holds_it(serve, visit, tmp_path):
     log, question = tmp_path / "escalation.jsonl", f"Write f. {'very ' * 250}middle {'long ' * 250}"
-    page = visit(serve(lambda _: "def f(): return 1", human=True, human_timeout=4, log=log))
+    page = visit(serve(lambda _: "def f(): return 1", human=True, human_timeout=3, log=log))
     page.fill("[name=tests]", "assert f() == 2")
     solve(page, question)
     page.get_by_label("Your answer").fill("def f():\n")
@@ -148,7 +160,7 @@ def test_a_case_can_be_read_in_full_and_typing_holds_it(serve, visit, tmp_path):
     expect(page.locator("#case details")).to_contain_text("assert f() == 2")
     expect(page.locator("#deadline")).to_contain_text("is skipped in")
     expect(page.locator(".verdict")).to_have_text("Waits for a person")
-    page.keyboard.type("    return 2", delay=420)  # for longer than the timeout
+    page.keyboard.type("    return 2", delay=300)  # for longer than the timeout
     page.keyboard.press("Control+Enter")
     expect(page.locator(".verdict")).to_have_text("Settled by a person")
     assert json.loads(log.read_text())["resolution"]["status"] == "pass"
@@ -159,30 +171,14 @@ def test_a_double_click_settles_one_case_and_an_empty_answer_none(serve, visit):
     for number in range(3):
         solve(page, f"Sum {number}")
     expect(page.locator("#waiting")).to_have_text("3 waiting for you")
+    page.keyboard.press("Enter")  # which is the queue's, though Solve was clicked last
+    expect(page.locator("#refused")).to_contain_text("A check fails this draft")
     page.click("text=Use my answer")
     expect(page.locator("#refused")).to_have_text("the answer is empty")
     page.dblclick("text=Keep the draft", delay=150)
     page.reload()
     expect(page.locator("#waiting")).to_have_text("2 waiting for you")
-    server.board.queue.close()
-
-
-def test_no_key_acts_on_a_case_that_it_was_not_meant_for(serve, visit):
-    page = visit(server := serve(lambda _: WRONG, human=True))
-    first = server.begin("First")
-    expect(page.locator(".asked")).to_have_text("First")
-    page.keyboard.press("Enter")
-    expect(page.locator("#refused")).to_contain_text("A check fails this draft")
-    with server.begin("Second"):
-        expect(page.locator("#waiting")).to_contain_text("2")
-        first.close()
-        expect(page.locator("#refused")).to_contain_text("has ended")
-        page.wait_for_timeout(1000)
-        page.evaluate(
-            "for (const key of 'ss') document.body.dispatchEvent("
-            "new KeyboardEvent('keydown', {key, bubbles: true}))"
-        )
-        expect(page.locator("#refused")).to_contain_text("were ignored")
+    server.board.queue.stop()
 
 
 def test_a_finished_run_is_shown_from_its_report(serve, script, cli, visit, tmp_path):
@@ -210,29 +206,91 @@ def reviewed(cli, folder, rows):
     return closing(Review(folder / "run"))
 
 
-def test_a_hundred_labels_take_no_mouse(words, cli, serve, visit, tmp_path):
-    learn(tickets(30), tmp_path / "routine", 0.99)
-    with reviewed(cli, tmp_path, rows := tickets(100, seed=1, vague=0.3)) as review:
-        page = visit(serve([], review=review))
-        for number, row in enumerate(rows):
-            page.wait_for_function(
-                "text => document.querySelector('.asked')?.textContent === text", arg=row["text"]
-            )
-            guesses = page.locator(".choice span:nth-of-type(1)").all_inner_texts()
-            if number == 0:  # a slip
-                page.keyboard.press("3")
-                expect(page.locator("#waiting")).to_contain_text("99")
-                page.keyboard.press("u")
-                expect(page.locator("#waiting")).to_contain_text("100")
-            place = guesses.index(row["label"])
-            page.keyboard.type(
-                f"/{row['label'][1:4]}\n" if number % 10 == 1 else str(place + 1) if place else "\n"
-            )
-        expect(page.locator("#waiting")).to_have_text("Nothing waits for you")
-        until(lambda: read_table(tmp_path / "run/results.csv")[-1]["answer"])
-    assert [row["answer"] for row in read_table(tmp_path / "run/results.csv")] == [
-        row["label"] for row in rows
-    ]
+@pytest.fixture(params=["gate", "run"])
+def cases(request, words, cli, serve, tmp_path):
+    """Seven labels wait. `chosen()` is what `hive learn` would read, by each case's number."""
+
+    def chosen():
+        lines = map(json.loads, filter(bytes.strip, current_lines(log)))
+        return {texts.index(e["prompt"]): e["expect"] for e in map(persons_example, lines) if e}
+
+    labels = {"billing": "refund", "delivery": "shipping", "account": "2fa"}
+    learn([row | {"label": labels[row["label"]]} for row in tickets(30)], tmp_path / "routine", 0.99)
+    texts, clients = [row["text"] for row in tickets(7, seed=1)], []
+    with ExitStack() as stack:
+        if request.param == "run":
+            log = tmp_path / "run/escalation.jsonl"
+            review = stack.enter_context(reviewed(cli, tmp_path, [{"text": text} for text in texts]))
+            server = serve([], review=review)
+        else:
+            server = serve(routine=tmp_path / "routine", human=True, log=(log := tmp_path / "log.jsonl"))
+            for text in texts:
+                clients.append(stack.enter_context(server.begin(text)))
+                until(lambda: len(server.board.queue) == len(clients))
+        yield SimpleNamespace(server=server, texts=texts, chosen=chosen, clients=clients)
+
+
+def press(page, *keys):
+    """With the page's clock held, and moved on by each number, so that no gap depends on the machine."""
+    for key in keys:
+        page.clock.run_for(key) if isinstance(key, int) else page.keyboard.press(key)
+
+
+def test_each_key_does_what_the_page_shows(cases, visit):
+    def shows(number, done):
+        expect(page.locator("#done")).to_contain_text(done)
+        expect(page.locator(".asked")).to_have_text(cases.texts[number])
+
+    def outlined():
+        return page.locator(".choice[aria-current=true] span").first.inner_text()
+
+    page = visit(cases.server, held=True)
+    shows(0, "")
+    page.click("text=Routines")
+    press(page, "Enter", "3", "s", 600)
+    page.click("text=Tasks")
+    # A mistyped label is refused in place, and the guess can then be accepted, once.
+    press(page, *"zzz", "Enter")
+    expect(page.locator("#refused")).not_to_be_empty()
+    expect(page.locator("#typed")).to_have_value("zzz")
+    press(page, "Escape")
+    wanted = {0: outlined()}
+    press(page, "Enter")
+    shows(1, cases.texts[0])
+    press(page, 90, "Enter", "3", 460)
+    wanted[1] = outlined()
+    press(page, "Enter")
+    shows(2, f"“{wanted[1]}” for")
+    # Words search, even those that hold or begin with a command's key.
+    for number, word in enumerate(["refund", "shipping", "2fa"], 2):
+        press(page, 300, word[0], 300, *word[1:], "Enter")
+        shows(number + 1, f"You chose “{word}”")
+        wanted[number] = word
+    press(page, "s", 600)
+    shows(6, "Skipped")
+    press(page, "u", 600)
+    shows(4, f"Undid “{wanted.pop(4)}”")
+    assert cases.chosen() == wanted and len(cases.server.board.queue) == 3
+    for number, client in enumerate(cases.clients[:4]):
+        assert f'"content":"{wanted[number]}"' in reply_to(client)
+    # Another reviewer can undo nothing of that, and no key that was meant for a case reaches the next.
+    other = visit(cases.server)
+    expect(other.locator(".asked")).to_have_text(cases.texts[4])
+    expect(other.locator("#undo")).to_be_disabled()
+    other.click(".choice >> text=refund")
+    expect(other.locator("#done")).to_contain_text("You chose")
+    until(lambda: press(page, 100) or "has ended" in page.inner_text("#refused"))
+    press(page, "Enter")
+    expect(page.locator("#refused")).to_contain_text("were ignored")
+    press(page, 550, "Enter")
+    shows(5, cases.texts[6])
+    assert sorted(cases.chosen()) == [0, 1, 2, 3, 4, 6]
+
+
+def reply_to(client):
+    with HTTPResponse(client) as response:
+        response.begin()
+        return response.read().decode()
 
 
 def test_a_span_is_corrected_by_selecting_it(words, toy, cli, serve, visit, tmp_path, monkeypatch):

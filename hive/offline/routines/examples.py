@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from hive.checks.leaves import leaves
 from hive.core import validate
 from hive.core.errors import HiveError, brief
+from hive.core.files import JSONError, parse_json
 from hive.core.kind import kind_of
 from hive.offline import scoring
 from hive.offline.columns import Columns, Fields, Row, field_name, keyword, names_in, value_of
@@ -20,6 +21,7 @@ from hive.offline.formats import Entry, split_example
 from hive.offline.harvest import NAMES, persons_example
 from hive.offline.rows import as_row, read_rows, reading
 from hive.routine.framing import text_of
+from hive.runs import escalations
 
 MOST_EXAMPLES, MOST_CHARACTERS = 1_000_000, 100_000  # and of an input
 MOST_FAULTY = 0.1  # of the rows. Past that, the rest would be no fair sample of the inputs
@@ -109,15 +111,27 @@ def _plain_cell(cell: Any) -> Any:
 
 def _of_file(given: str | os.PathLike[str], columns: Columns) -> Iterator[Row]:
     if (path := Path(given)).is_dir():  # of a harvest, or of a run
-        path = next((path / name for name in (NAMES[0], "escalation.jsonl") if (path / name).exists()), path)
+        files = path / NAMES[0], path / escalations.LOG
+        path = next((file for file in files if file.exists() or escalations.journals_of(file)), path)
+    needed = [*map(field_name, columns.inputs)] or [*columns.input_names, "messages"]
     try:
-        for row in read_rows(path, [*map(field_name, columns.inputs)] or [*columns.input_names, "messages"]):
+        for row in _of_log(path) if escalations.journals_of(path) else read_rows(path, needed):
             row.place = f"{path.name}, {row.place}"
             yield row
     except HiveError as error:
         if "header with" in str(error):
             raise HiveError(f"{str(error).rstrip('.')}. Name the input's column with --input") from None
         raise
+
+
+def _of_log(path: Path) -> Iterator[Row]:
+    """With the decisions that have reached only its journal."""
+    for number, line in enumerate(escalations.current_lines(path), 1):
+        try:
+            if line.strip():
+                yield as_row(parse_json(line.decode(errors="replace"), path, number), f"line {number}")
+        except JSONError as error:
+            yield Row(error.place, error.why)
 
 
 def columns_of(rows: list[Given]) -> list[str]:

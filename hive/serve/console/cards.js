@@ -1,6 +1,6 @@
 // A task's card: the answer, how far to trust it, and then the drafts.
 
-import { folded, make, marked } from "./page.js";
+import { folded, make, marked, written } from "./page.js";
 
 const STAGES = { solve: "draft", sample: "sample", repair: "repair", escalate: "draft", human: "typed", cache: "cached" };
 const CLAIMS = {
@@ -15,7 +15,7 @@ const CLAIMS = {
   quotes: "what it quotes is in the passages",
 };
 const OUTCOMES = { pass: "passed", fail: "failed", unknown: "checked nothing" };
-const MOST_TESTS = 20; // shown unfolded
+const MOST_UNFOLDED = 20; // tests or fields
 
 export const names = {}; // of the server's models, by their specs
 
@@ -63,7 +63,20 @@ function testsView({ tests = [] }) {
   const row = (test) => make("li", `test ${test.status}`, `${test.message === "not run" ? "not run" : OUTCOMES[test.status]}: `, make("code", "", test.name));
   const list = make("ul", "", ...tests.map(row));
   const passed = tests.filter((test) => test.status === "pass").length;
-  return tests.length > MOST_TESTS ? folded(`${passed} of ${tests.length} tests passed`, list) : tests.length && list;
+  return tests.length > MOST_UNFOLDED ? folded(`${passed} of ${tests.length} tests passed`, list) : tests.length && list;
+}
+
+// Each field of an extraction: its value, its confidence, and where the source has it.
+function fieldsView({ fields = {}, excerpts = {} }) {
+  const row = ([path, { value, confidence, withheld }]) => {
+    const [before, text, after] = excerpts[path] ?? [];
+    const cells = [[path.slice(2)], [written(value), withheld && " (withheld)"], [confidence?.toFixed(2)], [before, text && make("dfn", "", text), after]];
+    return make("tr", withheld ? "warn" : "", ...cells.map((cell) => make("td", "", ...cell)));
+  };
+  const rows = Object.entries(fields).filter(([path]) => path !== "$").map(row);
+  const head = make("tr", "", ...["field", "value", "confidence", Object.keys(excerpts).length ? "in the source" : ""].map((name) => make("th", "", name)));
+  const table = make("table", "leaves", head, ...rows);
+  return rows.length > MOST_UNFOLDED ? folded(`${rows.length} fields`, table) : rows.length && table;
 }
 
 // What was read from the reply, without the prose around it, where the value is a whole in itself.
@@ -80,7 +93,7 @@ export function taskView(task) {
   if (!task.verdict || !task.attempts.length) card.append(...drafts);
   else {
     const doubts = task.findings.map((finding) => make("p", "finding", finding.message));
-    const shown = [task.ok && make("pre", `served ${tone}`, answerOf(task)), trustView(task), ...doubts, testsView(task)];
+    const shown = [task.ok && make("pre", `served ${tone}`, answerOf(task)), fieldsView(task), trustView(task), ...doubts, testsView(task)];
     card.append(...shown.filter(Boolean), folded(`${drafts.length} ${drafts.length > 1 ? "drafts" : "draft"}, ${task.usage.completion_tokens} tokens`, ...drafts));
   }
   return card;

@@ -14,6 +14,7 @@ let [about, tasks, awaited, asked] = [null, [], null, null];
 
 async function introduce() {
   const found = await call("/cascade/about");
+  $("key").blur(); // it is accepted, so the keys are the queue's again
   Object.assign(names, found.names);
   const models = Object.keys(found.models);
   $("ask").model.replaceChildren(...models.map((name) => new Option(name)));
@@ -57,6 +58,7 @@ function requestOf(form) {
     hive: {
       ...Object.fromEntries(["kind", "tests", "source", "effort", "strategy"].map((name) => [name, text(name)])),
       labels: text("labels")?.split(text("labels").trim().includes("\n") ? "\n" : ",").map((label) => label.trim()).filter(Boolean),
+      min_confidence: number("min_confidence"),
       timeout: number("timeout"),
     },
   };
@@ -77,7 +79,7 @@ $("ask").onsubmit = (event) => {
 function showRun(report) {
   $("run").hidden = !report;
   $("live").hidden = !!report;
-  $("report").value = "";
+  Object.assign($("report"), { value: "" }).blur();
   if (!report) return;
   const { n, served, verdicts } = report.summary;
   const counts = Object.entries(verdicts).map(([verdict, count]) => new Option(`${verdict} (${count})`, verdict));

@@ -1,5 +1,5 @@
 // How a person answers a case: by choosing a label, correcting fields, or typing.
-// An editor has its `nodes`, `text()` for the answer as it stands, and `isChanged()`.
+// An editor has its `nodes`, `text()` for the answer as it stands, `isChanged()`, and the `box()` that typing goes to.
 
 import { folded, make, marked, parsed, written } from "./page.js";
 
@@ -14,19 +14,27 @@ export function editorFor(one, answer) {
 }
 
 function labelEditor(one, answer) {
-  const best = one.fields?.$;
+  const best = one.fields?.$ ?? (one.guess != null && { value: one.guess, confidence: one.confidence });
   const guesses = best ? [best, ...(best.rivals ?? [])] : [];
   const choose = (label, ...about) => Object.assign(make("button", "choice", ...about), { type: "button", onclick: (event) => event.detail < 2 && answer(label) });
   const buttons = guesses.map(({ value, confidence }, n) => choose(written(value), make("kbd", "", `${n + 1}`), make("span", "", written(value)), make("span", "note", sure(confidence))));
   const search = Object.assign(make("input", ""), { id: "typed", placeholder: "Another label: type part of it", ariaLabel: "Your answer", autocomplete: "off" });
-  const list = make("div", "choices");
+  const [likeliest, list] = [make("div", "choices", ...buttons), make("div", "choices")];
+  if (buttons.length && one.status !== "fail") buttons[0].ariaCurrent = true;
   let [matches, at] = [[], 0];
-  const draw = () => list.replaceChildren(...matches.map((label, n) => Object.assign(choose(label, label), { ariaCurrent: n === at })));
+  const plain = (text) => text.toLowerCase().replace(/[\s_-]+/g, " ").trim();
+  // One label at most is outlined, and that is what Enter sends.
+  function draw() {
+    likeliest.classList.toggle("passed", !!search.value.trim());
+    list.replaceChildren(...matches.map((label, n) => Object.assign(choose(label, label), { ariaCurrent: n === at })));
+    if (search.value.trim() && !matches.length) list.append(make("p", "note", "No label has those words."));
+  }
   search.oninput = () => {
-    const plain = (text) => text.toLowerCase().replace(/[\s_-]+/g, " ").trim();
     const words = plain(search.value).split(" ");
     const found = Object.keys(one.labels).filter((label) => words.every((word) => plain(label).includes(word)));
-    [matches, at] = [search.value.trim() ? found.toSorted((a, b) => a.length - b.length).slice(0, MOST_MATCHES) : [], 0];
+    const isInside = (label) => +!` ${plain(label)}`.includes(` ${words[0]}`); // and not at the start of a word
+    const order = (a, b) => isInside(a) - isInside(b) || a.length - b.length || (b === search.value) - (a === search.value);
+    [matches, at] = [search.value.trim() ? found.toSorted(order).slice(0, MOST_MATCHES) : [], 0];
     draw();
   };
   search.onkeydown = (event) => {
@@ -37,11 +45,13 @@ function labelEditor(one, answer) {
     draw();
   };
   return {
-    nodes: [make("div", "choices", ...buttons), search, list],
+    nodes: [likeliest, search, list],
+    box: () => search,
     isChanged: () => !!search.value.trim(),
     text: () => matches[at] ?? search.value,
     cancel: () => ((search.value = ""), search.oninput()),
-    pick: (n) => guesses[n] && answer(written(guesses[n].value)),
+    picking: (key) => guesses[key - 1] && (() => answer(written(guesses[key - 1].value))),
+    mayBegin: (key) => Object.keys(one.labels).some((label) => label.length > 1 && label.startsWith(key)),
   };
 }
 
@@ -94,11 +104,11 @@ function fieldEditor(one) {
     return JSON.stringify(value);
   }
   const hint = make("p", "note", "Select words in the text to fill the outlined field. An empty field has no value.");
-  return { source, nodes: [...rows, hint, folded("Edit as JSON, to add or drop an item", whole)], text, isChanged: () => [...inputs, whole].some(isEdited) };
+  return { source, nodes: [...rows, hint, folded("Edit as JSON, to add or drop an item", whole)], box: () => active, text, isChanged: () => [...inputs, whole].some(isEdited) };
 }
 
 function textEditor(one) {
   const box = Object.assign(make("textarea", "code"), { id: "typed", rows: one.kind === "code" ? 10 : 4, placeholder: "Your answer. Ctrl+Enter sends it", ariaLabel: "Your answer", spellcheck: false });
   const copy = Object.assign(make("button", "", "Edit the draft"), { type: "button", onclick: () => ((box.value = one.text), box.focus()) });
-  return { nodes: [box, one.text && make("p", "row", copy)], showsDraft: true, takesEnter: true, text: () => box.value, isChanged: () => !!box.value };
+  return { nodes: [box, one.text && make("p", "row", copy)], box: () => box, showsDraft: true, takesEnter: true, text: () => box.value, isChanged: () => !!box.value };
 }

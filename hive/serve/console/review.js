@@ -4,24 +4,31 @@ import { draftView } from "./cards.js";
 import { editorFor } from "./editors.js";
 import { $, call, folded, make, reporting } from "./page.js";
 
-const ACTIONS = { answer: "Use my answer", keep: "Keep the draft", again: "Solve again", api: "Send to the API", skip: "Skip" };
+const ACTIONS = { answer: "Use my answer", keep: "Keep the draft", again: "Solve again", api: "Send to the API", skip: "Skip", refuse: "Refuse the client" };
 
-const SETTLE_MS = 700; // after a case changes by itself, or a key is pressed too early
+const BOUNCE_MS = 250; // after a decision, when a second press is a slip
+const SETTLE_MS = 500; // after a case changes by itself
+const WORD_MS = 500; // that a command's key waits, since it may begin a word
+
+let reviewer = crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
+try {
+  reviewer = localStorage.reviewer ??= reviewer;
+} catch {} // a browser that stores nothing is a new reviewer at each visit
 
 let shown, editor;
-let [deafUntil, hasTyped] = [0, false];
+let [bouncesUntil, deafUntil, hasTyped] = [0, 0, false];
 let hasEnded = false; // the case has, but it stays so that what was typed is not lost
 let [isBusy, turn] = [false, 0]; // a poll that began before a decision must not bring its case back
+let pending = null; // a command's key, until it is clear that no word follows
 
 function act(path, body) {
   if (isBusy || performance.now() < deafUntil) return;
   [isBusy, turn] = [true, turn + 1];
-  return reporting($("refused"), async () => draw(await call(path, body), true)).finally(() => ([isBusy, turn] = [false, turn + 1]));
+  return reporting($("refused"), async () => draw(await call(path, { ...body, reviewer }), true)).finally(() => ([isBusy, turn] = [false, turn + 1]));
 }
 
-function decide(action, text = "") {
-  return act("/cascade/decide", { id: shown.id, action, text });
-}
+const decide = (action, text = "") => act("/cascade/decide", { id: shown.id, action, text });
+const undo = () => ($("undo").disabled ? ($("refused").textContent = "You have no decision to undo.") : act("/cascade/undo", {}));
 
 function send() {
   try {
@@ -51,23 +58,29 @@ function askedView(one) {
 function caseView(one) {
   editor = editorFor(one, (label) => decide("answer", label));
   const button = (action) =>
-    Object.assign(make("button", "", ACTIONS[action]), { onclick: (event) => event.detail < 2 && (action === "answer" ? send() : decide(action)) });
+    Object.assign(make("button", action, ACTIONS[action]), { onclick: (event) => event.detail < 2 && (action === "answer" ? send() : decide(action)) });
   const actions = Object.keys(ACTIONS).filter((action) => action === "skip" || one.choices.includes(action));
   const confidence = editor.showsDraft && one.confidence != null && make("p", "note", `The best guess, with confidence ${one.confidence.toFixed(2)}`);
-  const why = editor.showsDraft ? draftView(one) : one.findings.map((finding) => make("p", "note", finding.message));
+  const why = editor.showsDraft ? draftView(one) : one.findings.map((finding) => make("p", "note", `Not served: ${finding.message}`));
   return make("article", "", ...askedView(one), confidence, ...why, ...editor.nodes, make("p", "row", ...actions.map(button)));
 }
 
-function draw({ case: one, waiting, can_undo, problem }, hasActed) {
-  $("unwritten").textContent = problem;
-  $("gate").hidden = !(one || can_undo || shown || $("gate").dataset.stays);
+function draw({ case: one, waiting, done, latest, unwritten, problem }, hasActed) {
+  if (hasActed || !$("done").textContent) $("done").textContent = done || (latest ? `Last decided: ${latest}.` : "");
+  $("unwritten").textContent = problem || (unwritten ? "Every decision is saved. The run's other files catch up now and then, and when you stop." : "");
+  $("unwritten").className = problem ? "bad" : "note";
+  $("gate").hidden = !(one || latest || shown || $("done").textContent || $("gate").dataset.stays);
   $("waiting").textContent = waiting ? `${waiting} waiting for you` : "Nothing waits for you";
-  $("undo").disabled = !can_undo;
+  Object.assign($("undo"), { disabled: !latest, title: latest ? `Undo ${latest}` : "" });
+  if (hasActed) bouncesUntil = performance.now() + BOUNCE_MS;
   hasEnded = !hasActed && shown && one?.id !== shown.id && editor.isChanged();
   if (hasEnded) return ($("deadline").textContent = "This case has ended. Clear your answer, or press Escape, to go on.");
-  $("deadline").textContent = one?.seconds_left == null ? "" : `It is skipped in ${one.seconds_left} s, unless you type.`;
+  $("deadline").textContent = one?.seconds_left == null ? "" : `It is skipped in ${one.seconds_left} s, and its client refused, unless you type.`;
   if (one && one.id === shown?.id) return;
-  if (shown && !hasActed) [$("refused").textContent, deafUntil] = ["The case that was here has ended.", performance.now() + SETTLE_MS];
+  if (shown && !hasActed) {
+    [$("refused").textContent, deafUntil] = ["The case that was here has ended.", performance.now() + SETTLE_MS];
+    takePending();
+  }
   $("case").replaceChildren(...(one ? [caseView(one)] : []));
   shown = one;
 }
@@ -75,34 +88,72 @@ function draw({ case: one, waiting, can_undo, problem }, hasActed) {
 export async function pollQueue() {
   const [asked, typing] = [turn, hasTyped];
   hasTyped = false;
-  const state = await call("/cascade/case", { id: shown?.id ?? "", typing });
+  const state = await call("/cascade/case", { id: shown?.id ?? "", typing, reviewer });
   if (asked === turn && !isBusy) draw(state, false);
+}
+
+function isOnScreen(node) {
+  const { top, bottom } = node.getBoundingClientRect(); // both are 0 if it is hidden
+  return bottom > 0 && top < innerHeight;
+}
+
+function takePending() {
+  const taken = pending;
+  clearTimeout(taken?.timer);
+  pending = null;
+  return taken;
+}
+
+function defer(key, work) {
+  takePending();
+  pending = { key, work, timer: setTimeout(() => takePending().work(), WORD_MS) };
+}
+
+function type(text) {
+  const box = editor.box();
+  box.focus();
+  if (!editor.isChanged()) box.select();
+  if (text) document.execCommand("insertText", false, text);
+}
+
+// What a key does while no box has the focus. Any that is no command begins an answer.
+function onCommand(event) {
+  const { key } = event;
+  const before = takePending();
+  const work = key === "u" ? undo : shown && (key === "s" ? () => decide("skip") : editor.picking?.(key));
+  if (before && before.key !== key && key !== "/") return shown && type(before.key + key);
+  before?.work();
+  if (!work) return shown && type(key === "/" ? "" : key);
+  if (key === "u" || key === "s" || editor.mayBegin(key)) defer(key, work);
+  else if (performance.now() >= bouncesUntil) work();
 }
 
 function onKey(event) {
   const { key, target } = event;
-  if ($("gate").hidden || event.repeat || event.isComposing || event.altKey || target.closest("form, header")) return;
-  if (isBusy || performance.now() < deafUntil) {
-    // The rest of a word that was begun too early must not act as commands.
-    [$("refused").textContent, deafUntil] = ["Those keys came before the case was shown, and were ignored.", performance.now() + SETTLE_MS];
-    return event.preventDefault();
-  }
-  const isTyping = target.matches("input, textarea");
-  const isChord = event.ctrlKey || event.metaKey;
-  let work;
-  if (key === "Escape") work = () => (target.blur(), editor?.cancel?.(), hasEnded && (shown = null));
-  else if (key === "Enter" && shown && !event.shiftKey && !target.matches("button, summary, a") && (isChord || !(isTyping && target.matches(".code"))))
-    work = () => (editor.isChanged() || (isTyping && editor.takesEnter) ? send() : accept());
-  else if (isTyping || isChord) return;
-  else if (key === "u") work = () => $("undo").click();
-  else if (shown && key === "s") work = () => decide("skip");
-  else if (shown && key === "/") work = () => ($("typed").focus(), $("typed").select());
-  else if (shown && /^[1-9]$/.test(key)) work = () => editor.pick?.(key - 1);
-  if (!work) return;
+  const isTyping = target.matches("input, textarea, select");
+  const isChord = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
+  const isEnter = key === "Enter" && !event.shiftKey && !target.matches("button, summary, a");
+  const isLetter = [...key].length === 1 && !isChord && (key !== " " || isTyping || pending);
+  if (key === "Escape") return (target.blur(), takePending(), editor?.cancel?.(), hasEnded && (shown = null));
+  if (!(isEnter || isLetter) || event.isComposing || (isTyping && !$("case").contains(target))) return;
+  if (!isOnScreen(shown ? $("case") : $("gate"))) return;
+  if (isTyping && !isBusy && (isLetter || (target.matches(".code") && !isChord))) return;
   event.preventDefault();
-  work();
+  if (event.repeat) return;
+  if (key === "u" && isBusy && !isTyping) return defer(key, undo); // a slip is noticed at once
+  if (isBusy || performance.now() < deafUntil) {
+    // The rest of a word that was begun too early must not reach the next case.
+    if (/^\D$/.test(key)) (takePending(), (deafUntil = performance.now() + SETTLE_MS));
+    $("refused").textContent = "Those keys came before the case was shown, and were ignored.";
+  } else if (isLetter) onCommand(event);
+  else if (!shown || pending) return;
+  else if (editor.isChanged() || (isTyping && editor.takesEnter)) send();
+  else if (performance.now() >= bouncesUntil) accept();
 }
 
-$("undo").onclick = (event) => event.detail < 2 && ($("undo").blur(), act("/cascade/undo", {}));
+$("undo").onclick = (event) => event.detail < 2 && undo();
 $("case").oninput = () => (hasTyped = true);
 document.addEventListener("keydown", onKey);
+document.addEventListener("pointerdown", takePending);
+// What was clicked must not keep the focus, or Enter would press it again.
+document.addEventListener("click", (event) => event.detail && event.target.closest("button, summary, a")?.blur());
