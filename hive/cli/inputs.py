@@ -69,7 +69,7 @@ def read_task_set(
 
 def as_inbox(tasks: TaskSet, routine: object) -> "Inbox":
     from hive.offline.routines.inbox import Inbox
-    from hive.routine.routine import read_routine
+    from hive.routine.file import read_routine
 
     if tasks.kind or tasks.shared:
         raise HiveError(

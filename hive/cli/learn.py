@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from hive.cli import inputs, options
 from hive.cli.output import say, show, show_table, showing_progress
+from hive.core.errors import HiveError
 
 READER = "The model whose states are read, or that generates. Default: SmolLM2-360M, or SmolLM3-3B."
 MODELS = {
@@ -27,6 +28,10 @@ def learn(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the routine.")],
     precision: Annotated[
         float | None, Option(metavar="P", help="Promise that this share of what is served is right.")
+    ] = None,
+    recall: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL=R", help="Also promise that at most 1 - R of this label is served as another."),
     ] = None,
     input: Annotated[
         list[str] | None,
@@ -47,7 +52,10 @@ def learn(
     from hive.offline.routines import card, learning
 
     named = {"input": input, "key": key, "group": group, "kind": inputs.read_kind(kind)}
-    settings |= named | {"schema": schema and inputs.read_schema(schema)}
+    settings |= named | {
+        "schema": schema and inputs.read_schema(schema),
+        "recall": dict(map(_recall, recall or ())),
+    }
     try:
         with showing_progress(of_bytes=False) as progress:
             report = learning.learn(examples, out, precision, progress=progress, **settings)
@@ -59,7 +67,18 @@ def learn(
     else:
         for line in card.remarks(report):
             show(line)
+        if len(report["rungs"]) > 1:
+            sys.stdout.write("\n")
+            show_table(*card.rungs_table(report))
         if fields := report["test"].get("fields"):
             sys.stdout.write("\n")
             show_table(*card.fields_table(fields))
     say(f"The routine is in {out}, with its card. Use it with --routine {out}")
+
+
+def _recall(given: str) -> tuple[str, float]:
+    label, _, share = given.rpartition("=")
+    try:
+        return label, float(share if label else "")
+    except ValueError:
+        raise HiveError(f"--recall must be a label and a share, such as spam=0.95, not {given!r}") from None

@@ -90,7 +90,7 @@ def _models(settings: options.Flags, routines: list[Path]) -> Iterator[tuple[str
     if len(names) > len(routines):
         yield LADDER, settings | {"routine": None}
     for name, path in zip(names, routines, strict=False):
-        from hive.routine.routine import read_routine  # loads numpy
+        from hive.routine.file import read_routine  # loads numpy
 
         unused = {} if read_routine(path.expanduser()).reads_model else {"model": None}
         yield name, settings | unused | {"routine": path}

@@ -1,59 +1,46 @@
-"""Finds how much can be served with a promised precision, for routines and for heads.
+"""Finds how much can be served with a promised precision, for routines and for judges.
 
-A fixed list of bars is tested on held-out rows, from strict to lenient, until one fails an exact binomial
-test. To serve under a false promise, the first false bar in the list would have to pass, and it does so with
-a chance of at most `risk`. Where the list starts is chosen beforehand, from a rehearsal on other rows.
+This is Learn then Test, with fixed-sequence testing. A fixed list of thresholds is tested on held-out rows,
+from strict to lenient, until one fails an exact binomial test. To serve under a false promise, the first
+false threshold in the list would have to pass, and it does so with a chance of at most `risk`. Where the
+list starts is chosen beforehand, from a rehearsal on other rows.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import betainc, expit, logit
 from scipy.stats import binom
 
 from hive.core import validate
 from hive.offline.ranking import Array
 
 RISK = 0.05
-STEP = 0.1  # between bars, in logits
-NEARLY = 0.99  # of the best chance to pass: the tests start amid the bars that have so much
-SAFER = 0.1  # the chance to pass that must be gained, for a lower tier to serve nothing
+STEP = 0.1  # between thresholds, in logits
 LIKELY = 0.8  # the chance to pass, for which `needs` asks
 
 
 class Answers(NamedTuple):
-    """Independent rows, each with an answer from every tier. The first that meets a bar is served."""
+    """Rows that are served if their chance meets the threshold. An infinite chance is served at any."""
 
-    chances: Array  # [rows, tiers]
+    chances: Array
     right: Array
+    out_of: int | None = None  # errors are a share of this many rows, and not of those that are served
 
-    def at(self, bar: float) -> tuple[int, int, float]:
-        """How many are served, how many of those are wrong, and how many their chances expect to be."""
-        meets = self.chances >= bar
-        rows = np.flatnonzero(meets.any(1))
-        served = rows, meets[rows].argmax(1)
-        return len(rows), int((~self.right[served]).sum()), float((1 - self.chances[served]).sum())
+    def at(self, thresholds: Any) -> tuple[Array, Array]:
+        """For each threshold, the rows that count, and the errors among them."""
+        served = self.chances >= np.asarray(thresholds)[..., None]
+        counted = served.sum(-1) if self.out_of is None else np.full(served.shape[:-1], self.out_of)
+        return counted, (served & ~self.right).sum(-1)
 
-    def ladders(self, first: int) -> list["Answers"]:
-        """From this tier up to each of those above it. Any of them is what runs when the next tier fails."""
-        tiers = (slice(first, last + 1) for last in range(first, self.chances.shape[1]))
-        return [Answers(self.chances[:, some], self.right[:, some]) for some in tiers]
-
-
-class Plan(NamedTuple):
-    start: float
-    power: float  # the chance that it passes
-    first: int = 0  # the lowest tier that may serve
-
-
-def require_precision(precision: Any) -> None:
-    holds = isinstance(precision, float) and 0.5 <= precision <= 0.9999
-    validate.require(holds, "precision", "from 0.5 to 0.9999 (write 0.95 for 95%)", precision)
+    @property
+    def open(self) -> "Answers":
+        """Those that the threshold decides."""
+        is_open = np.isfinite(self.chances)
+        return Answers(self.chances[is_open], self.right[is_open], self.out_of)
 
 
 @dataclass(frozen=True)
@@ -63,51 +50,81 @@ class Certifier:
 
     @property
     def fewest(self) -> int:
-        """How many served answers can certify it, if none is wrong."""
+        """How many answers can certify it, if none is wrong."""
         return math.ceil(math.log(self.risk) / math.log(self.precision))
 
-    @cached_property
-    def bars(self) -> Array:
-        """The strictest first. An answer with under half the precision as its chance is never served."""
-        logits = np.arange(logit(self.precision / 2), logit(1 - (1 - self.precision) / 50), STEP)
-        return np.asarray(expit(logits)[::-1].astype(np.float32), float)  # as a routine's file holds them
+    def holds(self, counted: Any, wrong: Any) -> Array:
+        return np.asarray((counted > 0) & (binom.cdf(wrong, counted, 1 - self.precision) <= self.risk))
 
-    def holds(self, served: int, wrong: int) -> bool:
-        return bool(served and binom.cdf(wrong, served, 1 - self.precision) <= self.risk)
+    def holds_in_groups(self, weights: Array, is_wrong: Array, groups: Array) -> bool:
+        """For rows that are not independent: the same test, at their effective number (Korn and Graubard)."""
+        if not (total := weights.sum()):
+            return False
+        error, n = weights[is_wrong].sum() / total, total**2 / (weights**2).sum()
+        if variance := (np.bincount(groups, weights * (is_wrong - error)) ** 2).sum() / total**2:
+            n = min(n, error * (1 - error) / variance)
+        return bool(error < 1 and betainc(n * (1 - error), n * error + 1, self.precision) <= self.risk)
 
-    def plan(self, rehearsal: Answers, scale: float, ceiling: float = 1) -> Plan:
-        """`scale` is the held-out rows for each rehearsed one. Past `ceiling`, no tier above is asked."""
-        bars, plans = self.bars[self.bars <= ceiling], []
-        for first in range(rehearsal.chances.shape[1] if ceiling == 1 else 1):
-            power = np.min([self._worst_power(one, bars, scale) for one in rehearsal.ladders(first)], axis=0)
-            good = np.flatnonzero(power >= NEARLY * power.max())
-            start = good[len(good) // 2] if power.any() else -1  # with too few rows, only all of them may do
-            plans.append(Plan(float(bars[start]), float(power[start]), first))
-        return next(plan for plan in plans if plan.power >= max(other.power for other in plans) - SAFER)
+    def power(self, counted: Array, error: Array, before: tuple[Any, Any] = (0, 0)) -> Array:
+        """The chance to pass, if so many rows with that rate of error join those counted `before`."""
+        n = np.round(counted)
+        allowed = binom.ppf(self.risk, n + before[0], 1 - self.precision) - 1 - before[1]
+        return np.asarray(np.nan_to_num(binom.cdf(allowed, n, error)))
 
-    def passed(self, held_out: Answers, plan: Plan) -> list[float]:
-        """The bars that are certified, all at once, the most lenient last."""
-        ladders = held_out.ladders(plan.first)
-        bars = self.bars[self.bars <= plan.start].tolist()
-        return list(takewhile(lambda bar: all(self.holds(*one.at(bar)[:2]) for one in ladders), bars))
 
-    def needs(self, rehearsal: Answers, n: int, scale_at: Callable[[int], float]) -> int:
-        """The fewest examples to add to `n`. If no number would do, as many again may make a better head."""
-        served, wrong, _ = np.array([rehearsal.at(bar) for bar in self.bars]).T
+class Claim(NamedTuple):
+    """One thing to certify, and its evidence."""
+
+    certifier: Certifier
+    rehearsal: Answers
+    held_out: Answers
+
+    def power(self, thresholds: Array, scale: float) -> Array:
+        """A start that fails certifies nothing, so the rehearsal's errors are taken at their worst."""
+        rehearsal, (settled, settled_wrong) = self.rehearsal.open, self.held_out.at(np.inf)
+        counted, wrong = rehearsal.at(thresholds)
+        if rehearsal.out_of is not None:
+            return self.certifier.power(settled, (wrong + 0.5) / (counted + 1), (0, settled_wrong))
+        expected = (rehearsal.chances >= thresholds[:, None]) @ (1 - rehearsal.chances)
+        error = (np.maximum(wrong, expected) + 0.5) / (counted + 1)
+        return self.certifier.power(counted * scale, error, (settled, settled_wrong))
+
+    def needs(self, n: int, scale_at: Callable[[int], float], thresholds: Array) -> int:
+        """The fewest examples to add to `n`. If no number would do, as many again may make a better fit."""
+        counted, wrong = self.rehearsal.at(thresholds)
         for total in np.geomspace(1.1 * n + 1, 1000 * n + 1000, 120).astype(int).tolist():
-            if self._power(served * scale_at(total), wrong / np.maximum(served, 1)).max() >= LIKELY:
+            if (
+                self.certifier.power(counted * scale_at(total), wrong / np.maximum(counted, 1)).max()
+                >= LIKELY
+            ):
                 return int(total - n)
         return n
 
-    def _worst_power(self, rehearsal: Answers, bars: Array, scale: float) -> Array:
-        """A start that fails certifies nothing, so its errors are taken at their worst."""
-        served, wrong, expected = np.array([rehearsal.at(bar) for bar in bars]).T
-        return self._power(served * scale, (np.maximum(wrong, expected) + 0.5) / (served + 1))
 
-    def _power(self, served: Array, error: Array) -> Array:
-        n = np.round(served)
-        allowed = binom.ppf(self.risk, n, 1 - self.precision) - 1
-        return np.asarray(np.nan_to_num(binom.cdf(allowed, n, error)))
+def require_precision(precision: Any, name: str = "precision") -> None:
+    holds = isinstance(precision, float) and 0.5 <= precision <= 0.9999
+    validate.require(holds, name, "from 0.5 to 0.9999 (write 0.95 for 95%)", precision)
+
+
+def thresholds_for(precision: float) -> Array:
+    """The strictest first. An answer with under half the precision as its chance is never served."""
+    logits = np.arange(logit(precision / 2), logit(1 - (1 - precision) / 50), STEP)
+    return np.asarray(expit(logits)[::-1].astype(np.float32), float)  # as a routine's file holds them
+
+
+def planned(claims: Sequence[Claim], scale: float) -> Array:
+    """The thresholds to test, in order. `scale` is the held-out rows for each rehearsed one."""
+    thresholds = thresholds_for(claims[0].certifier.precision)
+    power = np.prod([claim.power(thresholds, scale) for claim in claims], axis=0)
+    # Start at the middle threshold among those with 99% of the best power.
+    good = np.flatnonzero(power >= 0.99 * power.max())
+    return thresholds[good[len(good) // 2] if power.any() else -1 :]  # with too few rows, only all may do
+
+
+def passed(claims: Sequence[Claim], plan: Array) -> list[float]:
+    """The thresholds at which every claim is certified, the most lenient last."""
+    holds = np.all([claim.certifier.holds(*claim.held_out.at(plan)) for claim in claims], axis=0)
+    return list(plan[np.logical_and.accumulate(holds)].tolist())
 
 
 def percent(share: float) -> str:

@@ -18,18 +18,11 @@ from hive.core.task import Task
 from hive.kinds.sameness import is_same
 from hive.routine.arrays import Array
 from hive.routine.memory import Shot
-from hive.routine.routine import Routine
+from hive.routine.routine import Pick, Routine
 from hive.routine.slots import Offer, assembled, name_of
 
 SHOTS, MOST_SHOWN, MOST_QUOTED = 3, 5000, 200  # the last two in characters
 SUREST = 1e-4
-
-
-class Pick(NamedTuple):
-    """An offer, with its calibrated chance of being right. A tier that was not calibrated gives none."""
-
-    offer: Offer
-    chance: float | None
 
 
 class Said(NamedTuple):
@@ -39,6 +32,7 @@ class Said(NamedTuple):
     text: str = ""
     is_verified: bool = False
     tokens: int = 0
+    cost: tuple[float, ...] = (0, 0, 0)  # seconds, tokens read and written, and dollars
 
 
 def with_help(
@@ -105,7 +99,9 @@ def said_in(routine: Routine, result: Result) -> Said:
             leaf = report.leaves.get(slot.place)
             is_sound = leaf and not (leaf.withheld or failed & {"$", json_path(slot.place)})
             values.append([leaf.value, leaf.span, leaf.confidence] if leaf and is_sound else None)
-    return Said(values, attempt.text, report.verified, attempt.draft.usage.completion_tokens)
+    usage = attempt.draft.usage
+    cost = usage.seconds, usage.tokens, usage.usd
+    return Said(values, attempt.text, report.verified, usage.completion_tokens, cost)
 
 
 def offers_of(routine: Routine, task: Task, said: Said, best: Sequence[Pick], oddity: float) -> list[Offer]:

@@ -1,5 +1,8 @@
 """Puts a task as a routine's examples were put, and refuses one that was not certified in that form."""
 
+import hashlib
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +14,7 @@ from hive.routine.slots import Slot, name_of, schema_of
 
 OPTIONS = (*IMPLYING, "prelude", "system", "tool_choice")
 KEPT = ("id", "checks", "timeout", "min_confidence")  # how it is decoded is the routine's own matter
+SIGN = re.compile(r"[\W_](?!\d)")  # before a digit, one may change what a number means
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,13 @@ def framed(task: Task, slots: Sequence[Slot], tasks: Tasks) -> Task:
 
 def text_of(task: Task) -> str:
     return "\n\n".join(filter(None, [task.question, task.source]))
+
+
+def mark(text: str) -> int:
+    """The same for two texts that differ only in case, spacing or punctuation."""
+    packed = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    plain = SIGN.sub(lambda sign: "" if unicodedata.category(sign[0])[0] == "P" else sign[0], packed) or text
+    return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8])
 
 
 def _read(task: Task, slots: Sequence[Slot], kept: dict[str, Any]) -> Task:

@@ -18,8 +18,9 @@ from hive.judge import registry
 from hive.models.embedder import Embedder
 from hive.models.recipe import has_recipe
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
-from hive.routine.ladder import RoutineCascade
-from hive.routine.routine import file_of, read_routine
+from hive.routine.file import file_of, read_routine
+from hive.routine.ladder import RoutineCascade, ladder_of
+from hive.routine.scope import Watch
 
 PINNED = ("effort", "strategy", "temperature", "max_tokens", "repairs", "thinking", "chat_template")
 # Each of these would serve, or show a model, what the routine was not certified on.
@@ -55,7 +56,7 @@ class Opened:
 
     def ladder_specs(self, named: list[Any]) -> list[Any]:
         """Of the language models. Only the user says where tasks are sent, so an endpoint is named anew."""
-        (first, *above), (own, *uppers) = named, (rung.model for rung in self.routine.rungs)
+        (first, *above), (own, *uppers) = named, self.routine.models
         for model in () if above else uppers:
             if is_url(model.name):
                 flags = " ".join(f"--escalate-to {upper.name}" for upper in uppers)
@@ -84,7 +85,7 @@ class Opened:
         return (ladder, [*others, encoder]) if self.routine.reads_model else ([encoder, *ladder], others)
 
     def cascade(self, plain: Cascade, models: Sequence[Fingerprint]) -> Cascade:
-        routine, first = self.routine, self.routine.rungs[0].model
+        routine, first = self.routine, self.routine.models[0]
         encoder = len(models) - 1 if routine.reads_model else 0
         if not routine.encoder.same_weights(models[encoder]):
             raise HiveError(
@@ -98,12 +99,15 @@ class Opened:
         if not (first.matches if routine.generates else first.same_weights)(models[0]):
             raise HiveError(f"the routine was learnt on {first}, and cannot use {models[0]}. See -m.")
         certified = self._certified(models[: len(plain.tiers)])
-        return RoutineCascade(**vars(plain), routine=routine, encoder=encoder, certified=certified)
+        rungs = ladder_of(routine, certified, models[certified : len(plain.tiers)])
+        return RoutineCascade(
+            **vars(plain), routine=routine, encoder=encoder, rungs=rungs, watch=Watch(routine)
+        )
 
     def _certified(self, ladder: Sequence[Fingerprint]) -> int:
-        rungs = self.routine.rungs
+        learnt = self.routine.models
         for tier, model in enumerate(ladder[1:], 1):
-            if tier >= len(rungs) or not rungs[tier].model.matches(model):
+            if tier >= len(learnt) or not learnt[tier].matches(model):
                 if self.routine.precision:
                     only = (
                         f"{model.name} was not certified with this routine, so its answers are only guesses."

@@ -1,43 +1,99 @@
-"""A routine, and its file. That is safetensors, so loading runs no code."""
+"""A routine is data: for each rung a solver, a scorer and thresholds."""
 
-import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
+from hive.cascade.loop import Cascade
 from hive.core.errors import HiveError, brief
-from hive.core.files import require_format
 from hive.core.fingerprint import Fingerprint
+from hive.core.interfaces import Steps
+from hive.core.records import Attempt
 from hive.core.task import Task
-from hive.judge.head import FILE, ROUTINE_FORMAT, Outcome
+from hive.judge.head import Outcome
 from hive.routine.arrays import Array
 from hive.routine.framing import Tasks, framed
 from hive.routine.memory import Classifier, Memory, label_offer
+from hive.routine.policy import NEVER, VALUE, Thresholds
 from hive.routine.slots import Offer, Slot
 from hive.routine.tagger import Tagger
 
-NEVER = 2.0  # a bar that no probability meets
+
+class Pick(NamedTuple):
+    """An offer, with its calibrated chance of being right. A tier that was not calibrated gives none."""
+
+    offer: Offer
+    chance: float | None
+
+
+class Input(NamedTuple):
+    """One task, as a solver is given it."""
+
+    routine: "Routine"
+    task: Task
+    similar: Array  # to each of the examples
+    best: Sequence[Pick]  # for each field, from the rungs below
+    cascade: Cascade  # of the models
+    tier: int
+
+
+class Solver:
+    """One way to answer. Each is a frozen dataclass, whose members are stored in the routine's file."""
+
+    known: ClassVar[dict[str, type["Solver"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Solver.known[cls.__name__] = cls
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def propose(self, given: Input) -> Steps[tuple[Attempt, list[Offer]]]:
+        """An offer for each field, and the attempt that records the work."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class ModelSolver(Solver):
+    """One that takes a place in the ladder of models."""
+
+    model: Fingerprint
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+
+def _take(stored: dict[str, Any], info: Any) -> Solver:
+    """A file only names its solvers. It never says what to import."""
+    if not (kind := Solver.known.get(stored["type"])):
+        raise HiveError(f"the routine has the solver {brief(stored['type'], 60)}. Import its module first.")
+    return TypeAdapter(kind).validate_python(stored["members"], context=info.context)
+
+
+def _put(solver: Solver, info: Any) -> dict[str, Any]:
+    members = TypeAdapter(type(solver)).dump_python(solver, mode="json", context=info.context)
+    return {"type": type(solver).__name__, "members": members}
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A logistic head from an offer's evidence to the chance that it is right."""
+    """The scorer: logistic regression from an offer's evidence to the chance that it is right."""
 
     weights: Array
-    biases: Array  # [slots, 2]: for a value, and for its absence
+    biases: Array  # [fields, 2]: for a value, and for a null
 
     def chances(self, evidence: Array, is_absent: Array) -> Array:
-        """Of [..., slots, evidence]. NaN stands for no evidence, and has no chance."""
+        """Of [..., fields, evidence]. NaN stands for no evidence, and has no chance."""
         logits = evidence @ self.weights.astype(float) + np.where(is_absent, *self.biases.T[::-1])
         return np.asarray(np.nan_to_num(1 / (1 + np.exp(-np.clip(logits, -20, 20)))))
 
-    def of(self, offers: list[Offer]) -> list[float]:
-        return list(self.chances(*as_arrays(offers, len(self.weights))).tolist())
+    def picks(self, offers: list[Offer]) -> list[Pick]:
+        return list(map(Pick, offers, self.chances(*as_arrays(offers, len(self.weights))).tolist()))
 
 
 def as_arrays(offers: list[Offer], width: int) -> tuple[Array, Array]:
@@ -48,12 +104,9 @@ def as_arrays(offers: list[Offer], width: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Rung:
-    """One tier of the ladder that a routine was learnt with."""
-
-    model: Fingerprint
+    solver: Annotated[Solver, PlainValidator(_take), PlainSerializer(_put)]
     calibration: Calibration
-    bars: Array  # [tiers, slots, 2], of the ladder that ends here: the least chance at which each serves
-    shots: int = 0  # the examples that it is shown
+    thresholds: Thresholds  # of the ladder that ends here
 
 
 @dataclass(frozen=True)
@@ -84,8 +137,13 @@ class Routine:
         return self.generates or self.tagger is not None
 
     @property
+    def models(self) -> list[Fingerprint]:
+        """Those of its tiers."""
+        return [rung.solver.model for rung in self.rungs if isinstance(rung.solver, ModelSolver)]
+
+    @property
     def outcome(self) -> Outcome:
-        serves_values = (self.rungs[-1].bars[..., 0] < NEVER).any()
+        serves_values = (self.rungs[-1].thresholds.claims[..., VALUE] < NEVER).any()
         return "UNCERTIFIED" if not self.precision else "ON" if serves_values else "NEEDS MORE"
 
     def framed(self, task: Task) -> Task:
@@ -99,44 +157,3 @@ class Routine:
     def in_order(self, labels: list[Offer], spans: list[Offer]) -> list[Offer]:
         chosen, read = iter(labels), iter(spans)
         return [next(read if slot.is_span else chosen) for slot in self.slots]
-
-    def to_bytes(self) -> bytes:
-        tensors: dict[str, Array] = {}
-        about = TypeAdapter(Routine).dump_python(self, mode="json", context=tensors)
-        stored = json.dumps({"version": ROUTINE_FORMAT, "routine": about}, ensure_ascii=False)
-        return save(tensors, {"hive": stored})
-
-
-def file_of(path: Path) -> Path:
-    return path / FILE if path.is_dir() else path
-
-
-def read_routine(path: Path) -> Routine:
-    try:
-        with safe_open(file_of(path), "np") as file:
-            about = json.loads((file.metadata() or {})["hive"])
-            if "features" in about:
-                raise HiveError(f"{path} is a head that judges drafts, and no routine. Name it with --gate.")
-            require_format(path, about["version"], ROUTINE_FORMAT)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (it is no dict)
-        routine = TypeAdapter(Routine).validate_python(about["routine"], context=tensors)
-        _require_sound(routine)
-    except FileNotFoundError:
-        way_out = "Give the same `hive learn` again" if path.is_dir() else "`hive learn` makes one"
-        raise HiveError(f"there is no finished routine at {path}. {way_out}.") from None
-    except (OSError, SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise HiveError(f"{path} is not a routine, or is damaged ({brief(repr(error), 120)})") from None
-    return routine
-
-
-def _require_sound(routine: Routine) -> None:
-    slots, vectors = routine.slots, routine.memory.vectors
-    shapes: list[Any] = [(vectors.shape[1], routine.encoder.width), (bool(routine.rungs and slots), True)]
-    for n, rung in enumerate(routine.rungs, 1):
-        shapes += [(rung.bars.shape, (n, len(slots), 2)), (rung.calibration.biases.shape, (len(slots), 2))]
-    if routine.classifier:
-        shapes.append((routine.classifier.weights.shape, (len(vectors), sum(len(s.labels) for s in slots))))
-    if routine.tagger:
-        shapes.append((routine.tagger.weights.shape[1], 3 * sum(slot.is_span for slot in slots)))
-    if wrong := [pair for pair in shapes if pair[0] != pair[1]]:
-        raise ValueError("it has {} where {} belongs".format(*wrong[0]))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from hive.checks.source.lookup import DATE_ORDER, DECIMAL_MARK, UNCLEAR_SIGN
@@ -22,8 +23,12 @@ class Offer(NamedTuple):
     shares: tuple[float, ...] = ()  # of the doubt in the value, that falls to each
 
     def field(self, confidence: float | None, withheld: bool = False) -> Field:
-        sure = confidence or 0
-        rivals = zip(self.rivals, (min((1 - sure) * share, sure) for share in self.shares), strict=True)
+        """The rivals share what is left, and none is likelier than the value."""
+        sure, rivals = confidence or 0, []
+        left, unshared = 1 - sure, 1.0
+        for rival, share in zip(self.rivals, self.shares, strict=True):
+            rivals.append((rival, own := min(left * share / max(unshared, share, 1e-12), sure)))
+            left, unshared = left - own, unshared - share
         return Field(self.value, self.span, confidence, withheld, tuple(rivals))
 
 
@@ -40,6 +45,17 @@ class Slot:
     date_order: str | None = None
     decimal_mark: str | None = None
     unclear_sign: str | None = None
+    disputed: frozenset[int] = frozenset()  # the marks of texts whose copies disagree on it
+
+    def choice(self, value: Any) -> int:
+        """A label's place among the others. For any other field, whether it is null."""
+        if self.form != "label":
+            return int(value is None and self.is_span)
+        return self._places.get(name_of(value), 0)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name_of(label): place for place, label in enumerate(self.labels)}
 
     @property
     def is_span(self) -> bool:
@@ -63,6 +79,10 @@ class Slot:
         shape = {"type": "number" if self.form == "number" else "string"}
         shape |= {"format": "date"} if self.form == "date" else {}
         return shape | {name: hint for name, hint in hints.items() if hint}
+
+
+def n_choices(slots: Sequence[Slot]) -> int:
+    return max(2, *(len(slot.labels) for slot in slots))
 
 
 def name_of(label: Any) -> str:

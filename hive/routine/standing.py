@@ -1,112 +1,139 @@
-"""Where one task stands with a routine: the value that each slot has so far, and whether it may be served."""
+"""Keeps one task's candidates, puts them to the policy, and words its decision as an attempt."""
 
 import json
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from hive.core.records import Attempt, Field, Finding, Place, Report, Score, json_path
+from hive.core.task import Task
+from hive.routine import policy
 from hive.routine.arrays import Array
-from hive.routine.consulting import Pick
-from hive.routine.routine import NEVER, Routine
+from hive.routine.framing import mark, text_of
+from hive.routine.policy import NEVER, Candidates, Thresholds
+from hive.routine.routine import Pick, Routine
 from hive.routine.slots import Offer, assembled, name_of
 
 ENOUGH = 0.5  # where nothing is promised, a likelier answer goes to no tier above
-UNLIKE = "the input is unlike every example"
+DISPUTED = "the examples give this same text different answers"
 
 
 class Held(NamedTuple):
+    """One rung's candidate for one field."""
+
     offer: Offer
-    chance: float | None  # calibrated
-    confidence: float | None
-    doubt: str  # why it is not served, or ""
-    is_final: bool = False  # it has met a certified bar, so no tier above was certified on such a row
+    chance: float | None = None  # calibrated
+    confidence: float | None = 0.0
+    doubt: str = ""  # why it is not served
+    is_sound: bool = False  # it was read without a fault, from an input that is in scope
 
 
-@dataclass
 class Standing:
-    routine: Routine
-    bars: Array  # of the tiers that are certified
-    least: float  # the user's own `min_confidence`
-    similar: Array
-    _held: dict[int, Held] = field(default_factory=dict)
-    # Whether the first tier found each slot absent. Values and absences each have their own certificate.
-    _absent: list[bool] = field(default_factory=list)
+    def __init__(
+        self, routine: Routine, task: Task, similar: Array, thresholds: Thresholds, least: float, doubt: str
+    ) -> None:
+        """`least` is the user's `min_confidence`. `doubt` says why the input is out of scope, if it is."""
+        self._routine, self._thresholds, self._least, self._doubt = routine, thresholds, least, doubt
+        self._typicality = routine.memory.typicality(similar)
+        own = mark(text_of(task)) if any(slot.disputed for slot in routine.slots) else None
+        self._barred = [doubt or DISPUTED * (own in slot.disputed) for slot in routine.slots]
+        self._rungs: list[list[Held]] = []
 
-    @property
-    def _is_in_scope(self) -> bool:
-        return self.routine.memory.likeness(self.similar) >= self.routine.memory.floor
-
-    def wants(self, tier: int) -> bool:
-        """Whether this tier or one above it could serve a slot, or it is there for its guess."""
-
-        def is_open(number: int) -> bool:
-            held = self._held.get(number)
-            if self.routine.precision is None:
-                return not held or bool(held.doubt) or (held.confidence or 0) < ENOUGH
-            may_serve = tier >= len(self.bars) or self._bar(-1, number) < NEVER
-            return may_serve and not (held and held.is_final)
-
-        return self._is_in_scope and any(map(is_open, range(len(self.routine.slots))))
+    def wants(self, is_certified: bool) -> bool:
+        """Whether to ask the next rung. One that was not certified is there for its guess."""
+        if not self._rungs:
+            return True
+        if self._routine.precision:
+            is_open = (self._decision.climbs if is_certified else ~self._decision.is_met)[0].tolist()
+        else:
+            is_open = [not _is_enough(one) for one in self._chosen()]
+        return any(own and not barred for own, barred in zip(is_open, self._barred, strict=True))
 
     def forget(self) -> None:
-        self._held.clear()
+        """The user's own checks have refused what would be served."""
+        self._rungs = [[Held(one.offer, doubt="it failed a check") for one in rung] for rung in self._rungs]
+        self._decide()
 
     def judged(self, attempt: Attempt, picks: list[Pick]) -> Attempt:
-        """A tier's attempt, with what the routine makes of it. It leads if it has the best answer so far."""
-        routine, has_gained = self.routine, False
-        self._absent = self._absent or [pick.offer.value is None and not routine.generates for pick in picks]
-        fresh = [self._weighed(number, pick, attempt) for number, pick in enumerate(picks)]
-        for number, new in enumerate(fresh):
-            if (old := self._held.get(number)) is None or self._beats(new, old):
-                self._held[number], has_gained = new, True
-        attempt = replace(attempt, typicality=routine.memory.typicality(self.similar))
+        """A rung's attempt, with what the routine makes of it. It leads if it has the best answer so far."""
+        routine = self._routine
+        self._rungs.append([self._held(number, pick, attempt) for number, pick in enumerate(picks)])
+        self._decide()
+        self._rungs[-1] = fresh = [
+            one._replace(doubt=one.doubt or self._shortfall(number, one))
+            for number, one in enumerate(self._rungs[-1])
+        ]
+        attempt, chosen = replace(attempt, typicality=self._typicality), self._chosen()
         if not (routine.generates or routine.has_labels):
-            held = [self._held[number] for number in range(len(fresh))]
-            return self._finished(self._with_fields(attempt, held), held, leads=True)
+            return self._finished(self._with_fields(attempt, chosen), chosen, leads=True)
         if not attempt.clean:
             return attempt
         if routine.has_labels:
             leaf = fresh[0].offer.field(fresh[0].confidence)
             report = Report(name_of(leaf.value), leaf.value, checks_run=["label"], leaves={(): leaf})
             attempt = replace(attempt, draft=replace(attempt.draft, text=report.answer), report=report)
-        return self._finished(attempt, fresh, has_gained)
+        return self._finished(attempt, fresh, leads=chosen[0] is fresh[0])
 
-    def _bar(self, tier: int, number: int) -> float:
-        return float(self.bars[min(tier, len(self.bars) - 1), number, int(self._absent[number])])
-
-    def _weighed(self, number: int, pick: Pick, attempt: Attempt) -> Held:
-        (offer, chance), precision = pick, self.routine.precision
-        if not self._is_in_scope:
-            return Held(offer, None, 0.0, UNLIKE)
+    def _held(self, number: int, pick: Pick, attempt: Attempt) -> Held:
+        (offer, chance), slot = pick, self._routine.slots[number]
+        if barred := self._barred[number]:
+            return Held(offer, doubt=barred)
         if not offer.evidence:
-            return Held(offer, None, 0.0, "it has two readings" if offer.span else "no value could be read")
-        leaf = attempt.report.leaves.get(self.routine.slots[number].place)
-        sure = chance if chance is not None else leaf.confidence if leaf else attempt.sureness
-        bar = self._bar(attempt.tier, number)
-        if precision and chance is None:
-            return Held(offer, chance, sure, "this tier was not certified with the routine")
-        if precision and bar == NEVER:
-            return Held(offer, chance, sure, f"the examples do not yet certify {100 * precision:g}% for this")
-        if precision and (offer.value is None) != self._absent[number]:
-            return Held(offer, chance, sure, "the tiers differ on whether the text gives it")
-        is_final, least = bool(precision) and (sure or 0) >= bar, max(bar, self.least)
-        doubt = f"its confidence is {sure or 0:.3g}, under {least:.3g}" if (sure or 0) < least else ""
-        return Held(offer, chance, sure, doubt, is_final)
+            return Held(offer, doubt="it has two readings" if offer.span else "no value could be read")
+        if chance is None:
+            leaf = attempt.report.leaves.get(slot.place)
+            return Held(offer, None, leaf.confidence if leaf else attempt.sureness, is_sound=True)
+        # The likeliest of k labels has a chance of 1 in k at least.
+        return Held(offer, chance, max(chance, 1 / len(slot.labels) if offer.rivals else 0), is_sound=True)
 
-    def _beats(self, new: Held, old: Held) -> bool:
-        if new.is_final or old.is_final:
-            return not old.is_final
-        if not new.offer.evidence or (new.doubt and not old.doubt):
-            return False
-        if old.doubt and not new.doubt:
-            return True
-        if new.chance is None:  # the user has added this tier for what the others are unsure of
-            return bool(old.doubt) or (old.confidence or 0) < ENOUGH
-        return new.chance > (old.chance or 0)
+    def _decide(self) -> None:
+        routine = self._routine
+        cells = [
+            [
+                (
+                    one.chance or 0,
+                    one.offer.value is None and not routine.generates,
+                    slot.choice(one.offer.value),
+                )
+                for slot, one in zip(routine.slots, rung, strict=True)
+            ]
+            for rung in self._rungs[: len(self._thresholds.claims)]
+        ]
+        chances, absent, choices = np.moveaxis(np.array([cells]), -1, 0)
+        self._candidates = Candidates(chances, absent.astype(bool), choices.astype(int))
+        self._decision = policy.decide(self._candidates, self._thresholds)
+
+    def _shortfall(self, number: int, one: Held) -> str:
+        """In words, why the latest candidate for a field is not served."""
+        precision, needed = self._routine.precision, self._least
+        if one.chance is None and precision:
+            return "this tier was not certified with the routine"
+        if one.chance is not None and not self._decision.meets[0, -1, number]:
+            threshold = self._thresholds.needed(self._candidates)[0, -1, number]
+            if threshold >= NEVER and precision:
+                return f"the examples do not yet certify {100 * precision:g}% for this"
+            if threshold >= NEVER:
+                return "on the examples, it was no better than the commonest answer"
+            if precision and one.chance >= threshold:
+                return "the tiers differ on whether the text gives it"
+            needed = max(threshold, needed)
+        if (sure := one.confidence or 0) < needed:
+            return f"its confidence is {sure:.3g}, under {needed:.3g}"
+        return "it is no likelier than another label" if (one.chance or sure) < needed else ""
+
+    def _chosen(self) -> list[Held]:
+        """For each field, the candidate that the policy took, or else the best guess."""
+        decision, is_promised = self._decision, bool(self._routine.precision)
+        return [
+            own[decision.rung[0, number]] if is_promised and decision.is_met[0, number] else _best_guess(own)
+            for number, own in enumerate(zip(*self._rungs, strict=True))
+        ]
 
     def _with_fields(self, attempt: Attempt, held: list[Held]) -> Attempt:
-        slots = self.routine.slots
+        slots = self._routine.slots
         guess = assembled(slots, (one.offer.value for one in held))
         value = assembled(slots, (None if one.doubt else one.offer.value for one in held))
         leaves: dict[Place, Field] = {
@@ -120,13 +147,13 @@ class Standing:
         return replace(attempt, draft=draft, report=report)
 
     def _finished(self, attempt: Attempt, held: list[Held], leads: bool) -> Attempt:
-        report, doubts = attempt.report, []
-        for slot, one in zip(self.routine.slots, held, strict=True):
-            path = json_path(slot.place) if slot.place and self._is_in_scope else None
+        report, doubts, slots = attempt.report, [], self._routine.slots
+        for slot, one in zip(slots, held, strict=True):
+            path = json_path(slot.place) if slot.place and not self._doubt else None
             if one.doubt:
                 doubts.append(Finding("routine", f"{path}: {one.doubt}" if path else one.doubt, path=path))
-        # Nulls alone would look like a text that gives nothing.
-        is_withheld = bool(doubts) and all(one.doubt or one.offer.value is None for one in held)
+        is_sure, is_null = np.array([(not one.doubt, one.offer.value is None) for one in held]).T
+        is_withheld = not policy.together(is_sure, is_null).any()
         report = replace(report, doubts=[*report.doubts, *dict.fromkeys(doubts)], is_withheld=is_withheld)
         if is_withheld:
             guess = report.value if report.guess is None else report.guess
@@ -137,3 +164,17 @@ class Standing:
         is_calibrated = all(one.chance is not None for one in counted)
         score = Score(attempt.tier, sureness) if sureness is not None and is_calibrated else None
         return replace(attempt, report=report, score=score, sureness=sureness, is_composed=True, leads=leads)
+
+
+def _is_enough(one: Held) -> bool:
+    return not one.doubt and (one.chance or one.confidence or 0) >= ENOUGH
+
+
+def _best_guess(candidates: Sequence[Held]) -> Held:
+    """A tier that was not calibrated was added by the user for what the others are unsure of."""
+    best, *others = candidates
+    for one in others:
+        is_better = not _is_enough(best) if one.chance is None else one.chance > (best.chance or 0)
+        if one.is_sound and (not one.doubt, is_better) > (not best.doubt, False):
+            best = one
+    return best

@@ -1,64 +1,127 @@
-"""The promise, by simulation: populations whose true precision is known at every bar."""
+"""The promise, by simulation: populations whose true precision is known at every threshold."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from hive.offline.certificate import Answers, Certifier
-from hive.offline.routines import classifying, tagging, trials
+from hive.offline.certificate import Certifier
+from hive.offline.routines import classifying, labels, tagging
+from hive.offline.routines.certifying import Evidence, Promise, Traffic, certified
 from hive.offline.routines.examples import Example
-from hive.offline.routines.splitting import mark, split
+from hive.offline.routines.splitting import split
 from hive.offline.routines.trials import Trials
 from hive.routine.drift import drift
-from hive.routine.routine import NEVER
+from hive.routine.framing import mark
+from hive.routine.policy import NEVER, Candidates, Thresholds
 from hive.routine.slots import Slot
 from hive.routine.words import Words
 
-# From the chance that a tier claims to the true one.
+WHOLE = (Slot((), "generated"),)
+OPTIONAL = tuple(Slot((name,), "text", is_optional=True) for name in "ab")
+# From the chance that a rung claims to the true one.
 TRUTHS = {
     "calibrated": lambda p: p,
     "too sure": lambda p: p**2,
-    "just short at every bar": lambda p: np.full_like(p, 0.949),
+    "just short": lambda p: np.full_like(p, 0.949),
     "worst where it is surest": lambda p: np.where(p > 0.995, 0.9, 0.97),
 }
 
 
-def population(truth, tiers, random, n=40_000):
-    chances = random.beta(6, 0.6, (n, tiers))
-    return chances, TRUTHS[truth](chances)
+def trials_of(chances, right, absent=None):
+    absent = np.zeros(chances.shape, bool) if absent is None else absent
+    return Trials(Candidates(chances, absent, absent.astype(int)), right, absent[:, 0].astype(int))
 
 
-def drawn(chances, true, n, random):
-    rows = random.integers(len(chances), size=n)
-    return Answers(chances[rows], random.random(true[rows].shape) < true[rows])
+class Population(NamedTuple):
+    """Its trials hold, in place of whether each candidate is right, the true chance that it is."""
+
+    trials: Trials
+    slots: tuple = WHOLE
+    sizes: np.ndarray | None = None  # the rows in each one's group, or the copies of its text
+
+    def drawn(self, rows, random, rungs=None):
+        candidates = Candidates(*(part[rows, :rungs] for part in self.trials.candidates))
+        true = self.trials.right[rows, :rungs]
+        return Trials(candidates, random.random(true.shape) < true, self.trials.keys[rows])
+
+    def learnt(self, n, random):
+        rows, thresholds = random.integers(len(self.trials), size=3 * n), None
+        whole, traffic = self.drawn(rows, random), []
+        if self.sizes is not None:
+            groups = np.repeat(np.arange(3 * n), self.sizes[rows])
+            traffic = [Traffic(self.drawn(rows[groups], random), np.ones(len(groups)), groups)]
+        for rungs in range(1, whole.right.shape[1] + 1):
+            tried = Trials(
+                Candidates(*(part[:, :rungs] for part in whole.candidates)),
+                whole.right[:, :rungs],
+                whole.keys,
+            )
+            trained, held_out = tried.where(slice(n, None)), tried.where(slice(n))
+            evidence = Evidence(trained, trained, held_out, traffic)
+            thresholds = certified(Promise(self.slots, 0.95), evidence, thresholds).thresholds
+        return thresholds
+
+    def served(self, thresholds):
+        """The share of the first field that is served, and the true precision of its worse claim."""
+        replay, claims = self.trials.replay(thresholds), self.trials.candidates.claims[:, 0]
+        weights = replay.is_served[:, 0] * (1 if self.sizes is None else self.sizes)
+        each = [own for claim in (0, 1) if (own := weights * (claims == claim)).any()]
+        return replay.is_served[:, 0].mean(), min(
+            (np.average(replay.right[:, 0], weights=w) for w in each), default=1
+        )
+
+
+def population(name, random, n=20_000):
+    chances = random.beta(6, 0.6, (n, 2 if name.endswith("two rungs") else 1, 1))
+    if truth := TRUTHS.get(name.removesuffix(", two rungs")):
+        return Population(trials_of(chances, truth(chances)))
+    if name == "optional fields":
+        # Blank rows are easy, and are never served, since the second field's nulls cannot be certified.
+        absent = np.where(random.random((n, 1, 1)) < 0.7, True, random.random((n, 1, 1)) < [0.5, 0])
+        true = np.where(absent, np.where(absent.all(-1, keepdims=True), [1, 0.7], 0.94), 0.995)
+        return Population(trials_of(np.tile(chances, 2), true, absent), OPTIONAL)
+    # The large groups, or the texts with many copies, have a third of the rows and bring the whole to 94.7%.
+    size = {"unequal groups": 25, "repeats": 5}[name]
+    is_large = random.random(n) < 1 / (2 * size + 1)
+    true = np.where(is_large, 0.85, 0.995)[:, None, None]
+    return Population(trials_of(chances, true), WHOLE, np.where(is_large, size, 1))
 
 
 @pytest.mark.parametrize(
-    ("truth", "tiers", "n"),
-    [("calibrated", 1, 640), ("too sure", 2, 640), *((truth, 1, 200) for truth in list(TRUTHS)[2:])],
+    ("name", "n"),
+    [
+        *[
+            ("calibrated", 640),
+            ("too sure, two rungs", 640),
+            ("just short", 200),
+            ("just short, two rungs", 200),
+        ],
+        *[
+            ("worst where it is surest", 200),
+            ("optional fields", 640),
+            ("unequal groups", 200),
+            ("repeats", 200),
+        ],
+    ],
 )
-def test_the_promise_breaks_in_at_most_67_of_1000_draws(truth, tiers, n):
-    random, certifier = np.random.default_rng(0), Certifier(0.95)
-    chances, true = population(truth, tiers, random)
+def test_the_promise_breaks_in_at_most_67_of_1000_draws(name, n):
+    people = population(name, random := np.random.default_rng(0))
 
     @cache
-    def precision(bar, first, last):
-        meets = chances[:, first : last + 1] >= bar
-        rows = np.flatnonzero(meets.any(1))
-        return true[rows, first + meets[rows].argmax(1)].mean()
+    def served(claims, choices):
+        shape = len(claims) // (2 * len(people.slots)), -1, 2
+        return people.served(Thresholds(np.reshape(claims, shape), np.reshape(choices, shape)))
 
-    bars, broken = [], 0
-    for plan in [certifier.plan(drawn(chances, true, 2 * n, random), 0.5) for _ in range(50)] * 20:
-        bars.append(bar := min(certifier.passed(drawn(chances, true, n, random), plan), default=None))
-        broken += (
-            bar is not None
-            and min(precision(bar, plan.first, last) for last in range(plan.first, tiers)) < 0.95
-        )
-    assert broken <= 67
-    if truth == "calibrated":  # or it could keep its promise by serving nothing
-        assert np.mean([(chances >= (bar or 2)).mean() for bar in bars]) > 0.5
+    draws = (people.learnt(n, random) for _ in range(1000))
+    shares, precisions = np.array([served(*(tuple(part.flat) for part in one)) for one in draws]).T
+    assert (precisions < 0.95).sum() <= 67
+    # Or it could keep its promise by serving nothing.
+    assert shares.mean() > {"calibrated": 0.5, "too sure, two rungs": 0.2, "optional fields": 0.02}.get(
+        name, -1
+    )
 
 
 @pytest.mark.parametrize(("precision", "fewest"), [(0.95, 59), (0.99, 299)])
@@ -71,11 +134,25 @@ def test_so_many_answers_without_an_error_certify_and_one_fewer_do_not(precision
 def test_a_field_that_is_mostly_absent_cannot_hide_wrong_values_among_right_nulls():
     absent = np.stack([np.zeros(3000, bool), np.arange(3000) % 30 > 0], 1)[:, None]
     right = np.stack([np.ones(3000, bool), np.arange(3000) % 60 > 0], 1)[:, None]  # 98% of the second field
-    tried, slots = Trials(np.full(absent.shape, 0.99), absent, right), [Slot(("a",), "text")]
-    slots.append(Slot(("b",), "text", is_optional=True))
-    bars = trials.certified(slots, 0.95, tried, tried).bars
-    assert (bars[0] < NEVER).tolist() == [[True, False], [False, True]]
-    assert tried.served(bars)[0].sum(0).tolist() == [3000, 2900]
+    tried, slots = trials_of(np.full(absent.shape, 0.99), right, absent), [Slot(("a",), "text"), OPTIONAL[1]]
+    thresholds = certified(Promise(slots, 0.95), Evidence(tried, tried, tried)).thresholds
+    assert (thresholds.claims[0] < NEVER).tolist() == [[True, False], [False, True]]
+    assert tried.replay(thresholds).is_served.sum(0).tolist() == [3000, 2900]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_on_the_training_rows_no_label_is_left_over_its_limit(seed):
+    random = np.random.default_rng(seed)
+    keys, chances = random.choice(5, 600, p=[0.7, 0.15, 0.08, 0.05, 0.02]), random.random(600).round(2)
+    choices = np.where(random.random(600) < chances**0.5, keys, random.choice(5, 600))
+    is_served = (chances > 0) & (
+        chances >= labels.own_thresholds(chances, choices, keys, 5, 0.2, {3: 0.1})[choices]
+    )
+    is_wrong = is_served & (choices != keys)
+    assert is_served.mean() > 0.1
+    for label in range(5):
+        assert is_wrong[keys == label].sum() <= max(1, (0.1 if label == 3 else 0.2) * (keys == label).sum())
+        assert is_wrong[choices == label].sum() <= max(1, 0.2 * is_served[choices == label].sum())
 
 
 def test_duplicates_and_groups_stay_together_and_hard_cases_never_certify():

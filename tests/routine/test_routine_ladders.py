@@ -59,13 +59,21 @@ def test_a_head_that_is_no_good_alone_serves_nothing_and_leaves_it_to_the_tier_a
     assert not any(r.ok for r, _ in outcomes(tickets(100, 1, 1), routine=tmp_path, escalate_to="upper"))
 
 
-def test_a_tier_that_guesses_is_certified_to_serve_next_to_nothing(script, tmp_path):
-    script(lambda request: "billing")
-    learn(tickets(450, vague=0.3), tmp_path, 0.9, escalate_to="upper")
-    served = [
-        (r, key) for r, key in outcomes(tickets(300, 1, 0.3), routine=tmp_path, escalate_to="upper") if r.ok
-    ]
-    assert len(served) > 180 and sum(r.value == key for r, key in served) >= 0.9 * len(served)
+@pytest.mark.parametrize(("reply", "least", "most"), [(oracle, 10, 100), (lambda _: "billing", 0, 0)])
+def test_a_tier_above_takes_no_work_from_the_reader_and_none_at_all_if_it_guesses(
+    script, tmp_path, reply, least, most
+):
+    script(reply)
+    examples, rows = tickets(450, vague=0.5), tickets(100, 1, 0.5)
+    alone = learn(examples, tmp_path / "alone", 0.9)
+    report = learn(examples, tmp_path / "both", 0.9, escalate_to="upper")
+    before = [r.value for r, _ in outcomes(rows, routine=tmp_path / "alone")]
+    after = [r for r, _ in outcomes(rows, routine=tmp_path / "both", escalate_to="upper")]
+    assert [None if r.tier else r.value for r in after] == before and sum(map(bool, before)) > 40
+    assert least <= sum(r.ok and r.tier == 1 for r in after) <= most
+    assert report["rungs"][0] == alone["rungs"][0] and len(report["costs"]) == 2
+    shares = ", ".join(f"{rung['served']['rate']:.0%} by {rung['name']}" for rung in report["rungs"])
+    assert shares in (tmp_path / "both/CARD.md").read_text()
 
 
 def test_a_tier_that_was_not_certified_only_guesses_unless_nothing_is_promised(script, tmp_path):
@@ -90,7 +98,7 @@ def test_an_endpoint_is_used_only_when_named_again_and_an_outage_serves_nothing_
     def reply(body):
         return (
             refusal("down", 401)
-            if is_down[0] or len(mock.bodies) == 60
+            if is_down[0] or len(mock.bodies) == 30
             else label_of(number_in(body["messages"]))
         )
 

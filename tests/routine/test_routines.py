@@ -117,7 +117,7 @@ def test_with_too_few_examples_it_abstains_and_says_what_would_do(words, cli, tm
     assert learn(tickets(60 + report["needs"]), tmp_path / "more", 0.95)["outcome"] == "ON"
 
 
-def test_without_a_precision_every_row_trains_and_min_confidence_is_the_only_bar(words, tmp_path):
+def test_without_a_precision_every_row_trains_and_min_confidence_is_the_only_threshold(words, tmp_path):
     report = learn(iter(tickets(90, vague=0.3)), tmp_path)
     assert (report["outcome"], report["examples"]["train"]) == ("UNCERTIFIED", 90) and verify(tmp_path)["ok"]
     with hive.Hive(routine=tmp_path) as h:
@@ -234,7 +234,8 @@ def test_learning_resumes_and_never_overwrites(learnt, words, tmp_path):
     with pytest.raises(hive.HiveError, match=r"registered with precision 0\.95"):
         learn(rows, tmp_path, 0.9)
     before = Words.embedded
-    assert learn(rows, tmp_path, 0.95) == learnt[1] and 200 <= Words.embedded - before < 220
+    timed = {"costs": None}
+    assert learn(rows, tmp_path, 0.95) | timed == learnt[1] | timed and 200 <= Words.embedded - before < 220
     finished = folder_text(tmp_path)
     with pytest.raises(hive.HiveError, match="already holds"):
         learn(tickets(50), tmp_path, 0.95)
@@ -281,9 +282,9 @@ def test_verify_needs_no_model_and_finds_what_was_changed(learnt, cli, tmp_path)
         hive.Hive(routine=folder)
 
 
-def test_verify_tests_the_bars_again(words, tmp_path, monkeypatch):
+def test_verify_tests_the_thresholds_again(words, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("hive.offline.certificate.Certifier.holds", lambda *_: True)
+        patch.setattr("hive.offline.certificate.Certifier.holds", lambda _, n, __: n > 0)
         learn(tickets(40), tmp_path, 0.95)
     assert "do not certify 0.95" in verify(tmp_path)["problems"][0]
 

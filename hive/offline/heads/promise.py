@@ -10,7 +10,15 @@ import numpy as np
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.judge.head import Head
-from hive.offline.certificate import Answers, Certifier, require_precision
+from hive.offline.certificate import (
+    Answers,
+    Certifier,
+    Claim,
+    passed,
+    planned,
+    require_precision,
+    thresholds_for,
+)
 from hive.offline.heads import figures
 from hive.offline.heads.examples import Examples
 from hive.offline.heads.training import FOLDS
@@ -106,19 +114,21 @@ def _for_precision(
 
     def answers(part: Examples) -> Answers:
         rows = certifying(part)
-        return Answers(head.predict(part.matrix(head.features))[rows, None], part["right"][rows, None])
+        return Answers(head.predict(part.matrix(head.features))[rows], part["right"][rows])
 
     certifier = Certifier(promise.precision or 0, 1 - promise.confidence)
     rehearsal, held_out = answers(calibration), answers(test)
     scale = len(held_out.right) / max(len(rehearsal.right), 1)
-    plan = certifier.plan(rehearsal, scale)
-    bar = min(certifier.passed(held_out, plan), default=None)
-    head = replace(head, threshold=bar or plan.start, outcome="ON" if bar else "NEEDS MORE")
-    served, wrong, _ = held_out.at(head.threshold)
+    claim = Claim(certifier, rehearsal, held_out)
+    plan = planned([claim], scale)
+    threshold = min(passed([claim], plan), default=None)
+    head = replace(head, threshold=threshold or float(plan[0]), outcome="ON" if threshold else "NEEDS MORE")
+    served, wrong = map(int, held_out.at(head.threshold))
+    every = thresholds_for(certifier.precision)
     return head, {
         "outcome": head.outcome,
-        "reason": "" if bar else f"{wrong} of the {served} test answers that it is surest of are wrong",
-        "needs": 0 if bar else certifier.needs(rehearsal, n, lambda total: scale * total / n),
+        "reason": "" if threshold else f"{wrong} of the {served} test answers that it is surest of are wrong",
+        "needs": 0 if threshold else claim.needs(n, lambda total: scale * total / n, every),
         "threshold": head.threshold,
         "certified_on": len(held_out.right),
         "served": served,

@@ -72,9 +72,7 @@ def _recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], l
     if len(p) and not (gap := np.abs(p - frozen["p"]).max()) <= TOLERANCE:
         problems.append(f"the head's probabilities differ from the stored ones by up to {gap:.2g}")
     if head.precision and head.outcome == "ON":
-        served, wrong, _ = Answers(p[frozen["certifying"], None], right[frozen["certifying"], None]).at(
-            head.threshold
-        )
+        served, wrong = Answers(p[frozen["certifying"]], right[frozen["certifying"]]).at(head.threshold)
         if not Certifier(head.precision, 1 - report["registration"]["confidence"]).holds(served, wrong):
             problems.append(f"{wrong} wrong of {served} served do not certify {head.precision}")
     return {"auc": found, "n": len(p)}, problems

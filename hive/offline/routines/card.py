@@ -3,31 +3,46 @@
 from typing import Any
 
 from hive.offline import ranking
-from hive.offline.certificate import RISK, percent
+from hive.offline.certificate import percent
 from hive.offline.heads.card import Report, Table, rate
+from hive.offline.routines import strangers
 from hive.runs.manifest import as_text, markdown_table
 
 CURVE = "precision.svg"
 
 
 def promise(report: Report) -> str:
-    test, precision = report["test"], report["precision"]
-    what = "the values in inputs" if "fields" in test else "inputs"
+    test, precision, fields = report["test"], report["precision"], report["test"].get("fields", ["$"])
+    if len(report["unlearnt"]) == len(fields):
+        commonest = report["labels"].get("$", {}).get("commonest")
+        answer = f"{commonest['label']!r}" if commonest else "the commonest value"
+        return (
+            f"It has learnt nothing: these examples do not show it to be better than always answering "
+            f"{answer}. So it serves nothing, and gives only its guess. Add examples of the rarer labels."
+        )
     if report["outcome"] == "UNCERTIFIED":
         right = rate(test["accuracy"])
         return f"Nothing is promised. On the examples, each left out in turn, it was right for {right}."
     if report["outcome"] == "ON":
-        each = "In each field, at" if "fields" in test else "At"
+        what, each = ("the values in inputs", "In each field, at") if "fields" in test else ("inputs", "At")
         return (
-            f"Serves {test['served']['rate']:.0%} of {what} like these. {each} least {percent(precision)} "
-            f"of what it serves is right ({percent(1 - RISK)} confidence, {test['n']:,} held-out examples)."
+            f"Serves {test['served']['rate']:.0%} of {what} like these{_shares(report)}. {each} least "
+            f"{percent(precision)} of what it serves is right ({percent(report['confidence'])} confidence, "
+            f"{test['n']:,} held-out examples)."
         )
-    lesser = report["can_promise"]
+    lesser, recalls = report["can_promise"], report["registration"].get("recall", {})
     can = f"can promise about {percent(lesser)}" if lesser else "can promise nothing yet"
+    also = "".join(f" and a recall of {percent(share)} for {name!r}" for name, share in recalls.items())
     return (
-        f"Cannot promise {percent(precision)} on {test['n']:,} held-out examples, so it abstains and gives "
-        f"only its guess. It {can}, and needs at least {report['needs']:,} more {_units(report)}."
+        f"Cannot promise {percent(precision)}{also} on {test['n']:,} held-out examples, so it abstains and "
+        f"gives only its guess. {'Without a recall it' if recalls else 'It'} {can}, and needs at least "
+        f"{report['needs']:,} more {_units(report)}."
     )
+
+
+def _shares(report: Report) -> str:
+    each = [f"{rung['served']['rate']:.0%} by {rung['name']}" for rung in report["rungs"]]
+    return f": {', '.join(each)}" if len(each) > 1 else ""
 
 
 def _units(report: Report) -> str:
@@ -39,6 +54,18 @@ def remarks(report: Report) -> list[str]:
     if report["outcome"] == "ON" and (lacking := report.get("uncertified")):
         listed = ", ".join(f"{path} ({needs:,})" for path, needs in lacking.items())
         said.append(f"These are withheld, until there are at least so many more {_units(report)}: {listed}.")
+    for name, share in report["registration"].get("recall", {}).items() if report["outcome"] == "ON" else ():
+        said.append(
+            f"At most {percent(1 - share)} of the inputs that are {name!r} are served as another label."
+        )
+    if 0 < len(report["unlearnt"]) < len(report["test"].get("fields", ())):
+        listed = ", ".join(report["unlearnt"])
+        said.append(f"These fields are withheld, since it is no better than their commonest value: {listed}.")
+    if report["disputed"]:
+        said.append(
+            f"Texts that recur with different answers are never served. There are {report['disputed']:,}."
+        )
+    said += strangers.remarks(report)
     if unaligned := report.get("unaligned"):
         listed = ", ".join(f"{count:,} of {path}" for path, count in unaligned.items())
         said.append(f"These keys could not be aligned with their texts, and count as wrong: {listed}.")
@@ -49,15 +76,13 @@ def remarks(report: Report) -> list[str]:
     ]
     if report["precision"] and counts["n"] - counts["hard"] > 1.1 * counts["groups"] > 0:
         said.append(
-            f"The examples fall into {counts['groups']:,} groups, or sets of duplicates. The promise counts "
-            "each once, however many rows it has."
+            f"The examples fall into {counts['groups']:,} groups, or sets of duplicates. The certificate "
+            "counts each once, and the promise is also tested over all their rows."
         )
     if counts["hard"]:
         said.append(f"{counts['hard']:,} answers from people or a harvest train, and certify nothing.")
     if report.get("spans_fitted_on", counts["train"]) < counts["train"]:
-        said.append(
-            f"The head for spans had room for {report['spans_fitted_on']:,} of the training examples."
-        )
+        said.append(f"The tagger had room for {report['spans_fitted_on']:,} of the training examples.")
     if report["stored_texts"]:
         said.append(
             f"The folder holds the text of {report['stored_texts']:,} examples, which a tier is shown."
@@ -82,6 +107,28 @@ def fields_table(fields: dict[str, Any]) -> Table:
     ]
 
 
+def rungs_table(report: Report) -> Table:
+    def cost(own: dict[str, float]) -> str:
+        more = [f"{own['tokens']:,.0f} tokens"] * bool(own["tokens"]) + [f"${own['usd']:.2g}"] * bool(
+            own["usd"]
+        )
+        return ", ".join(
+            [f"{1000 * own['seconds']:,.3g} ms" if own["seconds"] < 1 else f"{own['seconds']:.1f} s", *more]
+        )
+
+    pairs = zip(report["rungs"], report["costs"], strict=True)
+    return ["rung", "served", "right", "cost of an input"], [
+        [r["name"], *tallied(r), cost(c)] for r, c in pairs
+    ]
+
+
+def _labels_table(each: dict[str, Any]) -> Table:
+    """The least served first."""
+    names = sorted(each, key=lambda name: each[name]["recall"]["rate"] if each[name]["recall"] else 2)
+    head = ["label", "precision: right when served", "recall: served rightly", "served as another"]
+    return head, [[name, *map(rate, each[name].values())] for name in names]
+
+
 def tables(report: Report) -> dict[str, Table]:
     test = report["test"]
     curve = [[f"{point['bar']:.3f}", *tallied(point)] for point in test["curve"]]
@@ -89,6 +136,9 @@ def tables(report: Report) -> dict[str, Table]:
     found: dict[str, Table] = {
         "Precision against the share served": (["confidence from", "served", "right"], curve)
     }
+    found["Rungs"] = rungs_table(report)
+    for path, own in report["labels"].items():
+        found["Labels" if path == "$" else f"Labels of {path}"] = _labels_table(own["each"])
     if "fields" in test:
         found["Fields, the weakest first"] = fields_table(test["fields"])
     if weak := report.get("weakest"):
@@ -106,10 +156,16 @@ def card(report: Report) -> str:
         "encoder": report["encoder"],
         "examples": f"{counts['n']:,} in {counts['groups']:,} groups; {counts['train']:,} train",
         "right, served or not": rate(report["test"]["accuracy"]),
+        **{
+            f"right, by always answering {own['commonest']['label']}{f' at {path}' * (path != '$')}": rate(
+                own["commonest"]["right"]
+            )
+            for path, own in report["labels"].items()
+        },
     } | ({"right in cross-validation": tried} if tried else {})
     sections = ["# Routine card", *map(as_text, remarks(report)), markdown_table(["", ""], about.items())]
     for title, table in tables(report).items():
-        sections += [f"## {title}", markdown_table(*table)]
+        sections += [f"## {as_text(title)}", markdown_table(*table)]
     names = list(dict.fromkeys(name for suspect in suspects for name in suspect))
     listed = markdown_table(names, ([suspect.get(name, "") for name in names] for suspect in suspects))
     texts = "Besides the texts of examples," if report["stored_texts"] else "It has no example's text, but"

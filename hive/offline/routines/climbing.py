@@ -1,160 +1,126 @@
-"""Takes a routine up its ladder, a rung at a time: rehearse, calibrate, and then certify on held-out rows."""
+"""Takes a routine up its ladder, a rung at a time: ask the solver, calibrate, and then certify."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from hive.core.fingerprint import Fingerprint
 from hive.offline.ranking import Array
-from hive.offline.routines import trials
+from hive.offline.routines import certifying, trials
+from hive.offline.routines.certifying import Evidence, Promise, Traffic
 from hive.offline.routines.lesson import Lesson
-from hive.offline.routines.models import Models
-from hive.offline.routines.shots import with_shots
+from hive.offline.routines.splitting import MOST_SCORED
 from hive.offline.routines.trials import Offered, Trials
-from hive.routine import consulting
-from hive.routine.consulting import SHOTS, Pick
-from hive.routine.routine import Routine, Rung
+from hive.routine import consulting, policy
+from hive.routine.policy import Thresholds
+from hive.routine.routine import Pick, Routine, Rung, Solver
 from hive.routine.slots import Offer
 from hive.routine.standing import ENOUGH
 
-REHEARSED, COMPARED = 300, 60  # rows that a model answers; and on which it is tried with examples too
-HEAD_EVIDENCE, TIER_EVIDENCE = 3, 8
+
+class Role(IntEnum):
+    """The parts of a `Split` that solvers are asked about."""
+
+    fair, mates, held_out, beside, repeats = range(5)
 
 
-class Turn(NamedTuple):
-    """One tier's offers for some rows, and how they fared."""
+class Cost(NamedTuple):
+    """Of one input."""
+
+    seconds: float
+    tokens: float = 0
+    usd: float = 0
+
+
+class Proposed(NamedTuple):
+    """By one solver, for some rows."""
 
     offers: list[list[Offer]]
-    offered: Offered
-    drafts: list[str]
-
-
-@dataclass
-class Part:
-    """Rows that climb together, and what each tier has offered for them."""
-
-    rows: Array
-    tiers: list[Offered] = field(default_factory=list)
-    best: list[list[Pick]] = field(default_factory=list)
-
-    def first(self, n: int) -> "Part":
-        return Part(self.rows[:n], [tier.first(n) for tier in self.tiers], self.best[:n])
-
-    def trials(self, routine: Routine) -> Trials:
-        return Trials.of(self.tiers, [rung.calibration for rung in routine.rungs[: len(self.tiers)]])
+    width: int  # of an offer's evidence
+    cost: Cost
+    drafts: list[str] | None = None  # by which generated answers are scored
 
 
 class Climber:
-    first_rehearsal: Part  # a head has many more rows than a model is asked
+    """Holds the rows that climb together, and what each rung has offered for them."""
 
-    def __init__(self, routine: Routine, lesson: Lesson, models: Models) -> None:
-        self.routine, self._lesson, self._models = routine, lesson, models
-        self.rehearsal, self.held_out = Part(lesson.split.rehearsed), Part(lesson.split.held_out)
-        self.tried: dict[str, float] = {}
-        self.every_row: Trials | None = None  # the head's, with repeats and whole groups
-        # A row whose first tier is this sure in every slot never climbs, so no tier above is asked about it.
-        self._ceilings = np.full((len(routine.slots), 2), ENOUGH)
+    def __init__(self, routine: Routine, lesson: Lesson, recalls: Mapping[int, float]) -> None:
+        self.routine, self.lesson = routine, lesson
+        self.promise = Promise(routine.slots, routine.precision, recalls)
+        parts = [getattr(lesson.split, role.name) for role in Role]
+        self._sizes = np.array(list(map(len, parts)))
+        self.rows, self.roles = np.concatenate(parts), np.repeat(list(Role), self._sizes)
+        self.in_scope = np.ones(len(self.rows), bool)
+        self.offered: list[Offered] = []
+        self.best: list[list[Pick]] = [[]] * len(self.rows)
+        self.costs: list[Cost] = []
+        self.unlearnt: list[int] = []
+        self.keep_first(MOST_SCORED)
+
+    def keep(self, is_kept: Array) -> None:
+        self.rows, self.roles, self.in_scope = self.rows[is_kept], self.roles[is_kept], self.in_scope[is_kept]
+        self.offered = [offered.where(is_kept) for offered in self.offered]
+        self.best = [self.best[place] for place in np.flatnonzero(is_kept)]
+
+    def keep_first(self, n: int) -> None:
+        """Of each part but the held-out one. They are in a random order."""
+        places = np.arange(len(self.rows)) - np.searchsorted(self.roles, self.roles)
+        self.keep((places < n) | (self.roles == Role.held_out))
 
     @property
-    def independent(self) -> Trials:
-        """The rehearsal, with one row of each group."""
-        return self.rehearsal.first(np.isin(self.rehearsal.rows, self._lesson.split.fair).sum()).trials(
-            self.routine
-        )
+    def is_trained(self) -> Array:
+        return self.roles <= Role.mates
 
-    def add_head(self, model: Fingerprint, offers: dict[int, list[Offer]]) -> None:
-        def turn(rows: Array) -> Turn:
-            return self._scored(
-                self.routine, rows, [offers[row] for row in rows], HEAD_EVIDENCE, [""] * len(rows)
-            )
+    @property
+    def is_tested(self) -> Array:
+        """The rows that the figures are about."""
+        return self.roles == Role.held_out if self.routine.precision else self.is_trained
 
-        self.rehearsal = Part(np.array([row for row in self.rehearsal.rows if row in offers], int))
-        self._calibrate(model, 0, turn(self.rehearsal.rows), turn(self.held_out.rows))
-        split = self._lesson.split
-        every = np.concatenate([self.rehearsal.rows, split.held_out, split.beside])
-        self.every_row = Part(every, [turn(every).offered]).trials(self.routine)
-        self._certify()
+    def trials(self, rungs: int | None = None) -> Trials:
+        calibrations = [rung.calibration for rung in self.routine.rungs[:rungs]]
+        return Trials.of(self.offered[:rungs], calibrations, self.lesson.keys(self.routine.slots, self.rows))
 
-    def add_model(self, tier: int) -> None:
-        """`tier` counts the language models."""
-        self.rehearsal = self.rehearsal.first(REHEARSED)
-        helped = (
-            self._with_shots_that_help(tier)
-            if self.routine.generates
-            else with_shots(self.routine, self._lesson, {})
-        )
-        self.routine, shots = (helped, SHOTS) if helped else (self.routine, 0)
-        turns = (self._asked(self.routine, tier, part, shots) for part in (self.rehearsal, self.held_out))
-        self._calibrate(self._models.ladder.models[tier], shots, *turns)
-        self._certify()
+    def climbs(self) -> Array:
+        """The rows that the next rung would be asked about."""
+        if not self.offered:
+            return np.ones(len(self.rows), bool)
+        candidates = self.trials().candidates
+        is_met = policy.decide(candidates, self.routine.rungs[-1].thresholds).is_met
+        is_settled = is_met if self.routine.precision else is_met & (candidates.chances.max(1) >= ENOUGH)
+        return np.asarray((~is_settled & ~self._is_barred()).any(1))
 
-    def _calibrate(self, model: Fingerprint, shots: int, *turns: Turn) -> None:
-        calibration = trials.calibrated(turns[0].offered)
-        for part, turn in zip((self.rehearsal, self.held_out), turns, strict=True):
-            picks = (list(map(Pick, own, calibration.of(own))) for own in turn.offers)
-            part.best = list(map(consulting.bettered, part.best or [[]] * len(part.rows), picks))
-            part.tiers.append(turn.offered)
-        rungs = self.routine.rungs
-        no_bars = np.zeros((len(rungs) + 1, *self._ceilings.shape))
-        self.routine = replace(self.routine, rungs=(*rungs, Rung(model, calibration, no_bars, shots)))
-        if not rungs:
-            self.first_rehearsal = self.rehearsal.first(len(self.rehearsal.rows))
+    def scored(self, proposed: Proposed, rows: Array) -> Offered:
+        drafts = proposed.drafts or [""] * len(rows)
+        return self.lesson.offered(self.routine, rows, proposed.offers, proposed.width, drafts)
 
-    def _certify(self) -> None:
-        routine, (*lower, top) = self.routine, self.routine.rungs
-        if precision := routine.precision:
-            held_out, ceilings = self.held_out.trials(routine), self._ceilings if lower else None
-            found = trials.certified(
-                routine.slots, precision, self.independent, held_out, self.every_row, ceilings
-            )
-            self.routine = replace(routine, rungs=(*lower, replace(top, bars=found.bars)))
-            self._ceilings = self._ceilings if lower else found.ceilings
+    def add(self, solver: Solver, proposed: Proposed) -> None:
+        offered, rungs = self.scored(proposed, self.rows), self.routine.rungs
+        offered.evidence[self._is_barred() | ~self.climbs()[:, None]] = np.nan
+        calibration = trials.calibrated(offered.where(self.is_trained))
+        self.best = list(map(consulting.bettered, self.best, map(calibration.picks, proposed.offers)))
+        self.offered.append(offered)
+        self.costs.append(proposed.cost)
+        rung = Rung(solver, calibration, Thresholds(np.empty(0), np.empty(0)))
+        self.routine = replace(self.routine, rungs=(*rungs, rung))
+        below = rungs[-1].thresholds if rungs else None
+        thresholds, self.unlearnt = certifying.certified(self.promise, self.evidence(), below)
+        self.routine = replace(self.routine, rungs=(*rungs, replace(rung, thresholds=thresholds)))
 
-    def _scored(
-        self, routine: Routine, rows: Array, offers: list[list[Offer]], width: int, drafts: list[str]
-    ) -> Turn:
-        offered = self._lesson.offered(routine, rows, offers, width, drafts)
-        offered.evidence[~self._lesson.in_scope(routine.memory, rows)] = np.nan
-        return Turn(offers, offered, drafts)
+    def evidence(self, rungs: int | None = None) -> Evidence:
+        every, roles, traffic = self.trials(rungs), self.roles, []
+        weights = (self._sizes / np.maximum(np.bincount(roles, minlength=len(Role)), 1))[roles]
+        groups, is_new = self.lesson.split.groups[self.rows], roles != Role.repeats
+        if self._sizes[[Role.mates, Role.beside]].any():
+            traffic.append(Traffic(every.where(is_new), weights[is_new], groups[is_new]))
+        if not is_new.all():  # apart, since many easy repeats must not hide how new texts fare
+            traffic.append(Traffic(every, weights, groups))
+        rehearsal, held_out = every.where(roles == Role.fair), every.where(roles == Role.held_out)
+        return Evidence(every.where(self.is_trained), rehearsal, held_out, traffic)
 
-    def _climbs(self, part: Part) -> Array:
-        if not part.tiers:
-            return np.ones(len(part.rows), bool)
-        so_far = part.trials(self.routine)
-        is_open = so_far.chances[:, 0] < self._ceilings[np.arange(len(self._ceilings)), so_far.claims]
-        return np.asarray(is_open.any(1) & self._lesson.in_scope(self.routine.memory, part.rows))
-
-    def _asked(self, routine: Routine, tier: int, part: Part, shots: int) -> Turn:
-        lesson, memory, scores = self._lesson, routine.memory, self._models.ladder.tiers[tier].scores
-        best = part.best or [[]] * len(part.rows)
-        places, tasks, oddities = np.flatnonzero(self._climbs(part)).tolist(), [], []
-        for place in places:
-            similar, task = (
-                lesson.similar(memory.vectors, part.rows[place]),
-                lesson.task(routine, part.rows[place]),
-            )
-            tasks.append(consulting.with_help(routine, task, similar, best[place], shots, scores))
-            oddities.append(memory.oddity(similar))
-        stage = (
-            "certifying" if part is self.held_out else "rehearsing with examples" if shots else "rehearsing"
-        )
-        answers = self._models.answers(f"{stage}, tier {len(routine.rungs)}", routine, tier, tasks)
-        offers, drafts = [[Offer(None, ())] * len(routine.slots)] * len(part.rows), [""] * len(part.rows)
-        for place, task, said, oddity in zip(places, tasks, answers, oddities, strict=True):
-            offers[place] = consulting.offers_of(routine, task, said, best[place], oddity)
-            drafts[place] = said.text
-        return self._scored(routine, part.rows, offers, TIER_EVIDENCE, drafts)
-
-    def _with_shots_that_help(self, tier: int) -> Routine | None:
-        """A model's own right answers show it best how to work, so they take the place of bare keys."""
-        part = self.rehearsal.first(COMPARED)
-        alone = self._asked(self.routine, tier, part, 0)
-        right = alone.offered.right[:, 0]
-        helped = with_shots(
-            self.routine, self._lesson, {part.rows[n]: alone.drafts[n] for n in np.flatnonzero(right)}
-        )
-        shares = right.mean(), self._asked(helped, tier, part, SHOTS).offered.right.mean()
-        for way, share in zip(("alone", f"with {SHOTS} examples"), shares, strict=True):
-            self.tried[f"tier {tier} {way}"] = round(float(share), 4)
-        return helped if shares[1] > shares[0] else None
+    def _is_barred(self) -> Array:
+        """[rows, fields]. The first copy of a text stands for a new one, which nothing disputes."""
+        marks, is_repeat = self.lesson.split.marks[self.rows], self.roles == Role.repeats
+        disputed = [np.isin(marks, np.fromiter(slot.disputed, np.uint64)) for slot in self.routine.slots]
+        return np.asarray((np.stack(disputed, 1) & is_repeat[:, None]) | ~self.in_scope[:, None])

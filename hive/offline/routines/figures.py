@@ -1,21 +1,25 @@
-"""A routine's figures. Those of `measured` come from the frozen trials alone, so they can be recomputed."""
+"""A routine's figures."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hive.core.records import json_path
+from hive.offline.certificate import thresholds_for
 from hive.offline.ranking import Array, auc
-from hive.offline.routines import trials
+from hive.offline.routines import certifying, labels
 from hive.offline.routines.aligning import label_gist
+from hive.offline.routines.climbing import Climber
 from hive.offline.routines.examples import Example
 from hive.offline.routines.splitting import n_held_out
-from hive.offline.routines.trials import ABSENCE, VALUE, Trials
+from hive.offline.routines.trials import Replay, Trials
 from hive.offline.scoring import wilson
-from hive.routine.routine import NEVER, Routine
-from hive.routine.slots import Offer, name_of
+from hive.routine.policy import NEVER, NULL, VALUE, Thresholds, at
+from hive.routine.routine import ModelSolver, Routine
+from hive.routine.slots import Offer, Slot, name_of
 
 LESSER = (0.999, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 MOST_WEAK, MOST_SUSPECT, SUSPECT = 10, 30, 0.75
@@ -35,15 +39,53 @@ def tally(among: Array, served: Array, right: Array) -> Figures:
     }
 
 
-def measured(routine: Routine, tried: Trials) -> Figures:
-    (chances, guessed), bars, is_value = tried.best(), routine.rungs[-1].bars, tried.claims == VALUE
-    served, right = tried.served(bars) if routine.precision else (chances > 0, guessed)
-    return {
+def recomputable(routine: Routine, tried: Trials) -> Figures:
+    """The figures that come from the frozen trials alone."""
+    replay, is_value = _replayed(routine, tried), tried.candidates.claims == VALUE
+    chances, guessed = tried.guesses()
+    test = {
         "n": len(tried),
-        **by_slot(routine, is_value, served, np.where(served, right, guessed)),
+        **by_slot(routine, is_value, replay.is_served, np.where(replay.is_served, replay.right, guessed)),
         "auc": auc(guessed[is_value], chances[is_value]),
-        "curve": _curve(tried, chances[is_value & (chances > 0)]),
+        "curve": _curve(tried, routine.rungs[-1].thresholds, chances[is_value & (chances > 0)]),
     }
+    rungs = [
+        {"name": rung.solver.name, **tally(is_value, replay.is_served & (replay.rung == n), replay.right)}
+        for n, rung in enumerate(routine.rungs)
+    ]
+    chosen = {
+        json_path(slot.place): _by_label(slot, tried.keys[:, n], Replay(*(part[:, n] for part in replay)))
+        for n, slot in enumerate(routine.slots)
+        if slot.form == "label"
+    }
+    return {"test": test, "rungs": rungs, "labels": chosen}
+
+
+def _replayed(routine: Routine, tried: Trials) -> Replay:
+    thresholds = routine.rungs[-1].thresholds
+    if routine.precision:
+        return tried.replay(thresholds)
+    # With nothing promised, the surest candidate is served.
+    chances = tried.candidates.chances * (thresholds.claims[..., VALUE] < NEVER)
+    rung = chances.argmax(1)
+    return Replay(
+        chances.max(1) > 0, rung, *(at(a, rung) for a in (chances, tried.candidates.choices, tried.right))
+    )
+
+
+def _by_label(slot: Slot, keys: Array, replay: Replay) -> Figures:
+    def of(place: int) -> Figures:
+        is_own, is_said = keys == place, replay.is_served & (replay.choices == place)
+        n, n_right = int(is_own.sum()), int((is_own & is_said).sum())
+        return {
+            "precision": rate(n_right, int(is_said.sum())),
+            "recall": rate(n_right, n),
+            "as_another": rate(int((is_own & replay.is_served).sum()) - n_right, n),
+        }
+
+    place = labels.commonest(keys)[0]
+    baseline = {"label": name_of(slot.labels[place]), "right": rate(int((keys == place).sum()), len(keys))}
+    return {"commonest": baseline, "each": {name_of(label): of(n) for n, label in enumerate(slot.labels)}}
 
 
 def by_slot(routine: Routine, is_value: Array, served: Array, right: Array) -> Figures:
@@ -61,43 +103,69 @@ def by_slot(routine: Routine, is_value: Array, served: Array, right: Array) -> F
     return found | {"fields": fields}
 
 
-def _curve(tried: Trials, chances: Array) -> list[Figures]:
-    """What one bar for every slot would serve, by tenths."""
-    bars: Any = (
-        np.unique(np.quantile(chances, np.arange(10) / 10, method="lower"))[::-1] if len(chances) else []
-    )
-    shape, is_value = (*tried.chances.shape[1:], 2), tried.claims == VALUE
-    return [{"bar": round(float(b), 4), **tally(is_value, *tried.served(np.full(shape, b)))} for b in bars]
+def _curve(tried: Trials, like: Thresholds, chances: Array) -> list[Figures]:
+    """What one threshold for everything would serve, by tenths."""
+
+    def point(threshold: float) -> Figures:
+        replay = tried.replay(Thresholds(np.full(like.claims.shape, threshold), np.zeros_like(like.choices)))
+        is_value = tried.candidates.claims == VALUE
+        return {"bar": round(threshold, 4), **tally(is_value, replay.is_served, replay.right)}
+
+    tenths: Any = np.quantile(chances, np.arange(10) / 10, method="lower") if len(chances) else []
+    return list(map(point, np.unique(tenths)[::-1].tolist()))
 
 
-def promised(routine: Routine, rehearsal: Trials, held_out: Trials, n_groups: int) -> Figures:
+def promised(climber: Climber, n_groups: int) -> Figures:
     """What was certified, and what the rest would take."""
+    routine, promise, evidence = climber.routine, climber.promise, climber.evidence()
+    thresholds, lacking = routine.rungs[-1].thresholds, {}
+    is_off = (thresholds.claims == NEVER).all(0)
+    unlearnt = [json_path(routine.slots[n].place) for n in climber.unlearnt if is_off[n].all()]
+    found: Figures = {"outcome": routine.outcome, "unlearnt": unlearnt, "needs": 0}
     if not (precision := routine.precision):
-        return {"outcome": routine.outcome, "needs": 0}
-    bars, lacking = routine.rungs[-1].bars, {}
+        return found
 
     def scale_at(total: int) -> float:
-        return n_held_out(total, precision) / max(len(rehearsal), 1)
+        return n_held_out(total, precision) / max(len(evidence.rehearsal), 1)
 
-    for slot, claim, certifier in trials.certifiers(routine.slots, precision):
-        if bars[-1, slot, claim] == NEVER:
-            name = json_path(routine.slots[slot].place) + (" as null" if claim == ABSENCE else "")
-            lacking[name] = certifier.needs(rehearsal.answers(slot, claim, bars), max(n_groups, 1), scale_at)
-    is_on = routine.outcome == "ON"
-    found: Figures = {"outcome": routine.outcome, "needs": min(lacking.values(), default=0)}
-    found |= {"uncertified": lacking} if routine.slots[0].place else {}
-    return found if is_on else found | {"can_promise": _most_precise(routine, precision, rehearsal, held_out)}
+    for slot, claim, certifier in promise.certifiers():
+        if is_off[slot, claim]:
+            name = json_path(routine.slots[slot].place) + (" as null" if claim == NULL else "")
+            claims = promise.claims(evidence, thresholds, slot, claim, certifier)
+            lacking[name] = max(
+                c.needs(max(n_groups, 1), scale_at, thresholds_for(precision)) for c in claims
+            )
+    found |= {"needs": min(lacking.values(), default=0)} | (
+        {"uncertified": lacking} if routine.slots[0].place else {}
+    )
+    return found if routine.outcome == "ON" else found | {"can_promise": _most_precise(climber, precision)}
 
 
-def _most_precise(routine: Routine, wanted: float, rehearsal: Trials, held_out: Trials) -> float | None:
-    for precision in (lesser for lesser in LESSER if lesser < wanted):
-        if (trials.certified(routine.slots, precision, rehearsal, held_out).bars[..., VALUE] < NEVER).any():
-            return precision
+def _most_precise(climber: Climber, wanted: float) -> float | None:
+    """Without any recall that was asked for, so that the user sees which of them falls short."""
+    each = [climber.evidence(n + 1) for n in range(len(climber.routine.rungs))]
+    for precision in [wanted] * bool(climber.promise.recalls) + [p for p in LESSER if p < wanted]:
+        promise, thresholds = replace(climber.promise, precision=precision, recalls={}), None
+        for evidence in each:
+            thresholds = certifying.certified(promise, evidence, thresholds).thresholds
+            if (thresholds.claims[..., VALUE] < NEVER).any():
+                return precision
     return None
 
 
-def weakest(routine: Routine, examples: Sequence[Example], offers: dict[int, list[Offer]]) -> list[Figures]:
-    """The labels whose own examples the head most often gives another."""
+def of_examples(climber: Climber, offers: dict[int, list[Offer]]) -> Figures:
+    """What the first model's errors say of the examples. `offers` are the reader's, if it is that."""
+    routine, examples, is_trained = climber.routine, climber.lesson.examples, climber.is_trained
+    rung = next(n for n, rung in enumerate(routine.rungs) if isinstance(rung.solver, ModelSolver))
+    tried = climber.trials().where(is_trained)
+    doubts = np.where(tried.right[:, rung], 0, tried.candidates.chances[:, rung])
+    found = {"suspects": _suspects(routine, examples, climber.rows[is_trained], doubts, offers)}
+    distinct = {row: own for row, own in offers.items() if row not in climber.lesson.repeats}
+    return found | ({"weakest": _weakest(routine, examples, distinct)} if routine.has_labels else {})
+
+
+def _weakest(routine: Routine, examples: Sequence[Example], offers: dict[int, list[Offer]]) -> list[Figures]:
+    """The labels whose own examples the classifier most often gives another."""
     names, given = {label_gist(one): name_of(one) for one in routine.slots[0].labels}, defaultdict(list)
     for row, [offer] in offers.items():
         given[names.setdefault(label_gist(key := examples[row].key), name_of(key))].append(
@@ -111,11 +179,10 @@ def weakest(routine: Routine, examples: Sequence[Example], offers: dict[int, lis
     return sorted(found, key=lambda weak: weak["right"]["high"])[:MOST_WEAK]
 
 
-def suspects(
-    routine: Routine, examples: Sequence[Example], rows: Array, tried: Trials, offers: dict[int, list[Offer]]
+def _suspects(
+    routine: Routine, examples: Sequence[Example], rows: Array, doubts: Array, offers: dict[int, list[Offer]]
 ) -> list[Figures]:
     """Training rows where the first tier is sure of another answer. To mend held-out ones would flatter."""
-    doubts = np.where(tried.right[:, 0], 0, tried.chances[:, 0])
     found = []
     for cell in np.argsort(-doubts, axis=None)[:MOST_SUSPECT].tolist():
         place, number = divmod(cell, doubts.shape[1])

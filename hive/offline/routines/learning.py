@@ -2,12 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hive.api import Hive, Spec, build
@@ -23,16 +24,19 @@ from hive.offline import scoring
 from hive.offline.certificate import RISK, require_precision
 from hive.offline.columns import Columns
 from hive.offline.heads import folder as files
+from hive.offline.routines import figures, rungs, strangers
+from hive.offline.routines.certifying import recalls_of
 from hive.offline.routines.climbing import Climber
-from hive.offline.routines.first_rung import fit_first_rung, label_names
 from hive.offline.routines.lesson import UNRELATED, Lesson
 from hive.offline.routines.models import Models
 from hive.offline.routines.preparing import prepared
+from hive.offline.routines.reading import fit_reader, label_names
 from hive.offline.routines.work import Work
 from hive.offline.routines.writing import Report, report_of, write_folder
 from hive.routine.opening import PINNED, require_plain
 from hive.routine.routine import Routine
-from hive.routine.slots import Offer, Slot
+from hive.routine.slots import Offer, Slot, name_of
+from hive.routine.solvers import Fitted
 
 
 def learn(
@@ -47,6 +51,8 @@ def learn(
     group: str | None = None,
     kind: str | None = None,
     schema: Any = None,
+    recall: Mapping[str, float] | None = None,
+    solvers: Sequence[type[Fitted]] = (),
     progress: Progress | None = None,
     **settings: Any,
 ) -> Report:
@@ -63,20 +69,24 @@ def learn(
     above: list[Any] = (
         list(escalate_to) if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
     )
+    recalls = recalls_of(recall or {}, given.slots, precision)
     specs, promised = [*_first_model(given.slots, model), *above], registration(precision, group)
+    if recalls:
+        promised["recall"] = {
+            name_of(given.slots[0].labels[place]): share for place, share in recalls.items()
+        }
     with _opened(folder, promised, specs, chosen, progress) as models:
         lesson = Lesson(given.examples, given.split, models.vectors([one.text for one in given.examples]))
         embed, encoder = models.embedder.embed, models.embedder.fingerprint
         memory = lesson.memory(embed(label_names(given.slots)), embed(UNRELATED))
         named = columns.inputs if len(columns.inputs) > 1 else next(iter(columns.inputs), None)
-        routine = Routine(
-            given.slots, encoder, memory, precision, given.tasks, input=named, keys=columns.keys
-        )
+        slots = lesson.with_disputes(given.slots, precision)
+        routine = Routine(slots, encoder, memory, precision, given.tasks, input=named, keys=columns.keys)
         if routine.generates or above:
             routine = replace(routine, settings={name: getattr(chosen, name) for name in PINNED})
-        climber, report = _climbed(routine, lesson, models, progress)
+        climber, report = _climbed(routine, lesson, recalls, solvers, models, progress)
         report["examples"] |= {"left_out": given.left_out, "alike_labels": given.alike_labels}
-        report = write_folder(folder, climber, lesson, report | {"registration": promised})
+        report = write_folder(folder, climber, report | {"registration": promised})
         models.work.discard()
     return report
 
@@ -142,15 +152,30 @@ def _lasting(spec: Spec) -> str:
     return str(path.absolute()) if path.exists() else name
 
 
-def _climbed(routine: Routine, lesson: Lesson, models: Models, progress: Progress) -> tuple[Climber, Report]:
+def _climbed(
+    routine: Routine,
+    lesson: Lesson,
+    recalls: Mapping[int, float],
+    solvers: Sequence[type[Fitted]],
+    models: Models,
+    progress: Progress,
+) -> tuple[Climber, Report]:
     offers: dict[int, list[Offer]] = {}
     about: Report = {}
     if not routine.generates:
-        routine, offers, about = fit_first_rung(routine, lesson, models, progress)
-    climber = Climber(routine, lesson, models)
-    if not routine.generates:
-        climber.add_head(models.ladder.models[0] if routine.tagger else routine.encoder, offers)
+        routine, offers, about = fit_reader(routine, lesson, models, progress)
+    routine, scope = strangers.with_scope(routine, lesson, offers)
+    climber = Climber(routine, lesson, recalls)
+    if offers:  # the tagger has room for only so many words
+        climber.keep(np.isin(climber.rows, list(offers)))
+    climber.in_scope = strangers.in_scope(routine, lesson, climber.rows, offers)
+    for kind in solvers:
+        rungs.add_fitted(climber, kind)
+    if offers:
+        rungs.add_reader(climber, models, offers)
+    # Before a language model narrows the rows to those that it is asked about.
+    about |= scope | (figures.of_examples(climber, offers) if offers else {})
     for tier in range(1 if routine.tagger else 0, len(models.runtime.tiers) if models.runtime else 0):
-        climber.add_model(tier)
-    about |= {"cross_validation": climber.tried} if climber.tried else {}
-    return climber, report_of(climber, lesson, offers) | about
+        if tried := rungs.add_generator(climber, models, tier):
+            about["cross_validation"] = about.get("cross_validation", {}) | tried
+    return climber, report_of(climber) | (about if offers else about | figures.of_examples(climber, offers))

@@ -1,6 +1,9 @@
 """The examples of one routine, split, with their vectors, and whether an offer for one of them is right."""
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,10 +11,11 @@ import numpy as np
 from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.ranking import Array
-from hive.offline.routines.aligning import matches
+from hive.offline.routines.aligning import label_gist, matches
 from hive.offline.routines.classifying import MOST_VECTORS
 from hive.offline.routines.examples import Example
 from hive.offline.routines.keys import key_at
+from hive.offline.routines.labels import MOST_WRONG
 from hive.offline.routines.splitting import Split
 from hive.offline.routines.trials import Offered
 from hive.routine.memory import Memory
@@ -42,6 +46,38 @@ class Lesson:
     def remembered(self) -> Array:
         return self.split.train[:MOST_VECTORS]
 
+    @cached_property
+    def repeats(self) -> set[int]:
+        return set(self.split.repeats.tolist())
+
+    def with_disputes(self, slots: tuple[Slot, ...], precision: float | None) -> tuple[Slot, ...]:
+        """A text is disputed where no answer to it would be right often enough, on its own copies."""
+        copies = defaultdict[int, list[Any]](list)
+        for row in self.split.train.tolist():
+            copies[int(self.split.marks[row])].append(self.examples[row].key)
+
+        def is_disputed(slot: Slot, keys: list[Any]) -> bool:
+            counts = Counter(label_gist(str(key_at(slot, key))) for key in keys)
+            return max(counts.values()) < (precision or 1 - MOST_WRONG) * len(keys)
+
+        recurring = {text: keys for text, keys in copies.items() if len(keys) > 1}
+        return tuple(
+            replace(slot, disputed=frozenset(t for t, keys in recurring.items() if is_disputed(slot, keys)))
+            for slot in slots
+        )
+
+    def keys(self, slots: Sequence[Slot], rows: Array) -> Array:
+        """[rows, fields]: each key as a choice, or -1 for a label that no training row has."""
+        found = np.zeros((len(rows), len(slots)), int)
+        for number, slot in enumerate(slots):
+            keys = [key_at(slot, self.examples[row].key) for row in rows]
+            if slot.form == "label":
+                places = {gist_of(label): place for place, label in enumerate(slot.labels)}
+                found[:, number] = [places.get(gist_of(key), -1) for key in keys]
+            else:
+                found[:, number] = list(map(slot.choice, keys))
+        return found
+
     def memory(self, names: Array, unrelated: Array) -> Memory:
         """The floor is halfway to an unrelated text, or lower if the examples themselves are that varied."""
         vectors = self.vectors[self.remembered]
@@ -52,13 +88,11 @@ class Lesson:
         return Memory(np.concatenate([vectors, names]), len(vectors), floor, usual)
 
     def similar(self, vectors: Array, row: int) -> Array:
-        """To each of a memory's vectors, with the row's own group out of reach."""
+        """To each of a memory's vectors. A row's own group is out of reach, unless the row is a repeat."""
         similar, groups = vectors @ self.vectors[row], self.split.groups
-        similar[: len(self.remembered)][groups[self.remembered] == groups[row]] = -2
+        if row not in self.repeats:
+            similar[: len(self.remembered)][groups[self.remembered] == groups[row]] = -2
         return np.asarray(similar)
-
-    def in_scope(self, memory: Memory, rows: Array) -> Array:
-        return np.array([memory.likeness(self.similar(memory.vectors, row)) for row in rows]) >= memory.floor
 
     def task(self, routine: Routine, row: int) -> Task:
         example = self.examples[row]
@@ -74,9 +108,12 @@ class Lesson:
     ) -> Offered:
         """A generated answer is scored by its draft."""
         shape = (len(rows), len(routine.slots))
-        offered = Offered(np.empty((*shape, width), np.float32), np.empty(shape, bool), np.empty(shape, bool))
+        offered = Offered(
+            np.empty((*shape, width), np.float32), *(np.empty(shape, t) for t in (bool, bool, int))
+        )
         for n, (row, own) in enumerate(zip(rows.tolist(), offers, strict=True)):
             offered.evidence[n], offered.absent[n] = as_arrays(own, width)
+            offered.choices[n] = [s.choice(offer.value) for s, offer in zip(routine.slots, own, strict=True)]
             offered.right[n] = [
                 (offer.value is not None or bool(offer.evidence))
                 and is_right(self.examples[row], slot, offer.value, drafts[n])
@@ -84,6 +121,10 @@ class Lesson:
             ]
         offered.absent[:] &= not routine.generates
         return offered
+
+
+def gist_of(label: Any) -> str | None:
+    return None if label is None else label_gist(label)
 
 
 def is_right(example: Example, slot: Slot, value: Any, draft: str) -> bool:

@@ -1,7 +1,9 @@
 """Has the models read and answer examples. Nothing is asked twice, even by a later attempt at the routine."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,6 +17,7 @@ from hive.offline.ranking import Array
 from hive.offline.routines.work import Work, key_of
 from hive.routine.consulting import Said, consult, said_in
 from hive.routine.routine import Routine
+from hive.routine.tagger import Tagger
 from hive.routine.words import Words, request_for, spans_in, words_of
 from hive.runtime import Runtime
 
@@ -66,6 +69,20 @@ class Models:
         for text, key in zip(texts, keys, strict=True):
             states, spans = np.frombuffer(self.work[key], np.float16), spans_in(text)
             yield Words(text, spans, states.reshape(len(spans), len(layers), -1)) if len(states) else None
+
+    def seconds_to_read(self, texts: Sequence[str], tagger: Tagger | None) -> float:
+        """For one text. They are read afresh, since a resumed `learn` has timed nothing."""
+
+        def read(text: str) -> Steps[None]:
+            if tagger:
+                with suppress(TaskError):
+                    yield from single(0, request_for(text, tagger.layers, tagger.twice))
+
+        began = time.perf_counter()
+        self.embedder.embed(texts)
+        if tagger:
+            list(self.ladder.work(map(read, texts)))
+        return (time.perf_counter() - began) / len(texts)
 
     def answers(self, label: str, routine: Routine, tier: int, tasks: Sequence[Task]) -> list[Said]:
         """`tier` counts the language models."""

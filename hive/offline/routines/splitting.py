@@ -1,8 +1,5 @@
 """Sets rows aside to certify on. It goes by the inputs' hashes, so the keys have no say."""
 
-import hashlib
-import re
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,9 +10,9 @@ from scipy.sparse.csgraph import connected_components
 from hive.offline.certificate import Certifier
 from hive.offline.ranking import Array
 from hive.offline.routines.examples import Example
+from hive.routine.framing import mark
 
-MOST_SCORED = 5000  # rows in a rehearsal, and beside the held-out ones
-SIGN = re.compile(r"[\W_](?!\d)")  # before a digit, one may change what a number means
+MOST_SCORED = 5000  # rows of each part
 
 
 class Split(NamedTuple):
@@ -23,15 +20,20 @@ class Split(NamedTuple):
     train: Array  # rows, in an order that is as good as random
     held_out: Array  # one row of each group that does not train, so that they are independent
     fair: Array  # likewise one of each group that trains, but for those that are only hard cases
-    rehearsed: Array  # those, and then their groups' other rows
-    beside: Array  # the other rows of the held-out groups
+    mates: Array  # one row of each other text in the groups that train
+    beside: Array  # and in the held-out groups
+    repeats: Array  # the later copies of texts. They are scored as they will be served, with nothing left out
+    marks: Array  # of each example
 
+    @property
+    def rehearsed(self) -> Array:
+        """Training rows, which are scored as if their group had been left out."""
+        return np.concatenate([self.fair[:MOST_SCORED], self.mates[:MOST_SCORED]])
 
-def mark(text: str) -> int:
-    """The same for two texts that differ only in case, spacing or punctuation."""
-    packed = "".join(unicodedata.normalize("NFKC", text).casefold().split())
-    plain = SIGN.sub(lambda sign: "" if unicodedata.category(sign[0])[0] == "P" else sign[0], packed) or text
-    return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8])
+    @property
+    def unseen(self) -> Array:
+        """The rows that the finished solvers score."""
+        return np.concatenate([self.held_out, self.beside[:MOST_SCORED], self.repeats[:MOST_SCORED]])
 
 
 def n_held_out(n: int, precision: float | None) -> int:
@@ -50,13 +52,17 @@ def split(examples: Sequence[Example], precision: float | None) -> Split:
     firsts = plain[np.unique(groups[plain], return_index=True)[1]]
     # A large group has a smaller least hash, so the groups are put in order by another.
     firsts = firsts[np.argsort([mark(str(marks[row])) for row in firsts], kind="stable")]
-    held_out, fair = np.split(firsts, [n_held_out(len(firsts), precision)])
-    is_held = np.isin(groups, groups[held_out])
-    train, others = order[~is_held[order]], np.random.default_rng(0).permutation(np.setdiff1d(plain, firsts))
-    rehearsed = np.concatenate([fair, others[~is_held[others]]]) if len(fair) else train
-    return Split(
-        groups, train, held_out, fair, rehearsed[:MOST_SCORED], others[is_held[others]][:MOST_SCORED]
-    )
+    _, texts, copies = np.unique(marks, return_inverse=True, return_counts=True)
+    # A text that recurs more than most will come again, so it trains, and its copies speak for it.
+    is_common = (copies[texts] > np.median(copies)) & (copies[texts] == np.bincount(groups)[groups])
+    held_out = firsts[~is_common[firsts]][: n_held_out(len(firsts), precision)]
+    is_held, shuffled = np.isin(groups, groups[held_out]), np.random.default_rng(0).permutation
+    distinct = plain[np.unique(marks[plain], return_index=True)[1]]
+    train, others = order[~is_held[order]], shuffled(np.setdiff1d(distinct, firsts))
+    fair = firsts[~is_held[firsts]]
+    mates = others[~is_held[others]] if len(fair) else train
+    repeats = shuffled(np.setdiff1d(plain, distinct))
+    return Split(groups, train, held_out, fair, mates, others[is_held[others]], repeats, marks)
 
 
 def _groups(marks: Array, named: list[str | None]) -> Array:

@@ -1,6 +1,5 @@
 """Recomputes a routine's certificate with no model, and audits it on new examples."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,49 +16,58 @@ from hive.offline.certificate import RISK, percent
 from hive.offline.columns import Columns
 from hive.offline.heads import folder as files
 from hive.offline.ranking import Array
-from hive.offline.routines import figures, trials
+from hive.offline.routines import figures
+from hive.offline.routines.certifying import Promise, recalls_of
 from hive.offline.routines.examples import Example, examples_of, rows_of
 from hive.offline.routines.lesson import is_right
 from hive.offline.routines.spellings import with_plain_values, with_usual_labels
-from hive.offline.routines.splitting import mark
 from hive.offline.routines.trials import Offered, Trials
 from hive.routine.drift import drift
-from hive.routine.routine import NEVER, Routine, read_routine
+from hive.routine.file import read_routine
+from hive.routine.framing import mark
+from hive.routine.policy import VALUE
+from hive.routine.routine import Routine
 
 
 def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The figures, and where they do not bear out the promise or the report."""
     routine, frozen, problems = read_routine(folder), files.frozen(folder), list[str]()
-    tiers = [Offered(*(frozen[f"{name}.{n}"] for name in Offered._fields)) for n in range(len(routine.rungs))]
+    unknown = np.zeros(frozen["right.0"].shape, int)  # the second format has no choices or keys
+    offered = [
+        Offered(*(frozen.get(f"{name}.{n}", unknown) for name in Offered._fields))
+        for n in range(len(routine.rungs))
+    ]
+    recalls = recalls_of(report["registration"].get("recall", {}), routine.slots, routine.precision)
+    promise, calibrations = (
+        Promise(routine.slots, routine.precision, recalls),
+        [r.calibration for r in routine.rungs],
+    )
     for n, rung in enumerate(routine.rungs, 1):
-        tried = Trials.of(tiers[:n], [rung.calibration for rung in routine.rungs[:n]])
-        problems += _uncertified(routine, tried, rung.bars)
-    found = figures.measured(routine, tried)
+        tried = Trials.of(offered[:n], calibrations[:n], frozen.get("keys", unknown))
+        problems += [
+            f"{wrong} wrong of {counted} at {json_path(routine.slots[slot].place)} do not certify {share}"
+            for slot, wrong, counted, share in promise.broken(tried, rung.thresholds)
+        ]
+    found = figures.recomputable(routine, tried)
     claims = {
         "precision": (report["precision"], routine.precision),
         "outcome": (report["outcome"], routine.outcome),
     }
-    claims |= {name: (report["test"].get(name), value) for name, value in found.items() if name != "auc"}
+    claims |= {
+        name: (report["test"].get(name), value) for name, value in found["test"].items() if name != "auc"
+    }
+    claims |= {name: (report.get(name), found[name]) for name in ("rungs", "labels") if "keys" in frozen}
     problems += [
         f"the report's {name} is not what the frozen trials give" for name, (a, b) in claims.items() if a != b
     ]
-    return found, problems
-
-
-def _uncertified(routine: Routine, tried: Trials, bars: Array) -> Iterator[str]:
-    for slot, claim, certifier in (
-        trials.certifiers(routine.slots, routine.precision) if routine.precision else ()
-    ):
-        own = bars[:, slot, claim]
-        for ladder in tried.answers(slot, claim, bars).ladders(int((own == NEVER).sum())):
-            served, wrong, _ = ladder.at(own[-1])
-            if not certifier.holds(served, wrong):
-                path = json_path(routine.slots[slot].place)
-                yield f"{wrong} wrong of {served} served at {path} do not certify {routine.precision}"
+    return found["test"], problems
 
 
 def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[str, Any], list[str]]:
-    """Runs the routine on the examples that it has not seen, each once. Hard cases are no fair sample."""
+    """Runs the routine on examples. Hard cases are no fair sample, so they are left out.
+
+    The figures are of the texts that it has not seen, each once. All the rows can also refute the promise.
+    """
     routine = read_routine(folder)
     columns, kind = Columns.named(routine.input, routine.keys), routine.tasks.kinds[0]
     shared = routine.tasks.shared if routine.generates else None
@@ -69,28 +77,33 @@ def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[
     given = (
         with_usual_labels(given, slots[0].labels) if routine.has_labels else with_plain_values(given, slots)
     )
-    seen = set(files.frozen(folder)["fitted_on"].tolist())
-    new = list({m: e for e in given if not e.is_hard and (m := mark(e.text)) not in seen}.values())
-    if not new:
+    fair, seen = [example for example in given if not example.is_hard], files.frozen(folder)["fitted_on"]
+    texts = {example.text: example for example in fair}
+    results: dict[str, Result] = {}
+    tasks = (example.entry.task if example.entry else Task(example.text) for example in texts.values())
+    for example, result in zip(texts.values(), hive.map(tasks), strict=True):
+        if result.stopped_by not in (None, "task"):
+            raise HiveError(f"the audit was cut short at {example.place}, by its {result.stopped_by}")
+        results[example.text] = result
+        progress("auditing", len(results), len(texts))
+    every = np.array([_judged(routine, example, results[example.text]) for example in fair], bool)
+    marks, firsts = np.unique(
+        np.array([mark(example.text) for example in fair], np.uint64), return_index=True
+    )
+    new = firsts[~np.isin(marks, seen)]
+    problems = _broken(routine, every[new]) if len(new) else []
+    if len(new) < len(fair) and not problems:
+        problems = [
+            f"with the repeated and the learnt texts, {problem}" for problem in _broken(routine, every)
+        ]
+    if not (len(new) or problems):
         raise HiveError(
             f"{on} has no new examples. Those that were learnt from, and hard cases, prove nothing."
         )
-    rows, typicalities = [], []
-    results = hive.map(example.entry.task if example.entry else Task(example.text) for example in new)
-    for n, (example, result) in enumerate(zip(new, results, strict=True), 1):
-        if result.stopped_by not in (None, "task"):
-            raise HiveError(f"the audit was cut short at {example.place}, by its {result.stopped_by}")
-        rows.append(_judged(routine, example, result))
-        typicalities += [] if result.typicality is None else [result.typicality]
-        progress("auditing", n, len(new))
-    is_value, served, right = np.array(rows, bool).transpose(2, 0, 1)
-    found = {
-        "n": len(new),
-        "left_out": len(given) - len(new),
-        **figures.by_slot(routine, is_value, served, right),
-    }
-    found["drift"] = drift(typicalities, len(routine.memory.usual))
-    return found, _broken(routine, is_value, served, right)
+    found = {"n": len(new), "left_out": len(given) - len(new)}
+    typicalities = [own for row in new if (own := results[fair[row].text].typicality) is not None]
+    drifted = drift(typicalities, len(routine.memory.usual))
+    return found | figures.by_slot(routine, *every[new].transpose(2, 0, 1)) | {"drift": drifted}, problems
 
 
 def _judged(routine: Routine, example: Example, result: Result) -> list[tuple[bool, bool, bool]]:
@@ -107,17 +120,16 @@ def _judged(routine: Routine, example: Example, result: Result) -> list[tuple[bo
     ]
 
 
-def _broken(routine: Routine, is_value: Array, served: Array, right: Array) -> list[str]:
+def _broken(routine: Routine, judged: Array) -> list[str]:
     """Only where there are more errors than chance would give if the promise held."""
-    if not routine.precision:
-        return []
-    claims, problems = list(trials.certifiers(routine.slots, routine.precision)), []
-    for slot, claim, _ in claims:
-        rows = served[:, slot] & (is_value[:, slot] == (claim == trials.VALUE))
+    is_value, served, right = judged.transpose(2, 0, 1)
+    claims, problems = list(Promise(routine.slots, routine.precision).certifiers()), []
+    for slot, claim, certifier in claims:
+        rows = served[:, slot] & (is_value[:, slot] == (claim == VALUE))
         n, n_right = int(rows.sum()), int(right[rows, slot].sum())
-        if n and binom.cdf(n_right, n, routine.precision) < RISK / len(claims):
+        if n and binom.cdf(n_right, n, certifier.precision) < RISK / len(claims):
             where = f" at {json_path(place)}" if (place := routine.slots[slot].place) else ""
             problems.append(
-                f"{n_right} of {n} served{where} are right, which is under {percent(routine.precision)}"
+                f"{n_right} of {n} served{where} are right, which is under {percent(certifier.precision)}"
             )
     return problems

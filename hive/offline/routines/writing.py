@@ -6,47 +6,42 @@ from typing import Any
 import numpy as np
 
 from hive.core.files import write_whole
+from hive.offline.certificate import RISK
 from hive.offline.heads import folder as files
 from hive.offline.routines import card, figures
-from hive.offline.routines.climbing import Climber, Part
-from hive.offline.routines.lesson import Lesson
-from hive.offline.routines.splitting import mark
-from hive.routine.slots import Offer
+from hive.offline.routines.certifying import RISK_ABOVE
+from hive.offline.routines.climbing import Climber
+from hive.routine.file import to_bytes
 
 Report = dict[str, Any]
 
 
-def report_of(climber: Climber, lesson: Lesson, offers: dict[int, list[Offer]]) -> Report:
-    """`offers` are those of the head, if the first tier is one."""
-    routine, examples, split = climber.routine, lesson.examples, lesson.split
-    tested, first = _tested(climber).trials(routine), climber.first_rehearsal
-    n_groups, n_hard = (
-        len(split.held_out) + len(split.fair),
-        sum(examples[row].is_hard for row in split.train),
-    )
-    report = {
+def report_of(climber: Climber) -> Report:
+    routine, examples, split = climber.routine, climber.lesson.examples, climber.lesson.split
+    tested, n_groups = climber.trials().where(climber.is_tested), len(split.held_out) + len(split.fair)
+    n_hard = sum(examples[row].is_hard for row in split.train)
+    recomputable = figures.recomputable(routine, tested)
+    return {
         "precision": routine.precision,
-        **figures.promised(routine, climber.independent, tested, n_groups),
-        "test": (test := figures.measured(routine, tested)),
-        "auc": test["auc"],
+        "confidence": round(1 - RISK - RISK_ABOVE * (len(routine.rungs) - 1), 4),
+        **figures.promised(climber, n_groups),
+        **recomputable,
+        "auc": recomputable["test"]["auc"],
+        "costs": [cost._asdict() for cost in climber.costs],
         "kinds": list(routine.tasks.kinds),
-        "tiers": [str(rung.model) for rung in routine.rungs],
+        "tiers": list(map(str, routine.models)),
         "encoder": str(routine.encoder),
         "examples": {"n": len(examples), "groups": n_groups, "train": len(split.train), "hard": n_hard},
+        "disputed": len(frozenset().union(*(slot.disputed for slot in routine.slots))),
         "stored_texts": sum(map(bool, routine.memory.shots)),
-        "suspects": figures.suspects(routine, examples, first.rows, first.trials(routine), offers),
     }
-    return report | ({"weakest": figures.weakest(routine, examples, offers)} if routine.has_labels else {})
 
 
-def write_folder(folder: Path, climber: Climber, lesson: Lesson, report: Report) -> Report:
-    tiers = enumerate(_tested(climber).tiers)
-    frozen = {f"{name}.{n}": part for n, tier in tiers for name, part in tier._asdict().items()}
-    frozen["fitted_on"] = np.unique(np.array([mark(example.text) for example in lesson.examples], np.uint64))
+def write_folder(folder: Path, climber: Climber, report: Report) -> Report:
+    rungs = enumerate(offered.where(climber.is_tested) for offered in climber.offered)
+    frozen = {f"{name}.{n}": part for n, offered in rungs for name, part in offered._asdict().items()}
+    frozen["keys"] = climber.trials().keys[climber.is_tested]
+    frozen["fitted_on"] = np.unique(climber.lesson.split.marks)
     write_whole(folder / files.CARD, card.card(report))
     write_whole(folder / card.CURVE, card.chart(report))
-    return files.seal(folder, climber.routine.to_bytes(), frozen, [], report)
-
-
-def _tested(climber: Climber) -> Part:
-    return climber.held_out if climber.routine.precision else climber.rehearsal
+    return files.seal(folder, to_bytes(climber.routine), frozen, [], report)

@@ -1,4 +1,4 @@
-"""Learns the first rung for labels and fields: the heads that read an input, and write nothing."""
+"""Fits the reader of labels and fields: the classifier and the tagger."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.core.records import json_path
 from hive.offline.ranking import Array
-from hive.offline.routines.aligning import Run, label_gist, near_run, runs_of, with_hints
+from hive.offline.routines.aligning import Run, near_run, runs_of, with_hints
 from hive.offline.routines.classifying import fit_classifier
 from hive.offline.routines.keys import key_at
 from hive.offline.routines.lesson import Lesson, is_right
@@ -40,9 +40,9 @@ def label_names(slots: tuple[Slot, ...]) -> list[str]:
     return [re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name_of(label)).lower() for label in labels]
 
 
-def fit_first_rung(routine: Routine, lesson: Lesson, models: Models, progress: Progress) -> Read:
+def fit_reader(routine: Routine, lesson: Lesson, models: Models, progress: Progress) -> Read:
     split, memory = lesson.split, routine.memory
-    rows = np.concatenate([split.rehearsed, split.held_out, split.beside]).tolist()
+    rows = np.concatenate([split.rehearsed, split.unseen]).tolist()
     labels: dict[int, list[Offer]] = {row: [] for row in rows}
     spans, about = dict(labels), dict[str, Any]()
     if any(slot.form == "label" for slot in routine.slots):
@@ -63,26 +63,20 @@ def _classified(routine: Routine, lesson: Lesson, rows: list[int]) -> tuple[Rout
     train, memory = lesson.split.train, routine.memory
     slots = [slot for slot in routine.slots if slot.form == "label"]
     y = np.zeros((len(train), sum(len(slot.labels) for slot in slots)), bool)
-    for slot, start in zip(slots, accumulate((len(slot.labels) for slot in slots), initial=0), strict=False):
-        places = {_gist(label): start + place for place, label in enumerate(slot.labels)}
-        keys = (key_at(slot, lesson.examples[row].key) for row in train)
-        y[np.arange(len(train)), [places[_gist(key)] for key in keys]] = True
+    starts = np.cumsum([0, *(len(slot.labels) for slot in slots[:-1])])
+    y[np.arange(len(train))[:, None], starts + lesson.keys(slots, train)] = True
     names = memory.vectors[memory.size :]
     classifier, left_out = fit_classifier(lesson.vectors[train], y, lesson.split.groups[train], names)
     places_of = dict(zip(train.tolist(), range(len(train)), strict=True))
 
     def scores(row: int) -> Array:
-        is_trained = row in places_of
+        is_trained = row in places_of and row not in lesson.repeats
         return (
             left_out[places_of[row]] if is_trained else classifier.scores(memory.similar(lesson.vectors[row]))
         )
 
     offers = {row: routine.label_offers(scores(row), 0) for row in rows}
     return replace(routine, classifier=classifier), offers
-
-
-def _gist(label: Any) -> str | None:
-    return None if label is None else label_gist(label)
 
 
 def _tagged(
@@ -106,8 +100,8 @@ def _tagged(
                 unaligned[json_path(slot.place)] += 1
             yield found if found or key is None else (slot.form == "text" and near_run(key, text)) or None
 
-    unseen = [*split.held_out.tolist(), *split.beside.tolist()]
-    found = {row: list(runs(row)) for row in [*train, *unseen]}
+    unseen = split.unseen.tolist()
+    found = {row: list(runs(row)) for row in dict.fromkeys([*train, *unseen])}
     read = models.words("reading", [examples[row].text for row in train], layers, twice)
     texts = {row: Tagged(w, found[row], split.groups[row]) for row, w in zip(train, read, strict=True) if w}
     if not any(runs for text in texts.values() for runs in text.runs):

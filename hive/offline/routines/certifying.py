@@ -1,0 +1,166 @@
+"""Sets the thresholds of a routine's top rung, by replaying the policy. Those below it stay as they are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from hive.core import validate
+from hive.core.errors import HiveError, brief
+from hive.offline import certificate
+from hive.offline.certificate import RISK, Certifier, Claim
+from hive.offline.ranking import Array
+from hive.offline.routines import labels
+from hive.offline.routines.aligning import label_gist
+from hive.offline.routines.trials import Trials
+from hive.routine.policy import NEVER, NULL, VALUE, Thresholds
+from hive.routine.slots import Slot, n_choices, name_of
+
+RISK_ABOVE = 0.01  # for each rung but the first, which has spent the rest
+
+
+class Traffic(NamedTuple):
+    """Rows that stand for all the examples, with each group and repeated text at its own weight."""
+
+    trials: Trials
+    weights: Array
+    groups: Array
+
+
+class Evidence(NamedTuple):
+    trained: Trials  # each text that trains, scored without its group
+    rehearsal: Trials  # one row of each of their groups
+    held_out: Trials
+    traffic: Sequence[Traffic] = ()  # where the examples have groups or repeats
+
+
+@dataclass(frozen=True)
+class Promise:
+    slots: Sequence[Slot]
+    precision: float | None
+    recalls: Mapping[int, float] = field(default_factory=dict)  # by a label's place
+
+    def certifiers(self, risk: float = RISK) -> Iterator[tuple[int, int, Certifier]]:
+        """A field that is mostly null would seem right whatever its values, so each is held apart."""
+        for claim in (VALUE, NULL) if self.precision else ():
+            for number, slot in enumerate(self.slots):
+                if claim == VALUE or slot.is_optional:
+                    yield number, claim, Certifier(self.precision or 0, risk / (1 + slot.is_optional))
+
+    def claims(
+        self, evidence: Evidence, thresholds: Thresholds, slot: int, claim: int, certifier: Certifier
+    ) -> list[Claim]:
+        """The precision, and then each recall."""
+        parts = evidence.rehearsal, evidence.held_out
+        answers = [part.answers(thresholds, slot, claim) for part in parts]
+        found = [Claim(certifier, *answers)]
+        for label, recall in self.recalls.items():
+            owns = (part.keys[:, slot] == label for part in parts)
+            leaks = (
+                certificate.Answers(all_.chances[own], all_.right[own], int(own.sum()))
+                for all_, own in zip(answers, owns, strict=True)
+            )
+            found.append(Claim(Certifier(recall, certifier.risk), *leaks))
+        return found
+
+    def broken(self, held_out: Trials, thresholds: Thresholds) -> Iterator[tuple[int, int, int, float]]:
+        """Each claim that serves without a certificate: its field, errors, rows, and what it promises."""
+        replay = held_out.replay(thresholds)
+        is_wrong = replay.is_served & ~replay.right
+        for slot, claim, certifier in self.certifiers():
+            if (thresholds.claims[:, slot, claim] == NEVER).all():
+                continue
+            tests = [(certifier, replay.is_served[:, slot] & (held_out.candidates.claims[:, slot] == claim))]
+            tests += [(Certifier(r), held_out.keys[:, slot] == label) for label, r in self.recalls.items()]
+            for own, rows in tests:
+                if not own.holds(n := int(rows.sum()), wrong := int(is_wrong[rows, slot].sum())):
+                    yield slot, wrong, n, own.precision
+
+
+def recalls_of(
+    given: Mapping[str, float], slots: Sequence[Slot], precision: float | None
+) -> dict[int, float]:
+    """By the place of each label that the user names."""
+    validate.require(isinstance(given, Mapping), "recall", "a share for each label", given)
+    if given and (not precision or slots[0].form != "label" or slots[0].place):
+        raise HiveError("a recall is certified for a routine of labels that also has a precision")
+    places = {label_gist(label): place for place, label in enumerate(slots[0].labels)}
+    for name, share in given.items():
+        certificate.require_precision(share, f"the recall of {name}")
+        if label_gist(name) not in places:
+            known = brief(", ".join(map(name_of, slots[0].labels)), 300)
+            raise HiveError(f"no training example has the label {name}. These exist: {known}")
+    return {places[label_gist(name)]: share for name, share in given.items()}
+
+
+class Certified(NamedTuple):
+    thresholds: Thresholds
+    unlearnt: list[int]  # the fields in which the ladder is no better than the commonest label
+
+
+def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = None) -> Certified:
+    thresholds, unlearnt = _with_labels(promise, evidence.trained, below)
+    if not promise.precision:
+        thresholds.choices[-1] = 0
+        thresholds.claims[-1] = 0
+        thresholds.claims[-1, unlearnt] = NEVER
+        return Certified(thresholds, unlearnt)
+    top, certifiers = thresholds.claims[-1], list(promise.certifiers(RISK_ABOVE if below else RISK))
+    top[unlearnt] = NEVER
+    top[[not slot.is_optional for slot in promise.slots], NULL] = NEVER
+    # A null is served only with the rest of its row, so tighten until every test holds with all the others.
+    while True:
+        before = top.copy()
+        for slot, claim, certifier in certifiers:
+            if top[slot, claim] < NEVER:
+                top[slot, claim] = _most_lenient(promise, evidence, thresholds, slot, claim, certifier)
+        certifiers = [one for one in certifiers if one[1] == NULL]
+        if (top == before).all():
+            break
+    # Its values may have let through nulls from below that no certificate covers.
+    if below and any(promise.broken(evidence.held_out, thresholds)):
+        top[:] = NEVER
+    return Certified(thresholds, unlearnt)
+
+
+def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) -> Certified:
+    """Each label's own threshold is set at the most lenient common one, so it holds at any other."""
+    slots, precision, width = promise.slots, promise.precision, n_choices(promise.slots)
+    lenient = certificate.thresholds_for(precision)[-1] if precision else 0
+    top = np.full((1, len(slots), 2), lenient), np.zeros((1, len(slots), width))
+    thresholds = Thresholds(*(map(np.concatenate, zip(below, top, strict=True)) if below else top))
+    replay, unlearnt = trained.replay(thresholds), []
+    is_below = replay.rung < len(thresholds.claims) - 1
+    chances = np.where(replay.is_served, np.where(is_below, np.inf, replay.chances), 0).T
+    # Half of what a recall allows, so that the held-out rows are likely to bear it out.
+    limit = labels.most_wrong(precision)
+    limits = {label: min((1 - recall) / 2, limit) for label, recall in promise.recalls.items()}
+    for n, (slot, choices, keys) in enumerate(zip(slots, replay.choices.T, trained.keys.T, strict=True)):
+        thresholds.choices[-1, n] = own = labels.own_thresholds(
+            chances[n], choices, keys, width, limit, limits
+        )
+        right, is_served = replay.right[:, n], (chances[n] > 0) & (chances[n] >= own[choices])
+        # With nothing promised, a few examples need only do better, and not prove it.
+        does_better = not precision and right.sum() > (keys == labels.commonest(keys)[0]).sum()
+        if slot.form == "label" and not (does_better or labels.beats_the_commonest(right[is_served], keys)):
+            unlearnt.append(n)
+    return Certified(thresholds, unlearnt)
+
+
+def _most_lenient(
+    promise: Promise, evidence: Evidence, thresholds: Thresholds, slot: int, claim: int, certifier: Certifier
+) -> float:
+    """The certificate counts a group or a text once, but in use a large one weighs more. Both must hold."""
+    claims = promise.claims(evidence, thresholds, slot, claim, certifier)
+    plan = certificate.planned(claims, len(evidence.held_out) / max(len(evidence.rehearsal), 1))
+    traffic = [(rows, rows.trials.answers(thresholds, slot, claim)) for rows in evidence.traffic]
+
+    def holds(threshold: float) -> bool:
+        return threshold >= thresholds.claims[-1, slot, claim] and all(
+            certifier.holds_in_groups(rows.weights * (own.chances >= threshold), ~own.right, rows.groups)
+            for rows, own in traffic
+        )
+
+    return min(takewhile(holds, certificate.passed(claims, plan)), default=NEVER)

@@ -1,0 +1,66 @@
+"""Gives each label a threshold of its own, on the training rows, so that none is sacrificed to the average.
+
+Any other field has two choices here, a value and null, so that a rare value cannot vanish among right nulls.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.stats import binom
+
+from hive.offline.ranking import Array
+from hive.routine.policy import NEVER
+
+MOST_WRONG = 0.2
+BY_LUCK = 0.01  # the chance that a solver which has learnt nothing seems to beat the commonest label
+
+
+def most_wrong(precision: float | None) -> float:
+    return max(MOST_WRONG, 2 * (1 - (precision or 1)))
+
+
+def own_thresholds(
+    chances: Array, choices: Array, keys: Array, width: int, limit: float, limits: Mapping[int, float]
+) -> Array:
+    """The lowest at which no label is wrong, or is served as another, over `limit` of the time.
+
+    The rows are one field's. A chance is 0 where nothing is served, and infinite where a rung below serves.
+    `limits` has those of labels whose recall is to be certified.
+    """
+    thresholds, is_wrong = np.zeros(width, np.float32), choices != keys
+    for key in np.unique(keys[is_wrong]).tolist():
+        errors = np.flatnonzero((keys == key) & is_wrong & (chances > 0))
+        allowed = _allowed((keys == key).sum(), limits.get(key, limit))
+        if len(errors) > allowed:
+            np.maximum.at(thresholds, choices[errors], _above(np.sort(chances[errors])[::-1][allowed]))
+    for label in np.unique(choices[is_wrong]).tolist():
+        rows = np.flatnonzero((choices == label) & (chances > thresholds[label]))
+        rows = rows[np.argsort(-chances[rows], kind="stable")]
+        if (wrong := is_wrong[rows].cumsum()).max(initial=0) > _allowed(len(rows), limit):
+            # Rows with equal chances are served together, so only the last of them ends a set.
+            is_last = np.r_[chances[rows][1:] < chances[rows][:-1], True]
+            sound = np.flatnonzero(is_last & (wrong + 1 <= limit * np.arange(2, len(rows) + 2)))
+            thresholds[label] = _above(chances[rows[sound[-1] + 1]]) if len(sound) else NEVER
+    return thresholds
+
+
+def _allowed(n: int, limit: float) -> int:
+    """As in conformal risk control, the next row counts as an error. One error alone shows nothing."""
+    return max(math.floor(limit * (n + 1) + 1e-9) - 1, 1)
+
+
+def _above(chance: float) -> np.float32:
+    return np.nextafter(np.float32(chance), np.float32(NEVER)) if chance <= 1 else np.float32(NEVER)
+
+
+def commonest(keys: Array) -> tuple[int, float]:
+    """And its share."""
+    counts = np.bincount(keys[keys >= 0], minlength=1)
+    return int(counts.argmax()), float(counts.max() / max(len(keys), 1))
+
+
+def beats_the_commonest(served_right: Array, keys: Array) -> bool:
+    """Whether what is served is right more often than one answer for every input would be."""
+    share = commonest(keys)[1]
+    return share == 1 or bool(binom.cdf((~served_right).sum(), len(served_right), 1 - share) < BY_LUCK)
