@@ -47,7 +47,7 @@ FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 ORIGIN, OWN_SERVER = re.compile(r"https?://[\w.-]+(:\d+)?"), "http://127.0.0.1:8799"
 LAYERS, WIDTH = 24, 8
 
-SUMS = {f"What is {n + 7} - {n}?": 7 for n in range(300)}  # enough to certify a head
+SUMS = {f"What is {n + 7} - {n}?": 7 for n in range(300)}  # enough to certify a judge
 EXAMPLES = [
     json.loads(line) for path in ROOT.glob("examples/*.jsonl") for line in path.read_text().splitlines()
 ]
@@ -103,7 +103,7 @@ class StandIn(ScriptedTier):
         pieces = re.findall(r"\s*\S+", text)
         written = tuple(pieces[: request.max_tokens])
         shape = len(written) + 1, len(request.layers), WIDTH
-        # Equal replies get equal states, so that chance cannot turn an example's head OFF.
+        # Equal replies get equal states, so that chance cannot turn an example's judge OFF.
         seed = derive_seed(prompt if isinstance(prompt, str) else text)
         states = np.random.default_rng(seed).normal(is_right, 1, shape).astype(np.float32)
         return Draft(

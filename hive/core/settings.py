@@ -71,7 +71,7 @@ def _url(value: object, info: ValidationInfo) -> object:
 Name = str | InstanceOf[PathLike[str]]
 Level = Annotated[Literal["low", "medium", "high"], ANY_CASE]
 Strategy = Annotated[Literal["auto", "reask", "vote"], ANY_CASE]
-Heads = Annotated[Name | Sequence[Name] | None, must_be('a head\'s name or folder, a list of them, or "off"')]
+Heads = Annotated[Name | Sequence[Name] | None, must_be('a judge\'s name or folder, several, or "off"')]
 Spec = Annotated[Name | None, must_be("a model's SPEC")]
 Place = Annotated[Name | None, NOT_EMPTY, must_be("a path")]
 Url = Annotated[str | None, BeforeValidator(_url), must_be("an http or https URL")]
@@ -116,17 +116,17 @@ class Settings:
     encoder: Annotated[Spec, Use("routine", "nowhere", "SPEC")] = None
     """The [encoder](routines.md#encoders) of `embed` or a routine. Left out, its own or all-MiniLM-L6-v2."""
     gate: Annotated[Heads, Use("ladder", "nowhere", "NAME|PATH")] = None
-    """One or more [decision heads](heads.md#gates), or `off`. Left out, the shipped heads."""
+    """One or more [judges](heads.md#using-a-judge), or `off`. Left out, those that ship."""
     judge: Annotated[Spec, Use("ladder", "nowhere", "SPEC")] = None
-    """A separate model that reads each answer."""
+    """A separate model that reads each answer, for the judge that `gate` names."""
     shadow: Annotated[bool, SWITCH, Use("ladder", "key")] = False
-    """Record a head's scores, and never act."""
+    """Record a judge's scores, and never act."""
     force_gate: Annotated[bool, SWITCH, Use("ladder", "decode")] = False
-    """Use a head that did not meet its budget."""
+    """Use a judge that did not meet its budget."""
     lambda_: Annotated[float | None, AMOUNT, Use("ladder", "key")] = None
     """The accuracy that a first draft's time is worth. Left out, 0.05."""
     verdict_url: Annotated[Url, Use("ladder", "nowhere", "URL")] = None
-    """[Another `hive serve`](server.md#other-routes), whose heads take the place of `gate`."""
+    """[Another `hive serve`](server.md#other-routes), whose judges take the place of `gate`."""
     api: Annotated[Url, Use("human", "nowhere", "URL")] = None
     """An endpoint that gets a task only when [the person](models.md#the-human-gate) says so."""
     human_timeout: Annotated[float, SECONDS, Use("human", "nowhere")] = 120
@@ -146,7 +146,7 @@ class Settings:
 
     @property
     def gates(self) -> list[str] | None:
-        """The heads that were named; None leaves the choice to hive."""
+        """The judges that were named; None leaves the choice to hive."""
         if self.gate is None:
             return None
         named = self.gate if isinstance(self.gate, list | tuple) else [self.gate]
