@@ -133,7 +133,7 @@ def _explain(result: Result, task: Task) -> None:
             if splice.replaced and (put := attempt.text[slice(*splice.span)]) != splice.replaced:
                 say(f"tier {attempt.tier} {attempt.stage}: hive put {put} in place of {splice.replaced}")
         if attempt.score and not attempt.score.finding and result.typicality is None:
-            say(f"tier {attempt.tier} {attempt.stage}: its head gives p = {attempt.p_correct:.3f}")
+            say(f"tier {attempt.tier} {attempt.stage}: its judge gives p = {attempt.p_correct:.3f}")
     if result.cached:
         say("this answer is from the cache, and was checked again")
     if samples := [attempt for attempt in result.attempts if attempt.stage == "sample"]:
@@ -157,7 +157,7 @@ def _explain(result: Result, task: Task) -> None:
             f". It is served with {len(doubts)} of its {len(result.fields)} fields withheld"
         )
     elif result.ok and result.findings:
-        outcome[result.status] += ". It is served, but a head doubts it"
+        outcome[result.status] += ". It is served, but a judge doubts it"
     if result.abstained:
         why = "there is no answer without what is withheld" if of_fields else result.findings[-1].message
         say(f"abstained: {why}. Its guess was: {brief(str(result.guess))}")

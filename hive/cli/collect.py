@@ -35,7 +35,9 @@ def collect(
     layers: Annotated[
         str | None, Option(help="Such as 15,23,final. Default: four, from half way up.")
     ] = None,
-    prompt: Annotated[str, Option(help=f"How the judge is asked: {' or '.join(PROMPTS)}.")] = "suffix",
+    prompt: Annotated[
+        str, Option(help=f"How the model is asked to judge: {' or '.join(PROMPTS)}.")
+    ] = "suffix",
     judge: options.Judge = None,
 ) -> None:
     """Store labelled answers with their hidden states. The same command resumes."""
@@ -62,7 +64,7 @@ def collect(
         if labelled
         else "Drafting {} answers, to be labelled by the file's keys"
     )
-    say(f"{doing.format(len(entries))}. The head will be for tasks of kind {' and '.join(sorted(kinds))}.")
+    say(f"{doing.format(len(entries))}. The judge will be for tasks of kind {' and '.join(sorted(kinds))}.")
     writes = not (labelled and judge)
     models = {"escalate_to": judge} if writes else {"model": judge}
     hive = options.open_hive(options.resuming(settings, out) | models | {"gate": "off"})
@@ -85,7 +87,7 @@ def collect(
     if all("error" in item for item in items):
         say("No answer could be stored.")
         raise Exit(1)
-    say(f"Next: hive heads fit {out} --out HEAD")
+    say(f"Next: hive heads fit {out} --out JUDGE")
 
 
 def _layers(typed: str | None) -> tuple[Layer, ...]:
@@ -98,12 +100,12 @@ def _layers(typed: str | None) -> tuple[Layer, ...]:
 def _labelable(task_set: TaskSet) -> list[Entry]:
     sound = [entry for entry in task_set.entries() if not entry.fault]
     if composed := [str(entry.task.kind) for entry in sound if kind_of(entry.task).composes]:
-        why = f"no head reads tasks of kind {' or '.join(sorted(set(composed)))}"
+        why = f"no judge reads tasks of kind {' or '.join(sorted(set(composed)))}"
         if not (sound := [entry for entry in sound if not kind_of(entry.task).composes]):
             raise HiveError(f"{task_set.path}: {why}. They have their own confidence: see --min-confidence.")
         say(f"{len(composed)} tasks are left out: {why}.")
     if any(entry.task.images for entry in sound):
-        raise HiveError(f"{task_set.path} has tasks with images, and no head reads those. Take them out.")
+        raise HiveError(f"{task_set.path} has tasks with images, and no judge reads those. Take them out.")
     if not task_set.labelled:
         scoring.require_scorer()
         options.warn_of_keys(task_set)

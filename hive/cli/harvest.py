@@ -21,4 +21,4 @@ def harvest(
     say(f"The files are in {out}")
     if counts["tasks.jsonl"]:
         sampling = "-m SPEC --samples 4 --temperature 0.7"
-        say(f"For a head: hive heads collect {out / 'tasks.jsonl'} {sampling} --out DIR")
+        say(f"For a judge: hive heads collect {out / 'tasks.jsonl'} {sampling} --out DIR")

@@ -14,11 +14,13 @@ from hive.cli.output import say, show, show_table, showing_progress
 from hive.core.errors import HiveError
 
 app = Typer(
-    help="Fit and verify heads that catch silent errors.", no_args_is_help=True, rich_markup_mode=None
+    help="Fit judges, which catch wrong answers that pass the checks. Verify judges and routines.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 app.command(cls=options.Command)(collect)
 
-Out = Annotated[Path, Option(metavar="DIR", help="The folder for the head.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the judge.")]
 AsJson = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 
 
@@ -43,7 +45,7 @@ def fit(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a head, certify its threshold, and test it."""
+    """Fit a judge, certify its threshold, and test it."""
     from hive.offline.heads import card
     from hive.offline.heads.examples import read_collections, read_probes
     from hive.offline.heads.fitting import fit_examples
@@ -61,7 +63,7 @@ def fit(
             show_table(*table)
             sys.stdout.write("\n")
         sys.stdout.writelines(f"{line}\n" for line in card.remarks(report))
-    say(f"The head, which reads {', '.join(report['features'])}, is in {out} with its card and curves.")
+    say(f"The judge, which reads {', '.join(report['features'])}, is in {out} with its card and curves.")
 
 
 @app.command(cls=options.Command)
@@ -71,10 +73,12 @@ def fit(
 )
 def verify(
     settings: options.Flags,
-    head: Annotated[str, Argument(help="A head's or a routine's folder, or the name of a head that ships.")],
+    head: Annotated[
+        str, Argument(help="A judge's or a routine's folder, or the name of a judge that ships.")
+    ],
     min_auc: Annotated[float | None, Option(help="Also fail below this test AUC.")] = None,
     live: Annotated[
-        bool, Option("--live", help="Read a head's states afresh, and report the drift.")
+        bool, Option("--live", help="Read a judge's states afresh, and report the drift.")
     ] = False,
     on: Annotated[
         Path | None, Option(metavar="PATH", help="Also measure it on a collection, or a routine on examples.")
@@ -83,7 +87,7 @@ def verify(
     judge: options.Judge = None,
     as_json: AsJson = False,
 ) -> None:
-    """Recompute a head's or a routine's figures from its frozen test data. Exits 1 on a mismatch."""
+    """Recompute a judge's or a routine's figures from its frozen test data. Exits 1 on a mismatch."""
     from hive.offline.heads import folder as files
     from hive.offline.heads import verifying
 
@@ -159,15 +163,15 @@ def _show_routine(found: dict[str, Any], on: Path | None) -> None:
 
 @app.command("import", cls=options.Command)
 def import_(
-    file: Annotated[Path, Argument(help="A published head: .json or .npz.")],
+    file: Annotated[Path, Argument(help="A published judge: .json or .npz.")],
     out: Out,
     model: Annotated[
-        str | None, Option("--model", "-m", metavar="SPEC", help="The judge it was made for.")
+        str | None, Option("--model", "-m", metavar="SPEC", help="The model that it reads.")
     ] = None,
     variant: Annotated[str, Option(help="Of an NPZ: L0.5, L0.75, L1 or concat.")] = "L0.75",
     states: Annotated[Path | None, Option(metavar="FILE", help="Its published states, to verify by.")] = None,
 ) -> None:
-    """Convert a published head."""
+    """Convert a published judge."""
     from hive.models.store import fetch
     from hive.offline.heads import card
     from hive.offline.heads.published import import_head
@@ -177,6 +181,6 @@ def import_(
     report = import_head(file, out, judge, variant, states)
     if states:
         show_table(*card.performance_table(report))
-    say(f"The head is in {out}. Its threshold, {report['threshold']:g}, is its publisher's: no guarantee.")
+    say(f"The judge is in {out}. Its threshold, {report['threshold']:g}, is its publisher's: no guarantee.")
     if not model:
-        say("It is bound to no model, so it only reads arrays. Import it with -m to use it as a gate.")
+        say("It is bound to no model, so it only reads arrays. Import it with -m to use it with --gate.")

@@ -37,7 +37,7 @@ def hedge(
     for criterion, met in found["criteria"].items():
         show(f"{criterion}: {MARKS[met]}")
     if not found["criteria"]:
-        show(f"The gate needs {frozen.FEWEST_OF_EACH} right drafts, and as many failed ones.")
+        show(f"The study needs {frozen.FEWEST_OF_EACH} right drafts, and as many failed ones.")
     show(found["outcome"])
 
 

@@ -56,7 +56,7 @@ Model = Annotated[
         "--model",
         "-m",
         metavar="SPEC",
-        help=f"The first tier: {SPEC}. Default: a stored run's or head's own, or else SmolLM3-3B.",
+        help=f"The first tier: {SPEC}. Default: a stored run's or judge's own, or else SmolLM3-3B.",
     ),
 ]
 
@@ -180,13 +180,15 @@ def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
     if runtime.settings.gates:
         asked = sorted(set(map(str, kinds)))
         if composed := [kind for kind in asked if KINDS[kind].composes]:
-            say(f"No head reads tasks of kind {' or '.join(composed)}, whatever it was fitted on.")
+            say(f"No judge reads tasks of kind {' or '.join(composed)}, whatever it was fitted on.")
         unread = [
             kind for kind in asked if not (kind in composed or any(g.knows(kind) for g in runtime.gates))
         ]
         known = sorted({kind for gate in runtime.gates for kind in gate.head.binding.kinds})
         if unread:
-            say(f"No head reads tasks of kind {' or '.join(unread)}, only {' and '.join(known)}. See --kind.")
+            say(
+                f"No judge reads tasks of kind {' or '.join(unread)}, only {' and '.join(known)}. See --kind."
+            )
 
 
 def _read_config(path: Path) -> dict[str, Any]:

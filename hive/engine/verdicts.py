@@ -29,7 +29,7 @@ def remote_gates(settings: Settings, tiers: Sequence[Fingerprint]) -> list["Remo
         raise HiveError(f"verdict_url must be that of a running `hive serve`, but: {fault}") from None
     if not gates:
         writers = " and ".join(str(Fingerprint(**head["writer"])) for head in heads)
-        has = f"heads only for the answers of {writers}" if heads else "no head. Start it with --gate"
+        has = f"judges only for the answers of {writers}" if heads else "no judge. Start it with --gate"
         raise HiveError(f"{connection.url} has {has}.")
     return gates
 
@@ -60,6 +60,6 @@ class RemoteGate:
             verdict = yield from elsewhere(partial(self.connection.post, "/verdict", body))
             p_correct, doubt = float(verdict["p_correct"]), verdict["finding"]
         except (EndpointFault, KeyError, TypeError, ValueError) as fault:
-            p_correct, doubt = None, f"the head {self.head['name']} could not read this answer: {fault}"
+            p_correct, doubt = None, f"the judge {self.head['name']} could not read this answer: {fault}"
         finding = Finding("gate", doubt) if doubt and self.acts else None
         return Score(self.tier, p_correct, finding, escalate=bool(finding))

@@ -51,7 +51,7 @@ class HeadGate:
     def score(self, task: Task, asked: list[Message], draft: Draft | None) -> Steps[Score]:
         row, usage = yield from self.read(task, asked, draft)
         p = float(self.head.predict([row])[0])
-        doubt = f"the head {self.name} doubts this answer: p = {p:.3f}, below {self.flag_below:.3f}"
+        doubt = f"the judge {self.name} doubts this answer: p = {p:.3f}, below {self.flag_below:.3f}"
         finding = Finding("gate", doubt) if draft and p < self.flag_below else None
         return Score(self.tier, p, finding, p < self.escalate_below, usage)
 

@@ -135,7 +135,7 @@ def read_head(path: Path) -> Head:
         )
         require_sound(head)
     except FileNotFoundError:
-        raise HiveError(f"there is no head at {path}. `hive heads fit` makes one.") from None
+        raise HiveError(f"there is no judge at {path}. `hive heads fit` makes one.") from None
     except (OSError, SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise HiveError(f"{path} is not a hive head, or is damaged ({brief(repr(error), 120)})") from None
     return head

@@ -32,11 +32,11 @@ def find(name: str) -> Path:
             return path
     if name.lower() == INTERN_NAME:
         raise HiveError(
-            f"hive has the prompt of {INTERN_NAME}, but its head does not ship. Convert the published one "
+            f"hive has the prompt of {INTERN_NAME}, but that judge does not ship. Convert the published one "
             f"with `hive heads import HEAD.npz -m {INTERN_MODEL} --out {own}`, or fit your own into that "
             "folder, from `hive heads collect --prompt intern --judge MODEL`."
         )
-    raise HiveError(f"there is no head named {name!r}. Name a head's folder, or: {', '.join(shipped())}")
+    raise HiveError(f"there is no judge named {name!r}. Name a judge's folder, or: {', '.join(shipped())}")
 
 
 def load(name: str | os.PathLike[str]) -> Head:
@@ -66,7 +66,9 @@ def spec_of(model: Fingerprint, flag: str) -> str:
         if (writer := read_head(SHIPPED / name).binding.writer) and writer.same_weights(model):
             return writer.name
     if is_url(model.name):
-        raise HiveError(f"the head names an endpoint, whose states cannot be read. Name a model with {flag}.")
+        raise HiveError(
+            f"the judge names an endpoint, whose states cannot be read. Name a model with {flag}."
+        )
     repo, _, quant = model.name.removeprefix("hf:").partition(":")
     if model.name.startswith("hf:") and not hub.on_disk(repo, quant):
         raise HiveError(f"{model} is not on disk. To download it, add {flag} {model.name}")
@@ -84,7 +86,7 @@ def named_heads(settings: Settings) -> dict[str, Head]:
                 else "has too few examples to be certified"
             )
             raise HiveError(
-                f"the head {name} {why}; its card has the figures. Record its scores with --shadow, "
+                f"the judge {name} {why}; its card has the figures. Record its scores with --shadow, "
                 "or let it act all the same with --force-gate."
             )
     return heads
@@ -103,7 +105,7 @@ class Ladder:
         for gate, other in combinations(gates, 2):
             shared = any(gate.knows(kind) and other.knows(kind) for kind in KINDS)
             if shared and (gate.tier, gate.forecasts) == (other.tier, other.forecasts):
-                raise HiveError(f"the heads {gate.name} and {other.name} read the same answers. Name one.")
+                raise HiveError(f"the judges {gate.name} and {other.name} read the same answers. Name one.")
         self._require_used(gates)
         return gates
 
@@ -131,10 +133,10 @@ class Ladder:
     def _place(self, name: str, head: Head) -> list[HeadGate]:
         binding = head.binding
         if not (binding.writer or binding.judge):
-            raise HiveError(f"the head {name} is bound to no model. Fit it again with `model` and `prompt`.")
+            raise HiveError(f"the judge {name} is bound to no model. Fit it again with `model` and `prompt`.")
         for kind, words in binding.kinds.items():
             if kind not in KINDS or words != KINDS[kind].instruction:
-                raise HiveError(f"the head {name} was fitted on {kind} answers asked for with {words!r}")
+                raise HiveError(f"the judge {name} was fitted on {kind} answers asked for with {words!r}")
         tiers = list(range(self.n_tiers))
         if binding.writer:
             tiers = self._matching(name, binding.writer, self.n_tiers, "-m")
@@ -144,7 +146,7 @@ class Ladder:
         gates = [self._gate(name, head, tier, tier if tier in judges else judges[0]) for tier in tiers]
         if gates[0].forecasts and not self.settings.shadow and self._bar(head, tiers[0]) is None:
             raise HiveError(
-                f"the head {name} reads only the question, so all that it can do is skip a tier. That needs "
+                f"the judge {name} reads only the question, so all that it can do is skip a tier. That needs "
                 "--escalate-to a model which it was measured with (`hive heads fit --upper`)."
             )
         return gates
@@ -175,12 +177,12 @@ class Ladder:
         read = [gate.head.binding.judge for gate in gates if gate.head.binding.judge]
         if settings.judge and not any(judge.matches(self.models[-1]) for judge in read):
             instead = f"It was fitted on {read[0]}." if read else "Name one with --gate."
-            raise HiveError(f"no head reads the judge {self.models[-1]}. {instead}")
+            raise HiveError(f"no judge reads the model {self.models[-1]}. {instead}")
         if settings.shadow and not gates:
-            raise HiveError(f"no head ships for {self.models[0]}, so --shadow needs one named with --gate")
+            raise HiveError(f"no judge ships for {self.models[0]}, so --shadow needs one named with --gate")
         if settings.lambda_ is not None and all(self._bar(gate.head, gate.tier) is None for gate in gates):
             raise HiveError(
-                "--lambda needs a head that knows the accuracy and cost of the tier above its own. "
+                "--lambda needs a judge that knows the accuracy and cost of the tier above its own. "
                 "`hive heads fit --upper` measures them."
             )
 
@@ -188,9 +190,9 @@ class Ladder:
 def _refuse(name: str, wanted: Fingerprint, models: Sequence[Fingerprint], flag: str) -> NoReturn:
     if any(wanted.same_weights(model) for model in models):
         raise HiveError(
-            f"the head {name} was fitted on {wanted} with another chat template or thinking setting"
+            f"the judge {name} was fitted on {wanted} with another chat template or thinking setting"
         )
     raise HiveError(
-        f"the head {name} was fitted on {wanted}, and cannot read {' or '.join(map(str, models))}. "
-        f"Name its model with {flag}, or fit a head for yours."
+        f"the judge {name} was fitted on {wanted}, and cannot read {' or '.join(map(str, models))}. "
+        f"Name its model with {flag}, or fit a judge for yours."
     )

@@ -116,7 +116,7 @@ class Cluster:
             [entry["sha256"] for entry in setup[part]] != [entry["sha256"] for entry in self.setup[part]]
             for part in ("models", "gates")
         ):
-            raise HiveError("the workers' models or heads differ. Copy the same files to every node.")
+            raise HiveError("the workers' models or judges differ. Copy the same files to every node.")
         self._ready.append(worker)
 
     def _replace(self, worker: Any, error: Exception) -> None:

@@ -140,14 +140,14 @@ class RunChecker(Checked):
 
 
 class GetVerdict(Tool):
-    """A decision head's probability that an answer is right. It is an estimate, fitted on the answers of
+    """A judge's probability that an answer is right. It is an estimate, fitted on the answers of
     one model, and never overrules run_checker."""
 
     name, title = "get_verdict", "Estimate whether an answer is right"
     prompt: str | list[Message] = Field(description="What was asked.")
     answer: str = Field(min_length=1)
-    kind: Kind | None = Field(None, description="The kind of answer. Left out: the one that the head knows.")
-    head: str | None = Field(None, description="Which head, if there are several.")
+    kind: Kind | None = Field(None, description="The kind of answer. Left out: the one that the judge knows.")
+    head: str | None = Field(None, description="Which judge, if there are several.")
 
     async def run(self, runtime: Runtime) -> dict[str, Any]:
         gates = [gate for name, gate in runtime.readers.items() if self.head in (None, name)]
@@ -156,7 +156,9 @@ class GetVerdict(Tool):
                 f"{name} ({', '.join(g.head.binding.kinds) or 'any kind'})"
                 for name, g in runtime.readers.items()
             ]
-            raise BadArguments(f"no head reads this. The heads are: {', '.join(known) or 'none; see --gate'}")
+            raise BadArguments(
+                f"no judge reads this. The judges are: {', '.join(known) or 'none; see --gate'}"
+            )
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
         try:
             score = await runtime.awork(gate.score_text(task, task.asked_for_heads, self.answer))

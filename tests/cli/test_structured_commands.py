@@ -92,7 +92,7 @@ def test_ask_says_what_it_withheld_and_why(cli, script):
     code, out, err = cli("ask", "--source", "order.txt", "--schema", write("dated.json", DATED))
     assert (code, json.loads(out)["due"]) == (0, None)
     assert "withheld $.due: 03/04/2024 is ambiguous" in err and "1 of its 3 fields withheld" in err
-    assert "head" not in err
+    assert "judge" not in err
 
 
 def test_marked_spans_are_brief_and_cannot_drive_a_terminal():
@@ -136,7 +136,7 @@ def test_ask_prints_calls_or_words(cli, script):
         ("ask q --kind label", "needs --labels"),
         ("run tasks.jsonl --out run --schema schema.json --tools tools.json", "only one"),
         ("run tasks.jsonl --out run --schema schema.json --kind number", "--kind with --schema"),
-        ("heads collect tasks.jsonl --out states", "no head reads tasks of kind extract or label or tools"),
+        ("heads collect tasks.jsonl --out states", "no judge reads tasks of kind extract or label or tools"),
     ],
 )
 def test_bad_input_is_refused_before_any_model_loads(cli, monkeypatch, words, message):

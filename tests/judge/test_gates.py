@@ -138,8 +138,8 @@ def test_an_answer_too_long_for_its_judge_is_served_with_no_probability(gated):
         ({"feature": "mean@4"}, {}, "layer 4"),
         ({}, {"lambda_": 0.1}, "--lambda needs"),
         ({}, {"lambda_": -1}, "lambda must be"),
-        ({}, {"judge": "j"}, "no head reads the judge"),
-        ({}, {"gate": "no-such"}, "no head named 'no-such'"),
+        ({}, {"judge": "j"}, "no judge reads the model"),
+        ({}, {"gate": "no-such"}, "no judge named 'no-such'"),
         ({}, {"gate": 3}, "gate must be"),
         ({}, {"gate": None, "shadow": True}, "--shadow needs"),
         ({}, {"gate": "intern-0.8b"}, "does not ship.*hive heads import"),
@@ -207,7 +207,7 @@ def test_ask_shows_a_doubt_beside_the_answer_and_exits_0(script, cli, tmp_path):
 def test_ask_says_so_when_the_head_that_was_named_does_not_read_its_kind(script, cli, tmp_path):
     script(["Paris"])
     assert (
-        "No head reads tasks of kind text, only number"
+        "No judge reads tasks of kind text, only number"
         in cli("ask", "?", "--gate", scripted_head(tmp_path))[2]
     )
 

@@ -45,7 +45,7 @@ def test_the_sdks_client_uses_the_tools_over_stdio(endpoint):
     assert asked.structured_content["confidence"] >= 0.5 and asked.structured_content["verified"]
     assert GOOD in json.loads(asked.content[0].text)["answer"]
     assert (checked.structured_content["status"], checked.is_error) == ("fail", False)
-    assert headless.is_error and "no head" in headless.content[0].text
+    assert headless.is_error and "no judge" in headless.content[0].text
     assert misspelt.is_error and "expect" in misspelt.content[0].text
 
 

@@ -348,7 +348,7 @@ def test_another_hive_gets_its_verdicts_here(serve, script, tmp_path):
     assert (trusted.verdict, trusted.p_correct, unread.p_correct) == ("accepted", pytest.approx(0.9), None)
 
     script([])[0].name = "another model"
-    with pytest.raises(hive.HiveError, match="heads only for the answers of tier0"):
+    with pytest.raises(hive.HiveError, match="judges only for the answers of tier0"):
         hive.Hive(verdict_url=judge.url)
 
 
