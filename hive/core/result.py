@@ -118,7 +118,7 @@ class Result:
             return "accepted"
         if not self.ok or self.findings or self.decisions or any(attempt.tier for attempt in self.attempts):
             return "escalated"
-        return "accepted" if self.served == 0 else "accepted_repaired"
+        return "accepted" if self.attempts[self.served or 0].stage == "solve" else "accepted_repaired"
 
     @property
     def answer(self) -> str | None:

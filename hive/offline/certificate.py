@@ -112,9 +112,10 @@ def thresholds_for(precision: float) -> Array:
     return np.asarray(expit(logits)[::-1].astype(np.float32), float)  # as a routine's file holds them
 
 
-def planned(claims: Sequence[Claim], scale: float) -> Array:
+def planned(claims: Sequence[Claim], scale: float, least: float = 0) -> Array:
     """The thresholds to test, in order. `scale` is the held-out rows for each rehearsed one."""
     thresholds = thresholds_for(claims[0].certifier.precision)
+    thresholds = thresholds[thresholds >= least]
     power = np.prod([claim.power(thresholds, scale) for claim in claims], axis=0)
     # Start at the middle threshold among those with 99% of the best power.
     good = np.flatnonzero(power >= 0.99 * power.max())

@@ -149,7 +149,7 @@ def test_on_the_training_rows_no_label_is_left_over_its_limit(seed):
         chances >= labels.own_thresholds(chances, choices, keys, 5, 0.2, {3: 0.1})[choices]
     )
     is_wrong = is_served & (choices != keys)
-    assert is_served.mean() > 0.1
+    assert (is_served & ~is_wrong).sum() > 20
     for label in range(5):
         assert is_wrong[keys == label].sum() <= max(1, (0.1 if label == 3 else 0.2) * (keys == label).sum())
         assert is_wrong[choices == label].sum() <= max(1, 0.2 * is_served[choices == label].sum())

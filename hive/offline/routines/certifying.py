@@ -10,7 +10,7 @@ import numpy as np
 from hive.core import validate
 from hive.core.errors import HiveError, brief
 from hive.offline import certificate
-from hive.offline.certificate import RISK, Certifier, Claim
+from hive.offline.certificate import RISK, Answers, Certifier, Claim
 from hive.offline.ranking import Array
 from hive.offline.routines import labels
 from hive.offline.routines.aligning import label_gist
@@ -22,11 +22,18 @@ RISK_ABOVE = 0.01  # for each rung but the first, which has spent the rest
 
 
 class Traffic(NamedTuple):
-    """Rows that stand for all the examples, with each group and repeated text at its own weight."""
+    """Rows that stand for all the examples. The certificate counts a large group once, but use does not."""
 
     trials: Trials
     weights: Array
     groups: Array
+
+    def passed(self, thresholds: list[float], answers: Answers, certifier: Certifier) -> list[float]:
+        def holds(threshold: float) -> bool:
+            served = self.weights * (answers.chances >= threshold)
+            return certifier.holds_in_groups(served, ~answers.right, self.groups)
+
+        return list(takewhile(holds, thresholds))
 
 
 class Evidence(NamedTuple):
@@ -59,7 +66,7 @@ class Promise:
         for label, recall in self.recalls.items():
             owns = (part.keys[:, slot] == label for part in parts)
             leaks = (
-                certificate.Answers(all_.chances[own], all_.right[own], int(own.sum()))
+                Answers(all_.chances[own], all_.right[own], int(own.sum()))
                 for all_, own in zip(answers, owns, strict=True)
             )
             found.append(Claim(Certifier(recall, certifier.risk), *leaks))
@@ -110,12 +117,16 @@ def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = N
     top, certifiers = thresholds.claims[-1], list(promise.certifiers(RISK_ABOVE if below else RISK))
     top[unlearnt] = NEVER
     top[[not slot.is_optional for slot in promise.slots], NULL] = NEVER
+    lenient, scale = top.copy(), len(evidence.held_out) / max(len(evidence.rehearsal), 1)
     # A null is served only with the rest of its row, so tighten until every test holds with all the others.
     while True:
         before = top.copy()
-        for slot, claim, certifier in certifiers:
-            if top[slot, claim] < NEVER:
-                top[slot, claim] = _most_lenient(promise, evidence, thresholds, slot, claim, certifier)
+        for slot, claim, certifier in (one for one in certifiers if top[one[:2]] < NEVER):
+            claims = promise.claims(evidence, thresholds, slot, claim, certifier)
+            passed = certificate.passed(claims, certificate.planned(claims, scale, lenient[slot, claim]))
+            for rows in evidence.traffic:
+                passed = rows.passed(passed, rows.trials.answers(thresholds, slot, claim), certifier)
+            top[slot, claim] = min((one for one in passed if one >= top[slot, claim]), default=NEVER)
         certifiers = [one for one in certifiers if one[1] == NULL]
         if (top == before).all():
             break
@@ -126,11 +137,15 @@ def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = N
 
 
 def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) -> Certified:
-    """Each label's own threshold is set at the most lenient common one, so it holds at any other."""
+    """Each label's own threshold is set at the most lenient common one that is worth testing."""
     slots, precision, width = promise.slots, promise.precision, n_choices(promise.slots)
-    lenient = certificate.thresholds_for(precision)[-1] if precision else 0
-    top = np.full((1, len(slots), 2), lenient), np.zeros((1, len(slots), width))
+    top = np.zeros((1, len(slots), 2)), np.zeros((1, len(slots), width))
     thresholds = Thresholds(*(map(np.concatenate, zip(below, top, strict=True)) if below else top))
+    for number, claim, certifier in promise.certifiers():
+        each = certificate.thresholds_for(certifier.precision)
+        served, wrong = trained.answers(thresholds, number, claim).at(each)
+        sound = each[(served > 0) & (wrong <= (1 - certifier.precision) * served)]
+        thresholds.claims[-1, number, claim] = sound[-1] if len(sound) else each[-1]
     replay, unlearnt = trained.replay(thresholds), []
     is_below = replay.rung < len(thresholds.claims) - 1
     chances = np.where(replay.is_served, np.where(is_below, np.inf, replay.chances), 0).T
@@ -147,20 +162,3 @@ def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) ->
         if slot.form == "label" and not (does_better or labels.beats_the_commonest(right[is_served], keys)):
             unlearnt.append(n)
     return Certified(thresholds, unlearnt)
-
-
-def _most_lenient(
-    promise: Promise, evidence: Evidence, thresholds: Thresholds, slot: int, claim: int, certifier: Certifier
-) -> float:
-    """The certificate counts a group or a text once, but in use a large one weighs more. Both must hold."""
-    claims = promise.claims(evidence, thresholds, slot, claim, certifier)
-    plan = certificate.planned(claims, len(evidence.held_out) / max(len(evidence.rehearsal), 1))
-    traffic = [(rows, rows.trials.answers(thresholds, slot, claim)) for rows in evidence.traffic]
-
-    def holds(threshold: float) -> bool:
-        return threshold >= thresholds.claims[-1, slot, claim] and all(
-            certifier.holds_in_groups(rows.weights * (own.chances >= threshold), ~own.right, rows.groups)
-            for rows, own in traffic
-        )
-
-    return min(takewhile(holds, certificate.passed(claims, plan)), default=NEVER)

@@ -3,7 +3,6 @@
 Any other field has two choices here, a value and null, so that a rare value cannot vanish among right nulls.
 """
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,6 +12,7 @@ from hive.offline.ranking import Array
 from hive.routine.policy import NEVER
 
 MOST_WRONG = 0.2
+MARGIN = 0.25  # the chance that a label at its limit would show so few errors
 BY_LUCK = 0.01  # the chance that a solver which has learnt nothing seems to beat the commonest label
 
 
@@ -31,23 +31,29 @@ def own_thresholds(
     thresholds, is_wrong = np.zeros(width, np.float32), choices != keys
     for key in np.unique(keys[is_wrong]).tolist():
         errors = np.flatnonzero((keys == key) & is_wrong & (chances > 0))
-        allowed = _allowed((keys == key).sum(), limits.get(key, limit))
-        if len(errors) > allowed:
-            np.maximum.at(thresholds, choices[errors], _above(np.sort(chances[errors])[::-1][allowed]))
+        n, own = int((keys == key).sum()), limits.get(key, limit)
+        if _is_over(len(errors), n, own):
+            first = np.sort(chances[errors])[::-1][_is_well_under(np.arange(1, len(errors)), n, own).sum()]
+            np.maximum.at(thresholds, choices[errors], _above(first))
     for label in np.unique(choices[is_wrong]).tolist():
         rows = np.flatnonzero((choices == label) & (chances > thresholds[label]))
         rows = rows[np.argsort(-chances[rows], kind="stable")]
-        if (wrong := is_wrong[rows].cumsum()).max(initial=0) > _allowed(len(rows), limit):
+        if _is_over((wrong := is_wrong[rows].cumsum()).max(initial=0), len(rows), limit):
             # Rows with equal chances are served together, so only the last of them ends a set.
             is_last = np.r_[chances[rows][1:] < chances[rows][:-1], True]
-            sound = np.flatnonzero(is_last & (wrong + 1 <= limit * np.arange(2, len(rows) + 2)))
+            sound = np.flatnonzero(is_last & _is_well_under(wrong, np.arange(1, len(rows) + 1), limit))
             thresholds[label] = _above(chances[rows[sound[-1] + 1]]) if len(sound) else NEVER
     return thresholds
 
 
-def _allowed(n: int, limit: float) -> int:
+def _is_over(errors: int, n: int, limit: float) -> bool:
     """As in conformal risk control, the next row counts as an error. One error alone shows nothing."""
-    return max(math.floor(limit * (n + 1) + 1e-9) - 1, 1)
+    return errors > 1 and errors + 1 > limit * (n + 1)
+
+
+def _is_well_under(errors: Array, n: Array | int, limit: float) -> Array:
+    """A threshold that only just did for the rows that set it would fail on half of all new ones."""
+    return np.asarray(binom.cdf(errors, n, limit) <= MARGIN)
 
 
 def _above(chance: float) -> np.float32:
