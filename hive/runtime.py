@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from hive.cascade.budget import Budget
 from hive.cascade.human import HumanGate, Person
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.cascade.scheduler import Scheduler
 from hive.cascade.window import Job, Window
 from hive.core.errors import HiveError

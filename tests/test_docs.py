@@ -25,7 +25,7 @@ from servers import Served
 from typer.main import get_command
 
 from heads import write_npz_head
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.cli import app
 from hive.core.records import Draft, Usage, derive_seed
 from hive.models.store import Model

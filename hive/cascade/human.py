@@ -10,9 +10,9 @@ from functools import partial
 from typing import cast
 
 from hive.cascade.background import in_thread
-from hive.cascade.loop import Cascade
-from hive.cascade.strategies import VOTE_TEMPERATURE
-from hive.cascade.turn import inspected
+from hive.cascade.ladder import Cascade
+from hive.cascade.scorers import inspected
+from hive.cascade.tier import VOTE_TEMPERATURE
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.interfaces import Steps, Tier, elsewhere

@@ -6,13 +6,13 @@ from functools import reduce
 
 from hive.core.records import Attempt
 
-WITNESS = 0.5  # what passed tests count for, and another way of solving that is of one mind
+AGREEMENT_WEIGHT = 0.5  # the credit for passed tests, or for another method that agrees
 
 
 def answers(attempts: Sequence[Attempt]) -> dict[int, int]:
     """The votes for each clean answer of the highest tier that has one, by where it was first given.
 
-    A short draft that was followed by one at length had too little confidence, and is only a witness.
+    A short draft that was followed by one at length had too little confidence, so it has no vote.
     """
     last_long = max((place for place, attempt in enumerate(attempts) if not attempt.is_short), default=0)
     clean = {
@@ -26,7 +26,7 @@ def answers(attempts: Sequence[Attempt]) -> dict[int, int]:
 
 
 def leader(attempts: Sequence[Attempt], least: float = 0) -> int | None:
-    """The place of the answer with the most confidence. Any other leads if it alone has the `least`."""
+    """The place of the highest tier's most confident answer, or of another if only that has the `least`."""
 
     def confidence_at(place: int | None) -> float:
         return 0 if place is None else confidence(attempts[place], attempts) or 0
@@ -55,11 +55,12 @@ def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
         if agreeing := sum(draft.weight for draft in drafts if draft.clean and draft.agrees_with(answer)):
             share = agreeing / sum(draft.weight for draft in drafts if draft.clean)
             is_same_way = answer.is_short and drafts[0].is_short  # the same examples mislead both tiers
-            evidence.append(max(_support(answer, drafts) or 0, 0 if is_same_way else WITNESS * share))
+            credit = 0 if is_same_way else AGREEMENT_WEIGHT * share
+            evidence.append(max(_support(answer, drafts) or 0, credit))
     if answer.report.is_tested:
-        evidence.append(WITNESS)
+        evidence.append(AGREEMENT_WEIGHT)
     if not evidence:
-        return WITNESS if answer.report.verified else None
+        return AGREEMENT_WEIGHT if answer.report.verified else None
     total = reduce(lambda sure, more: sure + (1 - sure) * more, evidence)
     # A user's check may pass nearly anything, so it only doubles the odds.
     return 2 * total / (1 + total) if answer.report.verified and not answer.report.is_tested else total
@@ -74,4 +75,4 @@ def _support(answer: Attempt, drafts: list[Attempt]) -> float | None:
     tries = 1 + sum(draft.stage == "sample" for draft in drafts)  # a repair takes the place of what it mends
     if not sure and tries == 1:
         return None
-    return (min(len(agreeing), tries) - 1 + max(sure, default=WITNESS)) / tries
+    return (min(len(agreeing), tries) - 1 + max(sure, default=AGREEMENT_WEIGHT)) / tries

@@ -23,6 +23,16 @@ def single(tier: int, request: Request) -> Steps[Draft]:
     return draft
 
 
+def if_it_fits(steps: Steps[T]) -> Steps[T | None]:
+    """For a follow-up, which is left out if the context cannot hold it."""
+    try:
+        return (yield from steps)
+    except TaskError as error:
+        if error.cause != "task":
+            raise
+        return None
+
+
 def elsewhere(call: Callable[[], Awaitable[T]]) -> Steps[T]:
     """Waits on a person or a service, while other tasks go on."""
     outcome: list[T] = []

@@ -72,7 +72,7 @@ class Writer(Protocol):
         """Whether it scores `choices`."""
 
     @property
-    def bar(self) -> float:
+    def threshold(self) -> float:
         """A field with less confidence is in doubt."""
 
     @property

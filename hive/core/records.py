@@ -248,19 +248,23 @@ class Score:
 
 @dataclass(frozen=True)
 class Attempt:
+    """A candidate: a solver's draft, and what the scorers have made of it."""
+
     stage: Stage
     tier: int
     model: str
     draft: Draft = field(repr=False)
-    report: Report = field(repr=False)
+    report: Report = field(default_factory=Report, repr=False)
     continued: bool = False  # it ran out of tokens once, and was given as many again
     score: Score | None = None
     weight: float = 1  # a short draft's probability, or 0 if it repeats another
     sureness: float | None = None  # the model's probability of the tokens that the answer rests on
     canonical: Any = field(default=None, repr=False)  # its value, where its kind lets answers vote
+    mends: bool = False  # it was written to repair the attempt before it
     is_short: bool = False  # it is one of few possible drafts, so its probability is its weight
     is_composed: bool = False  # its sureness is its weakest field's, which counts any agreement already
     leads: bool = False  # a routine prefers it to every attempt before it
+    has_open_field: bool = False  # it is under a certified threshold of its own, which a rung above may meet
     typicality: float | None = None  # the share of a routine's examples that are stranger than its input
 
     def agrees_with(self, other: "Attempt") -> bool:

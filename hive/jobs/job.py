@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from difflib import unified_diff
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
 from hive.cascade.human import HumanGate
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps, T, relayed
@@ -18,12 +19,12 @@ from hive.core.records import Draft, Request, Usage
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.jobs import prompts, records
+from hive.jobs.editor import Editor
 from hive.jobs.grading import Grader, hangs
 from hive.jobs.layout import LINE
 from hive.jobs.objective import Ticket, read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
 from hive.jobs.ratchet import Ratchet, Revision
-from hive.jobs.step import JobStep
 from hive.jobs.text import Uneditable, decoded, text_of, tree_of
 from hive.jobs.workspace import Changed, Workspace
 
@@ -152,15 +153,16 @@ class CodeJob:
     def _step(
         self, ticket: Ticket, cascade: Cascade, human: HumanGate | None
     ) -> Steps[tuple[Task, Result, list[str]]]:
-        ratchet = self._ratchet(ticket)
-        step = JobStep(cascade.tiers, ratchet, cascade.settings, lowest=ticket.tier)
+        ratchet, stalls = self._ratchet(ticket), list[str]()
+        editor = partial(Editor, ratchet, stalls)
+        step = Cascade(cascade.tiers, ratchet, cascade.settings, lowest=ticket.tier, solver=editor)
         name = f"{ticket.path}, step {len(self._turns) + 1}"
         tests = ticket.contract.shown if ticket.contract else None
         task = Task(prompts.edit(ratchet, "whole").messages[-1]["content"], id=name, kind="code", tests=tests)
         result = yield from step.run(task)
         if human:
             result = yield from human.settle(step, task, result, may_keep=False)
-        return task, result, step.stalls
+        return task, result, stalls
 
     def _ratchet(self, ticket: Ticket) -> Ratchet:
         """The same one for as long as nothing changes, since it remembers what each reply came to."""

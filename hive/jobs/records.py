@@ -7,9 +7,9 @@ from typing import Any
 
 from hive.core.result import Result
 from hive.core.task import Task
+from hive.jobs.editor import fingerprint
 from hive.jobs.objective import Ticket
 from hive.jobs.outcome import JobResult, JobTurn
-from hive.jobs.step import fingerprint
 from hive.jobs.workspace import Workspace
 from hive.runs import escalations
 from hive.runs.manifest import as_text, markdown_table

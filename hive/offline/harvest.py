@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from hive.cascade.reasking import correction
+from hive.cascade.drafting import correction
 from hive.core.errors import HiveError
 from hive.core.files import read_text, replacing, require_format
 from hive.core.kind import kind_of

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.core.interfaces import Steps
 from hive.core.kind import kind_of
 from hive.core.records import Attempt, Message, json_path

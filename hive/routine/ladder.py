@@ -1,21 +1,23 @@
-"""The loop, as a routine climbs it. A field is served once it meets its threshold."""
+"""Hands a routine to the loop: a solver for each rung, and a scorer that holds fields to their thresholds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
+from hive.cascade import solver as loop
 from hive.cascade.background import in_background
-from hive.cascade.loop import Cascade, Climb
+from hive.cascade.ladder import Cascade
+from hive.cascade.policy import Move
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps, single
-from hive.core.records import Attempt, Request, Usage
-from hive.core.result import Result
+from hive.core.records import Attempt, Embedding, Usage
 from hive.core.task import Task
 from hive.routine import consulting
 from hive.routine.framing import text_of
 from hive.routine.routine import Calibration, Input, ModelSolver, Pick, Routine, Solver
 from hive.routine.scope import Watch
+from hive.routine.slots import Offer
 from hive.routine.solvers import Generator
 from hive.routine.standing import Standing
 
@@ -38,50 +40,75 @@ def ladder_of(routine: Routine, certified: int, added: Sequence[Fingerprint]) ->
     return ladder + [Placed(Generator(model), tier, None) for tier, model in enumerate(added, certified)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RoutineCascade(Cascade):
+@dataclass(frozen=True)
+class Rungs:
+    """An opened routine."""
+
     routine: Routine
     encoder: int  # its place among the runtime's tiers
-    rungs: Sequence[Placed]
+    placed: Sequence[Placed]
     watch: Watch
 
-    def for_run(self, _: object) -> Self:
-        """No tier is skipped, since the ladder was certified whole."""
-        return self
+    def solvers(self, cascade: Cascade, task: Task, history: loop.History) -> list[loop.Solver]:
+        history.min_confidence = 0  # the scorer holds each field to it, and not the whole
+        scorer = _Scorer(self, cascade, task)
+        return [_RungSolver(scorer, number) for number in range(len(self.placed))]
 
-    def framed(self, task: Task) -> Task:
-        return self.routine.framed(task)
 
-    def run(self, task: Task, attempts: list[Attempt] | None = None) -> Steps[Result]:
-        """`min_confidence` has been held field by field."""
-        result = yield from super().run(task, attempts)
-        return replace(result, min_confidence=0)
+class _Scorer:
+    """Calibrates what each rung offers for one task, and keeps the best value of each field."""
 
-    def _climb(self, task: Task, climb: Climb) -> Steps[None]:
-        """A rung that fails ends the climb: those above were certified on what it lets through."""
-        routine, best = self.routine, list[Pick]()
-        embedded = yield from single(self.encoder, Request(text_of(task), embeds=True))
-        similar, spent = routine.memory.similar(embedded.states), Usage(seconds=embedded.usage.seconds)
-        thresholds = routine.rungs[sum(bool(rung.calibration) for rung in self.rungs) - 1].thresholds
-        doubt = self.watch.doubt(similar)
-        standing = Standing(routine, task, similar, thresholds, self.min_confidence(task), doubt)
-        for solver, tier, calibration in self.rungs:
-            if not standing.wants(is_certified=bool(calibration)):
-                continue
-            attempt, offers = yield from solver.propose(Input(routine, task, similar, best, self, tier))
-            picks = calibration.picks(offers) if calibration else [Pick(offer, None) for offer in offers]
-            best = consulting.bettered(best, picks) if calibration else best
-            draft, spent = replace(attempt.draft, usage=attempt.draft.usage + spent), Usage()
-            attempt = standing.judged(replace(attempt, draft=draft), picks)
-            climb.attempts.append((yield from self._checked(task, attempt, standing)))
-            if climb.attempts[-1].report.error:
-                return
+    def __init__(self, rungs: Rungs, cascade: Cascade, task: Task) -> None:
+        self.rungs, self.cascade, self.task, self.best = rungs, cascade, task, list[Pick]()
 
-    def _checked(self, task: Task, attempt: Attempt, standing: Standing) -> Steps[Attempt]:
+    def begin(self) -> Steps[None]:
+        rungs, routine, task = self.rungs, self.rungs.routine, self.task
+        embedded = yield from single(rungs.encoder, Embedding(text_of(task)))
+        self.similar = routine.memory.similar(embedded.states)
+        self._unbilled = Usage(seconds=embedded.usage.seconds)  # until the first attempt
+        thresholds = routine.rungs[sum(bool(rung.calibration) for rung in rungs.placed) - 1].thresholds
+        least, doubt = self.cascade.min_confidence(task), rungs.watch.doubt(self.similar)
+        self._standing = Standing(routine, task, self.similar, thresholds, least, doubt)
+
+    def wants(self, rung: Placed) -> bool:
+        return self._standing.wants(is_certified=bool(rung.calibration))
+
+    def score(self, number: int, offers: list[Offer], attempt: Attempt, _: object) -> Steps[Attempt]:
+        if calibration := self.rungs.placed[number].calibration:
+            self.best = consulting.bettered(self.best, picks := calibration.picks(offers))
+        else:
+            picks = [Pick(offer, None) for offer in offers]
+        draft = replace(attempt.draft, usage=attempt.draft.usage + self._unbilled)
+        attempt, self._unbilled = self._standing.judged(replace(attempt, draft=draft), picks), Usage()
+        attempt = yield from self._checked(attempt)
+        is_open = any(map(self.wants, self.rungs.placed[number + 1 :]))
+        return replace(attempt, has_open_field=True) if is_open else attempt
+
+    def _checked(self, attempt: Attempt) -> Steps[Attempt]:
         """The user's own checks see what would be served."""
-        if not task.checks or not attempt.leads or attempt.report.is_withheld:
+        if not self.task.checks or not attempt.leads or attempt.report.is_withheld:
             return attempt
-        report = yield from in_background(partial(self.checker.with_own, task, attempt.report))
+        report = yield from in_background(partial(self.cascade.checker.with_own, self.task, attempt.report))
         if report.status in ("fail", "error"):
-            standing.forget()
+            self._standing.forget()
         return replace(attempt, report=report)
+
+
+class _RungSolver(loop.Solver):
+    """It never gives way after a fault, since the rungs above were certified on what it lets through."""
+
+    def __init__(self, scorer: _Scorer, number: int) -> None:
+        self._scorer, self._number, self._rung = scorer, number, scorer.rungs.placed[number]
+        self.tier, self.scorers = self._rung.tier, []
+
+    def propose(self, move: Move) -> Steps[list[Attempt]]:
+        scorer = self._scorer
+        if not self._number:
+            yield from scorer.begin()
+        if not scorer.wants(self._rung):
+            return []
+        routine = scorer.rungs.routine
+        given = Input(routine, scorer.task, scorer.similar, scorer.best, scorer.cascade, self.tier)
+        attempt, offers = yield from self._rung.solver.propose(given)
+        self.scorers = [partial(scorer.score, self._number, offers)]
+        return [attempt]

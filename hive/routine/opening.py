@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.core.errors import HiveError
 from hive.core.files import digest
 from hive.core.fingerprint import Fingerprint
@@ -19,7 +19,7 @@ from hive.models.embedder import Embedder
 from hive.models.recipe import has_recipe
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
 from hive.routine.file import file_of, read_routine
-from hive.routine.ladder import RoutineCascade, ladder_of
+from hive.routine.ladder import Rungs, ladder_of
 from hive.routine.scope import Watch
 
 PINNED = ("effort", "strategy", "temperature", "max_tokens", "repairs", "thinking", "chat_template")
@@ -100,9 +100,8 @@ class Opened:
             raise HiveError(f"the routine was learnt on {first}, and cannot use {models[0]}. See -m.")
         certified = self._certified(models[: len(plain.tiers)])
         rungs = ladder_of(routine, certified, models[certified : len(plain.tiers)])
-        return RoutineCascade(
-            **vars(plain), routine=routine, encoder=encoder, rungs=rungs, watch=Watch(routine)
-        )
+        solvers = Rungs(routine, encoder, rungs, Watch(routine)).solvers
+        return replace(plain, solvers=solvers, framed=routine.framed)
 
     def _certified(self, ladder: Sequence[Fingerprint]) -> int:
         learnt = self.routine.models

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.core.errors import HiveError, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps

@@ -14,8 +14,8 @@ from dataclasses import astuple, replace
 from os import PathLike
 from pathlib import Path
 
-from hive.cascade.loop import Cascade
-from hive.cascade.turn import Turn
+from hive.cascade.ladder import Cascade
+from hive.cascade.scorers import by_checks
 from hive.checks.schema import as_json_schema
 from hive.core.errors import HiveError, TaskError
 from hive.core.fingerprint import Fingerprint
@@ -65,7 +65,7 @@ class Cache:
         )
         task = cascade.with_threshold(task)
         with suppress(TaskError):  # the loop will meet it too, and report it
-            attempt = yield from Turn(cascade.checker, task, tier, model).add("cache", draft)
+            attempt = yield from by_checks(cascade.checker, task, Attempt("cache", tier, model, draft), [])
             is_sure = (
                 is_persons or attempt.report.is_tested or (confidence or 0) >= cascade.min_confidence(task)
             )

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from hive.cascade.human import HumanGate
-from hive.cascade.loop import Cascade
-from hive.cascade.paths import path_of
+from hive.cascade.ladder import Cascade
 from hive.cascade.streaming import Stream
 from hive.core.errors import TaskError
 from hive.core.interfaces import Steps
-from hive.core.records import Attempt
+from hive.core.kind import kind_of
+from hive.core.records import Attempt, PathName
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs import escalations
@@ -28,18 +28,19 @@ class Service:
     documents: "Documents | None" = None
 
     def answering(self, task: Task, attempts: list[Attempt]) -> Steps[Result]:
-        stream = Stream(task, task.on_text) if task.on_text else None
+        cascade, stream = self.cascade, Stream(task, task.on_text) if task.on_text else None
         try:
-            task = self.cascade.framed(self.grounded(task))
+            task = cascade.framed(self.grounded(task))
         except TaskError as error:
             return Result(task.id, attempts, str(error), stopped_by=error.cause)
-        if task.on_text:  # a person may yet replace the answer
-            task = replace(task, on_text=stream if self.cascade.streams(task) and not self.human else None)
-        result = yield from self._answering(task, attempts)
+        if stream and task.on_text:  # a routine has dropped it, since it scores whole answers
+            task = replace(task, on_text=None)
+            if not self.human:  # who may yet replace the answer
+                cascade = stream.watching(cascade, task)
+        result = yield from self._answering(cascade, task, attempts)
         return stream.finish(result) if stream else result
 
-    def _answering(self, task: Task, attempts: list[Attempt]) -> Steps[Result]:
-        cascade = self.cascade
+    def _answering(self, cascade: Cascade, task: Task, attempts: list[Attempt]) -> Steps[Result]:
         if self.cache and (hit := (yield from self.cache.get(cascade, task))):
             attempts.append(hit)
             return self._labelled(task, Result(task.id, attempts))
@@ -63,5 +64,21 @@ class Service:
         return replace(task, passages=self.documents.passages(task.question))
 
     def _labelled(self, task: Task, result: Result) -> Result:
-        path = path_of(task, result, len(self.cascade.tiers))
+        path = _path_of(task, result, len(self.cascade.tiers))
         return replace(result, path=path, passages=list(task.passages or ()))
+
+
+def _path_of(task: Task, result: Result, n_tiers: int) -> PathName:
+    """Names the way that a task took through the loop. docs/runs.md has the seven."""
+    if result.cached:
+        return "P0"
+    if task.images:
+        return "P6"
+    if task.passages is not None:
+        return "P2"
+    if kind_of(task).runs_code:
+        return "P4"
+    skipped = sum(forecast.escalate for forecast in result.forecasts)
+    if skipped == n_tiers - 1 > 0:
+        return "P5"
+    return "P3" if skipped or result.decisions or any(attempt.tier for attempt in result.attempts) else "P1"

@@ -12,9 +12,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from hive.cascade.drafting import correction
 from hive.cascade.human import Case
-from hive.cascade.reasking import correction
-from hive.cascade.turn import Turn
+from hive.cascade.scorers import by_checks
 from hive.core.errors import OutOfTime, TaskError
 from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Draft, Message
@@ -55,7 +55,7 @@ class Driver:
     def __init__(self, runtime: Runtime, task: Task, log: Path) -> None:
         self._runtime, self._task, self._log, self._id = runtime, task, log, secrets.token_hex(6)
         self._tier, self._step = len(runtime.cascade.tiers), 0
-        self._turn = Turn(runtime.cascade.checker, task, self._tier, runtime.models[self._tier].name)
+        self._attempts: list[Attempt] = []
 
     async def run(self, max_steps: int) -> Result:
         task = self._task
@@ -63,9 +63,9 @@ class Driver:
         self._note("task", **asked, **given_to(task))
         try:
             await self._in_time(self._plan(max_steps))
-            result = Result(self._id, self._turn.record, self._turn.record[-1].report.error)
+            result = Result(self._id, self._attempts, self._attempts[-1].report.error)
         except TaskError as error:
-            result = Result(self._id, self._turn.record, str(error), stopped_by=error.cause)
+            result = Result(self._id, self._attempts, str(error), stopped_by=error.cause)
         self._note("result", answer=result.answer, error=result.error, **tools.summary(result))
         return result
 
@@ -91,7 +91,7 @@ class Driver:
                 messages = [*messages, said | reply.draft.reasoning, findings]
             else:
                 return
-        if not self._turn.record:
+        if not self._attempts:
             raise TaskError(f"the planner gave no answer in {max_steps} steps. Raise --max-steps.")
 
     def _reply(self, messages: list[Message]) -> Steps[Draft | Attempt]:
@@ -103,7 +103,9 @@ class Driver:
         self._note("plan", text=draft.text, calls=draft.calls, usage=asdict(draft.usage))
         if draft.calls and not draft.truncated:
             return draft
-        attempt = yield from self._turn.add("escalate", draft)
+        attempt = Attempt("escalate", self._tier, self._runtime.models[self._tier].name, draft)
+        attempt = yield from by_checks(self._runtime.cascade.checker, self._task, attempt, self._attempts)
+        self._attempts.append(attempt)
         self._note("check", **attempt.report.to_dict())
         return attempt
 

@@ -9,7 +9,7 @@ from drafts import said
 
 import hive
 from heads import NUMBERS, scripted_head
-from hive.cascade.ledger import FEWEST, PROBE_EVERY
+from hive.cascade.ladder import FEWEST, PROBE_EVERY
 from hive.judge import registry
 from hive.judge.head import Binding
 

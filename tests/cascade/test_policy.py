@@ -1,61 +1,77 @@
-"""The decision after an attempt."""
+"""The decision after a candidate."""
+
+from dataclasses import replace
 
 import pytest
 
-from hive.cascade.policy import Move, Rules, Standing, decide
+from hive.cascade.policy import Move, Rules, decide
+from hive.core.records import Attempt, Draft, Finding, Outcome, Report, Score
 
-CALCULATING = {"samples": 2, "short_bar": 0.2, "is_comparable": True}
-VOTING = {"always_votes": True, "votes": 5, "is_comparable": True}
-DEMANDING = {"min_confidence": 0.8, "votes": 5}
-WARY = {"long_bar": 0.4, "votes": 5, "is_comparable": True}
-CLEAN, SHORT = {"is_clean": True}, {"is_short": True}
+
+def candidate(value=7, sure=None, stage="solve", **report):
+    score = None if sure is None else Score(0, sure)
+    return Attempt(stage, 0, "model", Draft(""), Report(value=value, **report), score=score)
+
+
+def sampled(*values):
+    return [candidate(value, stage="sample") for value in values]
+
+
+CLEAN, FAILED = candidate(), candidate(findings=[Finding("arithmetic", "it is false")])
+TESTED = candidate(sure=0.5, checks_run=["tests"], tests=[Outcome("test", "pass")])
+DEMANDING = {"min_confidence": 0.8}
+WARY = {"threshold": 0.4, "samples": 2}
+VOTING = {"votes": 5, "samples": 4, "repairs": 4}
+SWITCHING = {"otherwise": Move.SWITCH}
 
 
 @pytest.mark.parametrize(
-    ("now", "rules", "move"),
+    ("candidates", "rules", "move"),
     [
-        (CLEAN, {}, "SERVE"),
-        (CLEAN | {"confidence": 0.001}, {}, "SERVE"),
-        (CLEAN | {"is_doubted": True}, {}, "ESCALATE"),
-        ({"has_error": True, "repair": Move.REASK}, {}, "ESCALATE"),
-        ({}, {}, "ESCALATE"),
+        ([CLEAN], {}, "SERVE"),
+        ([candidate(sure=0.001)], {}, "SERVE"),
+        ([CLEAN, FAILED], {"repairs": 5}, "SERVE"),
+        ([candidate(error="no sandbox")], {"repairs": 1}, "STOP"),
+        # Doubts
+        ([replace(CLEAN, score=Score(0, 0.9, escalate=True))], {}, "ESCALATE"),
+        ([candidate(doubts=[Finding("confidence", "a field is unsure")])], {}, "ESCALATE"),
+        ([candidate(doubts=[Finding("source", "a date has two readings")])], {}, "SERVE"),
+        ([replace(TESTED, has_open_field=True)], {}, "ESCALATE"),
         # Repairs
-        ({"repair": Move.REASK}, {}, "REASK"),
-        ({"repair": Move.REASK, "drafts": 2}, {}, "ESCALATE"),
-        ({"repair": Move.REASK, "drafts": 2}, {"repairs": 2}, "REASK"),
-        ({"repair": Move.REASK, "is_stuck": True}, {}, "ESCALATE"),
-        ({"repair": Move.SPLICE, "drafts": 4}, {}, "SPLICE"),
-        ({"repair": Move.SPLICE, "drafts": 5}, {}, "ESCALATE"),
-        ({"repair": Move.SPLICE}, {"is_last": False}, "ESCALATE"),
-        ({"repair": Move.SPLICE}, {"repairs": 0}, "ESCALATE"),
-        # Short drafts
-        (SHORT | CLEAN | {"confidence": 0.2}, CALCULATING, "SERVE"),
-        (SHORT | CLEAN | {"confidence": 0.15}, CALCULATING, "SAMPLE"),
-        (SHORT | CLEAN | {"confidence": 0.15, "drafts": 3}, CALCULATING, "WRITE"),
-        (SHORT | CLEAN | {"confidence": 0.05, "drafts": 3}, CALCULATING | {"is_last": False}, "ESCALATE"),
-        (SHORT | CLEAN | {"confidence": 0.5}, CALCULATING | DEMANDING, "SAMPLE"),
-        (SHORT | {"drafts": 0, "is_stuck": True}, CALCULATING, "WRITE"),
-        (SHORT | {"drafts": 3}, {"samples": 2, "shortcut_suffices": True}, "ESCALATE"),
-        # A bar for answers at length
-        (CLEAN | {"confidence": 0.4}, WARY, "SERVE"),
-        (CLEAN, WARY, "SERVE"),
-        (CLEAN | {"confidence": 0.3}, WARY, "SAMPLE"),
-        (CLEAN | {"confidence": 0.3}, WARY | {"is_last": False}, "ESCALATE"),
-        (CLEAN | {"confidence": 0.3}, WARY | DEMANDING | {"is_last": False}, "SAMPLE"),
+        ([FAILED], {}, "ESCALATE"),
+        ([FAILED], {"repairs": 1}, "REPAIR"),
+        ([FAILED] * 2, {"repairs": 1}, "ESCALATE"),
+        ([FAILED] * 2, {"repairs": 2}, "REPAIR"),
+        ([FAILED] * 3, {"repairs": 2} | SWITCHING, "SWITCH"),
+        # The solver's threshold
+        ([candidate(sure=0.4)], WARY, "SERVE"),
+        ([CLEAN], WARY, "SERVE"),
+        ([candidate(sure=0.3)], WARY, "ESCALATE"),
+        ([candidate(sure=0.3)], WARY | {"persists": True}, "SAMPLE"),
+        ([candidate(sure=0.3)] * 3, WARY | {"persists": True}, "ESCALATE"),
+        ([candidate(sure=0.3)] * 3, WARY | {"persists": True} | SWITCHING, "SWITCH"),
+        ([candidate(7, 0.3), candidate(9, 0.5)], WARY, "SERVE"),
+        # The user's
+        ([candidate(sure=0.8)], DEMANDING, "SERVE"),
+        ([candidate(sure=0.7)], DEMANDING, "ESCALATE"),
+        ([CLEAN], DEMANDING, "ESCALATE"),
+        ([candidate(sure=0.7)], WARY | DEMANDING, "SAMPLE"),
+        ([candidate(sure=0.7)] * 3, WARY | DEMANDING, "ESCALATE"),
+        ([TESTED], DEMANDING, "SERVE"),
         # Votes
-        (CLEAN | {"lead": 1}, VOTING, "SAMPLE"),
-        (CLEAN | {"lead": 3, "drafts": 3}, VOTING, "SERVE"),
-        (CLEAN | {"lead": 0, "drafts": 5}, VOTING, "SERVE"),
-        (CLEAN | {"lead": 1}, VOTING | {"is_comparable": False}, "SERVE"),
-        ({"drafts": 5}, VOTING, "ESCALATE"),
-        # min_confidence
-        (CLEAN | {"confidence": 0.8}, DEMANDING, "SERVE"),
-        (CLEAN | {"confidence": 0.7}, DEMANDING, "ESCALATE"),
-        (CLEAN, DEMANDING, "ESCALATE"),
-        (CLEAN | {"confidence": 0.7}, DEMANDING | {"is_comparable": True}, "SAMPLE"),
-        (CLEAN | {"confidence": 0.7, "drafts": 5}, DEMANDING | {"is_comparable": True}, "ESCALATE"),
-        (CLEAN | {"confidence": 0.5, "is_tested": True}, DEMANDING, "SERVE"),
+        ([CLEAN], VOTING, "SAMPLE"),
+        (sampled(7, 7, 9), VOTING, "SAMPLE"),
+        (sampled(7, 7, 7), VOTING, "SERVE"),
+        (sampled(7, 7, 9, 9, 1), VOTING, "SERVE"),
+        ([FAILED] * 5, VOTING, "ESCALATE"),
     ],
 )
-def test_the_next_move(now, rules, move):
-    assert decide(Standing(**now), Rules(**rules)) is Move[move]
+def test_the_next_move(candidates, rules, move):
+    assert decide(candidates, 0, Rules(**rules)) is Move[move]
+
+
+def test_an_earlier_methods_candidates_are_not_counted_or_served_but_may_agree():
+    assert decide([CLEAN, CLEAN, FAILED], 2, Rules(repairs=1)) is Move.REPAIR
+    unsure, above = replace(CLEAN, sureness=0.3), replace(CLEAN, tier=1, sureness=0.3)
+    assert decide([above], 0, Rules(threshold=0.6)) is Move.ESCALATE
+    assert decide([unsure, above], 1, Rules(threshold=0.6)) is Move.SERVE

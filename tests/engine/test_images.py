@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 import hive
-from hive.cascade.loop import SEEING_MODEL
+from hive.cascade.ladder import SEEING_MODEL
 from hive.models import naming, projector, store
 
 

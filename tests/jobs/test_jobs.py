@@ -9,7 +9,7 @@ import pytest
 import hive
 from hive import Decision
 from hive.core.records import Finding
-from hive.jobs.step import fingerprint
+from hive.jobs.editor import fingerprint
 
 SIGN = """Write sign(n). Save it to outputs/sign.py
 

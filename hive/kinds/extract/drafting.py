@@ -30,7 +30,7 @@ class _Unreadable(Exception):
 
 
 def drafted(writer: Writer, task: Task) -> Steps[Draft]:
-    schema, kept = schema_of(task), settled(writer.earlier, writer.bar, task)
+    schema, kept = schema_of(task), settled(writer.earlier, writer.threshold, task)
     try:
         rest = replace(task, schema=without(schema, kept)) if kept else task
         tree = yield from _read(writer, rest, 0, len(task.source or ""))

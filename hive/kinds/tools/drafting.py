@@ -10,7 +10,7 @@ from typing import Any
 from hive.checks.leaves import leaves
 from hive.checks.shapes import Shapes
 from hive.checks.source.lookup import Source
-from hive.core.confidence import WITNESS
+from hive.core.confidence import AGREEMENT_WEIGHT
 from hive.core.interfaces import Steps
 from hive.core.kind import Writer, overlapping, probability, reply_tokens
 from hive.core.records import Draft, Field, Place
@@ -81,7 +81,7 @@ def _weighed(
     said = Source("\n".join(message["content"] for message in task.messages), {})
     parameters, fields = parameters_of(task.tools), {}
     for place, value in leaves(calls):
-        sure = chances.get(place, WITNESS)
+        sure = chances.get(place, AGREEMENT_WEIGHT)
         if place[1] == "name":
             sure *= 1 if decided is None else decided
         elif not _is_given(value, place[2:], parameters.get(calls[int(place[0])]["name"], {}), said):

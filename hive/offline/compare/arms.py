@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.records import Draft, Report

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment
 
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.core.settings import CONFIG_FORMAT, Settings
 from hive.offline import ranking
 from hive.offline.compare.arms import BASELINE, ORACLE, Arm, Unchecked

@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import islice, product
 from typing import Any
 
-from hive.cascade.loop import Cascade
+from hive.cascade.ladder import Cascade
 from hive.core.errors import HiveError
 from hive.core.interfaces import Steps
 from hive.core.records import derive_seed

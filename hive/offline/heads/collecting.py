@@ -7,7 +7,8 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from hive.cascade.turn import Turn
+from hive.cascade.drafting import written
+from hive.cascade.scorers import inspected
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps, single
 from hive.core.kind import KINDS
@@ -115,7 +116,7 @@ class Collector:
     def _attempt(self, task: Task, request: Request, answer: str | None) -> Steps[Attempt]:
         cascade = self.runtime.cascade
         if answer is None:
-            turn = Turn(cascade.checker, task, 0, "")
-            return replace((yield from turn.write(request)), draft=turn.draft)
+            draft, _ = yield from written(0, request, task.extend)
+            return Attempt("solve", 0, "", draft, (yield from inspected(cascade.checker, task, draft)))
         draft = (yield from single(0, dictating(request, answer))) if self.writes else Draft(answer)
         return Attempt("solve", 0, "", draft, cascade.checker.inspect(task, draft))
