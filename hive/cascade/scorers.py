@@ -4,10 +4,13 @@ from dataclasses import replace
 from functools import partial
 
 from hive.cascade.background import in_background
+from hive.cascade.solver import Scorer
 from hive.core.interfaces import Checker, Gate, Steps, if_it_fits
 from hive.core.kind import Token, kind_of, probability, reply_tokens
 from hive.core.records import Attempt, Draft, Finding, Report, Request
 from hive.core.task import Task
+
+UNREAD = Finding("gate", "the head has not read this answer")
 
 
 def by_checks(checker: Checker, task: Task, candidate: Attempt, earlier: list[Attempt]) -> Steps[Attempt]:
@@ -59,17 +62,29 @@ def _of_repair(repair: Attempt, own: float | None, mended: Attempt) -> float | N
     return own if own is None or mended.report.value is None else min(own, mended.sureness)
 
 
-def by_judge(gate: Gate, task: Task, request: Request, candidate: Attempt, _: object) -> Steps[Attempt]:
+def judging(gate: Gate, task: Task, request: Request) -> list[Scorer]:
     """`request` is the one for the tier's first draft."""
+    judge = partial(_by_judge, gate, task, request)
+    return [_withheld_unread, judge] if gate.withholds else [judge]
+
+
+def _withheld_unread(candidate: Attempt, _: object) -> Steps[Attempt]:
+    """It comes before the judge, so that the promise holds if a limit passes while that reads."""
+    yield from ()
+    report = replace(candidate.report, is_withheld=True, guess=candidate.report.value, doubts=[UNREAD])
+    return replace(candidate, report=report) if candidate.clean else candidate
+
+
+def _by_judge(gate: Gate, task: Task, request: Request, candidate: Attempt, _: object) -> Steps[Attempt]:
     assert isinstance(request.prompt, list)
     report, score = candidate.report, None
     # A repair copies from the draft before it, so its states look sure whether or not it is right.
     if candidate.clean and not (candidate.mends and gate.prepare(request).traced):
         score = yield from if_it_fits(gate.score(task, request.prompt, candidate.draft))
-    if score and report.is_tested and not gate.withholds:
+    if score and gate.withholds:
+        report = replace(report, doubts=[])
+        report = report if score.finding else replace(report, is_withheld=False, guess=None)
+    elif score and report.is_tested:
         score = replace(score, finding=None, escalate=False)
-    if gate.withholds and candidate.clean and (score is None or score.finding):
-        unread = [] if score else [Finding("gate", "the head has not read this answer")]
-        report = replace(report, is_withheld=True, guess=report.value, doubts=unread)
     draft = replace(candidate.draft, states=None)  # too large to keep
     return replace(candidate, draft=draft, report=report, score=score)

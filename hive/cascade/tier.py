@@ -10,7 +10,7 @@ from functools import partial
 from hive.cascade.background import in_thread
 from hive.cascade.drafting import Composer, Drafter, correction, with_warning
 from hive.cascade.policy import Move, Rules
-from hive.cascade.scorers import by_judge
+from hive.cascade.scorers import judging
 from hive.core.interfaces import Gate, Steps, if_it_fits
 from hive.core.kind import Shortcut, kind_of
 from hive.core.records import Attempt, Draft, Report, Request
@@ -120,7 +120,7 @@ class TierSolver(Drafter):
             return self._composed(mends=False)
         if not self.gate:
             return self.write(self.request)
-        self.scorers = [*self.scorers, partial(by_judge, self.gate, self.task, self.request)]
+        self.scorers = [*self.scorers, *judging(self.gate, self.task, self.request)]
         return self.write(self.gate.prepare(self.request))
 
     def _composed(self, mends: bool) -> Steps[Attempt]:

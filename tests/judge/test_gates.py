@@ -8,7 +8,7 @@ from conftest import scripted_model
 
 import hive
 from heads import believed, save, scripted_head
-from hive.core.errors import TaskError
+from hive.core.errors import OutOfTime, OverBudget, TaskError
 from hive.judge.prompts import SUFFIX
 from hive.judge.registry import load
 
@@ -226,3 +226,12 @@ def test_a_head_that_promises_a_precision_withholds_what_it_flags_or_has_not_rea
     result, _ = ask([believed(0.1, "def f(): return 1")], settings=gate(kinds={}), tests="assert f() == 1")
     assert result.abstained and result.verified
     assert ask([believed(0.1)], settings=gate() | {"shadow": True}, kind="number")[0].ok
+
+
+@pytest.mark.parametrize("stop", [OutOfTime("late"), OverBudget("spent")])
+def test_the_promise_holds_when_a_limit_passes_before_the_judge_has_read(ask, tmp_path, stop):
+    head = load(scripted_head(tmp_path, "judge@1", judge=scripted_model("tier0"), prompt=SUFFIX))
+    gate = save(tmp_path, replace(head, precision=0.9))
+    result, _ = ask(["Final answer: 7", stop], settings={"gate": gate}, kind="number")
+    assert (result.verdict, result.guess, result.stopped_by) == ("abstained", 7, stop.cause)
+    assert result.findings[0].message == "the head has not read this answer"
