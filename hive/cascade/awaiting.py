@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from hive.core.interfaces import Endpoint
+from hive.core.interfaces import Endpoint, Wait
 from hive.core.records import Draft, Request
 
 
@@ -48,7 +48,7 @@ class Awaiter:
         try:
             if self._endpoint:
                 return await self._endpoint.write(request)
-            assert request.awaited
+            assert isinstance(request, Wait)
             return await request.awaited()
         except Exception as error:
             return error

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any, Self
+from typing import Self
 
 from hive.cascade.loop import climb, take_turn
 from hive.cascade.solver import History, Solver
@@ -147,8 +147,14 @@ class Cascade:
             seed = derive_seed(settings.seed, tier, task.id, task.messages)
         else:  # whoever asks at temperature 0 expects the same answer again, even if samples are forked
             seed = secrets.randbits(31) if temperature else derive_seed(tier, task.messages)
-        budget = task.max_tokens or settings.max_tokens
-        schema, stop = kind_of(task).schema(task), tuple(task.stop)
-        patient = tier >= len(self.tiers) - 1
-        own: dict[str, Any] = {name: getattr(task, name) for name in ("top_p", "sampling", "opening")}
-        return Request(messages, budget, temperature, seed, schema=schema, stop=stop, patient=patient, **own)
+        return Request(
+            messages,
+            task.max_tokens or settings.max_tokens,
+            temperature,
+            seed,
+            sampling={**({} if task.top_p is None else {"top_p": task.top_p}), **(task.sampling or {})},
+            patient=tier >= len(self.tiers) - 1,
+            opening=task.opening,
+            schema=kind_of(task).schema(task),
+            stop=tuple(task.stop),
+        )

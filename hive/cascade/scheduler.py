@@ -197,7 +197,7 @@ class Scheduler:
             for request in job.drafts:
                 lane.tier.submit(request)
                 lane.running[request] = job
-                if not request.awaited:
+                if lane is not self._lanes[ELSEWHERE]:
                     self._budget.sent.add(request)
         except Exception as error:
             lane.withdraw(job)

@@ -19,7 +19,7 @@ from hive.runs.journal import Journal
 from hive.runs.manifest import make_manifest
 
 if TYPE_CHECKING:
-    from hive.offline.compare.running import Trial
+    from hive.offline.compare.running import Comparison
 
 MOST_TASKS = 100_000
 
@@ -48,7 +48,7 @@ def compare(
     --temperature is that of the sampled arm, 0.7 by default.
     """
     from hive.offline.compare.arms import arms_for
-    from hive.offline.compare.running import Trial
+    from hive.offline.compare.running import Comparison
 
     scoring.require_scorer()
     task_set = inputs.read_task_set(tasks, limit, kind, schema=schema, labels=labels, tools=tools)
@@ -67,20 +67,20 @@ def compare(
         is_read = any(gate.covers(task) for gate in runtime.gates for task in sampled)
         arms = arms_for(runtime.cascade, named, is_read, can_vote=bool(sampled))
         first = runtime.settings.seed or 0
-        trial = Trial(runtime, arms, entries, range(first, first + seeds))
+        comparison = Comparison(runtime, arms, entries, range(first, first + seeds))
         manifest = make_manifest(hive.runtime.describe(), about, trace=False) | {"compares": True}
         with Bundle(out, manifest) as bundle, closing(Journal(out / "drafts.jsonl")) as drafts:
             drafts.recover()
             if len(bundle.journal) and bundle.manifest.get("commit") != manifest["commit"]:
                 say(f"Another version of hive began {out}, so its arms may mix two. A new --out avoids that.")
             try:
-                _run(trial, bundle.journal, drafts)
+                _run(comparison, bundle.journal, drafts)
             except KeyboardInterrupt:
                 say("Stopped. The same command resumes.")
                 raise Exit(130) from None
             finally:
                 hive.close()
-                _report(trial, bundle, tasks.name)
+                _report(comparison, bundle, tasks.name)
 
 
 def _with_keys(task_set: TaskSet) -> list[Entry]:
@@ -99,22 +99,23 @@ def _with_keys(task_set: TaskSet) -> list[Entry]:
     return keyed
 
 
-def _run(trial: "Trial", journal: Journal, drafts: Journal) -> None:
-    if done := len(trial.items(journal)):
-        say(f"Resuming: {done} of {len(trial)} answers are done.")
+def _run(comparison: "Comparison", journal: Journal, drafts: Journal) -> None:
+    if done := len(comparison.items(journal)):
+        say(f"Resuming: {done} of {len(comparison)} answers are done.")
     with showing_progress(of_bytes=False) as progress:
-        for count, record in enumerate(trial.records(journal, drafts), done + 1):
+        for count, record in enumerate(comparison.records(journal, drafts), done + 1):
             journal.append(record)
-            progress("answers", count, len(trial))
+            progress("answers", count, len(comparison))
 
 
-def _report(trial: "Trial", bundle: Bundle, title: str) -> None:
+def _report(comparison: "Comparison", bundle: Bundle, title: str) -> None:
     from hive.offline.compare import figures, report
 
-    whole = trial.runtime.cascade
-    if not (summary := figures.summarise(trial.items(bundle.journal), trial.arms, len(trial.seeds))):
+    whole = comparison.runtime.cascade
+    summary = figures.summarise(comparison.items(bundle.journal), comparison.arms, len(comparison.seeds))
+    if not summary:
         return
-    best = next(arm for arm in trial.arms if arm.name == summary["best"])
+    best = next(arm for arm in comparison.arms if arm.name == summary["best"])
     bundle.write_json("compare.json", summary)
     bundle.write_text("compare.html", report.page(summary, title, [tier.name for tier in whole.tiers]))
     bundle.write_text("hive.toml", report.config(best, whole))

@@ -1,6 +1,7 @@
 """What the loop relies on: a tier writes drafts, a checker finds their faults, and a gate scores them."""
 
 from collections.abc import Awaitable, Callable, Generator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -16,6 +17,13 @@ Steps = Generator[tuple[int, list[Request]], list[Draft], T]
 Progress = Callable[[str, int, int], None]
 
 ELSEWHERE = -1  # in place of a tier, for work that needs none
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Wait(Request):
+    """What `elsewhere` hands to the scheduler."""
+
+    awaited: Callable[[], Awaitable[Draft]]
 
 
 def single(tier: int, request: Request) -> Steps[Draft]:
@@ -41,7 +49,7 @@ def elsewhere(call: Callable[[], Awaitable[T]]) -> Steps[T]:
         outcome.append(await call())
         return Draft("")
 
-    yield ELSEWHERE, [Request("", awaited=awaited)]
+    yield ELSEWHERE, [Wait("", awaited=awaited)]
     return outcome[0]
 
 

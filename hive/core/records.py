@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -109,27 +109,32 @@ class Request:
     max_tokens: int = 0
     temperature: float = 0.0
     seed: int = 0
-    resume: Draft | None = None  # go on from this draft, whose tokens count towards max_tokens
-    layers: tuple[Layer, ...] = ()
-    traced: bool = False  # read those layers at every token written
-    every: bool = False  # or else at every token of the prompt, whose text is then the draft's `pieces`
-    embeds: bool = False  # it is for an encoder, which no budget of tokens counts
-    opening: str = ""  # the draft is begun with this, which the model reads as the end of the prompt
+    sampling: Mapping[str, Any] = field(default_factory=dict)  # `top_p`, and those of sampling.py
+    patient: bool = True  # no tier is above, so an endpoint that fails is worth waiting for
+
+    # How the draft begins
+    opening: str = ""  # with this, which the model reads as the end of the prompt
+    resume: Draft | None = None  # or with this draft, whose tokens count towards max_tokens
     earlier: tuple[str, ...] = ()  # drafts for the same task, from which a tier may guess what it will write
-    dictated: str | tuple[int, ...] | None = None  # write this text, or these tokens, rather than sample
+
+    # What it may say
+    dictated: str | tuple[int, ...] | None = None  # exactly this text, or these tokens
     schema: dict[str, Any] | None = None  # a JSON Schema that the tier may hold the draft to
     source: str | None = None  # and the text from which it may have the schema's values copied
     choices: tuple[str, ...] = ()  # the only replies that are wanted, which a tier that `scores` will score
-    until: Callable[[str], bool] | None = None  # asked after each line whether the text so far is enough
-    stop: tuple[str, ...] = ()  # the draft ends before the first of these
-    top_p: float | None = None
-    sampling: Mapping[str, Any] | None = None  # see sampling.py
-    # For a stream, whose `until` is asked after each token: whether its reader has any text yet.
-    has_sent: Callable[[], bool] | None = None
     tools: tuple[dict[str, Any], ...] = ()  # in OpenAI's form
     tool_choice: str | dict[str, Any] | None = None  # likewise
-    patient: bool = True  # no tier is above, so an endpoint that fails is worth waiting for
-    awaited: Callable[[], Awaitable[Draft]] | None = None  # work that needs no tier: see `elsewhere`
+
+    # Where it ends
+    stop: tuple[str, ...] = ()  # before the first of these
+    until: Callable[[str], bool] | None = None  # asked after each line whether the text so far is enough
+    # For a stream, whose `until` is asked after each token: whether its reader has any text yet.
+    has_sent: Callable[[], bool] | None = None
+
+    # Which hidden states are read
+    layers: tuple[Layer, ...] = ()  # at the prompt's last token
+    traced: bool = False  # and at every token written
+    every: bool = False  # or else at every token of the prompt, whose text is then the draft's `pieces`
 
     @property
     def images(self) -> list[Image]:
@@ -139,11 +144,15 @@ class Request:
     @property
     def most(self) -> Usage:
         """The most that it can take, since no token is shorter than a byte."""
-        if self.embeds:
-            return Usage()
         read = repr([self.prompt, self.opening, self.schema, self.tools, self.choices])
         written = self.max_tokens if self.dictated is None else len(repr(self.dictated).encode())
         return Usage(len(read.encode()) + TEMPLATE_TOKENS + len(self.images) * IMAGE_TOKENS, 0, written)
+
+
+class Embedding(Request):
+    """Asks an encoder for the prompt's vector, which no budget of tokens counts."""
+
+    most = Usage()
 
 
 @dataclass(frozen=True)

@@ -145,9 +145,9 @@ class LocalTier:
             if (longest := len(prompt) + max(map(len, replies))) >= context.size:
                 raise self._too_long(f"{longest} tokens")
             return scorer.submit(request, prompt, pieces, forks(replies, chat.ends))
-        if (highest := max((request.sampling or {}).get("logit_bias", ()), default=0)) >= context.n_vocab:
+        if (highest := max(request.sampling.get("logit_bias", ()), default=0)) >= context.n_vocab:
             raise TaskError(f"logit_bias: {self.name} has {context.n_vocab:,} tokens, and no token {highest}")
-        sampler = Sampler(request.temperature, request.seed, request.top_p, request.sampling)
+        sampler = Sampler(request.temperature, request.seed, request.sampling)
         depth = context.full_depth if request.max_tokens else context.depth_for(request.layers)
         given = request.dictated
         dictated = None if given is None else chat.dictated(given) if isinstance(given, str) else list(given)

@@ -152,13 +152,12 @@ class RemoteTier:
             "logprobs": None
             if request.tools
             else True,  # which endpoints give for words, and never for calls
-            "top_p": request.top_p,
             "stop": request.stop or None,
             "tools": request.tools or None,
             "tool_choice": request.tool_choice,
             "response_format": None if request.schema is None else held,
             **({"stream": True, "stream_options": {"include_usage": True}} if request.has_sent else {}),
-            **(request.sampling or {}),
+            **request.sampling,
         }
         if not body["logprobs"] or not body.get("top_logprobs"):
             body["top_logprobs"] = None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hive.models.llama import api
 
 CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
-DEFAULTS = {"top_k": 40, "min_p": 0.05, "typical_p": 1, "repeat_last_n": 64}  # llama.cpp's
+DEFAULTS = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "typical_p": 1, "repeat_last_n": 64}  # llama.cpp's
 
 Logits = NDArray[np.float32]
 
@@ -19,9 +19,7 @@ Logits = NDArray[np.float32]
 class Sampler:
     """Greedy at temperature 0; above it, llama.cpp's default chain."""
 
-    def __init__(
-        self, temperature: float, seed: int, top_p: float | None = None, more: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, temperature: float, seed: int, more: Mapping[str, Any] | None = None) -> None:
         self._is_greedy, self._more = not temperature, (more := {**DEFAULTS, **(more or {})})
         self.n_alternatives: int = more.get("top_logprobs", 0)
         self._chain = api.llama_sampler_chain_init(api.llama_sampler_chain_default_params())
@@ -30,7 +28,7 @@ class Sampler:
             stages = [
                 api.llama_sampler_init_top_k(more["top_k"]),
                 api.llama_sampler_init_typical(more["typical_p"], 1),
-                api.llama_sampler_init_top_p(0.95 if top_p is None else top_p, 1),
+                api.llama_sampler_init_top_p(more["top_p"], 1),
                 api.llama_sampler_init_min_p(more["min_p"], 1),
                 api.llama_sampler_init_temp(temperature),
                 api.llama_sampler_init_dist(seed),

@@ -54,7 +54,7 @@ def test_a_conversation_reaches_the_model_and_the_reply_says_what_was_checked(se
     assert [(m["role"], m["content"]) for m in request.prompt] == [
         ("system", "Be brief."), ("user", "Ana: Hi"), ("assistant", "Hello"), ("user", "What is\n2 + 2?")
     ]  # fmt: skip
-    assert (request.temperature, request.top_p) == (0.5, 0.5)
+    assert (request.temperature, request.sampling["top_p"]) == (0.5, 0.5)
     assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == (RIGHT, "stop")
     assert (reply.model, reply.usage.prompt_tokens, reply.usage.total_tokens) == ("tier0", 10, 16)
     expected = {
