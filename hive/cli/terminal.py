@@ -11,6 +11,7 @@ from hive.cli.output import say
 from hive.core.errors import brief
 from hive.core.kind import kind_of
 from hive.core.records import Decision
+from hive.runs.bundle import question_of
 
 CHOICES = {
     "again": ("s", "solve again", "run the ladder once more, with fresh samples"),
@@ -55,13 +56,9 @@ class Terminal:
         return Decision(action, await _answer(case) if action == "answer" else "")
 
 
-def _asked(case: Case) -> str:
-    return "\n\n".join(filter(None, [case.task.question, case.task.source]))
-
-
 def _in_full(case: Case, offered: dict[str, tuple[str, str, str]]) -> str:
     sections = {
-        f"Task {case.task.id} is still flagged after the last tier": brief(_asked(case), 2000),
+        f"Task {case.task.id} is still flagged after the last tier": question_of(case.task),
         "The draft": brief(case.draft, 4000),
         "What was found": "\n".join(finding.message for finding in case.findings),
         "You can": "\n".join(f"{key}  {about}" for key, _, about in offered.values()),
@@ -70,8 +67,9 @@ def _in_full(case: Case, offered: dict[str, tuple[str, str, str]]) -> str:
 
 
 def _briefly(case: Case) -> str:
-    question, found = (" ".join(text.split()) for text in (_asked(case), case.findings[-1].message))
-    return f"Task {case.task.id}: {brief(question, 60)} | {brief(found, 120)}"
+    """With the draft, since `keep` serves it."""
+    parts = (question_of(case.task), 60), (case.draft, 60), (case.findings[-1].message, 120)
+    return f"Task {case.task.id}: " + " | ".join(brief(" ".join(text.split()), most) for text, most in parts)
 
 
 async def _answer(case: Case) -> str:

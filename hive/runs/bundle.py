@@ -22,7 +22,7 @@ SCORES, CURVE, RESULTS = "scores.json", "precision.svg", "results.csv"
 ROUTINE = "routine.json"  # a copy of its report, so that a review shows it wherever the run is moved
 DERIVED = ("report.json", LOG, "MODEL-CARD.md", "streams.json", SCORES, CURVE)
 MOST_QUESTION = 2000  # characters, in the report and the console
-CONTEXT = 40  # characters on each side of a field's span, likewise
+CONTEXT = 16  # characters on each side of a field's span, likewise
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
 
 
@@ -152,15 +152,15 @@ def question_of(task: Task) -> str:
 
 def excerpts(item: dict[str, Any], source: str | None) -> dict[str, Any]:
     """For a result whose fields have spans: each one's text, between what stands before and after it."""
-    spans = {path: leaf["span"] for path, leaf in item.get("fields", {}).items() if leaf["span"]}
-    if not (source and spans):
-        return {}
-    return {
-        "excerpts": {
-            path: [source[max(a - CONTEXT, 0) : a], brief(source[a:b]), source[b : b + CONTEXT]]
-            for path, (a, b) in spans.items()
-        }
-    }
+
+    def excerpt(text: str, start: int, end: int) -> list[str]:
+        before = "…" * (start > CONTEXT) + text[max(start - CONTEXT, 0) : start]
+        after = text[end : end + CONTEXT] + "…" * (end + CONTEXT < len(text))
+        return [before, brief(text[start:end]), after]
+
+    fields = item.get("fields", {}).items()
+    found = {path: excerpt(source, *leaf["span"]) for path, leaf in fields if source and leaf["span"]}
+    return {"excerpts": found} if found else {}
 
 
 def _reported(record: Record) -> dict[str, Any]:

@@ -16,7 +16,8 @@ from hive.runs.journal import JOURNAL, Journal, Record
 from hive.runs.manifest import routine_in
 from hive.runs.queue import Queue
 
-TASKS_PER_DECISION = 200  # whose rows it pays to write again, so that it costs the same in any run
+# The other files are written whole. A larger run waits for more decisions, so that none costs more.
+TASKS_PER_DECISION = 200
 
 
 class Review(Queue):
@@ -65,8 +66,8 @@ class Review(Queue):
 
     @property
     def is_due(self) -> bool:
-        is_paid = self.n_unwritten * TASKS_PER_DECISION >= len(self.journal)
-        return super().is_due and (is_paid or not len(self))
+        is_enough = self.n_unwritten * TASKS_PER_DECISION >= len(self.journal)
+        return super().is_due and (is_enough or not len(self))
 
     def _stored(self, name: str) -> Record:
         return self._asked.get(name, {}) | self.journal[name]

@@ -12,13 +12,13 @@ from pydantic import BaseModel, Field, ValidationError
 
 from hive.checks.schema import as_json_schema
 from hive.checks.source.typed import with_words_read
-from hive.core.errors import HiveError, brief
+from hive.core.errors import HiveError
 from hive.core.records import Decision
 from hive.core.task import Task
 from hive.runs import escalations
 from hive.runs.bundle import question_of
 from hive.runs.journal import Record
-from hive.runs.queue import SETTLING, Gone, Item, Queue, draft_of, settled
+from hive.runs.queue import SETTLING, GateQueue, Gone, Item, Queue, draft_of, settled
 from hive.serve.admission import Refusal
 from hive.serve.tools import BadArguments
 
@@ -51,7 +51,7 @@ class QueueRoutes:
         except Gone as error:
             raise Refusal(404, "no_such_case", str(error)) from None
         except OSError as error:
-            raise HiveError(f"that could not be saved, so nothing has changed: {error}") from None
+            raise HiveError(f"nothing has changed, since it could not be saved: {error}") from None
         except (ValidationError, HiveError) as error:
             raise BadArguments(error) from None
         queue = self._queue
@@ -123,7 +123,7 @@ class QueueRoutes:
                     case, left = client.case, client.case.seconds_left()
                     view["seconds_left"] = None if math.isinf(left) else round(left)
                     view |= {"text": case.draft, "findings": [found.to_dict() for found in case.findings]}
-                return view
+                return view | {"is_late": isinstance(self._queue, GateQueue) and not client}
         return None
 
 
@@ -150,4 +150,5 @@ def _named(decision: Record) -> str:
 
 
 def _quoted(text: str) -> str:
-    return f"“{brief(' '.join(text.split()), MOST_NAMED)}”"
+    text = " ".join(text.split())
+    return f"“{text[:MOST_NAMED]}{'…' * (len(text) > MOST_NAMED)}”"

@@ -160,5 +160,5 @@ def test_a_terminal_gets_the_first_case_in_full_and_the_next_briefly(endpoint, t
             os.close(ours)
             os.close(theirs)
     assert "The draft:" in first and "You can:" in first and "\x1b" not in first
-    assert "The draft:" not in second and "2 + 2 = 5 is false" in second
+    assert "The draft:" not in second and "Final answer: 5 | 2 + 2 = 5 is false" in second
     assert decisions_in(tmp_path) == ["answer", "keep"]

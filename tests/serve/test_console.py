@@ -268,6 +268,7 @@ def test_each_key_does_what_the_page_shows(cases, visit):
         wanted[number] = word
     press(page, "s", 600)
     shows(6, "Skipped")
+    expect(page.locator("#latest")).to_contain_text("“2fa”")
     press(page, "u", 600)
     shows(4, f"Undid “{wanted.pop(4)}”")
     assert cases.chosen() == wanted and len(cases.server.board.queue) == 3
@@ -310,6 +311,8 @@ def test_a_span_is_corrected_by_selecting_it(words, toy, cli, serve, visit, tmp_
         page.click("text=Use my answer")
         expect(page.locator("#waiting")).to_have_text("Nothing waits for you")
     [row] = read_table(tmp_path / "run/results.csv")
+    [item] = json.loads((tmp_path / "run/report.json").read_text())["items"]
+    assert item["excerpts"]["$.buyer.name"][1] == "Zoltan"
     assert (row["buyer.name"], row["total"], row["needs_person"]) == ("Zoltan", "1200.5", "no")
     assert row["day"] == "2024-02-13"
 

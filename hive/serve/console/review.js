@@ -66,16 +66,18 @@ function caseView(one) {
 }
 
 function draw({ case: one, waiting, done, latest, unwritten, problem }, hasActed) {
-  if (hasActed || !$("done").textContent) $("done").textContent = done || (latest ? `Last decided: ${latest}.` : "");
+  if (hasActed) $("done").textContent = done;
+  $("latest").textContent = latest && !$("done").textContent.includes(latest) ? `Undo takes back ${latest}.` : "";
   $("unwritten").textContent = problem || (unwritten ? "Every decision is saved. The run's other files catch up now and then, and when you stop." : "");
   $("unwritten").className = problem ? "bad" : "note";
   $("gate").hidden = !(one || latest || shown || $("done").textContent || $("gate").dataset.stays);
   $("waiting").textContent = waiting ? `${waiting} waiting for you` : "Nothing waits for you";
-  Object.assign($("undo"), { disabled: !latest, title: latest ? `Undo ${latest}` : "" });
+  $("undo").disabled = !latest;
   if (hasActed) bouncesUntil = performance.now() + BOUNCE_MS;
   hasEnded = !hasActed && shown && one?.id !== shown.id && editor.isChanged();
   if (hasEnded) return ($("deadline").textContent = "This case has ended. Clear your answer, or press Escape, to go on.");
-  $("deadline").textContent = one?.seconds_left == null ? "" : `It is skipped in ${one.seconds_left} s, and its client refused, unless you type.`;
+  const late = one?.is_late ? "Its client already has an answer. Yours corrects the log." : "";
+  $("deadline").textContent = one?.seconds_left == null ? late : `It is skipped in ${one.seconds_left} s, and its client refused, unless you type.`;
   if (one && one.id === shown?.id) return;
   if (shown && !hasActed) {
     [$("refused").textContent, deafUntil] = ["The case that was here has ended.", performance.now() + SETTLE_MS];
