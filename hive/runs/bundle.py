@@ -102,8 +102,13 @@ class Bundle:
                 self.write_text(ROUTINE, report.read_text(encoding="utf-8"))
         return self.write_files(records)
 
-    def write_files(self, records: Callable[[], Iterable[Record]]) -> dict[str, Any]:
-        """Each record has its `question`. report.json comes last, and so tells how far the others are."""
+    def write_files(
+        self, records: Callable[[], Iterable[Record]], write_table: Callable[[], None] = lambda: None
+    ) -> dict[str, Any]:
+        """Each record has its `question`. report.json comes last, and so tells how far the others are.
+
+        It also tells what hive last wrote in results.csv, so the two are replaced one right after the other.
+        """
 
         def items() -> Iterator[dict[str, Any]]:
             return (record["item"] for record in records())
@@ -111,13 +116,15 @@ class Bundle:
         with self._writing(LOG) as file:
             file.writelines(line_of(record) for record in records() if is_escalated(record["item"]))
         if self.manifest["trace"]:
-            self._write_list("streams.json", {}, "streams", map(_stream, records()))
+            with self._writing("streams.json") as file:
+                _write_list(file, {}, "streams", map(_stream, records()))
         summary = _summarise(items())
         if routine := routine_in(self.manifest):
             known = (item.get("typicality") for item in items())
             summary["drift"] = drift([share for share in known if share is not None], routine["examples"])
         self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
-        self._write_list("report.json", {"summary": summary}, "items", map(_reported, records()))
+        with self._writing("report.json", write_table) as file:
+            _write_list(file, {"summary": summary}, "items", map(_reported, records()))
         return summary
 
     def reported(self) -> Iterator[dict[str, Any]]:
@@ -132,18 +139,21 @@ class Bundle:
         with self._writing(name) as file:
             file.write(text)
 
-    def _write_list(self, name: str, head: dict[str, Any], key: str, items: Iterable[Any]) -> None:
-        """An item at a time, so that memory does not grow with the run."""
-        with self._writing(name) as file:
-            file.write(json.dumps({"version": FORMAT, **head, key: []}, indent=2).removesuffix("]\n}"))
-            for number, item in enumerate(items):
-                file.write(f"{',' if number else ''}\n    {json.dumps(item)}")
-            file.write("\n  ]\n}\n")
-
     @contextmanager
-    def _writing(self, name: str) -> Iterator[TextIO]:
-        with replacing(self.folder / name) as partial, partial.open("w", encoding="utf-8") as file:
+    def _writing(self, name: str, when_written: Callable[[], None] = lambda: None) -> Iterator[TextIO]:
+        with (
+            replacing(self.folder / name, check=when_written) as partial,
+            partial.open("w", encoding="utf-8") as file,
+        ):
             yield file
+
+
+def _write_list(file: TextIO, head: dict[str, Any], key: str, items: Iterable[Any]) -> None:
+    """An item at a time, so that memory does not grow with the run."""
+    file.write(json.dumps({"version": FORMAT, **head, key: []}, indent=2).removesuffix("]\n}"))
+    for number, item in enumerate(items):
+        file.write(f"{',' if number else ''}\n    {json.dumps(item)}")
+    file.write("\n  ]\n}\n")
 
 
 def question_of(task: Task) -> str:

@@ -79,9 +79,9 @@ class Review(Queue):
 
         journal = self.journal.snapshot()  # a person goes on deciding meanwhile
         self._reviewed |= records.keys()
-        message = self._write_table(journal)
-        self._bundle.write_files(in_order)
-        return message
+        messages: list[str] = []
+        self._bundle.write_files(in_order, lambda: messages.append(self._write_table(journal)))
+        return messages[0]
 
     def _write_table(self, journal: Journal) -> str:
         def answer(name: str, cells: list[str]) -> results.Answer:

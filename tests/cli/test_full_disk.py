@@ -64,6 +64,19 @@ def test_a_decision_that_is_refused_is_not_stored_later(cli):
         assert (review.waiting, review.decided) == (["1"], ["2"])
 
 
+def test_a_decision_that_is_undone_while_the_files_cannot_be_written_stays_out_of_the_table(cli):
+    learn("a.csv", "r", 0.99)
+    cli("run", "a.csv", "--routine", "r", "--out", "run")
+    review = Review(Path("run"))
+    review.record("1", settled(*review.case("1"), Decision("keep")))
+    with room_for(Path("run/results.csv").stat().st_size + 99), pytest.raises(hive.HiveError):
+        review.write_files()
+    review.undo()
+    review.journal.close()  # as a kill does
+    Review(Path("run")).close()
+    assert read_table("run/results.csv")[0]["needs_person"] == "yes"
+
+
 def test_a_log_is_left_with_no_part_of_a_line():
     escalations.append(log := Path("log.jsonl"), '{"id": 1}\n')
     with room_for(15), pytest.raises(hive.HiveError, match="cannot write"):

@@ -300,13 +300,9 @@ def test_a_runs_routine_has_its_page_from_any_folder(run, serve, monkeypatch, tm
             assert serve([], review=review).http.get("/cascade/about").json()["routines"][name]["outcome"]
 
 
-def test_a_run_of_the_first_release_can_be_reviewed_and_keeps_its_other_lines(tmp_path):
+def test_a_run_of_the_first_release_opens_and_is_left_as_it_is(tmp_path):
     run = shutil.copytree(Path(__file__).parents[1] / "released/695f96b/run", tmp_path / "run")
-    before = logged(run / "escalation.jsonl")
+    before = {path: path.read_bytes() for path in run.iterdir()}
     with closing(Review(run)) as review:
-        name = review.waiting[0]
-        review.record(name, settled(*review.case(name), hive.Decision("keep")))
-    assert logged(run / "escalation.jsonl").count(None) == before.count(None) - 1
-    with closing(Review(run)) as review:
-        review.undo()
-    assert logged(run / "escalation.jsonl") == before
+        assert (len(review.journal), review.waiting) == (4, [])
+    assert before == {path: path.read_bytes() for path in run.iterdir()}
