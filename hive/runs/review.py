@@ -48,11 +48,12 @@ class Review(Queue):
             for name in filter(self._waiting.__contains__, reported):
                 self._waiting.move_to_end(name)
             self._reviewed = set(self._unwritten)
-            self._unwritten = {  # by a review that was killed
-                name: record
-                for name, record in self._unwritten.items()
-                if record["item"]["decisions"] != reported[name]["decisions"]
-            }
+            if (folder / JOURNAL).stat().st_mtime_ns <= (folder / "report.json").stat().st_mtime_ns:
+                self._unwritten = {  # decided while the files were being written
+                    name: record
+                    for name, record in self._unwritten.items()
+                    if record["item"]["decisions"] != reported[name]["decisions"]
+                }
             if self._reviewed:  # a spreadsheet may have saved an older copy
                 _warn(self.write_files() if self._unwritten else self._write_table(self.journal))
             on_failure.pop_all()
