@@ -326,4 +326,5 @@ def test_a_routine_has_a_page_with_its_promise(words, serve, visit, tmp_path):
     )
     expect(page.locator(".promise")).to_contain_text("At least 90%")
     expect(page.locator("svg polyline")).to_be_visible()
+    expect(page.locator("tr", has_text="billing")).to_contain_text("% (")
     expect(page.locator("#ask")).to_be_hidden()

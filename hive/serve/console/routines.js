@@ -1,4 +1,4 @@
-// A routine's page: its promise, the share served, and precision against that share.
+// A routine's page: its promise, precision against the share served, and each label's and each rung's figures.
 
 import { make, percent } from "./page.js";
 
@@ -29,7 +29,8 @@ function chart({ test, precision, outcome }, points) {
   );
 }
 
-function promise({ test, precision, outcome, needs }) {
+function promise({ test, precision, outcome, needs, unlearnt = [] }) {
+  if (unlearnt.length === Object.keys(test.fields ?? { $: 0 }).length) return "It has learnt nothing: it is no better than always giving its commonest answer. So it serves nothing.";
   if (outcome === "UNCERTIFIED") return "Nothing is promised: it was learnt without a precision.";
   if (outcome !== "ON") return `It cannot promise ${percent(precision)} yet, so it abstains. It needs at least ${needs} more examples.`;
   const [what, each] = test.fields ? ["the values in inputs", "In each field, at"] : ["inputs", "At"];
@@ -38,10 +39,17 @@ function promise({ test, precision, outcome, needs }) {
 
 export function routineView(name, report) {
   const points = report.test.curve.filter((point) => point.right);
-  const rate = ({ rate, low, high }) => `${percent(rate)} (${percent(low)} to ${percent(high)})`;
-  const row = (tag, ...cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
-  const rows = points.map((point) => row("td", point.bar.toFixed(3), percent(point.served.rate), rate(point.right)));
-  const table = make("table", "", row("th", "from", "served", "right (95% interval)"), ...rows);
+  const rate = (share) => (share ? `${percent(share.rate)} (${percent(share.low)} to ${percent(share.high)})` : "");
+  const row = (tag, cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
+  const table = (head, rows) => rows.length && make("table", "", row("th", head), ...rows.map((cells) => row("td", cells)));
+  const tallied = (what, { served, right }) => [what, percent(served?.rate ?? 0), rate(right)];
+  const tables = [
+    table(["from", "served", "right (95% interval)"], points.map((point) => tallied(point.bar.toFixed(3), point))),
+    table(["rung", "served", "right"], (report.rungs ?? []).map((rung) => tallied(rung.name, rung))),
+    ...Object.entries(report.labels ?? {}).map(([path, { each }]) =>
+      table([path.slice(2) || "label", "precision", "recall"], Object.entries(each).map(([label, own]) => [label, rate(own.precision), rate(own.recall)])),
+    ),
+  ];
   const legend = make("p", "note", `The share of served answers that are right.${report.outcome === "ON" ? " The dashed line is the promise, and the dot is what was certified." : ""} Each row serves from its confidence upwards.`);
-  return make("article", "", make("h2", "", name), make("p", "promise", promise(report)), points.length && chart(report, points), legend, table);
+  return make("article", "", make("h2", "", name), make("p", "promise", promise(report)), points.length && chart(report, points), legend, ...tables);
 }
