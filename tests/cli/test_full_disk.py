@@ -38,7 +38,8 @@ def test_learning(cli, size):
     with room_for(size):
         code, _, said = cli("learn", "a.csv", "--out", "r")
     assert code == 2 and said.endswith("Free some space, and try again.\n") and "cannot write r/" in said
-    assert learn("a.csv", "r") == learn("a.csv", "other")
+    untimed = {"costs": None}
+    assert learn("a.csv", "r") | untimed == learn("a.csv", "other") | untimed
 
 
 @pytest.mark.parametrize("size", [1000, 30_000])
