@@ -10,6 +10,7 @@ from drafts import said
 import hive
 from heads import NUMBERS, scripted_head
 from hive.cascade.ladder import FEWEST, PROBE_EVERY
+from hive.core.errors import OutOfTime
 from hive.judge import registry
 from hive.judge.head import Binding
 
@@ -129,3 +130,18 @@ def test_a_heads_file_cannot_start_a_download_or_choose_an_endpoint(opened, tmp_
     with pytest.raises(hive.HiveError, match=says):
         hive.Hive(gate=scripted_head(tmp_path, writer=name))
     assert opened == []
+
+
+def test_a_stream_that_breaks_off_does_not_go_back_to_a_skipped_tier(script):
+    def upper(request):
+        if request.has_sent:
+            request.until("One bee. Tw")
+            return OutOfTime("the time limit passed")
+        return "Fine."
+
+    lower, above = script(lambda request: "So 2 + 2 = 5.", upper)
+    above.fingerprint, parts = lambda: replace(scripted_model("tier1"), width=16), []
+    with hive.Hive(slots=1, repairs=0) as h:
+        *_, last = h.map([*["?"] * (FEWEST + 8), hive.Task("Bees?", on_text=parts.append)])
+    assert (parts, last.skipped, last.timed_out, last.attempts) == (["One bee."], [0], True, [])
+    assert not any(request.has_sent for request in lower.requests)
