@@ -201,7 +201,7 @@ class Hive:
             raise HiveError(f"a routine answers only its own tasks. For `{method}`, make a Hive without one.")
 
     def _job_maker(self) -> Callable[[Task | HiveError], "Job[Result]"]:
-        """For the tasks of one call, which are numbered together and share a ledger."""
+        """For the tasks of one call, which are numbered together and share the tiers' statistics."""
         runtime, numbers = self.runtime, count()
         service = replace(runtime.service, cascade=runtime.service.cascade.for_run(runtime.models))
 

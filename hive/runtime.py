@@ -1,7 +1,7 @@
 """The models of one `Hive`, with the loop and the scheduler that are built on them.
 
 `Hive` runs tasks on it. Commands that take other steps on the same models, such as a comparison's arms
-or a head's collection, pass those steps to `work`.
+or collecting a judge's examples, pass those steps to `work`.
 """
 
 import weakref
@@ -81,7 +81,7 @@ class Runtime:
 
     @cached_property
     def readers(self) -> dict[str, "HeadGate"]:
-        """By name, the heads that can score an answer from elsewhere."""
+        """By name, the judges that can score an answer from elsewhere."""
         return self._ladder.readers(self.gates)
 
     def fix_date(self) -> None:

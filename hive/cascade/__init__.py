@@ -1,1 +1,1 @@
-"""The loop, and the scheduler that batches it: pure logic over the interfaces in core."""
+"""The loop, its policy, the solvers for models, and the scheduler that batches them. Start with loop.py."""

@@ -24,7 +24,7 @@ FEWEST, REMEMBERED = 12, 48  # tasks of one kind, by which a tier is judged
 PROBE_EVERY = 12  # a tier that is skipped still gets one task in so many, in case they have become easier
 
 
-class Ledger:
+class TierStats:
     """Keeps a run from using a tier that does not repay its drafts.
 
     A model a fifth the size of the next costs about a fifth as much, so it has to settle a fifth of its
@@ -55,14 +55,14 @@ def each_tier(cascade: "Cascade", task: Task, history: History) -> list[Solver]:
 
 @dataclass(frozen=True)
 class Cascade:
-    """The last three fields are what a stream, a code job or a routine gives in place of the usual."""
+    """A stream or a code job gives its own `solver`, and a routine its own `solvers` and `framed`."""
 
     tiers: Sequence[Tier]
     checker: Checker
     settings: Settings
     gates: Sequence[Gate] = ()
     lowest: int = 0  # the tier that a task starts on
-    ledger: Ledger | None = None
+    stats: TierStats | None = None
     solver: Callable[["Cascade", Task, int, History], Solver] = TierSolver  # of one tier
     solvers: Callable[["Cascade", Task, History], Sequence[Solver]] = each_tier
     framed: Callable[[Task], Task] = lambda task: task  # raises `TaskError` for a task that they cannot take
@@ -77,13 +77,13 @@ class Cascade:
             stop = error
         # If there is nothing to serve, go back to the tiers that were skipped.
         for solver in reversed(solvers):
-            if solver.tier in history.skipped and not Result(None, **vars(history)).ok:
+            if solver.tier in history.skipped and not history.result(task.id).ok:
                 try:
                     yield from take_turn(solver, history.attempts)
+                    if any(attempt.tier == solver.tier for attempt in history.attempts):  # it did not pass
+                        stop = None
                 except TaskError as error:
                     stop = error
-                else:
-                    stop = None if any(a.tier == solver.tier for a in history.attempts) else stop
         return history.result(task.id, stop)
 
     def work_at(self, tier: int, task: Task, attempts: list[Attempt]) -> Steps[object]:
@@ -94,7 +94,7 @@ class Cascade:
         """For many tasks, which tell whether a tier is worth its time. Gates that are named decide alone."""
         if self.settings.strategy != "auto" or self.names_gates:
             return self
-        return replace(self, ledger=Ledger(models))
+        return replace(self, stats=TierStats(models))
 
     def able(self, task: Task) -> list[int]:
         tiers = range(self.lowest, len(self.tiers))
@@ -106,9 +106,9 @@ class Cascade:
         )
 
     def skips(self, tier: int, task: Task, history: History) -> Steps[bool]:
-        """Whether the run so far, or a head that reads the question, shows a tier not worth a draft."""
-        above = [other for other in self.able(task) if other > tier] if self.ledger else []
-        if self.ledger and above and self.ledger.skips(tier, above[0], task):
+        """Whether the run so far, or a judge that reads the question, shows a tier not worth a draft."""
+        above = [other for other in self.able(task) if other > tier] if self.stats else []
+        if self.stats and above and self.stats.skips(tier, above[0], task):
             return True
         if not (gate := self.gate(tier, task, forecasts=True)):
             return False
@@ -123,7 +123,7 @@ class Cascade:
 
     @property
     def names_gates(self) -> bool:
-        """Whether the user asked for heads, and did not merely get the shipped ones."""
+        """Whether the user asked for judges, and did not merely get the shipped ones."""
         return bool(self.settings.gates or self.settings.shadow or self.settings.verdict_url)
 
     @property

@@ -10,7 +10,7 @@ from hive.core.kind import Token, kind_of, probability, reply_tokens
 from hive.core.records import Attempt, Draft, Finding, Report, Request
 from hive.core.task import Task
 
-UNREAD = Finding("gate", "the head has not read this answer")
+UNREAD = Finding("gate", "the judge has not read this answer")
 
 
 def by_checks(checker: Checker, task: Task, candidate: Attempt, earlier: list[Attempt]) -> Steps[Attempt]:

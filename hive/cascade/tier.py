@@ -65,11 +65,11 @@ class TierSolver(Drafter):
         return Rules(threshold, least, repairs=self._repairs(), samples=samples, persists=self.is_last)
 
     def ended(self, move: Move) -> None:
-        if self.cascade.ledger and self.tier not in self.history.skipped:
-            self.cascade.ledger.add(self.tier, self.task, move is Move.SERVE)
+        if self.cascade.stats and self.tier not in self.history.skipped:
+            self.cascade.stats.add(self.tier, self.task, move is Move.SERVE)
 
     def _is_skipped(self) -> Steps[bool]:
-        """A tier that was skipped once, and is asked again, is the task's last hope."""
+        """A tier is skipped only once: it is asked again if the others have nothing to serve."""
         history = self.history
         if self.tier in history.skipped:
             return False

@@ -19,7 +19,7 @@ from hive.runs.journal import Journal
 from hive.runs.manifest import make_manifest
 
 if TYPE_CHECKING:
-    from hive.offline.compare.running import Comparison
+    from hive.offline.compare.running import Experiment
 
 MOST_TASKS = 100_000
 
@@ -48,7 +48,7 @@ def compare(
     --temperature is that of the sampled arm, 0.7 by default.
     """
     from hive.offline.compare.arms import arms_for
-    from hive.offline.compare.running import Comparison
+    from hive.offline.compare.running import Experiment
 
     scoring.require_scorer()
     task_set = inputs.read_task_set(tasks, limit, kind, schema=schema, labels=labels, tools=tools)
@@ -67,20 +67,20 @@ def compare(
         is_read = any(gate.covers(task) for gate in runtime.gates for task in sampled)
         arms = arms_for(runtime.cascade, named, is_read, can_vote=bool(sampled))
         first = runtime.settings.seed or 0
-        comparison = Comparison(runtime, arms, entries, range(first, first + seeds))
+        experiment = Experiment(runtime, arms, entries, range(first, first + seeds))
         manifest = make_manifest(hive.runtime.describe(), about, trace=False) | {"compares": True}
         with Bundle(out, manifest) as bundle, closing(Journal(out / "drafts.jsonl")) as drafts:
             drafts.recover()
             if len(bundle.journal) and bundle.manifest.get("commit") != manifest["commit"]:
                 say(f"Another version of hive began {out}, so its arms may mix two. A new --out avoids that.")
             try:
-                _run(comparison, bundle.journal, drafts)
+                _run(experiment, bundle.journal, drafts)
             except KeyboardInterrupt:
                 say("Stopped. The same command resumes.")
                 raise Exit(130) from None
             finally:
                 hive.close()
-                _report(comparison, bundle, tasks.name)
+                _report(experiment, bundle, tasks.name)
 
 
 def _with_keys(task_set: TaskSet) -> list[Entry]:
@@ -99,23 +99,23 @@ def _with_keys(task_set: TaskSet) -> list[Entry]:
     return keyed
 
 
-def _run(comparison: "Comparison", journal: Journal, drafts: Journal) -> None:
-    if done := len(comparison.items(journal)):
-        say(f"Resuming: {done} of {len(comparison)} answers are done.")
+def _run(experiment: "Experiment", journal: Journal, drafts: Journal) -> None:
+    if done := len(experiment.items(journal)):
+        say(f"Resuming: {done} of {len(experiment)} answers are done.")
     with showing_progress(of_bytes=False) as progress:
-        for count, record in enumerate(comparison.records(journal, drafts), done + 1):
+        for count, record in enumerate(experiment.records(journal, drafts), done + 1):
             journal.append(record)
-            progress("answers", count, len(comparison))
+            progress("answers", count, len(experiment))
 
 
-def _report(comparison: "Comparison", bundle: Bundle, title: str) -> None:
+def _report(experiment: "Experiment", bundle: Bundle, title: str) -> None:
     from hive.offline.compare import figures, report
 
-    whole = comparison.runtime.cascade
-    summary = figures.summarise(comparison.items(bundle.journal), comparison.arms, len(comparison.seeds))
+    whole = experiment.runtime.cascade
+    summary = figures.summarise(experiment.items(bundle.journal), experiment.arms, len(experiment.seeds))
     if not summary:
         return
-    best = next(arm for arm in comparison.arms if arm.name == summary["best"])
+    best = next(arm for arm in experiment.arms if arm.name == summary["best"])
     bundle.write_json("compare.json", summary)
     bundle.write_text("compare.html", report.page(summary, title, [tier.name for tier in whole.tiers]))
     bundle.write_text("hive.toml", report.config(best, whole))

@@ -41,7 +41,7 @@ def leader(attempts: Sequence[Attempt], least: float = 0) -> int | None:
 
 
 def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
-    """A head's probability if there is one. Else each way of solving that led here removes some doubt."""
+    """A calibrated probability if there is one. Else each method that gave this answer removes some doubt."""
     if answer.p_correct is not None:
         return answer.p_correct
     if answer.stage == "cache":

@@ -1,4 +1,4 @@
-"""What the loop relies on: a tier writes drafts, a checker finds their faults, and a gate scores them."""
+"""What solvers rely on: a tier writes drafts, a checker finds their faults, and a gate scores them."""
 
 from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass

@@ -100,7 +100,7 @@ class Kind:
     ignores_typing: ClassVar[bool] = False  # the answer cannot echo a prompt's spacing or capitals
     streams: ClassVar[bool] = False  # each sentence can be checked, and served, before the next is written
     runs_code: ClassVar[bool] = False  # its checks may take seconds
-    composes: ClassVar[bool] = False  # its drafts come from `compose`, so no head or sample can judge them
+    composes: ClassVar[bool] = False  # its drafts come from `compose`, so they are neither judged nor sampled
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

@@ -300,7 +300,7 @@ class Attempt:
 
     @property
     def clean(self) -> bool:
-        """Whether it can be served. A head has no say in that."""
+        """Whether it can be served. A judge has no say in that."""
         return self.report.status in ("pass", "unknown")
 
     @property

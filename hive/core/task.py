@@ -142,7 +142,7 @@ class Task:
 
     @property
     def asked_for_heads(self) -> list[Message]:
-        """With all that the kind adds after the prompt, since that is how every stored head was fitted."""
+        """With all that the kind adds after the prompt, since that is how every stored judge was fitted."""
         return Kind.asked(kind_of(self), self)
 
     @property

@@ -234,4 +234,4 @@ def test_the_promise_holds_when_a_limit_passes_before_the_judge_has_read(ask, tm
     gate = save(tmp_path, replace(head, precision=0.9))
     result, _ = ask(["Final answer: 7", stop], settings={"gate": gate}, kind="number")
     assert (result.verdict, result.guess, result.stopped_by) == ("abstained", 7, stop.cause)
-    assert result.findings[0].message == "the head has not read this answer"
+    assert result.findings[0].message == "the judge has not read this answer"

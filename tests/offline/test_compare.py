@@ -144,7 +144,7 @@ def test_a_task_that_cannot_be_done_counts_as_wrong(compare):
     [
         (["--arm", "best"], None, "one of greedy"),
         (["--arm", "ladder"], None, "needs --escalate-to"),
-        (["--arm", "gate"], None, "needs a head"),
+        (["--arm", "gate"], None, "needs a judge"),
         ([], [{"prompt": "easy"}], "has a key"),
     ],
 )

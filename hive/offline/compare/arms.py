@@ -63,7 +63,7 @@ def arms_for(whole: Cascade, named: Sequence[str], is_read: bool, can_vote: bool
         Arm("sampled", "one sampled draft, unchecked", sampled, checker=Unchecked()),
         Arm("checks", "the greedy draft, withheld if a check fails it", ONE_DRAFT),
         Arm("repair", "checks, and a re-ask that quotes the finding", {"strategy": "reask"}),
-        Arm("gate", "checks, re-asks and heads, on every tier", {"strategy": "reask"}, ALL, gated=True),
+        Arm("gate", "checks, re-asks and judges, on every tier", {"strategy": "reask"}, ALL, gated=True),
         Arm(
             "vote",
             "majority vote, or resampling until the tests pass",
@@ -76,7 +76,7 @@ def arms_for(whole: Cascade, named: Sequence[str], is_read: bool, can_vote: bool
         Arm("top-hive", "hive's default on the top tier alone", tiers=ALL, starts_at_top=True),
     ]
     needs = {} if len(whole.tiers) > 1 else dict.fromkeys(["ladder", "top", "top-hive"], "--escalate-to")
-    needs |= {} if is_read else {"gate": "a head that reads these tasks (--gate)"}
+    needs |= {} if is_read else {"gate": "a judge that reads these tasks (--gate)"}
     needs |= {} if can_vote else {"vote": "tasks with no source, labels or tools"}
     known = [arm.name for arm in arms]
     named = ["top" if name == ORACLE else name for name in named]  # which the oracle is computed from

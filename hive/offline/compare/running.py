@@ -23,7 +23,7 @@ BLOCK = 100  # tasks that one arm does before the next has its turn, so that a m
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Experiment:
     runtime: Runtime
     arms: Sequence[Arm]
     entries: Sequence[Entry]
