@@ -55,6 +55,7 @@ def learn_labels(
     seed: int = 0,
     copies: Annotated[int, Option(min=1, help="Repeat the examples, numbered, to measure memory.")] = 1,
     other: Annotated[Path | None, Option(help="JSONL whose `text` is of another subject.")] = None,
+    hidden: Annotated[int, Option(min=0, help="Labels to leave out of the examples.")] = 0,
     limit: Limit = None,
     generated: Generated = 0,
     encoder: str = DEFAULT_ENCODER,
@@ -63,10 +64,14 @@ def learn_labels(
     """A routine for labels. TRAIN and TEST are CSV with text and category, as Banking77 is."""
     from hive.offline import learn
     from hive.offline.routines.card import promise
+    from hive.routine.drift import DRIFTED
 
     rows, tests, taken = read_rows("labels", train), read_rows("labels", test), Counter[str]()
     for shuffled in (rows, tests):
         random.Random(seed).shuffle(shuffled)
+    left_out = random.Random(seed).sample(sorted({row["expect"] for row in rows}), hidden)
+    strangers = [row["text"] for row in tests if row["expect"] in left_out]
+    rows, tests = ([row for row in part if row["expect"] not in left_out] for part in (rows, tests))
     rows = [r for r in rows if taken.update([r["expect"]]) or taken[r["expect"]] <= (per_label or len(rows))]
     rows = [row | {"text": f"{row['text']} {n or ''}".strip()} for n in range(copies) for row in rows]
     tests, sample = tests[:limit], [row["text"] for row in rows[:500]]
@@ -83,12 +88,17 @@ def learn_labels(
         right = [result.guess == row["expect"] for result, row in zip(results, tests, strict=True)]
         print(f"right, served or not: {rate(right)}\nserved: {rate([result.ok for result in results])}")
         print(f"right, of those: {rate([ok for ok, r in zip(right, results, strict=True) if r.ok])}")
-        show_drift(report, results)
+        show_drift(results)
+        if strangers:
+            _, results = answered(strangers, routine=folder, threads=threads)
+            print(f"served, of the hidden labels: {rate([result.ok for result in results])}")
+            is_for_drift = [any(found.message == DRIFTED for found in r.findings) for r in results]
+            print(f"withheld for drift, of those labels: {rate(is_for_drift)}")
         if other:
             texts = [json.loads(line)["text"] for line in other.read_text().splitlines()]
             _, results = answered(texts, routine=folder, threads=threads)
             print(f"served, of {other.name}: {rate([result.ok for result in results])}")
-            show_drift(report, results)
+            show_drift(results)
     if generated:
         asked = "Which intent is it? Reply with one, in quotation marks: {}\n\nText: {}"
         schema, names = {"type": "string", "enum": sorted(taken)}, ", ".join(sorted(taken))
@@ -97,11 +107,8 @@ def learn_labels(
         print(f"right, by generating: {rate([result.value == row['expect'] for result, row in pairs])}")
 
 
-def show_drift(report: dict[str, Any], results: list[hive.Result]) -> None:
-    from hive.routine.drift import drift
-
-    said = drift([result.typicality or 0 for result in results], min(report["examples"]["train"], 2000))
-    print(f"drift: {'yes' if said else 'no'}")
+def show_drift(results: list[hive.Result]) -> None:
+    print(f"results that report drift: {rate([bool(result.drift) for result in results])}")
 
 
 def learn_fields(

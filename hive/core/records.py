@@ -275,6 +275,7 @@ class Attempt:
     leads: bool = False  # a routine prefers it to every attempt before it
     has_open_field: bool = False  # it is under a certified threshold of its own, which a rung above may meet
     typicality: float | None = None  # the share of a routine's examples that are stranger than its input
+    drift: str | None = None  # how a routine's latest inputs differ from its examples, if they do
 
     def agrees_with(self, other: "Attempt") -> bool:
         if self.canonical is None:

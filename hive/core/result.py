@@ -161,6 +161,10 @@ class Result:
         return self.attempts[0].typicality if self.attempts else None
 
     @property
+    def drift(self) -> str | None:
+        return self.attempts[0].drift if self.attempts else None
+
+    @property
     def usage(self) -> Usage:
         return sum([step.usage for step in self.attempts] + [step.usage for step in self.forecasts], Usage())
 
@@ -191,6 +195,7 @@ class Result:
             "decisions": [asdict(decision) for decision in self.decisions],
             "p_correct": self.p_correct,
             **({} if self.typicality is None else {"typicality": self.typicality}),
+            **({"drift": self.drift} if self.drift else {}),
             "forecasts": [
                 {"tier": score.tier, "p_correct": score.p_correct, "skipped": score.escalate}
                 for score in self.forecasts

@@ -1,21 +1,29 @@
 """A routine's file. It is safetensors, so loading runs no code."""
 
 import json
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
 
 from hive.core.errors import HiveError, brief
 from hive.core.files import require_format
+from hive.core.records import json_path
+from hive.judge.checksum import read_checked, with_checksum
 from hive.judge.head import FILE, ROUTINE_FORMAT
 from hive.routine.arrays import Array
+from hive.routine.drift import Mix
 from hive.routine.routine import Routine
-from hive.routine.slots import n_choices
+from hive.routine.slots import n_choices, name_of
 from hive.routine.solvers import Generator, Reader
+
+SAMPLED, WIDER_MARGIN = 300, 0.2  # for the mix of labels in the second format
+MOST_UNUSED = 0.1  # of its rows of weights. A feature that never varied has only zeros
 
 
 def file_of(path: Path) -> Path:
@@ -26,22 +34,24 @@ def to_bytes(routine: Routine) -> bytes:
     tensors: dict[str, Array] = {}
     about = TypeAdapter(Routine).dump_python(routine, mode="json", context=tensors)
     stored = json.dumps({"version": ROUTINE_FORMAT, "routine": about}, ensure_ascii=False)
-    return save(tensors, {"hive": stored})
+    return with_checksum(stored, tensors)
 
 
 def read_routine(path: Path) -> Routine:
     try:
-        with safe_open(file_of(path), "np") as file:
-            about = json.loads((file.metadata() or {})["hive"])
-            if "features" in about:
-                raise HiveError(f"{path} is a head that judges drafts, and no routine. Name it with --gate.")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (it is no dict)
-        if about["version"] == 2:
+        about, tensors = read_checked(file_of(path))
+        if "features" in about:
+            raise HiveError(f"{path} is a head that judges drafts, and no routine. Name it with --gate.")
+        if is_old := about["version"] == 2:
             _from_second_format(about["routine"], tensors)
         else:
             require_format(path, about["version"], ROUTINE_FORMAT)
         routine = TypeAdapter(Routine).validate_python(about["routine"], context=tensors)
         _require_sound(routine)
+        if is_old:
+            _require_no_gaps(routine)
+            memory = replace(routine.memory, mix=_mix_of(routine), is_grouped=_was_grouped(file_of(path)))
+            routine = replace(routine, memory=memory)
     except FileNotFoundError:
         way_out = "Give the same `hive learn` again" if path.is_dir() else "`hive learn` makes one"
         raise HiveError(f"there is no finished routine at {path}. {way_out}.") from None
@@ -62,6 +72,35 @@ def _from_second_format(routine: dict[str, Any], tensors: dict[str, Array]) -> N
         }
         tensors[name := f"choices.{n}"] = np.zeros((n + 1, len(slots), widest))
         rung["thresholds"] = rung["bars"], name
+
+
+def _require_no_gaps(routine: Routine) -> None:
+    """The second format has no checksum, and may be away from its folder. Lost bytes read as zeros."""
+    lengths = np.linalg.norm(routine.memory.vectors, axis=1)
+    unused = [(~part.weights.any(1)).mean() for part in (routine.classifier, routine.tagger) if part]
+    if not np.allclose(lengths, 1, atol=1e-3) or max(unused, default=0) > MOST_UNUSED:
+        raise ValueError("some of its weights are lost")
+
+
+def _mix_of(routine: Routine) -> Mix:
+    """From its own vectors. It was fitted on those, so other inputs are guessed a little otherwise."""
+    if not routine.classifier:
+        return Mix()
+    memory, slots = routine.memory, [slot for slot in routine.slots if slot.form == "label"]
+    similar = memory.vectors[: min(memory.size, SAMPLED)] @ memory.vectors.T
+    scores = np.exp(routine.classifier.sharpness * (similar - 1)) @ routine.classifier.weights
+    parts = np.split(scores, np.cumsum([len(slot.labels) for slot in slots])[:-1], axis=1)
+    counts = {
+        json_path(slot.place): dict(Counter(name_of(slot.labels[place]) for place in part.argmax(1)))
+        for slot, part in zip(slots, parts, strict=True)
+    }
+    return Mix(counts, WIDER_MARGIN)
+
+
+def _was_grouped(file: Path) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return bool(json.loads(file.with_name("registration.json").read_bytes())["group"])
+    return False
 
 
 def _require_sound(routine: Routine) -> None:

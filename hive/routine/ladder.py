@@ -63,11 +63,12 @@ class _Scorer:
 
     def begin(self) -> Steps[None]:
         rungs, routine, task = self.rungs, self.rungs.routine, self.task
-        embedded = yield from single(rungs.encoder, Embedding(text_of(task)))
+        embedded = yield from single(rungs.encoder, Embedding(text := text_of(task)))
         self.similar = routine.memory.similar(embedded.states)
         self._unbilled = Usage(seconds=embedded.usage.seconds)  # until the first attempt
         thresholds = routine.rungs[sum(bool(rung.calibration) for rung in rungs.placed) - 1].thresholds
-        least, doubt = self.cascade.min_confidence(task), rungs.watch.doubt(self.similar)
+        self.labels, least = routine.classified(self.similar), self.cascade.min_confidence(task)
+        doubt, self._drift = rungs.watch.see(text, embedded.states, self.similar, self.labels)
         self._standing = Standing(routine, task, self.similar, thresholds, least, doubt)
 
     def wants(self, rung: Placed) -> bool:
@@ -79,8 +80,8 @@ class _Scorer:
         else:
             picks = [Pick(offer, None) for offer in offers]
         draft = replace(attempt.draft, usage=attempt.draft.usage + self._unbilled)
-        attempt, self._unbilled = self._standing.judged(replace(attempt, draft=draft), picks), Usage()
-        attempt = yield from self._checked(attempt)
+        attempt, self._unbilled = replace(attempt, draft=draft, drift=self._drift), Usage()
+        attempt = yield from self._checked(self._standing.judged(attempt, picks))
         is_open = any(map(self.wants, self.rungs.placed[number + 1 :]))
         return replace(attempt, has_open_field=True) if is_open else attempt
 
@@ -108,7 +109,9 @@ class _RungSolver(loop.Solver):
         if not scorer.wants(self._rung):
             return []
         routine = scorer.rungs.routine
-        given = Input(routine, scorer.task, scorer.similar, scorer.best, scorer.cascade, self.tier)
+        given = Input(
+            routine, scorer.task, scorer.similar, scorer.labels, scorer.best, scorer.cascade, self.tier
+        )
         attempt, offers = yield from self._rung.solver.propose(given)
         self.scorers = [partial(scorer.score, self._number, offers)]
         return [attempt]

@@ -16,15 +16,18 @@ from hive.core.settings import DEFAULT_ENCODER, FIELDS, Settings, is_url
 from hive.engine.encoder import EncoderTier
 from hive.judge import registry
 from hive.models.embedder import Embedder
-from hive.models.recipe import has_recipe
+from hive.models.recipe import USUAL_TOKENS, Recipe, has_recipe
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
 from hive.routine.file import file_of, read_routine
 from hive.routine.ladder import Rungs, ladder_of
+from hive.routine.memory import label_names
+from hive.routine.routine import Routine
 from hive.routine.scope import Watch
 
 PINNED = ("effort", "strategy", "temperature", "max_tokens", "repairs", "thinking", "chat_template")
 # Each of these would serve, or show a model, what the routine was not certified on.
 AT_ODDS = ("cache", "docs", "judge", "shadow", "lambda_", "verdict_url")
+PROBES, LEAST_COSINE = 4, 0.998  # names that are embedded again; and what rounding leaves of their likeness
 
 
 def require_plain(settings: Settings) -> None:
@@ -50,7 +53,7 @@ class Opened:
 
     def describe(self) -> dict[str, Any]:
         routine = self.routine
-        about: dict[str, Any] = {"precision": routine.precision, "examples": len(routine.memory.usual)}
+        about: dict[str, Any] = {"precision": routine.precision, **routine.memory.baseline()}
         about |= {"paths": [json_path(slot.place) for slot in routine.slots]}
         return {"routine": str(self._path), **about, "sha256": self._sha256}
 
@@ -82,20 +85,12 @@ class Opened:
         spec = self.settings.encoder or _spec_of(self.routine.encoder, "--encoder")
         is_old = not has_recipe(self.routine.encoder)
         encoder = EncoderTier(Embedder(spec, self.settings.threads, progress, is_old))
+        _require_encoder(self.routine, encoder.embedder)
         return (ladder, [*others, encoder]) if self.routine.reads_model else ([encoder, *ladder], others)
 
     def cascade(self, plain: Cascade, models: Sequence[Fingerprint]) -> Cascade:
         routine, first = self.routine, self.routine.models[0]
         encoder = len(models) - 1 if routine.reads_model else 0
-        if not routine.encoder.same_weights(models[encoder]):
-            raise HiveError(
-                f"the routine was learnt with the encoder {routine.encoder}, not {models[encoder]}"
-            )
-        if not routine.encoder.matches(models[encoder]):
-            raise HiveError(
-                f"the weights, tokenizer, pooling, prompt or length of {models[encoder]} have changed since "
-                "the routine was learnt. Restore them, or learn again."
-            )
         if not (first.matches if routine.generates else first.same_weights)(models[0]):
             raise HiveError(f"the routine was learnt on {first}, and cannot use {models[0]}. See -m.")
         certified = self._certified(models[: len(plain.tiers)])
@@ -114,6 +109,27 @@ class Opened:
                     warnings.warn(f"{only} Learn with --escalate-to to certify it.", stacklevel=2)
                 return tier
         return len(ladder)
+
+
+def _require_encoder(routine: Routine, embedder: Embedder) -> None:
+    """An encoder's conversion rounds alike everywhere, so every sample of its weights must be the same."""
+    learnt, found = routine.encoder, embedder.fingerprint
+    if not learnt.same_weights(found):
+        raise HiveError(f"the routine was learnt with the encoder {learnt}, not {found}")
+    is_same = (learnt.samples, learnt.wording) == (found.samples, found.wording)
+    if not is_same or not (has_recipe(learnt) or _embeds_as_it_did(routine, embedder)):
+        raise HiveError(
+            f"the weights, tokenizer, pooling, prompt or length of {found} have changed since the routine "
+            "was learnt. Restore them, or learn again."
+        )
+
+
+def _embeds_as_it_did(routine: Routine, embedder: Embedder) -> bool:
+    """An older routine has no digest of its encoder. It does hold the vectors of its labels' names."""
+    if routine.encoder.name == DEFAULT_ENCODER and embedder.recipe != Recipe("mean", USUAL_TOKENS):
+        return False
+    now, memory = embedder.embed(label_names(routine.slots)[:PROBES]), routine.memory
+    return bool(((now * memory.vectors[memory.size :][: len(now)]).sum(1) > LEAST_COSINE).all())
 
 
 def _spec_of(model: Fingerprint, flag: str) -> str:

@@ -35,6 +35,7 @@ class Input(NamedTuple):
     routine: "Routine"
     task: Task
     similar: Array  # to each of the examples
+    labels: list[Offer]  # the classifier's, for each field of labels
     best: Sequence[Pick]  # for each field, from the rungs below
     cascade: Cascade  # of the models
     tier: int
@@ -148,6 +149,11 @@ class Routine:
 
     def framed(self, task: Task) -> Task:
         return framed(task, self.slots, self.tasks)
+
+    def classified(self, similar: Array) -> list[Offer]:
+        if not self.classifier:
+            return []
+        return self.label_offers(self.classifier.scores(similar), self.memory.oddity(similar))
 
     def label_offers(self, scores: Array, oddity: float) -> list[Offer]:
         slots = [slot for slot in self.slots if slot.form == "label"]

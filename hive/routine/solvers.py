@@ -41,17 +41,14 @@ class Reader(ModelSolver):
     """The classifier on the encoder's vector, and the tagger on a model's states. It writes nothing."""
 
     def propose(self, given: Input) -> Steps[tuple[Attempt, list[Offer]]]:
-        routine, read, labels, spans = given.routine, Draft(""), [], []
-        oddity = routine.memory.oddity(given.similar)
-        if routine.classifier:
-            labels = routine.label_offers(routine.classifier.scores(given.similar), oddity)
+        routine, read, spans = given.routine, Draft(""), []
         if tagger := routine.tagger:
             text = text_of(given.task)
             read = yield from single(given.tier, request_for(text, tagger.layers, tagger.twice))
             slots = [slot for slot in routine.slots if slot.is_span]
-            spans = tagger.offers(slots, words_of(text, read), oddity)
+            spans = tagger.offers(slots, words_of(text, read), routine.memory.oddity(given.similar))
         name = given.cascade.tiers[given.tier].name
-        return _attempt(given, name, read.usage), routine.in_order(labels, spans)
+        return _attempt(given, name, read.usage), routine.in_order(given.labels, spans)
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Generator(ModelSolver):
     shots: int = consulting.SHOTS
 
     def propose(self, given: Input) -> Steps[tuple[Attempt, list[Offer]]]:
-        routine, task, similar, best, cascade, tier = given
+        routine, task, similar, _, best, cascade, tier = given
         helped = consulting.with_help(routine, task, similar, best, self.shots, cascade.tiers[tier].scores)
         result = yield from consulting.consult(routine, cascade, tier, helped)
         said, oddity = consulting.said_in(routine, result), routine.memory.oddity(similar)

@@ -120,8 +120,7 @@ class Bundle:
                 _write_list(file, {}, "streams", map(_stream, records()))
         summary = _summarise(items())
         if routine := routine_in(self.manifest):
-            known = (item.get("typicality") for item in items())
-            summary["drift"] = drift([share for share in known if share is not None], routine["examples"])
+            summary["drift"] = drift(items(), routine)
         self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
         with self._writing("report.json", write_table) as file:
             _write_list(file, {"summary": summary}, "items", map(_reported, records()))

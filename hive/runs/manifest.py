@@ -99,7 +99,7 @@ def model_card(manifest: dict[str, Any], summary: dict[str, Any]) -> str:
     columns = ["spec", "architecture", "type", "sha256"]
     models = [[tier, *(model[name] for name in columns)] for tier, model in enumerate(manifest["models"])]
     made_with = {**manifest["versions"], "hive commit": manifest["commit"], **manifest["decode"]}
-    gates = manifest.get("gates")
+    gates = [{name: gate[name] for name in gate if name != "mix"} for gate in manifest.get("gates", [])]
     sections = [
         "# Model card",
         f"hive ran {summary['n']} tasks on these models, and served {summary['served']} answers. A served "

@@ -29,7 +29,7 @@ from hive.runs.results import is_open
 T = TypeVar("T")
 Item = dict[str, Any]
 SETTLING = ("keep", "answer")
-UNCHANGED = ("id", "usage", "path", "passages", "faults", "skipped", "forecasts", "typicality")
+UNCHANGED = ("id", "usage", "path", "passages", "faults", "skipped", "forecasts", "typicality", "drift")
 
 
 class Gone(HiveError):

@@ -46,7 +46,7 @@ class BadArguments(HiveError):
 
 def summary(result: Result) -> dict[str, Any]:
     whole = result.to_dict()
-    return {name: whole[name] for name in (*SUMMARY, "typicality") if name in whole}
+    return {name: whole[name] for name in (*SUMMARY, "typicality", "drift") if name in whole}
 
 
 class Tool(BaseModel):

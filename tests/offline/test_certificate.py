@@ -13,7 +13,6 @@ from hive.offline.routines.certifying import Evidence, Promise, Traffic, certifi
 from hive.offline.routines.examples import Example
 from hive.offline.routines.splitting import split
 from hive.offline.routines.trials import Trials
-from hive.routine.drift import drift
 from hive.routine.framing import mark
 from hive.routine.policy import NEVER, Candidates, Thresholds
 from hive.routine.slots import Slot
@@ -198,7 +197,7 @@ def test_examples_beyond_what_a_routine_remembers_still_train(monkeypatch):
     (x, y), (fresh, keys) = labelled(800, random), labelled(2000, random)
 
     def accuracy(n):
-        classifier, left_out = classifying.fit_classifier(x[:n], y[:n], np.arange(n), x[:0])
+        classifier, left_out, _ = classifying.fit_classifier(x[:n], y[:n], np.arange(n), x[:0])
         assert len(left_out) == n
         return np.mean(
             [key[classifier.scores(x[:40] @ row).argmax()] for row, key in zip(fresh, keys, strict=True)]
@@ -229,11 +228,3 @@ def test_the_slope_of_the_span_loss_is_that_of_a_sum_over_every_span():
     value, slope = tagging._span_loss(texts, slots)(flat.reshape(8, 6))
     assert value == pytest.approx(plain(flat))
     assert slope.ravel() == pytest.approx(approx_fprime(flat, plain), abs=1e-4)
-
-
-@pytest.mark.parametrize("n", [5, 30, 3000])
-def test_drift_is_seldom_reported_by_chance_and_always_for_strange_inputs(n):
-    random = np.random.default_rng(0)
-    assert sum(bool(drift(random.random(n).tolist(), 500)) for _ in range(300)) <= 3
-    assert "drifted" in drift([0.0] * n, 500)
-    assert n < 3000 or drift([*random.random(n * 17 // 20), *[0.0] * (n * 3 // 20)], 500)

@@ -16,6 +16,7 @@ from hive.judge.head import FILE, read_head
 from hive.models import hub
 from hive.models.embedder import Embedder
 from hive.offline import learn
+from hive.routine.file import read_routine
 
 RELEASED = Path(__file__).parents[1] / "released"
 MATRIX = "encoder.layer.3.output.dense.weight"
@@ -102,3 +103,44 @@ def test_an_encoders_conversion_is_made_again_if_it_is_damaged(encoder):
     del first
     zero_half(path)
     assert np.allclose(Embedder(encoder).embed(["Where is my parcel?"]), vectors)
+
+
+def test_a_released_routine_refuses_an_encoder_with_one_other_matrix_pooling_or_length(encoder, tmp_path):
+    def refused(routine):
+        with pytest.raises(hive.HiveError, match="changed since the routine was learnt"):
+            hive.Hive(routine=routine, encoder=encoder)
+
+    labels, pooling = RELEASED / "b4bbe4a/labels", encoder / "1_Pooling/config.json"
+    edit_json(pooling, lambda about: about.update(pooling_mode_cls_token=True))
+    refused(labels)
+    edit_json(pooling, lambda about: about.update(pooling_mode_cls_token=False))
+    edit_json(encoder / "sentence_bert_config.json", lambda about: about.update(max_seq_length=16))
+    refused(labels)
+    edit_json(encoder / "sentence_bert_config.json", lambda about: about.update(max_seq_length=256))
+    hive.Hive(routine=labels, encoder=encoder).close()
+    edit_weights(encoder, MATRIX, lambda matrix: matrix[1:].fill(0))  # its sample stays as it was
+    refused(labels)
+
+
+@pytest.mark.parametrize("damage", [zero_half, flip_last_weight])
+def test_a_damaged_routine_is_refused_with_or_without_its_folder(real, tmp_path, damage):
+    folder = shutil.copytree(real, tmp_path / "routine")
+    alone = shutil.copy(folder / FILE, tmp_path / "alone.safetensors")
+    assert read_routine(alone).slots == read_routine(folder).slots
+    for path in (folder / FILE, alone):
+        damage(path)
+    for path in (folder, alone):
+        with pytest.raises(hive.HiveError, match="damaged"):
+            hive.Hive(routine=path)
+
+
+@pytest.mark.parametrize("name", ["labels", "fields", "generates"])
+def test_a_released_routine_is_held_to_its_folders_hash_and_alone_must_have_no_gaps(name, tmp_path):
+    folder = shutil.copytree(RELEASED / "b4bbe4a" / name, tmp_path / name)
+    alone = shutil.copy(folder / FILE, tmp_path / FILE)
+    assert read_routine(alone).slots
+    flip_last_weight(folder / FILE)
+    zero_half(alone)
+    for path in (folder, alone):
+        with pytest.raises(hive.HiveError, match="damaged"):
+            read_routine(path)

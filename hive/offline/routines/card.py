@@ -65,7 +65,6 @@ def remarks(report: Report) -> list[str]:
         said.append(
             f"Texts that recur with different answers are never served. There are {report['disputed']:,}."
         )
-    said += strangers.remarks(report)
     if unaligned := report.get("unaligned"):
         listed = ", ".join(f"{count:,} of {path}" for path, count in unaligned.items())
         said.append(f"These keys could not be aligned with their texts, and count as wrong: {listed}.")
@@ -162,6 +161,7 @@ def card(report: Report) -> str:
             )
             for path, own in report["labels"].items()
         },
+        **strangers.card_rows(report),
     } | ({"right in cross-validation": tried} if tried else {})
     sections = ["# Routine card", *map(as_text, remarks(report)), markdown_table(["", ""], about.items())]
     for title, table in tables(report).items():

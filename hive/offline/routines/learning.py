@@ -27,12 +27,13 @@ from hive.offline.heads import folder as files
 from hive.offline.routines import figures, rungs, strangers
 from hive.offline.routines.certifying import recalls_of
 from hive.offline.routines.climbing import Climber
-from hive.offline.routines.lesson import UNRELATED, Lesson
+from hive.offline.routines.lesson import Lesson
 from hive.offline.routines.models import Models
 from hive.offline.routines.preparing import prepared
-from hive.offline.routines.reading import fit_reader, label_names
+from hive.offline.routines.reading import fit_reader
 from hive.offline.routines.work import Work
 from hive.offline.routines.writing import Report, report_of, write_folder
+from hive.routine.memory import label_names
 from hive.routine.opening import PINNED, require_plain
 from hive.routine.routine import Routine
 from hive.routine.slots import Offer, Slot, name_of
@@ -78,7 +79,8 @@ def learn(
     with _opened(folder, promised, specs, chosen, progress) as models:
         lesson = Lesson(given.examples, given.split, models.vectors([one.text for one in given.examples]))
         embed, encoder = models.embedder.embed, models.embedder.fingerprint
-        memory = lesson.memory(embed(label_names(given.slots)), embed(UNRELATED))
+        names, unrelated = embed(label_names(given.slots)), embed(strangers.UNRELATED)
+        memory = strangers.memory_of(lesson, given.slots, names, unrelated)
         named = columns.inputs if len(columns.inputs) > 1 else next(iter(columns.inputs), None)
         slots = lesson.with_disputes(given.slots, precision)
         routine = Routine(slots, encoder, memory, precision, given.tasks, input=named, keys=columns.keys)
@@ -161,10 +163,10 @@ def _climbed(
     progress: Progress,
 ) -> tuple[Climber, Report]:
     offers: dict[int, list[Offer]] = {}
-    about: Report = {}
+    about, hidden = Report(), np.empty(0)
     if not routine.generates:
-        routine, offers, about = fit_reader(routine, lesson, models, progress)
-    routine, scope = strangers.with_scope(routine, lesson, offers)
+        routine, offers, about, hidden = fit_reader(routine, lesson, models, progress)
+    routine, scope = strangers.with_scope(routine, lesson, offers, hidden, has_tiers=bool(models.runtime))
     climber = Climber(routine, lesson, recalls)
     if offers:  # the tagger has room for only so many words
         climber.keep(np.isin(climber.rows, list(offers)))

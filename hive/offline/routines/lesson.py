@@ -18,22 +18,8 @@ from hive.offline.routines.keys import key_at
 from hive.offline.routines.labels import MOST_WRONG
 from hive.offline.routines.splitting import Split
 from hive.offline.routines.trials import Offered
-from hive.routine.memory import Memory
 from hive.routine.routine import Routine, as_arrays
 from hive.routine.slots import Offer, Slot
-
-MOST_USUAL = 2000
-RAREST = 0.01  # of the examples, may be under the floor
-# How like the examples a text is by chance, which differs from one encoder to the next.
-UNRELATED = (
-    "Basalt forms when lava cools quickly at the surface.",
-    "Simmer the lentils until they are soft, then stir in the cumin.",
-    "The goalkeeper saved two penalties in the second half.",
-    "She tuned the cello and began the slow movement.",
-    "Why do swallows fly south before winter?",
-    "The treaty ended a war that had lasted thirty years.",
-    "Prune the apple tree while it is dormant.",
-)
 
 
 @dataclass(frozen=True)
@@ -77,15 +63,6 @@ class Lesson:
             else:
                 found[:, number] = list(map(slot.choice, keys))
         return found
-
-    def memory(self, names: Array, unrelated: Array) -> Memory:
-        """The floor is halfway to an unrelated text, or lower if the examples themselves are that varied."""
-        vectors = self.vectors[self.remembered]
-        rows = (self.split.fair if len(self.split.fair) > 1 else self.split.train)[:MOST_USUAL]
-        usual = np.sort(np.array([self.similar(vectors, row).max() for row in rows], np.float32))
-        halfway = (np.median(usual) + np.median((unrelated @ vectors.T).max(1))) / 2
-        floor = float(min(np.quantile(usual, RAREST, method="lower"), halfway))
-        return Memory(np.concatenate([vectors, names]), len(vectors), floor, usual)
 
     def similar(self, vectors: Array, row: int) -> Array:
         """To each of a memory's vectors. A row's own group is out of reach, unless the row is a repeat."""

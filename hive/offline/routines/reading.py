@@ -1,6 +1,5 @@
 """Fits the reader of labels and fields: the classifier and the tagger."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,7 +20,7 @@ from hive.offline.routines.lesson import Lesson, is_right
 from hive.offline.routines.models import Models
 from hive.offline.routines.tagging import MOST_WORDS, Tagged, fit_tagger
 from hive.routine.routine import Routine
-from hive.routine.slots import Offer, Slot, name_of
+from hive.routine.slots import Offer, Slot
 from hive.routine.tagger import Tagger
 from hive.routine.words import spans_in
 
@@ -32,22 +31,17 @@ class Read(NamedTuple):
     routine: Routine
     offers: dict[int, list[Offer]]  # by row: for the held-out ones, and for others as if they had been
     about: dict[str, Any]
-
-
-def label_names(slots: tuple[Slot, ...]) -> list[str]:
-    """As words, so that `cardArrival` is an example of itself."""
-    labels = slots[0].labels if not slots[0].place else ()
-    return [re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name_of(label)).lower() for label in labels]
+    hidden: Array  # the classifier's scores for the remembered rows, each with its whole label left out
 
 
 def fit_reader(routine: Routine, lesson: Lesson, models: Models, progress: Progress) -> Read:
     split, memory = lesson.split, routine.memory
     rows = np.concatenate([split.rehearsed, split.unseen]).tolist()
     labels: dict[int, list[Offer]] = {row: [] for row in rows}
-    spans, about = dict(labels), dict[str, Any]()
+    spans, about, hidden = dict(labels), dict[str, Any](), np.empty(0)
     if any(slot.form == "label" for slot in routine.slots):
         progress("fitting labels", 0, 1)
-        routine, labels = _classified(routine, lesson, rows)
+        routine, labels, hidden = _classified(routine, lesson, rows)
         progress("fitting labels", 1, 1)
     if any(slot.is_span for slot in routine.slots):
         routine, spans, about = _tagged(routine, lesson, models, progress)
@@ -56,17 +50,22 @@ def fit_reader(routine: Routine, lesson: Lesson, models: Models, progress: Progr
         oddity = memory.oddity(lesson.similar(memory.vectors, row))
         own = routine.in_order(labels[row], spans[row])
         offers[row] = [o._replace(evidence=(*o.evidence[:-1], oddity)) if o.evidence else o for o in own]
-    return Read(routine, offers, about)
+    return Read(routine, offers, about, hidden)
 
 
-def _classified(routine: Routine, lesson: Lesson, rows: list[int]) -> tuple[Routine, dict[int, list[Offer]]]:
+def _classified(
+    routine: Routine, lesson: Lesson, rows: list[int]
+) -> tuple[Routine, dict[int, list[Offer]], Array]:
     train, memory = lesson.split.train, routine.memory
     slots = [slot for slot in routine.slots if slot.form == "label"]
     y = np.zeros((len(train), sum(len(slot.labels) for slot in slots)), bool)
     starts = np.cumsum([0, *(len(slot.labels) for slot in slots[:-1])])
-    y[np.arange(len(train))[:, None], starts + lesson.keys(slots, train)] = True
+    y[np.arange(len(train))[:, None], starts + (keys := lesson.keys(slots, train))] = True
     names = memory.vectors[memory.size :]
-    classifier, left_out = fit_classifier(lesson.vectors[train], y, lesson.split.groups[train], names)
+    subjects = None if memory.subject is None else keys[:, memory.subject]
+    classifier, left_out, hidden = fit_classifier(
+        lesson.vectors[train], y, lesson.split.groups[train], names, subjects
+    )
     places_of = dict(zip(train.tolist(), range(len(train)), strict=True))
 
     def scores(row: int) -> Array:
@@ -76,7 +75,7 @@ def _classified(routine: Routine, lesson: Lesson, rows: list[int]) -> tuple[Rout
         )
 
     offers = {row: routine.label_offers(scores(row), 0) for row in rows}
-    return replace(routine, classifier=classifier), offers
+    return replace(routine, classifier=classifier), offers, hidden
 
 
 def _tagged(

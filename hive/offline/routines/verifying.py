@@ -101,8 +101,7 @@ def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[
             f"{on} has no new examples. Those that were learnt from, and hard cases, prove nothing."
         )
     found = {"n": len(new), "left_out": len(given) - len(new)}
-    typicalities = [own for row in new if (own := results[fair[row].text].typicality) is not None]
-    drifted = drift(typicalities, len(routine.memory.usual))
+    drifted = drift((results[fair[row].text].to_dict() for row in new), routine.memory.baseline())
     return found | figures.by_slot(routine, *every[new].transpose(2, 0, 1)) | {"drift": drifted}, problems
 
 
