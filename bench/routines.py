@@ -130,7 +130,7 @@ def learn_fields(
     from hive.offline.routines.work import FILE
 
     def learnt(examples: list[Row], folder: Path, precision: float | None = None) -> dict[str, Any]:
-        from hive.offline.heads.folder import register
+        from hive.offline.learner.folder import register
         from hive.offline.routines.learning import registration
 
         register(folder, registration(precision, "group"))

@@ -88,8 +88,8 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Recompute a judge's or a routine's figures from its frozen test data. Exits 1 on a mismatch."""
-    from hive.offline.heads import folder as files
     from hive.offline.heads import verifying
+    from hive.offline.learner import folder as files
 
     is_routine = files.is_routine(folder := verifying.folder_of(head))
     if is_routine and (live or judge):
@@ -144,7 +144,7 @@ def _show_head(found: dict[str, Any], on: Path | None) -> None:
 
 
 def _show_routine(found: dict[str, Any], on: Path | None) -> None:
-    from hive.offline.heads.card import rate
+    from hive.offline.learner.card import rate
     from hive.offline.routines import card
 
     parts = {"Frozen": found} if "served" in found else {}

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from hive.offline.certificate import Certifier
-from hive.offline.routines import classifying, labels, tagging
-from hive.offline.routines.certifying import Evidence, Promise, Traffic, certified
+from hive.offline.learner import labels
+from hive.offline.learner.certificate import Certifier
+from hive.offline.learner.certifying import Evidence, Promise, Traffic, certified
+from hive.offline.learner.splitting import split
+from hive.offline.learner.trials import Trials
+from hive.offline.routines import classifying, tagging
 from hive.offline.routines.examples import Example
-from hive.offline.routines.splitting import split
-from hive.offline.routines.trials import Trials
 from hive.routine.framing import mark
 from hive.routine.policy import NEVER, Candidates, Thresholds
 from hive.routine.slots import Slot
@@ -158,7 +159,8 @@ def test_duplicates_and_groups_stay_together_and_hard_cases_never_certify():
     examples = [Example("", f"text {n}", "a", f"shop{n % 150}" if n < 300 else None) for n in range(600)]
     examples += [Example("", f" TEXT  {n}!", "b", f"other{n // 2}") for n in range(250, 400)]
     examples += [Example("", f"text {n}", "a", is_hard=True) for n in range(500, 700)]
-    parts = split(examples, 0.9)
+    columns = [[getattr(example, name) for example in examples] for name in ("text", "group", "is_hard")]
+    parts = split(*columns, 0.9)
 
     def marks(rows):
         return {
@@ -168,7 +170,7 @@ def test_duplicates_and_groups_stay_together_and_hard_cases_never_certify():
     assert len(parts.held_out) > 100 and marks(parts.train) & marks(parts.held_out) == {None}
     assert len(set(parts.groups[parts.held_out])) == len(parts.held_out)
     assert not any(examples[row].is_hard for row in [*parts.held_out, *parts.fair])
-    assert set(range(850, 950)) <= set(parts.train) and len(split(examples, None).train) == len(examples)
+    assert set(range(850, 950)) <= set(parts.train) and len(split(*columns, None).train) == len(examples)
 
 
 def test_only_case_spacing_and_punctuation_make_a_duplicate():

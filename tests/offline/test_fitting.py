@@ -109,13 +109,13 @@ def test_states_that_say_nothing_give_a_head_that_is_off(tmp_path):
 def test_the_threshold_breaks_its_budget_in_about_one_calibration_of_twenty_at_most(n, budget):
     # On uniform scores, a threshold is its own false-flag rate.
     draws = np.random.default_rng(0).random((2000, n))
-    broken = np.mean([figures.certified_threshold(scores, budget, 0.95) > budget for scores in draws])
+    broken = np.mean([Promise(budget).flags.most_flagging(scores) > budget for scores in draws])
     assert 0.02 < broken < 0.065
 
 
 def test_five_percent_needs_59_right_answers():
-    assert figures.fewest_right(0.05, 0.95) == 59
-    assert figures.certified_threshold(np.arange(58), 0.05, 0.95) is None
+    assert Promise().flags.fewest == 59
+    assert Promise().flags.most_flagging(np.arange(58)) is None
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), max_size=30))

@@ -284,7 +284,7 @@ def test_verify_needs_no_model_and_finds_what_was_changed(learnt, cli, tmp_path)
 
 def test_verify_tests_the_thresholds_again(words, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("hive.offline.certificate.Certifier.holds", lambda _, n, __: n > 0)
+        patch.setattr("hive.offline.learner.certificate.Certifier.holds", lambda _, n, __: n > 0)
         learn(tickets(40), tmp_path, 0.95)
     assert "do not certify 0.95" in verify(tmp_path)["problems"][0]
 

@@ -1,20 +1,7 @@
 """A head's report in words: the lines that `fit` prints, and its card."""
 
-from typing import Any
-
 from hive.offline.heads.examples import BASELINES
-from hive.runs.manifest import as_text, markdown_table
-
-Report = dict[str, Any]
-Table = tuple[list[str], list[list[Any]]]
-
-
-def interval(figure: dict[str, float] | None) -> str:
-    return "{value:.3f} ({low:.3f} to {high:.3f})".format(**figure) if figure else "-"
-
-
-def rate(figure: dict[str, float] | None) -> str:
-    return "{count} of {n}: {rate:.1%} ({low:.1%} to {high:.1%})".format(**figure) if figure else "-"
+from hive.offline.learner.card import Report, Table, interval, markdown, rate
 
 
 def outcome(report: Report) -> str:
@@ -102,20 +89,12 @@ def card(report: Report) -> str:
         "answers": f"{sizes}, split by question",
         "data": ", ".join(f"SHA-256 {source['sha256'][:12]}" for source in report["sources"]) or "arrays",
     }
-    sections = ["# Head card", *remarks(report), markdown_table(["", ""], about.items())]
-    for title, table in tables(report).items():
-        sections += [f"## {as_text(title)}", markdown_table(*table)]
-    sections.append("![ROC, reliability, and risk against coverage](curves.png)")
-    if "routing" in report:
-        sections.append("![Accuracy against cost as λ varies](routing.png)")
-    sections.append("Intervals are at 95%. `hive heads verify` on this folder recomputes the AUC.")
-    return "\n\n".join(sections) + "\n"
+    pictures = {"curves.png": "ROC, reliability, and risk against coverage"}
+    pictures |= {"routing.png": "Accuracy against cost as λ varies"} if "routing" in report else {}
+    return markdown("Judge card", remarks(report), about, tables(report), pictures)
 
 
 def imported_card(report: Report) -> str:
-    return (
-        f"# Head card\n\nImported. It reads {', '.join(report['features'])} of "
-        f"{as_text(report['judge'] or 'no named model')}, and flags below p = {report['threshold']:.3f}. "
-        "That threshold is its publisher's, and carries no guarantee.\n\n"
-        f"{markdown_table(*performance_table(report))}\n"
-    )
+    said = f"It flags below p = {report['threshold']:.3f}. That is its publisher's threshold, uncertified."
+    about = {"imported for": report["judge"] or "no named model", "reads": ", ".join(report["features"])}
+    return markdown("Judge card", [said], about, {"Test split": performance_table(report)}, {})

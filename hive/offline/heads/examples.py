@@ -76,11 +76,6 @@ class Examples:
     def keys(self) -> Array:
         return np.array([int(group, 16) for group in self.groups], np.uint64)
 
-    @property
-    def positions(self) -> Array:
-        """Each group's fixed place from 0 to 1, so that more data never moves one to another split."""
-        return self.keys / 2.0**64
-
 
 def read_collections(folders: Sequence[Path], journal: str = ANSWERS) -> Examples:
     sources = [_manifest(folder) for folder in folders]

@@ -1,10 +1,8 @@
-"""How good a score is, and which threshold a false-flag budget allows."""
+"""How good a judge's scores are."""
 
-import math
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom
 
 from hive.offline.ranking import Array, auc_interval
 from hive.offline.scoring import wilson
@@ -49,18 +47,3 @@ def routing_faults(escalated: Array, easy: Array, regret: Array, questions: Arra
         "regret": round(float(regret.mean()), 4),
         "regret_margin": round(float(1.96 * regret.std() / len(regret) ** 0.5), 4),
     }
-
-
-def fewest_right(budget: float, confidence: float) -> int:
-    """How many right answers can certify the budget, if none of them is flagged."""
-    return math.ceil(math.log(1 - confidence) / math.log(1 - budget))
-
-
-def certified_threshold(of_right: Array, budget: float, confidence: float) -> float | None:
-    """The highest threshold that flags at most `budget` of fresh right answers, with that confidence.
-
-    If it flagged more, the number of these scores below it would be a binomial's unlikely low tail.
-    """
-    n = len(of_right)
-    allowed = int((binom.cdf(np.arange(n), n, budget) <= 1 - confidence).sum())
-    return float(np.sort(of_right)[allowed - 1]) if allowed else None

@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from hive.core import validate
 from hive.core.errors import HiveError
-from hive.core.files import write_whole
 from hive.judge.features import layers_of, place_of
 from hive.judge.head import Binding, Head, require_sound
-from hive.offline.heads import folder as files
 from hive.offline.heads import pictures, routing
 from hive.offline.heads.card import card
 from hive.offline.heads.examples import Examples, require_alike
-from hive.offline.heads.promise import SPLITS, Promise, certified, certifying, measured, require_enough
+from hive.offline.heads.promise import SPLITS, Promise, certified, independent, measured, require_enough
 from hive.offline.heads.training import READS, Readout, choose
+from hive.offline.learner import folder as files
 from hive.offline.ranking import Array, auc, auc_interval
 
 SHUFFLES, PROBES = 20, 16
@@ -66,7 +66,7 @@ def fit_examples(
         "splits": dict(zip(SPLITS, map(len, parts), strict=True)),
         **measured(head, test),
         **_baselines_and_control(p, readout, train, test),
-        "readout_error": np.abs(p - platt.predict_proba(readout.logits(test)[:, None])[:, 1]).max(),
+        "readout_error": np.abs(p - expit(platt[0] * readout.logits(test) + platt[1])).max(),
         "cross_validation": tried,
         "sources": [_source(manifest) for manifest in examples.sources],
     }
@@ -82,26 +82,25 @@ def _write(
     x, texts = test.matrix(head.features), []
     frozen = {"states": x, "labels": test["right"], "p": head.predict(x), "fitted_on": fitted_on}
     if head.precision:
-        frozen["certifying"] = certifying(test)
+        frozen["certifying"] = independent(test)
     if probes:
         probes = probes.where(probes["finished"])
         texts = [{name: item[name] for name in ("task", "text", "tokens")} for item in probes.items[:PROBES]]
         frozen["probes"] = probes.matrix(head.features)[:PROBES]
-    report = files.seal(out, head.to_bytes(), frozen, texts, report)
-    write_whole(out / files.CARD, card(report))
-    curves = pictures.curves(test["right"], frozen["p"], head.threshold, test.baselines)
-    write_whole(out / "curves.png", curves)
+    shown: dict[str, str | bytes] = {
+        "curves.png": pictures.curves(test["right"], frozen["p"], head.threshold, test.baselines)
+    }
     (out / "routing.png").unlink(missing_ok=True)
     if "routing" in report:
-        write_whole(out / "routing.png", pictures.sweep(report["routing"]))
-    return report
+        shown["routing.png"] = pictures.sweep(report["routing"])
+    return files.seal(out, head.to_bytes(), frozen, report, shown | {files.CARD: card(report)}, texts)
 
 
 def _has_own_judge(binding: Binding) -> bool:
     return not (binding.writer and binding.judge and binding.writer.matches(binding.judge))
 
 
-def _head(readout: Readout, platt: Any, examples: Examples) -> Head:
+def _head(readout: Readout, platt: tuple[float, float], examples: Examples) -> Head:
     """With no threshold yet. It is bound to no judge that it does not read."""
     features, binding = readout.recipe.features, examples.binding
     if "judge" not in map(place_of, features):

@@ -10,19 +10,17 @@ import numpy as np
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.judge.head import Head
-from hive.offline.certificate import (
-    Answers,
-    Certifier,
-    Claim,
-    passed,
-    planned,
-    require_precision,
-    thresholds_for,
-)
 from hive.offline.heads import figures
 from hive.offline.heads.examples import Examples
 from hive.offline.heads.training import FOLDS
+from hive.offline.learner import certifying
+from hive.offline.learner.certificate import Certifier, require_precision
+from hive.offline.learner.certifying import Evidence, Traffic
+from hive.offline.learner.splitting import by_shares, one_of_each
+from hive.offline.learner.trials import Trials
 from hive.offline.ranking import Array
+from hive.routine.policy import VALUE, Thresholds
+from hive.routine.slots import Slot
 
 SPLITS = ("train", "calibration", "test")
 
@@ -45,14 +43,19 @@ class Promise:
         shares = len(self.split) == 3 and all(isinstance(n, int | float) and 0 < n < 1e6 for n in self.split)
         validate.require(shares, "split", "three shares, for train, calibration and test", self.split)
 
+    @property
+    def flags(self) -> Certifier:
+        """Of the right answers that are not flagged."""
+        return Certifier(1 - self.budget, 1 - self.confidence)
+
     def parts(self, examples: Examples) -> list[Examples]:
-        splits = np.searchsorted(np.cumsum(self.split[:2]) / sum(self.split), examples.positions, "right")
+        splits = by_shares(examples.keys, self.split)
         return [examples.where(splits == number) for number in range(len(SPLITS))]
 
 
 def _more_needed(n: int, promise: Promise, examples: Sequence[Examples]) -> int:
     """How many more examples to collect, if right answers keep coming at the same rate."""
-    wanted = figures.fewest_right(promise.budget, promise.confidence)
+    wanted = promise.flags.fewest
     have = [len(set(part.groups[part["right"]])) for part in examples]
     rate = max(sum(have), 1) / max(n, 1) * promise.split[1] / sum(promise.split)
     return max(math.ceil((wanted - have[1]) / rate), 1)
@@ -76,15 +79,12 @@ def certified(
     if promise.precision:
         return _for_precision(replace(head, precision=promise.precision), promise, calibration, test, n)
     rights = calibration.where(calibration["right"])
-    independent = np.unique(rights.groups, return_index=True)[1]
-    scores = head.predict(rights.matrix(head.features))[independent]
+    scores = head.predict(rights.matrix(head.features))[one_of_each(rights.groups)]
     # A head on the question flags nothing, so it has no budget to keep.
-    threshold = (
-        0 if head.forecasts else figures.certified_threshold(scores, promise.budget, promise.confidence)
-    )
+    threshold = 0 if head.forecasts else promise.flags.most_flagging(scores)
     if threshold is None:
         head = replace(head, threshold=float(np.quantile(scores, promise.budget)), outcome="NEEDS MORE")
-        wanted = figures.fewest_right(promise.budget, promise.confidence)
+        wanted = promise.flags.fewest
         needs = math.ceil((wanted - len(scores)) * n / len(scores))
         reason = f"the calibration split has right answers to {len(scores)} questions, and needs {wanted}"
     else:
@@ -101,10 +101,10 @@ def certified(
     return head, about | {"certified_on": len(scores)}
 
 
-def certifying(examples: Examples) -> Array:
+def independent(examples: Examples) -> Array:
     """The rows that a promise of precision rests on: for each question, one answer that no check failed."""
     clean = np.flatnonzero(examples["clean"])
-    return np.asarray(clean[np.unique(examples.groups[clean], return_index=True)[1]])
+    return np.asarray(clean[one_of_each(examples.groups[clean])])
 
 
 def _for_precision(
@@ -112,27 +112,36 @@ def _for_precision(
 ) -> tuple[Head, dict[str, Any]]:
     """The calibration split has been fitted on, so it only rehearses, and the test split certifies."""
 
-    def answers(part: Examples) -> Answers:
-        rows = certifying(part)
-        return Answers(head.predict(part.matrix(head.features))[rows], part["right"][rows])
+    def trials(part: Examples) -> Trials:
+        return Trials.of_one(head.predict(part.matrix(head.features)), part["right"])
 
-    certifier = Certifier(promise.precision or 0, 1 - promise.confidence)
-    rehearsal, held_out = answers(calibration), answers(test)
-    scale = len(held_out.right) / max(len(rehearsal.right), 1)
-    claim = Claim(certifier, rehearsal, held_out)
-    plan = planned([claim], scale)
-    threshold = min(passed([claim], plan), default=None)
-    head = replace(head, threshold=threshold or float(plan[0]), outcome="ON" if threshold else "NEEDS MORE")
-    served, wrong = map(int, held_out.at(head.threshold))
-    every = thresholds_for(certifier.precision)
+    rehearsal, held_out = (trials(part).where(independent(part)) for part in (calibration, test))
+    clean = test.where(test["clean"])
+    groups = np.unique(clean.groups, return_inverse=True)[1]
+    traffic = [Traffic(trials(clean), np.ones(len(clean)), groups)] if len(clean) > len(held_out) else []
+    evidence, own = Evidence(rehearsal, rehearsal, held_out, traffic), of_precision(head, promise.confidence)
+    thresholds = certifying.certified(own, evidence).thresholds
+    needs = certifying.needs(own, evidence, thresholds, n, lambda total: len(held_out) * total / n)
+    threshold = float(head.precision or 0) if needs else float(thresholds.claims[0, 0, VALUE])
+    head = replace(head, threshold=threshold, outcome="NEEDS MORE" if needs else "ON")
+    served, wrong = map(int, held_out.answers(only(0), 0, VALUE).at(threshold))
     return head, {
         "outcome": head.outcome,
-        "reason": "" if threshold else f"{wrong} of the {served} test answers that it is surest of are wrong",
-        "needs": 0 if threshold else claim.needs(n, lambda total: scale * total / n, every),
-        "threshold": head.threshold,
-        "certified_on": len(held_out.right),
+        "reason": f"{wrong} of the {served} test answers that it is surest of are wrong" if needs else "",
+        "needs": max(needs.values(), default=0),
+        "threshold": threshold,
+        "certified_on": len(held_out),
         "served": served,
     }
+
+
+def of_precision(head: Head, confidence: float) -> certifying.Promise:
+    """A judge is a ladder of one rung, whose answer is one field."""
+    return certifying.Promise([Slot((), "generated")], head.precision, risk=1 - confidence)
+
+
+def only(threshold: float) -> Thresholds:
+    return Thresholds(np.full((1, 1, 2), threshold), np.zeros((1, 1, 2)))
 
 
 def measured(head: Head, examples: Examples) -> dict[str, Any]:

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from hive.core.errors import HiveError, brief
-from hive.core.files import write_whole
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Layer
 from hive.judge.head import Binding, Head, require_sound
 from hive.judge.prompts import INTERN, JudgePrompt, layer_at
-from hive.offline.heads import folder as files
 from hive.offline.heads.card import imported_card
 from hive.offline.heads.figures import performance
 from hive.offline.heads.training import folded
+from hive.offline.learner import folder as files
 from hive.offline.ranking import Array, auc
 
 DEPTHS = {"L0.5": 0.5, "L0.75": 0.75, "L1": 1}
@@ -53,11 +52,8 @@ def import_head(
         "test": performance(right, p, head.threshold, np.arange(len(p))),
     }
     files.register(out, {"imported": source.name, "budget": None})
-    report = files.seal(
-        out, head.to_bytes(), {"states": x.astype(np.float32), "labels": right, "p": p}, [], report
-    )
-    write_whole(out / files.CARD, imported_card(report))
-    return report
+    frozen = {"states": x.astype(np.float32), "labels": right, "p": p}
+    return files.seal(out, head.to_bytes(), frozen, report, {files.CARD: imported_card(report)})
 
 
 def _from_json(path: Path, model: Fingerprint | None) -> tuple[Head, list[str]]:

@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of
 from hive.offline.heads.examples import Examples
+from hive.offline.learner.trials import Offered, calibrated
 from hive.offline.ranking import Array, auc
 
 FOLDS = 5
@@ -45,16 +46,17 @@ class Readout:
         x = examples.matrix(self.recipe.features).astype(np.float64)
         return np.asarray(self.model.decision_function(self.scaler.transform(x)))
 
-    def platt(self, calibration: Examples) -> Any:
-        """Maps logits to probabilities. It keeps their order, which the threshold's bound relies on."""
-        logits = self.logits(calibration)[:, None]
-        platt = LogisticRegression(C=1 / max(logits.var(), 1e-12), tol=1e-8).fit(logits, calibration["right"])
-        platt.coef_ = np.maximum(platt.coef_, 1e-3)
-        return platt
+    def platt(self, calibration: Examples) -> tuple[float, float]:
+        """The slope and shift to probabilities. It keeps the order, which the threshold's bound relies on."""
+        logits, right = self.logits(calibration), calibration["right"][:, None]
+        scale, unused = max(float(logits.std()), 1e-6), np.zeros_like(right)
+        scorer = calibrated(Offered(logits[:, None, None] / scale, unused, right, unused))
+        return max(float(scorer.weights[0]) / scale, 1e-3), float(scorer.biases[0, 0])
 
-    def folded(self, platt: Any) -> tuple[Array, float]:
-        w, b, scaler = self.model.coef_[0], self.model.intercept_[0], self.scaler
-        return folded(w, scaler.mean_, scaler.scale_, b, platt.coef_.item(), platt.intercept_.item())
+    def folded(self, platt: tuple[float, float]) -> tuple[Array, float]:
+        return folded(
+            self.model.coef_[0], self.scaler.mean_, self.scaler.scale_, self.model.intercept_[0], *platt
+        )
 
 
 def folded(w: Array, mean: Array, sd: Array, b: float, slope: float, shift: float) -> tuple[Array, float]:

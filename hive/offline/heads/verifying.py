@@ -6,24 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from hive.core import validate
 from hive.core.errors import HiveError
-from hive.core.files import digest
 from hive.core.interfaces import Steps, single
 from hive.core.records import Draft
 from hive.core.task import Task
 from hive.judge import registry
 from hive.judge.gate import dictating
 from hive.judge.head import FILE, Head, read_head
-from hive.offline.certificate import Answers, Certifier
-from hive.offline.heads import folder as files
 from hive.offline.heads.examples import Examples, require_alike
-from hive.offline.heads.promise import measured
+from hive.offline.heads.promise import measured, of_precision, only
+from hive.offline.learner import folder as files
+from hive.offline.learner.trials import Trials
 from hive.offline.ranking import Array, auc
 from hive.offline.routines import verifying as routines
 from hive.runtime import Runtime
 
-TOLERANCE = 1e-5
 MOST_MEAN_DRIFT = 0.05  # in p; rounding in another batch or on another processor stays well under it
 LEAST_COSINE = 0.9  # of a probe's states; a head that is sure of it would hide their drift from p
 
@@ -35,33 +32,8 @@ def folder_of(name: str | PathLike[str]) -> Path:
 
 def verify(head: str | PathLike[str], min_auc: float | None = None) -> dict[str, Any]:
     """Recomputes a head's or a routine's figures with no model. `ok` is false if there are `problems`."""
-    if min_auc is not None:
-        validate.require(isinstance(min_auc, int | float) and 0 <= min_auc <= 1, "min_auc", "0 to 1", min_auc)
     folder = folder_of(head)
-    report = files.read_json(folder / files.REPORT)
-    problems = [
-        f"{name} is not the file that the report was written for"
-        for name in files.SEALED
-        if not (folder / name).is_file() or digest(folder / name) != report.get("sha256", {}).get(name)
-    ]
-    found, stored, is_routine = {"auc": None, "n": 0}, report.get("auc"), "tiers" in report
-    try:
-        found, faults = (routines.recomputed if is_routine else _recomputed)(folder, report)
-        problems += faults
-    except (HiveError, KeyError, ValueError, IndexError, TypeError) as error:
-        problems.append(f"the AUC cannot be recomputed: {error}")
-    if (value := found["auc"]) is None:
-        if not is_routine:  # which may have had no wrong answer to rank
-            problems.append(
-                "there are no frozen test states of both labels. An import freezes them with --states."
-            )
-        elif stored is not None:
-            problems.append(f"there is no AUC, and the report says {stored}")
-    elif not isinstance(stored, float | int) or not abs(value - stored) <= TOLERANCE:
-        problems.append(f"the AUC is {value:.4f}, and the report says {stored}")
-    if value is not None and min_auc is not None and value < min_auc:
-        problems.append(f"the AUC is {value:.4f}, below the {min_auc} that was asked for")
-    return {"ok": not problems, **found, "stored_auc": stored, "problems": problems}
+    return files.verified(folder, routines.recomputed if files.is_routine(folder) else _recomputed, min_auc)
 
 
 def _recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -69,12 +41,17 @@ def _recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], l
     right, p = frozen["labels"].astype(bool), head.predict(frozen["states"])
     if (found := auc(right, p)) is not None:
         problems += _misreported(report, head, right, p, found)
-    if len(p) and not (gap := np.abs(p - frozen["p"]).max()) <= TOLERANCE:
+    else:
+        problems.append(
+            "there are no frozen test states of both labels. An import freezes them with --states."
+        )
+    if len(p) and not (gap := np.abs(p - frozen["p"]).max()) <= files.TOLERANCE:
         problems.append(f"the head's probabilities differ from the stored ones by up to {gap:.2g}")
     if head.precision and head.outcome == "ON":
-        served, wrong = Answers(p[frozen["certifying"]], right[frozen["certifying"]]).at(head.threshold)
-        if not Certifier(head.precision, 1 - report["registration"]["confidence"]).holds(served, wrong):
-            problems.append(f"{wrong} wrong of {served} served do not certify {head.precision}")
+        held_out = Trials.of_one(p, right).where(frozen["certifying"])
+        problems += of_precision(head, report["registration"]["confidence"]).broken(
+            held_out, only(head.threshold)
+        )
     return {"auc": found, "n": len(p)}, problems
 
 
@@ -87,11 +64,7 @@ def _misreported(report: dict[str, Any], head: Head, right: Array, p: Array, fou
         "number caught": (test["caught"]["count"], flagged[~right].sum()),
         "number of false flags": (test["false_flags"]["count"], flagged[right].sum()),
     }
-    return [
-        f"the {name} is {true}, and the report says {said}"
-        for name, (said, true) in claims.items()
-        if said != true
-    ]
+    return files.misreported(claims)
 
 
 def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str, Any]:

@@ -3,10 +3,9 @@
 from typing import Any
 
 from hive.offline import ranking
-from hive.offline.certificate import percent
-from hive.offline.heads.card import Report, Table, rate
+from hive.offline.learner.card import Report, Table, markdown, rate
+from hive.offline.learner.certificate import percent
 from hive.offline.routines import strangers
-from hive.runs.manifest import as_text, markdown_table
 
 CURVE = "precision.svg"
 
@@ -163,21 +162,18 @@ def card(report: Report) -> str:
         },
         **strangers.card_rows(report),
     } | ({"right in cross-validation": tried} if tried else {})
-    sections = ["# Routine card", *map(as_text, remarks(report)), markdown_table(["", ""], about.items())]
-    for title, table in tables(report).items():
-        sections += [f"## {as_text(title)}", markdown_table(*table)]
     names = list(dict.fromkeys(name for suspect in suspects for name in suspect))
-    listed = markdown_table(names, ([suspect.get(name, "") for name in names] for suspect in suspects))
+    listed = [[suspect.get(name, "") for name in names] for suspect in suspects]
     texts = "Besides the texts of examples," if report["stored_texts"] else "It has no example's text, but"
-    sections += [
-        *("## Examples that look mislabelled", listed if suspects else "None."),
-        f"![Precision against the share served]({CURVE})",
-        "## The folder",
-        f"{texts} it holds the labels, the fields' names, any options that all tasks share, and the "
-        "examples' hashes and vectors. A vector can give away the gist of its text.",
-        "Intervals are at 95%. `hive heads verify` recomputes these figures, and `--on` audits them.",
-    ]
-    return "\n\n".join(sections) + "\n"
+    sections: dict[str, Table | str] = {
+        **tables(report),
+        "Examples that look mislabelled": (names, listed) if suspects else "None.",
+        "The folder": f"{texts} it holds the labels, the fields' names, any options that all tasks "
+        "share, and the examples' hashes and vectors. A vector can give away the gist of its text.",
+    }
+    return markdown(
+        "Routine card", remarks(report), about, sections, {CURVE: "Precision against the share served"}
+    )
 
 
 def chart(report: Report) -> str:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hive.offline.learner import certifying, trials
+from hive.offline.learner.certifying import Evidence, Promise, Traffic
+from hive.offline.learner.splitting import MOST_SCORED
+from hive.offline.learner.trials import Offered, Trials
 from hive.offline.ranking import Array
-from hive.offline.routines import certifying, trials
-from hive.offline.routines.certifying import Evidence, Promise, Traffic
 from hive.offline.routines.lesson import Lesson
-from hive.offline.routines.splitting import MOST_SCORED
-from hive.offline.routines.trials import Offered, Trials
 from hive.routine import consulting, policy
 from hive.routine.policy import Thresholds
 from hive.routine.routine import Pick, Routine, Rung, Solver

@@ -3,21 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hive.core.records import json_path
-from hive.offline.certificate import thresholds_for
+from hive.offline.learner import certifying, labels
+from hive.offline.learner.splitting import n_held_out
+from hive.offline.learner.trials import Replay, Trials
 from hive.offline.ranking import Array, auc
-from hive.offline.routines import certifying, labels
 from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.climbing import Climber
 from hive.offline.routines.examples import Example
-from hive.offline.routines.splitting import n_held_out
-from hive.offline.routines.trials import Replay, Trials
 from hive.offline.scoring import wilson
-from hive.routine.policy import NEVER, NULL, VALUE, Thresholds, at
+from hive.routine.policy import NEVER, VALUE, Thresholds, at
 from hive.routine.routine import ModelSolver, Routine
 from hive.routine.slots import Offer, Slot, name_of
 
@@ -118,23 +118,18 @@ def _curve(tried: Trials, like: Thresholds, chances: Array) -> list[Figures]:
 def promised(climber: Climber, n_groups: int) -> Figures:
     """What was certified, and what the rest would take."""
     routine, promise, evidence = climber.routine, climber.promise, climber.evidence()
-    thresholds, lacking = routine.rungs[-1].thresholds, {}
+    thresholds = routine.rungs[-1].thresholds
     is_off = (thresholds.claims == NEVER).all(0)
     unlearnt = [json_path(routine.slots[n].place) for n in climber.unlearnt if is_off[n].all()]
     found: Figures = {"outcome": routine.outcome, "unlearnt": unlearnt, "needs": 0}
     if not (precision := routine.precision):
         return found
-
-    def scale_at(total: int) -> float:
-        return n_held_out(total, precision) / max(len(evidence.rehearsal), 1)
-
-    for slot, claim, certifier in promise.certifiers():
-        if is_off[slot, claim]:
-            name = json_path(routine.slots[slot].place) + (" as null" if claim == NULL else "")
-            claims = promise.claims(evidence, thresholds, slot, claim, certifier)
-            lacking[name] = max(
-                c.needs(max(n_groups, 1), scale_at, thresholds_for(precision)) for c in claims
-            )
+    needs = certifying.needs(
+        promise, evidence, thresholds, n_groups, partial(n_held_out, precision=precision)
+    )
+    lacking = {
+        json_path(routine.slots[slot].place) + " as null" * claim: n for (slot, claim), n in needs.items()
+    }
     found |= {"needs": min(lacking.values(), default=0)} | (
         {"uncertified": lacking} if routine.slots[0].place else {}
     )

@@ -21,18 +21,18 @@ from hive.core.settings import DEFAULT_ENCODER, Settings, is_url
 from hive.models.embedder import Embedder
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
 from hive.offline import scoring
-from hive.offline.certificate import RISK, require_precision
 from hive.offline.columns import Columns
-from hive.offline.heads import folder as files
+from hive.offline.learner import folder as files
+from hive.offline.learner.card import Report
+from hive.offline.learner.certificate import RISK, require_precision
 from hive.offline.routines import figures, rungs, strangers
-from hive.offline.routines.certifying import recalls_of
 from hive.offline.routines.climbing import Climber
 from hive.offline.routines.lesson import Lesson
 from hive.offline.routines.models import Models
-from hive.offline.routines.preparing import prepared
+from hive.offline.routines.preparing import prepared, recalls_of
 from hive.offline.routines.reading import fit_reader
 from hive.offline.routines.work import Work
-from hive.offline.routines.writing import Report, report_of, write_folder
+from hive.offline.routines.writing import report_of, write_folder
 from hive.routine.memory import label_names
 from hive.routine.opening import PINNED, require_plain
 from hive.routine.routine import Routine

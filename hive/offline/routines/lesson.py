@@ -10,14 +10,14 @@ import numpy as np
 
 from hive.core.task import Task
 from hive.offline import scoring
+from hive.offline.learner.labels import MOST_WRONG
+from hive.offline.learner.splitting import Split
+from hive.offline.learner.trials import Offered
 from hive.offline.ranking import Array
 from hive.offline.routines.aligning import label_gist, matches
 from hive.offline.routines.classifying import MOST_VECTORS
 from hive.offline.routines.examples import Example
 from hive.offline.routines.keys import key_at
-from hive.offline.routines.labels import MOST_WRONG
-from hive.offline.routines.splitting import Split
-from hive.offline.routines.trials import Offered
 from hive.routine.routine import Routine, as_arrays
 from hive.routine.slots import Offer, Slot
 

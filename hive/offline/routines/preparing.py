@@ -2,24 +2,28 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from hive.checks.leaves import leaves
 from hive.checks.schema import as_json_schema
-from hive.core.errors import HiveError
+from hive.core import validate
+from hive.core.errors import HiveError, brief
 from hive.core.kind import taking
 from hive.core.task import DEFAULT_KIND, Task
 from hive.kinds.label import MOST_CHARACTERS
 from hive.offline.columns import ROLES, Columns, Row, require_columns
 from hive.offline.formats import split_example
+from hive.offline.learner.certificate import require_precision
+from hive.offline.learner.splitting import Split, split
+from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.examples import MOST_FAULTY, Example, columns_of, examples_of, rows_of
 from hive.offline.routines.keys import kind_of_keys, slots_of
 from hive.offline.routines.spellings import alike_labels, with_plain_values, with_usual_labels
-from hive.offline.routines.splitting import Split, split
 from hive.offline.rows import reading
 from hive.routine.framing import OPTIONS, Tasks
-from hive.routine.slots import Slot
+from hive.routine.slots import Slot, name_of
 
 SAMPLE = 20  # rows, that tell what all are like
 FEWEST = 4  # distinct examples
@@ -59,7 +63,9 @@ def prepared(
     if is_read and not columns.inputs and "body" in columns_of(rows):
         both = " ".join(f"--input {name}" for name in (*columns.input_columns(plain[0]), "body"))
         warnings.warn(f"The column body is not read. To learn from it too, give {both}", stacklevel=2)
-    parts = split(examples, precision)
+    parts = split(
+        [e.text for e in examples], [e.group for e in examples], [e.is_hard for e in examples], precision
+    )
     if (n := len(set(parts.groups.tolist()))) < FEWEST:
         raise HiveError(f"a routine needs {FEWEST} distinct examples or groups at least, and there are {n}")
     if is_read:
@@ -67,6 +73,22 @@ def prepared(
     else:
         slots, tasks = (Slot((), "generated"),), _in_common([e.entry.task for e in examples if e.entry])
     return Prepared(examples, left_out.counts, parts, slots, tasks, alike_labels(examples, slots))
+
+
+def recalls_of(
+    given: Mapping[str, float], slots: Sequence[Slot], precision: float | None
+) -> dict[int, float]:
+    """By the place of each label that the user names."""
+    validate.require(isinstance(given, Mapping), "recall", "a share for each label", given)
+    if given and (not precision or slots[0].form != "label" or slots[0].place):
+        raise HiveError("a recall is certified for a routine of labels that also has a precision")
+    places = {label_gist(label): place for place, label in enumerate(slots[0].labels)}
+    for name, share in given.items():
+        require_precision(share, f"the recall of {name}")
+        if label_gist(name) not in places:
+            known = brief(", ".join(map(name_of, slots[0].labels)), 300)
+            raise HiveError(f"no training example has the label {name}. These exist: {known}")
+    return {places[label_gist(name)]: share for name, share in given.items()}
 
 
 def _label_fault(key: Any) -> str:

@@ -12,16 +12,17 @@ from hive.core.interfaces import Progress
 from hive.core.records import json_path
 from hive.core.result import Result
 from hive.core.task import Task
-from hive.offline.certificate import RISK, percent
 from hive.offline.columns import Columns
-from hive.offline.heads import folder as files
+from hive.offline.learner import folder as files
+from hive.offline.learner.certificate import RISK, percent
+from hive.offline.learner.certifying import Promise
+from hive.offline.learner.trials import Offered, Trials
 from hive.offline.ranking import Array
 from hive.offline.routines import figures
-from hive.offline.routines.certifying import Promise, recalls_of
 from hive.offline.routines.examples import Example, examples_of, rows_of
 from hive.offline.routines.lesson import is_right
+from hive.offline.routines.preparing import recalls_of
 from hive.offline.routines.spellings import with_plain_values, with_usual_labels
-from hive.offline.routines.trials import Offered, Trials
 from hive.routine.drift import drift
 from hive.routine.file import read_routine
 from hive.routine.framing import mark
@@ -44,10 +45,7 @@ def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], li
     )
     for n, rung in enumerate(routine.rungs, 1):
         tried = Trials.of(offered[:n], calibrations[:n], frozen.get("keys", unknown))
-        problems += [
-            f"{wrong} wrong of {counted} at {json_path(routine.slots[slot].place)} do not certify {share}"
-            for slot, wrong, counted, share in promise.broken(tried, rung.thresholds)
-        ]
+        problems += promise.broken(tried, rung.thresholds)
     found = figures.recomputable(routine, tried)
     claims = {
         "precision": (report["precision"], routine.precision),
@@ -57,10 +55,7 @@ def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], li
         name: (report["test"].get(name), value) for name, value in found["test"].items() if name != "auc"
     }
     claims |= {name: (report.get(name), found[name]) for name in ("rungs", "labels") if "keys" in frozen}
-    problems += [
-        f"the report's {name} is not what the frozen trials give" for name, (a, b) in claims.items() if a != b
-    ]
-    return found["test"], problems
+    return found["test"], problems + files.misreported(claims)
 
 
 def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[str, Any], list[str]]:

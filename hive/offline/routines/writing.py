@@ -1,19 +1,16 @@
 """Makes a routine's report, and writes its folder."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from hive.core.files import write_whole
-from hive.offline.certificate import RISK
-from hive.offline.heads import folder as files
+from hive.offline.learner import folder as files
+from hive.offline.learner.card import Report
+from hive.offline.learner.certificate import RISK
+from hive.offline.learner.certifying import RISK_ABOVE
 from hive.offline.routines import card, figures
-from hive.offline.routines.certifying import RISK_ABOVE
 from hive.offline.routines.climbing import Climber
 from hive.routine.file import to_bytes
-
-Report = dict[str, Any]
 
 
 def report_of(climber: Climber) -> Report:
@@ -42,6 +39,5 @@ def write_folder(folder: Path, climber: Climber, report: Report) -> Report:
     frozen = {f"{name}.{n}": part for n, offered in rungs for name, part in offered._asdict().items()}
     frozen["keys"] = climber.trials().keys[climber.is_tested]
     frozen["fitted_on"] = np.unique(climber.lesson.split.marks)
-    write_whole(folder / files.CARD, card.card(report))
-    write_whole(folder / card.CURVE, card.chart(report))
-    return files.seal(folder, to_bytes(climber.routine), frozen, [], report)
+    shown = {files.CARD: card.card(report), card.CURVE: card.chart(report)}
+    return files.seal(folder, to_bytes(climber.routine), frozen, report, shown)

@@ -65,6 +65,12 @@ class Certifier:
             n = min(n, error * (1 - error) / variance)
         return bool(error < 1 and betainc(n * (1 - error), n * error + 1, self.precision) <= self.risk)
 
+    def most_flagging(self, of_right: Array) -> float | None:
+        """The highest threshold that `precision` of fresh right answers reach, from the scores of some."""
+        n = len(of_right)
+        allowed = int(self.holds(n, np.arange(n)).sum())
+        return float(np.sort(of_right)[allowed - 1]) if allowed else None
+
     def power(self, counted: Array, error: Array, before: tuple[Any, Any] = (0, 0)) -> Array:
         """The chance to pass, if so many rows with that rate of error join those counted `before`."""
         n = np.round(counted)

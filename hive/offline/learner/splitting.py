@@ -7,9 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hive.offline.certificate import Certifier
+from hive.offline.learner.certificate import Certifier
 from hive.offline.ranking import Array
-from hive.offline.routines.examples import Example
 from hive.routine.framing import mark
 
 MOST_SCORED = 5000  # rows of each part
@@ -44,20 +43,33 @@ def n_held_out(n: int, precision: float | None) -> int:
     return min(max(n // 3, min(2 * fewest, n // 2)), max(25 * fewest, 1500))
 
 
-def split(examples: Sequence[Example], precision: float | None) -> Split:
-    marks = np.array([mark(example.text) for example in examples], np.uint64)
-    groups = _groups(marks, [example.group for example in examples])
+def by_shares(keys: Array, shares: Sequence[float]) -> Array:
+    """The part that each 64-bit hash falls in. More rows never move one to another part."""
+    return np.asarray(np.searchsorted(np.cumsum(shares[:-1]) / sum(shares), keys / 2.0**64, "right"))
+
+
+def one_of_each(groups: Array) -> Array:
+    """The places of rows that are independent."""
+    return np.asarray(np.unique(groups, return_index=True)[1])
+
+
+def split(
+    texts: Sequence[str], named: Sequence[str | None], is_hard: Sequence[bool], precision: float | None
+) -> Split:
+    """For solvers that can score a training row as if it were left out, and so calibrate on those."""
+    marks = np.array(list(map(mark, texts)), np.uint64)
+    groups = _groups(marks, named)
     order = np.lexsort((np.random.default_rng(0).random(len(marks)), marks))
-    plain = order[[not examples[row].is_hard for row in order]]
-    firsts = plain[np.unique(groups[plain], return_index=True)[1]]
+    plain = order[~np.array(is_hard, bool)[order]]
+    firsts = plain[one_of_each(groups[plain])]
     # A large group has a smaller least hash, so the groups are put in order by another.
     firsts = firsts[np.argsort([mark(str(marks[row])) for row in firsts], kind="stable")]
-    _, texts, copies = np.unique(marks, return_inverse=True, return_counts=True)
+    _, which, counts = np.unique(marks, return_inverse=True, return_counts=True)
     # A text that recurs more than most will come again, so it trains, and its copies speak for it.
-    is_common = (copies[texts] > np.median(copies)) & (copies[texts] == np.bincount(groups)[groups])
+    is_common = (counts[which] > np.median(counts)) & (counts[which] == np.bincount(groups)[groups])
     held_out = firsts[~is_common[firsts]][: n_held_out(len(firsts), precision)]
     is_held, shuffled = np.isin(groups, groups[held_out]), np.random.default_rng(0).permutation
-    distinct = plain[np.unique(marks[plain], return_index=True)[1]]
+    distinct = plain[one_of_each(marks[plain])]
     train, others = order[~is_held[order]], shuffled(np.setdiff1d(distinct, firsts))
     fair = firsts[~is_held[firsts]]
     mates = others[~is_held[others]] if len(fair) else train
@@ -65,7 +77,7 @@ def split(examples: Sequence[Example], precision: float | None) -> Split:
     return Split(groups, train, held_out, fair, mates, others[is_held[others]], repeats, marks)
 
 
-def _groups(marks: Array, named: list[str | None]) -> Array:
+def _groups(marks: Array, named: Sequence[str | None]) -> Array:
     texts = np.unique(marks, return_inverse=True)[1]
     firsts: dict[str, int] = {}
     linked = [

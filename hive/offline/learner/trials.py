@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from hive.offline.certificate import Answers
+from hive.offline.learner.certificate import Answers
 from hive.offline.ranking import Array
 from hive.routine import policy
 from hive.routine.policy import Candidates, Thresholds
@@ -68,6 +68,12 @@ class Trials:
         _, absent, right, choices = zip(*rungs, strict=True)
         parts = (np.stack(part, 1) for part in (chances, absent, choices))
         return cls(Candidates(*parts), np.stack(right, 1), keys)
+
+    @classmethod
+    def of_one(cls, chances: Array, right: Array) -> "Trials":
+        """One rung's whole answers, as a judge scores them."""
+        zeros = np.zeros((len(right), 1, 1), int)
+        return cls(Candidates(chances[:, None, None], zeros > 0, zeros), right[:, None, None], zeros[:, 0])
 
     def __len__(self) -> int:
         return len(self.right)

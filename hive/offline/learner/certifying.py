@@ -1,22 +1,19 @@
-"""Sets the thresholds of a routine's top rung, by replaying the policy. Those below it stay as they are."""
+"""Sets the thresholds of a ladder's top rung, by replaying the policy. Those below it stay as they are."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from hive.core import validate
-from hive.core.errors import HiveError, brief
-from hive.offline import certificate
-from hive.offline.certificate import RISK, Answers, Certifier, Claim
+from hive.core.records import json_path
+from hive.offline.learner import certificate, labels
+from hive.offline.learner.certificate import RISK, Answers, Certifier, Claim
+from hive.offline.learner.trials import Trials
 from hive.offline.ranking import Array
-from hive.offline.routines import labels
-from hive.offline.routines.aligning import label_gist
-from hive.offline.routines.trials import Trials
 from hive.routine.policy import NEVER, NULL, VALUE, Thresholds
-from hive.routine.slots import Slot, n_choices, name_of
+from hive.routine.slots import Slot, n_choices
 
 RISK_ABOVE = 0.01  # for each rung but the first, which has spent the rest
 
@@ -48,9 +45,11 @@ class Promise:
     slots: Sequence[Slot]
     precision: float | None
     recalls: Mapping[int, float] = field(default_factory=dict)  # by a label's place
+    risk: float = RISK
 
-    def certifiers(self, risk: float = RISK) -> Iterator[tuple[int, int, Certifier]]:
+    def certifiers(self, is_above: bool = False) -> Iterator[tuple[int, int, Certifier]]:
         """A field that is mostly null would seem right whatever its values, so each is held apart."""
+        risk = RISK_ABOVE if is_above else self.risk
         for claim in (VALUE, NULL) if self.precision else ():
             for number, slot in enumerate(self.slots):
                 if claim == VALUE or slot.is_optional:
@@ -72,8 +71,8 @@ class Promise:
             found.append(Claim(Certifier(recall, certifier.risk), *leaks))
         return found
 
-    def broken(self, held_out: Trials, thresholds: Thresholds) -> Iterator[tuple[int, int, int, float]]:
-        """Each claim that serves without a certificate: its field, errors, rows, and what it promises."""
+    def broken(self, held_out: Trials, thresholds: Thresholds) -> Iterator[str]:
+        """Each claim that serves without a certificate."""
         replay = held_out.replay(thresholds)
         is_wrong = replay.is_served & ~replay.right
         for slot, claim, certifier in self.certifiers():
@@ -83,23 +82,26 @@ class Promise:
             tests += [(Certifier(r), held_out.keys[:, slot] == label) for label, r in self.recalls.items()]
             for own, rows in tests:
                 if not own.holds(n := int(rows.sum()), wrong := int(is_wrong[rows, slot].sum())):
-                    yield slot, wrong, n, own.precision
+                    path = json_path(self.slots[slot].place)
+                    yield f"{wrong} wrong of {n} at {path} do not certify {own.precision}"
 
 
-def recalls_of(
-    given: Mapping[str, float], slots: Sequence[Slot], precision: float | None
-) -> dict[int, float]:
-    """By the place of each label that the user names."""
-    validate.require(isinstance(given, Mapping), "recall", "a share for each label", given)
-    if given and (not precision or slots[0].form != "label" or slots[0].place):
-        raise HiveError("a recall is certified for a routine of labels that also has a precision")
-    places = {label_gist(label): place for place, label in enumerate(slots[0].labels)}
-    for name, share in given.items():
-        certificate.require_precision(share, f"the recall of {name}")
-        if label_gist(name) not in places:
-            known = brief(", ".join(map(name_of, slots[0].labels)), 300)
-            raise HiveError(f"no training example has the label {name}. These exist: {known}")
-    return {places[label_gist(name)]: share for name, share in given.items()}
+def needs(
+    promise: Promise, evidence: Evidence, thresholds: Thresholds, n: int, held_out_of: Callable[[int], float]
+) -> dict[tuple[int, int], int]:
+    """For each field and claim that no rung serves, the examples to add to `n`."""
+
+    def scale_at(total: int) -> float:
+        return held_out_of(total) / max(len(evidence.rehearsal), 1)
+
+    return {
+        (slot, claim): max(
+            one.needs(max(n, 1), scale_at, certificate.thresholds_for(certifier.precision))
+            for one in promise.claims(evidence, thresholds, slot, claim, certifier)
+        )
+        for slot, claim, certifier in promise.certifiers()
+        if (thresholds.claims[:, slot, claim] == NEVER).all()
+    }
 
 
 class Certified(NamedTuple):
@@ -114,7 +116,7 @@ def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = N
         thresholds.claims[-1] = 0
         thresholds.claims[-1, unlearnt] = NEVER
         return Certified(thresholds, unlearnt)
-    top, certifiers = thresholds.claims[-1], list(promise.certifiers(RISK_ABOVE if below else RISK))
+    top, certifiers = thresholds.claims[-1], list(promise.certifiers(is_above=bool(below)))
     top[unlearnt] = NEVER
     top[[not slot.is_optional for slot in promise.slots], NULL] = NEVER
     lenient, scale = top.copy(), len(evidence.held_out) / max(len(evidence.rehearsal), 1)
