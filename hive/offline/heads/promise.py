@@ -122,7 +122,7 @@ def _for_precision(
     evidence, own = Evidence(rehearsal, rehearsal, held_out, traffic), of_precision(head, promise.confidence)
     thresholds = certifying.certified(own, evidence).thresholds
     needs = certifying.needs(own, evidence, thresholds, n, lambda total: len(held_out) * total / n)
-    threshold = float(head.precision or 0) if needs else float(thresholds.claims[0, 0, VALUE])
+    threshold = (head.precision or 0) / 2 if needs else float(thresholds.claims[0, 0, VALUE])
     head = replace(head, threshold=threshold, outcome="NEEDS MORE" if needs else "ON")
     served, wrong = map(int, held_out.answers(only(0), 0, VALUE).at(threshold))
     return head, {

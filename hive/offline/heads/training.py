@@ -49,9 +49,10 @@ class Readout:
     def platt(self, calibration: Examples) -> tuple[float, float]:
         """The slope and shift to probabilities. It keeps the order, which the threshold's bound relies on."""
         logits, right = self.logits(calibration), calibration["right"][:, None]
-        scale, unused = max(float(logits.std()), 1e-6), np.zeros_like(right)
-        scorer = calibrated(Offered(logits[:, None, None] / scale, unused, right, unused))
-        return max(float(scorer.weights[0]) / scale, 1e-3), float(scorer.biases[0, 0])
+        mean, scale, unused = float(logits.mean()), max(float(logits.std()), 1e-6), np.zeros_like(right)
+        scorer = calibrated(Offered((logits[:, None, None] - mean) / scale, unused, right, unused))
+        slope = max(float(scorer.weights[0]) / scale, 1e-3)
+        return slope, float(scorer.biases[0, 0]) - slope * mean
 
     def folded(self, platt: tuple[float, float]) -> tuple[Array, float]:
         return folded(
