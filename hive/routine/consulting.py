@@ -105,7 +105,13 @@ def said_in(routine: Routine, result: Result) -> Said:
 
 
 def offers_of(routine: Routine, task: Task, said: Said, best: Sequence[Pick], oddity: float) -> list[Offer]:
-    same = kind_of(task).equals if routine.generates or routine.has_labels else is_same
+    kind = kind_of(task)
+
+    def same(first: Any, second: Any) -> bool:
+        if kind.is_comparable:  # as votes are counted: `equals` may need the main thread
+            return bool(kind.canonical(first) == kind.canonical(second))
+        return kind.equals(first, second) if routine.generates else is_same(first, second)
+
     offers = []
     for number, given in enumerate(said.values):
         if given is None:

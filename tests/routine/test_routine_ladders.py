@@ -162,6 +162,17 @@ def test_generated_answers_are_calibrated_and_decoded_as_they_were_certified(scr
         hive.Hive("m", routine=tmp_path, max_tokens=99)
 
 
+def test_a_tier_above_one_that_generates_takes_what_that_one_gets_wrong(script, tmp_path):
+    def exact(request):
+        return f"Final answer: {int(re.search(r'[0-9]+', request.prompt[-1]['content'])[0]) + 1000}"
+
+    script(adder, exact)
+    learn(sums(range(300)), tmp_path, 0.9, model="m", escalate_to="upper")
+    with hive.Hive("m", "upper", routine=tmp_path) as h:
+        results = [h.ask(f"What is {n} + 1000?") for n in (501, 500)]
+    assert [(result.value, result.tier) for result in results] == [(1501, 0), (1500, 1)]
+
+
 def test_examples_are_shown_where_they_help(script, tmp_path):
     [model] = script(lambda request: adder(request) if len(request.prompt) > 1 else "Final answer: 0")
     report = learn(sums(range(80)), tmp_path, model="m")
