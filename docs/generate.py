@@ -21,11 +21,9 @@ from hive.core.settings import FIELDS
 from hive.jobs.outcome import JobFile, JobResult
 from hive.kinds.standalone import ARGUMENTS
 from hive.offline.columns import ROLES
-from hive.offline.field_scores import of_fields
-from hive.offline.router.options import Rules, Source
-from hive.offline.router.replies import Reading
-from hive.offline.router.rewards import Outcome
-from hive.offline.scoring import COUNTS
+from hive.offline.router.problems import Source
+from hive.offline.router.rewards import Outcome, Reading, Rules
+from hive.offline.scoring import COUNTS, of_fields
 from hive.serve.chat import Chat, Extension
 from hive.serve.metrics import Metrics
 from hive.serve.tools import SUMMARY, schemas

@@ -9,8 +9,7 @@ from typer import Argument
 from hive.cli import options
 from hive.cli.output import percent, say, show, show_table
 from hive.offline import scoring
-from hive.offline.hedging import frozen
-from hive.offline.hedging.replay import replay, traces_of
+from hive.offline.hedging import FEWEST_OF_EACH, FEWEST_WORDS, replay, traces_of
 
 MARKS = {True: "yes", False: "no", None: "not known, since some drafts have no times"}
 
@@ -24,7 +23,7 @@ def hedge(
     scoring.require_scorer()
     found = replay(list(traces_of(run, tasks)))
     if not found["observed"]:
-        say(f"No draft has {frozen.FEWEST_WORDS} words. `hive run --strategy reask` writes them at length.")
+        say(f"No draft has {FEWEST_WORDS} words. `hive run --strategy reask` writes them at length.")
     if as_json:
         show(json.dumps(found, indent=2))
         return
@@ -37,7 +36,7 @@ def hedge(
     for criterion, met in found["criteria"].items():
         show(f"{criterion}: {MARKS[met]}")
     if not found["criteria"]:
-        show(f"The study needs {frozen.FEWEST_OF_EACH} right drafts, and as many failed ones.")
+        show(f"The study needs {FEWEST_OF_EACH} right drafts, and as many failed ones.")
     show(found["outcome"])
 
 

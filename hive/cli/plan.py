@@ -28,7 +28,7 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Show each task's path, and what a run would take."""
-    from hive.offline.planning import estimate  # loads SciPy
+    from hive.offline import planning  # loads SciPy
 
     options.keep_from_documents(settings, tasks)
     task_set = inputs.read_task_set(tasks, limit, kind, schema=schema, labels=labels, tools=tools)
@@ -41,14 +41,14 @@ def plan(
         if pilot is None and any(isinstance(tier, Endpoint) for tier in runtime.cascade.tiers):
             say("A pilot would send tasks to the endpoint. Add --pilot 32 to get times and costs.")
             pilot = 0
-        found = estimate.plan(runtime, sound, pilot, opening, progress)
+        found = planning.plan(runtime, sound, pilot, opening, progress)
     if spent := runtime.budget.spent.usd:
         say(f"The pilot cost ${spent:.4g}.")
     if as_json:
         show(json.dumps(found, indent=2))
     else:
         _show(found)
-    if pilot != 0 and found["margin"] > estimate.NARROW * found["seconds"]:
+    if pilot != 0 and found["margin"] > planning.NARROW * found["seconds"]:
         say("The piloted tasks differ much in time, so this is rough. A larger --pilot narrows it.")
 
 

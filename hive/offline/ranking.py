@@ -27,14 +27,14 @@ def of_confidence(answers: Iterable[Ranked], n: int) -> dict[str, Any] | None:
     if not (rows := list(answers)):
         return None
     tasks, scores, right = map(np.array, zip(*rows, strict=True))
-    bars = np.unique(np.quantile(scores, np.arange(POINTS) / POINTS, method="lower"))[::-1]
+    thresholds = np.unique(np.quantile(scores, np.arange(POINTS) / POINTS, method="lower"))[::-1]
     curve = [
         {
-            "min_confidence": float(bar),
-            "share_served": round(float((scores >= bar).sum()) / n, 4),
-            "precision": round(float(right[scores >= bar].mean()), 4),
+            "min_confidence": float(threshold),
+            "share_served": round(float((scores >= threshold).sum()) / n, 4),
+            "precision": round(float(right[scores >= threshold].mean()), 4),
         }
-        for bar in bars
+        for threshold in thresholds
     ]
     return {"n": len(rows), "auc": auc_interval(right, scores, tasks), "curve": curve}
 

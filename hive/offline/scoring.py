@@ -1,26 +1,29 @@
-"""Scores a finished run against the keys. Nothing here feeds back into the loop."""
+"""Scores a finished run against the keys, by answer and by field. Nothing here feeds back into the loop."""
 
 import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
+from hive.checks.leaves import leaves
+from hive.checks.shapes import Shapes
+from hive.checks.subschemas import Node
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.kind import kind_of
 from hive.core.pairs import has_pairs
-from hive.core.records import Draft
+from hive.core.records import Draft, json_path
 from hive.core.thinking import reply_of
 from hive.kinds.checker import Checks
 from hive.kinds.code.program import programs
 from hive.kinds.code.testing import passes
+from hive.kinds.sameness import NOTHING, AnyOf, is_same
 from hive.kinds.tools.offered import parameters_of
-from hive.offline.allowed import with_choices
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.journal import Journal
@@ -42,6 +45,10 @@ COUNTS = (
     "scored_on_visible_tests",
 )
 
+Call = dict[str, Any]
+
+INDEX = re.compile(r"\[\d+\]")
+
 
 def has_scorer() -> bool:
     return bool(find_spec("math_verify"))
@@ -55,7 +62,6 @@ def require_scorer() -> None:
 
 
 def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:
-    from hive.offline.field_scores import Scored, of_fields, scored_fields
     from hive.offline.ranking import Ranked, of_confidence  # loads SciPy
 
     benchmarks: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -179,9 +185,9 @@ def is_right(entry: Entry, text: str) -> bool:
         return _passes_hidden_tests(entry, text)
     found = kind.read(reply_of(text), task)
     key = kind.as_value(entry.expect)
-    return found is not None and kind.equals(
-        with_choices(key, task.tools) if task.tools else key, found.value
-    )
+    if found is None:
+        return False
+    return kind.equals(_with_allowed_values(key, task.tools) if task.tools else key, found.value)
 
 
 def _passes_hidden_tests(entry: Entry, text: str) -> bool:
@@ -217,3 +223,81 @@ def wilson(right: float, n: int) -> dict[str, float] | None:
     centre = (rate + z * z / (2 * n)) / (1 + z * z / n)
     half = z * math.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n)) / (1 + z * z / n)
     return {"rate": round(rate, 4), "low": round(max(centre - half, 0), 4), "high": round(centre + half, 4)}
+
+
+def _with_allowed_values(calls: list[Call], tools: tuple[dict[str, Any], ...]) -> list[Call]:
+    """Reads a key of tool calls in which each argument lists its allowed values, as BFCL's keys do.
+
+    A key is read so only if every argument is a list, and some list stands where its tool takes none.
+    """
+    parameters = parameters_of(tools)
+
+    def is_plain(call: Call) -> bool:
+        shapes = Shapes(parameters.get(call["name"], {}))
+        return _has_its_shape(call["arguments"], shapes.of(shapes.root), shapes)
+
+    if all(map(is_plain, calls)) or not all(_is_listed(call["arguments"]) for call in calls):
+        return calls
+    return [call | {"arguments": _allowed(call["arguments"])} for call in calls]
+
+
+def _is_listed(members: dict[str, Any]) -> bool:
+    return all(isinstance(member, list) for member in members.values())
+
+
+def _allowed(value: Any) -> Any:
+    if isinstance(value, dict) and _is_listed(value):
+        return {name: AnyOf(map(_allowed, allowed or [None])) for name, allowed in value.items()}
+    return list(map(_allowed, value)) if isinstance(value, list) else value
+
+
+def _has_its_shape(value: Any, here: list[Node], shapes: Shapes) -> bool:
+    """Only lists and objects are looked at, so a plain key with a value out of bounds is still plain."""
+    if not isinstance(value, list | dict):
+        return value is None or not here or any(shape["type"] not in ("array", "object") for shape in here)
+    wanted, parts = ("array", enumerate(value)) if isinstance(value, list) else ("object", value.items())
+    return any(shape["type"] == wanted for shape in here) and all(
+        _has_its_shape(part, shapes.within(here, step), shapes) for step, part in parts
+    )
+
+
+class Scored(NamedTuple):
+    task: str
+    path: str
+    is_expected: bool  # the key has a value here
+    is_served: bool  # and so has the answer, not withheld
+    is_right: bool  # of the guess, which may rightly be null
+    confidence: float | None
+
+
+def scored_fields(task: str, key: Any, fields: dict[str, dict[str, Any]]) -> Iterator[Scored]:
+    """`fields` are a result's. The items of a list are matched by their places."""
+    expected = {place: leaf for place, leaf in leaves(key) if leaf not in NOTHING}
+    values = {json_path(place): leaf for place, leaf in expected.items()}
+    holders = {json_path(place[:end]) for place in expected for end in range(len(place))}
+    for path in values | fields:
+        field = fields.get(path, {})
+        is_served = field.get("value") not in NOTHING and not field["withheld"]
+        is_right = path not in holders and is_same(values.get(path), field.get("value"))
+        yield Scored(task, path, path in values, is_served, is_right, field.get("confidence"))
+
+
+def of_fields(fields: Sequence[Scored]) -> dict[str, Any]:
+    from hive.offline.ranking import Ranked, of_confidence  # loads SciPy
+
+    by_path = defaultdict(list)
+    for field in fields:
+        by_path[INDEX.sub("[*]", field.path)].append(field)
+    ranked = [Ranked(f.task, f.confidence, f.is_right) for f in fields if f.confidence is not None]
+    return _field_figures(fields) | {
+        "confidence": of_confidence(ranked, len(fields)),
+        "paths": {path: _field_figures(group) for path, group in by_path.items()},
+    }
+
+
+def _field_figures(fields: Sequence[Scored]) -> dict[str, Any]:
+    expected, served = sum(f.is_expected for f in fields), sum(f.is_served for f in fields)
+    right = sum(f.is_served and f.is_right for f in fields)
+    wholes = {"precision": served, "recall": expected, "f1": (served + expected) / 2}
+    shares = {name: round(right / whole, 4) if whole else None for name, whole in wholes.items()}
+    return {"expected": expected, "served": served, "right": right, **shares}

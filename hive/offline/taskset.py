@@ -1,6 +1,11 @@
 """A task file. Once surveyed, its tasks stay as they were, whatever then happens to the file."""
 
 import hashlib
+import os
+import pickle
+import tempfile
+import weakref
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,14 +14,60 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
-from hive.core.files import digest
+from hive.core.files import append_whole, digest, writing
+from hive.core.image import Image
 from hive.core.records import derive_seed
 from hive.core.task import Task
 from hive.core.validate import require
 from hive.offline.columns import Row, names_of, row_id, take, typed, value_of
 from hive.offline.formats import Entry, split_labelled, split_row
 from hive.offline.rows import read_rows, reading
-from hive.offline.snapshot import Snapshot
+
+
+class Snapshot:
+    """A private copy of a task file's entries, kept on disk so that their number does not matter.
+
+    Its file has no name, so nothing else can write to it, and a crash leaves no keys behind.
+    """
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as this object)
+        weakref.finalize(self, self._file.close)
+        self._name = f"a copy of the tasks in {tempfile.gettempdir()}"
+        self._starts = array("q", [0])  # of each value, and then the file's end
+        self._entries = array("q")  # the number of each one's value
+        self._images: dict[tuple[str, str], int] = {}
+
+    def add(self, entry: Entry) -> Entry:
+        """Returns the entry as it is stored."""
+        images = entry.task.images
+        try:
+            bare = replace(entry, task=replace(entry.task, image=())) if images else entry
+            self._entries.append(self._write((bare, list(map(self._add_image, images)))))
+        except RecursionError:
+            fault = f"task {entry.task.id}: it is nested too deeply"
+            return self.add(Entry(Task("", id=entry.task.id), fault=fault, cells=entry.cells))
+        return entry
+
+    def __iter__(self) -> Iterator[Entry]:
+        for entry, numbers in map(self._read, self._entries):
+            images = list(map(self._read, numbers))
+            yield replace(entry, task=replace(entry.task, image=images)) if images else entry
+
+    def _add_image(self, image: Image) -> int:
+        if (name := (image.name, image.sha256)) not in self._images:  # many tasks may show one image
+            self._images[name] = self._write(image)
+        return self._images[name]
+
+    def _write(self, value: object) -> int:
+        with writing(self._name):
+            append_whole(self._file, data := pickle.dumps(value))
+        self._starts.append(self._starts[-1] + len(data))
+        return len(self._starts) - 2
+
+    def _read(self, number: int) -> Any:
+        start, end = self._starts[number : number + 2]
+        return pickle.loads(os.pread(self._file.fileno(), end - start, start))
 
 
 class Survey(NamedTuple):

@@ -12,7 +12,7 @@ import hive
 from heads import believed, scripted_head
 from hive.core.records import Draft, Usage
 from hive.kinds.checker import Checks
-from hive.offline.planning.pilot import Trial, _fill_batches
+from hive.offline.planning import Piloted, _fill_batches
 
 RIGHT, WRONG = "2 + 2 = 4\nFinal answer: 4", "2 + 2 = 5\nFinal answer: 5"
 CODE, TESTS = "```python\ndef f():\n    return 1\n```", "assert f() == 1"
@@ -165,7 +165,7 @@ def test_what_half_empty_batches_cost_is_counted_once():
     shared, alone = [(2.0 * n, "x") for n in range(10)], [(19.0 + n, "x") for n in range(5)]
     drafts = [Draft("", chunks=(*shared, *more)) for more in ((), (), (), alone)]
     drafts = [replace(draft, usage=Usage(completion_tokens=len(draft.chunks))) for draft in drafts]
-    trials = [Trial(None, None, [(0, None, draft)]) for draft in drafts]
+    trials = [Piloted(None, None, [(0, None, draft)]) for draft in drafts]
     for trial, seconds in zip(trials, (5, 5, 5, 10), strict=True):
         trial.seconds["generation", 0] = seconds
     assert _fill_batches(trials, 0, slots=4) == 2.5

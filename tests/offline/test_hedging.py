@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hive.offline.hedging import frozen, policy
-from hive.offline.hedging.replay import Trace, replay
+from hive.offline.hedging import WEIGHTS, Trace, launch, observations, replay, risk
 
 CALM, TROUBLED = "so ", "wait so so so so "
 
@@ -17,21 +16,21 @@ def trace(text, failed, pace=1.0):
 
 
 def test_the_policy_needs_eighty_words_and_two_looks_running():
-    assert policy.launch("stuck " * 99) is None
-    assert policy.launch("stuck " * 200) == len("stuck " * 100) - 1
-    assert policy.launch("stuck maybe " + CALM * 400) is None  # 5.0 at 80 words, and only 4.0 at 100
+    assert launch("stuck " * 99) is None
+    assert launch("stuck " * 200) == len("stuck " * 100) - 1
+    assert launch("stuck maybe " + CALM * 400) is None  # 5.0 at 80 words, and only 4.0 at 100
 
 
 def test_old_words_leave_the_window_and_only_whole_phrases_count():
-    *_, (_, last) = policy.observations("stuck " * 20 + CALM * 320)
-    assert last == 0 and policy.risk(["waiter", "mighty"]) == 0
-    assert policy.risk(["I", "CAN’T,", "not", "sure"]) == (3 + 2) * 100 / 4
+    *_, (_, last) = observations("stuck " * 20 + CALM * 320)
+    assert last == 0 and risk(["waiter", "mighty"]) == 0
+    assert risk(["I", "CAN’T,", "not", "sure"]) == (3 + 2) * 100 / 4
 
 
-@given(st.lists(st.sampled_from([*frozen.WEIGHTS, *["so", "\n", "7."] * 200]), min_size=90, max_size=250))
+@given(st.lists(st.sampled_from([*WEIGHTS, *["so", "\n", "7."] * 200]), min_size=90, max_size=250))
 def test_a_launch_depends_on_nothing_that_came_after_it(words):
-    at = policy.launch(text := " ".join(words))
-    assert policy.launch(text[:at]) == at
+    at = launch(text := " ".join(words))
+    assert launch(text[:at]) == at
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,9 @@ from servers import Raw
 
 from hive.core.errors import HiveError
 from hive.kinds.checker import MOST_CHARACTERS
-from hive.offline.router.options import Rules, Source, checking_arguments
-from hive.offline.router.problems import LEVELS, Problem, generated
-from hive.offline.router.replies import Reading, opening, read
+from hive.offline.router.problems import LEVELS, Problem, Source, from_table, generated
 from hive.offline.router.report import report
-from hive.offline.router.rewards import Outcome
-from hive.offline.router.table import from_table
+from hive.offline.router.rewards import Outcome, Reading, Rules, checking_arguments, opening, read
 
 VERIFIERS = Path(sys.prefix, "verifiers")
 SUM = Problem("sum", "What is 1200 + 34?", "easy", 1234, 1.0)

@@ -8,11 +8,8 @@ import aiohttp
 import verifiers.v1 as vf
 from verifiers.v1.dialects.chat import message_to_wire
 
-from hive.offline.router.options import Rules, Source, checking_arguments
-from hive.offline.router.problems import Problem, generated
-from hive.offline.router.replies import opening, read, second_request
-from hive.offline.router.rewards import Outcome
-from hive.offline.router.table import from_table
+from hive.offline.router.problems import Problem, Source, from_table, generated
+from hive.offline.router.rewards import Outcome, Rules, checking_arguments, opening, read, second_request
 
 PLUGIN = "hive-router"
 

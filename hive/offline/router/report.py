@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from hive.core.errors import HiveError
-from hive.offline.router.options import Rules, checking_arguments
 from hive.offline.router.problems import Problem
-from hive.offline.router.replies import Reading
-from hive.offline.router.rewards import Outcome
+from hive.offline.router.rewards import Outcome, Reading, Rules, checking_arguments
 
 Rollout = tuple[Problem, Outcome]
 
 
 def report(run: str | PathLike[str], *, lam: float | None = None, tau: float | None = None) -> dict[str, Any]:
-    """Of a folder that `vf-eval` wrote. No prompt states `lam` or `tau`, so they can be changed after."""
+    """Reads a folder that `vf-eval` wrote. No prompt states `lam` or `tau`, so they can be changed now."""
     changes = {name: value for name, value in {"lam": lam, "tau": tau}.items() if value is not None}
     every = list(rollouts(Path(run), changes))
     if not (scored := [rollout for rollout in every if rollout]):
@@ -57,7 +55,7 @@ def _rollout(trace: dict[str, Any], changes: dict[str, float]) -> Rollout:
 
 def figures(scored: list[Rollout]) -> dict[str, Any]:
     """Intervals count questions, since the rollouts of one are alike."""
-    # Late, because that package loads scikit-learn, of which a trainer's workers have no need.
+    # Imported here because it loads scikit-learn, which a trainer's workers do not need.
     from hive.offline.heads.figures import routing_faults, share
     from hive.offline.ranking import auc_interval
 
