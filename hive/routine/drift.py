@@ -13,6 +13,7 @@ AUDIT = "Its figures may not hold; `hive heads verify --on` audits them."
 # Without drift, each typicality is as likely as any other. So many more than these shares lie under them.
 MARGINS = {0.05: 0.07, 0.5: 0.2}
 MOST_WITHHELD = 0.05  # of a run's inputs, for drift, before its summary says so
+FEWEST_MIXED = 30  # inputs that have a mix to speak of
 SURPRISING = 7  # a log likelihood ratio that chance gives once in 10,000 tests
 
 
@@ -46,7 +47,7 @@ class Mix:
                 for name, (now, then) in shares.items()
                 if surprise(now, n, then, examples) > needed
             }
-            if sum(gains.values()) >= self.margin:
+            if n >= FEWEST_MIXED and sum(gains.values()) >= self.margin:
                 now, then = shares[name := max(gains, key=gains.__getitem__)]
                 where = "" if path == "$" else f" at {path}"
                 return (

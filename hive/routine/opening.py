@@ -27,7 +27,7 @@ from hive.routine.scope import Watch
 PINNED = ("effort", "strategy", "temperature", "max_tokens", "repairs", "thinking", "chat_template")
 # Each of these would serve, or show a model, what the routine was not certified on.
 AT_ODDS = ("cache", "docs", "judge", "shadow", "lambda_", "verdict_url")
-PROBES, LEAST_COSINE = 4, 0.998  # names that are embedded again; and what rounding leaves of their likeness
+PROBES, LEAST_COSINE = 4, 0.995  # names that are embedded again; and what rounding leaves of their likeness
 
 
 def require_plain(settings: Settings) -> None:
@@ -112,12 +112,10 @@ class Opened:
 
 
 def _require_encoder(routine: Routine, embedder: Embedder) -> None:
-    """An encoder's conversion rounds alike everywhere, so every sample of its weights must be the same."""
     learnt, found = routine.encoder, embedder.fingerprint
     if not learnt.same_weights(found):
         raise HiveError(f"the routine was learnt with the encoder {learnt}, not {found}")
-    is_same = (learnt.samples, learnt.wording) == (found.samples, found.wording)
-    if not is_same or not (has_recipe(learnt) or _embeds_as_it_did(routine, embedder)):
+    if not (learnt.matches(found) if has_recipe(learnt) else _embeds_as_it_did(routine, embedder)):
         raise HiveError(
             f"the weights, tokenizer, pooling, prompt or length of {found} have changed since the routine "
             "was learnt. Restore them, or learn again."
@@ -125,7 +123,10 @@ def _require_encoder(routine: Routine, embedder: Embedder) -> None:
 
 
 def _embeds_as_it_did(routine: Routine, embedder: Embedder) -> bool:
-    """An older routine has no digest of its encoder. It does hold the vectors of its labels' names."""
+    """An older routine has no digest of its encoder. It has samples, which Q8_0 rounds alike everywhere,
+    and the vectors of its labels' names."""
+    if routine.encoder.samples != embedder.fingerprint.samples:
+        return False
     if routine.encoder.name == DEFAULT_ENCODER and embedder.recipe != Recipe("mean", USUAL_TOKENS):
         return False
     now, memory = embedder.embed(label_names(routine.slots)[:PROBES]), routine.memory

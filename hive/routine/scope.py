@@ -43,18 +43,16 @@ class Watch:
 
     def __init__(self, routine: Routine) -> None:
         self._memory, self._n_seen, self._warned = routine.memory, 0, set[bool]()
-        self._paths = [json_path(slot.place) for slot in routine.slots if slot.form == "label"]
+        paths = [json_path(slot.place) for slot in routine.slots if slot.form == "label"]
         self._vectors = np.zeros((LATEST, routine.encoder.width), np.float32)
         self._recent = np.full(LATEST, np.array((0, 0, -1, False), RECENT))
-        self._guesses, self._guessed = deque[list[str]](), {path: Counter[str]() for path in self._paths}
+        self._guesses, self._guessed = deque[list[str]](), {path: Counter[str]() for path in paths}
 
     def see(self, text: str, vector: Array, similar: Array, labels: Sequence[Offer]) -> Sighting:
         """`labels` are the classifier's offers."""
         memory, recent, place = self._memory, self._recent, self._n_seen % LATEST
-        names, letters = (
-            [name_of(offer.value) for offer in labels],
-            hash(NOT_LETTERS.sub("", text.casefold())),
-        )
+        names = [name_of(offer.value) for offer in labels]
+        letters = hash(NOT_LETTERS.sub("", text.casefold()))
         recent["band"][recent["letters"] == letters] = recent["band"][place] = -1
         guess, band = hash(tuple(names)), bisect(BANDS, memory.typicality(similar))
         is_crowded = not memory.is_grouped and self._is_crowded(vector, similar, guess, names)

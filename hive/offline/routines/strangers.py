@@ -105,8 +105,8 @@ def _with_floor(
     remembered, scores = lesson.remembered, hidden[:, start : start + len(slot.labels)].max(1)
     keys = lesson.keys([slot], remembered)[:, 0]
     subjects = np.r_[keys, np.arange(len(memory.vectors) - memory.size)]
-    known, strange = [], []
-    for place in np.flatnonzero(np.isin(remembered, _usual_rows(lesson))).tolist():
+    known, strange, rows = [], [], [row for row in _usual_rows(lesson) if row in offers]
+    for place in np.flatnonzero(np.isin(remembered, rows)).tolist():
         similar, offer = lesson.similar(memory.vectors, remembered[place]), offers[remembered[place]][number]
         is_right = slot.choice(offer.value) == keys[place]
         known.append((familiarity(own_score(offer), similar), offer.evidence[0], is_right))
