@@ -19,7 +19,7 @@ from hive.core.records import PathName, Report, Verdict
 from hive.core.sampling import RANGES
 from hive.core.settings import FIELDS
 from hive.jobs.outcome import JobFile, JobResult
-from hive.kinds.standalone import ARGUMENTS
+from hive.kinds.checker import ARGUMENTS
 from hive.offline.columns import ROLES
 from hive.offline.router.problems import Source
 from hive.offline.router.rewards import Outcome, Reading, Rules

@@ -5,6 +5,6 @@ from hive.core.errors import HiveError
 from hive.core.records import Decision, Finding
 from hive.core.result import Result
 from hive.core.task import Task
-from hive.kinds.standalone import check, check_many, prepare
+from hive.kinds.checker import check, check_many, prepare
 
 __all__ = ["Decision", "Finding", "Hive", "HiveError", "Result", "Task", "check", "check_many", "prepare"]

@@ -16,7 +16,7 @@ from hive.cli.output import say
 from hive.core.errors import HiveError, brief
 from hive.core.kind import KINDS
 from hive.core.records import Report
-from hive.kinds.standalone import check_item, check_many
+from hive.kinds.checker import check_item, check_many
 from hive.models.machine import cores
 from hive.offline.columns import Fields, Row, keyword, row_id
 from hive.offline.formats import take_answer, take_task, unused

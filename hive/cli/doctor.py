@@ -11,7 +11,7 @@ from hive._native import lib
 from hive.api import Hive
 from hive.cli.output import show_table
 from hive.core.errors import HiveError
-from hive.kinds.standalone import check
+from hive.kinds.checker import check
 from hive.runs.manifest import versions
 from hive.sandbox.run import uses_monty
 

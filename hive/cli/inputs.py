@@ -13,7 +13,7 @@ from hive.core.files import parse_json, read_stdin, read_text
 from hive.core.kind import KINDS, kind_of, taking
 from hive.core.task import Task
 from hive.kinds.label import as_labels
-from hive.kinds.tools.offered import as_tools
+from hive.kinds.tools import as_tools
 from hive.offline.taskset import TaskSet
 
 if TYPE_CHECKING:

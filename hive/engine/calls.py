@@ -16,7 +16,7 @@ from hive.core.messages import as_call
 from hive.core.records import Message
 from hive.engine.grammar import any_of, of_schema
 from hive.engine.markers import ANSWERED, ASKED, REPLY, Render, parted
-from hive.kinds.tools.offered import closed
+from hive.kinds.tools import closed
 
 Tool = dict[str, Any]
 

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import Self
 
 from hive.core.errors import HiveError, TaskError
-from hive.jobs.text import words
-from hive.kinds.code.solution import BUILTINS, names
+from hive.kinds.code.solution import BUILTINS, line_numbers, names, words
 from hive.sandbox.suite import compile_tests
 
 ENOUGH = 4  # tests, from which a third are held back
@@ -72,7 +71,7 @@ class Contract:
         if not n_tests and not any(isinstance(node, ast.ClassDef) for node in ast.walk(tree)):
             raise HiveError(f"the contract at line {header_line} asserts nothing")
         held, lines = _held_back(tree.body), source.split("\n")
-        hidden = {line for node in held for line in _lines(node)}
+        hidden = {line for node in held for line in line_numbers(node)}
         for n in range(len(lines) - 1, 0, -1):  # a comment may give away the test below it
             if n + 1 in hidden and lines[n - 1].startswith("#"):
                 hidden.add(n)
@@ -88,7 +87,7 @@ def _held_back(body: list[ast.stmt]) -> list[ast.stmt]:
     variables = {name for node in body if not _is_test(node) for name in _bound(node)}
     mentions = Counter(word for node in tests for word in _interface(node))
     copies = Counter(map(ast.dump, tests))
-    on_line = Counter(line for node in body for line in _lines(node))
+    on_line = Counter(line for node in body for line in line_numbers(node))
     held: list[ast.stmt] = []
     needed: set[str] = set()  # names that later shown statements use; a test that touches one stays shown
     for node in reversed(body):
@@ -96,7 +95,7 @@ def _held_back(body: list[ast.stmt]) -> list[ast.stmt]:
             break
         used, asked = names(node) & variables, _interface(node) - variables
         is_free = _is_test(node) and not used & needed and not _bound(node) & needed
-        is_free = is_free and copies[ast.dump(node)] == 1 and all(on_line[n] == 1 for n in _lines(node))
+        is_free = is_free and copies[ast.dump(node)] == 1 and all(on_line[n] == 1 for n in line_numbers(node))
         if is_free and all(mentions[word] > 1 for word in asked):
             held.append(node)
             mentions.subtract(asked)
@@ -122,8 +121,3 @@ def _bound(node: ast.stmt) -> set[str]:
 def _interface(node: ast.stmt) -> set[str]:
     attributes = {inner.attr for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}
     return (names(node) - names(node, ast.Store) - BUILTINS) | attributes
-
-
-def _lines(node: ast.stmt) -> range:
-    first = min(inner.lineno for inner in (node, *getattr(node, "decorator_list", ())))
-    return range(first, (node.end_lineno or node.lineno) + 1)

@@ -16,7 +16,7 @@ from hive.core.task import Task
 from hive.core.thinking import reply_of
 from hive.jobs import prompts
 from hive.jobs.ratchet import Ratchet
-from hive.kinds.code.terse import is_closed
+from hive.kinds.code import is_closed
 
 FORK_WIDTH = 4
 TEMPERATURE = 0.8

@@ -27,8 +27,8 @@ from hive.jobs.source import (
     members,
     scopes,
 )
-from hive.jobs.text import Uneditable, with_newline, words
-from hive.kinds.code.solution import names
+from hive.jobs.text import Uneditable, with_newline
+from hive.kinds.code.solution import names, words
 
 # From the least to the most likely to be meant. Of two changes that pass the same tests, the later is kept.
 Kind = IntEnum("Kind", "REMOVE RESTATE DECORATORS SIGNATURE ADD REPLACE")

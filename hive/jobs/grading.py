@@ -13,6 +13,7 @@ from hive.core.records import Finding
 from hive.jobs.contract import Contract
 from hive.jobs.imports import reached, sources, used_from
 from hive.jobs.text import encoded, text_of
+from hive.kinds.code.testing import hangs
 from hive.sandbox.run import MOST_FINDINGS, Job, Run, run_tests
 
 STAND_INS = (("it can be imported", 1), ("its review has no objection", 1))  # in place of a contract
@@ -159,11 +160,6 @@ def _by_contract(run: Callable[[str], Run], contract: Contract) -> Grade:
     total = max(len(tests), contract.n_tests)
     failing = tuple(failed if is_gamed else (test.name for test in seen))
     return Grade(passing, total, findings or [otherwise], failing, endings, is_gamed)
-
-
-def hangs(findings: list[Finding]) -> bool:
-    """Whether the code timed out. Its variants are then skipped, as each would time out too."""
-    return any("did not finish" in finding.message for finding in findings)
 
 
 def _of_the_run(run: Run) -> list[Finding]:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import accumulate
 
-from hive.jobs.text import text_of, words
+from hive.jobs.text import text_of
 from hive.jobs.workspace import FOLDERS
-from hive.kinds.code.solution import parse
+from hive.kinds.code.solution import parse, words
 from hive.sandbox.modules import Sources, full_name
 
 

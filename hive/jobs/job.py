@@ -20,13 +20,14 @@ from hive.core.result import Result
 from hive.core.task import Task
 from hive.jobs import prompts, records
 from hive.jobs.editor import Editor
-from hive.jobs.grading import Grader, hangs
+from hive.jobs.grading import Grader
 from hive.jobs.layout import LINE
 from hive.jobs.objective import Ticket, read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
 from hive.jobs.ratchet import Ratchet, Revision
 from hive.jobs.text import Uneditable, decoded, text_of, tree_of
 from hive.jobs.workspace import Changed, Workspace
+from hive.kinds.code.testing import hangs
 
 
 class CodeJob:

@@ -28,8 +28,7 @@ from hive.jobs.source import (
     scopes,
     undefined,
 )
-from hive.jobs.text import words
-from hive.kinds.code.solution import names
+from hive.kinds.code.solution import names, words
 
 MOST_PIECES = 200  # that one version may change; each takes a few runs of the tests
 REMOVING = ("clear", "pop", "popitem", "remove", "discard", "update")  # of Python's lists, dicts and sets

@@ -16,9 +16,9 @@ from hive.core.records import Finding
 from hive.jobs.contract import Contract
 from hive.jobs.imports import module_of
 from hive.jobs.source import defined_in
-from hive.jobs.text import text_of, words
+from hive.jobs.text import text_of
 from hive.jobs.workspace import FOLDERS, Workspace, job_path
-from hive.kinds.code.solution import PYTHON, parse
+from hive.kinds.code.solution import PYTHON, parse, words
 
 MOST_CHARACTERS = 1_000_000
 MOST_FILES = 20

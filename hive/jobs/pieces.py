@@ -14,8 +14,7 @@ from typing import Any, NamedTuple, Self
 from hive.jobs.calls import callee, parameters, renamed_parameters
 from hive.jobs.pairing import COLLECTIONS, Dict, head, is_within, likeness, paired, sort_of, twin_of
 from hive.jobs.source import BLOCKS, DEFINITIONS, FUNCTIONS, defined_by, filled, is_stub
-from hive.jobs.text import words
-from hive.kinds.code.solution import names
+from hive.kinds.code.solution import names, words
 
 HINTS, DEFAULTS = ("annotation", "returns"), ("defaults", "kw_defaults")
 ENTRIES = ("elts", "keywords", "decorator_list", "bases", "ifs", *HINTS)  # fields of nodes

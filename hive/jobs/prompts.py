@@ -14,8 +14,8 @@ from hive.jobs.layout import ParsedFile
 from hive.jobs.objective import Ticket
 from hive.jobs.ratchet import Ratchet
 from hive.jobs.source import DEFINITIONS, FUNCTIONS, IMPORTS, defined_by
+from hive.kinds.code import OPENING
 from hive.kinds.code.solution import BUILTINS, parse
-from hive.kinds.code.terse import OPENING
 
 CALLED = re.compile(r"(\.?)(\w+)\(")
 FEEDS = {

@@ -13,7 +13,7 @@ from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
 from hive.jobs.calls import broken_calls
 from hive.jobs.edits import Change, Edit, Kind, applied
-from hive.jobs.grading import Grader, Version, hangs
+from hive.jobs.grading import Grader, Version
 from hive.jobs.imports import module_of, used_from
 from hive.jobs.layout import ParsedFile
 from hive.jobs.losses import losses
@@ -29,9 +29,10 @@ from hive.jobs.source import (
     members,
     undefined,
 )
-from hive.jobs.text import Uneditable, decoded, text_of, tree_of, words
+from hive.jobs.text import Uneditable, decoded, text_of, tree_of
 from hive.kinds.checker import Checks
-from hive.kinds.code.solution import parse, python_blocks
+from hive.kinds.code.solution import parse, python_blocks, words
+from hive.kinds.code.testing import hangs
 from hive.sandbox.run import MOST_FINDINGS
 
 ANY_CODE = Task("", kind="code")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from hive.jobs.text import Uneditable, tree_of, with_newline, words
-from hive.kinds.code.solution import BUILTINS
+from hive.jobs.text import Uneditable, tree_of, with_newline
+from hive.kinds.code.solution import BUILTINS, words
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)

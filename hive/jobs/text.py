@@ -52,7 +52,3 @@ def tree_of(code: str) -> ast.Module:
     if isinstance(tree := parse(with_newline(code)), SyntaxError):
         raise Uneditable(f"is not valid Python at line {tree.lineno or 1}: {tree.msg}")
     return tree
-
-
-def words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))

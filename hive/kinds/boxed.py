@@ -5,7 +5,7 @@ from typing import Any
 
 from hive.core.kind import Found
 from hive.core.task import Task
-from hive.kinds.number.reading import concluding
+from hive.kinds.number import unframed_number
 from hive.kinds.statements import last_box, statements
 from hive.kinds.worked import Worked
 
@@ -25,7 +25,7 @@ class Boxed(Worked):
         maths = MATHS.search(statement)
         value = (maths[1] or maths[2] if maths else re.sub(r"^[\s:*]*", "", statement)).strip(" :*.")
         value = value or (_closing_formula(reply) if "=" in reply else "")
-        if not value and (number := concluding(reply, task.question)) is not None:
+        if not value and (number := unframed_number(reply, task.question)) is not None:
             value = str(number)
         return Found(value, f"{reply}\n\n\\boxed{{{value}}}") if value else None
 

@@ -65,10 +65,10 @@ class Choice(Kind):
     is_comparable = True
 
     def find(self, reply: str, task: Task) -> Found | None:
-        return with_final_answer(reply, find_choice(reply))
+        return with_final_answer(reply, _find_choice(reply))
 
     def check(self, report: Report, reply: Reply, task: Task) -> Report:
-        report = report.adding("choice", check_choice(task.question, reply.text, report.value), reply.start)
+        report = report.adding("choice", _check_choice(task.question, reply.text, report.value), reply.start)
         summed = with_arithmetic(report, reply)
         # If no option was chosen, true equations must not make the answer pass.
         return report if report.value is None and summed.findings == report.findings else summed
@@ -87,7 +87,7 @@ class Choice(Kind):
         return plain(value)
 
 
-def find_choice(reply: str) -> tuple[str, bool] | None:
+def _find_choice(reply: str) -> tuple[str, bool] | None:
     """The letter, and whether the reply states it where a reader would look."""
     if (at := _stated_at(reply)) is not None:
         return reply[at].upper(), True
@@ -113,7 +113,7 @@ def _stated_at(reply: str) -> int | None:
     return found.start(found.lastindex or 0)
 
 
-def options_in(prompt: str) -> list[str]:
+def _options_in(prompt: str) -> list[str]:
     """The letters from A on that label something."""
     labels = {letter.upper() for letter in OPTION.findall(prompt)}
     labels |= set(re.findall("[A-Z]", "".join(LISTED.findall(prompt))))
@@ -121,13 +121,13 @@ def options_in(prompt: str) -> list[str]:
     return options if len(options) > 1 else []
 
 
-def check_choice(prompt: str, reply: str, letter: str | None) -> list[Finding] | None:
+def _check_choice(prompt: str, reply: str, letter: str | None) -> list[Finding] | None:
     at = _stated_at(reply := reply.rstrip())
     two = ENDS_ON_TWO.search(reply) if at is None else TWO.match(reply, at)
     # An option may itself read "Both A and B".
     if two and two[1] != two[2] and not re.search(rf"(?i:both) {two[1]} and {two[2]}\b", prompt):
         return [Finding("choice", f"the answer names both {two[1]} and {two[2]}. Choose one.", two.span())]
-    if letter is None or not (options := options_in(prompt)):
+    if letter is None or not (options := _options_in(prompt)):
         return None
     if letter in options:
         return []

@@ -20,10 +20,10 @@ from hive.core.pairs import has_pairs
 from hive.core.records import Draft, json_path
 from hive.core.thinking import reply_of
 from hive.kinds.checker import Checks
-from hive.kinds.code.program import programs
+from hive.kinds.code.solution import programs
 from hive.kinds.code.testing import passes
 from hive.kinds.sameness import NOTHING, AnyOf, is_same
-from hive.kinds.tools.offered import parameters_of
+from hive.kinds.tools import parameters_of
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.journal import Journal

@@ -12,9 +12,8 @@ from hive.cascade.streaming import sound_part
 from hive.core.records import Attempt, Draft, Usage
 from hive.core.result import Result
 from hive.core.task import Task
-from hive.kinds.standalone import check
-from hive.kinds.tools.offered import parameters_of, takes_nothing
-from hive.kinds.tools.reading import calls_in
+from hive.kinds.checker import check
+from hive.kinds.tools import calls_in, parameters_of, takes_nothing
 from hive.runtime import Runtime
 from hive.serve.admission import Refusal
 from hive.serve.board import Board

@@ -16,7 +16,7 @@ from hive.core.kind import KINDS, kind_of
 from hive.core.records import Message
 from hive.core.result import Result
 from hive.core.task import Task
-from hive.kinds.standalone import check
+from hive.kinds.checker import check
 from hive.runtime import Runtime
 
 SUMMARY = (

@@ -4,8 +4,8 @@ import pytest
 
 import hive
 from hive.core.records import Draft
+from hive.kinds.code import TerseCode
 from hive.kinds.code.prompt import example_tests
-from hive.kinds.code.terse import TerseCode
 
 
 def test_the_solution_is_what_runs_and_not_the_block_that_shows_its_use():

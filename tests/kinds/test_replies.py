@@ -3,7 +3,7 @@
 import pytest
 
 import hive
-from hive.kinds.code.terse import is_closed
+from hive.kinds.code import is_closed
 
 RIGHT, WRONG = "def cube(n):\n    return n ** 3", "def cube(n):\n    return n * 3"
 TESTS = "assert cube(2) == 8"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hive.checks.repetition import is_looping
 from hive.core.records import Draft
-from hive.kinds.number.calculation import Calculation
+from hive.kinds.number import Calculation
 from hive.kinds.worked import is_over
 
 STORY = "A shop gets 17 crates of 24 eggs. 39 break. How many are left?"

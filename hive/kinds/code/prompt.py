@@ -36,7 +36,7 @@ def stub(prompt: str) -> str:
         return ""
     for source in [*(block.body for block in blocks(prompt)), prompt][-2:]:
         match parse(source):
-            case ast.Module([*_, ast.FunctionDef(body=body)]) if all(map(is_filler, body)):
+            case ast.Module([*_, ast.FunctionDef(body=body)]) if all(map(_is_filler, body)):
                 return source.rstrip() + "\n"
     return ""
 
@@ -59,7 +59,7 @@ def completed(prompt: str, reply: str) -> str | None:
     return None
 
 
-def is_filler(node: ast.stmt) -> bool:
+def _is_filler(node: ast.stmt) -> bool:
     return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
 
 

@@ -33,6 +33,9 @@ MOST_TRIMS = 20
 # A model's bad escape must not print here. `catch_warnings` would not be safe among threads.
 warnings.filterwarnings("ignore", module="<answer>")
 
+READS = re.compile(r"\b(?:input|stdin|fileinput)\b|\b(?:open|read)\(0")
+PRINTS = re.compile(r"\b(?:print|stdout|write)\b")
+
 
 def parse(code: str, strictly: bool = False) -> ast.Module | SyntaxError:
     """It runs nothing, so it needs no sandbox. `strictly` also refuses a `return` outside a function."""
@@ -49,6 +52,37 @@ def parse(code: str, strictly: bool = False) -> ast.Module | SyntaxError:
 def names(tree: ast.AST | SyntaxError, use: type = ast.Load) -> set[str]:
     nodes = ast.walk(tree) if isinstance(tree, ast.AST) else ()
     return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
+
+
+def line_numbers(node: ast.stmt) -> range:
+    """With any decorators."""
+    first = min(inner.lineno for inner in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or node.lineno) + 1)
+
+
+def free_in(definition: ast.stmt) -> set[str]:
+    """The names that it takes from the module."""
+    nodes = list(ast.walk(definition))
+    shared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    local = names(definition, ast.Store) | {node.arg for node in nodes if isinstance(node, ast.arg)}
+    return names(definition) - local | shared
+
+
+def bound_by(statement: ast.stmt) -> set[str]:
+    """The names that it sets, or into whose values it stores."""
+    bound = names(statement, ast.Store)
+    for node in ast.walk(statement):
+        if isinstance(node, ast.alias):
+            bound.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, DEFINITIONS):
+            bound.add(node.name)
+        elif isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            bound |= names(node.value)
+    return bound
 
 
 def find_solution(reply: str, prompt: str = "") -> str | None:
@@ -134,7 +168,7 @@ def _defining(codes: list[str]) -> list[str]:
 
 def _joined(codes: list[str], defining: list[str]) -> str:
     """In order, so that a helper comes before its use, after the imports and constants that they need."""
-    used = set(re.findall(r"\w+", "\n".join(defining))) | {"*"}
+    used = words("\n".join(defining)) | {"*"}
     return "\n\n".join([*(code for code in codes if defining and _sets_up(code) & used), *defining])
 
 
@@ -145,8 +179,7 @@ def _with_earlier_versions(code: str) -> Iterator[str]:
     lines = dict(enumerate(re.split(r"\r\n?|\n", code), 1))
     versions: dict[str, list[range]] = {}
     for node in (node for node in tree.body if isinstance(node, DEFINITIONS)):
-        first = min(part.lineno for part in (node, *node.decorator_list))
-        versions.setdefault(node.name, []).append(range(first, (node.end_lineno or first) + 1))
+        versions.setdefault(node.name, []).append(line_numbers(node))
     for _ in range(MOST_BLOCKS):
         if not (last := [spans.pop() for spans in versions.values() if spans[1:]]):
             return
@@ -175,7 +208,7 @@ def _sets_up(code: str) -> set[str]:
 
 def _shows_use(code: str, solution: set[str]) -> bool:
     """Whether a block imports the solution from somewhere, or defines only a `main` or tests for it."""
-    imported = set(re.findall(r"\w+", " ".join(re.findall(r"^from \S+ import (.*)", code, re.MULTILINE))))
+    imported = words(" ".join(re.findall(r"^from \S+ import (.*)", code, re.MULTILINE)))
     own = defined(code)
     only_drives = all(name == "main" or name.lower().startswith("test") for name in own)
     return bool(solution) and not own & solution and (only_drives or bool(imported & solution))
@@ -202,3 +235,44 @@ def _unfenced(reply: str) -> str | None:
             break
         lines = lines[:bad]
     return "\n".join(lines).rstrip()
+
+
+def programs(reply: str) -> Iterator[str]:
+    """Whole programs: each block, with what it needs from those before it.
+
+    The last that reads its input and prints comes first.
+    """
+    if len(fenced := python_blocks(reply)) < 2:
+        yield from solutions(reply)
+        return
+    earlier: list[ast.stmt] = []
+    ranked = []
+    for block in fenced:
+        tree = parse(block.body)
+        body = tree.body if isinstance(tree, ast.Module) else []
+        program = "\n".join([*map(ast.unparse, _needed(body, earlier)), block.body])
+        runs = not body or not all(
+            isinstance(node, (*DEFINITIONS, ast.Import, ast.ImportFrom)) for node in body
+        )
+        is_whole = runs and bool(READS.search(program) and PRINTS.search(program))
+        ranked.append(((is_whole, not block.is_quoted, runs, block.start), program))
+        earlier += body
+    yield from (program for _, program in sorted(ranked, reverse=True))
+
+
+def _needed(body: list[ast.stmt], earlier: list[ast.stmt]) -> list[ast.stmt]:
+    own = BUILTINS.union(*map(_binds, body))
+    missing, needed = set[str]().union(*map(_reads, body)) - own, []
+    for node in reversed(earlier):
+        if _binds(node) & missing:
+            needed.append(node)
+            missing = (missing - _binds(node)) | (_reads(node) - own)
+    return needed[::-1]
+
+
+def _binds(node: ast.stmt) -> set[str]:
+    return {node.name} if isinstance(node, DEFINITIONS) else bound_by(node)
+
+
+def _reads(node: ast.stmt) -> set[str]:
+    return free_in(node) if isinstance(node, DEFINITIONS) else names(node)

@@ -4,6 +4,7 @@ Where a reply can be read in several ways, the tests choose.
 """
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -11,13 +12,23 @@ from typing import Any
 
 from hive.core.kind import Reply
 from hive.core.pairs import has_pairs
-from hive.core.records import Report
+from hive.core.records import Finding, Report
 from hive.core.task import Task
 from hive.core.thinking import reply_of
-from hive.kinds.code.demos import keeps_state, without_demos
-from hive.kinds.code.program import programs
 from hive.kinds.code.prompt import example_tests, stub, subjects
-from hive.kinds.code.solution import find_solution, parse, solutions
+from hive.kinds.code.solution import (
+    BUILTINS,
+    DEFINITIONS,
+    bound_by,
+    defined,
+    find_solution,
+    free_in,
+    names,
+    parse,
+    programs,
+    solutions,
+    words,
+)
 from hive.sandbox.run import Job, Run, head_start, run_tests, syntax_finding
 
 MOST_VERSIONS = 8
@@ -28,6 +39,9 @@ MOST_EARLY = 20_000  # characters, seconds or MiB, in a check that gets a head s
 GUTTINGS = {value: f"return {value}" for value in ("None", "True", "0", "False", "''", "[]")} | {
     "its first argument": "return [*(value for name, value in locals().items() if name != 'self'), None][0]"
 }
+
+SHOWING = re.compile(r"\b(?:print|pprint|input|assert|stdin|stdout|argv|parse_args|main|testmod)\b")
+MAY_SHOW = re.compile(r"^(?!def |async |class |import |from |[\s#@)]|$)", re.MULTILINE)
 
 
 def check_code(task: Task, report: Report, reply: Reply) -> Report:
@@ -90,7 +104,7 @@ def _best(jobs: Iterable[Job]) -> tuple[Job, Run]:
         if run.passed:
             return job, run
         failed.append((job, run))
-        if sum(_hangs(run) for _, run in failed) == MOST_HANGS:
+        if sum(hangs(run.findings) for _, run in failed) == MOST_HANGS:
             break
     return max(failed, key=lambda tried: _progress(tried[1]))
 
@@ -100,7 +114,7 @@ def _runs(jobs: Iterable[Job]) -> Iterator[tuple[Job, Run]]:
     for job in jobs:
         yield job, (run := run_tests(job))
         if not has_pairs(job.tests) and _demo_may_be_at_fault(job, run):
-            for code in without_demos(job.code, f"{job.prelude}\n{job.tests}"):
+            for code in _without_demos(job.code, f"{job.prelude}\n{job.tests}"):
                 yield (trimmed := job._replace(code=code)), (run := run_tests(trimmed))
                 if not _demo_may_be_at_fault(trimmed, run):
                     break
@@ -115,12 +129,15 @@ def _tests_started(run: Run) -> bool:
     return not run.findings or any(test.status != "unknown" for test in run.tests)
 
 
-def _hangs(run: Run) -> bool:
-    return any("did not finish" in finding.message for finding in run.findings)
+def hangs(findings: list[Finding]) -> bool:
+    """Whether the code timed out. Its variants are then skipped, as each would time out too."""
+    return any("did not finish" in finding.message for finding in findings)
 
 
 def _demo_may_be_at_fault(job: Job, run: Run) -> bool:
-    return not _tests_started(run) or (bool(run.findings) and not _hangs(run) and keeps_state(job.code))
+    return not _tests_started(run) or (
+        bool(run.findings) and not hangs(run.findings) and _keeps_state(job.code)
+    )
 
 
 def _weaknesses(job: Job) -> Iterator[str]:
@@ -139,3 +156,62 @@ def _gutted(code: str, statement: str) -> str:
         elif isinstance(node, ast.Lambda) and isinstance(returning, ast.Return) and returning.value:
             node.body = returning.value
     return ast.unparse(tree)
+
+
+def _without_demos(code: str, tests: str) -> Iterator[str]:
+    """A demonstration only shows the code at work, as `print(f(input()))` does.
+
+    Yields the code without what prints, reads or asserts, and then also without other top-level calls.
+    """
+    own, wanted = defined(code), words(tests)
+    if not MAY_SHOW.search(code) or not (own & wanted or "def check(" in tests):
+        return
+    if not isinstance(tree := parse(code), ast.Module):
+        return
+    lines, previous = re.split(r"\r\n?|\n", code), set[ast.stmt]()
+    for uses in (set(), own):
+        if (demos := _demos(tree.body, uses, wanted)) != previous:
+            yield _without(lines, tree.body, demos)
+        previous = demos
+
+
+def _keeps_state(code: str) -> bool:
+    """Whether running a demonstration could change what the code does afterwards."""
+    return bool(re.search(r"\b(?:global|class)\b|^[\w.]++(?::[^=\n]*+)? ?=", code, re.MULTILINE))
+
+
+def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.stmt]:
+    definitions = {node for node in body if isinstance(node, DEFINITIONS)}
+    needed = wanted.union(*map(free_in, definitions))
+    # A name that only a demonstration uses, such as a plotting library, belongs to that demonstration.
+    uses = uses.union(
+        *(names(node) - needed - BUILTINS for node in set(body) - definitions if names(node) & uses)
+    )
+    demos: set[ast.stmt] = set()
+    feeding: set[str] = set()
+    for node in reversed([node for node in body if node not in definitions]):
+        bound = bound_by(node) - _hidden(node)
+        shows = bool(names(node) & uses or SHOWING.search(ast.unparse(node)))
+        is_import = isinstance(node, ast.Import | ast.ImportFrom)
+        if not bound & needed and (bound & feeding or (shows and not is_import)):
+            demos.add(node)
+            feeding |= names(node)
+        else:
+            needed |= names(node)
+    return demos
+
+
+def _hidden(statement: ast.stmt) -> set[str]:
+    """As `area = area(2)` hides a function behind its result, where `f = cache(f)` only wraps it."""
+    match statement:
+        case ast.Assign([ast.Name(name)], ast.Call(ast.Name(called))) if name == called:
+            return {name}
+    return set()
+
+
+def _without(lines: list[str], body: list[ast.stmt], demos: set[ast.stmt]) -> str:
+    def numbers(nodes: set[ast.stmt]) -> set[int]:
+        return {n for node in nodes for n in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
+
+    gone = numbers(demos) - numbers(set(body) - demos)
+    return "\n".join(line for n, line in enumerate(lines, 1) if n not in gone).rstrip()

@@ -1,7 +1,9 @@
 """JSON whose values are copied from a source text, so that none can be invented."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import reduce
 from operator import getitem
@@ -15,11 +17,10 @@ from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps
 from hive.core.kind import Found, Kind, Reply, Writer
-from hive.core.records import Draft, Field, Message, Place, Report
+from hive.core.records import Draft, Field, Finding, Message, Place, Report, json_path
 from hive.core.task import Task
 from hive.kinds.extract.asking import INSTRUCTION, asked, find_in, schema_of, validator_of
 from hive.kinds.extract.drafting import drafted
-from hive.kinds.extract.withholding import withheld
 from hive.kinds.sameness import is_same
 
 MOST_CHARACTERS = 1_000_000
@@ -74,7 +75,7 @@ class Extract(Kind):
         faults = [*lookup.misses.values(), *(() if reply.draft else lookup.ambiguous.values())]
         report = report.adding("source", faults if faults or lookup.compared else None)
         if reply.draft and not reply.draft.by_person and not report.findings:
-            report = withheld(report, lookup, task)
+            report = _withhold_doubts(report, lookup, task)
         return report if task.schema else replace(report, answer=str(report.value))
 
     def equals(self, first: Any, second: Any) -> bool:
@@ -86,3 +87,49 @@ def _defaulted(leaf: Field, place: Place, value: Any) -> Field:
     with suppress(AttributeError, LookupError, TypeError):
         return replace(leaf, value=reduce(getitem, place, value.model_dump(mode="json", by_alias=True)))
     return leaf
+
+
+def _withhold_doubts(report: Report, lookup: Lookup, task: Task) -> Report:
+    """Keeps back the fields that are ambiguous or not sure enough, so that the others can still be served."""
+    doubts = _unsure(report, task.min_confidence or 0) | lookup.ambiguous | lookup.unread(report.leaves)
+    if not doubts:
+        return report
+    leaves = {place: replace(leaf, withheld=place in doubts) for place, leaf in report.leaves.items()}
+    report = replace(report, leaves=leaves, doubts=list(doubts.values()), guess=report.value)
+    schema = validator_of(task)
+    value, is_any_left = lookup.value, any(f.value is not None and not f.withheld for f in leaves.values())
+    for place in doubts:
+        if is_any_left and leaves[place].value is not None:
+            value = _without(value, place, schema)
+        if value is None or not is_any_left:
+            return replace(report, is_withheld=True)
+    answer = json.dumps(value, ensure_ascii=False)
+    return replace(report, answer=answer, value=check_schema(schema, answer, value)[0])
+
+
+def _unsure(report: Report, least: float) -> dict[Place, Finding]:
+    doubts = {}
+    for place, leaf in report.leaves.items():
+        if (sure := leaf.confidence or 0) < least:
+            has = (
+                "nothing shows its confidence" if leaf.confidence is None else f"its confidence is {sure:.2g}"
+            )
+            message = f"{json_path(place)}: {has}, and {least:g} is asked for"
+            doubts[place] = Finding("confidence", message, path=json_path(place))
+    return doubts
+
+
+def _without(value: Any, place: Place, schema: Any) -> Any:
+    """With that field null or else left out; or None if the schema allows neither.
+
+    A pydantic model would put its default in place of a field left out, and that would look like an answer.
+    """
+    may_drop = isinstance(schema, Mapping) and isinstance(place[-1], str)
+    for is_dropped in [False, True] if may_drop else [False]:
+        holder = reduce(getitem, place[:-1], changed := deepcopy(value))
+        holder[place[-1]] = None
+        if is_dropped:
+            del holder[place[-1]]
+        if not check_schema(schema, json.dumps(changed), changed)[1]:
+            return changed
+    return None

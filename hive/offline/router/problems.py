@@ -14,7 +14,7 @@ from hive.checks.arithmetic.expression import Expression
 from hive.core.errors import HiveError
 from hive.core.kind import kind_of
 from hive.core.validate import require
-from hive.kinds.number.numerals import number_in
+from hive.kinds.numerals import number_in
 from hive.offline.finished import keyed_results
 from hive.offline.scoring import has_numeric_key, is_right
 

@@ -1,24 +1,30 @@
 """An answer that is one of the user's labels. A local model scores them all, and writes nothing."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from hive.core import validate
-from hive.core.errors import HiveError
+from hive.core.errors import HiveError, TooLong
 from hive.core.interfaces import Steps
 from hive.core.kind import Found, Kind, Reply, Writer, probability, reply_tokens
 from hive.core.messages import as_messages, reworded
 from hive.core.records import Draft, Field, Finding, Message, Report
 from hive.core.task import Task
 from hive.core.thinking import reply_of
-from hive.kinds.label.scoring import shares
 
 MOST_LABELS, MOST_CHARACTERS = 500, 200  # and of a label's name
 MOST_RIVALS = 4
 HEADING = re.compile(r"\W*(?:(\w+)\W*?:|the label(?: that best fits this text)? is\b)", re.IGNORECASE)
+
+OPENING = 'The label that best fits this text is "'
+NO_TEXT = "N/A"
+FEW_LABELS = 8  # with this many or fewer, their own names are also used as texts for the baseline
+BASELINE_WEIGHT = 0.5  # if the baseline comes from one text only
 
 
 class Label(Kind):
@@ -38,7 +44,7 @@ class Label(Kind):
 
     def compose(self, writer: Writer, task: Task) -> Steps[Draft]:
         if writer.scores:
-            (best, share), *rivals = Counter((yield from shares(writer, task))).most_common(1 + MOST_RIVALS)
+            (best, share), *rivals = Counter((yield from _shares(writer, task))).most_common(1 + MOST_RIVALS)
             return Draft(best, fields={(): Field(best, None, share, rivals=tuple(rivals))})
         told = reworded(as_messages(task.prompt), lambda text: f"{text}\n\n{self.instruction}")
         draft = yield from writer.write(replace(task, prompt=told), choices=tuple(task.labels))
@@ -101,3 +107,41 @@ def _pair(label: Any) -> tuple[Any, Any]:
 
 def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def _shares(writer: Writer, task: Task) -> Steps[dict[str, float]]:
+    """Each label's probability. If the context cannot hold them all, the winners of two halves compete."""
+    try:
+        return (yield from _shares_at_once(writer, task))
+    except TooLong:
+        if len(task.labels) < 4:
+            raise
+    names, winners = list(task.labels), dict[str, float]()
+    for half in (names[::2], names[1::2]):
+        scored = yield from _shares(writer, _with_labels(task, half))
+        winners.update([max(scored.items(), key=lambda pair: pair[1])])
+    final = yield from _shares_at_once(writer, _with_labels(task, list(winners)))
+    return {name: share * winners[name] for name, share in final.items()}
+
+
+def _shares_at_once(writer: Writer, task: Task) -> Steps[dict[str, float]]:
+    """A baseline is subtracted from each score: how much the model favours that label whatever the text."""
+    choices = tuple(f'{name}"' for name in task.labels)
+    scores = (yield from writer.write(task, opening=OPENING, choices=choices)).scores
+    texts, baselines = [NO_TEXT, *(task.labels if len(choices) <= FEW_LABELS else ())], []
+    for text in texts:  # a tier remembers these, so a run pays for them once
+        blank = replace(task, prompt=_with_text(task, text), image=(), passages=None)
+        baselines.append((yield from writer.write(blank, opening=OPENING, choices=choices)).scores)
+    weight = 1 if len(texts) > 1 else BASELINE_WEIGHT
+    odds = [score - weight * fmean(liking) for score, *liking in zip(scores, *baselines, strict=True)]
+    best = max(odds)
+    total = sum(math.exp(odd - best) for odd in odds)
+    return {name: math.exp(odd - best) / total for name, odd in zip(task.labels, odds, strict=True)}
+
+
+def _with_labels(task: Task, names: list[str]) -> Task:
+    return replace(task, labels={name: task.labels[name] for name in names})
+
+
+def _with_text(task: Task, text: str) -> list[dict[str, str]]:
+    return reworded(as_messages(task.prompt), lambda _: text)
