@@ -19,11 +19,10 @@ from hive.cascade.human import Person
 from hive.cli.output import say, showing_progress
 from hive.cli.terminal import Terminal
 from hive.core import validate
-from hive.core.declaring import Group, use_of
 from hive.core.errors import HiveError, brief
 from hive.core.files import read_text
 from hive.core.kind import KINDS
-from hive.core.settings import CONFIG_FORMAT, FIELDS, is_url
+from hive.core.settings import CONFIG_FORMAT, FIELDS, Group, is_url, use_of
 from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet

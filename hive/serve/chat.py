@@ -5,10 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AliasChoices, Field, StrictInt, ValidationError, create_model, model_validator
 
-from hive.core.declaring import ANY_CASE, use_of
 from hive.core.records import Message, derive_seed
 from hive.core.sampling import RANGES
-from hive.core.settings import FIELDS
+from hive.core.settings import ANY_CASE, FIELDS, use_of
 from hive.core.task import Task
 from hive.serve.messages import ChatMessage, Extensible, Part
 from hive.serve.tools import BadArguments, Labels, task_of
