@@ -56,9 +56,8 @@ def in_one_shot(h: hive.Hive, objective: str, job: Row) -> tuple[Files, Row]:
     from hive.jobs.imports import module_of
     from hive.jobs.objective import Ticket
     from hive.jobs.ratchet import Ratchet
-    from hive.jobs.source import DEFINITIONS
-    from hive.jobs.text import Uneditable, tree_of
-    from hive.kinds.code.solution import find_solution
+    from hive.jobs.source import Uneditable, tree_of
+    from hive.kinds.code.solution import DEFINITIONS, find_solution
 
     files: dict[str, str] = {}
     for path in sorted(job["hidden"], key=lambda path: not path.startswith("src/")):

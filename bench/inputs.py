@@ -32,7 +32,7 @@ def says(accepted: Sequence[str], text: str) -> bool:
 
 
 def recall(folder: Path, rows: list[Row]) -> None:
-    from hive.retrieval.documents import KEPT, RETRIEVED, Documents
+    from hive.retrieval import KEPT, RETRIEVED, Documents
 
     prompts = [row["prompt"] for row in rows]
     opening, library = timed(Documents, folder, None, lambda *_: None)

@@ -25,7 +25,7 @@ from hive.runs.service import Service
 
 if TYPE_CHECKING:
     from hive.judge.gate import HeadGate
-    from hive.retrieval.documents import Documents
+    from hive.retrieval import Documents
     from hive.routine.opening import Opened
 
 READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
@@ -153,7 +153,7 @@ def _open_routine(settings: Settings) -> "Opened | None":
 def _read_documents(settings: Settings, progress: Progress | None) -> "Documents | None":
     if settings.docs is None:
         return None
-    from hive.retrieval.documents import Documents
+    from hive.retrieval import Documents
 
     return Documents(Path(settings.docs), settings.threads, progress or (lambda *_: None))
 

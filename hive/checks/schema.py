@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, cast
 
-from hive.checks.subschemas import References, subschemas
+from hive.checks.shapes import References, subschemas
 from hive.core.errors import TaskError, brief
 from hive.core.records import Finding, Place, json_path
 

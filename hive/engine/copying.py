@@ -14,10 +14,9 @@ from typing import Any
 
 from hive.checks.leaves import leaves, written_at
 from hive.checks.schema import fits
-from hive.checks.shapes import FREE, Shapes, fields_of, first_items, may_be_absent, part_of
+from hive.checks.shapes import FREE, Node, Shapes, fields_of, first_items, may_be_absent, part_of
 from hive.checks.source.lookup import Source, is_date
 from hive.checks.source.spans import chunks_in
-from hive.checks.subschemas import Node
 from hive.engine.grammar import BOUNDS, Parts, any_of, literal, of_part, other_fields
 
 MOST_LISTED, MOST_CHUNKS = 500, 40  # of the spans that fit a pattern or a format, and in each

@@ -12,8 +12,7 @@ from typing import Any
 from llguidance import LLMatcher
 
 from hive.checks.schema import fits
-from hive.checks.shapes import Shapes, fields_of, first_items, part_of
-from hive.checks.subschemas import Node
+from hive.checks.shapes import Node, Shapes, fields_of, first_items, part_of
 
 MOST_PARTS = 2000  # of a schema; any more may be any JSON
 # One spelling, so that all between two values is forced.

@@ -11,12 +11,11 @@ from enum import IntEnum
 from itertools import takewhile
 from typing import Any
 
-from hive.jobs.calls import renamed_parameters
 from hive.jobs.layout import ParsedFile, Span, laid_out
 from hive.jobs.source import (
-    DEFINITIONS,
     FUNCTIONS,
     IMPORTS,
+    Uneditable,
     defined_by,
     defined_in,
     filled,
@@ -25,10 +24,11 @@ from hive.jobs.source import (
     is_stub,
     keys_of,
     members,
+    renamed_parameters,
     scopes,
+    with_newline,
 )
-from hive.jobs.text import Uneditable, with_newline
-from hive.kinds.code.solution import names, words
+from hive.kinds.code.solution import DEFINITIONS, names, words
 
 # From the least to the most likely to be meant. Of two changes that pass the same tests, the later is kept.
 Kind = IntEnum("Kind", "REMOVE RESTATE DECORATORS SIGNATURE ADD REPLACE")

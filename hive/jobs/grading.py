@@ -12,7 +12,7 @@ from hive.core.errors import HiveError
 from hive.core.records import Finding
 from hive.jobs.contract import Contract
 from hive.jobs.imports import reached, sources, used_from
-from hive.jobs.text import encoded, text_of
+from hive.jobs.source import encoded, text_of
 from hive.kinds.code.testing import hangs
 from hive.sandbox.run import MOST_FINDINGS, Job, Run, run_tests
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import accumulate
 
-from hive.jobs.text import text_of
+from hive.jobs.source import text_of
 from hive.jobs.workspace import FOLDERS
 from hive.kinds.code.solution import parse, words
 from hive.sandbox.modules import Sources, full_name
@@ -55,11 +55,8 @@ def used_from(path: str, data: bytes) -> set[str]:
     nodes = [*ast.walk(tree)] if isinstance(tree, ast.Module) and own in words(text) else []
     imports = (node for node in nodes if isinstance(node, ast.ImportFrom) and own in words(node.module or ""))
     used = {alias.name for node in imports for alias in node.names}
-    return (
-        words(text)
-        if "*" in used
-        else used | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    )
+    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    return words(text) if "*" in used else used | attributes
 
 
 def _paths(own: str, files: Mapping[str, bytes]) -> dict[str, str]:

@@ -25,7 +25,7 @@ from hive.jobs.layout import LINE
 from hive.jobs.objective import Ticket, read_objective
 from hive.jobs.outcome import Halt, JobFile, JobResult, JobTurn
 from hive.jobs.ratchet import Ratchet, Revision
-from hive.jobs.text import Uneditable, decoded, text_of, tree_of
+from hive.jobs.source import Uneditable, decoded, text_of, tree_of
 from hive.jobs.workspace import Changed, Workspace
 from hive.kinds.code.testing import hangs
 

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from hive.jobs.text import tree_of, with_newline
+from hive.jobs.source import tree_of, with_newline
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # `splitlines` would also end one at a form feed
 COMMENT = re.compile(r"(?:[ \t]*#[^\r\n]*)?")

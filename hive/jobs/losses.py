@@ -12,7 +12,6 @@ from itertools import chain, islice, pairwise
 from typing import Any
 
 from hive.core.errors import brief
-from hive.jobs.calls import broken_calls, parameters
 from hive.jobs.grading import Version
 from hive.jobs.pairing import head, is_within, likeness, paired, sort_of, uniform
 from hive.jobs.pieces import Comparison, Mutation, Piece
@@ -20,11 +19,13 @@ from hive.jobs.source import (
     BLOCKS,
     FUNCTIONS,
     IMPORTS,
+    broken_calls,
     defined_by,
     defined_in,
     definitions,
     filled,
     members,
+    parameters,
     scopes,
     undefined,
 )

@@ -15,8 +15,7 @@ from hive.core.files import read_text
 from hive.core.records import Finding
 from hive.jobs.contract import Contract
 from hive.jobs.imports import module_of
-from hive.jobs.source import defined_in
-from hive.jobs.text import text_of
+from hive.jobs.source import defined_in, text_of
 from hive.jobs.workspace import FOLDERS, Workspace, job_path
 from hive.kinds.code.solution import PYTHON, parse, words
 

@@ -7,9 +7,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any
 
-from hive.jobs.calls import callee
-from hive.jobs.source import FUNCTIONS, keys_of
-from hive.jobs.text import tree_of
+from hive.jobs.source import FUNCTIONS, callee, keys_of, tree_of
 from hive.kinds.code.solution import words
 
 MOST_PAIRED = 300  # changed items of one block or collection, since each is compared with each

@@ -11,10 +11,18 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from hive.jobs.calls import callee, parameters, renamed_parameters
 from hive.jobs.pairing import COLLECTIONS, Dict, head, is_within, likeness, paired, sort_of, twin_of
-from hive.jobs.source import BLOCKS, DEFINITIONS, FUNCTIONS, defined_by, filled, is_stub
-from hive.kinds.code.solution import names, words
+from hive.jobs.source import (
+    BLOCKS,
+    FUNCTIONS,
+    callee,
+    defined_by,
+    filled,
+    is_stub,
+    parameters,
+    renamed_parameters,
+)
+from hive.kinds.code.solution import DEFINITIONS, names, words
 
 HINTS, DEFAULTS = ("annotation", "returns"), ("defaults", "kw_defaults")
 ENTRIES = ("elts", "keywords", "decorator_list", "bases", "ifs", *HINTS)  # fields of nodes

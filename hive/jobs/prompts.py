@@ -13,9 +13,9 @@ from hive.jobs.imports import module_of
 from hive.jobs.layout import ParsedFile
 from hive.jobs.objective import Ticket
 from hive.jobs.ratchet import Ratchet
-from hive.jobs.source import DEFINITIONS, FUNCTIONS, IMPORTS, defined_by
+from hive.jobs.source import FUNCTIONS, IMPORTS, defined_by
 from hive.kinds.code import OPENING
-from hive.kinds.code.solution import BUILTINS, parse
+from hive.kinds.code.solution import BUILTINS, DEFINITIONS, parse
 
 CALLED = re.compile(r"(\.?)(\w+)\(")
 FEEDS = {
@@ -86,24 +86,23 @@ class Prompt(NamedTuple):
 def edit(ratchet: Ratchet, view: View) -> Prompt:
     """What changes least comes first, for the KV cache."""
     ticket, file = ratchet.ticket, ratchet.file
-    standing, sections = ratchet.best.grades[ticket.path], [ticket.goal, _outlines(ticket, ratchet.files)]
+    grade, sections = ratchet.best.grades[ticket.path], [ticket.goal, _outlines(ticket, ratchet.files)]
     if ticket.contract:
         tests = ticket.contract.shown
         tests = tests if len(tests) <= MOST_TESTS else tests[:MOST_TESTS].rpartition("\n")[0]
         sections.append(f"The code must pass these tests:\n{tests}")
     defined = {node.name: node for node in file.tree.body if isinstance(node, DEFINITIONS)}
-    wrong = _wrong(defined, standing.failing)
+    wrong = _wrong(defined, grade.failing)
     if view == "none":
         wrong = {name: defined.get(name) for name in (name.partition(".")[0] for name in wrong)}
     elif shown := (_working(file, wrong) if view == "working" else file.text).strip():
         sections.append(f"{ticket.path} so far:\n{_fenced(shown)}")
     if view == "whole":
-        own = standing.findings[: MOST_IN_FEED - 1] if file.text else []
+        own = grade.findings[: MOST_IN_FEED - 1] if file.text else []
         sections += _feeds([*ticket.failures, *reversed(own)])
-    elif (
-        defined and wrong and not standing.possibly_gamed
-    ):  # a small model would copy an error's words into its code
-        sections.append("\n".join(["Take care that these pass:", *standing.failing[:MOST_IN_FEED]]))
+    elif defined and wrong and not grade.possibly_gamed:
+        # Only the tests, since a small model would copy an error's words into its code.
+        sections.append("\n".join(["Take care that these pass:", *grade.failing[:MOST_IN_FEED]]))
     listed = " and ".join(wrong)
     asked = ticket.path if not wrong else f"only {listed}" if defined else f"{ticket.path}, with {listed}"
     # In the user's code, the fault may well be in a helper or a table that no test names.

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from hive.core.errors import TaskError
 from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
-from hive.jobs.calls import broken_calls
 from hive.jobs.edits import Change, Edit, Kind, applied
 from hive.jobs.grading import Grader, Version
 from hive.jobs.imports import module_of, used_from
@@ -19,7 +18,9 @@ from hive.jobs.layout import ParsedFile
 from hive.jobs.losses import losses
 from hive.jobs.objective import Ticket
 from hive.jobs.source import (
-    DEFINITIONS,
+    Uneditable,
+    broken_calls,
+    decoded,
     defined_by,
     defined_in,
     definitions,
@@ -27,11 +28,12 @@ from hive.jobs.source import (
     is_docstring,
     is_main,
     members,
+    text_of,
+    tree_of,
     undefined,
 )
-from hive.jobs.text import Uneditable, decoded, text_of, tree_of
 from hive.kinds.checker import Checks
-from hive.kinds.code.solution import parse, python_blocks, words
+from hive.kinds.code.solution import DEFINITIONS, parse, python_blocks, words
 from hive.kinds.code.testing import hangs
 from hive.sandbox.run import MOST_FINDINGS
 
@@ -39,7 +41,7 @@ ANY_CODE = Task("", kind="code")
 
 
 class Revision(NamedTuple):
-    """What a reply comes to."""
+    """The result of applying a reply to the file."""
 
     version: Version
     lost: list[Finding]  # what it would lose of the user's

@@ -112,9 +112,8 @@ class Workspace:
     def propose(self, path: str, data: bytes) -> str:
         """Writes a version beside the file, unless it is there already, and says where."""
         earlier = takewhile(lambda copy: (self.root / copy).exists(), (f"{path}.{n}.new" for n in count(1)))
-        return next((copy for copy in earlier if self._on_disk(copy) == data), "") or self._copy(
-            path, data, "new"
-        )
+        same = next((copy for copy in earlier if self._on_disk(copy) == data), "")
+        return same or self._copy(path, data, "new")
 
     def report(self, path: str, title: str, text: str) -> None:
         """Replaces an earlier report, which is known by its title. Anything else there is copied first."""

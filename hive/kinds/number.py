@@ -8,9 +8,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from hive.checks.arithmetic import shown
 from hive.checks.arithmetic.equations import NOTE
 from hive.checks.arithmetic.expression import Expression
-from hive.checks.arithmetic.messages import shown
 from hive.checks.arithmetic.notation import NUMBER
 from hive.core.kind import Found, Shortcut
 from hive.core.records import Draft, Finding, Request, Splice

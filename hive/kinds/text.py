@@ -4,7 +4,7 @@ import unicodedata
 from typing import Any
 
 from hive.checks.arithmetic import check_arithmetic, first_correction
-from hive.checks.source.quotes import check_quotes
+from hive.checks.source.spans import check_quotes
 from hive.core.kind import Found, Kind, Reply
 from hive.core.records import Draft, Report, Splice
 from hive.core.task import Task

@@ -12,8 +12,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from hive.checks.leaves import leaves
-from hive.checks.shapes import Shapes
-from hive.checks.subschemas import Node
+from hive.checks.shapes import Node, Shapes
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.kind import kind_of
 from hive.core.pairs import has_pairs

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from hive.checks.source import Reading, Span
 from hive.checks.source.lookup import Source
-from hive.checks.source.reading import Reading, Span
 from hive.checks.source.spans import copy_around
 from hive.routine.arrays import Array
 from hive.routine.slots import Offer, Slot

@@ -16,7 +16,7 @@ from hive.core.task import Task
 from hive.runs import escalations
 
 if TYPE_CHECKING:
-    from hive.retrieval.documents import Documents
+    from hive.retrieval import Documents
     from hive.runs.cache import Cache
 
 

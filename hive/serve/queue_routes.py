@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from hive.checks.schema import as_json_schema
-from hive.checks.source.typed import with_words_read
+from hive.checks.source.lookup import with_words_read
 from hive.core.errors import HiveError
 from hive.core.records import Decision
 from hive.core.task import Task

@@ -12,9 +12,9 @@ from babel.numbers import format_decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hive.checks.source import Reading
 from hive.checks.source.dates import LANGUAGES, dates_in, order_of, unread_date
 from hive.checks.source.numbers import numbers_in
-from hive.checks.source.reading import Reading
 
 NUMBERS = {
     "RM 1,204.50": {"1,204.50": 1204.5},

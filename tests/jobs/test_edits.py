@@ -17,8 +17,7 @@ from hive.jobs.edits import Edit, Kind, applied
 from hive.jobs.grading import Version
 from hive.jobs.layout import ParsedFile
 from hive.jobs.losses import losses
-from hive.jobs.source import FUNCTIONS, defined_in, is_stub, members, scopes
-from hive.jobs.text import Uneditable, decoded, encoded
+from hive.jobs.source import FUNCTIONS, Uneditable, decoded, defined_in, encoded, is_stub, members, scopes
 
 STDLIB = Path(sysconfig.get_path("stdlib"))
 

@@ -14,9 +14,8 @@ from servers import calling, refusal
 
 import hive
 from hive.checks.leaves import leaves, written_at
-from hive.checks.source.fields import Lookup
+from hive.checks.source.lookup import Lookup, with_words_read
 from hive.checks.source.normal import Normal
-from hive.checks.source.typed import with_words_read
 from hive.core.records import Draft, Passage, Request
 from hive.engine.guide import Guide
 from hive.engine.holding import grammar_for

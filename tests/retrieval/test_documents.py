@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hive
-from hive.retrieval import folder
-from hive.retrieval.folder import PASSAGE, cut, read_passages
+from hive.retrieval import PASSAGE, cut, read_passages
 
 pytestmark = pytest.mark.usefixtures("users_cache")
 
@@ -110,7 +109,7 @@ def test_hidden_files_and_links_that_lead_out_are_not_read(docs, tmp_path):
 
 def test_a_missing_an_empty_and_an_oversized_folder_are_refused(docs, tmp_path, monkeypatch):
     (tmp_path / "empty").mkdir()
-    monkeypatch.setattr(folder, "MOST_FILES", 2)
+    monkeypatch.setattr("hive.retrieval.MOST_FILES", 2)
     for name, message in (("none", "no folder"), ("empty", "holds no text"), ("docs", "over 2 files")):
         with pytest.raises(hive.HiveError, match=message):
             hive.Hive(docs=tmp_path / name)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hive.checks.arithmetic.expression import Expression, decimal
+from hive.checks.arithmetic.expression import Expression, Number, decimal
 from hive.checks.arithmetic.notation import (
     BINOM,
     BOLD,
@@ -17,7 +17,6 @@ from hive.checks.arithmetic.notation import (
     VULGAR,
     either,
 )
-from hive.checks.arithmetic.operations import Number
 
 FENCED_CODE = r"```(?!math|latex).*?(?:```|\Z)"
 FENCED_MATHS = r"```(?P<maths>.*?)(?:```|\Z)"

@@ -12,8 +12,8 @@ from functools import lru_cache
 from itertools import product
 from unicodedata import normalize
 
+from hive.checks.source import Reading, Span
 from hive.checks.source.normal import normal_of
-from hive.checks.source.reading import Reading, Span
 
 Choice = tuple[list[str], Span]  # all that a span may mean
 

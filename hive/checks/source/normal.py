@@ -9,7 +9,7 @@ from bisect import bisect_right
 from functools import lru_cache
 from unicodedata import category, decomposition, name, normalize
 
-from hive.checks.source.reading import Span
+from hive.checks.source import Span
 
 TYPED = (
     dict.fromkeys("‘’‚‛ʼ′´", "'")

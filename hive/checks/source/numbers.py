@@ -1,6 +1,6 @@
-"""Finds the numbers that a text states, in numerals or in words, with their signs. Never a part of one.
+"""Finds a text's numbers, in numerals or in English words, with their signs. Never a part of one.
 
-The patterns here choose spans and decimal marks. Babel and `fractions` read the values.
+The patterns here choose spans and decimal marks. Babel, `fractions` and number-parser read the values.
 """
 
 import re
@@ -12,10 +12,9 @@ from fractions import Fraction
 from functools import lru_cache, reduce
 from typing import Any
 
+from hive.checks.source import Reading
 from hive.checks.source.normal import Normal, normal_of
-from hive.checks.source.reading import Reading
-from hive.checks.source.signs import UNIT, Odds, is_currency, sign_of
-from hive.checks.source.spelled import scaled, words_in
+from hive.checks.source.signs import SYMBOL, UNIT, Odds, is_currency, sign_of
 
 MOST_DIGITS = 200  # so that every value fits a float, even in trillions
 # An apostrophe stands for each mark that can only group.
@@ -34,6 +33,8 @@ FRACTION = re.compile(
 )
 LONE = re.compile(rf"[-( ]*+({UNIT})?[-( ]*+(?P<numeral>(?!0\d)\.?\d(?:[\d.,' ]*\d)?+)[-) ]*+({UNIT})?[-) ]*")
 
+SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
+
 
 def numbers_in(text: str, mark: str | None = None, unclear_sign: str | None = None) -> list[Reading]:
     """In order of position. Readings overlap where a span can be taken in several ways, as `1/2` can.
@@ -42,8 +43,8 @@ def numbers_in(text: str, mark: str | None = None, unclear_sign: str | None = No
     """
     normal = normal_of(text)
     figures = _figures(normal)
-    plain = [*_numerals(figures, mark), *_fractions(figures), *words_in(normal.text)]
-    plain += [larger for reading in plain for larger in scaled(normal.text, reading)]
+    plain = [*_numerals(figures, mark), *_fractions(figures), *_in_words(normal.text)]
+    plain += [larger for reading in plain for larger in _scaled(normal.text, reading)]
     readings = (signed for reading in plain for signed in _signed(normal, reading, unclear_sign))
     return sorted(readings, key=lambda reading: reading.span)
 
@@ -169,3 +170,62 @@ def _fractions(text: str) -> Iterator[Reading]:
             yield Reading(above / below, (found.start(2 if written else 3), found.end()))
             if whole and above < below:
                 yield Reading(float(int(whole) + Fraction(above, below)), found.span())
+
+
+@lru_cache
+def _word_patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """For a number in words, and for the scale after a numeral."""
+    from number_parser.data.en import info  # type: ignore[import-untyped]
+
+    units, teens, tens = ("|".join(info[name]) for name in ("UNIT_NUMBERS", "DIRECT_NUMBERS", "TENS"))
+    large = rf"(?:{'|'.join(word for word, value in info['BIG_POWERS_OF_TEN'].items() if value > 100)})\b"
+    small, joint = rf"(?>(?:{tens})(?:[- ](?:{units})\b)?|{teens}|{units})\b", r"(?:\sand)?\s"
+    hundreds = rf"{small}(?:[- ]hundred\b(?:{joint}{small}(?![- ]hundred))?)?"
+    words = (
+        rf"\b(?ai:(?:half[- ])?(?:a[- ](?=hundred|{large})(?:hundred\b(?:{joint}{small})?)?|{hundreds})"
+        rf"(?:\s?{large}(?:{joint}{hundreds})?){{0,4}}(?: and a half)?"
+        r"|(?:half[- ]a|half|a)[- ]dozen)\b(?!(?<=ty)-(?:first|second|third|[a-z]{3,5}th)\b)"
+    )
+    return re.compile(words), re.compile(rf"(?ai:[ -]?(?:hundred(?: {large})?|{large}|dozen)|[kmb]| ?bn)\b")
+
+
+def _in_words(text: str) -> Iterator[Reading]:
+    for found in _word_patterns()[0].finditer(text):
+        if (value := _value_of_words(found[0].lower())) is not None:
+            yield Reading(value, found.span())
+            continue
+        for part in re.finditer(r"(?:^|(?<= and )).+?(?= and |$)", found[0]):  # one million and two million
+            if (value := _value_of_words(part[0].lower())) is not None:
+                yield Reading(value, (found.start() + part.start(), found.start() + part.end()))
+
+
+@lru_cache(maxsize=1024)
+def _value_of_words(words: str) -> int | float | None:
+    from number_parser import parse_number
+
+    if words.startswith("half"):
+        return (whole := _value_of_words(words[5:])) and _int_or_float(Fraction(whole) / 2)
+    if words.endswith(" and a half"):
+        whole = _value_of_words(words.removesuffix(" and a half"))
+        return whole + 0.5 if whole and whole < 100 else None  # after a million, the half is of a million
+    known = re.sub("^a[- ]", "", words).replace("dozen", "twelve")
+    value: int | None = parse_number(known, "en")
+    return value
+
+
+def _scaled(text: str, reading: Reading) -> Iterator[Reading]:
+    """With the scale that follows it, as in `3k` or `3 million`."""
+    start, end = reading.span
+    if not (suffix := _word_patterns()[1].match(text, end)):
+        return
+    name = suffix[0].lower().lstrip(" -")
+    is_measure = name in ("m", "b") and not re.search(f"[{SYMBOL}]", text[max(start - 2, 0) : start])
+    if not is_measure and (factor := _value_of_words(SCALES.get(name, name))):  # 5m is metres, and $5m is not
+        values = [
+            _int_or_float(Fraction(str(n)) * Fraction(factor)) for n in (reading.value, *reading.rivals)
+        ]
+        yield Reading(values[0], (start, suffix.end()), tuple(values[1:]))
+
+
+def _int_or_float(value: Fraction) -> int | float:
+    return int(value) if value.denominator == 1 else float(value)

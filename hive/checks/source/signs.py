@@ -8,8 +8,8 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
+from hive.checks.source import Span
 from hive.checks.source.normal import Normal
-from hive.checks.source.reading import Span
 
 
 class Odds(IntEnum):
@@ -147,13 +147,13 @@ def _bracketed(amount: Amount) -> Found:
         return NO_SIGN
     head, rest = amount.before[: opening.start()], amount.after[closing.end() :]
     beside = bool(re.search(r"[\w%\"'][.,]? ?\Z", head)) + bool(re.match(r"[,;]? ?\w", rest))
-    ladder = (
+    by_words = (
         (Odds.SURE, Odds.LIKELY, Odds.LIKELY) if amount.is_money else (Odds.LIKELY, Odds.UNLIKELY, Odds.NONE)
     )
     is_worded = amount.is_money and not all(
         map(is_currency, re.findall(rf"{LETTER}+", opening[0] + closing[0]))
     )
-    return ladder[max(beside, is_worded)], len(opening[0]), closing.end()
+    return by_words[max(beside, is_worded)], len(opening[0]), closing.end()
 
 
 def _has_words(amount: Amount, unit: str | None) -> bool:

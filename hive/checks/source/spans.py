@@ -4,12 +4,14 @@ A copy takes whole words, and takes a number with its sign.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
+from hive.checks.source import Reading, Span
 from hive.checks.source.normal import Normal, normal_of
-from hive.checks.source.reading import Reading, Span
 from hive.checks.source.signs import UNSPACED, Odds, sign_of
+from hive.core.errors import brief
+from hive.core.records import Finding
 
 MOST_PLACES = 1000  # of one string
 # A copy starts and ends between these: a number, a word, some white space, or any other character.
@@ -18,6 +20,13 @@ NUMERAL = re.compile(r"\d{1,3}(?: \d{3}){1,6}[.,]\d\d\b|(?:(?<![\w.])\.)?\d+(?:[
 # Lines that are joined into one, as those of an address are, often get a comma.
 GAP = re.compile(r"((?<=[^\s,]),\s|\s|-+)")
 LOOSE = {",": r"(?:,\s|\n)", " ": r"\s", "\n": r"\s", "-": "-{1,2}"}
+
+FEWEST_WORDS = 3  # fewer are more often a name or a term than a quotation
+QUOTED = re.compile(
+    r'```.*?```|`[^`\n]*`|(?<![\w"])"([^"\n]+)"(?!\w)|“([^“”]+)”|«([^«»]+)»|„([^„“]+)“', re.DOTALL
+)
+OMISSION = re.compile(r"\.\.\.|\[[^\]]*\]")
+MARKDOWN = str.maketrans("", "", "*`")
 
 
 def strings_in(
@@ -90,3 +99,24 @@ def _with_signs(normal: Normal, span: Span, unclear_sign: str | None) -> Reading
 
 def _is_in_word(text: str, at: int) -> bool:
     return 0 < at < len(text) and bool(CHUNK.fullmatch(text, at - 1, at + 1))
+
+
+def check_quotes(text: str, sources: Sequence[str]) -> list[Finding] | None:
+    """Whether what a text puts in quotation marks is in a source. None if it quotes nothing.
+
+    Punctuation at a quotation's ends is ignored, since it often belongs to the sentence around it.
+    """
+    quotes = [
+        (found[found.lastindex], found.span(found.lastindex))
+        for found in QUOTED.finditer(text)
+        if found.lastindex and len(found[found.lastindex].split()) >= FEWEST_WORDS
+    ]
+    plain = [source.translate(MARKDOWN) for source in sources]
+
+    def is_found(quote: str) -> bool:
+        parts = [part.strip(" .,;:!?") for part in OMISSION.split(Normal(quote).text.translate(MARKDOWN))]
+        return any(all(strings_in(source, part) for part in parts if part) for source in plain)
+
+    missed = ((quote, span) for quote, span in quotes if not is_found(quote))
+    findings = [Finding("quotes", f'"{brief(q, 80)}" is not in the passages', span) for q, span in missed]
+    return findings if quotes else None

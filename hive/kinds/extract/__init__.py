@@ -10,9 +10,8 @@ from operator import getitem
 from typing import Any
 
 from hive.checks.schema import check_schema, untitled
-from hive.checks.source.fields import Lookup
-from hive.checks.source.lookup import HINTS
-from hive.checks.subschemas import subschemas
+from hive.checks.shapes import subschemas
+from hive.checks.source.lookup import HINTS, Lookup
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps

@@ -6,8 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from hive.checks.schema import as_json_schema, untitled
-from hive.checks.shapes import FREE, Shapes, fields_of, first_items
-from hive.checks.subschemas import Node, subschemas
+from hive.checks.shapes import FREE, Node, Shapes, fields_of, first_items, subschemas
 from hive.core.kind import Found
 from hive.core.records import Message
 from hive.core.task import Task

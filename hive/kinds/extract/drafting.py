@@ -8,10 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from hive.checks.leaves import leaves
-from hive.checks.shapes import Shapes, fields_of
-from hive.checks.source.fields import Lookup
-from hive.checks.source.lookup import Source
-from hive.checks.subschemas import References
+from hive.checks.shapes import References, Shapes, fields_of
+from hive.checks.source.lookup import Lookup, Source
 from hive.core.errors import TooLong
 from hive.core.interfaces import Steps
 from hive.core.kind import Writer

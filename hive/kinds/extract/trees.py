@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hive.checks.leaves import leaves
-from hive.checks.shapes import Shapes, allows_null, could_be, fields_of, may_be_absent
-from hive.checks.subschemas import Node
+from hive.checks.shapes import Node, Shapes, allows_null, could_be, fields_of, may_be_absent
 from hive.core.records import Field, Place
 
 Tree = Any  # a Field, or a list or dict of trees

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from hive.checks.source import Reading
 from hive.checks.source.lookup import DECIMAL_MARK, HINTS, UNCLEAR_SIGN, Source
 from hive.checks.source.normal import Normal
 from hive.checks.source.numbers import amount_of, numbers_in
-from hive.checks.source.reading import Reading
 from hive.checks.source.signs import UNIT
 from hive.checks.source.spans import copy_around, strings_in
 from hive.kinds.sameness import NOTHING, is_same

@@ -1,1 +1,0 @@
-"""Finds the passages of the user's documents that suit a question."""
