@@ -78,8 +78,7 @@ def ask(model: Model = MEDIUM, rounds: Count = 10, cap: Cap = 32) -> None:
 def tap(model: Model = MEDIUM, rounds: Count = 40) -> None:
     """What reading three layers adds to a prefill."""
     from hive.core.settings import Settings
-    from hive.engine.context import Chunk, Context
-    from hive.engine.tap import Tap
+    from hive.engine.context import Chunk, Context, Tap
     from hive.models.llama import api
     from hive.models.store import fetch
 

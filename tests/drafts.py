@@ -16,8 +16,7 @@ def said(text, **chances):
 
 def wandered(chat, request, seed, most=400):
     """What a model that picks at random would write under the request's grammar, or None if it never ends."""
-    from hive.engine.guide import Guide
-    from hive.engine.holding import grammar_for
+    from hive.engine.guide import Guide, grammar_for
 
     rng, guide, tokens = random.Random(seed), Guide(grammar_for(request, chat), chat, ""), []
 

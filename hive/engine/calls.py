@@ -1,7 +1,7 @@
 """How a model writes a tool call, as learnt from its chat template.
 
-hive can write a form that stands in a reply's place, and has a name and then arguments as JSON. A model with
-any other is told of the form of Qwen and SmolLM3, which most small models have seen, and not of its own.
+hive follows a model's own form if it stands in a reply's place, with a name and then JSON arguments. Any
+other model is told to use the form of Qwen and SmolLM3, which most small models have seen.
 """
 
 import json
@@ -21,7 +21,8 @@ from hive.kinds.tools import closed
 Tool = dict[str, Any]
 
 MOST_CALLS = 16
-UNTAUGHT = 0.2  # a model that hive has told of tools is shy of the form, so that 3% counts as even odds
+# Where hive and not the template shows the tools, models seldom begin a call. This makes 3% count as 50%.
+UNTAUGHT = 0.2
 NAMES = ("probe_first", "probe_other")
 PROBES = [
     {"type": "function", "function": {"name": name, "description": "A probe.", "parameters": parameters}}
@@ -73,7 +74,7 @@ class CallForm:
         return "\n".join([*rules, f"call: {call}"])
 
     def readiness(self, logprob: float, messages: str | list[Message]) -> float:
-        """The log-probability that a call is wanted, from its first token's. A call teaches the form."""
+        """The log-probability that a call is wanted, from its first token's. Earlier calls show the form."""
         has_called = not isinstance(messages, str) and any("tool_calls" in message for message in messages)
         return logprob if self.shows_tools or has_called else logprob * UNTAUGHT
 
@@ -89,7 +90,7 @@ class CallForm:
         return tuple(calls)
 
     def shown(self, messages: list[Message], tools: Sequence[Tool]) -> Iterator[list[Message]]:
-        """The messages, with more and more of what a template may drop or refuse written into their text."""
+        """Ways to show the messages. Each spells out more of the calls, which a template may refuse."""
         if not self.shows_tools:
             offer = OFFER.format("\n".join(_json(tool["function"]) for tool in tools))
             has_system = messages[0]["role"] == "system"

@@ -68,7 +68,7 @@ class Chat:
         return self._bos + self.tokens(text)
 
     def tokens(self, text: str) -> list[int]:
-        """Of text as text. llama.cpp finds a user-defined token anywhere, so each spelling is cut in two."""
+        """Never gives a control token. llama.cpp would find one in any text, so its spelling is split."""
         tokens, start = list[int](), 0
         while True:
             found = self._control.search(text, start)
@@ -79,7 +79,7 @@ class Chat:
             start = found.start() + 1
 
     def _continuing(self, text: str) -> list[int]:
-        """Without the space that some tokenizers put before a text."""
+        """Its tokens, without the space that some tokenizers put before a text."""
         line, tokens = tokenize(self._vocab, "\n"), tokenize(self._vocab, f"\n{text}")
         return tokens[len(line) :] if tokens[: len(line)] == line else tokenize(self._vocab, text)
 

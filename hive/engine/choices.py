@@ -56,7 +56,7 @@ class _Walk:
     usage: Usage = field(default_factory=Usage)
 
 
-class Scorer:
+class ChoiceScorer:
     """Scores the same request only once, since every task of a run asks for its labels' baseline."""
 
     def __init__(self, batcher: Batcher, depth: int) -> None:

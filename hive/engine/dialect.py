@@ -11,8 +11,7 @@ from typing import Any
 
 from hive.core.errors import TaskError, TooLong
 from hive.core.sampling import RANGES
-from hive.engine.chunks import Until
-from hive.engine.endpoint import Connection, Refused
+from hive.engine.endpoint import Connection, Refused, Until
 
 Body = dict[str, Any]
 
@@ -34,8 +33,8 @@ BY_VALUE = ("reasoning_effort", "response_format", *STEERING)
 TOO_LONG = re.compile(
     r"context.(length|window|size|limit)|too (long|large|many)|token (count|limit)|maximum.{0,20}length", re.I
 )
-OF_THE_ACCOUNT = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
-OF_THE_TASK = re.compile(r"\b(messages|prompt|roles?|content|images?)(\b|_)", re.IGNORECASE)
+ABOUT_ACCOUNT = re.compile(r"credit|balance|billing|payment|quota|usage limit|api.?key", re.IGNORECASE)
+ABOUT_TASK = re.compile(r"\b(messages|prompt|roles?|content|images?)(\b|_)", re.IGNORECASE)
 
 
 class Dialect:
@@ -98,7 +97,7 @@ class Dialect:
         """What to leave out after a refusal that names no optional field. Raises it, if that cannot help."""
         said = _words(refused)
         may_be_fields = refused.status in (400, 413, 422) or (refused.status == 404 and "model" not in said)
-        if not may_be_fields or OF_THE_ACCOUNT.search(refused.words):
+        if not may_be_fields or ABOUT_ACCOUNT.search(refused.words):
             raise refused
         if refused.status == 413 or TOO_LONG.search(refused.words):
             raise TooLong(str(refused)) from None
@@ -109,11 +108,11 @@ class Dialect:
         for name in OPTIONAL:
             if (unproven := _keys([name], body) - self._accepted) - left_out:
                 return unproven
-        raise TaskError(str(refused)) if OF_THE_TASK.search(refused.words) else refused from None
+        raise TaskError(str(refused)) if ABOUT_TASK.search(refused.words) else refused from None
 
 
 def _words(refused: Refused) -> list[str]:
-    """Up to any list of the fields that are allowed, which has the two that every request needs."""
+    """The refusal's words, up to any list of allowed fields, which is known by `model` and `messages`."""
     said = re.findall(r"\w+", f"{refused.param} {refused.words}".lower())
     needed = [said.index(name) for name in ("model", "messages") if name in said]
     return said[: min(needed)] if len(needed) == 2 else said
@@ -125,7 +124,7 @@ def _key(name: str, value: Any) -> str:
 
 
 def _keys(names: Collection[str], body: Body) -> set[str]:
-    """Of those that the body or one of its messages has."""
+    """The keys of those named fields that the body or one of its messages has."""
     sent = {_key(name, part[name]) for part in (body, *body["messages"]) for name in names if name in part}
     # An effort is sent only once those below it are refused.
     lower = EFFORTS[: EFFORTS.index(body["reasoning_effort"])] if "reasoning_effort" in body else ()

@@ -6,7 +6,6 @@ from typing import Any
 
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Request, Usage
-from hive.models import cache
 from hive.models.embedder import Embedder
 
 
@@ -21,9 +20,7 @@ class EncoderTier:
         self._waiting: list[Request] = []
 
     def describe(self) -> dict[str, Any]:
-        header = self.embedder.model.header
-        about = {"spec": self.name, "architecture": header.architecture, "type": header.main_type}
-        return about | {"sha256": cache.sha256(header.shards), "device": "CPU"}
+        return self.embedder.model.describe() | {"device": "CPU"}
 
     def fingerprint(self) -> Fingerprint:
         return self.embedder.fingerprint

@@ -7,7 +7,7 @@ for the budget to charge and to retry.
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +15,6 @@ from urllib.parse import urlsplit
 from hive.core import validate
 from hive.core.errors import EndpointFault, HiveError, brief
 from hive.core.settings import is_loopback
-from hive.engine.chunks import Until, reply_from
 
 with validate.needing("remote", "an endpoint"):
     import openai
@@ -26,6 +25,10 @@ PAUSE = 1.0  # seconds, after a failure that may have been billed
 PATIENT_RETRIES = 6  # with the library's backoff, about 20 seconds
 SHORT_WAIT = 5.0  # seconds; the longest that is granted where another tier can be asked
 TIMED_OUT = (408, 504, 524)  # the model may have worked on the request all the same
+
+REASONING_TEXTS = ("reasoning_content", "reasoning")
+
+Until = Callable[[str], bool]
 
 
 class Refused(EndpointFault):
@@ -114,7 +117,7 @@ class Connection:
         try:
             if "event-stream" not in stream.response.headers.get("content-type", ""):
                 return self._parsed(await stream.response.aread())
-            return await reply_from(stream, until)
+            return await _reply_from(stream, until)
         except EndpointFault:
             raise
         except Exception as error:  # of the network, the endpoint's own, or a chunk that cannot be read
@@ -232,3 +235,47 @@ def _wait_is_short(headers: Any) -> bool:
     except ValueError:  # a date
         return False
     return wait <= SHORT_WAIT
+
+
+async def _reply_from(chunks: AsyncIterable[Any], until: Until) -> dict[str, Any]:
+    """The one reply that a stream's chunks amount to.
+
+    Raises `EOFError` if they end in an error, or without saying why. `until` is shown the text so far,
+    but the stream is read to its end whatever that says, since the usage comes last.
+    """
+    thoughts, tokens, reason, usage = dict[str, str](), list[Any](), None, None
+    text, refusal, is_enough = "", "", False
+    async for chunk in chunks:
+        usage = chunk.get("usage") or usage
+        if not chunk.get("choices"):
+            continue
+        choice = chunk["choices"][0]
+        delta, reason = choice.get("delta") or {}, choice.get("finish_reason") or reason
+        if choice.get("error") or reason == "error":
+            raise EOFError(choice.get("error", ""))
+        refusal += refusal_of(delta)
+        tokens += (choice.get("logprobs") or {}).get("content") or ()
+        thoughts |= {
+            name: thoughts.get(name, "") + delta[name] for name in REASONING_TEXTS if delta.get(name)
+        }
+        if (more := text_of(delta)) and reason != "content_filter":
+            more.encode()  # JSON can spell half a character, which could then be neither shown nor stored
+            text += more
+            is_enough = is_enough or until(text)
+    if not reason:
+        raise EOFError
+    message = {"content": text, "refusal": refusal, **thoughts}
+    choice = {"message": message, "finish_reason": reason, "logprobs": {"content": tokens}}
+    return {"choices": [choice], "usage": usage}
+
+
+def refusal_of(message: dict[str, Any]) -> str:
+    parts = content if isinstance(content := message.get("content"), list) else []
+    return "".join(str(part.get("refusal") or "") for part in [message, *parts])
+
+
+def text_of(message: dict[str, Any]) -> str:
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part["type"] == "text")
+    return content

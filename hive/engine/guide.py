@@ -7,8 +7,11 @@ import numpy as np
 from llguidance import LLMatcher, LLParserLimits
 from numpy.typing import NDArray
 
+from hive.core.records import Request
 from hive.core.thinking import is_unfinished, reply_of
 from hive.engine.chat import Chat
+from hive.engine.copying import Copying
+from hive.engine.grammar import any_of, literal, of_schema
 
 MOST_SPACE = 4  # characters before a thought, and between it and the reply
 LIMITS = LLParserLimits(initial_lexer_fuel=100_000_000, step_lexer_fuel=100_000_000, verbose_errors=False)
@@ -17,7 +20,7 @@ LIMITS = LLParserLimits(initial_lexer_fuel=100_000_000, step_lexer_fuel=100_000_
 @dataclass(frozen=True)
 class Grammar:
     lark: str
-    repeats: Callable[[str], bool] | None = None  # says of a reply so far that a comma must not follow
+    repeats: Callable[[str], bool] | None = None  # whether the reply so far goes on with a list that loops
 
 
 class Guide:
@@ -34,7 +37,7 @@ class Guide:
         return self._has_begun and self._matcher.is_stopped() and not self._matcher.is_error()
 
     @property
-    def is_overwhelmed(self) -> bool:
+    def is_too_complex(self) -> bool:
         return self._matcher.stop_reason() in ("LexerTooComplex", "ParserTooComplex") or (
             self._matcher.is_error() and "too many" in self._matcher.get_error()
         )
@@ -46,14 +49,18 @@ class Guide:
         if self._has_begun and not self._matcher.is_error():
             if self._chat.ends_turn(token):
                 return self._matcher.is_accepting()
-            if not self._matcher.validate_tokens([token]) or self._loops(token) or self._strands(token):
+            if (
+                not self._matcher.validate_tokens([token])
+                or self._starts_loop(token)
+                or self._is_stray_space(token)
+            ):
                 return self._matcher.is_error()
             self._matcher.consume_token(token)
         self._written.append(token)
         return True
 
     def instead(self, refused: int, pick: Callable[[NDArray[np.intp]], int]) -> int:
-        """Has a token picked from those allowed. This looks at the whole vocabulary, as `takes` does not."""
+        """Picks an allowed token in place of a refused one. Unlike `takes`, it scans the vocabulary."""
         bits = np.unpackbits(np.frombuffer(self._matcher.compute_bitmask(), np.uint8), bitorder="little")
         allowed = np.flatnonzero(bits)
         # A model that wanted to end its string still does so, though what follows is not what it expected.
@@ -95,13 +102,30 @@ class Guide:
         self._has_begun = True
         self._matcher.consume_tokens(self._chat.tokenizer.tokenize_str(self._reply().lstrip()))
 
-    def _strands(self, token: int) -> bool:
-        """A lone space leads to a number. If none may come, the model writes nonsense after it."""
+    def _is_stray_space(self, token: int) -> bool:
+        """After a key, a lone space leads to a number. If none may come, the model then writes nonsense."""
         if self._chat.text([*self._written[-2:], token])[-3:] != '": ' or len(self._chat.tokens(' "')) > 1:
             return False
         is_lone = self._chat.text([token]) == " "
         starts = (self._chat.tokenizer.tokenize_str(start)[:1] for start in "-0123456789")
         return is_lone and all(self._matcher.validate_tokens([token, *start]) < 2 for start in starts)
 
-    def _loops(self, token: int) -> bool:
+    def _starts_loop(self, token: int) -> bool:
         return bool(self._repeats and "," in self._chat.text([token]) and self._repeats(self._reply(token)))
+
+
+def grammar_for(request: Request, chat: Chat) -> Grammar | None:
+    """The grammar that a request's draft is held to, if any."""
+    if request.dictated is not None or not request.max_tokens:
+        return None
+    if request.choices:
+        return Grammar(f"start: {any_of(list(map(literal, request.choices)))}")
+    if request.tools:
+        form = chat.template.form_for(request.tools)
+        return Grammar(form.grammar(request.tools, request.tool_choice, chat.terminals))
+    if request.schema is None:
+        return None
+    if request.source is None:
+        return Grammar(f"start: {of_schema(request.schema)}")
+    copying = Copying(request.schema, request.source)
+    return Grammar(copying.grammar(), copying.repeats)

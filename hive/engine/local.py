@@ -17,15 +17,13 @@ from hive.core.settings import Settings
 from hive.core.thinking import reply_of
 from hive.engine.batcher import Batcher, Sequence
 from hive.engine.chat import Chat
-from hive.engine.choices import Scorer, forks
-from hive.engine.context import Context, Show, uses_gpu
-from hive.engine.guide import Guide
-from hive.engine.holding import grammar_for
+from hive.engine.choices import ChoiceScorer, forks
+from hive.engine.context import Context, Show, tensor_name, uses_gpu
+from hive.engine.guide import Guide, grammar_for
 from hive.engine.sampler import Sampler
-from hive.engine.tap import tensor_name
 from hive.engine.template import no_template
-from hive.models import cache, machine, projector
-from hive.models.store import Model
+from hive.models import machine
+from hive.models.store import Model, find_projector
 from hive.models.threads import end_team
 
 if TYPE_CHECKING:
@@ -56,7 +54,7 @@ class _Loaded(NamedTuple):
     context: Context
     chat: Chat
     batcher: Batcher
-    scorer: Scorer
+    scorer: ChoiceScorer
 
 
 class _Work(NamedTuple):
@@ -97,19 +95,12 @@ class LocalTier:
             context = Context(self.model, settings, self.repack)
             chat = Chat(context.model, self.name, settings.chat_template, settings.thinking)
             batcher = Batcher(context, settings.slots)
-            self._loaded = _Loaded(context, chat, batcher, Scorer(batcher, context.full_depth))
+            self._loaded = _Loaded(context, chat, batcher, ChoiceScorer(batcher, context.full_depth))
         return self._loaded
 
     def describe(self) -> dict[str, Any]:
-        header = self.model.header
-        return {
-            "spec": self.name,
-            "architecture": header.architecture,
-            "type": header.main_type,
-            "sha256": cache.sha256(header.shards),
-            "repack": self.repack,
-            "device": "GPU" if uses_gpu(self._settings) else "CPU",
-        }
+        device = "GPU" if uses_gpu(self._settings) else "CPU"
+        return self.model.describe() | {"repack": self.repack, "device": device}
 
     def fingerprint(self) -> Fingerprint:
         return self.model.fingerprint(self._settings.chat_template, self._settings.thinking)
@@ -119,7 +110,7 @@ class LocalTier:
 
     @cached_property
     def _projector(self) -> Path | None:
-        return projector.find(self.model)
+        return find_projector(self.model)
 
     def submit(self, request: Request) -> None:
         context, chat, batcher, scorer = self.load()
@@ -203,7 +194,7 @@ class LocalTier:
         return [*((work.request, self._draft(s, work)) for s, work in written), *scorer.step(ended)]
 
     def _draft(self, sequence: Sequence, work: _Work) -> Draft | Exception:
-        if work.request.source and sequence.guide and sequence.guide.is_overwhelmed:
+        if work.request.source and sequence.guide and sequence.guide.is_too_complex:
             return TooLong("the source is too long for a grammar of this schema")
         states = np.stack(sequence.states) if sequence.states else None
         for place, layer in enumerate(work.request.layers):

@@ -61,8 +61,8 @@ def frame_of(render: Render) -> Frame:
     before, shown, ending = plain.partition(REPLY)
     unshared, lead = parted(prompt, before) if shown else ("", "")
     # Where the prompt has marks of its own, the lead follows unless they open a thought or end in it.
-    is_apt = not unshared or not (opened_in(prompt) or prompt.endswith(lead))
-    frame = Frame(lead if is_apt and lead.strip() else "", ending)
+    follows_prompt = not unshared or not (opened_in(prompt) or prompt.endswith(lead))
+    frame = Frame(lead if follows_prompt and lead.strip() else "", ending)
     if not (found := re.fullmatch(f"(.*){THOUGHT}(.*){REPLY}.*", reasoned, re.DOTALL)):
         return frame
     (more, opening), closing = map(str.strip, parted(prompt, found[1])), found[2].strip()

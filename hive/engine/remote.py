@@ -16,9 +16,8 @@ from hive.core.errors import EndpointFault, HiveError, TaskError, TooLong, brief
 from hive.core.fingerprint import Fingerprint
 from hive.core.records import Draft, Message, Request, Usage
 from hive.core.settings import Settings
-from hive.engine.chunks import refusal_of, text_of
 from hive.engine.dialect import REASONING, Body, Dialect
-from hive.engine.endpoint import Connection, Refused
+from hive.engine.endpoint import Connection, Refused, refusal_of, text_of
 
 WHOLE = ("stop", "tool_calls", "function_call", "eos", "end_turn")  # finish reasons of a reply that is whole
 # Pieces of text that take a token or more each, on average, even in a vocabulary made for their script.
@@ -30,7 +29,7 @@ PIECE = re.compile(
     re.VERBOSE,
 )
 KEY_PAUSE = 10.0  # seconds, before a key that has never worked is tried again
-LEAST_CONTEXT = 256  # a smaller count of a prompt's tokens is not that of a full context
+LEAST_CONTEXT = 256  # no context is smaller, so a lower count of tokens does not mean a cut prompt
 
 
 class RemoteTier:
@@ -49,7 +48,7 @@ class RemoteTier:
         self._dialect = Dialect(connection, settings.thinking)
 
     def _choose_model(self) -> str:
-        """Also shows at once an endpoint that is down. Some take a key for completions and not for this."""
+        """Fails at once if the endpoint is down. Some accept a key for completions but not for /models."""
         connection = self._connection
         try:
             names = [str(model["id"]) for model in connection.get("/models")["data"]]
@@ -118,10 +117,8 @@ class RemoteTier:
                     return await complete()
                 except Refused as refused:
                     if refused.status == 401:
-                        self._is_key_doubted, self._denied = (
-                            True,
-                            (time.monotonic() + KEY_PAUSE, str(refused)),
-                        )
+                        self._is_key_doubted = True
+                        self._denied = time.monotonic() + KEY_PAUSE, str(refused)
                     raise
         return await complete()
 
@@ -149,9 +146,7 @@ class RemoteTier:
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "seed": request.seed,
-            "logprobs": None
-            if request.tools
-            else True,  # which endpoints give for words, and never for calls
+            "logprobs": None if request.tools else True,  # endpoints give none for calls
             "stop": request.stop or None,
             "tools": request.tools or None,
             "tool_choice": request.tool_choice,
@@ -208,10 +203,8 @@ def _shown(request: Request) -> Iterator[str]:
             yield re.sub(r"\\(u\w{4}|.)", " ", call["function"]["arguments"])  # an escape may be read as less
     for tool in request.tools if request.tool_choice in ("auto", "required") else ():
         function = tool["function"]
-        for name, about in {
-            function["name"]: function,
-            **function["parameters"].get("properties", {}),
-        }.items():
+        described = {function["name"]: function, **function["parameters"].get("properties", {})}
+        for name, about in described.items():
             yield f"{name} {about.get('description', '')}" if isinstance(about, dict) else name
 
 

@@ -51,7 +51,7 @@ class Sampler:
         return logits
 
     def among(self, logits: Logits, allowed: NDArray[np.intp] | None = None) -> int:
-        """Of those allowed, or else of all."""
+        """Picks one of the allowed tokens, or of all tokens."""
         if self._is_greedy:
             return int(logits.argmax() if allowed is None else allowed[logits[allowed].argmax()])
         candidates = np.zeros(len(logits if allowed is None else allowed), CANDIDATE)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -32,7 +32,7 @@ class Template:
         self._bos, self._ends = bos, ends
 
     def prompt(self, messages: list[Message], tools: Sequence[Tool] = (), fixed_date: bool = True) -> str:
-        """Of the first arrangement of the messages that the template takes with no system text dropped."""
+        """Renders the first arrangement of the messages that is accepted and keeps every system text."""
         form = self.form_for(tools) if tools else None
         offered = list(tools) if form and form.shows_tools else None
         for arranged in _arrangements(form.shown(messages, tools) if form else [messages]):
@@ -64,12 +64,7 @@ class Template:
 
     @cached_property
     def call_form(self) -> CallForm:
-        def render(messages: list[Message], begin_turn: bool) -> str:
-            with suppress(Exception):
-                return self._render(messages, begin_turn, PROBES)
-            return ""
-
-        return call_form(render, self._ends)
+        return call_form(partial(self._probe, tools=PROBES), self._ends)
 
     @cached_property
     def frame(self) -> Frame:
@@ -82,9 +77,7 @@ class Template:
         for messages, tools in (([system, ASKED, REASONED, system, ASKED], []), (CALLED, PROBES)):
             with suppress(HiveError, TaskError):
                 written.append(self.prompt(messages, tools))
-        for messages, tools in ((CALLED, PROBES), ([ASKED, REASONED], [])):
-            with suppress(Exception):
-                written.append(self._render(messages, False, tools))
+        written += [self._probe(CALLED, False, PROBES), self._probe([ASKED, REASONED], False)]
         return "".join(written)
 
     def _as_wanted(self, messages: list[Message]) -> list[Message]:
@@ -101,13 +94,14 @@ class Template:
     @cached_property
     def _wants_parts(self) -> bool:
         """Some vision models' templates read only a list of parts, and drop a plain text."""
+        shows_text = QUESTION in self._probe([ASKED], True)
+        return not shows_text and QUESTION in self._probe(_in_parts([ASKED]), True)
 
-        def shows(messages: list[Message]) -> bool:
-            with suppress(Exception):
-                return QUESTION in self._render(messages, True)
-            return False
-
-        return not shows([ASKED]) and shows(_in_parts([ASKED]))
+    def _probe(self, messages: list[Message], begin_turn: bool, tools: list[Tool] | None = None) -> str:
+        """Empty where the template raises."""
+        with suppress(Exception):
+            return self._render(messages, begin_turn, tools)
+        return ""
 
     def _render(
         self,

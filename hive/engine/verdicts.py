@@ -15,7 +15,7 @@ from hive.engine.endpoint import Connection
 
 
 def remote_gates(settings: Settings, tiers: Sequence[Fingerprint]) -> list["RemoteGate"]:
-    """Each of its heads, on the tiers whose answers that head was fitted to read."""
+    """A gate for each of that hive's judges, on each tier whose answers the judge was fitted to read."""
     connection = Connection(str(settings.verdict_url), KEY_VARIABLE)
     try:
         heads = connection.get("/verdict")["heads"]

@@ -1,4 +1,4 @@
-"""Converts safetensors of the Llama and Qwen families to a quantised GGUF in one pass."""
+"""Converts safetensors of the Llama, Qwen and SmolVLM families to a quantised GGUF in one pass."""
 
 import math
 import re
@@ -15,12 +15,28 @@ from numpy.typing import NDArray
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.models import cache
-from hive.models.checkpoint import SIDE_FILES, USE_GGUF, is_vision_tensor, language_config, sees, weight_files
-from hive.models.tensors import Weight, fitting_type, list_weights, made_once, reading, write_tensors
-from hive.models.vision import write_projector
+from hive.models.checkpoint import (
+    PREPROCESSOR,
+    SIDE_FILES,
+    USE_GGUF,
+    is_vision_tensor,
+    language_config,
+    read_json,
+    sees,
+    weight_files,
+)
+from hive.models.tensors import (
+    Weight,
+    encoder_type,
+    fitting_type,
+    list_weights,
+    made_once,
+    reading,
+    write_tensors,
+)
 from hive.models.vocabulary import write_vocabulary
 
-RECIPE = 1  # part of a converted file's name: raise it when the output changes
+VERSION = 1  # part of a converted file's name: raise it when the output changes
 QUANTS = {
     "F32": Type.F32,
     "F16": Type.F16,
@@ -29,6 +45,15 @@ QUANTS = {
     "Q5_K_M": Type.Q5_K,
     "Q4_K_M": Type.Q4_K,
     "Q4_0": Type.Q4_0,
+}
+
+# What transformers assumes where a config is silent.
+VISION_DEFAULTS = {
+    "hidden_size": 1152,
+    "intermediate_size": 3072,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 16,
+    "layer_norm_eps": 1e-6,
 }
 
 
@@ -40,25 +65,24 @@ def default_quant(parameters: int) -> str:
 def convert(folder: Path, quant: str, label: str, progress: Progress) -> Path:
     """The cached GGUF of `folder`, made first if need be."""
     path, quant = destination(folder, quant, label)
-    made_once(path, folder, partial(_write, folder, quant, label, progress))
+    made_once(path, folder, partial(_write_model, folder, quant, label, progress))
     if sees(folder):
-        made_once(
-            path.with_name(f"mmproj-{path.name}"), folder, partial(write_projector, folder, label, progress)
-        )
+        projector = path.with_name(f"mmproj-{path.name}")
+        made_once(projector, folder, partial(_write_projector, folder, label, progress))
     return path
 
 
 def destination(folder: Path, quant: str, label: str) -> tuple[Path, str]:
     with reading(folder):
-        weights = _list_weights(folder, language_config(folder))
+        weights = _language_weights(folder, language_config(folder))
     quant = quant.upper() or default_quant(sum(math.prod(weight.shape) for weight in weights))
     if quant not in QUANTS:
         raise HiveError(f"hive converts safetensors to {', '.join(QUANTS)}, not to {quant}")
     sources = [path for path in (*weight_files(folder), *(folder / n for n in SIDE_FILES)) if path.is_file()]
-    return cache.folder("converted") / f"{label}-{quant}-{cache.stamp(sources, RECIPE)}.gguf", quant
+    return cache.folder("converted") / f"{label}-{quant}-{cache.stamp(sources, VERSION)}.gguf", quant
 
 
-def _list_weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
+def _language_weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
     def wanted(key: str) -> str | None:
         is_unused = key.endswith("rotary_emb.inv_freq") or is_vision_tensor(key)
         return None if is_unused else key.replace("text_model.", "")
@@ -68,12 +92,12 @@ def _list_weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
     )
     if config["model_type"].startswith("qwen"):  # llama.cpp rotates these as transformers does
         return weights
-    return [replace(weight, read=partial(_read, weight, config)) for weight in weights]
+    return [replace(weight, read=partial(_reordered, weight, config)) for weight in weights]
 
 
-def _write(folder: Path, quant: str, label: str, progress: Progress, path: Path) -> None:
+def _write_model(folder: Path, quant: str, label: str, progress: Progress, path: Path) -> None:
     config = language_config(folder)
-    weights = _list_weights(folder, config)
+    weights = _language_weights(folder, config)
     head = "output.weight" if any(w.name == "output.weight" for w in weights) else "token_embd.weight"
     writer = gguf.GGUFWriter(path, config["model_type"])
     writer.add_file_type(getattr(gguf.LlamaFileType, "ALL_F32" if quant == "F32" else f"MOSTLY_{quant}"))
@@ -87,7 +111,7 @@ def _write(folder: Path, quant: str, label: str, progress: Progress, path: Path)
 def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> NDArray[np.float32] | None:
     """Writes the model's dimensions, and returns Llama 3's frequency factors if it has them."""
     heads = config["num_attention_heads"]
-    head_width = config.get("head_dim") or config["hidden_size"] // heads
+    head_width = _head_width(config)
     rope = {"rope_theta": config.get("rope_theta", 1e4)}
     rope |= config.get("rope_parameters") or config.get("rope_scaling") or {}
     writer.add_block_count(config["num_hidden_layers"])
@@ -117,6 +141,10 @@ def _write_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> NDArray[np.
     return None
 
 
+def _head_width(config: dict[str, Any]) -> Any:
+    return config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+
+
 def _type_of(weight: Weight, quant: str, head: str, layers: int) -> Type:
     """As in llama.cpp's own mixes, the output head and some sensitive tensors get more bits."""
     kind = QUANTS[quant]
@@ -130,10 +158,38 @@ def _type_of(weight: Weight, quant: str, head: str, layers: int) -> Type:
     return fitting_type(weight, kind)
 
 
-def _read(weight: Weight, config: dict[str, Any]) -> NDArray[Any]:
+def _reordered(weight: Weight, config: dict[str, Any]) -> NDArray[Any]:
     data = weight.read()
     if ".attn_q." in weight.name or ".attn_k." in weight.name:
         # transformers rotates the two halves of a head; llama.cpp rotates neighbouring pairs.
-        head_width = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
-        data = data.reshape(-1, 2, head_width // 2, *data.shape[1:]).swapaxes(1, 2).reshape(data.shape)
+        data = (
+            data.reshape(-1, 2, _head_width(config) // 2, *data.shape[1:]).swapaxes(1, 2).reshape(data.shape)
+        )
     return data
+
+
+def _write_projector(folder: Path, label: str, progress: Progress, path: Path) -> None:
+    """The vision encoder of a SmolVLM checkpoint, as the mmproj file that llama.cpp reads."""
+    config, preparing = read_json(folder / "config.json"), read_json(folder / PREPROCESSOR)
+    vision = VISION_DEFAULTS | config["vision_config"]
+    layers = vision["num_hidden_layers"]
+    writer = gguf.GGUFWriter(path, "clip")
+    writer.add_clip_has_vision_encoder(True)
+    writer.add_clip_projector_type(gguf.VisionProjectorType.IDEFICS3)
+    writer.add_vision_block_count(layers)
+    writer.add_vision_embedding_length(vision["hidden_size"])
+    writer.add_vision_feed_forward_length(vision["intermediate_size"])
+    writer.add_vision_head_count(vision["num_attention_heads"])
+    writer.add_vision_attention_layernorm_eps(vision["layer_norm_eps"])
+    writer.add_vision_use_gelu(True)
+    writer.add_vision_image_size(vision["image_size"])
+    writer.add_vision_patch_size(vision["patch_size"])
+    writer.add_vision_projector_scale_factor(config.get("scale_factor", 2))
+    writer.add_vision_projection_dim(config["text_config"]["hidden_size"])
+    # With no longest edge set, llama.cpp does not blow a small image up into 16 tiles.
+    writer.add_vision_image_mean(preparing["image_mean"])
+    writer.add_vision_image_std(preparing["image_std"])
+    weights = list_weights(
+        folder, gguf.MODEL_ARCH.MMPROJ, layers, lambda k: k if is_vision_tensor(k) else None
+    )
+    write_tensors(writer, weights, encoder_type, f"the vision of {label}", progress)

@@ -21,10 +21,17 @@ from hive.core.fingerprint import wording_of
 from hive.core.interfaces import Progress
 from hive.core.settings import DEFAULT_ENCODER
 from hive.models import cache, hub
-from hive.models.checkpoint import MODULES, SENTENCES, encoder_config, read_json, weight_files
+from hive.models.checkpoint import (
+    MODULES,
+    SENTENCES,
+    encoder_config,
+    old_recipe,
+    read_json,
+    recipe_of,
+    weight_files,
+)
 from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
-from hive.models.recipe import old_recipe, recipe_of
 from hive.models.store import Model, Spec
 from hive.models.tensors import Weight, encoder_type, list_weights, made_once, reading, write_tensors
 from hive.models.threads import Threads, end_team

@@ -1,4 +1,4 @@
-"""The way in to llama.cpp's C API. Importing this loads the library and silences its log."""
+"""llama.cpp's C API. Importing this loads the library and silences its log."""
 
 import ctypes
 import os

@@ -4,7 +4,7 @@ import math
 import os
 from pathlib import Path
 
-CGROUP = Path("/sys/fs/cgroup")  # whose files differ between its versions 2 and 1
+CGROUP = Path("/sys/fs/cgroup")  # versions 2 and 1 of cgroups name their files differently
 
 
 def cores(*, physical: bool = True) -> int:
@@ -20,7 +20,7 @@ def cores(*, physical: bool = True) -> int:
 
 
 def memory() -> int:
-    """Bytes in all. What is free just now is ignored, so that a model loads the same way each time."""
+    """The total, in bytes. What is free just now is ignored, so that a model loads the same way each time."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([physical, *_numbers("memory.max", "memory/memory.limit_in_bytes")])
 

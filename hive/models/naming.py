@@ -11,7 +11,7 @@ from hive.core.errors import HiveError, brief
 from hive.models.header import shard_names
 
 PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
-DRAFT_HEAD = re.compile(r"(?<![A-Za-z])(mtp|dflash|eagle3|dspark)-")  # in capitals, a whole model has one
+DRAFT_HEAD = re.compile(r"(?<![A-Za-z])(mtp|dflash|eagle3|dspark)-")  # MTP in capitals marks a whole model
 PRECISION = re.compile(
     r"(?<![a-z\d])(?:[it]?q(\d)(?:_[a-z\d]{1,3}(?![a-z\d]))*|(?:bf|fp?|mxfp)(\d+))(?![a-z\d])"
 )
@@ -49,8 +49,8 @@ def _tagged(names: list[str], tag: str) -> list[str]:
 
 
 def projector_named_for(model: str, files: Iterable[str]) -> str | None:
-    """One that is named for this model, or else for none, as mmproj-F16.gguf is."""
-    return _nearest(model, [name for name in files if _is_projector(name) and _suits(name, model)])
+    """A projector that is named for this model, or else for no model, as mmproj-F16.gguf is."""
+    return _nearest(model, [name for name in files if _is_projector(name) and _is_named_for(name, model)])
 
 
 def projector_in_repo(model: str, files: list[str]) -> str | None:
@@ -58,7 +58,9 @@ def projector_in_repo(model: str, files: list[str]) -> str | None:
     others = models(files)
     projectors = (name for name in files if _is_projector(name))
     usable = [
-        name for name in projectors if _suits(name, model) or not any(_suits(name, to) for to in others)
+        name
+        for name in projectors
+        if _is_named_for(name, model) or not any(_is_named_for(name, to) for to in others)
     ]
     return _nearest(model, usable)
 
@@ -67,7 +69,7 @@ def _nearest(model: str, projectors: list[str]) -> str | None:
     """By folder, then by name, and then by precision. One in another model's folder is not taken."""
 
     def distance(name: str) -> tuple[int, int, int, str]:
-        fit = len(_joined(_words(name))) if _suits(name, model) else -1
+        fit = len(_joined(_words(name))) if _is_named_for(name, model) else -1
         return -len(Path(name).parts), -fit, abs(_bits(name) - _bits(model)), name
 
     above = (name for name in projectors if Path(name).parent in Path(model).parents)
@@ -78,7 +80,8 @@ def _is_projector(name: str) -> bool:
     return "mmproj" in name.lower() and name.endswith(".gguf")
 
 
-def _suits(projector: str, model: str) -> bool:
+def _is_named_for(projector: str, model: str) -> bool:
+    """Whether the projector's name says nothing that the model's does not."""
     theirs, ours = _words(projector), _words(model)
     return _joined(ours).startswith(_joined(theirs)) or set(theirs) <= set(ours)
 

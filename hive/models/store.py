@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hive.core import validate
 from hive.core.errors import HiveError
@@ -30,6 +32,10 @@ class Model:
     @property
     def path(self) -> Path:
         return self.header.shards[0]
+
+    def describe(self) -> dict[str, Any]:
+        about = {"spec": self.spec, "architecture": self.header.architecture, "type": self.header.main_type}
+        return about | {"sha256": cache.sha256(self.header.shards)}
 
     def fingerprint(self, chat_template: str | None = None, thinking: bool = False) -> Fingerprint:
         header, architecture = self.header, self.header.architecture
@@ -127,3 +133,23 @@ def on_disk() -> Iterator[Listing]:
     orphans = set(cache.folder("converted").glob("*.gguf")) - listed
     yield from (describe(str(path)) for path in sorted(orphans) if not path.name.startswith("mmproj-"))
     yield from (describe(f"ollama:{name}") for name in ollama.names())
+
+
+def find_projector(model: Model) -> Path | None:
+    """Its mmproj file, which is its vision encoder. It is looked for only when a task has an image."""
+    beside = (path.name for path in model.path.parent.iterdir())
+    if name := naming.projector_named_for(model.path.name, beside):
+        return model.path.with_name(name)
+    if not model.spec.startswith("hf:"):
+        return None
+    from hive.models import hub
+
+    repo = model.spec.removeprefix("hf:").partition(":")[0]
+    home = next((folder for folder in hub.folders(repo) if model.path.is_relative_to(folder)), None)
+    if home is None:  # it was converted, and any projector with it
+        return None
+    choose = partial(naming.projector_in_repo, model.path.relative_to(home).as_posix())
+    for folder in hub.folders(repo):
+        if name := choose(hub.ggufs(folder)):
+            return folder / name
+    return hub.download_projector(repo, choose)

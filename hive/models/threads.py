@@ -16,8 +16,8 @@ from hive.models import machine
 from hive.models.llama import api, ggml
 
 THREADS = Path("/proc/self/task")
-WINDOW = 0.15  # seconds of work between looks; the kernel counts idle time in hundredths
-GAP = 0.05  # a longer pause is the host program's, and says nothing of how these threads fare
+WINDOW = 0.15  # seconds of work between readings; the kernel counts idle time in hundredths
+GAP = 0.05  # seconds; after a longer pause between calls, the measuring starts again
 OMP_PAUSE_SOFT = 1
 SLACK = 0.3  # of a core, which a thread can do without
 
@@ -58,7 +58,7 @@ class Threads:
 
     @contextmanager
     def working(self, context: Any) -> Iterator[None]:
-        """Around one call that computes."""
+        """Wraps one call into llama.cpp, and adjusts the count by how its threads fared."""
         if self._adapts and time.monotonic() - self._ended > GAP:
             self._since = read()
         api.llama_set_n_threads(context, self.count, self.count)

@@ -15,8 +15,8 @@ from hive.core.records import json_path
 from hive.core.settings import DEFAULT_ENCODER, FIELDS, Settings, is_url
 from hive.engine.encoder import EncoderTier
 from hive.judge import registry
+from hive.models.checkpoint import USUAL_TOKENS, Recipe, has_recipe
 from hive.models.embedder import Embedder
-from hive.models.recipe import USUAL_TOKENS, Recipe, has_recipe
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
 from hive.routine.file import file_of, read_routine
 from hive.routine.ladder import Rungs, ladder_of

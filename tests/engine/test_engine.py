@@ -111,7 +111,7 @@ def test_a_bad_request_for_states_is_explained(toy, texts, layers, message):
 
 
 def test_a_layer_that_the_graph_lacks_is_an_error_and_never_zeros(toy, monkeypatch):
-    monkeypatch.setattr("hive.engine.tap.tensor_name", lambda layer: "no_such_tensor")
+    monkeypatch.setattr("hive.engine.context.tensor_name", lambda layer: "no_such_tensor")
     with hive.Hive(toy) as h, pytest.raises(hive.HiveError, match="cannot be read"):
         h.states(["a"], [1])
 

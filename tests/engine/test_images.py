@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 import hive
 from hive.cascade.ladder import SEEING_MODEL
-from hive.models import naming, projector, store
+from hive.models import naming, store
 
 
 def picture(text="4817", form="PNG"):
@@ -37,7 +37,7 @@ def test_a_real_model_that_cannot_see_refuses(cli, smol, tmp_path):
 
 def test_another_model_s_projector_costs_only_the_task_with_the_image(users_cache, smol, tmp_path):
     (tmp_path / "text.gguf").symlink_to(smol[0])
-    (tmp_path / "mmproj-F16.gguf").symlink_to(projector.find(store.fetch(SEEING_MODEL)))
+    (tmp_path / "mmproj-F16.gguf").symlink_to(store.find_projector(store.fetch(SEEING_MODEL)))
     with hive.Hive(tmp_path / "text.gguf", max_tokens=2) as h:
         shown, plain = h.map([hive.Task("What?", image=picture()), "Hello"])
     assert "is for another model" in shown.error and plain.attempts

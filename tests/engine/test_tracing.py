@@ -9,7 +9,7 @@ from test_engine import LAYERS, drain, every_architecture, open_tier, words  # n
 from toys import assert_greedy, distance, forward
 
 from hive.core.records import Request
-from hive.engine.tap import Tap
+from hive.engine.context import Tap
 
 # ruff: noqa: F811  (the fixture is imported, and then named as an argument)
 

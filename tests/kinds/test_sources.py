@@ -17,8 +17,7 @@ from hive.checks.leaves import leaves, written_at
 from hive.checks.source.lookup import Lookup, with_words_read
 from hive.checks.source.normal import Normal
 from hive.core.records import Draft, Passage, Request
-from hive.engine.guide import Guide
-from hive.engine.holding import grammar_for
+from hive.engine.guide import Guide, grammar_for
 
 TEXT, MAYBE = {"type": "string"}, {"type": ["string", "null"]}
 NUMBER, DECIMAL = {"type": ["number", "null"]}, {"anyOf": [{"type": "number"}, {"type": "string"}]}

@@ -14,8 +14,8 @@ from hive.core.interfaces import single
 from hive.core.records import Request
 from hive.core.settings import DEFAULT_ENCODER
 from hive.models import hub
+from hive.models.checkpoint import recipe_of
 from hive.models.embedder import Embedder
-from hive.models.recipe import recipe_of
 from hive.offline import learn
 
 WEATHER = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]

@@ -10,8 +10,8 @@ from checkpoints import save_checkpoint
 from huggingface_hub import constants
 
 import hive
-from hive.models import naming, projector
-from hive.models.store import fetch
+from hive.models import naming
+from hive.models.store import fetch, find_projector
 from hive.models.toy import write_toy
 
 
@@ -127,10 +127,10 @@ def test_a_draft_head_on_disk_is_neither_used_nor_listed(hub, toy, cli):
 )
 def test_a_repositorys_projector_is_found_and_then_needs_no_network(hub, toy, model, others, chosen):
     hub.files = {f"{name}.gguf": toy.read_bytes() for name in [model, *others.split()]}
-    found = projector.find(seer := fetch(f"hf:org/repo:{model}.gguf"))
+    found = find_projector(seer := fetch(f"hf:org/repo:{model}.gguf"))
     assert (found and str(found).partition("org/repo/")[2]) == (chosen and f"{chosen}.gguf")
     hub.requests.clear()
-    assert not found or (projector.find(seer), hub.requests) == (found, [])
+    assert not found or (find_projector(seer), hub.requests) == (found, [])
 
 
 def test_every_shard_is_downloaded(hub, tmp_path):
