@@ -80,7 +80,7 @@ def as_json_schema(schema: Any) -> dict[str, Any]:
 
 
 def untitled(schema: dict[str, Any]) -> dict[str, Any]:
-    """As a model is shown it. A small one copies titles as values, and pydantic gives every field one."""
+    """For a prompt. A small model copies titles as values, and pydantic gives every field a title."""
     for _, part in subschemas(schema := deepcopy(schema)):
         if isinstance(part.get("title"), str):
             del part["title"]
@@ -97,7 +97,7 @@ def outline(schema: Any) -> dict[str, Any]:
 
 
 def fits(schema: dict[str, Any]) -> Callable[[Any], bool]:
-    """For a part of a schema that is known to be sound. One in an older draft's spelling allows anything."""
+    """A test for one part of a valid schema. A part in an older draft's spelling allows anything."""
     try:
         return cast(Callable[[Any], bool], _prepared(schema).validator.is_valid)
     except TaskError:

@@ -111,7 +111,7 @@ class Shapes:
         return [shape | {"type": kind} for shape in self._joined(node) for kind in _types(shape)]
 
     def within(self, shapes: Iterable[Node], step: int | str) -> list[Node]:
-        """The shapes of a field or an item. What is free text is so throughout."""
+        """The shapes of a field or an item. The parts of a free value are free too."""
         return [
             inner | {FREE: True} if shape.get(FREE) else inner
             for shape in shapes

@@ -31,12 +31,12 @@ from hive.jobs.source import (
 from hive.kinds.code.solution import DEFINITIONS, names, words
 
 # From the least to the most likely to be meant. Of two changes that pass the same tests, the later is kept.
-Kind = IntEnum("Kind", "REMOVE RESTATE DECORATORS SIGNATURE ADD REPLACE")
+Action = IntEnum("Action", "REMOVE RESTATE DECORATORS SIGNATURE ADD REPLACE")
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    kind: Kind
+    action: Action
     node: Any  # the reply's statement, or the file's if it is removed
     name: str  # as in `Shape.area`
     span: Span
@@ -48,7 +48,7 @@ def applied(code: str, changes: Collection[Change]) -> str:
 
     def order(change: Change) -> tuple[object, ...]:
         node = change.node
-        return change.span, change.kind != Kind.ADD, not is_docstring(node), not isinstance(node, IMPORTS)
+        return change.span, change.action != Action.ADD, not is_docstring(node), not isinstance(node, IMPORTS)
 
     result, done = "", 0
     for change in sorted(changes, key=order):
@@ -91,9 +91,11 @@ class Edit:
                     if node in scope.body and not is_last and not (file.before(start) + rest).strip():
                         above = file.text[: start - len(file.before(start))]
                         blank = "".join(takewhile(str.isspace, reversed(above.splitlines(keepends=True))))
-                        yield Change(Kind.REMOVE, node, name, (len(above) - len(blank), end + len(rest)), "")
+                        yield Change(
+                            Action.REMOVE, node, name, (len(above) - len(blank), end + len(rest)), ""
+                        )
                     else:
-                        yield Change(Kind.REMOVE, node, name, (start, end), "pass")
+                        yield Change(Action.REMOVE, node, name, (start, end), "pass")
 
     def _in_scope(self, scope: Any, body: Sequence[Any], prefix: str) -> Iterator[Change]:
         last = {_identity(node): node for node in body}  # a model that loops defines a function twice
@@ -118,7 +120,9 @@ class Edit:
                 if isinstance(old, ast.AnnAssign) and isinstance(node, ast.Assign):
                     text = text.replace(" =", f": {ast.unparse(old.annotation)} =", 1)
                 shared = (defined_by(node) | defined_in(node)) & (defined_by(old) | defined_in(old))
-                yield Change(Kind.REPLACE if shared - {"__doc__"} else Kind.RESTATE, node, name, span, text)
+                yield Change(
+                    Action.REPLACE if shared - {"__doc__"} else Action.RESTATE, node, name, span, text
+                )
 
     def _in_parts(self, old: Any, new: Any, name: str) -> Iterator[Change]:
         file, reply = self._file, self._reply
@@ -133,9 +137,9 @@ class Edit:
             last = old.decorator_list[-1].end_lineno if old.decorator_list else old.lineno - 1
             span = file.starts[file.line(old)], file.starts[last]
             text = self._laid((reply.span(new)[0], new_head[0]), span, margin)
-            yield Change(Kind.DECORATORS, new, name, span, text and margin + text + file.newline)
+            yield Change(Action.DECORATORS, new, name, span, text and margin + text + file.newline)
         if _signature(old) != _signature(new):
-            yield Change(Kind.SIGNATURE, new, name, head, self._laid(new_head, head, margin))
+            yield Change(Action.SIGNATURE, new, name, head, self._laid(new_head, head, margin))
         is_inline = bool(file.before(file.span(old.body[0])[0]).strip())
         if isinstance(old, ast.ClassDef) and not is_inline and not is_stub(old.body):
             yield from self._in_scope(old, new.body, f"{name}.")
@@ -150,7 +154,7 @@ class Edit:
         text = self._laid(reply.span(theirs[0], theirs[-1]), (start, end), inner)
         fits = ours and not hasattr(theirs[0], "body") and len(text.splitlines()) == 1
         lead = "" if ours and not is_inline else " " if fits else file.newline + inner
-        yield Change(Kind.REPLACE, new, name, (start, end), lead + text)
+        yield Change(Action.REPLACE, new, name, (start, end), lead + text)
 
     def _added(self, scope: Any, node: Any, name: str, index: int, above: Any) -> Change:
         """Below the scope's first `index` statements. `above` precedes it in the reply."""
@@ -166,12 +170,12 @@ class Edit:
             while line and file.lines[line - 1].lstrip().startswith("#"):
                 line -= 1
             at = file.starts[line or first]  # comments at the very top are about the file
-            return Change(Kind.ADD, node, name, (at, at), text + gap)
+            return Change(Action.ADD, node, name, (at, at), text + gap)
         line = body[index - 1].end_lineno if index else len(file.lines) - 1
         while re.match(rf"{margin}[ \t]+#", file.lines[line]):  # it closes the block above
             line += 1
         at = file.starts[line]
-        return Change(Kind.ADD, node, name, (at, at), file.newline * bool(file.before(at)) + gap + text)
+        return Change(Action.ADD, node, name, (at, at), file.newline * bool(file.before(at)) + gap + text)
 
     def _laid(self, source: Span, span: Span, margin: str) -> str:
         old = self._file.rows(span) if self._is_users else []

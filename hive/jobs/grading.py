@@ -119,7 +119,7 @@ class Grader:
         return self._runs[key]
 
     def require_loadable(self, start: Version) -> None:
-        """Refuses files that fail for what the sandbox lacks, since a model could only cut that out."""
+        """Refuses files that need what the sandbox lacks, since a model's only fix would be to delete it."""
         for path, grade in start.grades.items():
             code = b"".join(self.needs(self.files({}), path).values()).replace(b'"', b"'")
             for said in (finding.message for finding in grade.findings):

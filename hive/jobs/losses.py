@@ -1,7 +1,7 @@
 """Nothing of the user's is dropped, changed or hidden unless a test depends on that.
 
-One does if it fails when the piece is put back into the new version. For the code of a function, it is also
-enough that a test ends differently when the piece is taken out of the old one.
+A test depends on it if the test fails when the piece is put back into the new version. For a function's
+code, it is also enough that a test ends differently when the piece is taken out of the old version.
 """
 
 import ast
@@ -118,7 +118,7 @@ def _locals(node: Any) -> set[str]:
 
 
 def _bypassed(old: Any, new: Any) -> Iterator[str]:
-    """A definition may not give up a table but for another, nor hide a name that it read behind its own."""
+    """A definition may stop reading a table only to read another, and may not shadow a name that it read."""
     ours, theirs = definitions(old), definitions(new)
     kept = [name for name in ours if name in theirs and not name.startswith("self.")]
     tables = {name.rpartition(".")[2] for name in kept if _is_table(ours[name])}

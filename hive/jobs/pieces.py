@@ -174,7 +174,7 @@ def _changed(old: Any, new: Any, name: str) -> Iterator[tuple[_Place, _Place]]:
 
 def _put_back(item: Any, place: _Place, beside: bool) -> list[Mutation]:
     """In the place of its new version, and `beside` it. If it has none, at its old index."""
-    if not place.item:  # an entry also takes another's place, or a test of the length would vouch for any
+    if not place.item:  # also in another entry's place, or a test of length would excuse dropping any
         ways = range(1 + (place.name == "elts")) if place.holder else ()
         return [place.given(item, n_replaced=n) for n in ways]
     old, new = copy(item), place.item

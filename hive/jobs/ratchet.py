@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hive.core.errors import TaskError
 from hive.core.records import Draft, Finding, Report
 from hive.core.task import Task
-from hive.jobs.edits import Change, Edit, Kind, applied
+from hive.jobs.edits import Action, Change, Edit, applied
 from hive.jobs.grading import Grader, Version
 from hive.jobs.imports import module_of, used_from
 from hive.jobs.layout import ParsedFile
@@ -88,16 +88,16 @@ class Ratchet(Checks):
 
     def _revised(self, offered: list[Change]) -> Revision:
         """Removals are judged with the other changes, but are made only as the file's last step."""
-        path, taken = self.ticket.path, self._sifted(offered)
+        path, taken = self.ticket.path, self._chosen(offered)
         code, version = applied(self.file.text, taken), self._tried(taken)
-        removed = {change.name for change in taken if change.kind == Kind.REMOVE}
+        removed = {change.name for change in taken if change.action == Action.REMOVE}
         reasons = self._losses(code, removed) if self.original and version.merit > self.best.merit else ()
         lost = [Finding("loss", reason) for reason in islice(reasons, MOST_FINDINGS)]
         if removed and not lost and not version.grades[path].findings:
             self.grader.leaving[path] = removed
         if removed and (version.grades[path].findings or path in self._graded(code).waiting):
-            if (version := self._tried(_staying(taken))).merit <= self.best.merit:
-                return self._revised(_staying(offered))
+            if (version := self._tried(_but_removals(taken))).merit <= self.best.merit:
+                return self._revised(_but_removals(offered))
         else:
             version = self._graded(code)
         left_out = {change.name for change in offered if _is_definition(change)}
@@ -105,23 +105,23 @@ class Ratchet(Checks):
 
     def _tried(self, changes: list[Change]) -> Version:
         """Other files are graded without the removals, since those wait until no file needs what goes."""
-        path, version = self.ticket.path, self._graded(applied(self.file.text, _staying(changes)))
+        path, version = self.ticket.path, self._graded(applied(self.file.text, _but_removals(changes)))
         own = self._graded(applied(self.file.text, changes)).grades[path]
         return replace(version, grades=version.grades | {path: own})
 
-    def _sifted(self, offered: list[Change]) -> list[Change]:
+    def _chosen(self, offered: list[Change]) -> list[Change]:
         """The changes that are wanted or needed. If no choice beats the file, the reply as it was meant."""
-        version = self._tried(whole := _staying(offered))
+        version = self._tried(whole := _but_removals(offered))
         if version.merit <= self.best.merit and hangs(version.grades[self.ticket.path].findings):
             return whole
-        optional = sorted((c for c in offered if not self._is_wanted(c)), key=lambda change: change.kind)
+        optional = sorted((c for c in offered if not self._is_wanted(c)), key=lambda change: change.action)
         excused = undefined(self.file.text) | undefined(applied(self.file.text, offered))
-        may_break = any(change.kind == Kind.SIGNATURE for change in offered)
+        may_break = any(change.action == Action.SIGNATURE for change in offered)
 
         def score(dropped: set[Change]) -> tuple[tuple[int, int], int]:
             """Untested code still needs its names and its calls, and a new table its entries."""
             taken = [change for change in offered if change not in dropped]
-            new = {change.name for change in taken if change.kind == Kind.ADD}
+            new = {change.name for change in taken if change.action == Action.ADD}
             unfilled = [change for change in dropped if _fills(change.node) & new]
             code = applied(self.file.text, taken)
             tree = parse(code) if may_break else None
@@ -131,7 +131,7 @@ class Ratchet(Checks):
         def without_all_but(changes: list[Change]) -> set[Change]:
             """Those that neither they nor the contract name."""
             used = words(" ".join([self._tested, *(change.text for change in changes)]))
-            named = (c for c in optional if c.kind == Kind.ADD and defined_by(c.node) & used)
+            named = (c for c in optional if c.action == Action.ADD and defined_by(c.node) & used)
             return {*optional} - {*changes, *named}
 
         def groups(change: Change) -> list[set[Change]]:
@@ -141,7 +141,7 @@ class Ratchet(Checks):
             return [parts | callers, parts, {change}]
 
         # Needless changes can need each other, so each new body is first tried without them.
-        bodies = [change for change in reversed(optional) if change.kind == Kind.REPLACE]
+        bodies = [change for change in reversed(optional) if change.action == Action.REPLACE]
         starts = [*(without_all_but([body]) for body in bodies), without_all_but(bodies), set()]
         best = score(dropped := max(starts, key=score))
         for change in optional * 2:  # once one is dropped, an earlier one may no longer be needed
@@ -159,7 +159,7 @@ class Ratchet(Checks):
         is_first, has_tests = not self.file.tree.body, bool(self.ticket.contract)
         if is_first and not has_tests:
             return not isinstance(change.node, ast.Assert)
-        if change.kind in (Kind.DECORATORS, Kind.SIGNATURE):  # to leave something out is not to change it
+        if change.action in (Action.DECORATORS, Action.SIGNATURE):  # an omission is not taken as a change
             return not has_tests and not words(change.text) <= words(self.file.text[slice(*change.span)])
         is_stray = change.name in self._tested_elsewhere or change.name.startswith("test")
         is_meant = (_is_definition(change) and not is_stray) or (is_first and is_main(change.node))
@@ -239,14 +239,15 @@ def _functions_and_classes(code: str) -> list[str]:
 def _is_definition(change: Change) -> bool:
     """A new variable in lower case is none, since it mostly holds an example."""
     node, name = change.node, change.name
-    is_lasting = name.isupper() or "." in name or change.kind == Kind.REPLACE
+    is_lasting = name.isupper() or "." in name or change.action == Action.REPLACE
     is_variable = isinstance(node, ast.Assign | ast.AnnAssign) and is_lasting
-    is_new_docstring = is_docstring(node) and change.kind == Kind.ADD
-    return change.kind != Kind.REMOVE and (isinstance(node, DEFINITIONS) or is_variable or is_new_docstring)
+    is_new_docstring = is_docstring(node) and change.action == Action.ADD
+    defines = isinstance(node, DEFINITIONS) or is_variable or is_new_docstring
+    return defines and change.action != Action.REMOVE
 
 
-def _staying(changes: list[Change]) -> list[Change]:
-    return [change for change in changes if change.kind != Kind.REMOVE]
+def _but_removals(changes: list[Change]) -> list[Change]:
+    return [change for change in changes if change.action != Action.REMOVE]
 
 
 def _fills(node: ast.AST) -> set[str]:

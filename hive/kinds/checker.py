@@ -113,7 +113,7 @@ def check(
     arguments = locals()
     try:
         start_early(answer, prompt, tests, prelude, timeout, memory_mb)
-        return _bound(**arguments)()
+        return _checker(**arguments)()
     finally:
         run.head_start.drop()
 
@@ -143,7 +143,7 @@ def check_many(
     validate.many("answers", answers)
     workers = min(cores(physical=False), 128) if workers is None else workers
     validate.whole("workers", workers, 1, 128)
-    _bind({"answer": ""} | options)
+    _checker_with_defaults({"answer": ""} | options)
     pool = ThreadPoolExecutor(workers)
     try:
         return list(pool.map(lambda item: check_item(item, options), answers))
@@ -155,22 +155,22 @@ def check_item(item: object, options: dict[str, Any]) -> Report:
     fields = dict(item) if isinstance(item, Mapping) else {"answer": item}
     fields.pop("id", None)
     try:
-        bound = _bind(options | fields)
+        run_check = _checker_with_defaults(options | fields)
     except HiveError as error:
         return Report(error=str(error))
-    return bound()
+    return run_check()
 
 
-def _bind(arguments: dict[str, Any]) -> Callable[[], Report]:
+def _checker_with_defaults(arguments: dict[str, Any]) -> Callable[[], Report]:
     if unknown := [name for name in arguments if name not in ARGUMENTS]:
         raise HiveError(f"there is no argument named {unknown[0]}. These exist: {', '.join(ARGUMENTS)}")
-    return _bound(**ARGUMENTS | arguments)
+    return _checker(**ARGUMENTS | arguments)
 
 
-def _bound(
+def _checker(
     answer: str, prompt: Prompt | None, timeout: float, memory_mb: int, mutation: bool, **options: Any
 ) -> Callable[[], Report]:
-    """Refuses bad arguments now, so that they can be told from a sandbox that cannot be had."""
+    """Validates before anything runs, so that a bad argument is not confused with a missing sandbox."""
     validate.text("answer", answer)
     validate.amount("timeout", timeout, zero=False)
     validate.whole("memory_mb", memory_mb, 1)

@@ -74,7 +74,7 @@ class Choice(Kind):
         return report if report.value is None and summed.findings == report.findings else summed
 
     def sureness(self, tokens: Sequence[Token], value: Any) -> float | None:
-        """The least sure mention of the letter, since a later one only copies the choice."""
+        """The probability of the letter's least likely mention, since later mentions only copy the choice."""
         capital, small = (
             [token for token in tokens if re.sub(r"\W", "", token.text) == letter]
             for letter in (value, str(value).lower())

@@ -19,7 +19,7 @@ from hive.kinds.numerals import Value, number_in, numerals
 from hive.kinds.statements import Statement, statements, with_final_answer
 from hive.kinds.worked import Worked
 
-ACCOUNTED = re.compile(r"\(\W?[\d.,]+\)|\W?[\d.,]+-")  # (3) and 3- may be how an accountant writes -3
+ACCOUNTING = re.compile(r"\(\W?[\d.,]+\)|\W?[\d.,]+-")  # (3) and 3- may be how an accountant writes -3
 
 MOST_WORDS = 3  # beside a bare number
 
@@ -99,7 +99,7 @@ class Number(Worked):
 
     def as_value(self, written: Any) -> float | None:
         """Such as `$1,250` or `18 eggs`. `1,5` is ambiguous, and is not guessed at."""
-        return None if ACCOUNTED.fullmatch(str(written).strip()) else number_in(str(written))
+        return None if ACCOUNTING.fullmatch(str(written).strip()) else number_in(str(written))
 
 
 def _find_number(reply: str, question: str = "") -> tuple[int | float, bool] | None:

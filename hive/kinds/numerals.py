@@ -124,7 +124,7 @@ def number_in(text: str) -> Value:
     return found[0] if len(found) == 1 else None
 
 
-def _value(written: str) -> int | float | None:
+def _value(written: str) -> Value:
     if len(written) > MOST_CHARACTERS:
         return None
     bare = _bare(written)

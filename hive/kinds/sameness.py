@@ -34,7 +34,7 @@ def is_same(key: Any, value: Any) -> bool:
 
 
 def is_same_in_any_order(keys: Sequence[Any], values: Sequence[Any]) -> bool:
-    """A value may fit several keys, so a key gives its value up if it can have another."""
+    """Bipartite matching by augmenting paths, since a value may fit several keys."""
     owners: dict[int, int] = {}
 
     def pair(key: int, tried: set[int]) -> bool:

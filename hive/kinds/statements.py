@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hive.core.kind import Found
 
-MOST_FRAMES = 20  # the last so many are read
+MOST_FRAMES = 20  # only the last ones are read
 
 BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?: *+(?P<brace>\{)(?!\})| ++(?=[^\s${])|(?=[\d\\]))")
 # Each spelling opens with one of a set of characters, which `re` finds several times faster.

@@ -27,7 +27,7 @@ from hive.kinds.json import chances_in, find_json
 from hive.kinds.sameness import is_same_in_any_order
 from hive.kinds.text import with_arithmetic
 
-UNGROUNDED = 0.5  # what is left of the confidence of an argument that the conversation does not give
+UNGROUNDED = 0.5  # multiplies the confidence of an argument that is not in the conversation
 
 MOST_TOOLS = 128
 NAME = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
@@ -96,7 +96,7 @@ class Tools(Kind):
         return calls if all(isinstance(call["arguments"], dict) for call in calls or ()) else None
 
     def equals(self, first: Any, second: Any) -> bool:
-        """A name must be exact, so each is made a member's name."""
+        """Names must match exactly, so each becomes a dict's key. Values are compared loosely."""
         keys, calls = ([{call["name"]: [call["arguments"]]} for call in side] for side in (first, second))
         return is_same_in_any_order(keys, calls)
 

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hive.jobs.edits import Edit, Kind, applied
+from hive.jobs.edits import Action, Edit, applied
 from hive.jobs.grading import Version
 from hive.jobs.layout import ParsedFile
 from hive.jobs.losses import losses
@@ -57,7 +57,7 @@ def rewrite_a_function(data, chance):
     reply = function if scope is tree else ast.ClassDef(scope.name, [], [], [function], [])
 
     # A name that is defined in several branches gives a change for each.
-    bodies = [change for change in changes(code, ast.unparse(reply)) if change.kind == Kind.REPLACE]
+    bodies = [change for change in changes(code, ast.unparse(reply)) if change.action == Action.REPLACE]
     results = (applied(code, [change]) for change in bodies)
     [result] = [result for result in results if ast.dump(ast.parse(result)) == ast.dump(tree)]
     lines = data.splitlines(keepends=True)

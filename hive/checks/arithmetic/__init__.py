@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from hive.checks.arithmetic.equations import Equation, equations_in
 from hive.checks.arithmetic.expression import Expression, Number, Percent, decimal, magnitude
-from hive.checks.arithmetic.judging import division_of, holds, is_conversion_factor, words_of
+from hive.checks.arithmetic.judging import division_of, holds, is_conversion_factor, unit_words
 from hive.checks.arithmetic.notation import NUMBER, either
 from hive.core.records import Finding
 
@@ -87,7 +87,7 @@ def _differing_answer(last: Equation, final: object) -> Expression | None:
     same_quantity = (
         answer.readable
         and magnitude(answer.value - value) * 10**9 <= magnitude(value)  # `final` may be a float
-        and (not words_of(result) or words_of(answer) <= words_of(result))
+        and (not unit_words(result) or unit_words(answer) <= unit_words(result))
     )
     if not same_quantity or _is_built_on(answer, result):
         return None
@@ -134,6 +134,7 @@ def _is_one_step_on(final: Number, result: Number, earlier: set[Number]) -> bool
 
 
 def _falsehood(equation: Equation) -> str:
+    """The message is quoted to a model, so it is short."""
     left, right = equation.left, equation.right
     calculation, claim = _quoted(left, left.stop), _quoted(right, equation.end)
     if equation.remainder is not None and (division := division_of(left)):

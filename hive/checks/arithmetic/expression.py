@@ -34,7 +34,7 @@ class Percent(Fraction):
 
 
 def magnitude(value: Number) -> Number:
-    """`abs`, whose own type does not keep a union."""
+    """Like `abs`, but mypy knows that the result is a `Number`."""
     return -value if value.numerator < 0 else value
 
 
@@ -141,7 +141,7 @@ INFIX: dict[str | None, tuple[int, Callable[[Number, Number], Number]]] = {
 
 
 class Expression:
-    """The longest expression at `start`. If there is none, `readable` is false and `stop` is past the try."""
+    """The longest expression at `start`. If none is `readable`, `stop` is where reading failed."""
 
     value: Number = 0
     readable = False

@@ -17,7 +17,7 @@ RANGE = re.compile(r"\d++[-–]\d++(?![\d.])")
 
 NEAR = 160  # characters on each side of an equation
 
-# A solver writes a false equation on purpose to rule a case out, and then says so.
+# A model writes a false equation on purpose to rule a case out, and then says so.
 DENIED = re.compile(
     either(
         r"\b(?:false|wrong|incorrect|impossible|contradict|absurd|mistake|invalid|extraneous|fails\b)",
@@ -25,20 +25,20 @@ DENIED = re.compile(
         r"[≠✗❌]|\\neq?\b",
     )
 )
-# Worked answers do without this. In free text, hive would rewrite "Orwell wrote that 2 + 2 = 5".
+# For free text, where hive would otherwise correct "Orwell wrote that 2 + 2 = 5".
 REPORTED = re.compile(r"\b" + any_word("whether suppose assume claims? claimed says wrote not never"))
 OTHER_SYSTEM = re.compile(either(any_word("mod modulo equiv binary"), r"≡|base[- ]?\W{0,2}\d"))
 SENTENCE_END = re.compile(r"\n|[.!] |(?<=\?) ")
 
 DIVIDING = {"divide", "per", "slash", "fraction", "short_fraction", "mixed", "latex_mixed", "vulgar"}
 ROUNDED_FREELY = DIVIDING | {"root", "cube_root", "percent", "power", "$"}
-DRIFT = Fraction(1, 10**9)  # the last digits of a float, or of an irrational root
-ROUGHLY = Fraction(1, 100)  # 998 ≈ 1003
-ESTIMATE = Fraction(1, 4)  # 19 * 21 ≈ 20 * 20
-CUT_SHORT = re.compile(r"\.\d*(?:33|67|66)$|\.\d{2,}[1-46-9]$|^3\.14$")  # 0.67, 1.414, not 0.125 or 0.08
+FLOAT_ERROR = Fraction(1, 10**9)  # the last digits of a float, or of an irrational root
+ROUGHLY = Fraction(1, 100)  # the relative error allowed in 998 ≈ 1003
+ESTIMATE = Fraction(1, 4)  # and in 19 * 21 ≈ 20 * 20
+ROUNDED = re.compile(r"\.\d*(?:33|67|66)$|\.\d{2,}[1-46-9]$|^3\.14$")  # 0.67, 1.414, not 0.125 or 0.08
 
-FACTORS = (7, 12, 16, 24, 60, 144, 3600, 5280, *(10**zeros for zeros in range(2, 13)))
-NAME = re.compile(r"(?<![\\a-z])[a-z]+|[¢°]")
+UNIT_FACTORS = (7, 12, 16, 24, 60, 144, 3600, 5280, *(10**zeros for zeros in range(2, 13)))
+UNIT_WORD = re.compile(r"(?<![\\a-z])[a-z]+|[¢°]")
 
 Unit = frozenset[str]  # its words, in the singular
 
@@ -109,7 +109,7 @@ def _has_another_meaning(left: Expression, right: Expression) -> bool:
         *(left.value - 2 * first for first in left.steps[:1]),
     )
     is_range = left.value < 0 < right.value and bool(RANGE.fullmatch(text, left.start, left.end))
-    is_unsigned = right.value == -left.value > 0 and bool(words_of(right))  # 500 - 700 = $200 loss
+    is_unsigned = right.value == -left.value > 0 and bool(unit_words(right))  # 500 - 700 = $200 loss
     is_exclaimed = right.operators == ["factorial"] and magnitude(decimal(right.numbers[0]) - left.value) < 1
     is_congruence = "modulo" in left.operators and (
         left.operators[-1] != "modulo" or right.operators or right.value < 0
@@ -136,10 +136,13 @@ def _rounds_to(value: Number, equation: Equation) -> bool:
     """Whether the right side is `value`, a reading of the left, rounded in a place where people round."""
     left, right = equation.left, equation.right
     error, size = magnitude(value - right.value), magnitude(value)
-    if error.denominator * DRIFT > 1 and error <= (min(size, magnitude(right.value)) or 1) * DRIFT:
+    if (
+        error.denominator * FLOAT_ERROR > 1
+        and error <= (min(size, magnitude(right.value)) or 1) * FLOAT_ERROR
+    ):
         return True
     calculation = len(right.numbers) > 1 or any(name != "percent" for name in right.operators)
-    tolerance = _slack(left) + (_slack(right) if calculation else 0)
+    tolerance = _input_error(left) + (_input_error(right) if calculation else 0)
     if equation.approximate:
         tolerance += ESTIMATE if calculation else ROUGHLY
     if error <= size * tolerance:
@@ -179,23 +182,23 @@ def _last_place(digits: str) -> Fraction:
     return Fraction(1, 10 ** len(digits.partition(".")[2]))
 
 
-def _slack(side: Expression) -> Number:
-    """The relative error that comes of numbers which look rounded themselves."""
-    return sum(_last_place(digits) / decimal(digits) for digits in side.numbers if CUT_SHORT.search(digits))
+def _input_error(side: Expression) -> Number:
+    """The relative error caused by numbers that were already rounded."""
+    return sum(_last_place(digits) / decimal(digits) for digits in side.numbers if ROUNDED.search(digits))
 
 
 def _units_of(side: Expression) -> list[Unit]:
     """One for each number that has one. A currency sign, and a label in brackets, convert nothing."""
-    named = (NAME.findall(unit.lower()) for unit in side.units if "(" not in unit)
+    named = (UNIT_WORD.findall(unit.lower()) for unit in side.units if "(" not in unit)
     return [frozenset(name.removesuffix("s") or name for name in names) for names in named if names]
 
 
-def words_of(side: Expression) -> Unit:
+def unit_words(side: Expression) -> Unit:
     return Unit().union(*_units_of(side))
 
 
 def is_conversion_factor(ratio: Fraction) -> bool:
-    return any(magnitude(ratio - factor) * 50 < factor for factor in FACTORS)
+    return any(magnitude(ratio - factor) * 50 < factor for factor in UNIT_FACTORS)
 
 
 def _may_convert(left: Expression, right: Expression) -> bool:
@@ -209,9 +212,9 @@ def _may_convert(left: Expression, right: Expression) -> bool:
     if _is_mixed_sum(left, error) or _is_mixed_sum(right, error):  # 1 hour + 30 minutes = 90
         return True
     units, is_multiple = _units_of(left), ratio.denominator == 1 and ratio > 1
-    if words_of(right) - words_of(left) and len(set(units)) == 1:  # 2 * 5 km = 6.2 miles
+    if unit_words(right) - unit_words(left) and len(set(units)) == 1:  # 2 * 5 km = 6.2 miles
         return True
-    is_new = words_of(right) - words_of(left) or "$" in set(right.units) - set(left.units)
+    is_new = unit_words(right) - unit_words(left) or "$" in set(right.units) - set(left.units)
     # $5 * 2 = 40 quarters; 3 quarters * 2 = $1.50; 3 pairs * 2 = 12
     return is_multiple and bool((left.units and is_new) or (len(units) == 1 and not right.units))
 

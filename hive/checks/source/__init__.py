@@ -8,5 +8,5 @@ Span = tuple[int, int]  # offsets in characters
 class Reading(NamedTuple):
     value: Any
     span: Span
-    rivals: tuple[Any, ...] = ()  # other values that it may as well mean. With any, it is never served
+    rivals: tuple[Any, ...] = ()  # other values that the span could mean. If there are any, it is not served
     unsigned: Span | None = None  # the span without its sign, if that can only be a sign

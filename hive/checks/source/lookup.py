@@ -19,7 +19,7 @@ from hive.core.errors import brief
 from hive.core.records import Field, Finding, Place, json_path
 
 DATE_FORMATS = ("date", "date-time", "time")
-# With these, on a field or on the whole schema, a user settles what has two readings.
+# Hints by which a user chooses between two readings, on a field or on the whole schema.
 DATE_ORDER, DECIMAL_MARK, UNCLEAR_SIGN = "x-date-order", "x-decimal-mark", "x-unclear-sign"
 HINTS = {DATE_ORDER: ("DMY", "MDY", "YMD"), DECIMAL_MARK: (".", ","), UNCLEAR_SIGN: tuple(SETTLED)}
 QUOTED_NUMBER, MOST_QUOTED = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", 16  # characters, which a float holds exactly
@@ -41,21 +41,21 @@ class Source:
 
     @property
     def hints(self) -> Node:
-        """The schema's, and else what the text shows. With them a part reads as it does in the whole."""
+        """From the schema, or else inferred from the text. With them, a part is read as the whole is."""
         shown = {DATE_ORDER: order_of(self.text), DECIMAL_MARK: mark_of(self.text)}
         return {name: hint for name, hint in shown.items() if hint} | self._given
 
-    def hint(self, name: str, shape: Node) -> Any:
+    def _hint(self, name: str, shape: Node) -> Any:
         return shape.get(name) or self._given.get(name)
 
     def values(self, shape: Node) -> list[Reading]:
         """Its dates, for a field of dates, and otherwise its numbers."""
         if is_date(shape):
             return self._dates(shape["format"], self._order(shape))
-        return self._numbers(self.hint(DECIMAL_MARK, shape), self.hint(UNCLEAR_SIGN, shape))
+        return self._numbers(self._hint(DECIMAL_MARK, shape), self._hint(UNCLEAR_SIGN, shape))
 
     def unread(self, shape: Node) -> str | None:
-        """For a field of dates, words that look like one and cannot be read. Null is then no sure answer."""
+        """For a date field, words that look like a date but cannot be read. Null is then in doubt."""
         return self._unread(shape["format"], self._order(shape)) if is_date(shape) else None
 
     def readings(self, value: Any, shapes: list[Node]) -> list[Reading] | None:
@@ -71,10 +71,10 @@ class Source:
             return None
         numeric = next(filter(_is_number, shapes), {})
         if not isinstance(value, str):
-            return self._giving(value, numeric)
+            return self._readings_of(value, numeric)
         if numeric and (number := _json_number(value)) is not None:  # as a Decimal is written
-            return [reading._replace(value=value) for reading in self._giving(number, numeric)]
-        dates = [reading for shape in filter(is_date, shapes) for reading in self._giving(value, shape)]
+            return [reading._replace(value=value) for reading in self._readings_of(number, numeric)]
+        dates = [reading for shape in filter(is_date, shapes) for reading in self._readings_of(value, shape)]
         return dates or strings_in(self.text, value, self._sign_hint(shapes))
 
     def signed(self, value: Any, shapes: list[Node]) -> list[Reading]:
@@ -83,23 +83,23 @@ class Source:
         number = value if not isinstance(value, str) else _json_number(value) if numeric else None
         if number is None:
             return strings_in(self.text, value, self._sign_hint(shapes), adds_sign=True)
-        return [reading for reading in self._giving(-number, numeric) if reading.unsigned]
+        return [reading for reading in self._readings_of(-number, numeric) if reading.unsigned]
 
     def as_decimal(self, value: Any, shapes: list[Node]) -> Any:
         """A Decimal's field takes text, but not `RM 1,204.50`. So an amount there is read as its number."""
         types = {shape["type"] for shape in shapes} - {"null"}
         if not isinstance(value, str) or types != {"string", "number"}:
             return value
-        amount = amount_of(value, self.hint(DECIMAL_MARK, shapes[0]) or mark_of(self.text))
+        amount = amount_of(value, self._hint(DECIMAL_MARK, shapes[0]) or mark_of(self.text))
         return amount.value if amount and not amount.rivals and amount.value != _json_number(value) else value
 
     def _sign_hint(self, shapes: list[Node]) -> Any:
-        return self.hint(UNCLEAR_SIGN, shapes[0] if shapes else {})
+        return self._hint(UNCLEAR_SIGN, shapes[0] if shapes else {})
 
     def _order(self, shape: Node) -> Any:
-        return self.hint(DATE_ORDER, shape) or order_of(self.text)
+        return self._hint(DATE_ORDER, shape) or order_of(self.text)
 
-    def _giving(self, value: Any, shape: Node) -> list[Reading]:
+    def _readings_of(self, value: Any, shape: Node) -> list[Reading]:
         if id(readings := self.values(shape)) not in self._by_value:
             found = self._by_value[id(readings)] = defaultdict(list)
             for reading in readings:
@@ -123,7 +123,7 @@ def _json_number(text: str) -> Any:
 class Lookup:
     """One answer's values, as the source spells them, with their spans and what could not be found.
 
-    A model that `is_held` to the source only points at words, so a sign that it left out is added for it.
+    `is_held` says that a grammar let the model only copy words. A sign that it left out is then added.
     """
 
     def __init__(
@@ -141,7 +141,7 @@ class Lookup:
         self.value = self._read(value, self._shapes.of(schema), ())
 
     def unread(self, places: Iterable[Place]) -> dict[Place, Finding]:
-        """Those fields of dates that may be absent only because their date cannot be read."""
+        """The date fields that are null, although the source has a date that could not be read."""
         findings, root = {}, self._shapes.of(self._shapes.root)
         for place in (place for place in places if self.fields.get(place, Field(None)).value is None):
             shapes = reduce(self._shapes.within, place, root)

@@ -13,12 +13,12 @@ from hive.checks.source.normal import Normal
 
 
 class Odds(IntEnum):
-    """That the marks are a minus sign. Between NONE and SURE, a number has two readings."""
+    """How likely the marks are to be a minus sign. Between NONE and SURE, a number has two readings."""
 
     NONE, UNLIKELY, EVEN, LIKELY, SURE = range(5)
 
 
-SETTLED = {"minus": Odds.SURE, "punctuation": Odds.NONE}  # what a schema may say that unclear marks are
+SETTLED = {"minus": Odds.SURE, "punctuation": Odds.NONE}  # the values of the hint x-unclear-sign
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"  # Thai, Chinese, …
 SYMBOL = "$¢-¥֏؋৳฿៛₠-⃀"  # of currencies
 LETTER = rf"[^\W\d_{UNSPACED}]"
@@ -140,7 +140,7 @@ def _trailing(amount: Amount) -> Found:
 
 
 def _bracketed(amount: Amount) -> Found:
-    """They mark a loss. Beside words they may be an aside, the more so if the number is not money."""
+    """Brackets mark a loss. Beside words they may be an aside, above all if the number is not money."""
     opening = re.search(rf"\( ?(?:{UNIT} ?)?\Z", amount.before)
     closing = re.match(rf"(?: ?(?:{UNIT}|[%{UNSPACED}]))? ?\)", amount.after)
     if not opening or not closing:

@@ -31,7 +31,7 @@ def subjects(prompt: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def stub(prompt: str) -> str:
-    """Its Python, if that ends in a function still to be written. A reply may take the rest for granted."""
+    """The prompt's Python, if it ends in an unwritten function. A reply may rely on what it defines."""
     if "def " not in prompt or len(prompt) > MOST_CHARACTERS:
         return ""
     for source in [*(block.body for block in blocks(prompt)), prompt][-2:]:

@@ -1,4 +1,4 @@
-"""Finds the Python solutions that a chat reply may mean. It reads the code, and never the prose."""
+"""Finds the Python solutions or programs that a chat reply may mean. It reads the code, never the prose."""
 
 import ast
 import builtins
@@ -90,7 +90,7 @@ def find_solution(reply: str, prompt: str = "") -> str | None:
 
 
 def solutions(reply: str, prompt: str = "") -> Iterator[str]:
-    """First all of its code, in which the last version of a function counts. Then the other readings."""
+    """First all of its code, joined so that the last version of a function wins. Then other readings."""
     reply = reply.removeprefix("\ufeff")
     fenced = python_blocks(reply)
     if not fenced or _is_bare(reply, fenced[0].start):

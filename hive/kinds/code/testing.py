@@ -23,6 +23,7 @@ from hive.kinds.code.solution import (
     defined,
     find_solution,
     free_in,
+    line_numbers,
     names,
     parse,
     programs,
@@ -62,17 +63,17 @@ def check_code(task: Task, report: Report, reply: Reply) -> Report:
             if code != report.value:
                 yield _job(code, prompt, tests, task.prelude, reply.timeout, reply.memory_mb)
 
-    job, run = _best(jobs())
+    job, run = _best_run(jobs())
     broken = run.findings and run.findings[0].check == "syntax"
     ran = ["syntax" if broken else "tests" if given else "examples"] if run.findings or run.passed else []
-    warnings = list(islice(_weaknesses(job), 1)) if reply.mutation and run.passed else []
+    warnings = list(islice(_mutation_warnings(job), 1)) if reply.mutation and run.passed else []
     return Report(report.answer, job.code, run.findings, ran, None, run.tests, warnings, given)
 
 
 def passes(code: str, task: Task, timeout: float, memory_mb: int) -> bool:
     """Whether this very code passes. Hidden tests must not choose among a reply's versions."""
     prompt = "" if has_pairs(task.tests) else task.question
-    return _best([_job(code, prompt, str(task.tests), task.prelude, timeout, memory_mb)])[1].passed
+    return _best_run([_job(code, prompt, str(task.tests), task.prelude, timeout, memory_mb)])[1].passed
 
 
 def start_early(answer: Any, prompt: Any, tests: Any, prelude: Any, timeout: Any, memory_mb: Any) -> None:
@@ -97,7 +98,7 @@ def _job(code: str, prompt: str, tests: str, prelude: str | None, timeout: float
     return Job(code, tests, prelude, subjects(prompt), timeout, memory_mb)
 
 
-def _best(jobs: Iterable[Job]) -> tuple[Job, Run]:
+def _best_run(jobs: Iterable[Job]) -> tuple[Job, Run]:
     """The first that passes, or else the first of those that get furthest."""
     failed: list[tuple[Job, Run]] = []
     for job, run in _runs(jobs):
@@ -121,7 +122,7 @@ def _runs(jobs: Iterable[Job]) -> Iterator[tuple[Job, Run]]:
 
 
 def _progress(run: Run) -> tuple[bool, bool, int]:
-    """A failure says more than a run that asserted nothing."""
+    """Ranks runs that did not pass. A failure ranks above a run that asserted nothing."""
     return bool(run.findings), _tests_started(run), sum(test.status == "pass" for test in run.tests)
 
 
@@ -140,7 +141,7 @@ def _demo_may_be_at_fault(job: Job, run: Run) -> bool:
     )
 
 
-def _weaknesses(job: Job) -> Iterator[str]:
+def _mutation_warnings(job: Job) -> Iterator[str]:
     for returned, statement in () if has_pairs(job.tests) else GUTTINGS.items():
         if run_tests(job._replace(code=_gutted(job.code, statement))).passed:
             yield f"the tests also pass when every function of the solution only returns {returned}"
@@ -190,7 +191,7 @@ def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.st
     demos: set[ast.stmt] = set()
     feeding: set[str] = set()
     for node in reversed([node for node in body if node not in definitions]):
-        bound = bound_by(node) - _hidden(node)
+        bound = bound_by(node) - _shadowed(node)
         shows = bool(names(node) & uses or SHOWING.search(ast.unparse(node)))
         is_import = isinstance(node, ast.Import | ast.ImportFrom)
         if not bound & needed and (bound & feeding or (shows and not is_import)):
@@ -201,7 +202,7 @@ def _demos(body: list[ast.stmt], uses: set[str], wanted: set[str]) -> set[ast.st
     return demos
 
 
-def _hidden(statement: ast.stmt) -> set[str]:
+def _shadowed(statement: ast.stmt) -> set[str]:
     """As `area = area(2)` hides a function behind its result, where `f = cache(f)` only wraps it."""
     match statement:
         case ast.Assign([ast.Name(name)], ast.Call(ast.Name(called))) if name == called:
@@ -210,8 +211,6 @@ def _hidden(statement: ast.stmt) -> set[str]:
 
 
 def _without(lines: list[str], body: list[ast.stmt], demos: set[ast.stmt]) -> str:
-    def numbers(nodes: set[ast.stmt]) -> set[int]:
-        return {n for node in nodes for n in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
-
-    gone = numbers(demos) - numbers(set(body) - demos)
+    kept = {n for node in body if node not in demos for n in line_numbers(node)}
+    gone = {n for node in demos for n in line_numbers(node)} - kept
     return "\n".join(line for n, line in enumerate(lines, 1) if n not in gone).rstrip()

@@ -19,7 +19,7 @@ EXTRACT = (
 )
 QUOTE = "Answer with a quotation from the text, in quotation marks, and nothing else."
 ZONELESS = {"time": r"^\d\d:\d\d:\d\d", "date-time": r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d"}
-ONE_SPAN = {"type": "string"}  # is what a task without a schema asks for
+ONE_SPAN = {"type": "string"}  # what a task without a schema asks for
 # Without examples, a small model fills every field, and with whole sentences.
 EXAMPLES: list[tuple[str, str, Mapping[str, object]]] = [
     (

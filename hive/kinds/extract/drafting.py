@@ -74,7 +74,7 @@ def _read(writer: Writer, task: Task, start: int, end: int) -> Steps[Tree]:
 def _read_whole(writer: Writer, task: Task, start: int, end: int, has_room: bool) -> Steps[Tree]:
     schema, source = schema_of(task), task.source or ""
     if end - start < len(source):
-        # A piece is told what the whole shows. It reads a decimal point anyway.
+        # A piece gets the date order and decimal mark of the whole. A decimal point needs no hint.
         hints = {name: hint for name, hint in Source(source, schema).hints.items() if hint != "."}
         schema = _with_nothing_required(schema) | hints
         task = replace(task, source=source[start:end], schema=schema)

@@ -10,7 +10,7 @@ from hive.core.records import Field, Place
 
 Tree = Any  # a Field, or a list or dict of trees
 
-LEAST_SHARE = 0.2  # a field that is left with less, beside a surer one, is taken to be absent
+LEAST_SHARE = 0.2  # below this confidence, a field with a surer rival is taken to be absent
 
 
 def as_tree(value: Any, fields: Mapping[Place, Field], place: Place = ()) -> Tree:
