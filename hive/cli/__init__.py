@@ -13,8 +13,6 @@ from hive.cli.check import check
 from hive.cli.code import code
 from hive.cli.compare import compare
 from hive.cli.doctor import doctor
-from hive.cli.harvest import harvest
-from hive.cli.hedge import hedge
 from hive.cli.learn import learn
 from hive.cli.models import models, pull
 from hive.cli.options import Command
@@ -22,6 +20,7 @@ from hive.cli.output import say
 from hive.cli.plan import plan
 from hive.cli.run import run
 from hive.cli.serve import drive, mcp, review, serve
+from hive.cli.training import harvest, hedge
 from hive.core.errors import HiveError
 from hive.runs.manifest import versions
 

@@ -1,7 +1,9 @@
-"""`hive ask`: one task."""
+"""`hive ask`: one task, and an explanation of its result."""
 
 import json
 import sys
+import unicodedata
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +12,8 @@ from typer import Argument, Exit, Option
 
 from hive.cli import inputs, options
 from hive.cli.output import say
-from hive.cli.spans import is_uncopied, marked
 from hive.core.errors import HiveError, brief
+from hive.core.records import Field
 from hive.core.result import Result
 from hive.core.task import Task
 
@@ -38,6 +40,11 @@ STOPS = {
     "endpoint": "an endpoint failed",
     "task": "the next step could not be taken",
 }
+
+OPEN, CLOSE = "[[", "]]"
+MOST_FIELDS = 40
+MOST_LINES = 4  # of one span
+AROUND, MOST_CHARACTERS = 30, 80  # shown on each side of a span, and of a value or a span's line
 
 
 @options.taking(options.UNATTENDED | options.SOURCES | options.ROUTINE | options.HUMAN)
@@ -182,3 +189,52 @@ def _passed(result: Result) -> str:
         (LIMITS[check] for check in claims if check in LIMITS), "Whether it is right was not checked"
     )
     return f"{' and '.join(claims.values())}. {'Nothing else was checked' if result.verified else limit}"
+
+
+def marked(fields: Mapping[str, Field], source: str) -> Iterator[str]:
+    """Shows each field of an extraction, and where it stands in the source. Withheld ones have priority.
+
+    Spans are marked within the line, which holds with no colour, in any script and at any width.
+    """
+    chosen = set(sorted(fields, key=lambda path: not fields[path].withheld)[:MOST_FIELDS])
+    for path, field in fields.items():
+        if path in chosen:
+            yield _heading(path, field)
+            yield from _excerpt(source, *field.span) if field.span else ()
+    if len(fields) > len(chosen):
+        yield f"and {len(fields) - len(chosen):,} more fields, which --json shows"
+
+
+def is_uncopied(field: Field) -> bool:
+    return field.span is None and field.value not in (None, [], {})
+
+
+def _heading(path: str, field: Field) -> str:
+    value = brief(json.dumps(field.value, ensure_ascii=False), MOST_CHARACTERS)
+    notes = ["no confidence known" if field.confidence is None else f"confidence {field.confidence:.2f}"]
+    notes += ["withheld"] * field.withheld
+    notes += ["not copied from the source"] * is_uncopied(field)
+    return _visible(f"{brief(path, MOST_CHARACTERS)} = {value}  ({', '.join(notes)})")
+
+
+def _excerpt(source: str, start: int, end: int) -> Iterator[str]:
+    before = source[max(start - AROUND - 1, 0) : start].rpartition("\n")[2]
+    after = source[end : end + AROUND + 1].partition("\n")[0].removesuffix("\r")
+    lines = [brief(line.removesuffix("\r"), MOST_CHARACTERS) for line in source[start:end].split("\n")]
+    lines[0] = f"{'…' * (len(before) > AROUND)}{before[-AROUND:]}{OPEN}{lines[0]}"
+    lines[-1] = f"{lines[-1]}{CLOSE}{after[:AROUND]}{'…' * (len(after) > AROUND)}"
+    numbered = [(str(number), line) for number, line in enumerate(lines, source.count("\n", 0, start) + 1)]
+    if len(numbered) > MOST_LINES:
+        numbered[MOST_LINES - 2 : -1] = [("", "…")]
+    return (f"{number:>6} | {_visible(line)}" for number, line in numbered)
+
+
+def _visible(text: str) -> str:
+    """Besides control codes, this escapes the characters that reorder a line or break it."""
+
+    def shown(character: str) -> str:
+        if character == "\t" or unicodedata.category(character) == "Zs":
+            return " "
+        return character if character.isprintable() else ascii(character)[1:-1]
+
+    return "".join(map(shown, text))

@@ -42,8 +42,9 @@ class Choice:
     calls: list[ToolCall] = field(default_factory=list)
 
     @property
-    def model(self) -> str:
-        return self.result.attempts[-1 if self.result.served is None else self.result.served].model
+    def attempt(self) -> Attempt:
+        """The one that is served, or else the last."""
+        return self.result.attempts[-1 if self.result.served is None else self.result.served]
 
     def after(self, sent: str) -> str | None:
         """The content that a stream has yet to send."""
@@ -64,30 +65,30 @@ class Answering:
                 "logit_bias: token ids belong to one model, and this ladder has more", "logit_bias"
             )
 
-    async def said(self, on_text: Callable[[str], object] | None = None) -> list[Choice]:
+    async def choices(self, on_text: Callable[[str], object] | None = None) -> list[Choice]:
         """`on_text` gets the content of a lone choice as it is checked, on another thread."""
         [first, *_], chat = self._tasks, self.chat
         if chat.n == 1 and not (chat.logprobs or chat.offered[0]):
-            return [await self._choice([replace(first[0], on_text=on_text)])]
-        choices = [asyncio.ensure_future(self._choice(tasks)) for tasks in self._tasks]
+            return [await self._answer([replace(first[0], on_text=on_text)])]
+        running = [asyncio.ensure_future(self._answer(tasks)) for tasks in self._tasks]
         try:
-            return await asyncio.gather(*choices)
+            return await asyncio.gather(*running)
         finally:
-            for choice in choices:
-                choice.cancel()
+            for future in running:
+                future.cancel()
 
-    async def _choice(self, tasks: list[Task]) -> Choice:
+    async def _answer(self, tasks: list[Task]) -> Choice:
         task, *formatted = tasks
         if (function := self.chat.function) and takes_nothing(function.schema_):  # no model is needed
             only = Attempt("solve", 0, self.first_model, Draft("{}"), check("{}", schema=task.schema))
-            return self._said(task, Result(task.id, [only]))
-        said = self._said(task, await self._result(task))
-        if not formatted or said.calls or said.content is None:
-            return said
-        if (report := check(said.content, schema=formatted[0].schema)).status == "pass":
-            return replace(said, content=report.answer)
-        again = self._said(formatted[0], await self._result(formatted[0]))
-        return replace(again, usage=said.usage + again.usage)
+            return self._as_choice(task, Result(task.id, [only]))
+        choice = self._as_choice(task, await self._result(task))
+        if not formatted or choice.calls or choice.content is None:
+            return choice
+        if (report := check(choice.content, schema=formatted[0].schema)).status == "pass":
+            return replace(choice, content=report.answer)
+        again = self._as_choice(formatted[0], await self._result(formatted[0]))
+        return replace(again, usage=choice.usage + again.usage)
 
     async def _result(self, task: Task) -> Result:
         start, runtime = time.monotonic(), self._runtime
@@ -102,34 +103,31 @@ class Answering:
             raise Refusal(status, code, result.error, hive=summary(result))
         return result
 
-    def _said(self, task: Task, result: Result) -> Choice:
+    def _as_choice(self, task: Task, result: Result) -> Choice:
         is_vouched = result.chosen is not None  # a person has settled any doubt that was only of confidence
         is_clean = all(
             is_vouched and finding.check in ("confidence", "routine") for finding in result.findings
         )
-        said, function = (
-            Choice(result, result.usage, "stop" if is_clean else "content_filter"),
-            self.chat.function,
-        )
+        choice = Choice(result, result.usage, "stop" if is_clean else "content_filter")
+        function = self.chat.function
         if any(finding.check == "truncated" for finding in result.findings):
             begun = sound_part(task, result.attempts[-1].text)
             is_call = function or (task.tools and calls_in(begun, parameters_of(task.tools)) != [])
             # These promise something of every word that is served, and half an answer cannot keep that.
             is_guarded = task.source or task.labels or result.min_confidence or self._runtime.routine
-            return replace(
-                said, reason="length", content=None if is_call or is_guarded else _continuation(task, begun)
-            )
+            content = None if is_call or is_guarded else _continuation(task, begun)
+            return replace(choice, reason="length", content=content)
         if result.answer is None:
-            return replace(said, refusal=f"hive withheld the answer: {result.findings[0].message}")
+            return replace(choice, refusal=f"hive withheld the answer: {result.findings[0].message}")
         wanted = [(function.name, result.answer)] if function else []
         wanted += [
             (call["name"], json.dumps(call["arguments"])) for call in (task.tools and result.value) or ()
         ]
         if not wanted:
-            return replace(said, content=_continuation(task, result.answer))
+            return replace(choice, content=_continuation(task, result.answer))
         calls = [ToolCall(f"call_{secrets.token_hex(12)}", *call) for call in wanted]
-        said = replace(said, calls=calls if self.chat.parallel_tool_calls else calls[:1])
-        return replace(said, reason="tool_calls") if is_clean else said
+        choice = replace(choice, calls=calls if self.chat.parallel_tool_calls else calls[:1])
+        return replace(choice, reason="tool_calls") if is_clean else choice
 
 
 def _continuation(task: Task, answer: str) -> str:
@@ -138,18 +136,18 @@ def _continuation(task: Task, answer: str) -> str:
     return answer[len(opening) :] if answer.startswith(opening.rstrip()) else answer
 
 
-def logprobs_of(said: Choice, chat: Chat) -> list[dict[str, Any]] | None:
+def logprobs_of(choice: Choice, chat: Chat) -> list[dict[str, Any]] | None:
     """None unless they were asked for, and one draft's tokens spell the content, unlike a splice or label."""
 
     def entry(token: bytes, logprob: float) -> dict[str, Any]:
         text = token.decode(errors="backslashreplace")
         return {"token": text, "logprob": max(logprob, -9999), "bytes": list(token)}
 
-    if not (chat.logprobs and said.content):
+    if not (chat.logprobs and choice.content):
         return None
-    draft = said.result.attempts[-1 if said.result.served is None else said.result.served].draft
+    draft = choice.attempt.draft
     tokens = draft.token_bytes or [piece.encode(errors="replace") for piece in draft.pieces]
-    if (start := b"".join(tokens).rfind(content := said.content.encode(errors="replace"))) < 0:
+    if (start := b"".join(tokens).rfind(content := choice.content.encode(errors="replace"))) < 0:
         return None
     entries, at = [], 0
     for place, (token, logprob) in enumerate(zip(tokens, draft.logprobs, strict=True)):

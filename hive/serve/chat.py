@@ -20,7 +20,7 @@ UNSTEERED = {"presence_penalty": 0, "frequency_penalty": 0, "repeat_penalty": 1,
 
 
 class Body(Extensible):
-    neutral: ClassVar[dict[str, list[Any]]] = {}  # they are taken only at the values that ask for nothing
+    neutral: ClassVar[dict[str, list[Any]]] = {}  # fields that are accepted only at these no-op values
 
     @model_validator(mode="before")
     @classmethod
@@ -226,11 +226,11 @@ class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[
         )
 
     def _with_verbosity(self, messages: list[Message]) -> list[Message]:
-        if not (wish := VERBOSITY.get(self.verbosity)):
+        if not (instruction := VERBOSITY.get(self.verbosity)):
             return messages
         if messages[0]["role"] != "system":
-            return [{"role": "system", "content": wish}, *messages]
-        return [messages[0] | {"content": f"{messages[0]['content']}\n\n{wish}"}, *messages[1:]]
+            return [{"role": "system", "content": instruction}, *messages]
+        return [messages[0] | {"content": f"{messages[0]['content']}\n\n{instruction}"}, *messages[1:]]
 
     def _sampling(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in SAMPLING}

@@ -18,7 +18,8 @@ class Completion:
 
     def whole(self, choices: list[Choice]) -> dict[str, Any]:
         listed = [
-            self._choice(number, said) | {"message": _message(said)} for number, said in enumerate(choices)
+            self._entry(number, choice) | {"message": _message(choice)}
+            for number, choice in enumerate(choices)
         ]
         return self._about(choices) | {
             "object": "chat.completion",
@@ -28,13 +29,13 @@ class Completion:
 
     def _about(self, choices: list[Choice]) -> dict[str, Any]:
         own = summary(choices[0].result) | {"ignored": self._chat.ignored}
-        return self._head | {"model": choices[0].model, "hive": own}
+        return self._head | {"model": choices[0].attempt.model, "hive": own}
 
-    def _choice(self, number: int, said: Choice) -> dict[str, Any]:
-        tokens = logprobs_of(said, self._chat)
+    def _entry(self, number: int, choice: Choice) -> dict[str, Any]:
+        tokens = logprobs_of(choice, self._chat)
         logprobs = None if tokens is None else {"content": tokens, "refusal": None}
-        own = {"hive": summary(said.result)} if self._chat.n > 1 else {}
-        return {"index": number, "finish_reason": said.reason, "logprobs": logprobs, **own}
+        own = {"hive": summary(choice.result)} if self._chat.n > 1 else {}
+        return {"index": number, "finish_reason": choice.reason, "logprobs": logprobs, **own}
 
     def begin(self) -> Iterator[str]:
         return iter(())
@@ -46,15 +47,15 @@ class Completion:
 
     def end(self, choices: list[Choice], sent: str) -> Iterator[str]:
         about = self._about(choices)
-        for number, said in enumerate(choices):
-            delta, choice = _message(said), self._choice(number, said)
-            delta["content"] = said.after(sent)
+        for number, choice in enumerate(choices):
+            delta, entry = _message(choice), self._entry(number, choice)
+            delta["content"] = choice.after(sent)
             for place, call in enumerate(delta.get("tool_calls", ())):
                 call["index"] = place
             if self._is_opened:
                 del delta["role"]  # some clients join all that they are sent
-            yield _chunk(about, [choice | {"delta": delta, "finish_reason": None}])
-            yield _chunk(about, [choice | {"delta": {}, "logprobs": None}])
+            yield _chunk(about, [entry | {"delta": delta, "finish_reason": None}])
+            yield _chunk(about, [entry | {"delta": {}, "logprobs": None}])
         if self._chat.stream_options.include_usage:
             yield _chunk(about | {"usage": _usage(choices)}, [])
         yield "data: [DONE]"
@@ -68,17 +69,17 @@ def _chunk(head: dict[str, Any], choices: list[dict[str, Any]]) -> str:
     return f"data: {json.dumps(head | {'object': 'chat.completion.chunk', 'choices': choices})}"
 
 
-def _message(said: Choice) -> dict[str, Any]:
+def _message(choice: Choice) -> dict[str, Any]:
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        for call in said.calls
+        for call in choice.calls
     ]
-    message = {"role": "assistant", "content": said.content, "refusal": said.refusal}
+    message = {"role": "assistant", "content": choice.content, "refusal": choice.refusal}
     return message | ({"tool_calls": calls} if calls else {})
 
 
 def _usage(choices: list[Choice]) -> dict[str, Any]:
-    usage = sum((said.usage for said in choices), Usage())
+    usage = sum((choice.usage for choice in choices), Usage())
     return {
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,

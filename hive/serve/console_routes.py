@@ -55,7 +55,7 @@ class ConsoleRoutes:
 
         async def answer() -> None:
             with suppress(Refusal, HiveError):
-                await answering.said()
+                await answering.choices()
 
         answering = self._answering(Chat.parse(body))
         if len(self._asked) >= MOST_ASKED:

@@ -45,7 +45,7 @@ async def stream(answering: Answering, events: Events, _: Scope, __: Receive, se
 
     loop, texts, sent = asyncio.get_running_loop(), asyncio.Queue[str | None](), ""
     work = asyncio.ensure_future(
-        answering.said(lambda text: loop.call_soon_threadsafe(texts.put_nowait, text))
+        answering.choices(lambda text: loop.call_soon_threadsafe(texts.put_nowait, text))
     )
     work.add_done_callback(lambda _: texts.put_nowait(None))
     try:

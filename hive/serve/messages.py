@@ -46,7 +46,7 @@ class Extensible(Part):
 
     @classmethod
     def _is_meant(cls, name: str, given: dict[str, Any]) -> bool:
-        """A name is no misspelling of a field that is given beside it, as `models` may be beside `model`."""
+        """Whether the name is a field, or misspells one that is not also given (`models` beside `model`)."""
         like = _nearest(cls, name)
         if like is None or (like != name.lower() and given.get(like) is not None):
             return False

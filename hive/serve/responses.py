@@ -1,21 +1,131 @@
-"""The replies of /v1/responses, whole or as events."""
+"""/v1/responses: its requests, and its replies, whole or as events. hive stores no conversation."""
 
 import json
 import secrets
 import time
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, ClassVar
+
+from pydantic import Field, StrictInt
 
 from hive.serve.admission import Refusal
 from hive.serve.answering import Answering, Choice, logprobs_of
-from hive.serve.response_requests import ResponseRequest
-from hive.serve.tools import summary
+from hive.serve.chat import Body, Chat, Extension
+from hive.serve.messages import Part
+from hive.serve.tools import BadArguments, summary
+
+SAME = ("model", "temperature", "top_p", "stream", "parallel_tool_calls", "hive")
+TEXTS = {"input_text": "text", "output_text": "text", "text": "text", "refusal": "refusal"}
 
 INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 ECHOED = {"instructions", "max_output_tokens", "temperature", "top_p", "tool_choice", "parallel_tool_calls"}
 
 Json = dict[str, Any]
+
+
+class Reasoning(Part):
+    effort: str | None = None
+    summary: str | None = None  # there is never one to give
+    generate_summary: str | None = None
+
+
+class Text(Part):
+    format: Json = {"type": "text"}
+    verbosity: str = "medium"
+
+
+class ResponseRequest(Body):
+    """It is answered as the chat request that means the same."""
+
+    unsupported: ClassVar = (
+        *("previous_response_id", "conversation", "prompt", "context_management"),
+        *Chat.unsupported,
+        *(Chat.model_fields.keys() - {"stream_options"}),
+    )
+    neutral: ClassVar = {"background": [False], "truncation": ["disabled"]}
+
+    input: str | list[Json] = Field(min_length=1)
+    model: str = ""
+    instructions: str | None = None
+    metadata: Json = {}
+    max_output_tokens: StrictInt | None = Field(None, ge=1)
+    temperature: float | None = None
+    top_p: float | None = None
+    top_logprobs: StrictInt | None = None
+    stream: bool = False
+    text: Text = Text()
+    reasoning: Reasoning = Reasoning()
+    include: list[str] = []
+    tools: list[Json] = []
+    tool_choice: str | Json = "auto"
+    parallel_tool_calls: bool = True
+    hive: Extension = Extension()
+
+    def chat(self) -> Chat:
+        try:  # the reply repeats much of the request
+            json.dumps(self.model_dump(), allow_nan=False)
+        except ValueError:
+            raise BadArguments("the body has NaN or Infinity, which JSON does not allow") from None
+        shape = dict(self.text.format)
+        kind, choice = shape.pop("type", None), self.tool_choice
+        if isinstance(choice, dict) and isinstance(choice.get("tools"), list):
+            among = {"mode": choice.get("mode"), "tools": list(map(_function, choice["tools"]))}
+            choice = {"type": choice.get("type"), "allowed_tools": among}
+        elif isinstance(choice, dict):
+            choice = _function(choice)
+        chat: Chat = Chat.parse(
+            {name: getattr(self, name) for name in SAME}
+            | {
+                "messages": self._messages(),
+                "max_completion_tokens": self.max_output_tokens,
+                "logprobs": bool(self.top_logprobs) or "message.output_text.logprobs" in self.include,
+                "top_logprobs": self.top_logprobs,
+                "reasoning_effort": self.reasoning.effort,
+                "verbosity": self.text.verbosity,
+                "response_format": {"type": kind, "json_schema": shape or None},
+                "tools": list(map(_function, self.tools)),
+                "tool_choice": choice,
+            }
+        )
+        return chat
+
+    def _messages(self) -> list[Json]:
+        messages: list[Json] = [{"role": "system", "content": self.instructions}] if self.instructions else []
+        for item in [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input:
+            match item.get("type", "message"):
+                case "message":
+                    messages.append({"role": item.get("role"), "content": _content(item.get("content"))})
+                case "function_call":
+                    if not messages or messages[-1]["role"] != "assistant":
+                        messages.append({"role": "assistant"})
+                    call = {"id": item.get("call_id", ""), "function": item}
+                    messages[-1].setdefault("tool_calls", []).append(call)
+                case "function_call_output":
+                    output = _content(item.get("output"))
+                    messages.append({"role": "tool", "content": output, "tool_call_id": item.get("call_id")})
+                case "reasoning":  # another model's, which no model here is shown
+                    pass
+                case other:
+                    raise BadArguments(f"input: hive cannot read an item of type {other}", "input")
+        return messages
+
+
+def _content(given: Any) -> Any:
+    def part(item: Any) -> Any:
+        kind = str(item.get("type")) if isinstance(item, dict) else ""
+        if kind == "input_image":
+            return {"type": "image_url", "image_url": item.get("image_url")}
+        return {"type": TEXTS[kind], TEXTS[kind]: item.get(TEXTS[kind])} if kind in TEXTS else item
+
+    return list(map(part, given)) if isinstance(given, list) else given
+
+
+def _function(tool: Any) -> Json:
+    if (kind := tool.get("type") if isinstance(tool, dict) else None) != "function":
+        raise BadArguments(f"tools: hive takes only functions, and this is {kind}", "tools")
+    # hive runs no tool, so it has no use for the schema of one's output.
+    return {"type": kind, "function": {k: v for k, v in tool.items() if k not in ("type", "output_schema")}}
 
 
 class Response:
@@ -24,32 +134,35 @@ class Response:
         self._ignored = sorted({*asked.ignored, *answering.chat.ignored})
         self._message: Json = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
         self._head: Json = {
-            **{"id": answering.name, "object": "response", "created_at": int(time.time())},
-            **{"model": answering.first_model, "status": "in_progress", "output": [], "store": False},
-            **{
-                "error": None,
-                "incomplete_details": None,
-                "metadata": asked.metadata,
-                "text": asked.text.model_dump(),
-            },
+            "id": answering.name,
+            "object": "response",
+            "created_at": int(time.time()),
+            "model": answering.first_model,
+            "status": "in_progress",
+            "output": [],
+            "store": False,
+            "error": None,
+            "incomplete_details": None,
+            "metadata": asked.metadata,
+            "text": asked.text.model_dump(),
             "tools": [{"parameters": None, "strict": True} | tool for tool in asked.tools],
             **asked.model_dump(include=ECHOED),
         }
 
     def whole(self, choices: list[Choice], sent: str = "") -> Json:
-        [said], usage = choices, choices[0].usage
-        status = "incomplete" if said.reason in INCOMPLETE else "completed"
-        text = said.content if said.after(sent) is not None or not sent else sent
-        parts = [_text(text, logprobs_of(said, self._chat) or [])] if text is not None else []
-        parts += [{"type": "refusal", "refusal": said.refusal}] if said.refusal else []
+        [choice], usage = choices, choices[0].usage
+        status = "incomplete" if choice.reason in INCOMPLETE else "completed"
+        text = choice.content if choice.after(sent) is not None or not sent else sent
+        parts = [_text(text, logprobs_of(choice, self._chat) or [])] if text is not None else []
+        parts += [{"type": "refusal", "refusal": choice.refusal}] if choice.refusal else []
         output = [self._message | {"status": status, "content": parts}] if parts else []
-        for call in said.calls:
+        for call in choice.calls:
             ids = {"id": call.id.replace("call", "fc"), "call_id": call.id, "type": "function_call"}
             output.append(ids | {"name": call.name, "arguments": call.arguments, "status": status})
         return self._head | {
-            "model": said.model,
+            "model": choice.attempt.model,
             "status": status,
-            "incomplete_details": {"reason": INCOMPLETE[said.reason]} if status == "incomplete" else None,
+            "incomplete_details": {"reason": INCOMPLETE[choice.reason]} if status == "incomplete" else None,
             "output": output,
             "usage": {
                 "input_tokens": usage.prompt_tokens,
@@ -58,7 +171,7 @@ class Response:
                 "output_tokens_details": {"reasoning_tokens": 0},
                 "total_tokens": usage.tokens,
             },
-            "hive": summary(said.result) | {"ignored": self._ignored},
+            "hive": summary(choice.result) | {"ignored": self._ignored},
         }
 
     def begin(self) -> Iterator[str]:
@@ -103,10 +216,8 @@ class Response:
             yield self._event("response.content_part.done", **self._at(place), part=part)
 
     def _call(self, place: int, call: Json) -> Iterator[str]:
-        begun, at = (
-            call | {"arguments": "", "status": "in_progress"},
-            {"item_id": call["id"], "output_index": place},
-        )
+        begun = call | {"arguments": "", "status": "in_progress"}
+        at = {"item_id": call["id"], "output_index": place}
         yield self._event("response.output_item.added", output_index=place, item=begun)
         yield self._event("response.function_call_arguments.delta", **at, delta=call["arguments"])
         yield self._event(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hive.cli.spans import MOST_FIELDS, marked
+from hive.cli.ask import MOST_FIELDS, marked
 from hive.core.records import Draft, Field, Usage
 from hive.kinds.sameness import is_same
 from hive.offline.formats import split_row

@@ -21,7 +21,7 @@ from toys import write_parrot
 
 from hive.core.records import Draft
 from hive.offline import learn
-from hive.serve.response_requests import ResponseRequest
+from hive.serve.responses import ResponseRequest
 from hive.serve.tools import BadArguments
 
 HELLO = [{"role": "user", "content": "Hello"}]

@@ -1,17 +1,33 @@
-"""`hive hedge`: the offline replay of a traced run. It launches no model."""
+"""`hive harvest` and `hive hedge`, which read finished runs and launch no model."""
 
 import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from hive.cli import options
 from hive.cli.output import percent, say, show, show_table
+from hive.offline import harvest as harvesting
 from hive.offline import scoring
 from hive.offline.hedging import FEWEST_OF_EACH, FEWEST_WORDS, replay, traces_of
 
 MARKS = {True: "yes", False: "no", None: "not known, since some drafts have no times"}
+
+
+def harvest(
+    runs: Annotated[list[Path], Argument(help="Runs' folders, jobs' workspaces or escalation.jsonl files.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the three files.")] = Path(
+        "runs/harvest"
+    ),
+) -> None:
+    """Turn escalated answers into training data."""
+    counts = harvesting.harvest(runs, out)
+    show_table(list(counts), [counts.values()])
+    say(f"The files are in {out}")
+    if counts["tasks.jsonl"]:
+        sampling = "-m SPEC --samples 4 --temperature 0.7"
+        say(f"For a judge: hive heads collect {out / 'tasks.jsonl'} {sampling} --out DIR")
 
 
 def hedge(
