@@ -127,7 +127,7 @@ def learn_fields(
     """
     from hive.offline import learn
     from hive.offline.routines.card import remarks
-    from hive.offline.routines.work import FILE
+    from hive.offline.routines.models import FILE
 
     def learnt(examples: list[Row], folder: Path, precision: float | None = None) -> dict[str, Any]:
         from hive.offline.learner.folder import register

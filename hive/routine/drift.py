@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hive.routine.slots import name_of
+from hive.routine.fields import name_of
 
 DRIFTED = "the inputs have drifted from the examples, and this is one of the strange ones"
 AUDIT = "Its figures may not hold; `hive heads verify --on` audits them."

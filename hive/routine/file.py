@@ -18,8 +18,8 @@ from hive.judge.checksum import read_checked, with_checksum
 from hive.judge.head import FILE, ROUTINE_FORMAT
 from hive.routine.arrays import Array
 from hive.routine.drift import Mix
+from hive.routine.fields import n_choices, name_of
 from hive.routine.routine import Routine
-from hive.routine.slots import n_choices, name_of
 from hive.routine.solvers import Generator, Reader
 
 SAMPLED, WIDER_MARGIN = 300, 0.2  # for the mix of labels in the second format
@@ -41,7 +41,7 @@ def read_routine(path: Path) -> Routine:
     try:
         about, tensors = read_checked(file_of(path))
         if "features" in about:
-            raise HiveError(f"{path} is a head that judges drafts, and no routine. Name it with --gate.")
+            raise HiveError(f"{path} is a judge, and no routine. Name it with --gate.")
         if is_old := about["version"] == 2:
             _from_second_format(about["routine"], tensors)
         else:
@@ -62,15 +62,15 @@ def read_routine(path: Path) -> Routine:
 
 def _from_second_format(routine: dict[str, Any], tensors: dict[str, Array]) -> None:
     """There, a rung's place told its solver, and no label had a threshold of its own."""
-    slots = routine["slots"]
-    widest = max(2, *(len(slot["labels"]) for slot in slots))
+    fields = routine["fields"] = routine.pop("slots")
+    widest = max(2, *(len(field["labels"]) for field in fields))
     for n, rung in enumerate(routine["rungs"]):
-        solver = Generator if n or slots[0]["form"] == "generated" else Reader
+        solver = Generator if n or fields[0]["form"] == "generated" else Reader
         rung["solver"] = {
             "type": solver.__name__,
             "members": {name: rung[name] for name in ("model", "shots")},
         }
-        tensors[name := f"choices.{n}"] = np.zeros((n + 1, len(slots), widest))
+        tensors[name := f"choices.{n}"] = np.zeros((n + 1, len(fields), widest))
         rung["thresholds"] = rung["bars"], name
 
 
@@ -86,13 +86,13 @@ def _mix_of(routine: Routine) -> Mix:
     """From its own vectors. It was fitted on those, so other inputs are guessed a little otherwise."""
     if not routine.classifier:
         return Mix()
-    memory, slots = routine.memory, [slot for slot in routine.slots if slot.form == "label"]
+    memory, fields = routine.memory, [field for field in routine.fields if field.form == "label"]
     similar = memory.vectors[: min(memory.size, SAMPLED)] @ memory.vectors.T
     scores = np.exp(routine.classifier.sharpness * (similar - 1)) @ routine.classifier.weights
-    parts = np.split(scores, np.cumsum([len(slot.labels) for slot in slots])[:-1], axis=1)
+    parts = np.split(scores, np.cumsum([len(field.labels) for field in fields])[:-1], axis=1)
     counts = {
-        json_path(slot.place): dict(Counter(name_of(slot.labels[place]) for place in part.argmax(1)))
-        for slot, part in zip(slots, parts, strict=True)
+        json_path(field.place): dict(Counter(name_of(field.labels[place]) for place in part.argmax(1)))
+        for field, part in zip(fields, parts, strict=True)
     }
     return Mix(counts, WIDER_MARGIN)
 
@@ -104,15 +104,15 @@ def _was_grouped(file: Path) -> bool:
 
 
 def _require_sound(routine: Routine) -> None:
-    slots, vectors = routine.slots, routine.memory.vectors
-    shapes: list[Any] = [(vectors.shape[1], routine.encoder.width), (bool(routine.models and slots), True)]
+    fields, vectors = routine.fields, routine.memory.vectors
+    shapes: list[Any] = [(vectors.shape[1], routine.encoder.width), (bool(routine.models and fields), True)]
     for n, rung in enumerate(routine.rungs, 1):
-        shapes.append((rung.thresholds.claims.shape, (n, len(slots), 2)))
-        shapes.append((rung.thresholds.choices.shape, (n, len(slots), n_choices(slots))))
-        shapes.append((rung.calibration.biases.shape, (len(slots), 2)))
+        shapes.append((rung.thresholds.claims.shape, (n, len(fields), 2)))
+        shapes.append((rung.thresholds.choices.shape, (n, len(fields), n_choices(fields))))
+        shapes.append((rung.calibration.biases.shape, (len(fields), 2)))
     if routine.classifier:
-        shapes.append((routine.classifier.weights.shape, (len(vectors), sum(len(s.labels) for s in slots))))
+        shapes.append((routine.classifier.weights.shape, (len(vectors), sum(len(s.labels) for s in fields))))
     if routine.tagger:
-        shapes.append((routine.tagger.weights.shape[1], 3 * sum(slot.is_span for slot in slots)))
+        shapes.append((routine.tagger.weights.shape[1], 3 * sum(field.is_span for field in fields)))
     if wrong := [pair for pair in shapes if pair[0] != pair[1]]:
         raise ValueError("it has {} where {} belongs".format(*wrong[0]))

@@ -10,7 +10,7 @@ from typing import Any
 from hive.core.errors import HiveError, TaskError
 from hive.core.kind import taking
 from hive.core.task import DEFAULT_KIND, IMPLYING, Task
-from hive.routine.slots import Slot, name_of, schema_of
+from hive.routine.fields import FieldSpec, name_of, schema_of
 
 OPTIONS = (*IMPLYING, "prelude", "system", "tool_choice")
 KEPT = ("id", "checks", "timeout", "min_confidence")  # how it is decoded is the routine's own matter
@@ -27,14 +27,14 @@ class Tasks:
     has_turns: bool = False  # some were conversations
 
 
-def framed(task: Task, slots: Sequence[Slot], tasks: Tasks) -> Task:
+def framed(task: Task, fields: Sequence[FieldSpec], tasks: Tasks) -> Task:
     kept = {name: getattr(task, name) for name in KEPT}
     if task.images:
         raise TaskError("a routine reads no images")
     if task.opening:
         raise TaskError("a routine cannot go on from an answer that was begun for it")
     try:
-        made = _generated(task, tasks, kept) if slots[0].form == "generated" else _read(task, slots, kept)
+        made = _generated(task, tasks, kept) if fields[0].form == "generated" else _read(task, fields, kept)
     except HiveError as error:
         raise TaskError(f"the task does not suit this routine: {error}") from None
     if not text_of(made).strip():
@@ -53,16 +53,16 @@ def mark(text: str) -> int:
     return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8])
 
 
-def _read(task: Task, slots: Sequence[Slot], kept: dict[str, Any]) -> Task:
-    """A head reads only the text, so any other message is dropped, for the tiers above too."""
-    if slots[0].form == "label" and not slots[0].place:
+def _read(task: Task, fields: Sequence[FieldSpec], kept: dict[str, Any]) -> Task:
+    """The reader sees only the text, so any other message is dropped, for the tiers above too."""
+    if fields[0].form == "label" and not fields[0].place:
         made, kinds = (
-            Task(task.question, labels=list(map(name_of, slots[0].labels)), **kept),
+            Task(task.question, labels=list(map(name_of, fields[0].labels)), **kept),
             taking("labels"),
         )
     else:
         text = task.question if task.source is None else task.source
-        made, kinds = Task("", source=text, schema=schema_of(slots), **kept), taking("schema")
+        made, kinds = Task("", source=text, schema=schema_of(fields), **kept), taking("schema")
     _require_same(task, made, IMPLYING)
     if task.kind not in (DEFAULT_KIND, *kinds):
         raise HiveError(f"it answers tasks of kind {made.kind}, not {task.kind}")

@@ -13,19 +13,19 @@ from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Embedding, Usage
 from hive.core.task import Task
-from hive.routine import consulting
+from hive.routine import generating
+from hive.routine.fields import Offer
 from hive.routine.framing import text_of
-from hive.routine.routine import Calibration, Input, ModelSolver, Pick, Routine, Solver
+from hive.routine.routine import Calibration, Input, ModelSolver, Pick, Routine, StoredSolver
 from hive.routine.scope import Watch
-from hive.routine.slots import Offer
+from hive.routine.selection import Selection
 from hive.routine.solvers import Generator
-from hive.routine.standing import Standing
 
 
 class Placed(NamedTuple):
     """A rung as it runs."""
 
-    solver: Solver
+    solver: StoredSolver
     tier: int
     calibration: Calibration | None  # a model that was added after learning has none
 
@@ -69,19 +69,19 @@ class _Scorer:
         thresholds = routine.rungs[sum(bool(rung.calibration) for rung in rungs.placed) - 1].thresholds
         self.labels, least = routine.classified(self.similar), self.cascade.min_confidence(task)
         doubt, self._drift = rungs.watch.see(text, embedded.states, self.similar, self.labels)
-        self._standing = Standing(routine, task, self.similar, thresholds, least, doubt)
+        self._selection = Selection(routine, task, self.similar, thresholds, least, doubt)
 
     def wants(self, rung: Placed) -> bool:
-        return self._standing.wants(is_certified=bool(rung.calibration))
+        return self._selection.wants(is_certified=bool(rung.calibration))
 
     def score(self, number: int, offers: list[Offer], attempt: Attempt, _: object) -> Steps[Attempt]:
         if calibration := self.rungs.placed[number].calibration:
-            self.best = consulting.bettered(self.best, picks := calibration.picks(offers))
+            self.best = generating.surest_per_field(self.best, picks := calibration.picks(offers))
         else:
             picks = [Pick(offer, None) for offer in offers]
         draft = replace(attempt.draft, usage=attempt.draft.usage + self._unbilled)
         attempt, self._unbilled = replace(attempt, draft=draft, drift=self._drift), Usage()
-        attempt = yield from self._checked(self._standing.judged(attempt, picks))
+        attempt = yield from self._checked(self._selection.judged(attempt, picks))
         is_open = any(map(self.wants, self.rungs.placed[number + 1 :]))
         return replace(attempt, has_open_field=True) if is_open else attempt
 
@@ -91,7 +91,7 @@ class _Scorer:
             return attempt
         report = yield from in_background(partial(self.cascade.checker.with_own, self.task, attempt.report))
         if report.status in ("fail", "error"):
-            self._standing.forget()
+            self._selection.forget()
         return replace(attempt, report=report)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hive.routine.arrays import Array
 from hive.routine.drift import Mix
-from hive.routine.slots import Offer, Slot, name_of
+from hive.routine.fields import FieldSpec, Offer, name_of
 
 RIVALS = 4
 LOGIT = 8  # what a lead of 1 over the next label is roughly worth
@@ -37,7 +37,7 @@ class Memory:
     is_grouped: bool = False  # inputs are expected to be more like each other than like the examples
 
     def similar(self, vector: Array) -> Array:
-        """Not by BLAS, here or in a head: its idle threads would spin against llama.cpp's."""
+        """Not by BLAS, here or in a solver: its idle threads would spin against llama.cpp's."""
         return np.asarray(np.einsum("vw,w->v", self.vectors, vector))
 
     def likeness(self, similar: Array) -> float:
@@ -74,15 +74,15 @@ class Classifier:
     """Kernel ridge regression: each example votes for and against labels, the more the nearer it is."""
 
     sharpness: float
-    weights: Array  # [vectors, the labels of every slot]
+    weights: Array  # [vectors, the labels of every field]
 
     def scores(self, similar: Array) -> Array:
         return np.asarray(np.einsum("v,vl->l", np.exp(self.sharpness * (similar - 1)), self.weights))
 
 
-def label_names(slots: Sequence[Slot]) -> list[str]:
+def label_names(fields: Sequence[FieldSpec]) -> list[str]:
     """As words, so that `cardArrival` is an example of itself."""
-    labels = slots[0].labels if not slots[0].place else ()
+    labels = fields[0].labels if not fields[0].place else ()
     return [re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name_of(label)).lower() for label in labels]
 
 

@@ -54,7 +54,7 @@ class Opened:
     def describe(self) -> dict[str, Any]:
         routine = self.routine
         about: dict[str, Any] = {"precision": routine.precision, **routine.memory.baseline()}
-        about |= {"paths": [json_path(slot.place) for slot in routine.slots]}
+        about |= {"paths": [json_path(field.place) for field in routine.fields]}
         return {"routine": str(self._path), **about, "sha256": self._sha256}
 
     def ladder_specs(self, named: list[Any]) -> list[Any]:
@@ -129,7 +129,7 @@ def _embeds_as_it_did(routine: Routine, embedder: Embedder) -> bool:
         return False
     if routine.encoder.name == DEFAULT_ENCODER and embedder.recipe != Recipe("mean", USUAL_TOKENS):
         return False
-    now, memory = embedder.embed(label_names(routine.slots)[:PROBES]), routine.memory
+    now, memory = embedder.embed(label_names(routine.fields)[:PROBES]), routine.memory
     return bool(((now * memory.vectors[memory.size :][: len(now)]).sum(1) > LEAST_COSINE).all())
 
 

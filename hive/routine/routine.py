@@ -15,10 +15,10 @@ from hive.core.records import Attempt
 from hive.core.task import Task
 from hive.judge.head import Outcome
 from hive.routine.arrays import Array
+from hive.routine.fields import FieldSpec, Offer
 from hive.routine.framing import Tasks, framed
 from hive.routine.memory import Classifier, Memory, label_offer
 from hive.routine.policy import NEVER, VALUE, Thresholds
-from hive.routine.slots import Offer, Slot
 from hive.routine.tagger import Tagger
 
 
@@ -41,13 +41,13 @@ class Input(NamedTuple):
     tier: int
 
 
-class Solver:
+class StoredSolver:
     """One way to answer. Each is a frozen dataclass, whose members are stored in the routine's file."""
 
-    known: ClassVar[dict[str, type["Solver"]]] = {}
+    known: ClassVar[dict[str, type["StoredSolver"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Solver.known[cls.__name__] = cls
+        StoredSolver.known[cls.__name__] = cls
 
     @property
     def name(self) -> str:
@@ -59,7 +59,7 @@ class Solver:
 
 
 @dataclass(frozen=True)
-class ModelSolver(Solver):
+class ModelSolver(StoredSolver):
     """One that takes a place in the ladder of models."""
 
     model: Fingerprint
@@ -69,14 +69,14 @@ class ModelSolver(Solver):
         return self.model.name
 
 
-def _take(stored: dict[str, Any], info: Any) -> Solver:
+def _take(stored: dict[str, Any], info: Any) -> StoredSolver:
     """A file only names its solvers. It never says what to import."""
-    if not (kind := Solver.known.get(stored["type"])):
+    if not (kind := StoredSolver.known.get(stored["type"])):
         raise HiveError(f"the routine has the solver {brief(stored['type'], 60)}. Import its module first.")
     return TypeAdapter(kind).validate_python(stored["members"], context=info.context)
 
 
-def _put(solver: Solver, info: Any) -> dict[str, Any]:
+def _put(solver: StoredSolver, info: Any) -> dict[str, Any]:
     members = TypeAdapter(type(solver)).dump_python(solver, mode="json", context=info.context)
     return {"type": type(solver).__name__, "members": members}
 
@@ -105,14 +105,14 @@ def as_arrays(offers: list[Offer], width: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Rung:
-    solver: Annotated[Solver, PlainValidator(_take), PlainSerializer(_put)]
+    solver: Annotated[StoredSolver, PlainValidator(_take), PlainSerializer(_put)]
     calibration: Calibration
     thresholds: Thresholds  # of the ladder that ends here
 
 
 @dataclass(frozen=True)
 class Routine:
-    slots: tuple[Slot, ...]
+    fields: tuple[FieldSpec, ...]
     encoder: Fingerprint
     memory: Memory
     precision: float | None
@@ -126,11 +126,11 @@ class Routine:
 
     @property
     def generates(self) -> bool:
-        return self.slots[0].form == "generated"
+        return self.fields[0].form == "generated"
 
     @property
     def has_labels(self) -> bool:
-        return self.slots[0].form == "label" and not self.slots[0].place
+        return self.fields[0].form == "label" and not self.fields[0].place
 
     @property
     def reads_model(self) -> bool:
@@ -148,7 +148,7 @@ class Routine:
         return "UNCERTIFIED" if not self.precision else "ON" if serves_values else "NEEDS MORE"
 
     def framed(self, task: Task) -> Task:
-        return framed(task, self.slots, self.tasks)
+        return framed(task, self.fields, self.tasks)
 
     def classified(self, similar: Array) -> list[Offer]:
         if not self.classifier:
@@ -156,10 +156,10 @@ class Routine:
         return self.label_offers(self.classifier.scores(similar), self.memory.oddity(similar))
 
     def label_offers(self, scores: Array, oddity: float) -> list[Offer]:
-        slots = [slot for slot in self.slots if slot.form == "label"]
-        parts = np.split(scores, np.cumsum([len(slot.labels) for slot in slots])[:-1])
-        return [label_offer(slot.labels, part, oddity) for slot, part in zip(slots, parts, strict=True)]
+        fields = [field for field in self.fields if field.form == "label"]
+        parts = np.split(scores, np.cumsum([len(field.labels) for field in fields])[:-1])
+        return [label_offer(field.labels, part, oddity) for field, part in zip(fields, parts, strict=True)]
 
     def in_order(self, labels: list[Offer], spans: list[Offer]) -> list[Offer]:
         chosen, read = iter(labels), iter(spans)
-        return [next(read if slot.is_span else chosen) for slot in self.slots]
+        return [next(read if field.is_span else chosen) for field in self.fields]

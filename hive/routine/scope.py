@@ -16,8 +16,8 @@ import numpy as np
 from hive.core.records import json_path
 from hive.routine.arrays import Array
 from hive.routine.drift import AUDIT, DRIFTED, surprise
+from hive.routine.fields import Offer, name_of
 from hive.routine.routine import Routine
-from hive.routine.slots import Offer, name_of
 
 UNLIKE = "the input is unlike every example"
 STRANGE = "The inputs have drifted from the routine's examples, so the strange ones are withheld."
@@ -43,7 +43,7 @@ class Watch:
 
     def __init__(self, routine: Routine) -> None:
         self._memory, self._n_seen, self._warned = routine.memory, 0, set[bool]()
-        paths = [json_path(slot.place) for slot in routine.slots if slot.form == "label"]
+        paths = [json_path(field.place) for field in routine.fields if field.form == "label"]
         self._vectors = np.zeros((LATEST, routine.encoder.width), np.float32)
         self._recent = np.full(LATEST, np.array((0, 0, -1, False), RECENT))
         self._guesses, self._guessed = deque[list[str]](), {path: Counter[str]() for path in paths}

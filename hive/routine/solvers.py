@@ -8,29 +8,29 @@ from typing import Any, Self
 from hive.cascade.background import in_background
 from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Draft, Report, Usage
-from hive.routine import consulting
+from hive.routine import generating
+from hive.routine.fields import FieldSpec, Offer
 from hive.routine.framing import text_of
-from hive.routine.routine import Input, ModelSolver, Solver
-from hive.routine.slots import Offer, Slot
-from hive.routine.words import request_for, words_of
+from hive.routine.routine import Input, ModelSolver, StoredSolver
+from hive.routine.tagger import request_for, words_of
 
 
-class Fitted(Solver):
+class Fitted(StoredSolver):
     """Learns from the texts alone, and takes a rung below the models."""
 
     @classmethod
-    def fit(cls, slots: Sequence[Slot], texts: Sequence[str], keys: Sequence[list[Any]]) -> Self:
+    def fit(cls, fields: Sequence[FieldSpec], texts: Sequence[str], keys: Sequence[list[Any]]) -> Self:
         """`keys` has, for each text, each field's value."""
         raise NotImplementedError
 
-    def offers(self, slots: Sequence[Slot], text: str) -> list[Offer]:
+    def offers(self, fields: Sequence[FieldSpec], text: str) -> list[Offer]:
         """Its best value for each field, however unsure. The evidence says how sure it is."""
         raise NotImplementedError
 
     def propose(self, given: Input) -> Steps[tuple[Attempt, list[Offer]]]:
         def timed() -> tuple[Attempt, list[Offer]]:
             began = time.perf_counter()
-            offers = self.offers(given.routine.slots, text_of(given.task))
+            offers = self.offers(given.routine.fields, text_of(given.task))
             return _attempt(given, self.name, Usage(seconds=time.perf_counter() - began)), offers
 
         return in_background(timed, in_line=True)
@@ -45,8 +45,8 @@ class Reader(ModelSolver):
         if tagger := routine.tagger:
             text = text_of(given.task)
             read = yield from single(given.tier, request_for(text, tagger.layers, tagger.twice))
-            slots = [slot for slot in routine.slots if slot.is_span]
-            spans = tagger.offers(slots, words_of(text, read), routine.memory.oddity(given.similar))
+            fields = [field for field in routine.fields if field.is_span]
+            spans = tagger.offers(fields, words_of(text, read), routine.memory.oddity(given.similar))
         name = given.cascade.tiers[given.tier].name
         return _attempt(given, name, read.usage), routine.in_order(given.labels, spans)
 
@@ -55,16 +55,16 @@ class Reader(ModelSolver):
 class Generator(ModelSolver):
     """A language model or an endpoint, which is shown the nearest examples and the guesses so far."""
 
-    shots: int = consulting.SHOTS
+    shots: int = generating.SHOTS
 
     def propose(self, given: Input) -> Steps[tuple[Attempt, list[Offer]]]:
         routine, task, similar, _, best, cascade, tier = given
-        helped = consulting.with_help(routine, task, similar, best, self.shots, cascade.tiers[tier].scores)
-        result = yield from consulting.consult(routine, cascade, tier, helped)
-        said, oddity = consulting.said_in(routine, result), routine.memory.oddity(similar)
-        attempt = replace(consulting.deciding(result), stage="escalate" if tier else "solve")
+        helped = generating.with_help(routine, task, similar, best, self.shots, cascade.tiers[tier].scores)
+        result = yield from generating.consult(routine, cascade, tier, helped)
+        said, oddity = generating.said_in(routine, result), routine.memory.oddity(similar)
+        attempt = replace(generating.deciding(result), stage="escalate" if tier else "solve")
         attempt = replace(attempt, sureness=result.confidence)
-        return attempt, consulting.offers_of(routine, task, said, best, oddity)
+        return attempt, generating.offers_of(routine, task, said, best, oddity)
 
 
 def _attempt(given: Input, name: str, usage: Usage) -> Attempt:

@@ -1,23 +1,29 @@
-"""Reads fields from a text's hidden states. A value is a span, so none can be invented.
+"""Reads fields from the hidden states of a text's words. A value is a span, so none can be invented.
 
 Each word has three scores for a field: as its start, inside it, and as its end. A span's score is their sum,
 and that of the field's absence is 0.
 """
 
 import math
+import re
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hive.checks.source import Reading, Span
 from hive.checks.source.lookup import Source
-from hive.checks.source.spans import copy_around
+from hive.checks.source.spans import CHUNK, copy_around
+from hive.core.errors import TaskError
+from hive.core.records import Draft, Request
 from hive.routine.arrays import Array
-from hive.routine.slots import Offer, Slot
-from hive.routine.words import Words
+from hive.routine.fields import FieldSpec, Offer
 
+INNER_MARK = re.compile(r"(?<=\d)[.,](?=\d)")
+SHAPES, LINES, STRETCHES = 12, 12, 6
+LAYOUT = 4 + SHAPES + LINES + STRETCHES  # the numbers that say how a word is written, and where
 CANDIDATES = 24  # the best spans, among which those with equal values are added up
 SUREST = 1e-5
 ABSENT = Reading(None, (0, 0))
@@ -25,38 +31,93 @@ ABSENT = Reading(None, (0, 0))
 Scored = list[tuple[float, Reading]]
 
 
+class Words(NamedTuple):
+    text: str
+    spans: Array  # [words, 2]
+    states: Array  # [words, layers, 3 x width]: at a word's first token, its last, and the one after it
+
+    def features(self, layers: list[int] | slice = slice(None)) -> Array:
+        states = self.states[:, layers]
+        flat = states.reshape(len(states), states.shape[1] * states.shape[2])
+        return np.hstack([flat, _layout(self.text, self.spans)], dtype=np.float32)
+
+    def within_numerals(self) -> Array:
+        """For the start of each word, and then for the end of the text."""
+        inside = [at for mark in INNER_MARK.finditer(self.text) for at in mark.span()]
+        return np.append(np.isin(self.spans[:, 0], inside), False)
+
+
+def spans_in(text: str) -> Array:
+    found = [word.span() for word in CHUNK.finditer(text) if word[0].strip()]
+    return np.array(found, int).reshape(-1, 2)
+
+
+def request_for(text: str, layers: tuple[int, ...], twice: bool) -> Request:
+    """A token sees only what came before it, so in a second copy it has seen the whole text."""
+    return Request(f"{text}\n {text}\n" if twice else f"\n{text}\n", layers=layers, every=True)
+
+
+def words_of(text: str, read: Draft) -> Words:
+    whole, spans = "".join(read.pieces), spans_in(text)
+    if (start := whole.rfind(text)) < 0:
+        raise TaskError("the model's tokenizer changes this text, so no value can be placed in it")
+    ends = np.cumsum([len(piece) for piece in read.pieces])
+    first, last = (np.searchsorted(ends, start + at, "right") for at in (spans[:, 0], spans[:, 1] - 1))
+    states = read.states / np.sqrt((read.states**2).mean(-1, keepdims=True) + 1e-12)
+    tokens = first, last, np.minimum(last + 1, len(states) - 1)
+    return Words(text, spans, np.concatenate([states.astype(np.float16)[at] for at in tokens], axis=-1))
+
+
+def _layout(text: str, spans: Array) -> Array:
+    layout, n, line = np.zeros((len(spans), LAYOUT), np.float32), len(spans), 0
+    edges = [0, *spans.ravel().tolist(), len(text)]
+    gaps = ["\n", *(text[a:b] for a, b in zip(edges[2:-2:2], edges[3:-1:2], strict=True)), "\n"]
+    for row, (start, end) in enumerate(spans.tolist()):
+        before, after = gaps[row], gaps[row + 1]
+        line += bool(row and "\n" in before)
+        layout[row, :4] = "\n" in before, "\n" in after, bool(before), bool(after)
+        places = _shape(text[start:end]), SHAPES + min(line, LINES - 1), SHAPES + LINES + STRETCHES * row // n
+        layout[row, 4:][list(places)] = 1
+    return layout
+
+
+def _shape(word: str) -> int:
+    tests = word.isdigit(), word.isupper(), word[0].isupper(), word.isalpha()
+    return tests.index(True) if any(tests) else len(tests) + zlib.crc32(word.encode()) % (SHAPES - len(tests))
+
+
 @dataclass(frozen=True)
 class Tagger:
     layers: tuple[int, ...]
     twice: bool
-    weights: Array  # [features, slots x 3]
+    weights: Array  # [features, fields x 3]
     bias: Array
 
-    def offers(self, slots: Sequence[Slot], words: Words, oddity: float) -> list[Offer]:
+    def offers(self, fields: Sequence[FieldSpec], words: Words, oddity: float) -> list[Offer]:
         scores = np.einsum("wf,fs->ws", words.features(), self.weights) + self.bias
-        return span_offers(slots, words, scores, oddity)
+        return span_offers(fields, words, scores, oddity)
 
 
-def span_offers(slots: Sequence[Slot], words: Words, scores: Array, oddity: float) -> list[Offer]:
+def span_offers(fields: Sequence[FieldSpec], words: Words, scores: Array, oddity: float) -> list[Offer]:
     """The surest field chooses first, and the others keep off its words unless examples shared some."""
-    by_slot = scores.astype(float).reshape(len(scores), len(slots), 3).swapaxes(0, 1)
+    by_field = scores.astype(float).reshape(len(scores), len(fields), 3).swapaxes(0, 1)
     source = Source(words.text, {})
-    scored = [_candidates(slot, words, source, own) for slot, own in zip(slots, by_slot, strict=True)]
+    scored = [_candidates(field, words, source, own) for field, own in zip(fields, by_field, strict=True)]
     offers, taken = {}, list[Span]()
-    for n in sorted(range(len(slots)), key=lambda n: -_shares(slots[n], scored[n], [])[1]):
-        offers[n] = offer = _offer(slots[n], scored[n], [] if slots[n].overlaps else taken, oddity)
-        if offer.value is None and source.unread(slots[n].shape):
+    for n in sorted(range(len(fields)), key=lambda n: -_shares(fields[n], scored[n], [])[1]):
+        offers[n] = offer = _offer(fields[n], scored[n], [] if fields[n].overlaps else taken, oddity)
+        if offer.value is None and source.unread(fields[n].shape):
             offers[n] = Offer(None, ())
-        taken += [offer.span] if offer.span and not slots[n].overlaps else []
-    return [offers[n] for n in range(len(slots))]
+        taken += [offer.span] if offer.span and not fields[n].overlaps else []
+    return [offers[n] for n in range(len(fields))]
 
 
-def readings_of(slot: Slot, source: Source) -> list[Reading]:
-    """A head picks words and does not interpret them, so a sign that is only likely has its rival too."""
-    readings = source.values(slot.shape)
+def readings_of(field: FieldSpec, source: Source) -> list[Reading]:
+    """The tagger only picks words, so a sign that is no more than likely has its rival too."""
+    readings = source.values(field.shape)
     settled = {reading.span for reading in readings if not reading.rivals}
     return [
-        r._replace(rivals=(-r.value,)) if slot.form == "number" and r.value < 0 and not r.unsigned else r
+        r._replace(rivals=(-r.value,)) if field.form == "number" and r.value < 0 and not r.unsigned else r
         for r in readings
         if not (r.rivals and r.span in settled)
     ]
@@ -68,53 +129,55 @@ def covering(spans: Array, span: Span) -> tuple[int, int]:
     return int(first), int(after) - 1
 
 
-def _candidates(slot: Slot, words: Words, source: Source, scores: Array) -> Scored:
+def _candidates(field: FieldSpec, words: Words, source: Source, scores: Array) -> Scored:
     """The best first."""
     start, inside, end = scores.T
     so_far = np.cumsum(inside)
     opening, closing = start + inside - so_far, end + so_far  # a span's score is one of each
-    if slot.form == "text":
-        if not slot.cuts_numerals:
+    if field.form == "text":
+        if not field.cuts_numerals:
             is_cut = words.within_numerals()
             opening[is_cut[:-1]] = closing[is_cut[1:]] = -np.inf
-        return list(_texts(slot, words, opening, closing))
+        return list(_texts(field, words, opening, closing))
 
     def score(reading: Reading) -> float:
-        """A head that never saw a sign scores the digits, and they stand for the signed number."""
+        """A tagger that never saw a sign scores the digits, and they stand for the signed number."""
         places = (covering(words.spans, span) for span in (reading.span, reading.unsigned) if span)
         return float(max(opening[first] + closing[last] for first, last in places))
 
-    return sorted(((score(r), r) for r in readings_of(slot, source)), key=lambda pair: -pair[0])
+    return sorted(((score(r), r) for r in readings_of(field, source)), key=lambda pair: -pair[0])
 
 
-def _texts(slot: Slot, words: Words, opening: Array, closing: Array) -> Iterator[tuple[float, Reading]]:
-    n, width = len(opening), min(slot.longest, len(opening))
+def _texts(field: FieldSpec, words: Words, opening: Array, closing: Array) -> Iterator[tuple[float, Reading]]:
+    n, width = len(opening), min(field.longest, len(opening))
     padded = np.concatenate([closing, np.full(width, -np.inf)])
     table = opening[:, None] + padded[np.arange(n)[:, None] + np.arange(width)]  # by first word and length
     for cell in np.argsort(-table, axis=None)[:CANDIDATES].tolist():
         first, more = divmod(cell, width)
         if table[first, more] > -np.inf:
             span = int(words.spans[first, 0]), int(words.spans[first + more, 1])
-            yield table[first, more], copy_around(words.text, span, slot.unclear_sign)
+            yield table[first, more], copy_around(words.text, span, field.unclear_sign)
 
 
-def _shares(slot: Slot, scored: Scored, taken: list[Span]) -> tuple[dict[Any, tuple[float, Reading]], float]:
+def _shares(
+    field: FieldSpec, scored: Scored, taken: list[Span]
+) -> tuple[dict[Any, tuple[float, Reading]], float]:
     """Each value's probability over all its places, with the likeliest of them. And the best span's own."""
-    scores = np.array([*(score for score, _ in scored), 0 if slot.is_optional or not scored else -np.inf])
+    scores = np.array([*(score for score, _ in scored), 0 if field.is_optional or not scored else -np.inf])
     shares = (weights := np.exp(scores - scores.max())) / weights.sum()
     found: dict[Any, tuple[float, Reading]] = {}
     for share, reading in zip(shares.tolist(), [*(reading for _, reading in scored), ABSENT], strict=True):
         if any(start < reading.span[1] and reading.span[0] < end for start, end in taken):
-            reading, share = ABSENT, share * slot.is_optional
+            reading, share = ABSENT, share * field.is_optional
         so_far, first = found.get(reading.value, (0, reading))
         found[reading.value] = so_far + share, first
     return found, float(shares[:-1].max(initial=0))
 
 
-def _offer(slot: Slot, scored: Scored, taken: list[Span], oddity: float) -> Offer:
-    share, best = max(_shares(slot, scored, taken)[0].values(), key=lambda pair: pair[0])
+def _offer(field: FieldSpec, scored: Scored, taken: list[Span], oddity: float) -> Offer:
+    share, best = max(_shares(field, scored, taken)[0].values(), key=lambda pair: pair[0])
     share, top = min(max(share, SUREST), 1 - SUREST), float(np.clip(scored[0][0] if scored else 0, -30, 30))
     evidence = math.log(share / (1 - share)) / 2, (-top if best is ABSENT else top) / 10, oddity
     if best is ABSENT:
-        return Offer(None, evidence if slot.is_optional else ())
+        return Offer(None, evidence if field.is_optional else ())
     return Offer(best.value, () if best.rivals else evidence, best.span)  # one of two readings is a guess

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
 from hive.core.files import MOST_CHARACTERS, replacing
-from hive.routine.slots import name_of
+from hive.routine.fields import name_of
 
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 INNER_FORMULA = re.compile(r"(?<=[;\t\r\n])(?==|[+@-][^\s-])")  # for a spreadsheet that splits cells there

@@ -14,13 +14,13 @@ from hive.offline.learner.splitting import split
 from hive.offline.learner.trials import Trials
 from hive.offline.routines import classifying, tagging
 from hive.offline.routines.examples import Example
+from hive.routine.fields import FieldSpec
 from hive.routine.framing import mark
 from hive.routine.policy import NEVER, Candidates, Thresholds
-from hive.routine.slots import Slot
-from hive.routine.words import Words
+from hive.routine.tagger import Words
 
-WHOLE = (Slot((), "generated"),)
-OPTIONAL = tuple(Slot((name,), "text", is_optional=True) for name in "ab")
+WHOLE = (FieldSpec((), "generated"),)
+OPTIONAL = tuple(FieldSpec((name,), "text", is_optional=True) for name in "ab")
 # From the chance that a rung claims to the true one.
 TRUTHS = {
     "calibrated": lambda p: p,
@@ -39,7 +39,7 @@ class Population(NamedTuple):
     """Its trials hold, in place of whether each candidate is right, the true chance that it is."""
 
     trials: Trials
-    slots: tuple = WHOLE
+    fields: tuple = WHOLE
     sizes: np.ndarray | None = None  # the rows in each one's group, or the copies of its text
 
     def drawn(self, rows, random, rungs=None):
@@ -61,7 +61,7 @@ class Population(NamedTuple):
             )
             trained, held_out = tried.where(slice(n, None)), tried.where(slice(n))
             evidence = Evidence(trained, trained, held_out, traffic)
-            thresholds = certified(Promise(self.slots, 0.95), evidence, thresholds).thresholds
+            thresholds = certified(Promise(self.fields, 0.95), evidence, thresholds).thresholds
         return thresholds
 
     def served(self, thresholds):
@@ -112,7 +112,7 @@ def test_the_promise_breaks_in_at_most_67_of_1000_draws(name, n):
 
     @cache
     def served(claims, choices):
-        shape = len(claims) // (2 * len(people.slots)), -1, 2
+        shape = len(claims) // (2 * len(people.fields)), -1, 2
         return people.served(Thresholds(np.reshape(claims, shape), np.reshape(choices, shape)))
 
     draws = (people.learnt(n, random) for _ in range(1000))
@@ -134,8 +134,11 @@ def test_so_many_answers_without_an_error_certify_and_one_fewer_do_not(precision
 def test_a_field_that_is_mostly_absent_cannot_hide_wrong_values_among_right_nulls():
     absent = np.stack([np.zeros(3000, bool), np.arange(3000) % 30 > 0], 1)[:, None]
     right = np.stack([np.ones(3000, bool), np.arange(3000) % 60 > 0], 1)[:, None]  # 98% of the second field
-    tried, slots = trials_of(np.full(absent.shape, 0.99), right, absent), [Slot(("a",), "text"), OPTIONAL[1]]
-    thresholds = certified(Promise(slots, 0.95), Evidence(tried, tried, tried)).thresholds
+    tried, fields = (
+        trials_of(np.full(absent.shape, 0.99), right, absent),
+        [FieldSpec(("a",), "text"), OPTIONAL[1]],
+    )
+    thresholds = certified(Promise(fields, 0.95), Evidence(tried, tried, tried)).thresholds
     assert (thresholds.claims[0] < NEVER).tolist() == [[True, False], [False, True]]
     assert tried.replay(thresholds).is_served.sum(0).tolist() == [3000, 2900]
 
@@ -209,24 +212,24 @@ def test_examples_beyond_what_a_routine_remembers_still_train(monkeypatch):
 
 
 def test_the_slope_of_the_span_loss_is_that_of_a_sum_over_every_span():
-    slots = [Slot(("a",), "text"), Slot(("b",), "text", is_optional=True)]
+    fields = [FieldSpec(("a",), "text"), FieldSpec(("b",), "text", is_optional=True)]
     runs = [[[(0, 1), (3, 3)], []], [None, [(1, 2)]]]
     texts = [tagging.Tagged(Words("", np.zeros((4, 2)), None), own, 0) for own in runs]
 
     def plain(flat):
         total = 0
         for scores, own in zip(flat.reshape(2, 4, 2, 3), runs, strict=True):
-            for slot, (s, found) in enumerate(zip(scores.swapaxes(0, 1), own, strict=True)):
+            for field, (s, found) in enumerate(zip(scores.swapaxes(0, 1), own, strict=True)):
                 each = {
                     (i, j): np.exp(s[i, 0] + s[i : j + 1, 1].sum() + s[j, 2])
                     for j in range(4)
                     for i in range(j + 1)
                 }
                 if found is not None:
-                    total -= np.log((sum(each[run] for run in found) or 1) / (sum(each.values()) + slot))
+                    total -= np.log((sum(each[run] for run in found) or 1) / (sum(each.values()) + field))
         return total
 
     flat = np.random.default_rng(0).normal(size=48)
-    value, slope = tagging._span_loss(texts, slots)(flat.reshape(8, 6))
+    value, slope = tagging._span_loss(texts, fields)(flat.reshape(8, 6))
     assert value == pytest.approx(plain(flat))
     assert slope.ravel() == pytest.approx(approx_fprime(flat, plain), abs=1e-4)

@@ -42,14 +42,14 @@ def test_one_bad_example_is_named_and_left_out(column, odd, why):
     with pytest.warns(UserWarning, match=f"row 1: .*{why}"):
         found = read([first, *rows])
     assert (len(found.examples), found.left_out.total()) == (30, 1)
-    assert found.slots[0].labels == ("account", "billing", "delivery")
+    assert found.fields[0].labels == ("account", "billing", "delivery")
 
 
 @pytest.mark.parametrize("key", ["label", "category"])
 @pytest.mark.parametrize("other", ["expected", "answer"])
 def test_a_label_is_an_examples_key_and_comes_last_in_a_task_file(key, other):
     rows = [{"text": row["text"], key: row["label"], other: "billing"} for row in tickets(30)]
-    assert read(rows).slots[0].labels == ("account", "billing", "delivery")
+    assert read(rows).fields[0].labels == ("account", "billing", "delivery")
     assert {split_row(row, None, {"labels": ["billing", "bug"]}).expect for row in rows} == {"billing"}
 
 
@@ -95,7 +95,7 @@ def test_two_columns_may_share_a_name_unless_it_is_the_keys(tmp_path):
 @pytest.mark.parametrize("stray", ["billing.", "Billing ;", '"billing"', "billing,", "'billing'."])
 def test_a_label_with_stray_marks_is_the_usual_one(stray):
     found = read(labelled(stray, "billing", "billing", "Acme Inc.", "Acme Inc.", "Acme Inc"))
-    assert (found.slots[0].labels, found.alike_labels) == (("Acme Inc.", "billing"), [])
+    assert (found.fields[0].labels, found.alike_labels) == (("Acme Inc.", "billing"), [])
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_label_with_stray_marks_is_the_usual_one(stray):
 )
 def test_labels_that_may_be_one_stay_apart_and_are_named(usual, other):
     found = read(labelled(other, *[usual, "sales"] * 5))
-    assert (len(found.slots[0].labels), found.alike_labels) == (3, [(usual, other)])
+    assert (len(found.fields[0].labels), found.alike_labels) == (3, [(usual, other)])
 
 
 def test_common_labels_with_like_names_are_not_named():
@@ -152,7 +152,7 @@ DAYS = [date(2024, 3, day) for day in range(7, 19)]
 def test_dates_are_read_in_the_order_that_the_texts_bear_out(spell):
     found = read([{"text": f"Due {day:%B} {day.day}, 2024", "due": spell(day)} for day in DAYS], "due")
     assert [example.key for example in found.examples] == [day.isoformat() for day in DAYS]
-    assert found.slots[0].form == "date"
+    assert found.fields[0].form == "date"
 
 
 def test_keys_that_are_in_their_texts_or_bear_nothing_out_stay_as_they_are():
@@ -164,4 +164,4 @@ def test_keys_that_are_in_their_texts_or_bear_nothing_out_stay_as_they_are():
 def test_numbers_are_found_however_a_spreadsheet_wrote_them(key):
     rows = [{"text": f"Order {name} costs 1,200.50", "sum": key, "name": name} for name in "wxyz"]
     found = read(rows, "sum", "name")
-    assert runs_of(found.slots[0], found.examples[0].key["sum"], rows[0]["text"])
+    assert runs_of(found.fields[0], found.examples[0].key["sum"], rows[0]["text"])

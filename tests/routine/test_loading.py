@@ -126,7 +126,7 @@ def test_a_released_routine_refuses_an_encoder_with_one_other_matrix_pooling_or_
 def test_a_damaged_routine_is_refused_with_or_without_its_folder(real, tmp_path, damage):
     folder = shutil.copytree(real, tmp_path / "routine")
     alone = shutil.copy(folder / FILE, tmp_path / "alone.safetensors")
-    assert read_routine(alone).slots == read_routine(folder).slots
+    assert read_routine(alone).fields == read_routine(folder).fields
     for path in (folder / FILE, alone):
         damage(path)
     for path in (folder, alone):
@@ -138,7 +138,7 @@ def test_a_damaged_routine_is_refused_with_or_without_its_folder(real, tmp_path,
 def test_a_released_routine_is_held_to_its_folders_hash_and_alone_must_have_no_gaps(name, tmp_path):
     folder = shutil.copytree(RELEASED / "b4bbe4a" / name, tmp_path / name)
     alone = shutil.copy(folder / FILE, tmp_path / FILE)
-    assert read_routine(alone).slots
+    assert read_routine(alone).fields
     flip_last_weight(folder / FILE)
     zero_half(alone)
     for path in (folder, alone):

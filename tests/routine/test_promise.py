@@ -14,7 +14,7 @@ import hive
 from hive.offline import learn
 from hive.offline.heads import verify
 from hive.offline.routines import learning
-from hive.routine.slots import Offer
+from hive.routine.fields import Offer
 from hive.routine.solvers import Fitted
 
 pytestmark = pytest.mark.usefixtures("words")
@@ -50,8 +50,8 @@ class Keywords(Fitted):
     telling: tuple[dict[str, str | None], ...]
 
     @classmethod
-    def fit(cls, slots, texts, keys):
-        seen = [defaultdict(set) for _ in slots]
+    def fit(cls, fields, texts, keys):
+        seen = [defaultdict(set) for _ in fields]
         for text, key in zip(texts, keys, strict=True):
             for own, value in zip(seen, key, strict=True):
                 own[text.split()[0]].add(value)
@@ -59,11 +59,11 @@ class Keywords(Fitted):
             tuple({word: values.pop() for word, values in own.items() if len(values) == 1} for own in seen)
         )
 
-    def offers(self, slots, text):
+    def offers(self, fields, text):
         word = text.split()[0]
         return [
-            Offer(own[word], (3.0,)) if word in own else Offer(slot.labels[0], (-3.0,))
-            for slot, own in zip(slots, self.telling, strict=True)
+            Offer(own[word], (3.0,)) if word in own else Offer(field.labels[0], (-3.0,))
+            for field, own in zip(fields, self.telling, strict=True)
         ]
 
 
@@ -109,7 +109,7 @@ def test_what_the_certificate_counted_is_what_is_served_row_for_row(script, tmp_
     [climber] = climbers
     places = np.flatnonzero(~climber.is_trained)
     replay = climber.trials().where(places).replay(climber.routine.rungs[-1].thresholds)
-    texts = [{"text": climber.lesson.examples[row].text} for row in climber.rows[places]]
+    texts = [{"text": climber.dataset.examples[row].text} for row in climber.rows[places]]
     paths = [f"$.{name}" for name in options["key"]] if has_fields else ["$"]
     results = answers(tmp_path, texts, escalate_to="upper")
     for result, is_served, chances in zip(results, replay.is_served, replay.chances, strict=True):

@@ -15,12 +15,11 @@ from hive.offline.heads import verify
 from hive.offline.routines.aligning import matches, near_run, runs_of, with_hints
 from hive.offline.routines.examples import Example
 from hive.offline.routines.keys import kind_of_keys
-from hive.routine.slots import Slot
-from hive.routine.tagger import span_offers
-from hive.routine.words import Words, spans_in
+from hive.routine.fields import FieldSpec
+from hive.routine.tagger import Words, span_offers, spans_in
 
-TEXT, NUMBER = Slot((), "text"), Slot((), "number")
-DATE = Slot((), "date", is_optional=True)
+TEXT, NUMBER = FieldSpec((), "text"), FieldSpec((), "number")
+DATE = FieldSpec((), "date", is_optional=True)
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +112,7 @@ def test_fields_that_are_all_chosen_need_no_language_model(words, tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    ("slot", "key", "text", "found"),
+    ("field", "key", "text", "found"),
     [
         (TEXT, "27, jalan dedap", "at 27,JALAN\nDEDAP.", ["27,JALAN\nDEDAP"]),
         (TEXT, "A B C Trading", "ABC TRADING", ["ABC TRADING"]),
@@ -129,17 +128,17 @@ def test_fields_that_are_all_chosen_need_no_language_model(words, tmp_path, monk
         (NUMBER, "(12.50)", "Sum -kr 12,50", ["-kr 12,50"]),
         (DATE, "2024-12-21", "le 21  DECEMBRE 2024", ["21  DECEMBRE 2024"]),
         (NUMBER, 12, "a dozen, or 12.0, not 120", ["a dozen", "12.0"]),
-        (Slot((), "date", date_order="DMY"), "2024-02-01", "01/02/2024 02/01/2024", ["01/02/2024"]),
-        (Slot((), "date"), "2024-02-01", "01/02/2024", []),
+        (FieldSpec((), "date", date_order="DMY"), "2024-02-01", "01/02/2024 02/01/2024", ["01/02/2024"]),
+        (FieldSpec((), "date"), "2024-02-01", "01/02/2024", []),
     ],
 )
-def test_a_key_is_found_whatever_its_spacing_case_or_number_format(slot, key, text, found):
+def test_a_key_is_found_whatever_its_spacing_case_or_number_format(field, key, text, found):
     spans = spans_in(text)
-    assert [text[spans[i, 0] : spans[j, 1]] for i, j in runs_of(slot, key, text)] == found
+    assert [text[spans[i, 0] : spans[j, 1]] for i, j in runs_of(field, key, text)] == found
 
 
 @pytest.mark.parametrize(
-    ("slot", "text", "liked", "served"),
+    ("field", "text", "liked", "served"),
     [
         (NUMBER, "-12 lamps for 30", "12", -12),
         (NUMBER, "Lamp (12 €) of 30", "12", "withheld"),
@@ -155,10 +154,10 @@ def test_a_key_is_found_whatever_its_spacing_case_or_number_format(slot, key, te
         (DATE, "21 lamps", "21", None),
     ],
 )
-def test_a_head_that_likes_one_word_serves_all_that_it_stands_for(slot, text, liked, served):
+def test_a_head_that_likes_one_word_serves_all_that_it_stands_for(field, text, liked, served):
     spans = spans_in(text)
     scores = np.array([[9, 0, 9] if text[start:end] == liked else [-5, 0, -5] for start, end in spans])
-    [offer] = span_offers([slot], Words(text, spans, np.zeros(0)), scores, 0)
+    [offer] = span_offers([field], Words(text, spans, np.zeros(0)), scores, 0)
     assert (offer.value if offer.evidence else "withheld") == served
 
 

@@ -19,8 +19,8 @@ from hive.offline.learner.certifying import Evidence, Traffic
 from hive.offline.learner.splitting import by_shares, one_of_each
 from hive.offline.learner.trials import Trials
 from hive.offline.ranking import Array
+from hive.routine.fields import FieldSpec
 from hive.routine.policy import VALUE, Thresholds
-from hive.routine.slots import Slot
 
 SPLITS = ("train", "calibration", "test")
 
@@ -137,7 +137,7 @@ def _for_precision(
 
 def of_precision(head: Head, confidence: float) -> certifying.Promise:
     """A judge is a ladder of one rung, whose answer is one field."""
-    return certifying.Promise([Slot((), "generated")], head.precision, risk=1 - confidence)
+    return certifying.Promise([FieldSpec((), "generated")], head.precision, risk=1 - confidence)
 
 
 def only(threshold: float) -> Thresholds:

@@ -1,7 +1,6 @@
 """Sets the thresholds of a ladder's top rung, by replaying the policy. Those below it stay as they are."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -12,8 +11,8 @@ from hive.offline.learner import certificate, labels
 from hive.offline.learner.certificate import RISK, Answers, Certifier, Claim
 from hive.offline.learner.trials import Trials
 from hive.offline.ranking import Array
+from hive.routine.fields import FieldSpec, n_choices
 from hive.routine.policy import NEVER, NULL, VALUE, Thresholds
-from hive.routine.slots import Slot, n_choices
 
 RISK_ABOVE = 0.01  # for each rung but the first, which has spent the rest
 
@@ -40,30 +39,29 @@ class Evidence(NamedTuple):
     traffic: Sequence[Traffic] = ()  # where the examples have groups or repeats
 
 
-@dataclass(frozen=True)
-class Promise:
-    slots: Sequence[Slot]
+class Promise(NamedTuple):
+    fields: Sequence[FieldSpec]
     precision: float | None
-    recalls: Mapping[int, float] = field(default_factory=dict)  # by a label's place
+    recalls: Mapping[int, float] = {}  # by a label's place
     risk: float = RISK
 
     def certifiers(self, is_above: bool = False) -> Iterator[tuple[int, int, Certifier]]:
         """A field that is mostly null would seem right whatever its values, so each is held apart."""
         risk = RISK_ABOVE if is_above else self.risk
         for claim in (VALUE, NULL) if self.precision else ():
-            for number, slot in enumerate(self.slots):
-                if claim == VALUE or slot.is_optional:
-                    yield number, claim, Certifier(self.precision or 0, risk / (1 + slot.is_optional))
+            for number, field in enumerate(self.fields):
+                if claim == VALUE or field.is_optional:
+                    yield number, claim, Certifier(self.precision or 0, risk / (1 + field.is_optional))
 
     def claims(
-        self, evidence: Evidence, thresholds: Thresholds, slot: int, claim: int, certifier: Certifier
+        self, evidence: Evidence, thresholds: Thresholds, field: int, claim: int, certifier: Certifier
     ) -> list[Claim]:
         """The precision, and then each recall."""
         parts = evidence.rehearsal, evidence.held_out
-        answers = [part.answers(thresholds, slot, claim) for part in parts]
+        answers = [part.answers(thresholds, field, claim) for part in parts]
         found = [Claim(certifier, *answers)]
         for label, recall in self.recalls.items():
-            owns = (part.keys[:, slot] == label for part in parts)
+            owns = (part.keys[:, field] == label for part in parts)
             leaks = (
                 Answers(all_.chances[own], all_.right[own], int(own.sum()))
                 for all_, own in zip(answers, owns, strict=True)
@@ -75,14 +73,16 @@ class Promise:
         """Each claim that serves without a certificate."""
         replay = held_out.replay(thresholds)
         is_wrong = replay.is_served & ~replay.right
-        for slot, claim, certifier in self.certifiers():
-            if (thresholds.claims[:, slot, claim] == NEVER).all():
+        for field, claim, certifier in self.certifiers():
+            if (thresholds.claims[:, field, claim] == NEVER).all():
                 continue
-            tests = [(certifier, replay.is_served[:, slot] & (held_out.candidates.claims[:, slot] == claim))]
-            tests += [(Certifier(r), held_out.keys[:, slot] == label) for label, r in self.recalls.items()]
+            tests = [
+                (certifier, replay.is_served[:, field] & (held_out.candidates.claims[:, field] == claim))
+            ]
+            tests += [(Certifier(r), held_out.keys[:, field] == label) for label, r in self.recalls.items()]
             for own, rows in tests:
-                if not own.holds(n := int(rows.sum()), wrong := int(is_wrong[rows, slot].sum())):
-                    path = json_path(self.slots[slot].place)
+                if not own.holds(n := int(rows.sum()), wrong := int(is_wrong[rows, field].sum())):
+                    path = json_path(self.fields[field].place)
                     yield f"{wrong} wrong of {n} at {path} do not certify {own.precision}"
 
 
@@ -95,12 +95,12 @@ def needs(
         return held_out_of(total) / max(len(evidence.rehearsal), 1)
 
     return {
-        (slot, claim): max(
+        (field, claim): max(
             one.needs(max(n, 1), scale_at, certificate.thresholds_for(certifier.precision))
-            for one in promise.claims(evidence, thresholds, slot, claim, certifier)
+            for one in promise.claims(evidence, thresholds, field, claim, certifier)
         )
-        for slot, claim, certifier in promise.certifiers()
-        if (thresholds.claims[:, slot, claim] == NEVER).all()
+        for field, claim, certifier in promise.certifiers()
+        if (thresholds.claims[:, field, claim] == NEVER).all()
     }
 
 
@@ -118,17 +118,17 @@ def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = N
         return Certified(thresholds, unlearnt)
     top, certifiers = thresholds.claims[-1], list(promise.certifiers(is_above=bool(below)))
     top[unlearnt] = NEVER
-    top[[not slot.is_optional for slot in promise.slots], NULL] = NEVER
+    top[[not field.is_optional for field in promise.fields], NULL] = NEVER
     lenient, scale = top.copy(), len(evidence.held_out) / max(len(evidence.rehearsal), 1)
     # A null is served only with the rest of its row, so tighten until every test holds with all the others.
     while True:
         before = top.copy()
-        for slot, claim, certifier in (one for one in certifiers if top[one[:2]] < NEVER):
-            claims = promise.claims(evidence, thresholds, slot, claim, certifier)
-            passed = certificate.passed(claims, certificate.planned(claims, scale, lenient[slot, claim]))
+        for field, claim, certifier in (one for one in certifiers if top[one[:2]] < NEVER):
+            claims = promise.claims(evidence, thresholds, field, claim, certifier)
+            passed = certificate.passed(claims, certificate.planned(claims, scale, lenient[field, claim]))
             for rows in evidence.traffic:
-                passed = rows.passed(passed, rows.trials.answers(thresholds, slot, claim), certifier)
-            top[slot, claim] = min((one for one in passed if one >= top[slot, claim]), default=NEVER)
+                passed = rows.passed(passed, rows.trials.answers(thresholds, field, claim), certifier)
+            top[field, claim] = min((one for one in passed if one >= top[field, claim]), default=NEVER)
         certifiers = [one for one in certifiers if one[1] == NULL]
         if (top == before).all():
             break
@@ -140,8 +140,8 @@ def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = N
 
 def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) -> Certified:
     """Each label's own threshold is set at the most lenient common one that is worth testing."""
-    slots, precision, width = promise.slots, promise.precision, n_choices(promise.slots)
-    top = np.zeros((1, len(slots), 2)), np.zeros((1, len(slots), width))
+    fields, precision, width = promise.fields, promise.precision, n_choices(promise.fields)
+    top = np.zeros((1, len(fields), 2)), np.zeros((1, len(fields), width))
     thresholds = Thresholds(*(map(np.concatenate, zip(below, top, strict=True)) if below else top))
     for number, claim, certifier in promise.certifiers():
         each = certificate.thresholds_for(certifier.precision)
@@ -154,13 +154,13 @@ def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) ->
     # Half of what a recall allows, so that the held-out rows are likely to bear it out.
     limit = labels.most_wrong(precision)
     limits = {label: min((1 - recall) / 2, limit) for label, recall in promise.recalls.items()}
-    for n, (slot, choices, keys) in enumerate(zip(slots, replay.choices.T, trained.keys.T, strict=True)):
+    for n, (field, choices, keys) in enumerate(zip(fields, replay.choices.T, trained.keys.T, strict=True)):
         thresholds.choices[-1, n] = own = labels.own_thresholds(
             chances[n], choices, keys, width, limit, limits
         )
         right, is_served = replay.right[:, n], (chances[n] > 0) & (chances[n] >= own[choices])
         # With nothing promised, a few examples need only do better, and not prove it.
         does_better = not precision and right.sum() > (keys == labels.commonest(keys)[0]).sum()
-        if slot.form == "label" and not (does_better or labels.beats_the_commonest(right[is_served], keys)):
+        if field.form == "label" and not (does_better or labels.beats_the_commonest(right[is_served], keys)):
             unlearnt.append(n)
     return Certified(thresholds, unlearnt)

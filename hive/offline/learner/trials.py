@@ -31,9 +31,13 @@ class Offered(NamedTuple):
 
 def calibrated(offered: Offered) -> Calibration:
     """With few rows it stays near the first piece of evidence, and treats every field alike."""
-    rows, slots = np.nonzero(~np.isnan(offered.evidence).any(-1))
-    x, right = offered.evidence[rows, slots].astype(float), offered.right[rows, slots]
-    claims, width, n_claims = 2 * slots + offered.absent[rows, slots], x.shape[1], 2 * offered.right.shape[1]
+    rows, fields = np.nonzero(~np.isnan(offered.evidence).any(-1))
+    x, right = offered.evidence[rows, fields].astype(float), offered.right[rows, fields]
+    claims, width, n_claims = (
+        2 * fields + offered.absent[rows, fields],
+        x.shape[1],
+        2 * offered.right.shape[1],
+    )
 
     def loss(w: Array) -> tuple[float, Array]:
         logits = x[:, 0] + x @ w[:width] + w[width:-1][claims] + SHARED_BIAS * w[-1]
@@ -93,11 +97,11 @@ class Trials:
         chances = self.candidates.chances
         return chances.max(1), policy.at(self.right, chances.argmax(1))
 
-    def answers(self, thresholds: Thresholds, slot: int, claim: int) -> Answers:
+    def answers(self, thresholds: Thresholds, field: int, claim: int) -> Answers:
         """For each row, the top rung's threshold for this claim up to which the policy serves it, or 0."""
         claims = thresholds.claims.copy()
-        claims[-1, slot, claim] = 0
-        replay = Replay(*(part[:, slot] for part in self.replay(thresholds._replace(claims=claims))))
+        claims[-1, field, claim] = 0
+        replay = Replay(*(part[:, field] for part in self.replay(thresholds._replace(claims=claims))))
         chances = np.where(replay.rung < len(claims) - 1, np.inf, replay.chances)
-        is_counted = replay.is_served & (self.candidates.claims[:, slot] == claim)
+        is_counted = replay.is_served & (self.candidates.claims[:, field] == claim)
         return Answers(np.where(is_counted, chances, 0), replay.right)

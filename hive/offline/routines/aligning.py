@@ -16,9 +16,8 @@ from hive.checks.source.numbers import amount_of, numbers_in
 from hive.checks.source.signs import UNIT
 from hive.checks.source.spans import copy_around, strings_in
 from hive.kinds.sameness import NOTHING, is_same
-from hive.routine.slots import Slot, name_of
-from hive.routine.tagger import covering, readings_of
-from hive.routine.words import spans_in
+from hive.routine.fields import FieldSpec, name_of
+from hive.routine.tagger import covering, readings_of, spans_in
 
 Run = tuple[int, int]  # the first and the last word
 
@@ -38,12 +37,12 @@ def amount(key: Any) -> float | None:
     return reading.value if (reading := amount_of(key, ".")) else None
 
 
-def matches(slot: Slot, key: Any, value: Any) -> bool:
+def matches(field: FieldSpec, key: Any, value: Any) -> bool:
     if key in NOTHING or value is None:
         return key in NOTHING and value is None
-    if slot.form == "label":
+    if field.form == "label":
         return label_gist(key) == label_gist(value)
-    if slot.form == "number":
+    if field.form == "number":
         return bool(amount(key) == value)
     key, value = Normal(name_of(key)).text, Normal(str(value)).text
     if (first := amount(key)) is None or (second := amount(value)) is None:
@@ -54,44 +53,44 @@ def matches(slot: Slot, key: Any, value: Any) -> bool:
     return first == second and (is_same(key, value) or bool(is_money and len(currencies) < 2))
 
 
-def runs_of(slot: Slot, key: Any, text: str) -> list[Run]:
+def runs_of(field: FieldSpec, key: Any, text: str) -> list[Run]:
     """Everywhere that the text gives this key. An unclear number counts, since `with_hints` settles it."""
-    spans, readings = spans_in(text), _readings(slot, key, text)
-    runs = (covering(spans, r.span) for r in readings if slot.form != "date" or not r.rivals)
+    spans, readings = spans_in(text), _readings(field, key, text)
+    runs = (covering(spans, r.span) for r in readings if field.form != "date" or not r.rivals)
     return list(dict.fromkeys(runs))
 
 
-def with_hints(slot: Slot, pairs: list[tuple[Any, str]]) -> Slot:
+def with_hints(field: FieldSpec, pairs: list[tuple[Any, str]]) -> FieldSpec:
     """With the decimal mark and the reading of unclear signs that settle the most keys, if any need them."""
-    found = [(pair, own) for pair in pairs if slot.form != "date" and (own := _readings(slot, *pair))]
+    found = [(pair, own) for pair in pairs if field.form != "date" and (own := _readings(field, *pair))]
     if all(any(not r.rivals for r in readings) for _, readings in found):
-        return slot
+        return field
 
-    def settled(hinted: Slot) -> float:
+    def settled(hinted: FieldSpec) -> float:
         """A hint that misreads a key counts against it, as its two readings would only be withheld."""
         every = [_readings(hinted, *pair) for pair, _ in found]
         return sum(any(not r.rivals for r in readings) if readings else -MISREAD for readings in every)
 
     hints = product((None, *HINTS[DECIMAL_MARK]), (None, *HINTS[UNCLEAR_SIGN]))
-    return max((replace(slot, decimal_mark=mark, unclear_sign=sign) for mark, sign in hints), key=settled)
+    return max((replace(field, decimal_mark=mark, unclear_sign=sign) for mark, sign in hints), key=settled)
 
 
-def _readings(slot: Slot, key: Any, text: str) -> list[Reading]:
-    if slot.form != "text":
-        return [r for r in readings_of(slot, Source(text, {})) if matches(slot, key, r.value)]
-    if exact := strings_in(text, name_of(key), slot.unclear_sign):
+def _readings(field: FieldSpec, key: Any, text: str) -> list[Reading]:
+    if field.form != "text":
+        return [r for r in readings_of(field, Source(text, {})) if matches(field, key, r.value)]
+    if exact := strings_in(text, name_of(key), field.unclear_sign):
         return exact
     spans, wanted = spans_in(text), _plain(name_of(key))
     letters, owners = _letters(text, spans)
     places = [found.span() for found in re.finditer(re.escape(wanted), letters)] if wanted else []
     places = [(int(spans[owners[start], 0]), int(spans[owners[end - 1], 1])) for start, end in places]
     places += [reading.span for reading in numbers_in(text)] if amount(key) is not None else []
-    copies = (copy_around(text, place, slot.unclear_sign) for place in places)
-    return [copy for copy in copies if matches(slot, key, copy.value)]
+    copies = (copy_around(text, place, field.unclear_sign) for place in places)
+    return [copy for copy in copies if matches(field, key, copy.value)]
 
 
 def near_run(key: Any, text: str) -> list[Run]:
-    """Where a long key stands but for a few letters, as after OCR. It still shows a head what to look for."""
+    """Where a long key stands but for a few letters, as after OCR. It still teaches the tagger."""
     wanted = _plain(name_of(key))
     if len(wanted) < SHORTEST or len(text) > LONGEST:
         return []

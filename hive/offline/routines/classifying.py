@@ -1,4 +1,4 @@
-"""Fits the head for labels. One solve also gives each example's scores as if its group were left out."""
+"""Fits the classifier. One solve also gives each example's scores as if its group were left out."""
 
 from itertools import product
 from typing import NamedTuple

@@ -12,12 +12,12 @@ from hive.offline.learner.certifying import Evidence, Promise, Traffic
 from hive.offline.learner.splitting import MOST_SCORED
 from hive.offline.learner.trials import Offered, Trials
 from hive.offline.ranking import Array
-from hive.offline.routines.lesson import Lesson
-from hive.routine import consulting, policy
+from hive.offline.routines.dataset import Dataset
+from hive.routine import generating, policy
+from hive.routine.fields import Offer
 from hive.routine.policy import Thresholds
-from hive.routine.routine import Pick, Routine, Rung, Solver
-from hive.routine.slots import Offer
-from hive.routine.standing import ENOUGH
+from hive.routine.routine import Pick, Routine, Rung, StoredSolver
+from hive.routine.selection import ENOUGH
 
 
 class Role(IntEnum):
@@ -46,10 +46,10 @@ class Proposed(NamedTuple):
 class Climber:
     """Holds the rows that climb together, and what each rung has offered for them."""
 
-    def __init__(self, routine: Routine, lesson: Lesson, recalls: Mapping[int, float]) -> None:
-        self.routine, self.lesson = routine, lesson
-        self.promise = Promise(routine.slots, routine.precision, recalls)
-        parts = [getattr(lesson.split, role.name) for role in Role]
+    def __init__(self, routine: Routine, dataset: Dataset, recalls: Mapping[int, float]) -> None:
+        self.routine, self.dataset = routine, dataset
+        self.promise = Promise(routine.fields, routine.precision, recalls)
+        parts = [getattr(dataset.split, role.name) for role in Role]
         self._sizes = np.array(list(map(len, parts)))
         self.rows, self.roles = np.concatenate(parts), np.repeat(list(Role), self._sizes)
         self.in_scope = np.ones(len(self.rows), bool)
@@ -80,7 +80,9 @@ class Climber:
 
     def trials(self, rungs: int | None = None) -> Trials:
         calibrations = [rung.calibration for rung in self.routine.rungs[:rungs]]
-        return Trials.of(self.offered[:rungs], calibrations, self.lesson.keys(self.routine.slots, self.rows))
+        return Trials.of(
+            self.offered[:rungs], calibrations, self.dataset.keys(self.routine.fields, self.rows)
+        )
 
     def climbs(self) -> Array:
         """The rows that the next rung would be asked about."""
@@ -93,13 +95,13 @@ class Climber:
 
     def scored(self, proposed: Proposed, rows: Array) -> Offered:
         drafts = proposed.drafts or [""] * len(rows)
-        return self.lesson.offered(self.routine, rows, proposed.offers, proposed.width, drafts)
+        return self.dataset.offered(self.routine, rows, proposed.offers, proposed.width, drafts)
 
-    def add(self, solver: Solver, proposed: Proposed) -> None:
+    def add(self, solver: StoredSolver, proposed: Proposed) -> None:
         offered, rungs = self.scored(proposed, self.rows), self.routine.rungs
         offered.evidence[self._is_barred() | ~self.climbs()[:, None]] = np.nan
         calibration = trials.calibrated(offered.where(self.is_trained))
-        self.best = list(map(consulting.bettered, self.best, map(calibration.picks, proposed.offers)))
+        self.best = list(map(generating.surest_per_field, self.best, map(calibration.picks, proposed.offers)))
         self.offered.append(offered)
         self.costs.append(proposed.cost)
         rung = Rung(solver, calibration, Thresholds(np.empty(0), np.empty(0)))
@@ -111,7 +113,7 @@ class Climber:
     def evidence(self, rungs: int | None = None) -> Evidence:
         every, roles, traffic = self.trials(rungs), self.roles, []
         weights = (self._sizes / np.maximum(np.bincount(roles, minlength=len(Role)), 1))[roles]
-        groups, is_new = self.lesson.split.groups[self.rows], roles != Role.repeats
+        groups, is_new = self.dataset.split.groups[self.rows], roles != Role.repeats
         if self._sizes[[Role.mates, Role.beside]].any():
             traffic.append(Traffic(every.where(is_new), weights[is_new], groups[is_new]))
         if not is_new.all():  # apart, since many easy repeats must not hide how new texts fare
@@ -121,6 +123,6 @@ class Climber:
 
     def _is_barred(self) -> Array:
         """[rows, fields]. The first copy of a text stands for a new one, which nothing disputes."""
-        marks, is_repeat = self.lesson.split.marks[self.rows], self.roles == Role.repeats
-        disputed = [np.isin(marks, np.fromiter(slot.disputed, np.uint64)) for slot in self.routine.slots]
+        marks, is_repeat = self.dataset.split.marks[self.rows], self.roles == Role.repeats
+        disputed = [np.isin(marks, np.fromiter(field.disputed, np.uint64)) for field in self.routine.fields]
         return np.asarray((np.stack(disputed, 1) & is_repeat[:, None]) | ~self.in_scope[:, None])

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,9 +16,9 @@ from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.climbing import Climber
 from hive.offline.routines.examples import Example
 from hive.offline.scoring import wilson
+from hive.routine.fields import FieldSpec, Offer, name_of
 from hive.routine.policy import NEVER, VALUE, Thresholds, at
 from hive.routine.routine import ModelSolver, Routine
-from hive.routine.slots import Offer, Slot, name_of
 
 LESSER = (0.999, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 MOST_WEAK, MOST_SUSPECT, SUSPECT = 10, 30, 0.75
@@ -45,7 +44,7 @@ def recomputable(routine: Routine, tried: Trials) -> Figures:
     chances, guessed = tried.guesses()
     test = {
         "n": len(tried),
-        **by_slot(routine, is_value, replay.is_served, np.where(replay.is_served, replay.right, guessed)),
+        **by_field(routine, is_value, replay.is_served, np.where(replay.is_served, replay.right, guessed)),
         "auc": auc(guessed[is_value], chances[is_value]),
         "curve": _curve(tried, routine.rungs[-1].thresholds, chances[is_value & (chances > 0)]),
     }
@@ -54,9 +53,9 @@ def recomputable(routine: Routine, tried: Trials) -> Figures:
         for n, rung in enumerate(routine.rungs)
     ]
     chosen = {
-        json_path(slot.place): _by_label(slot, tried.keys[:, n], Replay(*(part[:, n] for part in replay)))
-        for n, slot in enumerate(routine.slots)
-        if slot.form == "label"
+        json_path(field.place): _by_label(field, tried.keys[:, n], Replay(*(part[:, n] for part in replay)))
+        for n, field in enumerate(routine.fields)
+        if field.form == "label"
     }
     return {"test": test, "rungs": rungs, "labels": chosen}
 
@@ -73,7 +72,7 @@ def _replayed(routine: Routine, tried: Trials) -> Replay:
     )
 
 
-def _by_label(slot: Slot, keys: Array, replay: Replay) -> Figures:
+def _by_label(field: FieldSpec, keys: Array, replay: Replay) -> Figures:
     def of(place: int) -> Figures:
         is_own, is_said = keys == place, replay.is_served & (replay.choices == place)
         n, n_right = int(is_own.sum()), int((is_own & is_said).sum())
@@ -84,21 +83,21 @@ def _by_label(slot: Slot, keys: Array, replay: Replay) -> Figures:
         }
 
     place = labels.commonest(keys)[0]
-    baseline = {"label": name_of(slot.labels[place]), "right": rate(int((keys == place).sum()), len(keys))}
-    return {"commonest": baseline, "each": {name_of(label): of(n) for n, label in enumerate(slot.labels)}}
+    baseline = {"label": name_of(field.labels[place]), "right": rate(int((keys == place).sum()), len(keys))}
+    return {"commonest": baseline, "each": {name_of(label): of(n) for n, label in enumerate(field.labels)}}
 
 
-def by_slot(routine: Routine, is_value: Array, served: Array, right: Array) -> Figures:
-    """Each is [rows, slots]. The totals leave out nulls, most of which are easy."""
+def by_field(routine: Routine, is_value: Array, served: Array, right: Array) -> Figures:
+    """Each is [rows, fields]. The totals leave out nulls, most of which are easy."""
     found = tally(is_value, served, right) | {
         "accuracy": rate(int(right[is_value].sum()), int(is_value.sum()))
     }
-    if not routine.slots[0].place:
+    if not routine.fields[0].place:
         return found
-    columns = ((slot, is_value[:, n], served[:, n], right[:, n]) for n, slot in enumerate(routine.slots))
+    columns = ((field, is_value[:, n], served[:, n], right[:, n]) for n, field in enumerate(routine.fields))
     fields = {
-        json_path(slot.place): {"form": slot.form, "values": tally(own, *rest), "nulls": tally(~own, *rest)}
-        for slot, own, *rest in columns
+        json_path(field.place): {"form": field.form, "values": tally(own, *rest), "nulls": tally(~own, *rest)}
+        for field, own, *rest in columns
     }
     return found | {"fields": fields}
 
@@ -120,7 +119,7 @@ def promised(climber: Climber, n_groups: int) -> Figures:
     routine, promise, evidence = climber.routine, climber.promise, climber.evidence()
     thresholds = routine.rungs[-1].thresholds
     is_off = (thresholds.claims == NEVER).all(0)
-    unlearnt = [json_path(routine.slots[n].place) for n in climber.unlearnt if is_off[n].all()]
+    unlearnt = [json_path(routine.fields[n].place) for n in climber.unlearnt if is_off[n].all()]
     found: Figures = {"outcome": routine.outcome, "unlearnt": unlearnt, "needs": 0}
     if not (precision := routine.precision):
         return found
@@ -128,10 +127,10 @@ def promised(climber: Climber, n_groups: int) -> Figures:
         promise, evidence, thresholds, n_groups, partial(n_held_out, precision=precision)
     )
     lacking = {
-        json_path(routine.slots[slot].place) + " as null" * claim: n for (slot, claim), n in needs.items()
+        json_path(routine.fields[field].place) + " as null" * claim: n for (field, claim), n in needs.items()
     }
     found |= {"needs": min(lacking.values(), default=0)} | (
-        {"uncertified": lacking} if routine.slots[0].place else {}
+        {"uncertified": lacking} if routine.fields[0].place else {}
     )
     return found if routine.outcome == "ON" else found | {"can_promise": _most_precise(climber, precision)}
 
@@ -140,7 +139,7 @@ def _most_precise(climber: Climber, wanted: float) -> float | None:
     """Without any recall that was asked for, so that the user sees which of them falls short."""
     each = [climber.evidence(n + 1) for n in range(len(climber.routine.rungs))]
     for precision in [wanted] * bool(climber.promise.recalls) + [p for p in LESSER if p < wanted]:
-        promise, thresholds = replace(climber.promise, precision=precision, recalls={}), None
+        promise, thresholds = climber.promise._replace(precision=precision, recalls={}), None
         for evidence in each:
             thresholds = certifying.certified(promise, evidence, thresholds).thresholds
             if (thresholds.claims[..., VALUE] < NEVER).any():
@@ -150,18 +149,18 @@ def _most_precise(climber: Climber, wanted: float) -> float | None:
 
 def of_examples(climber: Climber, offers: dict[int, list[Offer]]) -> Figures:
     """What the first model's errors say of the examples. `offers` are the reader's, if it is that."""
-    routine, examples, is_trained = climber.routine, climber.lesson.examples, climber.is_trained
+    routine, examples, is_trained = climber.routine, climber.dataset.examples, climber.is_trained
     rung = next(n for n, rung in enumerate(routine.rungs) if isinstance(rung.solver, ModelSolver))
     tried = climber.trials().where(is_trained)
     doubts = np.where(tried.right[:, rung], 0, tried.candidates.chances[:, rung])
     found = {"suspects": _suspects(routine, examples, climber.rows[is_trained], doubts, offers)}
-    distinct = {row: own for row, own in offers.items() if row not in climber.lesson.repeats}
+    distinct = {row: own for row, own in offers.items() if row not in climber.dataset.repeats}
     return found | ({"weakest": _weakest(routine, examples, distinct)} if routine.has_labels else {})
 
 
 def _weakest(routine: Routine, examples: Sequence[Example], offers: dict[int, list[Offer]]) -> list[Figures]:
     """The labels whose own examples the classifier most often gives another."""
-    names, given = {label_gist(one): name_of(one) for one in routine.slots[0].labels}, defaultdict(list)
+    names, given = {label_gist(one): name_of(one) for one in routine.fields[0].labels}, defaultdict(list)
     for row, [offer] in offers.items():
         given[names.setdefault(label_gist(key := examples[row].key), name_of(key))].append(
             name_of(offer.value)
@@ -182,10 +181,10 @@ def _suspects(
     for cell in np.argsort(-doubts, axis=None)[:MOST_SUSPECT].tolist():
         place, number = divmod(cell, doubts.shape[1])
         if (chance := doubts[place, number]) >= SUSPECT:
-            slot, row = routine.slots[number], rows[place]
-            label = {"likelier": name_of(offers[row][number].value)} if slot.form == "label" else {}
+            field, row = routine.fields[number], rows[place]
+            label = {"likelier": name_of(offers[row][number].value)} if field.form == "label" else {}
             where = {"example": examples[row].place} | (
-                {"field": json_path(slot.place)} if slot.place else {}
+                {"field": json_path(field.place)} if field.place else {}
             )
             found.append(where | label | {"chance": round(float(chance), 3)})
     return found

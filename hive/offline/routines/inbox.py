@@ -61,7 +61,7 @@ class Inbox(TaskSet):
 
     def write_results(self, bundle: Bundle) -> str:
         """If the file is a table. Returns a message if a person's edits keep any answer out."""
-        path, paths = bundle.folder / RESULTS, [json_path(slot.place) for slot in self.routine.slots]
+        path, paths = bundle.folder / RESULTS, [json_path(field.place) for field in self.routine.fields]
         if not (self._header and len(bundle.journal)):
             return ""
         if path.exists():
@@ -69,7 +69,7 @@ class Inbox(TaskSet):
             n_missing = results.update_table(path, paths, self._answers(bundle, paths, reported))
             return results.edited_message(path, n_missing) if n_missing else ""
         taken = list(map(field_name, self._header))
-        added = [*(".".join(slot.place) or "answer" for slot in self.routine.slots), *results.ADDED]
+        added = [*(".".join(field.place) or "answer" for field in self.routine.fields), *results.ADDED]
         header = map(results.as_cell, [*self._header, *(_unused(name, taken) for name in added)])
         rows = ([*answer.own, *answer.cells] for answer in self._answers(bundle, paths, {}))
         results.write_table(path, chain([header], rows), self._encoding)

@@ -1,4 +1,4 @@
-"""Tells from the examples what sort of key they have, and what slots an answer has."""
+"""Tells from the examples what sort of key they have, and what fields an answer has."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,7 +14,7 @@ from hive.kinds.label import MOST_LABELS, as_labels
 from hive.offline.columns import is_blank
 from hive.offline.routines.aligning import amount, label_gist, runs_of
 from hive.offline.routines.examples import Example
-from hive.routine.slots import Slot, name_of
+from hive.routine.fields import FieldSpec, name_of
 
 MOST_FIELDS, MOST_DEPTH = 100, 8
 SAMPLE = 300  # keys, that are looked for in their texts to tell their form
@@ -27,7 +27,7 @@ Pair = tuple[Any, str]  # a key, and its text
 
 
 def kind_of_keys(examples: Sequence[Example]) -> str:
-    """`label` and `extract` are read by a head, and any other kind is generated."""
+    """`label` and `extract` go to the reader, and any other kind is generated."""
     if isinstance(examples[0].key, dict):
         return "extract"
     if isinstance(examples[0].key, list):
@@ -36,7 +36,7 @@ def kind_of_keys(examples: Sequence[Example]) -> str:
     sample, distinct = sample_of(pairs), len({label_gist(key) for key, _ in pairs})
     if all(re.fullmatch("[A-Za-z]", name_of(key).strip()) and OPTIONS.search(text) for key, text in sample):
         return "choice"
-    _, aligned = best_span(Slot((), "text"), sample)
+    _, aligned = best_span(FieldSpec((), "text"), sample)
     if aligned >= ALIGNED and (not _recur(pairs) or (aligned >= 0.95 and distinct > 2 * FEW)):
         return "extract"
     # Numbers that recur this often are codes, unless the texts have enough numbers to work them out from.
@@ -52,7 +52,7 @@ def kind_of_keys(examples: Sequence[Example]) -> str:
     )
 
 
-def slots_of(examples: Sequence[Example], train: list[int], kind: str) -> tuple[Slot, ...]:
+def fields_of(examples: Sequence[Example], train: list[int], kind: str) -> tuple[FieldSpec, ...]:
     """From the rows that train. A label that only a held-out row has is as new as one that comes in use."""
     trained = [examples[row] for row in train]
     if kind != "label":
@@ -62,11 +62,11 @@ def slots_of(examples: Sequence[Example], train: list[int], kind: str) -> tuple[
     as_labels(list(map(name_of, every := _labels([example.key for example in examples]))))
     if len(labels := _labels([example.key for example in trained])) < 2:  # a choice needs two
         labels += tuple(label for label in every if label_gist(label) != label_gist(labels[0]))[:1]
-    return (Slot((), "label", labels),)
+    return (FieldSpec((), "label", labels),)
 
 
-def key_at(slot: Slot, key: Any) -> Any:
-    for step in slot.place:
+def key_at(field: FieldSpec, key: Any) -> Any:
+    for step in field.place:
         key = key.get(step) if isinstance(key, dict) else None
     return None if is_blank(key) else key
 
@@ -77,7 +77,7 @@ def _by_place(examples: Sequence[Example]) -> dict[Place, list[Pair]]:
         for place, key in leaves(example.key):
             if any(isinstance(step, int) for step in place):
                 raise HiveError(
-                    f"{example.place}: a head reads no lists. Give --schema, to have them generated."
+                    f"{example.place}: the tagger reads no lists. Give --schema, to have them generated."
                 )
             given[place] += [] if is_blank(key) else [(key, example.text)]
             if len(given) > MOST_FIELDS or len(place) > MOST_DEPTH:
@@ -92,27 +92,29 @@ def _by_place(examples: Sequence[Example]) -> dict[Place, list[Pair]]:
     return given
 
 
-def _field(place: Any, pairs: list[Pair], is_optional: bool) -> Slot:
+def _field(place: Any, pairs: list[Pair], is_optional: bool) -> FieldSpec:
     """A field is chosen from its values if they recur and are not in the texts, as a priority is not."""
-    slot, aligned = best_span(Slot(place, "text", is_optional=is_optional), sample_of(pairs))
+    field, aligned = best_span(FieldSpec(place, "text", is_optional=is_optional), sample_of(pairs))
     labels = _labels([key for key, _ in pairs])
     is_chosen = aligned < ALIGNED and _recur(pairs) and len(labels) <= MOST_LABELS and place
     return (
-        Slot(place, "label", (*labels, None) if is_optional else labels, is_optional) if is_chosen else slot
+        FieldSpec(place, "label", (*labels, None) if is_optional else labels, is_optional)
+        if is_chosen
+        else field
     )
 
 
-def best_span(slot: Slot, pairs: list[Pair]) -> tuple[Slot, float]:
+def best_span(field: FieldSpec, pairs: list[Pair]) -> tuple[FieldSpec, float]:
     """The form in which the most keys are found, and their share. The first of equals is the plainest."""
-    keys, slots = [key for key, _ in pairs], [slot]
+    keys, fields = [key for key, _ in pairs], [field]
     if not keys or any(isinstance(key, bool) for key in keys):
-        return slot, 0
+        return field, 0
     if sum(amount(key) is not None for key in keys) >= ALIGNED * len(keys):
-        number = replace(slot, form="number")
-        slots = [slot, number] if all(isinstance(key, str) for key in keys) else [number]
+        number = replace(field, form="number")
+        fields = [field, number] if all(isinstance(key, str) for key in keys) else [number]
     elif sum(bool(re.fullmatch(r"\d{4}-\d\d-\d\d", str(key))) for key in keys) >= ALIGNED * len(keys):
-        slots += [replace(slot, form="date", date_order=order) for order in (None, "DMY", "MDY", "YMD")]
-    shares = {one: sum(bool(runs_of(one, *pair)) for pair in pairs) / len(pairs) for one in slots}
+        fields += [replace(field, form="date", date_order=order) for order in (None, "DMY", "MDY", "YMD")]
+    shares = {one: sum(bool(runs_of(one, *pair)) for pair in pairs) / len(pairs) for one in fields}
     return max(shares.items(), key=lambda pair: pair[1])
 
 

@@ -25,18 +25,18 @@ from hive.offline.columns import Columns
 from hive.offline.learner import folder as files
 from hive.offline.learner.card import Report
 from hive.offline.learner.certificate import RISK, require_precision
-from hive.offline.routines import figures, rungs, strangers
+from hive.offline.learner.certifying import RISK_ABOVE
+from hive.offline.routines import card, figures, rungs, strangers
 from hive.offline.routines.climbing import Climber
-from hive.offline.routines.lesson import Lesson
-from hive.offline.routines.models import Models
+from hive.offline.routines.dataset import Dataset
+from hive.offline.routines.models import Models, Work
 from hive.offline.routines.preparing import prepared, recalls_of
 from hive.offline.routines.reading import fit_reader
-from hive.offline.routines.work import Work
-from hive.offline.routines.writing import report_of, write_folder
+from hive.routine.fields import FieldSpec, Offer, name_of
+from hive.routine.file import to_bytes
 from hive.routine.memory import label_names
 from hive.routine.opening import PINNED, require_plain
 from hive.routine.routine import Routine
-from hive.routine.slots import Offer, Slot, name_of
 from hive.routine.solvers import Fitted
 
 
@@ -70,23 +70,23 @@ def learn(
     above: list[Any] = (
         list(escalate_to) if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
     )
-    recalls = recalls_of(recall or {}, given.slots, precision)
-    specs, promised = [*_first_model(given.slots, model), *above], registration(precision, group)
+    recalls = recalls_of(recall or {}, given.fields, precision)
+    specs, promised = [*_first_model(given.fields, model), *above], registration(precision, group)
     if recalls:
         promised["recall"] = {
-            name_of(given.slots[0].labels[place]): share for place, share in recalls.items()
+            name_of(given.fields[0].labels[place]): share for place, share in recalls.items()
         }
     with _opened(folder, promised, specs, chosen, progress) as models:
-        lesson = Lesson(given.examples, given.split, models.vectors([one.text for one in given.examples]))
+        dataset = Dataset(given.examples, given.split, models.vectors([one.text for one in given.examples]))
         embed, encoder = models.embedder.embed, models.embedder.fingerprint
-        names, unrelated = embed(label_names(given.slots)), embed(strangers.UNRELATED)
-        memory = strangers.memory_of(lesson, given.slots, names, unrelated)
+        names, unrelated = embed(label_names(given.fields)), embed(strangers.UNRELATED)
+        memory = strangers.memory_of(dataset, given.fields, names, unrelated)
         named = columns.inputs if len(columns.inputs) > 1 else next(iter(columns.inputs), None)
-        slots = lesson.with_disputes(given.slots, precision)
-        routine = Routine(slots, encoder, memory, precision, given.tasks, input=named, keys=columns.keys)
+        fields = dataset.with_disputes(given.fields, precision)
+        routine = Routine(fields, encoder, memory, precision, given.tasks, input=named, keys=columns.keys)
         if routine.generates or above:
             routine = replace(routine, settings={name: getattr(chosen, name) for name in PINNED})
-        climber, report = _climbed(routine, lesson, recalls, solvers, models, progress)
+        climber, report = _climbed(routine, dataset, recalls, solvers, models, progress)
         report["examples"] |= {"left_out": given.left_out, "alike_labels": given.alike_labels}
         report = write_folder(folder, climber, report | {"registration": promised})
         models.work.discard()
@@ -106,16 +106,16 @@ def _settings(given: dict[str, Any]) -> Settings:
 def _require_unfinished(folder: Path) -> None:
     if (folder / files.REPORT).exists():
         raise HiveError(
-            f"{folder} already holds a routine, a head or a run. Use another --out, or delete it."
+            f"{folder} already holds a routine, a judge or a run. Use another --out, or delete it."
         )
 
 
-def _first_model(slots: Sequence[Slot], model: Spec | None) -> list[Spec]:
+def _first_model(fields: Sequence[FieldSpec], model: Spec | None) -> list[Spec]:
     """None, where the encoder is the first tier."""
-    if slots[0].form == "generated":
+    if fields[0].form == "generated":
         scoring.require_scorer()
         return [model or DEFAULT_MODEL]
-    if any(slot.is_span for slot in slots):
+    if any(field.is_span for field in fields):
         if is_url(model):
             raise HiveError("fields are read from a local model's states. Give an endpoint to --escalate-to.")
         return [model or DEFAULT_READER]
@@ -156,7 +156,7 @@ def _lasting(spec: Spec) -> str:
 
 def _climbed(
     routine: Routine,
-    lesson: Lesson,
+    dataset: Dataset,
     recalls: Mapping[int, float],
     solvers: Sequence[type[Fitted]],
     models: Models,
@@ -165,12 +165,12 @@ def _climbed(
     offers: dict[int, list[Offer]] = {}
     about, hidden = Report(), np.empty(0)
     if not routine.generates:
-        routine, offers, about, hidden = fit_reader(routine, lesson, models, progress)
-    routine, scope = strangers.with_scope(routine, lesson, offers, hidden, has_tiers=bool(models.runtime))
-    climber = Climber(routine, lesson, recalls)
+        routine, offers, about, hidden = fit_reader(routine, dataset, models, progress)
+    routine, scope = strangers.with_scope(routine, dataset, offers, hidden)
+    climber = Climber(routine, dataset, recalls)
     if offers:  # the tagger has room for only so many words
         climber.keep(np.isin(climber.rows, list(offers)))
-    climber.in_scope = strangers.in_scope(routine, lesson, climber.rows, offers)
+    climber.in_scope = strangers.in_scope(routine, dataset, climber.rows, offers)
     for kind in solvers:
         rungs.add_fitted(climber, kind)
     if offers:
@@ -181,3 +181,33 @@ def _climbed(
         if tried := rungs.add_generator(climber, models, tier):
             about["cross_validation"] = about.get("cross_validation", {}) | tried
     return climber, report_of(climber) | (about if offers else about | figures.of_examples(climber, offers))
+
+
+def report_of(climber: Climber) -> Report:
+    routine, examples, split = climber.routine, climber.dataset.examples, climber.dataset.split
+    tested, n_groups = climber.trials().where(climber.is_tested), len(split.held_out) + len(split.fair)
+    n_hard = sum(examples[row].is_hard for row in split.train)
+    recomputable = figures.recomputable(routine, tested)
+    return {
+        "precision": routine.precision,
+        "confidence": round(1 - RISK - RISK_ABOVE * (len(routine.rungs) - 1), 4),
+        **figures.promised(climber, n_groups),
+        **recomputable,
+        "auc": recomputable["test"]["auc"],
+        "costs": [cost._asdict() for cost in climber.costs],
+        "kinds": list(routine.tasks.kinds),
+        "tiers": list(map(str, routine.models)),
+        "encoder": str(routine.encoder),
+        "examples": {"n": len(examples), "groups": n_groups, "train": len(split.train), "hard": n_hard},
+        "disputed": len(frozenset().union(*(field.disputed for field in routine.fields))),
+        "stored_texts": sum(map(bool, routine.memory.shots)),
+    }
+
+
+def write_folder(folder: Path, climber: Climber, report: Report) -> Report:
+    rungs = enumerate(offered.where(climber.is_tested) for offered in climber.offered)
+    frozen = {f"{name}.{n}": part for n, offered in rungs for name, part in offered._asdict().items()}
+    frozen["keys"] = climber.trials().keys[climber.is_tested]
+    frozen["fitted_on"] = np.unique(climber.dataset.split.marks)
+    shown = {files.CARD: card.card(report), card.CURVE: card.chart(report)}
+    return files.seal(folder, to_bytes(climber.routine), frozen, report, shown)

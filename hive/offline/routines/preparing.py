@@ -19,15 +19,15 @@ from hive.offline.learner.certificate import require_precision
 from hive.offline.learner.splitting import Split, split
 from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.examples import MOST_FAULTY, Example, columns_of, examples_of, rows_of
-from hive.offline.routines.keys import kind_of_keys, slots_of
+from hive.offline.routines.keys import fields_of, kind_of_keys
 from hive.offline.routines.spellings import alike_labels, with_plain_values, with_usual_labels
 from hive.offline.rows import reading
+from hive.routine.fields import FieldSpec, name_of
 from hive.routine.framing import OPTIONS, Tasks
-from hive.routine.slots import Slot, name_of
 
 SAMPLE = 20  # rows, that tell what all are like
 FEWEST = 4  # distinct examples
-READ = ("label", "extract")  # the kinds that a head can answer
+READ = ("label", "extract")  # the kinds that the reader can answer
 SHARED = ("schema", "tools", "tool_choice", "system")  # options that a routine keeps, if all its tasks agree
 
 
@@ -35,7 +35,7 @@ class Prepared(NamedTuple):
     examples: list[Example]
     left_out: Counter[str]
     split: Split
-    slots: tuple[Slot, ...]
+    fields: tuple[FieldSpec, ...]
     tasks: Tasks
     alike_labels: list[tuple[str, str]]
 
@@ -69,24 +69,24 @@ def prepared(
     if (n := len(set(parts.groups.tolist()))) < FEWEST:
         raise HiveError(f"a routine needs {FEWEST} distinct examples or groups at least, and there are {n}")
     if is_read:
-        slots, tasks = slots_of(examples, parts.train.tolist(), str(kind)), Tasks((str(kind),))
+        fields, tasks = fields_of(examples, parts.train.tolist(), str(kind)), Tasks((str(kind),))
     else:
-        slots, tasks = (Slot((), "generated"),), _in_common([e.entry.task for e in examples if e.entry])
-    return Prepared(examples, left_out.counts, parts, slots, tasks, alike_labels(examples, slots))
+        fields, tasks = (FieldSpec((), "generated"),), _in_common([e.entry.task for e in examples if e.entry])
+    return Prepared(examples, left_out.counts, parts, fields, tasks, alike_labels(examples, fields))
 
 
 def recalls_of(
-    given: Mapping[str, float], slots: Sequence[Slot], precision: float | None
+    given: Mapping[str, float], fields: Sequence[FieldSpec], precision: float | None
 ) -> dict[int, float]:
     """By the place of each label that the user names."""
     validate.require(isinstance(given, Mapping), "recall", "a share for each label", given)
-    if given and (not precision or slots[0].form != "label" or slots[0].place):
+    if given and (not precision or fields[0].form != "label" or fields[0].place):
         raise HiveError("a recall is certified for a routine of labels that also has a precision")
-    places = {label_gist(label): place for place, label in enumerate(slots[0].labels)}
+    places = {label_gist(label): place for place, label in enumerate(fields[0].labels)}
     for name, share in given.items():
         require_precision(share, f"the recall of {name}")
         if label_gist(name) not in places:
-            known = brief(", ".join(map(name_of, slots[0].labels)), 300)
+            known = brief(", ".join(map(name_of, fields[0].labels)), 300)
             raise HiveError(f"no training example has the label {name}. These exist: {known}")
     return {places[label_gist(name)]: share for name, share in given.items()}
 
@@ -128,7 +128,7 @@ def _stated_kind(rows: list[Row], columns: Columns) -> str | None:
 
 
 def _is_generated(kind: str | None, rows: list[Row], columns: Columns) -> bool:
-    """JSON is read by a head if it comes from a text, and holds no list."""
+    """JSON is left to the tagger if it comes from a text, and holds no list."""
     if kind not in taking("schema"):
         return kind not in (None, "label")
     return "schema" in rows[0] and (kind not in taking("source") or any(_has_list(r, columns) for r in rows))

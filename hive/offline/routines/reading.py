@@ -15,14 +15,13 @@ from hive.core.records import json_path
 from hive.offline.ranking import Array
 from hive.offline.routines.aligning import Run, near_run, runs_of, with_hints
 from hive.offline.routines.classifying import fit_classifier
+from hive.offline.routines.dataset import Dataset, is_right
 from hive.offline.routines.keys import key_at
-from hive.offline.routines.lesson import Lesson, is_right
 from hive.offline.routines.models import Models
 from hive.offline.routines.tagging import MOST_WORDS, Tagged, fit_tagger
+from hive.routine.fields import FieldSpec, Offer
 from hive.routine.routine import Routine
-from hive.routine.slots import Offer, Slot
-from hive.routine.tagger import Tagger
-from hive.routine.words import spans_in
+from hive.routine.tagger import Tagger, spans_in
 
 SHORT = 200  # characters in a usual input, up to which it is read twice
 
@@ -34,44 +33,46 @@ class Read(NamedTuple):
     hidden: Array  # the classifier's scores for the remembered rows, each with its whole label left out
 
 
-def fit_reader(routine: Routine, lesson: Lesson, models: Models, progress: Progress) -> Read:
-    split, memory = lesson.split, routine.memory
+def fit_reader(routine: Routine, dataset: Dataset, models: Models, progress: Progress) -> Read:
+    split, memory = dataset.split, routine.memory
     rows = np.concatenate([split.rehearsed, split.unseen]).tolist()
     labels: dict[int, list[Offer]] = {row: [] for row in rows}
     spans, about, hidden = dict(labels), dict[str, Any](), np.empty(0)
-    if any(slot.form == "label" for slot in routine.slots):
+    if any(field.form == "label" for field in routine.fields):
         progress("fitting labels", 0, 1)
-        routine, labels, hidden = _classified(routine, lesson, rows)
+        routine, labels, hidden = _classified(routine, dataset, rows)
         progress("fitting labels", 1, 1)
-    if any(slot.is_span for slot in routine.slots):
-        routine, spans, about = _tagged(routine, lesson, models, progress)
+    if any(field.is_span for field in routine.fields):
+        routine, spans, about = _tagged(routine, dataset, models, progress)
     offers = {}
     for row in filter(spans.__contains__, rows):
-        oddity = memory.oddity(lesson.similar(memory.vectors, row))
+        oddity = memory.oddity(dataset.similar(memory.vectors, row))
         own = routine.in_order(labels[row], spans[row])
         offers[row] = [o._replace(evidence=(*o.evidence[:-1], oddity)) if o.evidence else o for o in own]
     return Read(routine, offers, about, hidden)
 
 
 def _classified(
-    routine: Routine, lesson: Lesson, rows: list[int]
+    routine: Routine, dataset: Dataset, rows: list[int]
 ) -> tuple[Routine, dict[int, list[Offer]], Array]:
-    train, memory = lesson.split.train, routine.memory
-    slots = [slot for slot in routine.slots if slot.form == "label"]
-    y = np.zeros((len(train), sum(len(slot.labels) for slot in slots)), bool)
-    starts = np.cumsum([0, *(len(slot.labels) for slot in slots[:-1])])
-    y[np.arange(len(train))[:, None], starts + (keys := lesson.keys(slots, train))] = True
+    train, memory = dataset.split.train, routine.memory
+    fields = [field for field in routine.fields if field.form == "label"]
+    y = np.zeros((len(train), sum(len(field.labels) for field in fields)), bool)
+    starts = np.cumsum([0, *(len(field.labels) for field in fields[:-1])])
+    y[np.arange(len(train))[:, None], starts + (keys := dataset.keys(fields, train))] = True
     names = memory.vectors[memory.size :]
     subjects = None if memory.subject is None else keys[:, memory.subject]
     classifier, left_out, hidden = fit_classifier(
-        lesson.vectors[train], y, lesson.split.groups[train], names, subjects
+        dataset.vectors[train], y, dataset.split.groups[train], names, subjects
     )
     places_of = dict(zip(train.tolist(), range(len(train)), strict=True))
 
     def scores(row: int) -> Array:
-        is_trained = row in places_of and row not in lesson.repeats
+        is_trained = row in places_of and row not in dataset.repeats
         return (
-            left_out[places_of[row]] if is_trained else classifier.scores(memory.similar(lesson.vectors[row]))
+            left_out[places_of[row]]
+            if is_trained
+            else classifier.scores(memory.similar(dataset.vectors[row]))
         )
 
     offers = {row: routine.label_offers(scores(row), 0) for row in rows}
@@ -79,25 +80,25 @@ def _classified(
 
 
 def _tagged(
-    routine: Routine, lesson: Lesson, models: Models, progress: Progress
+    routine: Routine, dataset: Dataset, models: Models, progress: Progress
 ) -> tuple[Routine, dict[int, list[Offer]], dict[str, Any]]:
-    examples, split, depth = lesson.examples, lesson.split, models.ladder.models[0].n_layers
+    examples, split, depth = dataset.examples, dataset.split, models.ladder.models[0].n_layers
     layers = tuple(sorted({depth // 4, max(depth // 2 - 1, 0)}))
     twice = median(len(examples[row].text) for row in split.train) <= SHORT
     sizes = accumulate(len(spans_in(examples[row].text)) for row in split.train)
     train = split.train[: max(sum(1 for _ in takewhile(lambda size: size <= MOST_WORDS, sizes)), 2)].tolist()
-    slots, unaligned = list[Slot](), Counter[str]()
-    for slot in (slot for slot in routine.slots if slot.is_span):
-        pairs = [(key_at(slot, examples[row].key), examples[row].text) for row in train]
-        slots.append(with_hints(slot, [pair for pair in pairs if pair[0] is not None]))
+    fields, unaligned = list[FieldSpec](), Counter[str]()
+    for field in (field for field in routine.fields if field.is_span):
+        pairs = [(key_at(field, examples[row].key), examples[row].text) for row in train]
+        fields.append(with_hints(field, [pair for pair in pairs if pair[0] is not None]))
 
     def runs(row: int) -> Iterator[list[Run] | None]:
-        for slot in slots:
-            key, text = key_at(slot, examples[row].key), examples[row].text
-            found = [] if key is None else runs_of(slot, key, text)
+        for field in fields:
+            key, text = key_at(field, examples[row].key), examples[row].text
+            found = [] if key is None else runs_of(field, key, text)
             if key is not None and not found:
-                unaligned[json_path(slot.place)] += 1
-            yield found if found or key is None else (slot.form == "text" and near_run(key, text)) or None
+                unaligned[json_path(field.place)] += 1
+            yield found if found or key is None else (field.form == "text" and near_run(key, text)) or None
 
     unseen = split.unseen.tolist()
     found = {row: list(runs(row)) for row in dict.fromkeys([*train, *unseen])}
@@ -105,17 +106,19 @@ def _tagged(
     texts = {row: Tagged(w, found[row], split.groups[row]) for row, w in zip(train, read, strict=True) if w}
     if not any(runs for text in texts.values() for runs in text.runs):
         raise HiveError(
-            "no key is in its text, or the texts are too long for `context`, so no head can be fitted"
+            "no key is in its text, or the texts are too long for `context`, so no tagger can be fitted"
         )
-    slots = [_as_seen(slot, n, list(texts.values())) for n, slot in enumerate(slots)]
+    fields = [_as_seen(field, n, list(texts.values())) for n, field in enumerate(fields)]
 
     def merit(offers: list[list[Offer]]) -> float:
         pairs = zip(texts, offers, strict=False)
         return fmean(
-            is_right(examples[r], s, o.value, "") for r, own in pairs for s, o in zip(slots, own, strict=True)
+            is_right(examples[r], s, o.value, "")
+            for r, own in pairs
+            for s, o in zip(fields, own, strict=True)
         )
 
-    fitted = fit_tagger(list(texts.values()), slots, layers, merit, progress)
+    fitted = fit_tagger(list(texts.values()), fields, layers, merit, progress)
     tagger = Tagger(tuple(layers[place] for place in fitted.layers), twice, fitted.weights, fitted.bias)
     offers = dict(zip(texts, fitted.left_out, strict=True))
     about = {"unaligned": dict(unaligned), "cross_validation": fitted.tried, "spans_fitted_on": len(texts)}
@@ -123,13 +126,13 @@ def _tagged(
     held_out = models.words("reading held-out", [examples[row].text for row in unseen], layers, twice)
     for row, words in zip(unseen, held_out, strict=True):
         chosen = words and words._replace(states=words.states[:, fitted.layers])
-        offers[row] = tagger.offers(slots, chosen, 0) if chosen else [Offer(None, ())] * len(slots)
-    widened = iter(slots)
-    every = tuple(next(widened) if slot.is_span else slot for slot in routine.slots)
-    return replace(routine, slots=every, tagger=tagger), offers, about
+        offers[row] = tagger.offers(fields, chosen, 0) if chosen else [Offer(None, ())] * len(fields)
+    widened = iter(fields)
+    every = tuple(next(widened) if field.is_span else field for field in routine.fields)
+    return replace(routine, fields=every, tagger=tagger), offers, about
 
 
-def _as_seen(slot: Slot, number: int, texts: list[Tagged]) -> Slot:
+def _as_seen(field: FieldSpec, number: int, texts: list[Tagged]) -> FieldSpec:
     def must_share(own: list[Run] | None, other: list[Run] | None) -> bool:
         return bool(own and other and all(a <= d and c <= b for a, b in own for c, d in other))
 
@@ -141,5 +144,5 @@ def _as_seen(slot: Slot, number: int, texts: list[Tagged]) -> Slot:
         if (runs := text.runs[number]) and (is_cut := text.words.within_numerals()).any()
     )
     return replace(
-        slot, longest=2 * longest + 4, overlaps=any(starmap(must_share, pairs)), cuts_numerals=cuts
+        field, longest=2 * longest + 4, overlaps=any(starmap(must_share, pairs)), cuts_numerals=cuts
     )

@@ -1,51 +1,57 @@
 """Fits each sort of solver, and has it answer a climber's rows as if they were new."""
 
+import json
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hive.core.errors import HiveError
+from hive.core.kind import kind_of
 from hive.offline.ranking import Array
+from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.climbing import Climber, Cost, Proposed
+from hive.offline.routines.dataset import Dataset
 from hive.offline.routines.keys import key_at
 from hive.offline.routines.models import Models
-from hive.offline.routines.shots import with_shots
-from hive.routine import consulting
-from hive.routine.consulting import SHOTS
+from hive.routine import generating
+from hive.routine.fields import Offer, assembled, name_of
+from hive.routine.generating import MOST_QUOTED, SHOTS
+from hive.routine.memory import Shot
 from hive.routine.routine import Routine
-from hive.routine.slots import Offer
 from hive.routine.solvers import Fitted, Generator, Reader
 
 FOLDS = 5
 REHEARSED, COMPARED = 300, 60  # rows of each part that a model answers; and those tried with examples too
 READER_EVIDENCE, GENERATOR_EVIDENCE = 3, 8
 TIMED = 4  # texts
+MOST_SHOT, MOST_STORED = 4000, 10_000_000  # characters
 
 
 def add_fitted(climber: Climber, kind: type[Fitted]) -> None:
     """Training rows are answered by a fit on the other folds."""
-    lesson, slots = climber.lesson, climber.routine.slots
+    dataset, fields = climber.dataset, climber.routine.fields
     if climber.routine.generates:
         raise HiveError(f"{kind.__name__} can answer labels and fields, and these examples are generated")
-    train, folds = lesson.split.train, lesson.split.groups % FOLDS
-    keys = lesson.keys(slots, train)
+    train, folds = dataset.split.train, dataset.split.groups % FOLDS
+    keys = dataset.keys(fields, train)
 
     def fitted(is_used: Array) -> Fitted:
-        examples = [lesson.examples[row] for row in train[is_used]]
+        examples = [dataset.examples[row] for row in train[is_used]]
         values: list[list[Any]] = [
             [
                 s.labels[c] if s.form == "label" else key_at(s, one.key)
-                for s, c in zip(slots, own, strict=True)
+                for s, c in zip(fields, own, strict=True)
             ]
             for one, own in zip(examples, keys[is_used].tolist(), strict=True)
         ]
-        return kind.fit(slots, [one.text for one in examples], values)
+        return kind.fit(fields, [one.text for one in examples], values)
 
     *without, whole = (fitted(folds[train] != fold) for fold in range(FOLDS + 1))
     began = time.perf_counter()
     offers = [
-        (without[folds[row]] if is_trained else whole).offers(slots, lesson.examples[row].text)
+        (without[folds[row]] if is_trained else whole).offers(fields, dataset.examples[row].text)
         for row, is_trained in zip(climber.rows, climber.is_trained, strict=True)
     ]
     cost = Cost((time.perf_counter() - began) / len(offers))
@@ -53,7 +59,7 @@ def add_fitted(climber: Climber, kind: type[Fitted]) -> None:
 
 
 def add_reader(climber: Climber, models: Models, offers: dict[int, list[Offer]]) -> None:
-    routine, texts = climber.routine, [climber.lesson.examples[row].text for row in climber.rows[:TIMED]]
+    routine, texts = climber.routine, [climber.dataset.examples[row].text for row in climber.rows[:TIMED]]
     solver = Reader(models.ladder.models[0] if routine.tagger else routine.encoder)
     cost = Cost(models.seconds_to_read(texts, routine.tagger))
     climber.add(solver, Proposed([offers[row] for row in climber.rows], READER_EVIDENCE, cost))
@@ -62,15 +68,15 @@ def add_reader(climber: Climber, models: Models, offers: dict[int, list[Offer]])
 def add_generator(climber: Climber, models: Models, tier: int) -> dict[str, float]:
     """`tier` counts the language models. Returns how often it was right in each way that was tried."""
     climber.keep_first(REHEARSED)
-    routine, lesson, tried = climber.routine, climber.lesson, {}
-    helped, shots = with_shots(routine, lesson, {}), SHOTS
+    routine, dataset, tried = climber.routine, climber.dataset, {}
+    helped, shots = with_shots(routine, dataset, {}), SHOTS
     if routine.generates:
         # A model's own right answers show it best how to work, so they take the place of bare keys.
         some = np.flatnonzero(climber.is_trained)[:COMPARED]
         rows, alone = climber.rows[some], _asked(climber, models, routine, tier, 0, some, "rehearsing")
         right = climber.scored(alone, rows).right[:, 0]
         drafts = zip(rows[right].tolist(), np.array(alone.drafts, object)[right], strict=True)
-        helped = with_shots(routine, lesson, dict(drafts))
+        helped = with_shots(routine, dataset, dict(drafts))
         shown = _asked(climber, models, helped, tier, SHOTS, some, "rehearsing with examples")
         shares = float(right.mean()), float(climber.scored(shown, rows).right.mean())
         ways = f"tier {tier} alone", f"tier {tier} with {SHOTS} examples"
@@ -86,16 +92,42 @@ def _asked(
     climber: Climber, models: Models, routine: Routine, tier: int, shots: int, places: Array, stage: str
 ) -> Proposed:
     """About those of the climber's rows at `places` that the rungs below leave."""
-    lesson, memory, scores = climber.lesson, routine.memory, models.ladder.tiers[tier].scores
+    dataset, memory, scores = climber.dataset, routine.memory, models.ladder.tiers[tier].scores
     asked, tasks, oddities = np.flatnonzero(climber.climbs()[places]).tolist(), [], []
     for place in places[asked]:
-        similar, task = lesson.similar(memory.vectors, row := climber.rows[place]), lesson.task(routine, row)
-        tasks.append(consulting.with_help(routine, task, similar, climber.best[place], shots, scores))
+        similar, task = (
+            dataset.similar(memory.vectors, row := climber.rows[place]),
+            dataset.task(routine, row),
+        )
+        tasks.append(generating.with_help(routine, task, similar, climber.best[place], shots, scores))
         oddities.append(memory.oddity(similar))
     answers = models.answers(f"{stage}, tier {len(routine.models)}", routine, tier, tasks)
-    offers, drafts = [[Offer(None, ())] * len(routine.slots)] * len(places), [""] * len(places)
+    offers, drafts = [[Offer(None, ())] * len(routine.fields)] * len(places), [""] * len(places)
     for n, task, said, oddity in zip(asked, tasks, answers, oddities, strict=True):
-        offers[n] = consulting.offers_of(routine, task, said, climber.best[places[n]], oddity)
+        offers[n] = generating.offers_of(routine, task, said, climber.best[places[n]], oddity)
         drafts[n] = said.text
     cost = Cost(*np.mean([said.cost for said in answers] or [(0, 0, 0)], axis=0).tolist())
     return Proposed(offers, GENERATOR_EVIDENCE, cost, drafts)
+
+
+def with_shots(routine: Routine, dataset: Dataset, drafts: dict[int, str]) -> Routine:
+    """`drafts` are right answers, by row, to show in place of the keys."""
+    if routine.memory.shots:
+        return routine
+    names = {label_gist(label): name_of(label) for label in routine.fields[0].labels}
+
+    def shot(row: int) -> Shot:
+        example = dataset.examples[row]
+        if routine.has_labels:
+            return Shot(example.text[:MOST_QUOTED], names[label_gist(example.key)])
+        if not routine.generates:
+            key = assembled(routine.fields, (key_at(field, example.key) for field in routine.fields))
+            return Shot(example.text, json.dumps(key, ensure_ascii=False))
+        task = dataset.task(routine, row)
+        found = None if example.key is None else kind_of(task).find(name_of(example.key), task)
+        return Shot(task.asked[-1]["content"], drafts.get(row) or (found.framed if found else ""))
+
+    rows = dataset.remembered.tolist()
+    most = min(MOST_SHOT, MOST_STORED // len(rows))
+    kept = (one if one.answer and len(one.text + one.answer) <= most else None for one in map(shot, rows))
+    return replace(routine, memory=replace(routine.memory, shots=tuple(kept)))

@@ -15,7 +15,7 @@ from hive.checks.source.dates import dates_in
 from hive.offline.routines.aligning import amount, label_gist
 from hive.offline.routines.examples import Example
 from hive.offline.routines.keys import ALIGNED, FEW, best_span, key_at, sample_of
-from hive.routine.slots import Slot, name_of
+from hive.routine.fields import FieldSpec, name_of
 
 RARER, NEARLY = 5, 0.8  # a mistyped label is so many times rarer than the right one, and so like it
 MOST_ALIKE = 20
@@ -42,11 +42,11 @@ def _unmarked(label: str) -> str:
     return label_gist(label).rstrip(".,;:").strip("\"'") or label
 
 
-def alike_labels(examples: Sequence[Example], slots: Sequence[Slot]) -> list[tuple[str, str]]:
+def alike_labels(examples: Sequence[Example], fields: Sequence[FieldSpec]) -> list[tuple[str, str]]:
     """Pairs that may be one label: they have the same words, or one is rare and spelt nearly as the other."""
     pairs: list[tuple[str, str]] = []
-    for slot in (slot for slot in slots if slot.form == "label"):
-        keys = Counter(name_of(key) for one in examples if (key := key_at(slot, one.key)) is not None)
+    for field in (field for field in fields if field.form == "label"):
+        keys = Counter(name_of(key) for one in examples if (key := key_at(field, one.key)) is not None)
         names, counts, by_words = dict[str, str](), Counter[str](), dict[frozenset[str], str]()
         for key, count in keys.most_common():
             counts[names.setdefault(label_gist(key), key)] += count
@@ -60,15 +60,15 @@ def alike_labels(examples: Sequence[Example], slots: Sequence[Slot]) -> list[tup
     return pairs[:MOST_ALIKE]
 
 
-def with_plain_values(examples: list[Example], slots: Sequence[Slot] = ()) -> list[Example]:
+def with_plain_values(examples: list[Example], fields: Sequence[FieldSpec] = ()) -> list[Example]:
     """A column of dates or numbers is respelt if more of it is then found in the texts.
 
-    Where a routine's `slots` are given, only its dates and numbers are.
+    Where a routine's `fields` are given, only its dates and numbers are.
     """
     keys = [one.key if isinstance(one.key, dict) else {None: one.key} for one in examples]
     for name in dict.fromkeys(name for key in keys for name in key):
         place = () if name is None else (name,)
-        if slots and not any(slot.place == place and slot.form in ("date", "number") for slot in slots):
+        if fields and not any(field.place == place and field.form in ("date", "number") for field in fields):
             continue
         rows = [n for n, key in enumerate(keys) if isinstance(key.get(name), str)]
         if respell := _best_respelling(sample_of([(keys[n][name], examples[n].text) for n in rows])):
@@ -90,7 +90,7 @@ def _best_respelling(pairs: list[tuple[str, str]]) -> Respelling | None:
     if len(ways) == 1:
         return None
     texts = [text for _, text in pairs]
-    found = {keys: best_span(Slot((), "text"), list(zip(keys, texts, strict=True)))[1] for keys in ways}
+    found = {keys: best_span(FieldSpec((), "text"), list(zip(keys, texts, strict=True)))[1] for keys in ways}
     first, second, *_ = sorted(ways, key=found.__getitem__, reverse=True)
     return ways[first] if found[first] >= ALIGNED and found[first] > found[second] else None
 

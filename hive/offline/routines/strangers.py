@@ -8,11 +8,11 @@ import numpy as np
 
 from hive.core.records import json_path
 from hive.offline.ranking import Array
-from hive.offline.routines.lesson import Lesson
+from hive.offline.routines.dataset import Dataset
 from hive.routine.drift import Mix
+from hive.routine.fields import FieldSpec, Offer, name_of
 from hive.routine.memory import Memory, familiarity, own_score
 from hive.routine.routine import Routine
-from hive.routine.slots import Offer, Slot, name_of
 
 Offers = dict[int, list[Offer]]  # the reader's, by row. A routine that generates has none
 Report = dict[str, Any]
@@ -37,32 +37,31 @@ UNRELATED = (
 )
 
 
-def memory_of(lesson: Lesson, slots: tuple[Slot, ...], names: Array, unrelated: Array) -> Memory:
+def memory_of(dataset: Dataset, fields: tuple[FieldSpec, ...], names: Array, unrelated: Array) -> Memory:
     """The floor is halfway to an unrelated text, or lower if the examples themselves are that varied."""
-    vectors, rows = lesson.vectors[lesson.remembered], _usual_rows(lesson)
-    usual = np.sort(np.array([lesson.similar(vectors, row).max() for row in rows], np.float32))
+    vectors, rows = dataset.vectors[dataset.remembered], _usual_rows(dataset)
+    usual = np.sort(np.array([dataset.similar(vectors, row).max() for row in rows], np.float32))
     halfway = (np.median(usual) + np.median((unrelated @ vectors.T).max(1))) / 2
-    sizes = [len(slot.labels) for slot in slots]
+    sizes = [len(field.labels) for field in fields]
     subject = int(np.argmax(sizes)) if all(sizes) else None
     floor = min(np.quantile(usual, RAREST_ALONE if subject is None else RAREST, method="lower"), halfway)
     memory = Memory(np.concatenate([vectors, names]), len(vectors), float(floor), usual, subject=subject)
-    return replace(memory, is_grouped=any(example.group for example in lesson.examples))
+    return replace(memory, is_grouped=any(example.group for example in dataset.examples))
 
 
-def with_scope(
-    routine: Routine, lesson: Lesson, offers: Offers, hidden: Array, has_tiers: bool
-) -> tuple[Routine, Report]:
+def with_scope(routine: Routine, dataset: Dataset, offers: Offers, hidden: Array) -> tuple[Routine, Report]:
     """And what the report says of it. `hidden` is as the reader gives it."""
-    # A tier above may serve whatever the classifier cannot.
-    allowed = CERTIFIABLE * (1 - routine.precision) if routine.precision and not has_tiers else 1
-    memory, about = _with_floor(routine, lesson, offers, hidden, allowed)
-    return replace(routine, memory=replace(memory, mix=_mix(routine, lesson, offers))), about
+    allowed = CERTIFIABLE * (1 - routine.precision) if routine.precision else 1
+    memory, about = _with_floor(routine, dataset, offers, hidden, allowed)
+    return replace(routine, memory=replace(memory, mix=_mix(routine, dataset, offers))), about
 
 
-def in_scope(routine: Routine, lesson: Lesson, rows: Array, offers: Offers) -> Array:
+def in_scope(routine: Routine, dataset: Dataset, rows: Array, offers: Offers) -> Array:
     """As `Watch` would find each, live."""
     memory = routine.memory
-    strangers = [memory.is_stranger(lesson.similar(memory.vectors, row), offers.get(row, ())) for row in rows]
+    strangers = [
+        memory.is_stranger(dataset.similar(memory.vectors, row), offers.get(row, ())) for row in rows
+    ]
     return ~np.array(strangers, bool)
 
 
@@ -73,26 +72,26 @@ def card_rows(report: Report) -> dict[str, str]:
     return {"withheld as strangers, when their label was hidden": f"{share:.0%} of {tried['n']:,} examples"}
 
 
-def _usual_rows(lesson: Lesson) -> Array:
-    return (lesson.split.fair if len(lesson.split.fair) > 1 else lesson.split.train)[:MOST_USUAL]
+def _usual_rows(dataset: Dataset) -> Array:
+    return (dataset.split.fair if len(dataset.split.fair) > 1 else dataset.split.train)[:MOST_USUAL]
 
 
-def _mix(routine: Routine, lesson: Lesson, offers: Offers) -> Mix:
+def _mix(routine: Routine, dataset: Dataset, offers: Offers) -> Mix:
     """Repeats count, as they do among the inputs. Hard cases do not."""
-    examples, marks = lesson.examples, lesson.split.marks.tolist()
+    examples, marks = dataset.examples, dataset.split.marks.tolist()
     guessed = {marks[row]: own for row, own in offers.items()}
     rows = [row for row, mark in enumerate(marks) if mark in guessed and not examples[row].is_hard]
     return Mix(
         {
-            json_path(slot.place): dict(Counter(name_of(guessed[marks[row]][n].value) for row in rows))
-            for n, slot in enumerate(routine.slots)
-            if slot.form == "label" and rows
+            json_path(field.place): dict(Counter(name_of(guessed[marks[row]][n].value) for row in rows))
+            for n, field in enumerate(routine.fields)
+            if field.form == "label" and rows
         }
     )
 
 
 def _with_floor(
-    routine: Routine, lesson: Lesson, offers: Offers, hidden: Array, allowed: float
+    routine: Routine, dataset: Dataset, offers: Offers, hidden: Array, allowed: float
 ) -> tuple[Memory, Report]:
     """The floor goes where the strangers that it withholds most outweigh the answers that it costs.
 
@@ -101,14 +100,14 @@ def _with_floor(
     memory = routine.memory
     if (number := memory.subject) is None:
         return memory, {}
-    slot, start = routine.slots[number], sum(len(slot.labels) for slot in routine.slots[:number])
-    remembered, scores = lesson.remembered, hidden[:, start : start + len(slot.labels)].max(1)
-    keys = lesson.keys([slot], remembered)[:, 0]
+    field, start = routine.fields[number], sum(len(field.labels) for field in routine.fields[:number])
+    remembered, scores = dataset.remembered, hidden[:, start : start + len(field.labels)].max(1)
+    keys = dataset.keys([field], remembered)[:, 0]
     subjects = np.r_[keys, np.arange(len(memory.vectors) - memory.size)]
-    known, strange, rows = [], [], [row for row in _usual_rows(lesson) if row in offers]
+    known, strange, rows = [], [], [row for row in _usual_rows(dataset) if row in offers]
     for place in np.flatnonzero(np.isin(remembered, rows)).tolist():
-        similar, offer = lesson.similar(memory.vectors, remembered[place]), offers[remembered[place]][number]
-        is_right = slot.choice(offer.value) == keys[place]
+        similar, offer = dataset.similar(memory.vectors, remembered[place]), offers[remembered[place]][number]
+        is_right = field.choice(offer.value) == keys[place]
         known.append((familiarity(own_score(offer), similar), offer.evidence[0], is_right))
         if not np.isnan(scores[place]):
             strange.append(familiarity(scores[place], np.where(subjects == keys[place], -1, similar)))

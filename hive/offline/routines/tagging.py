@@ -1,4 +1,4 @@
-"""Fits the head for spans, in the way and on the layers that cross-validate best.
+"""Fits the tagger, in the way and on the layers that cross-validate best.
 
 Ridge regression on each word does best with a few short texts. A softmax over whole spans does best with
 long ones, where a value such as a total occurs in several places and only one of them need be found.
@@ -16,9 +16,8 @@ from sklearn.linear_model import Ridge
 from hive.core.interfaces import Progress
 from hive.offline.ranking import Array
 from hive.offline.routines.aligning import Run
-from hive.routine.slots import Offer, Slot
-from hive.routine.tagger import span_offers
-from hive.routine.words import LAYOUT, Words
+from hive.routine.fields import FieldSpec, Offer
+from hive.routine.tagger import LAYOUT, Words, span_offers
 
 MOST_WORDS, CHOOSING = 40_000, 12_000  # that train, at 35 kB each; and on which a recipe is chosen
 FOLDS, ITERATIONS = 4, 50
@@ -31,11 +30,11 @@ STRENGTH = 30  # of the softmax, as scikit-learn's C
 
 class Tagged(NamedTuple):
     words: Words
-    runs: list[list[Run] | None]  # for each slot: where it is, [] if it is absent, None if it was not found
+    runs: list[list[Run] | None]  # for each field: where it is, [] if it is absent, None if it was not found
     group: int
 
 
-Method = Callable[[Array, Sequence[Tagged], Sequence[Slot]], tuple[Array, Array]]
+Method = Callable[[Array, Sequence[Tagged], Sequence[FieldSpec]], tuple[Array, Array]]
 
 
 class Fitted(NamedTuple):
@@ -48,7 +47,7 @@ class Fitted(NamedTuple):
 
 def fit_tagger(
     texts: list[Tagged],
-    slots: Sequence[Slot],
+    fields: Sequence[FieldSpec],
     layers: Sequence[int],
     merit: Callable[[list[list[Offer]]], float],
     progress: Progress,
@@ -64,12 +63,12 @@ def fit_tagger(
         for fold in set(folds.tolist()):
             rest = [texts[row] for row in np.flatnonzero(folds != fold)]
             for row in np.flatnonzero(folds == fold).tolist() if not rest else ():
-                offers[row] = [Offer(None, ())] * len(slots)
+                offers[row] = [Offer(None, ())] * len(fields)
             if rest:
-                weights, bias = _fitted(method, rest, slots, list(places))
+                weights, bias = _fitted(method, rest, fields, list(places))
                 for row in np.flatnonzero(folds == fold).tolist():
                     words = texts[row].words
-                    offers[row] = span_offers(slots, words, words.features(list(places)) @ weights + bias, 0)
+                    offers[row] = span_offers(fields, words, words.features(list(places)) @ weights + bias, 0)
         progress("fitting", next(steps), 6)
         return [offers[row] for row in range(n)]
 
@@ -84,13 +83,13 @@ def fit_tagger(
     tried, every = dict[str, float](), tuple(range(len(layers)))
     method, _ = best([(_ridge, every), (_softmax, every)])
     _, places = best([(method, every), *((method, (place,)) for place in reversed(every))])
-    offers, fitted = left_out(method, places, len(texts)), _fitted(method, texts, slots, list(places))
+    offers, fitted = left_out(method, places, len(texts)), _fitted(method, texts, fields, list(places))
     progress("fitting", 6, 6)
     return Fitted(list(places), *fitted, offers, tried)
 
 
 def _fitted(
-    method: Method, texts: list[Tagged], slots: Sequence[Slot], layers: list[int]
+    method: Method, texts: list[Tagged], fields: Sequence[FieldSpec], layers: list[int]
 ) -> tuple[Array, Array]:
     starts = [0, *accumulate(len(text.words.spans) for text in texts)]
     x = np.empty((starts[-1], texts[0].words.states.shape[2] * len(layers) + LAYOUT), np.float32)
@@ -100,51 +99,53 @@ def _fitted(
     scale = (np.sqrt(np.einsum("ij,ij->j", x, x) / len(x)) + 1e-3) * (x.shape[1] - LAYOUT) ** 0.5
     scale[-LAYOUT:] = 1 / LAYOUT_SCALE
     x /= scale
-    weights, bias = method(x, texts, slots)
+    weights, bias = method(x, texts, fields)
     weights = weights / scale[:, None]
     return weights.astype(np.float32), (bias - mean @ weights).astype(np.float32)
 
 
 def _runs(texts: Sequence[Tagged]) -> Array:
-    """Each as its text, slot, first word and last word."""
+    """Each as its text, field, first word and last word."""
     runs = [
         (t, s, *run) for t, text in enumerate(texts) for s, own in enumerate(text.runs) for run in own or ()
     ]
     return np.array(runs, int).reshape(-1, 4)
 
 
-def _ridge(x: Array, texts: Sequence[Tagged], slots: Sequence[Slot]) -> tuple[Array, Array]:
-    y = np.zeros((len(x), len(slots), 3), np.float32)
+def _ridge(x: Array, texts: Sequence[Tagged], fields: Sequence[FieldSpec]) -> tuple[Array, Array]:
+    y = np.zeros((len(x), len(fields), 3), np.float32)
     starts = [0, *accumulate(len(text.words.spans) for text in texts)]
-    for text, slot, first, last in _runs(texts).tolist():
-        own = y[starts[text] : starts[text + 1], slot]
+    for text, field, first, last in _runs(texts).tolist():
+        own = y[starts[text] : starts[text + 1], field]
         own[first, 0] = own[first : last + 1, 1] = own[last, 2] = 1
     fitted = Ridge(RIDGE, solver="cholesky", copy_X=False).fit(x, y.reshape(len(x), -1))
-    return LOGIT * fitted.coef_.T, LOGIT * (fitted.intercept_ - np.tile(CUTS, len(slots)))
+    return LOGIT * fitted.coef_.T, LOGIT * (fitted.intercept_ - np.tile(CUTS, len(fields)))
 
 
-def _softmax(x: Array, texts: Sequence[Tagged], slots: Sequence[Slot]) -> tuple[Array, Array]:
-    loss_of = _span_loss(texts, slots)
+def _softmax(x: Array, texts: Sequence[Tagged], fields: Sequence[FieldSpec]) -> tuple[Array, Array]:
+    loss_of = _span_loss(texts, fields)
 
     def loss(flat: Array) -> tuple[float, Array]:
-        weights = flat.reshape(-1, 3 * len(slots)).astype(np.float32)
+        weights = flat.reshape(-1, 3 * len(fields)).astype(np.float32)
         value, slope = loss_of(x @ weights[:-1] + weights[-1])
         slopes = np.vstack([x.T @ slope, slope.sum(0)]).ravel()
         return value + flat @ flat / (2 * STRENGTH), slopes + flat / STRENGTH
 
-    start = np.zeros((x.shape[1] + 1) * 3 * len(slots))
+    start = np.zeros((x.shape[1] + 1) * 3 * len(fields))
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS})
-    weights = found.x.reshape(-1, 3 * len(slots))
+    weights = found.x.reshape(-1, 3 * len(fields))
     return weights[:-1], weights[-1]
 
 
-def _span_loss(texts: Sequence[Tagged], slots: Sequence[Slot]) -> Callable[[Array], tuple[float, Array]]:
+def _span_loss(
+    texts: Sequence[Tagged], fields: Sequence[FieldSpec]
+) -> Callable[[Array], tuple[float, Array]]:
     """From the words' scores to the keys' negative log-likelihood and its slope, in one pass each way."""
     starts = [0, *accumulate(len(text.words.spans) for text in texts)]
-    absence = np.where([slot.is_optional for slot in slots], 0, -np.inf)
+    absence = np.where([field.is_optional for field in fields], 0, -np.inf)
 
     def loss(flat: Array) -> tuple[float, Array]:
-        scores, total = flat.reshape(len(flat), len(slots), 3).astype(float), 0.0
+        scores, total = flat.reshape(len(flat), len(fields), 3).astype(float), 0.0
         slopes = np.empty(scores.shape, np.float32)
         for text, start, end in zip(texts, starts, starts[1:], strict=False):
             first, inside, last = scores[start:end].transpose(2, 0, 1)
@@ -158,13 +159,13 @@ def _span_loss(texts: Sequence[Tagged], slots: Sequence[Slot]) -> Callable[[Arra
                 np.exp(closing + before - whole) * is_known,
             )
             total += whole @ is_known
-            for slot, runs in enumerate(text.runs):
+            for field, runs in enumerate(text.runs):
                 if runs:
                     firsts, lasts = np.array(runs).T
-                    own = opening[firsts, slot] + closing[lasts, slot]
+                    own = opening[firsts, field] + closing[lasts, field]
                     total -= (found := np.logaddexp.reduce(own))
-                    np.subtract.at(opens[:, slot], firsts, np.exp(own - found))
-                    np.subtract.at(closes[:, slot], lasts, np.exp(own - found))
+                    np.subtract.at(opens[:, field], firsts, np.exp(own - found))
+                    np.subtract.at(closes[:, field], lasts, np.exp(own - found))
             slopes[start:end] = np.stack([opens, np.cumsum(opens - closes, 0) + closes, closes], -1)
         return total, slopes.reshape(flat.shape)
 

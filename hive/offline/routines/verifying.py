@@ -19,8 +19,8 @@ from hive.offline.learner.certifying import Promise
 from hive.offline.learner.trials import Offered, Trials
 from hive.offline.ranking import Array
 from hive.offline.routines import figures
+from hive.offline.routines.dataset import is_right
 from hive.offline.routines.examples import Example, examples_of, rows_of
-from hive.offline.routines.lesson import is_right
 from hive.offline.routines.preparing import recalls_of
 from hive.offline.routines.spellings import with_plain_values, with_usual_labels
 from hive.routine.drift import drift
@@ -38,9 +38,9 @@ def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], li
         Offered(*(frozen.get(f"{name}.{n}", unknown) for name in Offered._fields))
         for n in range(len(routine.rungs))
     ]
-    recalls = recalls_of(report["registration"].get("recall", {}), routine.slots, routine.precision)
+    recalls = recalls_of(report["registration"].get("recall", {}), routine.fields, routine.precision)
     promise, calibrations = (
-        Promise(routine.slots, routine.precision, recalls),
+        Promise(routine.fields, routine.precision, recalls),
         [r.calibration for r in routine.rungs],
     )
     for n, rung in enumerate(routine.rungs, 1):
@@ -68,9 +68,9 @@ def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[
     shared = routine.tasks.shared if routine.generates else None
     given, left_out = examples_of(rows_of(on, columns), columns, None, kind, shared)
     left_out.warn()
-    slots = routine.slots
+    fields = routine.fields
     given = (
-        with_usual_labels(given, slots[0].labels) if routine.has_labels else with_plain_values(given, slots)
+        with_usual_labels(given, fields[0].labels) if routine.has_labels else with_plain_values(given, fields)
     )
     fair, seen = [example for example in given if not example.is_hard], files.frozen(folder)["fitted_on"]
     texts = {example.text: example for example in fair}
@@ -97,32 +97,32 @@ def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[
         )
     found = {"n": len(new), "left_out": len(given) - len(new)}
     drifted = drift((results[fair[row].text].to_dict() for row in new), routine.memory.baseline())
-    return found | figures.by_slot(routine, *every[new].transpose(2, 0, 1)) | {"drift": drifted}, problems
+    return found | figures.by_field(routine, *every[new].transpose(2, 0, 1)) | {"drift": drifted}, problems
 
 
 def _judged(routine: Routine, example: Example, result: Result) -> list[tuple[bool, bool, bool]]:
-    """For each slot: whether it has a value, is served, and is right."""
+    """For each field: whether it has a value, is served, and is right."""
     if routine.generates:
         draft = "" if result.leader is None else result.attempts[result.leader].text
-        return [(True, result.ok, bool(draft) and is_right(example, routine.slots[0], None, draft))]
-    leaves = [result.fields.get(json_path(slot.place)) for slot in routine.slots]
+        return [(True, result.ok, bool(draft) and is_right(example, routine.fields[0], None, draft))]
+    leaves = [result.fields.get(json_path(field.place)) for field in routine.fields]
     return [
-        (leaf.value is not None, not leaf.withheld, is_right(example, slot, leaf.value, ""))
+        (leaf.value is not None, not leaf.withheld, is_right(example, field, leaf.value, ""))
         if leaf
         else (True, False, False)
-        for slot, leaf in zip(routine.slots, leaves, strict=True)
+        for field, leaf in zip(routine.fields, leaves, strict=True)
     ]
 
 
 def _broken(routine: Routine, judged: Array) -> list[str]:
     """Only where there are more errors than chance would give if the promise held."""
     is_value, served, right = judged.transpose(2, 0, 1)
-    claims, problems = list(Promise(routine.slots, routine.precision).certifiers()), []
-    for slot, claim, certifier in claims:
-        rows = served[:, slot] & (is_value[:, slot] == (claim == VALUE))
-        n, n_right = int(rows.sum()), int(right[rows, slot].sum())
+    claims, problems = list(Promise(routine.fields, routine.precision).certifiers()), []
+    for field, claim, certifier in claims:
+        rows = served[:, field] & (is_value[:, field] == (claim == VALUE))
+        n, n_right = int(rows.sum()), int(right[rows, field].sum())
         if n and binom.cdf(n_right, n, certifier.precision) < RISK / len(claims):
-            where = f" at {json_path(place)}" if (place := routine.slots[slot].place) else ""
+            where = f" at {json_path(place)}" if (place := routine.fields[field].place) else ""
             problems.append(
                 f"{n_right} of {n} served{where} are right, which is under {percent(certifier.precision)}"
             )

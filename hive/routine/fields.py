@@ -1,4 +1,4 @@
-"""The parts of a routine's answer. A slot is one field, or else the whole answer."""
+"""The parts of a routine's answer. A field is one field, or else the whole answer."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ Form = Literal["label", "text", "number", "date", "generated"]
 
 
 class Offer(NamedTuple):
-    """One tier's value for one slot. None says that the text gives no such value."""
+    """One tier's value for one field. None says that the text gives no such value."""
 
     value: Any
     evidence: tuple[float, ...]  # for the calibration, and roughly a logit first. With none, it is a guess
@@ -33,7 +33,7 @@ class Offer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Slot:
+class FieldSpec:
     place: tuple[str, ...]
     form: Form
     labels: tuple[Any, ...] = ()
@@ -81,8 +81,8 @@ class Slot:
         return shape | {name: hint for name, hint in hints.items() if hint}
 
 
-def n_choices(slots: Sequence[Slot]) -> int:
-    return max(2, *(len(slot.labels) for slot in slots))
+def n_choices(fields: Sequence[FieldSpec]) -> int:
+    return max(2, *(len(field.labels) for field in fields))
 
 
 def name_of(label: Any) -> str:
@@ -90,20 +90,20 @@ def name_of(label: Any) -> str:
     return label if isinstance(label, str) else json.dumps(label, ensure_ascii=False)
 
 
-def assembled(slots: Sequence[Slot], values: Iterable[Any]) -> Any:
+def assembled(fields: Sequence[FieldSpec], values: Iterable[Any]) -> Any:
     root: dict[str, Any] = {}
-    for slot, value in zip(slots, values, strict=True):
-        holder, steps = root, ("$", *slot.place)
+    for field, value in zip(fields, values, strict=True):
+        holder, steps = root, ("$", *field.place)
         for step in steps[:-1]:
             holder = holder.setdefault(step, {})
         holder[steps[-1]] = value
     return root["$"]
 
 
-def schema_of(slots: Sequence[Slot]) -> dict[str, Any]:
+def schema_of(fields: Sequence[FieldSpec]) -> dict[str, Any]:
     def of(part: Any) -> dict[str, Any]:
-        if isinstance(part, Slot):
+        if isinstance(part, FieldSpec):
             return part.schema
         return {"type": "object", "properties": {n: of(p) for n, p in part.items()}, "required": list(part)}
 
-    return of(assembled(slots, slots))
+    return of(assembled(fields, fields))

@@ -12,16 +12,16 @@ from hive.core.records import Attempt, Field, Finding, Place, Report, Score, jso
 from hive.core.task import Task
 from hive.routine import policy
 from hive.routine.arrays import Array
+from hive.routine.fields import Offer, assembled, name_of
 from hive.routine.framing import mark, text_of
 from hive.routine.policy import NEVER, Candidates, Thresholds
 from hive.routine.routine import Pick, Routine
-from hive.routine.slots import Offer, assembled, name_of
 
 ENOUGH = 0.5  # where nothing is promised, a likelier answer goes to no tier above
 DISPUTED = "the examples give this same text different answers"
 
 
-class Held(NamedTuple):
+class Candidate(NamedTuple):
     """One rung's candidate for one field."""
 
     offer: Offer
@@ -31,16 +31,16 @@ class Held(NamedTuple):
     is_sound: bool = False  # it was read without a fault, from an input that is in scope
 
 
-class Standing:
+class Selection:
     def __init__(
         self, routine: Routine, task: Task, similar: Array, thresholds: Thresholds, least: float, doubt: str
     ) -> None:
         """`least` is the user's `min_confidence`. `doubt` says why the input is out of scope, if it is."""
         self._routine, self._thresholds, self._least, self._doubt = routine, thresholds, least, doubt
         self._typicality = routine.memory.typicality(similar)
-        own = mark(text_of(task)) if any(slot.disputed for slot in routine.slots) else None
-        self._barred = [doubt or DISPUTED * (own in slot.disputed) for slot in routine.slots]
-        self._rungs: list[list[Held]] = []
+        own = mark(text_of(task)) if any(field.disputed for field in routine.fields) else None
+        self._barred = [DISPUTED if own in field.disputed else doubt for field in routine.fields]
+        self._rungs: list[list[Candidate]] = []
 
     def wants(self, is_certified: bool) -> bool:
         """Whether to ask the next rung. One that was not certified is there for its guess."""
@@ -54,13 +54,15 @@ class Standing:
 
     def forget(self) -> None:
         """The user's own checks have refused what would be served."""
-        self._rungs = [[Held(one.offer, doubt="it failed a check") for one in rung] for rung in self._rungs]
+        self._rungs = [
+            [Candidate(one.offer, doubt="it failed a check") for one in rung] for rung in self._rungs
+        ]
         self._decide()
 
     def judged(self, attempt: Attempt, picks: list[Pick]) -> Attempt:
         """A rung's attempt, with what the routine makes of it. It leads if it has the best answer so far."""
         routine = self._routine
-        self._rungs.append([self._held(number, pick, attempt) for number, pick in enumerate(picks)])
+        self._rungs.append([self._candidate(number, pick, attempt) for number, pick in enumerate(picks)])
         self._decide()
         self._rungs[-1] = fresh = [
             one._replace(doubt=one.doubt or self._shortfall(number, one))
@@ -77,17 +79,19 @@ class Standing:
             attempt = replace(attempt, draft=replace(attempt.draft, text=report.answer), report=report)
         return self._finished(attempt, fresh, leads=chosen[0] is fresh[0])
 
-    def _held(self, number: int, pick: Pick, attempt: Attempt) -> Held:
-        (offer, chance), slot = pick, self._routine.slots[number]
+    def _candidate(self, number: int, pick: Pick, attempt: Attempt) -> Candidate:
+        (offer, chance), field = pick, self._routine.fields[number]
         if barred := self._barred[number]:
-            return Held(offer, doubt=barred)
+            return Candidate(offer, doubt=barred)
         if not offer.evidence:
-            return Held(offer, doubt="it has two readings" if offer.span else "no value could be read")
+            return Candidate(offer, doubt="it has two readings" if offer.span else "no value could be read")
         if chance is None:
-            leaf = attempt.report.leaves.get(slot.place)
-            return Held(offer, None, leaf.confidence if leaf else attempt.sureness, is_sound=True)
+            leaf = attempt.report.leaves.get(field.place)
+            return Candidate(offer, None, leaf.confidence if leaf else attempt.sureness, is_sound=True)
         # The likeliest of k labels has a chance of 1 in k at least.
-        return Held(offer, chance, max(chance, 1 / len(slot.labels) if offer.rivals else 0), is_sound=True)
+        return Candidate(
+            offer, chance, max(chance, 1 / len(field.labels) if offer.rivals else 0), is_sound=True
+        )
 
     def _decide(self) -> None:
         routine = self._routine
@@ -96,9 +100,9 @@ class Standing:
                 (
                     one.chance or 0,
                     one.offer.value is None and not routine.generates,
-                    slot.choice(one.offer.value),
+                    field.choice(one.offer.value),
                 )
-                for slot, one in zip(routine.slots, rung, strict=True)
+                for field, one in zip(routine.fields, rung, strict=True)
             ]
             for rung in self._rungs[: len(self._thresholds.claims)]
         ]
@@ -106,7 +110,7 @@ class Standing:
         self._candidates = Candidates(chances, absent.astype(bool), choices.astype(int))
         self._decision = policy.decide(self._candidates, self._thresholds)
 
-    def _shortfall(self, number: int, one: Held) -> str:
+    def _shortfall(self, number: int, one: Candidate) -> str:
         """In words, why the latest candidate for a field is not served."""
         precision, needed = self._routine.precision, self._least
         if one.chance is None and precision:
@@ -124,7 +128,7 @@ class Standing:
             return f"its confidence is {sure:.3g}, under {needed:.3g}"
         return "it is no likelier than another label" if (one.chance or sure) < needed else ""
 
-    def _chosen(self) -> list[Held]:
+    def _chosen(self) -> list[Candidate]:
         """For each field, the candidate that the policy took, or else the best guess."""
         decision, is_promised = self._decision, bool(self._routine.precision)
         return [
@@ -132,24 +136,24 @@ class Standing:
             for number, own in enumerate(zip(*self._rungs, strict=True))
         ]
 
-    def _with_fields(self, attempt: Attempt, held: list[Held]) -> Attempt:
-        slots = self._routine.slots
-        guess = assembled(slots, (one.offer.value for one in held))
-        value = assembled(slots, (None if one.doubt else one.offer.value for one in held))
+    def _with_fields(self, attempt: Attempt, held: list[Candidate]) -> Attempt:
+        fields = self._routine.fields
+        guess = assembled(fields, (one.offer.value for one in held))
+        value = assembled(fields, (None if one.doubt else one.offer.value for one in held))
         leaves: dict[Place, Field] = {
-            slot.place: one.offer.field(one.confidence, bool(one.doubt))
-            for slot, one in zip(slots, held, strict=True)
+            field.place: one.offer.field(one.confidence, bool(one.doubt))
+            for field, one in zip(fields, held, strict=True)
         }
-        answer = json.dumps(value, ensure_ascii=False) if slots[0].place else name_of(value)
+        answer = json.dumps(value, ensure_ascii=False) if fields[0].place else name_of(value)
         checks_run = ["source"] if any(one.offer.span for one in held) else []
         report = Report(answer, value, checks_run=checks_run, leaves=leaves, guess=guess)
         draft = replace(attempt.draft, text=json.dumps(guess, ensure_ascii=False), truncated=False)
         return replace(attempt, draft=draft, report=report)
 
-    def _finished(self, attempt: Attempt, held: list[Held], leads: bool) -> Attempt:
-        report, doubts, slots = attempt.report, [], self._routine.slots
-        for slot, one in zip(slots, held, strict=True):
-            path = json_path(slot.place) if slot.place and not self._doubt else None
+    def _finished(self, attempt: Attempt, held: list[Candidate], leads: bool) -> Attempt:
+        report, doubts, fields = attempt.report, [], self._routine.fields
+        for field, one in zip(fields, held, strict=True):
+            path = json_path(field.place) if field.place and not self._doubt else None
             if one.doubt:
                 doubts.append(Finding("routine", f"{path}: {one.doubt}" if path else one.doubt, path=path))
         is_sure, is_null = np.array([(not one.doubt, one.offer.value is None) for one in held]).T
@@ -166,11 +170,11 @@ class Standing:
         return replace(attempt, report=report, score=score, sureness=sureness, is_composed=True, leads=leads)
 
 
-def _is_enough(one: Held) -> bool:
+def _is_enough(one: Candidate) -> bool:
     return not one.doubt and (one.chance or one.confidence or 0) >= ENOUGH
 
 
-def _best_guess(candidates: Sequence[Held]) -> Held:
+def _best_guess(candidates: Sequence[Candidate]) -> Candidate:
     """A tier that was not calibrated was added by the user for what the others are unsure of."""
     best, *others = candidates
     for one in others:

@@ -17,9 +17,9 @@ from hive.core.result import Result
 from hive.core.task import Task
 from hive.kinds.sameness import is_same
 from hive.routine.arrays import Array
+from hive.routine.fields import Offer, assembled, name_of
 from hive.routine.memory import Shot
 from hive.routine.routine import Pick, Routine
-from hive.routine.slots import Offer, assembled, name_of
 
 SHOTS, MOST_SHOWN, MOST_QUOTED = 3, 5000, 200  # the last two in characters
 SUREST = 1e-4
@@ -28,7 +28,7 @@ SUREST = 1e-4
 class Said(NamedTuple):
     """What a tier answered, as plain JSON."""
 
-    values: list[Any]  # for each slot, its value, span and confidence; or None if it failed a check
+    values: list[Any]  # for each field, its value, span and confidence; or None if it failed a check
     text: str = ""
     is_verified: bool = False
     tokens: int = 0
@@ -50,7 +50,7 @@ def with_help(
             shown = [_turn("user", asked), _turn("assistant", shot.answer), *shown]  # the nearest last
     *earlier, last = replace(task, system=None).messages
     if not routine.generates:
-        guess = json.dumps(assembled(routine.slots, (pick.offer.value for pick in best)), ensure_ascii=False)
+        guess = json.dumps(assembled(routine.fields, (pick.offer.value for pick in best)), ensure_ascii=False)
         last = _turn("user", f"A quick reading, which may be wrong, gave: {guess}")
     opening = [turn for turn in earlier[:1] if turn["role"] == "system"]
     return replace(task, prompt=[*opening, *shown, *earlier[len(opening) :], last])
@@ -60,9 +60,9 @@ def _turn(role: str, content: str) -> Message:
     return {"role": role, "content": content}
 
 
-def _shortlist(task: Task, head: Offer, nearest: list[Shot], scores: bool) -> dict[str, str]:
-    """A small model is lost among many labels, so it gets only the head's best. An endpoint gets them all."""
-    likely = dict.fromkeys(map(name_of, (head.value, *head.rivals)), "")
+def _shortlist(task: Task, guess: Offer, nearest: list[Shot], scores: bool) -> dict[str, str]:
+    """A small model is lost among many labels, so it gets only the best few. An endpoint gets them all."""
+    likely = dict.fromkeys(map(name_of, (guess.value, *guess.rivals)), "")
     for name in likely:
         texts = [shot.text[:MOST_QUOTED] for shot in nearest if shot.answer == name][:2]
         such_as = " and ".join(json.dumps(text, ensure_ascii=False) for text in texts)
@@ -90,14 +90,14 @@ def said_in(routine: Routine, result: Result) -> Said:
     attempt = deciding(result)
     report, values = attempt.report, list[Any]()
     if routine.generates or routine.has_labels:
-        typed = {name_of(label): label for label in routine.slots[0].labels}
+        typed = {name_of(label): label for label in routine.fields[0].labels}
         value = typed.get(report.value) if routine.has_labels else report.value
         values.append([value, None, result.confidence] if result.ok else None)
     else:  # a field that fails does not take the others with it
         failed = {finding.path or "$" for finding in report.findings}
-        for slot in routine.slots:
-            leaf = report.leaves.get(slot.place)
-            is_sound = leaf and not (leaf.withheld or failed & {"$", json_path(slot.place)})
+        for field in routine.fields:
+            leaf = report.leaves.get(field.place)
+            is_sound = leaf and not (leaf.withheld or failed & {"$", json_path(field.place)})
             values.append([leaf.value, leaf.span, leaf.confidence] if leaf and is_sound else None)
     usage = attempt.draft.usage
     cost = usage.seconds, usage.tokens, usage.usd
@@ -129,7 +129,7 @@ def offers_of(routine: Routine, task: Task, said: Said, best: Sequence[Pick], od
     return offers
 
 
-def bettered(best: Sequence[Pick], picks: Sequence[Pick]) -> list[Pick]:
+def surest_per_field(best: Sequence[Pick], picks: Sequence[Pick]) -> list[Pick]:
     if not best:
         return list(picks)
     return [max(pair, key=lambda pick: pick.chance or 0) for pair in zip(best, picks, strict=True)]

@@ -18,12 +18,12 @@ from hive.offline.routines.aligning import label_gist, matches
 from hive.offline.routines.classifying import MOST_VECTORS
 from hive.offline.routines.examples import Example
 from hive.offline.routines.keys import key_at
+from hive.routine.fields import FieldSpec, Offer
 from hive.routine.routine import Routine, as_arrays
-from hive.routine.slots import Offer, Slot
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Dataset:
     examples: list[Example]
     split: Split
     vectors: Array
@@ -36,32 +36,32 @@ class Lesson:
     def repeats(self) -> set[int]:
         return set(self.split.repeats.tolist())
 
-    def with_disputes(self, slots: tuple[Slot, ...], precision: float | None) -> tuple[Slot, ...]:
+    def with_disputes(self, fields: tuple[FieldSpec, ...], precision: float | None) -> tuple[FieldSpec, ...]:
         """A text is disputed where no answer to it would be right often enough, on its own copies."""
         copies = defaultdict[int, list[Any]](list)
         for row in self.split.train.tolist():
             copies[int(self.split.marks[row])].append(self.examples[row].key)
 
-        def is_disputed(slot: Slot, keys: list[Any]) -> bool:
-            counts = Counter(label_gist(str(key_at(slot, key))) for key in keys)
+        def is_disputed(field: FieldSpec, keys: list[Any]) -> bool:
+            counts = Counter(label_gist(str(key_at(field, key))) for key in keys)
             return max(counts.values()) < (precision or 1 - MOST_WRONG) * len(keys)
 
         recurring = {text: keys for text, keys in copies.items() if len(keys) > 1}
         return tuple(
-            replace(slot, disputed=frozenset(t for t, keys in recurring.items() if is_disputed(slot, keys)))
-            for slot in slots
+            replace(field, disputed=frozenset(t for t, keys in recurring.items() if is_disputed(field, keys)))
+            for field in fields
         )
 
-    def keys(self, slots: Sequence[Slot], rows: Array) -> Array:
+    def keys(self, fields: Sequence[FieldSpec], rows: Array) -> Array:
         """[rows, fields]: each key as a choice, or -1 for a label that no training row has."""
-        found = np.zeros((len(rows), len(slots)), int)
-        for number, slot in enumerate(slots):
-            keys = [key_at(slot, self.examples[row].key) for row in rows]
-            if slot.form == "label":
-                places = {gist_of(label): place for place, label in enumerate(slot.labels)}
+        found = np.zeros((len(rows), len(fields)), int)
+        for number, field in enumerate(fields):
+            keys = [key_at(field, self.examples[row].key) for row in rows]
+            if field.form == "label":
+                places = {gist_of(label): place for place, label in enumerate(field.labels)}
                 found[:, number] = [places.get(gist_of(key), -1) for key in keys]
             else:
-                found[:, number] = list(map(slot.choice, keys))
+                found[:, number] = list(map(field.choice, keys))
         return found
 
     def similar(self, vectors: Array, row: int) -> Array:
@@ -84,17 +84,17 @@ class Lesson:
         drafts: list[str],
     ) -> Offered:
         """A generated answer is scored by its draft."""
-        shape = (len(rows), len(routine.slots))
+        shape = (len(rows), len(routine.fields))
         offered = Offered(
             np.empty((*shape, width), np.float32), *(np.empty(shape, t) for t in (bool, bool, int))
         )
         for n, (row, own) in enumerate(zip(rows.tolist(), offers, strict=True)):
             offered.evidence[n], offered.absent[n] = as_arrays(own, width)
-            offered.choices[n] = [s.choice(offer.value) for s, offer in zip(routine.slots, own, strict=True)]
+            offered.choices[n] = [s.choice(offer.value) for s, offer in zip(routine.fields, own, strict=True)]
             offered.right[n] = [
                 (offer.value is not None or bool(offer.evidence))
-                and is_right(self.examples[row], slot, offer.value, drafts[n])
-                for slot, offer in zip(routine.slots, own, strict=True)
+                and is_right(self.examples[row], field, offer.value, drafts[n])
+                for field, offer in zip(routine.fields, own, strict=True)
             ]
         offered.absent[:] &= not routine.generates
         return offered
@@ -104,7 +104,7 @@ def gist_of(label: Any) -> str | None:
     return None if label is None else label_gist(label)
 
 
-def is_right(example: Example, slot: Slot, value: Any, draft: str) -> bool:
+def is_right(example: Example, field: FieldSpec, value: Any, draft: str) -> bool:
     if example.entry:
         return scoring.is_right(example.entry, draft)
-    return matches(slot, key_at(slot, example.key), value)
+    return matches(field, key_at(field, example.key), value)
