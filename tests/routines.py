@@ -29,8 +29,9 @@ class Words:
 
     def __init__(self, spec, *_):
         self.fingerprint = replace(scripted_model(str(spec)), width=self.width)
-        header = SimpleNamespace(architecture="words", main_type="none", shards=[Path(__file__)])
-        self.model = SimpleNamespace(spec=str(spec), header=header)
+        self.model = SimpleNamespace(
+            describe=lambda: {"spec": str(spec), "architecture": "words", "type": "none", "sha256": "0" * 64}
+        )
 
     def embed(self, texts):
         Words.embedded += len(texts)

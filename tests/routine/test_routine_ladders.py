@@ -31,9 +31,9 @@ def outcomes(rows, **settings):
         return [(r, row["label"]) for r, row in zip(h.map(row["text"] for row in rows), rows, strict=True)]
 
 
-def test_a_certified_tier_takes_what_the_head_cannot_with_its_neighbours_and_guesses(script, tmp_path):
+def test_a_certified_tier_takes_what_the_reader_cannot_with_its_neighbours_and_guesses(script, tmp_path):
     [upper] = script(oracle)
-    report = learn(tickets(450, vague=0.3), tmp_path, 0.9, escalate_to="upper")
+    report = learn(tickets(450, vague=0.5), tmp_path, 0.9, escalate_to="upper")
     assert report["test"]["served"]["rate"] > 0.95 and verify(tmp_path)["ok"]
     assert report["stored_texts"] == 300 and "holds the text of 300" in (tmp_path / "CARD.md").read_text()
     for request in upper.requests:  # no example is shown its own key
