@@ -30,7 +30,8 @@ class Words:
     def __init__(self, spec, *_):
         self.fingerprint = replace(scripted_model(str(spec)), width=self.width)
         self.model = SimpleNamespace(
-            describe=lambda: {"spec": str(spec), "architecture": "words", "type": "none", "sha256": "0" * 64}
+            spec=str(spec),
+            describe=lambda: {"spec": str(spec), "architecture": "words", "type": "none", "sha256": "0" * 64},
         )
 
     def embed(self, texts):
