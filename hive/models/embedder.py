@@ -30,10 +30,10 @@ from hive.models.checkpoint import (
     recipe_of,
     weight_files,
 )
+from hive.models.convert import Weight, encoder_type, list_weights, made_once, reading, write_tensors
 from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model, Spec
-from hive.models.tensors import Weight, encoder_type, list_weights, made_once, reading, write_tensors
 from hive.models.threads import Threads, end_team
 from hive.models.vocabulary import tokenizer_of
 
