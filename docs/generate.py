@@ -192,7 +192,7 @@ def tasks_and_results() -> list[str]:
         explained("kinds", own_kinds, "kind"),
         "## Results",
         "A `hive.Result` has these. `to_dict()` returns them all, as `--json` does.",
-        explained("result", Result(None, []).to_dict(), "member"),
+        explained("result", (*Result(None, []).to_dict(), "typicality", "drift"), "member"),
         "### Verdicts",
         explained("verdicts", get_args(Verdict), "verdict"),
         "### Paths",
@@ -257,7 +257,7 @@ def server() -> list[str]:
             "{extension}", quoted(Extension.model_fields)
         ),
         f"A reply's `hive` object has the [result's](#results) {quoted(SUMMARY)}, and the request's "
-        "`ignored` fields.",
+        "`ignored` fields. A routine adds `typicality` and any `drift`.",
         "### Tools for agents",
         table(("tool", "what the agent is told"), tools),
         "### Metrics",
