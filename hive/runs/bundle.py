@@ -21,6 +21,7 @@ from hive.runs.manifest import FORMAT, differences, model_card, routine_in
 SCORES, CURVE, RESULTS = "scores.json", "precision.svg", "results.csv"
 ROUTINE = "routine.json"  # a copy of its report, so that a review shows it wherever the run is moved
 DERIVED = ("report.json", LOG, "MODEL-CARD.md", "streams.json", SCORES, CURVE)
+N_LINES = "journal_lines"  # in report.json: how much of the journal the files were made from
 MOST_QUESTION = 2000  # characters, in the report and the console
 CONTEXT = 16  # characters on each side of a field's span, likewise
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
@@ -100,14 +101,17 @@ class Bundle:
             with suppress(FileNotFoundError):  # it was moved during the run
                 report = Path(about["routine"]).expanduser() / "report.json"
                 self.write_text(ROUTINE, report.read_text(encoding="utf-8"))
-        return self.write_files(records)
+        return self.write_files(records, self.journal.n_lines)
 
     def write_files(
-        self, records: Callable[[], Iterable[Record]], write_table: Callable[[], None] = lambda: None
+        self,
+        records: Callable[[], Iterable[Record]],
+        n_lines: int,
+        write_table: Callable[[], None] = lambda: None,
     ) -> dict[str, Any]:
-        """Each record has its `question`. report.json comes last, and so tells how far the others are.
+        """The records are those of the journal's first `n_lines`, each with its `question`.
 
-        It also tells what hive last wrote in results.csv, so the two are replaced one right after the other.
+        report.json is replaced last, so every other file is at least as recent as it says.
         """
 
         def items() -> Iterator[dict[str, Any]]:
@@ -123,13 +127,19 @@ class Bundle:
             summary["drift"] = drift(items(), routine)
         self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
         with self._writing("report.json", write_table) as file:
-            _write_list(file, {"summary": summary}, "items", map(_reported, records()))
+            _write_list(file, {N_LINES: n_lines, "summary": summary}, "items", map(_reported, records()))
         return summary
 
-    def reported(self) -> Iterator[dict[str, Any]]:
-        """The items of report.json as it stands, a line at a time. There are none if it is missing."""
+    def maybe_in_table(self) -> Iterator[dict[str, Any]]:
+        """The items that hive may have left in results.csv: the report's, and each journalled since."""
+        n_lines = self.journal.n_lines
         with suppress(FileNotFoundError, ValueError), (self.folder / "report.json").open("rb") as file:
-            yield from (json.loads(line.rstrip(b",\n")) for line in file if line.startswith(b'    {"'))
+            for line in file:  # so that memory does not grow with the report
+                if line.startswith(b'    {"'):
+                    yield json.loads(line.rstrip(b",\n"))
+                elif line.startswith(f'  "{N_LINES}":'.encode()):
+                    n_lines = int(line.partition(b":")[2].rstrip(b",\n"))
+        yield from (record["item"] for record in self.journal.since(n_lines))
 
     def write_json(self, name: str, document: dict[str, Any]) -> None:
         self.write_text(name, json.dumps(document, indent=2) + "\n")

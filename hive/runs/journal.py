@@ -16,6 +16,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -34,6 +35,7 @@ class Journal:
         self._file: IO[bytes] = path.open("a+b") if path else tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._shared = shared
         self._places: dict[str, tuple[int, int]] = {}  # each line's start and length
+        self.n_lines = 0
         if path and not shared:
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -50,6 +52,7 @@ class Journal:
             for name, _, length in _parsed(self._file, self._file.name):
                 self._places[name] = place, length
                 place += length
+                self.n_lines += 1
             if place < self._size():
                 self._file.truncate(place)
 
@@ -66,6 +69,11 @@ class Journal:
     def __getitem__(self, task_id: object) -> Record:
         place, length = self._places[str(task_id)]
         return dict(json.loads(os.pread(self._file.fileno(), length, place)))
+
+    def since(self, n_lines: int) -> Iterator[Record]:
+        """Every record after the first `n_lines`, even one that a later line has replaced."""
+        with Path(self._file.name).open("rb") as file:
+            yield from map(json.loads, islice(file, n_lines, self.n_lines))
 
     def snapshot(self) -> Self:
         """For reading, unchanged by what is appended later."""
@@ -85,6 +93,7 @@ class Journal:
                 os.ftruncate(self._file.fileno(), place)
                 raise
         self._places[str(record["item"]["id"])] = place, len(line)
+        self.n_lines += 1  # last, so that a snapshot counts no line that it lacks
 
     def close(self) -> None:
         self._file.close()

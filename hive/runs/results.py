@@ -68,16 +68,24 @@ class Answer(NamedTuple):
         if self.own:
             return row[: len(self.own)] == self.own
         wanted = _paragraphs(self.text)
-        return wanted == set().union(*filter(wanted.issuperset, (_paragraphs(_said(cell)) for cell in row)))
+        texts = (text for cell in row for text in (cell, _said(cell)))
+        return wanted == set().union(*filter(wanted.issuperset, map(_paragraphs, texts)))
 
 
-def answer_of(record: Item, paths: Sequence[str], shown: list[str] | None) -> Answer:
-    """Of a journal's record, which is empty for a task not yet run. `shown` is what was last reported.
+def cells_by_task(items: Iterable[Item], paths: Sequence[str]) -> dict[str, list[list[str]]]:
+    found: dict[str, list[list[str]]] = {}
+    for item in items:
+        found.setdefault(str(item["id"]), []).append(answered(item, paths))
+    return found
+
+
+def answer_of(record: Item, paths: Sequence[str], shown: list[list[str]]) -> Answer:
+    """Of a journal's record, which is empty for a task not yet run. hive last wrote one of `shown`.
 
     A spreadsheet that was open during a decision saves the undecided row again.
     """
     earlier = [answered(item, paths) for item in (None, record.get("before", {}).get("item"))]
-    return Answer(answered(record.get("item"), paths), [*earlier, shown] if shown else earlier)
+    return Answer(answered(record.get("item"), paths), earlier + shown)
 
 
 def _paragraphs(text: str) -> set[str]:

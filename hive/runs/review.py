@@ -11,7 +11,7 @@ from hive.core.files import read_text
 from hive.core.task import Task
 from hive.routine.framing import text_of
 from hive.runs import escalations, results
-from hive.runs.bundle import RESULTS, ROUTINE, Bundle
+from hive.runs.bundle import N_LINES, RESULTS, ROUTINE, Bundle
 from hive.runs.journal import JOURNAL, Journal, Record
 from hive.runs.manifest import routine_in
 from hive.runs.queue import Queue
@@ -24,8 +24,8 @@ class Review(Queue):
     def __init__(self, folder: Path) -> None:
         try:
             manifest = json.loads(read_text(folder / "manifest.json"))
-            items = json.loads(read_text(folder / "report.json"))["items"]
-            reported = {str(item["id"]): item for item in items}
+            report = json.loads(read_text(folder / "report.json"))
+            reported = {str(item["id"]): item for item in report["items"]}
             with (folder / JOURNAL).open("rb") as file:
                 is_older = "task" not in json.loads(file.readline() or "{}")  # so its log has the tasks
             log = read_text(folder / escalations.LOG) if is_older else ""
@@ -38,7 +38,6 @@ class Review(Queue):
         self._table = folder / RESULTS
         self._paths = about["paths"] if about and self._table.exists() else []  # of its fields
         self._questions = {name: item.get("question") for name, item in reported.items()}  # in their order
-        self._cells = {n: results.answered(item, self._paths) for n, item in reported.items() if self._paths}
         with ExitStack() as on_failure:
             self._bundle = on_failure.enter_context(Bundle(folder, manifest))
             n_done = len(self._bundle.journal)
@@ -48,12 +47,15 @@ class Review(Queue):
             for name in filter(self._waiting.__contains__, reported):
                 self._waiting.move_to_end(name)
             self._reviewed = set(self._unwritten)
-            if (folder / JOURNAL).stat().st_mtime_ns <= (folder / "report.json").stat().st_mtime_ns:
-                self._unwritten = {  # decided while the files were being written
-                    name: record
-                    for name, record in self._unwritten.items()
-                    if record["item"]["decisions"] != reported[name]["decisions"]
-                }
+            later = [
+                record["item"] for record in self.journal.since(report.get(N_LINES, self.journal.n_lines))
+            ]
+            if N_LINES in report:  # an older one may lack any decision
+                self._unwritten = {str(item["id"]): self.journal[item["id"]] for item in later}
+            self._reviewed |= self._unwritten.keys()
+            # What hive may have left in each row: a kill can come between the table and the report.
+            shown = [*reported.values(), *later] if self._paths else []
+            self._cells = results.cells_by_task(shown, self._paths)
             if self._reviewed:  # a spreadsheet may have saved an older copy
                 _warn(self.write_files() if self._unwritten else self._write_table(self.journal))
             on_failure.pop_all()
@@ -81,21 +83,23 @@ class Review(Queue):
         journal = self.journal.snapshot()  # a person goes on deciding meanwhile
         self._reviewed |= records.keys()
         messages: list[str] = []
-        self._bundle.write_files(in_order, lambda: messages.append(self._write_table(journal)))
+        self._bundle.write_files(
+            in_order, journal.n_lines, lambda: messages.append(self._write_table(journal))
+        )
         return messages[0]
 
     def _write_table(self, journal: Journal) -> str:
-        def answer(name: str, cells: list[str]) -> results.Answer:
+        def answer(name: str, shown: list[list[str]]) -> results.Answer:
             if name not in self._reviewed:
-                return results.Answer(cells, [])
+                return results.Answer(shown[-1], [])
             text = text_of(Task(**self._stored(name)["task"]))
-            return results.answer_of(journal[name], self._paths, cells)._replace(text=text)
+            return results.answer_of(journal[name], self._paths, shown)._replace(text=text)
 
         if not (self._paths and self._table.exists()):
             return ""
-        answers = {name: answer(name, cells) for name, cells in self._cells.items()}
+        answers = {name: answer(name, shown) for name, shown in self._cells.items()}
         n_missing = results.update_table(self._table, self._paths, answers.values())
-        self._cells = {name: one.cells for name, one in answers.items()}
+        self._cells = {name: [one.cells] for name, one in answers.items()}
         return results.edited_message(self._table, n_missing) if n_missing else ""
 
 

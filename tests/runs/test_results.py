@@ -145,6 +145,32 @@ def test_an_answer_that_is_typed_is_kept_even_if_an_undone_decision_had_it(run):
     assert column("answer")[1] == "account"
 
 
+@pytest.mark.parametrize("then", ["review", "run"])
+@pytest.mark.parametrize("last", ["", "delivery"])
+def test_a_kill_between_the_table_and_the_report_leaves_no_undone_decision_in_the_table(run, then, last):
+    run()
+    report = Path("run/report.json").read_bytes()
+    review = Review(Path("run"))
+    decide(review, "2", "account")
+    review.undo()
+    if last:
+        review.record("2", settled(*review.case("2"), Decision("answer", last)))
+    review.journal.close()
+    Path("run/report.json").write_bytes(report)
+    assert column("answer")[1] == "account"
+    run() if then == "run" else Review(Path("run")).close()
+    assert column("answer")[1] == last
+    assert Path("run/escalation.jsonl").read_text().count('"action"') == bool(last)
+
+
+def test_a_decision_lands_on_a_text_that_looks_like_a_conversation(run):
+    write_table("in.csv", [{"text": json.dumps([{"role": "user", "content": STRANGE[0]}])}])
+    run()
+    with closing(Review(Path("run"))) as review:
+        assert not decide(review, "1", "account")
+    assert column("answer") == ["account"]
+
+
 def test_a_resumed_run_fills_in_the_rows_that_nobody_has_typed_in(run, monkeypatch):
     interrupted(run, monkeypatch)
     with pytest.raises(hive.HiveError, match="cut short"):

@@ -33,7 +33,7 @@ def decide(server, action, text=""):
 
 def reports(run):
     texts = [(run / name).read_text() for name in ("results.csv", "escalation.jsonl")]
-    return texts, json.loads((run / "report.json").read_text())
+    return texts, json.loads((run / "report.json").read_text()) | {"journal_lines": None}
 
 
 @pytest.fixture

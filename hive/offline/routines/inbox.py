@@ -65,8 +65,8 @@ class Inbox(TaskSet):
         if not (self._header and len(bundle.journal)):
             return ""
         if path.exists():
-            reported = {str(item["id"]): results.answered(item, paths) for item in bundle.reported()}
-            n_missing = results.update_table(path, paths, self._answers(bundle, paths, reported))
+            shown = results.cells_by_task(bundle.maybe_in_table(), paths)
+            n_missing = results.update_table(path, paths, self._answers(bundle, paths, shown))
             return results.edited_message(path, n_missing) if n_missing else ""
         taken = list(map(field_name, self._header))
         added = [*(".".join(field.place) or "answer" for field in self.routine.fields), *results.ADDED]
@@ -76,13 +76,13 @@ class Inbox(TaskSet):
         return ""
 
     def _answers(
-        self, bundle: Bundle, paths: list[str], reported: dict[str, list[str]]
+        self, bundle: Bundle, paths: list[str], shown: dict[str, list[list[str]]]
     ) -> Iterator[results.Answer]:
         for entry in self.entries():
             own = list(map(results.as_cell, entry.cells))
             for task in self.samples_of(entry.task):
                 record = bundle.journal[task.id] if task.id in bundle.journal else {}  # noqa: SIM401  (no dict)
-                yield results.answer_of(record, paths, reported.get(str(task.id)))._replace(own=own)
+                yield results.answer_of(record, paths, shown.get(str(task.id), []))._replace(own=own)
 
 
 def _unused(name: str, taken: list[str]) -> str:
