@@ -288,6 +288,26 @@ def test_each_key_does_what_the_page_shows(cases, visit):
     assert sorted(cases.chosen()) == [0, 1, 2, 3, 4, 6]
 
 
+def test_a_label_that_is_a_number_is_chosen_by_typing_it(serve, visit):
+    server = serve(lambda _: "2", human=True)
+    for label in ("1", "-1"):
+        with server.begin(hive={"labels": ["-1", "1", "2"], "min_confidence": 0.9}) as client:
+            page = visit(server)
+            expect(page.locator(".choice").first).to_be_visible()
+            press(page, *label, "Enter")
+            assert f'"content":"{label}"' in reply_to(client)
+
+
+def test_a_number_that_is_pressed_twice_decides_one_case(cases, visit):
+    page = visit(cases.server, held=True)
+    expect(page.locator(".asked")).to_have_text(cases.texts[0])
+    press(page, "2", 90, "2")  # which waits, since it may begin "2fa"
+    expect(page.locator(".asked")).to_have_text(cases.texts[1])
+    press(page, 600, "s", 600)
+    expect(page.locator("#done")).to_contain_text("Skipped")
+    assert list(cases.chosen()) == [0]
+
+
 def reply_to(client):
     with HTTPResponse(client) as response:
         response.begin()

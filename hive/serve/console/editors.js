@@ -16,8 +16,9 @@ export function editorFor(one, answer) {
 function labelEditor(one, answer) {
   const best = one.fields?.$ ?? (one.guess != null && { value: one.guess, confidence: one.confidence });
   const guesses = best ? [best, ...(best.rivals ?? [])] : [];
+  const isNumbered = !Object.keys(one.labels).some((label) => /^\d+$/.test(label)); // or 3 could choose the label 5
   const choose = (label, ...about) => Object.assign(make("button", "choice", ...about), { type: "button", onclick: (event) => event.detail < 2 && answer(label) });
-  const buttons = guesses.map(({ value, confidence }, n) => choose(written(value), make("kbd", "", `${n + 1}`), make("span", "", written(value)), make("span", "note", sure(confidence))));
+  const buttons = guesses.map(({ value, confidence }, n) => choose(written(value), isNumbered && make("kbd", "", `${n + 1}`), make("span", "", written(value)), make("span", "note", sure(confidence))));
   const search = Object.assign(make("input", ""), { id: "typed", placeholder: "Another label: type part of it", ariaLabel: "Your answer", autocomplete: "off" });
   const [likeliest, list] = [make("div", "choices", ...buttons), make("div", "choices")];
   if (buttons.length && one.status !== "fail") buttons[0].ariaCurrent = true;
@@ -33,7 +34,7 @@ function labelEditor(one, answer) {
     const words = plain(search.value).split(" ");
     const found = Object.keys(one.labels).filter((label) => words.every((word) => plain(label).includes(word)));
     const isInside = (label) => +!` ${plain(label)}`.includes(` ${words[0]}`); // and not at the start of a word
-    const order = (a, b) => isInside(a) - isInside(b) || a.length - b.length || (b === search.value) - (a === search.value);
+    const order = (a, b) => (b === search.value.trim()) - (a === search.value.trim()) || isInside(a) - isInside(b) || a.length - b.length;
     [matches, at] = [search.value.trim() ? found.toSorted(order).slice(0, MOST_MATCHES) : [], 0];
     draw();
   };
@@ -50,7 +51,7 @@ function labelEditor(one, answer) {
     isChanged: () => !!search.value.trim(),
     text: () => matches[at] ?? search.value,
     cancel: () => ((search.value = ""), search.oninput()),
-    picking: (key) => guesses[key - 1] && (() => answer(written(guesses[key - 1].value))),
+    picking: (key) => isNumbered && guesses[key - 1] && (() => answer(written(guesses[key - 1].value))),
     mayBegin: (key) => Object.keys(one.labels).some((label) => label.length > 1 && label.startsWith(key)),
   };
 }

@@ -56,7 +56,7 @@ function askedView(one) {
 }
 
 function caseView(one) {
-  editor = editorFor(one, (label) => decide("answer", label));
+  editor = editorFor(one, (label) => one === shown && decide("answer", label)); // a key that waited may be too late
   const button = (action) =>
     Object.assign(make("button", action, ACTIONS[action]), { onclick: (event) => event.detail < 2 && (action === "answer" ? send() : decide(action)) });
   const actions = Object.keys(ACTIONS).filter((action) => action === "skip" || one.choices.includes(action));
