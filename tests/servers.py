@@ -104,7 +104,7 @@ class Handler(BaseHTTPRequestHandler):
 
 class Served:
     def __init__(self, key="", queue=64, human=False, others=(), review=None, **settings):
-        self.gate = GateQueue(settings.get("log") if human else None)
+        self.gate = GateQueue(settings.get("log") if human else None, settings.get("cache"))
         self.board = Board(self.gate if review is None else review)
         self.hive = hive.Hive(human=self.board.queue.ask_person if human else None, **settings)
         listener = listening("127.0.0.1", 0, key)

@@ -21,6 +21,7 @@ from hive.core.result import Result
 from hive.core.task import Task
 
 MOST_ROUNDS = 10
+PERSON = "a person"  # in place of a model's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ class HumanGate:
         else:
             typed = Draft(decision.text, started_at=time.time(), by_person=True)
             report = yield from inspected(cascade.checker, task, typed)
-            attempts.append(Attempt("human", len(tiers), "a person", typed, report))
+            attempts.append(Attempt("human", len(tiers), PERSON, typed, report))
 
     def ask(self, case: Case) -> Steps[Decision]:
         return elsewhere(partial(self._decide, case))

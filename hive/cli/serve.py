@@ -45,9 +45,10 @@ def serve(
         from hive.serve import server
         from hive.serve.board import Board
 
-    key, log = os.environ.get(KEY_VARIABLE, "").strip(), (settings := options.logged(settings)).get("log")
+    key, settings = os.environ.get(KEY_VARIABLE, "").strip(), options.logged(settings)
+    log, cache = (settings.get(name) if settings.get("human") else None for name in ("log", "cache"))
     with server.listening(host, port, key) as listener, ExitStack() as opened:
-        cases = opened.enter_context(closing(GateQueue(Path(log) if log and settings.get("human") else None)))
+        cases = opened.enter_context(closing(GateQueue(Path(log) if log else None, cache)))
         hives = {
             name: opened.enter_context(options.open_hive(own, lambda: cases.ask_person))
             for name, own in _models(settings, routine or [])

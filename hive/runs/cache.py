@@ -9,11 +9,12 @@ import sqlite3
 import time
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import astuple, replace
 from os import PathLike
 from pathlib import Path
 
+from hive.cascade.human import PERSON
 from hive.cascade.ladder import Cascade
 from hive.cascade.scorers import by_checks
 from hive.checks.schema import as_json_schema
@@ -157,6 +158,15 @@ def _is_marked(path: Path) -> bool:
         file.seek(MARK_OFFSET)
         return file.read(len(MARK)) == MARK
     return False
+
+
+def forget(path: str | PathLike[str], typed: str) -> None:
+    """Drops a person's answer from every task that has it, since a key depends on its request's settings."""
+    try:
+        with closing(_connect(path)) as db:
+            db.execute("DELETE FROM answers WHERE model = ? AND text = ?", (PERSON, typed))
+    except DAMAGE as error:
+        raise HiveError(f"cannot change the cache {path} ({error}). If it is damaged, delete it.") from None
 
 
 def _connect(path: str | PathLike[str]) -> sqlite3.Connection:

@@ -9,20 +9,21 @@ import secrets
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hive.cascade.human import Case, checked, with_nothing_withheld
+from hive.cascade.human import PERSON, Case, checked, with_nothing_withheld
 from hive.core.errors import HiveError
 from hive.core.kind import kind_of
 from hive.core.records import Attempt, Decision, Draft
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.kinds.checker import Checks
-from hive.runs import escalations
+from hive.runs import cache, escalations
 from hive.runs.journal import Journal, Record, decisions_in
 from hive.runs.results import is_open
 
@@ -53,6 +54,7 @@ class Queue:
     def __init__(self, journal: Journal) -> None:
         self.journal, self._lock, self._writing = journal, threading.Lock(), threading.Lock()
         self._waiting = OrderedDict[str, Client | None]()
+        self._served: set[object] = set()  # the tasks whose clients are still there
         self._answered: dict[object, Client] = {}  # by task, until it moves on
         self._decided: dict[str, str] = {}  # each case's reviewer, the latest last
         self._unwritten: dict[str, Record] = {}  # decided or undone, and not yet in the other files
@@ -154,12 +156,33 @@ class Queue:
             with self._lock:
                 self._unwritten[str(record["item"]["id"])] = record
 
+    @contextmanager
+    def serving(self, task_id: object) -> Iterator[None]:
+        """A task's case leaves with its client. The task hears of that only after a model's step."""
+        self._served.add(task_id)
+        try:
+            yield
+        except BaseException:  # so the task may not have logged its decision
+            if task_id in self._answered and task_id in self.journal:
+                with self._lock:
+                    self._unwritten[str(task_id)] = self.journal[task_id]
+            raise
+        finally:
+            with self._lock:
+                self._served.discard(task_id)
+                for name, client in list(self._waiting.items()):
+                    if client and client.case.task.id == task_id:
+                        del self._waiting[name]
+            self._moved_on(task_id)
+
     async def ask_person(self, case: Case) -> Decision | None:
         """The human gate's callback. A task that asks again is a new case, with a new name."""
         name, client = secrets.token_hex(8), Client(case)
         with self._lock:
+            if case.task.id not in self._served:
+                return None
             self._waiting[name] = client
-        self.moved_on(case.task.id)
+        self._moved_on(case.task.id)
         try:
             return None if self._is_stopping else await asyncio.wrap_future(client.decided)
         finally:
@@ -170,10 +193,9 @@ class Queue:
         with self._lock:
             self._waiting.pop(name, None)
         self._answered[client.case.task.id] = client
-        if not _resolve(client.decided, checked(decision, client.case)):  # it has just left
-            self.moved_on(client.case.task.id)
+        _resolve(client.decided, checked(decision, client.case))
 
-    def moved_on(self, task_id: object) -> None:
+    def _moved_on(self, task_id: object) -> None:
         if client := self._answered.pop(task_id, None):
             _resolve(client.moved_on, None)
 
@@ -217,7 +239,8 @@ class Queue:
 class GateQueue(Queue):
     """The live gate's. Its journal stands beside its log, and with no log file it ends with the server."""
 
-    def __init__(self, log: Path | None) -> None:
+    def __init__(self, log: Path | None, cache_file: Path | None = None) -> None:
+        self._cache_file = cache_file
         self._log = log if log and (log.is_file() or not log.exists()) else None
         path = self._log and escalations.gates_journal(self._log)
         try:
@@ -229,6 +252,12 @@ class GateQueue(Queue):
         journal.recover()
         super().__init__(journal)
         self.write_files()
+
+    def undo(self, reviewer: str = "") -> Record:
+        """Later clients must not get the answer from the cache."""
+        if self._cache_file and (record := self.latest(reviewer)):
+            cache.forget(self._cache_file, record["item"]["attempts"][-1]["text"])
+        return super().undo(reviewer)
 
     def close(self) -> None:
         """A full disk may have kept a client's line out of the log."""
@@ -265,7 +294,7 @@ def settled(task: Task, item: Item, decision: Decision) -> Item:
         raise HiveError(
             report.error or report.findings[0].message.removesuffix(kind_of(task).instruction).strip()
         )
-    attempt = Attempt("human", max(a["tier"] for a in item["attempts"]) + 1, "a person", typed, report)
+    attempt = Attempt("human", max(a["tier"] for a in item["attempts"]) + 1, PERSON, typed, report)
     own = Result(item["id"], [with_nothing_withheld(attempt)], decisions=[decision], chosen=0).to_dict()
     attempts, place = item["attempts"] + own["attempts"], len(item["attempts"])
     own |= {

@@ -39,7 +39,8 @@ class Board:
     def showing(self, task: Task) -> Iterator[Card]:
         self._running.append(card := Card(task))
         try:
-            yield card
+            with self.queue.serving(task.id):
+                yield card
         except asyncio.CancelledError:
             card.stopped = "its client left before the answer"
             raise
@@ -49,7 +50,6 @@ class Board:
         finally:
             self._running.remove(card)
             self._ended.append(card)
-            self.queue.moved_on(task.id)
 
     def tasks(self) -> list[dict[str, Any]]:
         cards = [*self._ended, *self._running][::-1]

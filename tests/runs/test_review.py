@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -185,6 +186,46 @@ def test_at_the_gate_a_skipped_or_refused_answer_leaves_its_client_waiting(gate)
         assert decide(server, "skip").json()["waiting"] == 2
         decide(server, "refuse"), decide(server, "answer", "4")
         assert (said(first), said(second)) == ("4", None)
+
+
+@pytest.mark.parametrize("is_decided", [False, True])
+def test_a_client_that_leaves_while_the_model_is_busy_stops_no_other_decision(serve, tmp_path, is_decided):
+    def model(request):
+        if "Slow" in str(request.prompt):
+            busy.set(), free.wait(60)
+        return WRONG
+
+    def answer():
+        return server.http.post("/cascade/decide", json=body, timeout=5).status_code
+
+    busy, free, log = threading.Event(), threading.Event(), tmp_path / "log.jsonl"
+    server = serve(model, human=True, log=log)
+    leaving = server.begin("Soon gone")
+    until(lambda: len(server.gate))
+    body = {"id": server.gate.waiting[0], "action": "answer", "text": "Gone."}
+    with server.begin("Slow"), ThreadPoolExecutor() as pool:
+        busy.wait(60)
+        if is_decided:
+            reply = pool.submit(answer)
+            until(lambda: server.gate.decided)
+        leaving.close()
+        until(lambda: any(task["stopped"] for task in server.board.tasks()))
+        try:
+            assert (reply.result() if is_decided else answer()) == (200 if is_decided else 404)
+        finally:
+            free.set()
+        until(lambda: len(server.gate))
+        assert decide(server, "answer", "Four.").is_success
+    until(lambda: logged(log) == ["Gone."] * is_decided + ["Four."])
+
+
+def test_an_answer_that_was_undone_is_not_served_from_the_cache(serve, tmp_path):
+    server = serve(lambda _: WRONG, human=True, cache=tmp_path / "cache")
+    with waiting(server, 2):
+        decide(server, "answer", "Four."), decide(server, "answer", "Five.")
+    assert server.chat("Question 1").choices[0].message.content == "Five."
+    post(server, "undo")
+    assert [server.chat(f"Question {n}").choices[0].message.content for n in (0, 1)] == ["Four.", None]
 
 
 def test_after_solving_again_the_guess_that_is_shown_is_the_one_that_is_kept(serve):
