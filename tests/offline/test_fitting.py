@@ -127,7 +127,7 @@ def test_the_auc_is_scikit_learns_with_ties(pairs):
 def test_a_budget_cannot_change_once_stated_and_other_files_are_not_overwritten(head, tmp_path):
     with pytest.raises(hive.HiveError, match=r"registered with budget 0\.05"):
         fit(*states(900), head, budget=0.2)
-    with pytest.raises(hive.HiveError, match="holds files, and no head"):
+    with pytest.raises(hive.HiveError, match="holds other files"):
         fit(*states(900), tmp_path)
     assert verify(head)["ok"]
 

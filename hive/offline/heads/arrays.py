@@ -1,4 +1,4 @@
-"""Fits a head on states that the caller has read."""
+"""Fits a judge on states that the caller has read."""
 
 import zlib
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def fit(
     model: str | PathLike[str] | None = None,
     prompt: str | list[Message] | None = None,
 ) -> dict[str, Any]:
-    """Fits a head on states, [n, width] or [n, layers, width], writes its folder, and returns its report.
+    """Fits a judge on states, [n, width] or [n, layers, width], writes its folder, and returns its report.
 
     To serve as a gate it needs the `model`, `layers` and `prompt` that `Hive.states` read them with.
     """
@@ -45,7 +45,7 @@ def fit(
         from hive.models.store import fetch  # loads llama.cpp
 
         if not (model and prompt) or layers is None:
-            raise HiveError("to bind a head, give all three of model, layers and prompt")
+            raise HiveError("to bind a judge, give all three of model, layers and prompt")
         judged = _judge_prompt(prompt)
         examples = replace(examples, binding=Binding(judge=fetch(model).fingerprint(), prompt=judged))
     budget, confidence, split = (np.asarray(given).tolist() for given in (budget, confidence, split))

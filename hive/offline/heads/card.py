@@ -1,4 +1,4 @@
-"""A head's report in words: the lines that `fit` prints, and its card."""
+"""A judge's report in words: the lines that `fit` prints, and its card."""
 
 from hive.offline.heads.examples import BASELINES
 from hive.offline.learner.card import Report, Table, interval, markdown, rate
@@ -52,10 +52,10 @@ def tables(report: Report) -> dict[str, Table]:
         [BASELINES[name], interval(baseline["auc"]), interval(baseline["lead"])]
         for name, baseline in report["baselines"].items()
     ]
-    control = ["the head, refitted on shuffled labels", f"{report['shuffled_auc'] or 0.5:.3f}", "-"]
+    control = ["the judge, refitted on shuffled labels", f"{report['shuffled_auc'] or 0.5:.3f}", "-"]
     found: dict[str, Table] = {
         "Test split": performance_table(report),
-        "Baselines": (["score", "AUC", "the head's lead"], [*baselines, control]),
+        "Baselines": (["score", "AUC", "the judge's lead"], [*baselines, control]),
     }
     return found | (_routing_tables(report["routing"]) if "routing" in report else {})
 
@@ -69,7 +69,7 @@ def _routing_tables(routing: Report) -> dict[str, Table]:
         ]
         for name, group in ({"all": routing["all"]} | routing["by_difficulty"]).items()
     ]
-    routers = {"the head": routing["all"]} | routing["references"]
+    routers = {"the judge": routing["all"]} | routing["references"]
     served = [[name, rate(router["accuracy"]), f"{router['cost']:.2f}"] for name, router in routers.items()]
     about = "{model}: {accuracy:.1%} right, at {cost:.2f} times the cost".format(**routing["upper"])
     return {

@@ -20,7 +20,7 @@ from hive.offline.ranking import Array
 from hive.runs.manifest import FORMAT
 
 ANSWERS, PROBES = "journal.jsonl", "probes.jsonl"  # the user's, and hive's own
-# Scores that need no head.
+# Scores that need no judge.
 BASELINES = {
     "length": "shortness",
     "logprob": "log-probability",

@@ -1,4 +1,4 @@
-"""From labelled examples to a head's folder: split, fit, calibrate, certify, and then test."""
+"""From labelled examples to a judge's folder: split, fit, calibrate, certify, and then test."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -32,7 +32,7 @@ def fit_examples(
 ) -> dict[str, Any]:
     possible = [name for name, places in READS.items() if layers_of(examples.features, places)]
     if (reads := reads or ("judge" if _has_own_judge(examples.binding) else possible[0])) not in possible:
-        validate.refuse("what a head reads from this collection", " or ".join(possible), reads)
+        validate.refuse("what a judge reads from this collection", " or ".join(possible), reads)
     if promise.precision and (upper or reads == "question"):
         raise HiveError(
             "a precision is about served answers, so it goes with neither --upper nor --reads question"

@@ -1,4 +1,4 @@
-"""A head's curves, as PNG."""
+"""A judge's curves, as PNG."""
 
 from io import BytesIO
 from typing import Any
@@ -18,7 +18,7 @@ def curves(right: Array, p: Array, threshold: float, baselines: dict[str, Array]
     figure = Figure(figsize=(12, 4), layout="constrained")
     roc, calibration, risk = figure.subplots(1, 3)
     coverage = np.arange(1, len(p) + 1)
-    for name, scores in {"the head": p, **{BASELINES[name]: x for name, x in baselines.items()}}.items():
+    for name, scores in {"the judge": p, **{BASELINES[name]: x for name, x in baselines.items()}}.items():
         width = 2.5 if scores is p else 1
         roc.plot(*roc_curve(~right, -scores)[:2], label=name, linewidth=width)
         risk.plot(coverage / len(p), np.cumsum(~right[np.argsort(-scores)]) / coverage, linewidth=width)
@@ -41,7 +41,7 @@ def sweep(routing: dict[str, Any]) -> bytes:
     axes, points = figure.subplots(), routing["sweep"]
     costs = [point["cost"] for point in points]
     rates, lows, highs = ([point["accuracy"][end] for point in points] for end in ("rate", "low", "high"))
-    axes.plot(costs, rates, ".-", label="the head, as λ varies")
+    axes.plot(costs, rates, ".-", label="the judge, as λ varies")
     axes.fill_between(costs, lows, highs, alpha=0.15)
     for point in points[:: len(points) // 4]:
         place = (point["cost"], point["accuracy"]["rate"])

@@ -1,4 +1,4 @@
-"""hive's own answers for `verify --live` to read again, so that a head's folder needs none of the user's."""
+"""hive's own answers for `verify --live` to read again, so that a judge's folder needs none of the user's."""
 
 from hive.core.task import Task
 from hive.offline.formats import Entry

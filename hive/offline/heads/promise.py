@@ -1,4 +1,4 @@
-"""The false-flag budget and the split that are stated beforehand, and whether a head keeps to them."""
+"""The false-flag budget and the split that are stated beforehand, and whether a judge keeps to them."""
 
 import math
 from collections.abc import Sequence
@@ -67,7 +67,7 @@ def require_enough(n: int, promise: Promise, *parts: Examples) -> None:
         if min(n_right, n_wrong) < least:
             more = f"Needs {_more_needed(n, promise, parts)} more examples" if n_right < least else "Add some"
             raise HiveError(
-                f"no head can be fitted on {n} answers: the {name} split has right answers to {n_right} "
+                f"no judge can be fitted on {n} answers: the {name} split has right answers to {n_right} "
                 f"questions and wrong ones to {n_wrong}, and needs {least} of each. {more}."
             )
 
@@ -75,12 +75,12 @@ def require_enough(n: int, promise: Promise, *parts: Examples) -> None:
 def certified(
     head: Head, promise: Promise, calibration: Examples, test: Examples, n: int
 ) -> tuple[Head, dict[str, Any]]:
-    """Sets the threshold from the calibration split. The test split can only switch the head off."""
+    """Sets the threshold from the calibration split. The test split can only switch the judge off."""
     if promise.precision:
         return _for_precision(replace(head, precision=promise.precision), promise, calibration, test, n)
     rights = calibration.where(calibration["right"])
     scores = head.predict(rights.matrix(head.features))[one_of_each(rights.groups)]
-    # A head on the question flags nothing, so it has no budget to keep.
+    # A judge on the question flags nothing, so it has no budget to keep.
     threshold = 0 if head.forecasts else promise.flags.most_flagging(scores)
     if threshold is None:
         head = replace(head, threshold=float(np.quantile(scores, promise.budget)), outcome="NEEDS MORE")
@@ -145,7 +145,7 @@ def only(threshold: float) -> Thresholds:
 
 
 def measured(head: Head, examples: Examples) -> dict[str, Any]:
-    """The head's figures on all the answers, and on the silent ones, which no check failed."""
+    """The judge's figures on all the answers, and on the silent ones, which no check failed."""
     found, clean = {"test": _performance(head, examples)}, examples["clean"]
     return found if clean.all() else found | {"silent": _performance(head, examples.where(clean))}
 

@@ -1,4 +1,4 @@
-"""Chooses what a head reads and how hard it is regularised, and fits it. The test split never gets here."""
+"""Chooses what a judge reads and how hard it is regularised, and fits it. The test split never gets here."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

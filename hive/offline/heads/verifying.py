@@ -1,4 +1,4 @@
-"""Checks a head against its frozen test states, against its model today, and on other answers."""
+"""Checks a judge against its frozen test states, against its model today, and on other answers."""
 
 from os import PathLike
 from pathlib import Path
@@ -22,7 +22,7 @@ from hive.offline.routines import verifying as routines
 from hive.runtime import Runtime
 
 MOST_MEAN_DRIFT = 0.05  # in p; rounding in another batch or on another processor stays well under it
-LEAST_COSINE = 0.9  # of a probe's states; a head that is sure of it would hide their drift from p
+LEAST_COSINE = 0.9  # of a probe's states; a judge that is sure of it would hide their drift from p
 
 
 def folder_of(name: str | PathLike[str]) -> Path:
@@ -31,7 +31,7 @@ def folder_of(name: str | PathLike[str]) -> Path:
 
 
 def verify(head: str | PathLike[str], min_auc: float | None = None) -> dict[str, Any]:
-    """Recomputes a head's or a routine's figures with no model. `ok` is false if there are `problems`."""
+    """Recomputes a judge's or a routine's figures with no model. `ok` is false if there are `problems`."""
     folder = folder_of(head)
     return files.verified(folder, routines.recomputed if files.is_routine(folder) else _recomputed, min_auc)
 
@@ -46,7 +46,7 @@ def _recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], l
             "there are no frozen test states of both labels. An import freezes them with --states."
         )
     if len(p) and not (gap := np.abs(p - frozen["p"]).max()) <= files.TOLERANCE:
-        problems.append(f"the head's probabilities differ from the stored ones by up to {gap:.2g}")
+        problems.append(f"the judge's probabilities differ from the stored ones by up to {gap:.2g}")
     if head.precision and head.outcome == "ON":
         held_out = Trials.of_one(p, right).where(frozen["certifying"])
         problems += of_precision(head, report["registration"]["confidence"]).broken(
@@ -99,7 +99,7 @@ def with_drift(found: dict[str, Any], folder: Path, runtime: Runtime) -> dict[st
 
 
 def _drift(folder: Path, runtime: Runtime) -> dict[str, Any]:
-    """Has the models read the head's probe answers again, and compares with the states frozen then."""
+    """Has the models read the judge's probe answers again, and compares with the states frozen then."""
     gate = runtime.gates[0]
 
     def read(number: int, probe: dict[str, Any]) -> Steps[tuple[int, Array]]:
@@ -123,9 +123,9 @@ def _drift(folder: Path, runtime: Runtime) -> dict[str, Any]:
 
 
 def audit(folder: Path, examples: Examples) -> dict[str, Any]:
-    """The head's figures on a collection, at its own threshold, less the questions that it was fitted on."""
+    """The judge's figures on a collection, at its own threshold, less the questions that it was fitted on."""
     head = read_head(folder)
-    require_alike(head.binding, examples.binding, "the head and the collection")
+    require_alike(head.binding, examples.binding, "the judge and the collection")
     read = examples if head.forecasts else examples.where(examples["finished"])
     known = np.isin(read.keys, files.frozen(folder).get("fitted_on", np.zeros(0, np.uint64)))
     return measured(head, read.where(~known)) | {"left_out": int(known.sum())}

@@ -30,9 +30,9 @@ def register(folder: Path, promise: dict[str, Any]) -> None:
             was = ", ".join(f"{name} {stored.get(name)}" for name in changed)
             raise HiveError(f"{folder} was registered with {was}, which cannot change. Use another folder.")
     elif folder.is_file():
-        raise HiveError(f"{folder} is a file. Name a folder for the head.")
+        raise HiveError(f"{folder} is a file. Name a folder.")
     elif folder.exists() and any(folder.iterdir()):
-        raise HiveError(f"{folder} holds files, and no head. Use another folder.")
+        raise HiveError(f"{folder} holds other files. Use another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     write_whole(folder / REGISTRATION, json.dumps(promise, indent=2) + "\n")
 
@@ -109,7 +109,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         stored = dict(json.loads(path.read_bytes()))
     except FileNotFoundError:
-        raise HiveError(f"{path.parent} has no {path.name}, so it is not a whole head's folder") from None
+        raise HiveError(f"{path.parent} has no {path.name}, so it is no whole judge or routine") from None
     except (ValueError, TypeError, RecursionError):
         raise HiveError(f"{path} is damaged: it is not a JSON object") from None
     require_format(path, stored.get("version"), FORMAT)
