@@ -20,7 +20,10 @@ from hive.routine.fields import Offer, name_of
 from hive.routine.routine import Routine
 
 UNLIKE = "the input is unlike every example"
-STRANGE = "The inputs have drifted from the routine's examples, so the strange ones are withheld."
+STRANGE = (
+    "The inputs have drifted from the routine's examples, so the strange ones are withheld. If they share "
+    "some text, such as a template or a signature, take it out or learn from examples that have it."
+)
 
 LATEST, LATEST_GUESSES = 100, 300  # the inputs that are compared with the examples, and those for the mix
 BANDS = (0.05, 0.15)  # of typicality: the strangest twentieth of the examples, and the next tenth
@@ -58,9 +61,25 @@ class Watch:
         is_crowded = not memory.is_grouped and self._is_crowded(vector, similar, guess, names)
         recent[place], self._vectors[place] = (letters, guess, band, False), vector
         recent["is_withheld"][place] = is_withheld = is_crowded or self._has_swollen(band)
+        is_withheld = is_withheld or self._follows_the_withheld(vector, similar)
         self._n_seen += 1
         doubt = UNLIKE if memory.is_stranger(similar, labels) else DRIFTED if is_withheld else ""
         return Sighting(doubt, self._drift(names))
+
+    def _withheld(self) -> Array:
+        return np.flatnonzero(self._recent["is_withheld"] & (self._recent["band"] >= 0))
+
+    def _follows_the_withheld(self, vector: Array, similar: Array) -> bool:
+        """Whether it is nearer to one of them than to the examples. It does not join them, so this ends."""
+        withheld = self._vectors[self._withheld()]
+        return len(withheld) >= FEWEST and np.einsum("vw,w->v", withheld, vector).max() > self._second(
+            similar
+        )
+
+    def _second(self, similar: Array) -> float:
+        """The likeness to the second nearest example, since a template may quote the nearest."""
+        size = self._memory.size
+        return float(np.partition(similar[:size], -min(2, size))[-2:].min())
 
     def _has_swollen(self, band: int) -> bool:
         """Whether inputs that are as untypical as this have become far commoner than among the examples."""
@@ -75,12 +94,10 @@ class Watch:
         """Whether too many of the latest inputs are nearer to this one than the examples are.
 
         So it is with texts in one template, however typical each looks. The test is an exact one of ranks.
-        It counts only inputs and examples with the same guess, so that a changed mix does not trip it, and
-        passes over the nearest example, which a template may quote.
+        It counts only inputs and examples with the same guess, so that a changed mix does not trip it.
         """
         memory, is_used = self._memory, self._recent["band"] >= 0
-        second = np.partition(similar[: memory.size], -min(2, memory.size))[-2:].min()
-        is_near = is_used & (np.einsum("vw,w->v", self._vectors, vector) > second)
+        is_near = is_used & (np.einsum("vw,w->v", self._vectors, vector) > self._second(similar))
         if not (near := int(is_near.sum())):
             return False
         inputs = int((is_near | (is_used & (self._recent["guess"] == guess))).sum())
@@ -99,7 +116,7 @@ class Watch:
         if len(self._guesses) > LATEST_GUESSES:
             for counts, name in zip(self._guessed.values(), self._guesses.popleft(), strict=True):
                 counts[name] -= 1
-        is_strange = int((self._recent["is_withheld"] & (self._recent["band"] >= 0)).sum()) >= FEWEST
+        is_strange = len(self._withheld()) >= FEWEST
         if not (said := STRANGE if is_strange else self._memory.mix.change(self._guessed)):
             return None
         if is_strange not in self._warned:

@@ -149,11 +149,11 @@ def test_on_the_training_rows_no_label_is_left_over_its_limit(seed):
     keys, chances = random.choice(5, 600, p=[0.7, 0.15, 0.08, 0.05, 0.02]), random.random(600).round(2)
     choices = np.where(random.random(600) < chances**0.5, keys, random.choice(5, 600))
     is_served = (chances > 0) & (
-        chances >= labels.own_thresholds(chances, choices, keys, 5, 0.2, {3: 0.1})[choices]
+        chances >= labels.own_thresholds(chances, choices, keys, 5, 0.2, {3: 0.1}).thresholds[choices]
     )
     is_wrong = is_served & (choices != keys)
     assert (is_served & ~is_wrong).sum() > 20
-    for label in range(5):
+    for label in np.flatnonzero(np.bincount(keys) >= labels.FEW):
         assert is_wrong[keys == label].sum() <= max(1, (0.1 if label == 3 else 0.2) * (keys == label).sum())
         assert is_wrong[choices == label].sum() <= max(1, 0.2 * is_served[choices == label].sum())
 
@@ -174,6 +174,12 @@ def test_duplicates_and_groups_stay_together_and_hard_cases_never_certify():
     assert len(set(parts.groups[parts.held_out])) == len(parts.held_out)
     assert not any(examples[row].is_hard for row in [*parts.held_out, *parts.fair])
     assert set(range(850, 950)) <= set(parts.train) and len(split(*columns, None).train) == len(examples)
+
+
+def test_a_text_that_many_groups_have_trains_and_joins_none_of_them():
+    texts, shops = [*map(str, range(200)), *["Thanks"] * 150], [f"shop {n % 200}" for n in range(350)]
+    parts = split(texts, shops, [False] * 350, 0.9)
+    assert len(set(parts.groups)) == 201 and set(range(200, 350)) <= set(parts.train)
 
 
 def test_only_case_spacing_and_punctuation_make_a_duplicate():

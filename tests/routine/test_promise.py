@@ -177,6 +177,32 @@ def test_a_rare_label_is_not_served_as_the_common_one(tmp_path, key):
     assert re.search(r"always answering ok.*\| fraud \|", (tmp_path / "CARD.md").read_text(), re.DOTALL)
 
 
+@pytest.mark.parametrize(
+    ("strays", "remark"), [(5, "too few examples.*'unsure'"), (40, "withheld so that 'unsure'")]
+)
+def test_a_few_stray_rows_do_not_switch_a_routine_off_and_many_are_named(cli, tmp_path, strays, remark):
+    rows = tickets(600) + [row | {"label": "unsure"} for row in tickets(strays, 1)]
+    said = cli("learn", write_table(tmp_path / "a.csv", rows), "--precision", 0.9, "--out", tmp_path / "r")[1]
+    served = sum(result.ok for result in answers(tmp_path / "r", tickets(100, 2)))
+    assert re.search(remark, said) and "learnt nothing" not in said and (served > 90) == (strays < 10)
+
+
+def test_with_nothing_promised_it_names_a_label_that_it_often_misses(cli, tmp_path):
+    said = cli("learn", write_table(tmp_path / "a.csv", rare(800, 0, 0.1, 0.5)), "--out", tmp_path / "r")[1]
+    assert re.search(r"often served as another label.*'fraud'", said)
+
+
+def test_a_recall_must_hold_over_all_the_rows_of_groups(tmp_path):
+    def outcome(name, more):
+        rows = [row | {"shop": row["text"]} for row in rare(900, 0, 0.3, 0)] + more
+        return learn(rows, tmp_path / name, 0.8, group="shop", recall={"fraud": 0.9})["test"]["served"][
+            "rate"
+        ]
+
+    hidden = [row | {"label": "fraud", "shop": "one"} for row in rare(70, 1, 0, 0)]
+    assert outcome("plain", []) > 0.9 > 0.6 > outcome("with", hidden)
+
+
 def test_a_label_that_is_often_wrong_when_served_is_not_served(tmp_path):
     def rows(n, seed):
         draw = random.Random(seed)
@@ -209,8 +235,16 @@ def test_a_recall_is_certified_or_else_nothing_is_served(cli, tmp_path):
     learnt("plain", examples)
     assert "At most 5% of the inputs that are 'fraud'" in learnt("held", examples, "--recall", "Fraud=0.95")
     assert missed("held") <= 0.05 < missed("plain") and verify(tmp_path / "held")["ok"]
+    audited = write_table(
+        tmp_path / "new.csv",
+        [row | {"label": "fraud"} for row in rare(20, 2, 0, 0.12)] + rare(300, 3, 0.3, 0.12),
+    )
+    assert (
+        "that are 'fraud' are served as another"
+        in cli("heads", "verify", tmp_path / "held", "--on", audited)[2]
+    )
     said = learnt("few", examples[:300], "--recall", "fraud=0.95")
-    assert "Cannot promise 90% and a recall of 95% for 'fraud'" in said and "Without a recall it can" in said
+    assert "Cannot promise 90% and a recall of 95% for 'fraud'" in said and "without a recall" in said
 
 
 @pytest.mark.parametrize(

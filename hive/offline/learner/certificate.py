@@ -28,19 +28,22 @@ class Answers(NamedTuple):
 
     chances: Array
     right: Array
-    out_of: int | None = None  # errors are a share of this many rows, and not of those that are served
+    among: Array | None = None  # errors are a share of these rows, and not of those that are served
+
+    def rows(self, thresholds: Any) -> tuple[Array, Array]:
+        """For each threshold, which rows count, and which of them are errors."""
+        served = self.chances >= np.asarray(thresholds)[..., None]
+        counted = served if self.among is None else np.broadcast_to(self.among, served.shape)
+        return counted, counted & served & ~self.right
 
     def at(self, thresholds: Any) -> tuple[Array, Array]:
-        """For each threshold, the rows that count, and the errors among them."""
-        served = self.chances >= np.asarray(thresholds)[..., None]
-        counted = served.sum(-1) if self.out_of is None else np.full(served.shape[:-1], self.out_of)
-        return counted, (served & ~self.right).sum(-1)
+        counted, wrong = self.rows(thresholds)
+        return counted.sum(-1), wrong.sum(-1)
 
     @property
     def open(self) -> "Answers":
-        """Those that the threshold decides."""
-        is_open = np.isfinite(self.chances)
-        return Answers(self.chances[is_open], self.right[is_open], self.out_of)
+        """Without the rows that are served at any threshold."""
+        return self._replace(chances=np.where(np.isfinite(self.chances), self.chances, 0))
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Claim(NamedTuple):
         """A start that fails certifies nothing, so the rehearsal's errors are taken at their worst."""
         rehearsal, (settled, settled_wrong) = self.rehearsal.open, self.held_out.at(np.inf)
         counted, wrong = rehearsal.at(thresholds)
-        if rehearsal.out_of is not None:
+        if rehearsal.among is not None:
             return self.certifier.power(settled, (wrong + 0.5) / (counted + 1), (0, settled_wrong))
         expected = (rehearsal.chances >= thresholds[:, None]) @ (1 - rehearsal.chances)
         error = (np.maximum(wrong, expected) + 0.5) / (counted + 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,8 @@ class Traffic(NamedTuple):
 
     def passed(self, thresholds: list[float], answers: Answers, certifier: Certifier) -> list[float]:
         def holds(threshold: float) -> bool:
-            served = self.weights * (answers.chances >= threshold)
-            return certifier.holds_in_groups(served, ~answers.right, self.groups)
+            counted, is_wrong = answers.rows(threshold)
+            return certifier.holds_in_groups(self.weights * counted, is_wrong, self.groups)
 
         return list(takewhile(holds, thresholds))
 
@@ -53,35 +53,29 @@ class Promise(NamedTuple):
                 if claim == VALUE or field.is_optional:
                     yield number, claim, Certifier(self.precision or 0, risk / (1 + field.is_optional))
 
-    def claims(
-        self, evidence: Evidence, thresholds: Thresholds, field: int, claim: int, certifier: Certifier
-    ) -> list[Claim]:
-        """The precision, and then each recall."""
-        parts = evidence.rehearsal, evidence.held_out
-        answers = [part.answers(thresholds, field, claim) for part in parts]
-        found = [Claim(certifier, *answers)]
-        for label, recall in self.recalls.items():
-            owns = (part.keys[:, field] == label for part in parts)
-            leaks = (
-                Answers(all_.chances[own], all_.right[own], int(own.sum()))
-                for all_, own in zip(answers, owns, strict=True)
-            )
-            found.append(Claim(Certifier(recall, certifier.risk), *leaks))
-        return found
+    def tests(
+        self, trials: Trials, thresholds: Thresholds, field: int, claim: int, certifier: Certifier
+    ) -> list[tuple[Certifier, Answers]]:
+        """All that one threshold must pass: the precision, and then each recall."""
+        answers = trials.answers(thresholds, field, claim)
+        return [(certifier, answers)] + [
+            (Certifier(recall, certifier.risk), answers._replace(among=trials.keys[:, field] == label))
+            for label, recall in self.recalls.items()
+        ]
+
+    def claims(self, evidence: Evidence, *which: Any) -> list[Claim]:
+        """`which` is as for `tests`."""
+        rehearsed, held_out = (self.tests(part, *which) for part in (evidence.rehearsal, evidence.held_out))
+        return [Claim(*first, second[1]) for first, second in zip(rehearsed, held_out, strict=True)]
 
     def broken(self, held_out: Trials, thresholds: Thresholds) -> Iterator[str]:
         """Each claim that serves without a certificate."""
-        replay = held_out.replay(thresholds)
-        is_wrong = replay.is_served & ~replay.right
         for field, claim, certifier in self.certifiers():
-            if (thresholds.claims[:, field, claim] == NEVER).all():
+            if ((each := thresholds.claims[:, field, claim]) == NEVER).all():
                 continue
-            tests = [
-                (certifier, replay.is_served[:, field] & (held_out.candidates.claims[:, field] == claim))
-            ]
-            tests += [(Certifier(r), held_out.keys[:, field] == label) for label, r in self.recalls.items()]
-            for own, rows in tests:
-                if not own.holds(n := int(rows.sum()), wrong := int(is_wrong[rows, field].sum())):
+            for own, answers in self.tests(held_out, thresholds, field, claim, certifier):
+                n, wrong = answers.at(each[-1])
+                if not own.holds(n, wrong):
                     path = json_path(self.fields[field].place)
                     yield f"{wrong} wrong of {n} at {path} do not certify {own.precision}"
 
@@ -107,15 +101,16 @@ def needs(
 class Certified(NamedTuple):
     thresholds: Thresholds
     unlearnt: list[int]  # the fields in which the ladder is no better than the commonest label
+    own: list[labels.Own]  # for each field
 
 
 def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = None) -> Certified:
-    thresholds, unlearnt = _with_labels(promise, evidence.trained, below)
+    thresholds, unlearnt, _ = found = _with_labels(promise, evidence.trained, below)
     if not promise.precision:
         thresholds.choices[-1] = 0
         thresholds.claims[-1] = 0
         thresholds.claims[-1, unlearnt] = NEVER
-        return Certified(thresholds, unlearnt)
+        return found
     top, certifiers = thresholds.claims[-1], list(promise.certifiers(is_above=bool(below)))
     top[unlearnt] = NEVER
     top[[not field.is_optional for field in promise.fields], NULL] = NEVER
@@ -127,7 +122,8 @@ def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = N
             claims = promise.claims(evidence, thresholds, field, claim, certifier)
             passed = certificate.passed(claims, certificate.planned(claims, scale, lenient[field, claim]))
             for rows in evidence.traffic:
-                passed = rows.passed(passed, rows.trials.answers(thresholds, field, claim), certifier)
+                for own, answers in promise.tests(rows.trials, thresholds, field, claim, certifier):
+                    passed = rows.passed(passed, answers, own)
             top[field, claim] = min((one for one in passed if one >= top[field, claim]), default=NEVER)
         certifiers = [one for one in certifiers if one[1] == NULL]
         if (top == before).all():
@@ -135,7 +131,7 @@ def certified(promise: Promise, evidence: Evidence, below: Thresholds | None = N
     # Its values may have let through nulls from below that no certificate covers.
     if below and any(promise.broken(evidence.held_out, thresholds)):
         top[:] = NEVER
-    return Certified(thresholds, unlearnt)
+    return found
 
 
 def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) -> Certified:
@@ -148,19 +144,21 @@ def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) ->
         served, wrong = trained.answers(thresholds, number, claim).at(each)
         sound = each[(served > 0) & (wrong <= (1 - certifier.precision) * served)]
         thresholds.claims[-1, number, claim] = sound[-1] if len(sound) else each[-1]
-    replay, unlearnt = trained.replay(thresholds), []
+    replay, unlearnt, owns = trained.replay(thresholds), [], []
     is_below = replay.rung < len(thresholds.claims) - 1
     chances = np.where(replay.is_served, np.where(is_below, np.inf, replay.chances), 0).T
     # Half of what a recall allows, so that the held-out rows are likely to bear it out.
     limit = labels.most_wrong(precision)
     limits = {label: min((1 - recall) / 2, limit) for label, recall in promise.recalls.items()}
     for n, (field, choices, keys) in enumerate(zip(fields, replay.choices.T, trained.keys.T, strict=True)):
-        thresholds.choices[-1, n] = own = labels.own_thresholds(
-            chances[n], choices, keys, width, limit, limits
-        )
-        right, is_served = replay.right[:, n], (chances[n] > 0) & (chances[n] >= own[choices])
-        # With nothing promised, a few examples need only do better, and not prove it.
-        does_better = not precision and right.sum() > (keys == labels.commonest(keys)[0]).sum()
-        if field.form == "label" and not (does_better or labels.beats_the_commonest(right[is_served], keys)):
+        own = labels.own_thresholds(chances[n], choices, keys, width, limit, limits)
+        thresholds.choices[-1, n], right, is_sure = own.thresholds, replay.right[:, n], chances[n] > 0
+        owns.append(own)
+        either = right[is_sure], right[is_sure & (chances[n] >= own.thresholds[choices])]
+        # With nothing promised, a few examples need only do clearly better, and not prove it.
+        does_better = not precision and (~right).sum() < 0.8 * (keys != labels.commonest(keys)[0]).sum()
+        if field.form == "label" and not (
+            does_better or any(labels.beats_the_commonest(one, keys) for one in either)
+        ):
             unlearnt.append(n)
-    return Certified(thresholds, unlearnt)
+    return Certified(thresholds, unlearnt, owns)

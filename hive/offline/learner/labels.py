@@ -4,6 +4,7 @@ Any other field has two choices here, a value and null, so that a rare value can
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binom
@@ -12,6 +13,7 @@ from hive.offline.ranking import Array
 from hive.routine.policy import NEVER
 
 MOST_WRONG = 0.2
+FEW = 10  # training rows of a label
 MARGIN = 0.25  # the chance that a label at its limit would show so few errors
 BY_LUCK = 0.01  # the chance that a solver which has learnt nothing seems to beat the commonest label
 
@@ -20,21 +22,35 @@ def most_wrong(precision: float | None) -> float:
     return max(MOST_WRONG, 2 * (1 - (precision or 1)))
 
 
+class Own(NamedTuple):
+    thresholds: Array
+    costs: dict[int, float]  # the share of the answers that are withheld to protect a label
+    unprotected: list[int]
+
+
 def own_thresholds(
     chances: Array, choices: Array, keys: Array, width: int, limit: float, limits: Mapping[int, float]
-) -> Array:
+) -> Own:
     """The lowest at which no label is wrong, or is served as another, over `limit` of the time.
 
     The rows are one field's. A chance is 0 where nothing is served, and infinite where a rung below serves.
     `limits` has those of labels whose recall is to be certified.
     """
-    thresholds, is_wrong = np.zeros(width, np.float32), choices != keys
+    (thresholds, costs, unprotected) = found = Own(np.zeros(width, np.float32), {}, [])
+    is_wrong, is_served = choices != keys, chances > 0
     for key in np.unique(keys[is_wrong]).tolist():
-        errors = np.flatnonzero((keys == key) & is_wrong & (chances > 0))
+        errors = np.flatnonzero((keys == key) & is_wrong & is_served)
         n, own = int((keys == key).sum()), limits.get(key, limit)
-        if _is_over(len(errors), n, own):
-            first = np.sort(chances[errors])[::-1][_is_well_under(np.arange(1, len(errors)), n, own).sum()]
-            np.maximum.at(thresholds, choices[errors], _above(first))
+        if not _is_over(len(errors), n, own):
+            continue
+        raised = np.zeros_like(thresholds)
+        allowed = _is_well_under(np.arange(1, len(errors)), n, own).sum()
+        raised[choices[errors]] = _above(np.sort(chances[errors])[::-1][allowed])
+        cost = float((chances < raised[choices])[is_served].mean())
+        if n < FEW and cost > 0.5 and key not in limits:  # a few stray rows must not switch off the rest
+            unprotected.append(key)
+        else:
+            thresholds[:], costs[key] = np.maximum(thresholds, raised), cost
     for label in np.unique(choices[is_wrong]).tolist():
         rows = np.flatnonzero((choices == label) & (chances > thresholds[label]))
         rows = rows[np.argsort(-chances[rows], kind="stable")]
@@ -43,7 +59,7 @@ def own_thresholds(
             is_last = np.r_[chances[rows][1:] < chances[rows][:-1], True]
             sound = np.flatnonzero(is_last & _is_well_under(wrong, np.arange(1, len(rows) + 1), limit))
             thresholds[label] = _above(chances[rows[sound[-1] + 1]]) if len(sound) else NEVER
-    return thresholds
+    return found
 
 
 def _is_over(errors: int, n: int, limit: float) -> bool:

@@ -1,5 +1,6 @@
 """Sets rows aside to certify on. It goes by the inputs' hashes, so the keys have no say."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from hive.offline.learner.certificate import Certifier
 from hive.offline.ranking import Array
 from hive.routine.framing import mark
 
+MOST_SHARING = 2  # groups that one text may join
 MOST_SCORED = 5000  # rows of each part
 
 
@@ -79,9 +81,12 @@ def split(
 
 def _groups(marks: Array, named: Sequence[str | None]) -> Array:
     texts = np.unique(marks, return_inverse=True)[1]
+    # A text that many groups have, such as "Thanks", would make one group of them all.
+    spread = Counter(text for name, text in set(zip(named, texts.tolist(), strict=True)) if name)
     firsts: dict[str, int] = {}
     linked = [
-        firsts.setdefault(name, text) if name else text for name, text in zip(named, texts, strict=True)
+        firsts.setdefault(name, text) if name and spread[text] <= MOST_SHARING else text
+        for name, text in zip(named, texts, strict=True)
     ]
     links = coo_array((np.ones(len(texts)), (texts, linked)), shape=(texts.max() + 1,) * 2)
     return np.asarray(connected_components(links, directed=False)[1][texts])

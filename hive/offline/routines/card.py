@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from hive.core.errors import brief
 from hive.offline import ranking
 from hive.offline.learner.card import Report, Table, markdown, rate
 from hive.offline.learner.certificate import percent
+from hive.offline.learner.labels import MOST_WRONG
 from hive.offline.routines import strangers
 
 CURVE = "precision.svg"
@@ -34,8 +36,8 @@ def promise(report: Report) -> str:
     also = "".join(f" and a recall of {percent(share)} for {name!r}" for name, share in recalls.items())
     return (
         f"Cannot promise {percent(precision)}{also} on {test['n']:,} held-out examples, so it abstains and "
-        f"gives only its guess. {'Without a recall it' if recalls else 'It'} {can}, and needs at least "
-        f"{report['needs']:,} more {_units(report)}."
+        f"gives only its guess. It {can}{' without a recall' * bool(recalls)}. For what you asked, it "
+        f"needs at least {report['needs']:,} more {_units(report)}."
     )
 
 
@@ -48,9 +50,36 @@ def _units(report: Report) -> str:
     return "groups of examples" if report["registration"].get("group") else "examples"
 
 
+def _on_labels(report: Report) -> list[str]:
+    said = [
+        f"{cost:.0%} of its answers are withheld so that {name} is not served as something else. Add "
+        "examples of it, or merge it with another."
+        for name, cost in report.get("costly", {}).items()
+        if not any(name.endswith(f" at {path}") for path in report["unlearnt"])
+    ]
+    if unprotected := report.get("unprotected"):
+        said.append(f"These have too few examples, and are served as other labels: {', '.join(unprotected)}.")
+    missed = [
+        f"{name!r} ({figures['as_another']['rate']:.0%})"
+        for own in report["labels"].values()
+        for name, figures in own["each"].items()
+        if figures["as_another"] and figures["as_another"]["low"] > MOST_WRONG
+    ]
+    if missed and not report["precision"]:
+        listed = brief(", ".join(missed), 300)
+        said.append(f"These are often served as another label, which --precision prevents: {listed}.")
+    return said
+
+
 def remarks(report: Report) -> list[str]:
     said, counts = [promise(report)], report["examples"]
-    if report["outcome"] == "ON" and (lacking := report.get("uncertified")):
+    said += _on_labels(report) if len(report["unlearnt"]) < len(report["test"].get("fields", ["$"])) else []
+    lacking = {
+        p: n
+        for p, n in report.get("uncertified", {}).items()
+        if p.removesuffix(" as null") not in report["unlearnt"]
+    }
+    if report["outcome"] == "ON" and lacking:
         listed = ", ".join(f"{path} ({needs:,})" for path, needs in lacking.items())
         said.append(f"These are withheld, until there are at least so many more {_units(report)}: {listed}.")
     for name, share in report["registration"].get("recall", {}).items() if report["outcome"] == "ON" else ():
@@ -61,9 +90,7 @@ def remarks(report: Report) -> list[str]:
         listed = ", ".join(report["unlearnt"])
         said.append(f"These fields are withheld, since it is no better than their commonest value: {listed}.")
     if report["disputed"]:
-        said.append(
-            f"Texts that recur with different answers are never served. There are {report['disputed']:,}."
-        )
+        said.append(f"Training texts that recur with different answers are withheld: {report['disputed']:,}.")
     if unaligned := report.get("unaligned"):
         listed = ", ".join(f"{count:,} of {path}" for path, count in unaligned.items())
         said.append(f"These keys could not be aligned with their texts, and count as wrong: {listed}.")

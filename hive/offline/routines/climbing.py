@@ -56,7 +56,7 @@ class Climber:
         self.offered: list[Offered] = []
         self.best: list[list[Pick]] = [[]] * len(self.rows)
         self.costs: list[Cost] = []
-        self.unlearnt: list[int] = []
+        self.found: list[certifying.Certified] = []  # for each rung
         self.keep_first(MOST_SCORED)
 
     def keep(self, is_kept: Array) -> None:
@@ -107,8 +107,8 @@ class Climber:
         rung = Rung(solver, calibration, Thresholds(np.empty(0), np.empty(0)))
         self.routine = replace(self.routine, rungs=(*rungs, rung))
         below = rungs[-1].thresholds if rungs else None
-        thresholds, self.unlearnt = certifying.certified(self.promise, self.evidence(), below)
-        self.routine = replace(self.routine, rungs=(*rungs, replace(rung, thresholds=thresholds)))
+        self.found.append(found := certifying.certified(self.promise, self.evidence(), below))
+        self.routine = replace(self.routine, rungs=(*rungs, replace(rung, thresholds=found.thresholds)))
 
     def evidence(self, rungs: int | None = None) -> Evidence:
         every, roles, traffic = self.trials(rungs), self.roles, []

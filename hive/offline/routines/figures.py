@@ -22,6 +22,7 @@ from hive.routine.routine import ModelSolver, Routine
 
 LESSER = (0.999, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 MOST_WEAK, MOST_SUSPECT, SUSPECT = 10, 30, 0.75
+COSTLY = 0.15  # of the answers, withheld for one label
 
 Figures = dict[str, Any]
 
@@ -119,10 +120,15 @@ def promised(climber: Climber, n_groups: int) -> Figures:
     routine, promise, evidence = climber.routine, climber.promise, climber.evidence()
     thresholds = routine.rungs[-1].thresholds
     is_off = (thresholds.claims == NEVER).all(0)
-    unlearnt = [json_path(routine.fields[n].place) for n in climber.unlearnt if is_off[n].all()]
+    unlearnt = [json_path(routine.fields[n].place) for n in climber.found[-1].unlearnt if is_off[n].all()]
     found: Figures = {"outcome": routine.outcome, "unlearnt": unlearnt, "needs": 0}
     if not (precision := routine.precision):
         return found
+    owns = list(zip(routine.fields, climber.found[0].own, strict=True))
+    found["costly"] = {
+        _named(f, n): round(cost, 3) for f, own in owns for n, cost in own.costs.items() if cost >= COSTLY
+    }
+    found["unprotected"] = [_named(field, label) for field, own in owns for label in own.unprotected]
     needs = certifying.needs(
         promise, evidence, thresholds, n_groups, partial(n_held_out, precision=precision)
     )
@@ -133,6 +139,11 @@ def promised(climber: Climber, n_groups: int) -> Figures:
         {"uncertified": lacking} if routine.fields[0].place else {}
     )
     return found if routine.outcome == "ON" else found | {"can_promise": _most_precise(climber, precision)}
+
+
+def _named(field: FieldSpec, choice: int) -> str:
+    name = repr(name_of(field.labels[choice])) if field.labels else ("a value", "null")[choice]
+    return f"{name} at {json_path(field.place)}" if field.place else name
 
 
 def _most_precise(climber: Climber, wanted: float) -> float | None:

@@ -19,6 +19,7 @@ from hive.offline.learner.certifying import Promise
 from hive.offline.learner.trials import Offered, Trials
 from hive.offline.ranking import Array
 from hive.offline.routines import figures
+from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.dataset import is_right
 from hive.offline.routines.examples import Example, examples_of, rows_of
 from hive.offline.routines.preparing import recalls_of
@@ -86,10 +87,13 @@ def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[
         np.array([mark(example.text) for example in fair], np.uint64), return_index=True
     )
     new = firsts[~np.isin(marks, seen)]
-    problems = _broken(routine, every[new]) if len(new) else []
+    recalls = files.read_json(folder / files.REGISTRATION).get("recall", {})
+    keys = np.array([label_gist(example.key) if recalls else "" for example in fair])
+    problems = _broken(routine, every[new], recalls, keys[new]) if len(new) else []
     if len(new) < len(fair) and not problems:
         problems = [
-            f"with the repeated and the learnt texts, {problem}" for problem in _broken(routine, every)
+            f"with the repeated and the learnt texts, {problem}"
+            for problem in _broken(routine, every, recalls, keys)
         ]
     if not (len(new) or problems):
         raise HiveError(
@@ -114,16 +118,24 @@ def _judged(routine: Routine, example: Example, result: Result) -> list[tuple[bo
     ]
 
 
-def _broken(routine: Routine, judged: Array) -> list[str]:
+def _broken(routine: Routine, judged: Array, recalls: dict[str, float], keys: Array) -> list[str]:
     """Only where there are more errors than chance would give if the promise held."""
     is_value, served, right = judged.transpose(2, 0, 1)
     claims, problems = list(Promise(routine.fields, routine.precision).certifiers()), []
+    risk = RISK / max(len(claims) + len(recalls), 1)
     for field, claim, certifier in claims:
         rows = served[:, field] & (is_value[:, field] == (claim == VALUE))
         n, n_right = int(rows.sum()), int(right[rows, field].sum())
-        if n and binom.cdf(n_right, n, certifier.precision) < RISK / len(claims):
+        if n and binom.cdf(n_right, n, certifier.precision) < risk:
             where = f" at {json_path(place)}" if (place := routine.fields[field].place) else ""
             problems.append(
                 f"{n_right} of {n} served{where} are right, which is under {percent(certifier.precision)}"
+            )
+    for name, recall in recalls.items():
+        is_missed = (served & ~right)[keys == label_gist(name), 0]
+        if binom.cdf((~is_missed).sum(), len(is_missed), recall) < risk:
+            problems.append(
+                f"{is_missed.sum()} of {len(is_missed)} that are {name!r} are served as another label, "
+                f"which is over {percent(1 - recall)}"
             )
     return problems
