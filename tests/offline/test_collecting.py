@@ -126,7 +126,7 @@ def test_bad_rows_are_named_and_left_out_and_a_crash_costs_only_its_own_line(cli
 def test_a_group_stays_in_one_split_and_ids_may_repeat(collect):
     rows = [row | {"id": "same", "group": n % 2} for n, row in enumerate(answers(8))]
     examples = read_collections([collect(rows)])
-    assert (len(examples), len(set(examples.positions))) == (8, 2)
+    assert (len(examples), len(set(examples.keys))) == (8, 2)
 
 
 def test_a_collection_resumes_under_another_name_for_its_model(collect, toy, tmp_path):
