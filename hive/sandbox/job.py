@@ -21,6 +21,7 @@ from hive.sandbox.waiting import Prepared, waiting
 PARENTS = 2  # tried for a job, since the first may have been killed
 GRACE = 0.25  # seconds for a worker that is out of time to say which test it was in
 SPIN = 1000  # microseconds for which a reply is awaited without sleeping
+REPLACING = 0.002  # seconds for which the parent is busy after a check
 WATCH = 0.05  # seconds between looks at what no rlimit bounds
 MOST_THREADS = 64
 MOST_FILES = 1000
@@ -121,10 +122,14 @@ def uses_monty() -> bool:
     return sys.platform != "linux" or os.environ.get("HIVE_SANDBOX") == "monty"
 
 
+def _has_spare_core(source: Pool) -> bool:
+    """Not while other checks run, or the last one's worker is being replaced. One may be taken ahead."""
+    return len(source.tickets) <= len(waiting) + 2 and time.monotonic() - source.released_at > REPLACING
+
+
 def run_confined(job: Job) -> tuple[list[Row], Suite | None]:
     started = head_start.claim(job)
-    # Only a caller who waits for one check alone has a core to spare. One more worker may be taken ahead.
-    spin = SPIN if started and len(started.worker.pool.tickets) <= len(waiting) + 2 else 0
+    spin = SPIN if started and _has_spare_core(started.worker.pool) else 0
     reason: object = "no worker took the job"
     for _ in range(PARENTS):
         try:

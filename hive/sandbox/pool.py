@@ -15,6 +15,7 @@ import sys
 import sysconfig
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -115,6 +116,7 @@ class Worker:
     def release(self) -> None:
         if self._ticket in self.pool.tickets:
             self.pool.tickets.discard(self._ticket)
+            self.pool.released_at = time.monotonic()
             try:  # noqa: SIM105 (`suppress` is three more calls)
                 self._channel.shutdown(BOTH_WAYS)  # closing would not do if a fork holds a copy
             except OSError:
@@ -129,6 +131,7 @@ class Pool:
         self._size = 0
         self._ahead: list[Worker] = []
         self.tickets: set[object] = set()  # of the workers that are taken, or waited for
+        self.released_at = 0.0  # of the latest worker, which the parent then replaces
         self._folder = tempfile.mkdtemp(prefix="hive-")
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(None)  # whatever default the host program has set
