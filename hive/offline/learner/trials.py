@@ -59,6 +59,9 @@ class Replay(NamedTuple):
     choices: Array
     right: Array
 
+    def of_field(self, field: int) -> "Replay":
+        return Replay(*(part[:, field] for part in self))
+
 
 @dataclass(frozen=True)
 class Trials:
@@ -88,9 +91,12 @@ class Trials:
         )
 
     def replay(self, thresholds: Thresholds) -> Replay:
-        decision, (chances, _, choices) = policy.decide(self.candidates, thresholds), self.candidates
-        taken = (policy.at(part, decision.rung) for part in (chances, choices, self.right))
-        return Replay(decision.is_served, decision.rung, *taken)
+        decision = policy.decide(self.candidates, thresholds)
+        return self.taken(decision.is_served, decision.rung)
+
+    def taken(self, is_served: Array, rung: Array) -> Replay:
+        parts = self.candidates.chances, self.candidates.choices, self.right
+        return Replay(is_served, rung, *(policy.at(part, rung) for part in parts))
 
     def guesses(self) -> tuple[Array, Array]:
         """The chance of each field's surest candidate, and whether it is right."""
@@ -101,7 +107,7 @@ class Trials:
         """For each row, the top rung's threshold for this claim up to which the policy serves it, or 0."""
         claims = thresholds.claims.copy()
         claims[-1, field, claim] = 0
-        replay = Replay(*(part[:, field] for part in self.replay(thresholds._replace(claims=claims))))
+        replay = self.replay(thresholds._replace(claims=claims)).of_field(field)
         chances = np.where(replay.rung < len(claims) - 1, np.inf, replay.chances)
         is_counted = replay.is_served & (self.candidates.claims[:, field] == claim)
         return Answers(np.where(is_counted, chances, 0), replay.right)

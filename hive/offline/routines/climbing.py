@@ -52,7 +52,7 @@ class Climber:
         parts = [getattr(dataset.split, role.name) for role in Role]
         self._sizes = np.array(list(map(len, parts)))
         self.rows, self.roles = np.concatenate(parts), np.repeat(list(Role), self._sizes)
-        self.in_scope = np.ones(len(self.rows), bool)
+        self.keys, self.in_scope = dataset.keys(routine.fields, self.rows), np.ones(len(self.rows), bool)
         self.offered: list[Offered] = []
         self.best: list[list[Pick]] = [[]] * len(self.rows)
         self.costs: list[Cost] = []
@@ -60,7 +60,8 @@ class Climber:
         self.keep_first(MOST_SCORED)
 
     def keep(self, is_kept: Array) -> None:
-        self.rows, self.roles, self.in_scope = self.rows[is_kept], self.roles[is_kept], self.in_scope[is_kept]
+        self.rows, self.roles = self.rows[is_kept], self.roles[is_kept]
+        self.keys, self.in_scope = self.keys[is_kept], self.in_scope[is_kept]
         self.offered = [offered.where(is_kept) for offered in self.offered]
         self.best = [self.best[place] for place in np.flatnonzero(is_kept)]
 
@@ -80,9 +81,7 @@ class Climber:
 
     def trials(self, rungs: int | None = None) -> Trials:
         calibrations = [rung.calibration for rung in self.routine.rungs[:rungs]]
-        return Trials.of(
-            self.offered[:rungs], calibrations, self.dataset.keys(self.routine.fields, self.rows)
-        )
+        return Trials.of(self.offered[:rungs], calibrations, self.keys)
 
     def climbs(self) -> Array:
         """The rows that the next rung would be asked about."""

@@ -17,7 +17,7 @@ from hive.offline.routines.climbing import Climber
 from hive.offline.routines.examples import Example
 from hive.offline.scoring import wilson
 from hive.routine.fields import FieldSpec, Offer, name_of
-from hive.routine.policy import NEVER, VALUE, Thresholds, at
+from hive.routine.policy import NEVER, VALUE, Thresholds
 from hive.routine.routine import ModelSolver, Routine
 
 LESSER = (0.999, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
@@ -54,7 +54,7 @@ def recomputable(routine: Routine, tried: Trials) -> Figures:
         for n, rung in enumerate(routine.rungs)
     ]
     chosen = {
-        json_path(field.place): _by_label(field, tried.keys[:, n], Replay(*(part[:, n] for part in replay)))
+        json_path(field.place): _by_label(field, tried.keys[:, n], replay.of_field(n))
         for n, field in enumerate(routine.fields)
         if field.form == "label"
     }
@@ -67,10 +67,7 @@ def _replayed(routine: Routine, tried: Trials) -> Replay:
         return tried.replay(thresholds)
     # With nothing promised, the surest candidate is served.
     chances = tried.candidates.chances * (thresholds.claims[..., VALUE] < NEVER)
-    rung = chances.argmax(1)
-    return Replay(
-        chances.max(1) > 0, rung, *(at(a, rung) for a in (chances, tried.candidates.choices, tried.right))
-    )
+    return tried.taken(chances.max(1) > 0, chances.argmax(1))
 
 
 def _by_label(field: FieldSpec, keys: Array, replay: Replay) -> Figures:

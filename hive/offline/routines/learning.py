@@ -207,7 +207,7 @@ def report_of(climber: Climber) -> Report:
 def write_folder(folder: Path, climber: Climber, report: Report) -> Report:
     rungs = enumerate(offered.where(climber.is_tested) for offered in climber.offered)
     frozen = {f"{name}.{n}": part for n, offered in rungs for name, part in offered._asdict().items()}
-    frozen["keys"] = climber.trials().keys[climber.is_tested]
+    frozen["keys"] = climber.keys[climber.is_tested]
     frozen["fitted_on"] = np.unique(climber.dataset.split.marks)
     shown = {files.CARD: card.card(report), card.CURVE: card.chart(report)}
     return files.seal(folder, to_bytes(climber.routine), frozen, report, shown)
