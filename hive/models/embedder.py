@@ -35,10 +35,10 @@ from hive.models.header import read_header
 from hive.models.llama import api, failure, load_model
 from hive.models.store import Model, Spec
 from hive.models.threads import Threads, end_team
+from hive.models.tokens import Tokens
 from hive.models.vocabulary import tokenizer_of
 
 MOST_TOKENS = 512  # of a text; the rest is not read
-CHARACTERS_PER_TOKEN = 32  # more than any text has on average, so that a huge one is not tokenised whole
 BATCH, MOST_TEXTS = 128, 32  # every token of a batch attends to every other, so a larger one is slower
 PARTS = ("embeddings.", "encoder.")  # a checkpoint may also hold a pooler, or a task's head
 SHAPING = ("model_type", "num_attention_heads", "layer_norm_eps")  # what the weights' own shapes do not tell
@@ -59,8 +59,9 @@ class Embedder:
         wording = wording_of(None if is_old else (self.recipe, _digest(folder)))
         self.fingerprint = replace(self.model.fingerprint(), wording=wording)
         self.width = int(config["hidden_size"])
-        self._most = min(self.recipe.most_tokens, _positions(config), MOST_TOKENS)
-        self._tokenizer, self._lock = tokenizer_of(_plain_tokenizer(folder)), threading.Lock()
+        most = min(self.recipe.most_tokens, _positions(config), MOST_TOKENS)
+        self._tokens = Tokens(tokenizer_of(_plain_tokenizer(folder)), self.recipe, most)
+        self._lock = threading.Lock()
         model, params = load_model(path, n_gpu_layers=0), api.llama_context_default_params()
         params.n_ctx = params.n_batch = params.n_ubatch = MOST_TOKENS
         params.n_seq_max, params.kv_unified, params.embeddings = MOST_TEXTS, True, True
@@ -72,32 +73,45 @@ class Embedder:
         if not self._context:
             raise failure(f"llama.cpp cannot run {spec}")
 
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        vectors, done = np.empty((len(texts), self.width), np.float32), 0
-        for batch in self._batches(texts):
+    def embed(self, texts: Sequence[str], window: int | None = None, windows: int = 1) -> NDArray[np.float32]:
+        """Reads up to `windows` consecutive windows of each text, of `window` tokens or the recipe's most.
+
+        A text's vector is the mean of its windows' vectors, weighted by their tokens.
+        """
+        vectors = np.zeros((len(texts), self.width), np.float32)
+        for places, batch in self._batches(texts, window, windows):
+            pooled = np.empty((len(batch), self.width), np.float32)
             with self._lock, self._threads.working(self._context):
-                self._encode(batch, vectors[done : done + len(batch)])
-            done += len(batch)
+                self._encode(batch, pooled)
+            np.add.at(vectors, places, _unit(pooled) * np.array([[len(tokens)] for tokens in batch]))
         end_team()
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        return vectors
+        return _unit(vectors)
+
+    def capacity(self, window: int | None = None, windows: int = 1) -> int:
+        """The length in tokens of the longest text that `embed` reads whole."""
+        return self._tokens.capacity(window, windows)
+
+    def lengths(self, texts: Sequence[str], most: int) -> NDArray[np.int64]:
+        """In tokens, up to `most` + 1. With the `capacity` as `most`, those above it are cut."""
+        return np.array([self._tokens.length(text, most) for text in texts], np.int64)
 
     def count(self, texts: Sequence[str]) -> int:
         """The tokens that it reads."""
-        return sum(len(tokens) for batch in self._batches(texts) for tokens in batch)
+        return int(self.lengths(texts, self.capacity()).clip(max=self.capacity()).sum())
 
-    def _batches(self, texts: Sequence[str]) -> Iterator[list[list[int]]]:
-        batch: list[list[int]] = []
-        for text in texts:
-            read = self.recipe.prompt + text[: self._most * CHARACTERS_PER_TOKEN]
-            *words, end = self._tokenizer.encode(read.lower() if self.recipe.lowers else read).ids
-            tokens = [*words[: self._most - 1], end]
-            if batch and (len(batch) == MOST_TEXTS or sum(map(len, batch)) + len(tokens) > BATCH):
-                yield batch
-                batch = []
-            batch.append(tokens)
+    def _batches(
+        self, texts: Sequence[str], window: int | None, windows: int
+    ) -> Iterator[tuple[list[int], list[list[int]]]]:
+        places, batch = list[int](), list[list[int]]()
+        for place, text in enumerate(texts):
+            for tokens in self._tokens.windows(text, window, windows):
+                if batch and (len(batch) == MOST_TEXTS or sum(map(len, batch)) + len(tokens) > BATCH):
+                    yield places, batch
+                    places, batch = [], []
+                places.append(place)
+                batch.append(tokens)
         if batch:
-            yield batch
+            yield places, batch
 
     def _encode(self, texts: list[list[int]], into: NDArray[np.float32]) -> None:
         batch, row = self._batch, 0
@@ -113,6 +127,10 @@ class Embedder:
             raise failure("llama.cpp could not embed a text")
         for slot, vector in enumerate(into):
             vector[:] = np.ctypeslib.as_array(api.llama_get_embeddings_seq(self._context, slot), vector.shape)
+
+
+def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
 def _find(spec: str, progress: Progress, is_old: bool) -> Path:

@@ -29,6 +29,11 @@ def embed():
         yield h.embed
 
 
+@pytest.fixture(scope="module")
+def embedder():
+    return Embedder(DEFAULT_ENCODER, threads=1)
+
+
 @pytest.fixture
 def copy(embed, tmp_path):
     embed([""])
@@ -45,6 +50,22 @@ def test_a_vector_does_not_depend_on_its_batch_or_on_text_past_the_limit(embed):
     texts = [f"order {n} " * (n % 7) + "is late" for n in range(70)] + ["", "long " * 5000]
     alone = np.concatenate([embed([text]) for text in [*texts[:-1], "long " * 300]])
     assert (embed(texts) * alone).sum(1) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_text_in_windows_is_the_mean_of_them_weighted_by_their_tokens(embedder):
+    parts = ["the sun is out today", "my parcel is very late", "thanks"]  # each word is one token
+    text, (first, second, third) = " ".join(parts), embedder.embed(parts)
+    for windows, total in ((1, first), (2, first + second), (9, 7 * first + 7 * second + 3 * third)):
+        vectors = embedder.embed([text, "thanks"], window=7, windows=windows)
+        assert vectors == pytest.approx(np.stack([total / np.linalg.norm(total), third]), abs=5e-3)
+    assert embedder.embed(["long " * 600], window=999) == pytest.approx(embedder.embed(["long " * 254]))
+
+
+def test_lengths_tell_which_texts_are_cut(embedder):
+    most = embedder.capacity(window=7, windows=2)
+    texts = ["", "word " * 10, "word " * 11, "word " * 10**6, " " * 999 + "word"]
+    assert (most, embedder.capacity()) == (12, 256)
+    assert embedder.lengths(texts, most).tolist() == [2, 12, 13, 13, 13]
 
 
 def test_a_hive_that_names_only_an_encoder_opens_no_language_model(monkeypatch):
