@@ -9,6 +9,7 @@ from collections.abc import (
     Callable,
     Generator,
     Iterable,
+    Mapping,
     Sequence,
 )
 from contextlib import aclosing
@@ -22,6 +23,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from hive.checks.own import on_this_loop
 from hive.core import validate
 from hive.core.errors import HiveError, TaskError
+from hive.core.frames import is_frame
 from hive.core.interfaces import Progress, Steps, T, single
 from hive.core.messages import Prompt, as_messages
 from hive.core.records import Draft, Layer, Request
@@ -36,9 +38,11 @@ if TYPE_CHECKING:
     from hive.cascade.human import Person
     from hive.cascade.window import Job
     from hive.models.embedder import Embedder
+    from hive.routine.opening import Opened
     from hive.runtime import Runtime
 
 Spec = str | PathLike[str]
+Asked = Task | Prompt | Mapping[Any, Any]  # the last is a row, for a routine
 
 MAX_STEPS, TEST_TIMEOUT = 30, 5.0  # of a code job
 
@@ -83,31 +87,36 @@ class Hive:
                 self._runtime = self._runtime or self._open()
         return self._runtime
 
-    def ask(self, prompt: Prompt | Task, **options: Any) -> Result:
-        """Answers one task. `options` are those of `Task`."""
-        [result] = self.map([_task(prompt, options)])
+    def ask(self, prompt: Asked, **options: Any) -> Result:
+        """Answers one task, or one row for a routine. `options` are those of `Task`."""
+        [result] = self.map([self._task(prompt, options)])
         return result
 
-    async def aask(self, prompt: Prompt | Task, **options: Any) -> Result:
-        [result] = [result async for result in self.amap([_task(prompt, options)])]
+    async def aask(self, prompt: Asked, **options: Any) -> Result:
+        [result] = [result async for result in self.amap([self._task(prompt, options)])]
         return result
 
-    def map(self, tasks: Iterable[Task | Prompt], *, ordered: bool = True) -> Generator[Result, None, None]:
+    def map(self, tasks: Iterable[Asked], *, ordered: bool = True) -> Generator[Result, None, None]:
         """Answers many tasks in shared batches, lazily. With `ordered=False`, each comes as it finishes."""
-        validate.many("tasks", tasks)
-        job = self._job_maker()
-        jobs = (job(_or_error(task)) for task in tasks)
+        tasks, job = self._items(tasks), self._job_maker()
+        jobs = (job(self._or_error(task)) for task in tasks)
         yield from self.runtime.window(ordered).results(jobs)
 
     async def amap(
-        self, tasks: Iterable[Task | Prompt] | AsyncIterable[Task | Prompt], *, ordered: bool = True
+        self, tasks: Iterable[Asked] | AsyncIterable[Asked], *, ordered: bool = True
     ) -> AsyncGenerator[Result, None]:
-        validate.many("tasks", tasks)
-        job = self._job_maker()
-        jobs = (job(_awaiting_here(_or_error(task))) async for task in _aiter(tasks))
+        tasks, job = self._items(tasks), self._job_maker()
+        jobs = (job(_awaiting_here(self._or_error(task))) async for task in _aiter(tasks))
         async with aclosing(self.runtime.window(ordered).aresults(jobs)) as results:
             async for result in results:
                 yield result
+
+    def table(self, rows: Any) -> Any:
+        """A routine's answers to a frame, a series or a list: its rows, with the columns of results.csv."""
+        from hive.runs import tables
+
+        opened = self._routine("`table`")
+        return tables.answered(rows, opened.rows, opened.routine.fields, self.map)
 
     def code(
         self,
@@ -200,6 +209,38 @@ class Hive:
         if self._settings.routine:
             raise HiveError(f"a routine answers only its own tasks. For `{method}`, make a Hive without one.")
 
+    def _routine(self, what: str) -> "Opened":
+        if not (self._settings.routine and (opened := self.runtime.routine)):
+            raise HiveError(f"{what} is for a routine. Without one, give `map` a list or a column of texts.")
+        return opened
+
+    def _items(self, tasks: Any) -> Any:
+        """Iterating over a frame would give its columns."""
+        if not is_frame(tasks):
+            validate.many("tasks", tasks)
+            return tasks
+        from hive.runs import tables
+
+        return tables.rows_in(tasks, self._routine("a data frame").rows)
+
+    def _task(self, prompt: Asked, options: dict[str, Any]) -> Task:
+        if isinstance(prompt, Task):
+            validate.require(not options, "the options beside a Task", "left out", options)
+            return prompt
+        if is_frame(prompt):
+            raise HiveError("`ask` takes one text or row. Give a data frame to `table` or `map`.")
+        if self._settings.routine and hasattr(prompt, "items"):  # a dict, or a row of pandas
+            options = self._routine("a row").rows.arguments(prompt.items()) | options
+            prompt = options.pop("prompt")
+        return build(Task, "task option", prompt, **options)
+
+    def _or_error(self, prompt: Asked) -> Task | HiveError:
+        """One bad item, such as a data frame's NaN, must not stop the others."""
+        try:
+            return self._task(prompt, {})
+        except HiveError as error:
+            return error
+
     def _job_maker(self) -> Callable[[Task | HiveError], "Job[Result]"]:
         """For the tasks of one call, which are numbered together and share the tiers' statistics."""
         runtime, numbers = self.runtime, count()
@@ -220,21 +261,6 @@ def build(record: type[T], noun: str, *arguments: Any, **options: Any) -> T:
     if unknown := sorted(set(options) - set(known)):
         raise HiveError(f"there is no {noun} named {unknown[0]}. These exist: {', '.join(known)}")
     return record(*arguments, **options)
-
-
-def _task(prompt: Prompt | Task, options: dict[str, Any]) -> Task:
-    if isinstance(prompt, Task):
-        validate.require(not options, "the options beside a Task", "left out", options)
-        return prompt
-    return build(Task, "task option", prompt, **options)
-
-
-def _or_error(prompt: Prompt | Task) -> Task | HiveError:
-    """One bad item, such as a data frame's NaN, must not stop the others."""
-    try:
-        return _task(prompt, {})
-    except HiveError as error:
-        return error
 
 
 def _failing(number: int, error: HiveError) -> Steps[Result]:

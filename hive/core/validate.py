@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any, NoReturn
 
 from hive.core.errors import HiveError, brief
+from hive.core.frames import is_frame
 
 
 def refuse(name: str, wanted: str, value: object) -> NoReturn:
@@ -45,7 +46,7 @@ def amount(name: str, value: Any, *, zero: bool) -> None:
 
 def many(name: str, items: object) -> None:
     holds = isinstance(items, Iterable | AsyncIterable) and not isinstance(items, str | Mapping)
-    require(holds, name, f"a list of {name}", items)
+    require(holds and not is_frame(items), name, f"a list of {name}", items)
 
 
 def text(name: str, value: object) -> None:

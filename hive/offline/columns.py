@@ -2,23 +2,25 @@
 
 import json
 import unicodedata
-from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from hive.core.errors import HiveError
 from hive.kinds.sameness import NOTHING
+from hive.routine.rows import PROMPT, Inputs, Names, text_in
+from hive.routine.rows import Repeated as Repeated
+from hive.routine.rows import field_name as field_name
+from hive.routine.rows import require_columns as require_columns
+from hive.routine.rows import value_of as value_of
 
 Fields = dict[str, Any]
-Names = tuple[str, ...]
 
 # Each role, and the columns that can play it. Where a row fills several, the first counts.
 ROLES = {
     "id": ("id", "task_id", "unique_id"),
     "kind": ("kind", "type"),
-    "prompt": ("prompt", "question", "problem"),
+    "prompt": PROMPT,
     "label": ("label", "category"),
     "difficulty": ("difficulty", "level"),
 }
@@ -27,7 +29,6 @@ OWN_NAMES = """
     max_tokens temperature seed timeout expect expected answer correct hidden_tests benchmark group
 """  # of the roles that only one column can play
 ROLES |= {role: (role,) for role in OWN_NAMES.split()}
-INPUT = ("text", "prompt", "source")  # the roles that a routine reads, if no column is named
 # The roles that can be the key, in a task file and in examples. The first that a row has counts.
 TASK_KEY, KEY = ("expect", "expected", "answer"), ("expect", "label", "expected", "answer")
 
@@ -40,15 +41,6 @@ class Row(Fields):
     def __init__(self, place: str, fault: str = "", header: Names = (), cells: Names = ()) -> None:
         self.place, self.fault = place, fault  # such as "line 7", and why it could not be read
         self.header, self.cells = header, cells  # of a table, as they were typed
-
-
-class Repeated:
-    """The value under a name that two columns share. That is a fault only if the name is read."""
-
-
-@lru_cache(4096)
-def field_name(typed: str) -> str:
-    return "_".join(unicodedata.normalize("NFKC", typed).lower().split())
 
 
 @lru_cache
@@ -66,18 +58,6 @@ def _plain_names(header: Names) -> Names:
     return tuple(map(field_name, header))
 
 
-def require_columns(names: Collection[str], wanted: Iterable[str]) -> None:
-    for name in wanted:
-        if field_name(name) not in names:
-            raise HiveError(f"no column is named {name}. These exist: {', '.join(names)}")
-
-
-def value_of(row: Fields, name: str) -> Any:
-    if isinstance(value := row.get(name), Repeated):
-        raise HiveError(f"two columns are named {name}. Rename one.")
-    return value
-
-
 def take(row: Fields, *roles: str) -> Any:
     """Removes and returns the first value in these roles, so that what is left in the row is unused."""
     for name in names_of(*roles):
@@ -92,56 +72,22 @@ def row_id(row: Fields) -> Any:
     return None
 
 
-@dataclass(frozen=True)
-class Columns:
-    """A routine's input and key, as the user named them. A row with none of those is read by roles."""
-
-    inputs: Names = ()
-    keys: Names = ()
-
-    @classmethod
-    def named(cls, inputs: Any, keys: Any) -> "Columns":
-        """Each is a name, several, or None."""
-        return cls(*((names,) if isinstance(names, str) else tuple(names or ()) for names in (inputs, keys)))
-
-    @cached_property
-    def input_names(self) -> Names:
-        """Every column that could be an input."""
-        names = (*map(field_name, self.inputs), *names_of(*INPUT))
-        return tuple(name for name in names if name not in map(field_name, self.keys))
-
-    def require_inputs(self, names: Collection[str]) -> None:
-        """A file may have the usual column in place of the named ones, but not only some of those."""
-        if any(field_name(name) in names for name in self.inputs):
-            require_columns(names, self.inputs)
+class Columns(Inputs):
+    """Also finds a row's key."""
 
     def input_columns(self, row: Fields) -> Names:
         is_extraction = "schema" in row or isinstance(row.get("expect"), dict)
-        return _input_columns(self, names_in(row), is_extraction)
+        return self.among(names_in(row), is_extraction)
 
     def key_columns(self, row: Fields) -> Names:
         return _key_columns(self, names_in(row))
 
     def text(self, row: Fields) -> str:
-        """The inputs, a paragraph each, or "" if they are empty."""
-        parts = {name: value_of(row, name) for name in self.input_columns(row)}
-        for name, part in parts.items():
-            if isinstance(part, list | dict):
-                raise HiveError(f"its {name} must be text")
-        return "\n\n".join(str(part) for part in parts.values() if not is_blank(part))
+        return text_in(row, self.input_columns(row))
 
     def key(self, row: Fields) -> Any:
         values = [_as_key(value_of(row, name)) for name in self.key_columns(row)]
         return dict(zip(self.keys, values, strict=True)) if len(values) > 1 else next(iter(values), None)
-
-
-@lru_cache
-def _input_columns(columns: Columns, names: Names, is_extraction: bool) -> Names:
-    if named := tuple(name for name in map(field_name, columns.inputs) if name in names):
-        return named
-    first = tuple(name for name in columns.input_names if name in names)[:1]
-    only_instructs = is_extraction and "source" in names and first != ("text",)  # as a prompt does there
-    return ("source",) if only_instructs else first
 
 
 @lru_cache

@@ -15,6 +15,7 @@ from hive.routine.fields import FieldSpec, name_of, schema_of
 OPTIONS = (*IMPLYING, "prelude", "system", "tool_choice")
 KEPT = ("id", "checks", "timeout", "min_confidence")  # how it is decoded is the routine's own matter
 SIGN = re.compile(r"[\W_](?!\d)")  # before a digit, one may change what a number means
+BETWEEN, BLANK_LINES = "\n\n", re.compile(r"\n\s*\n")  # the first parts a row's columns
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,23 @@ def framed(task: Task, fields: Sequence[FieldSpec], tasks: Tasks) -> Task:
 
 def text_of(task: Task) -> str:
     return "\n\n".join(filter(None, [task.question, task.source]))
+
+
+def joined(columns: Sequence[str]) -> str:
+    """A row's input columns as one text, or "" if all are blank. `columns_in` gives them back.
+
+    So an empty column keeps its place, and only the last may have blank lines of its own.
+    """
+    if not any(map(str.strip, columns)):
+        return ""
+    *earlier, last = columns
+    return BETWEEN.join([*(BLANK_LINES.sub("\n", column.strip()) for column in earlier), last])
+
+
+def columns_in(text: str, n: int) -> list[str]:
+    """Always `n` of them. Those that the text lacks are empty."""
+    columns = text.split(BETWEEN, n - 1)
+    return columns + [""] * (n - len(columns))
 
 
 def mark(text: str) -> int:

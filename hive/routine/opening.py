@@ -22,6 +22,7 @@ from hive.routine.file import file_of, read_routine
 from hive.routine.ladder import Rungs, ladder_of
 from hive.routine.memory import label_names
 from hive.routine.routine import Routine
+from hive.routine.rows import Inputs, RowReader
 from hive.routine.scope import Watch
 
 PINNED = ("effort", "strategy", "temperature", "max_tokens", "repairs", "thinking", "chat_template")
@@ -50,6 +51,7 @@ class Opened:
                     f"the routine was learnt with {name} {value!r}. Leave it out, or learn again."
                 )
         self.settings = replace(settings, **learnt, gate="off")
+        self.rows = RowReader(Inputs.named(self.routine.input, self.routine.keys), self.routine.tasks)
 
     def describe(self) -> dict[str, Any]:
         routine = self.routine

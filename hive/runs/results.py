@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from hive.core.errors import HiveError
 from hive.core.files import MOST_CHARACTERS, replacing
 from hive.routine.fields import name_of
+from hive.routine.rows import field_name
 
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 INNER_FORMULA = re.compile(r"(?<=[;\t\r\n])(?==|[+@-][^\s-])")  # for a spreadsheet that splits cells there
@@ -34,25 +35,37 @@ def is_open(item: Item) -> bool:
     return not item["ok"] or any(leaf["withheld"] for leaf in item.get("fields", {}).values())
 
 
+def added_names(header: Iterable[str], places: Iterable[Sequence[str]]) -> list[str]:
+    """Of the columns that hive adds for a routine's fields. A name that is taken gets a prefix."""
+    taken, names = set(map(field_name, header)), []
+    for name in (*(".".join(place) or "answer" for place in places), *ADDED):
+        while field_name(name) in taken:
+            name = f"hive_{name}"
+        taken.add(field_name(name))
+        names.append(name)
+    return names
+
+
 def answered(item: Item | None, paths: Sequence[str]) -> list[str]:
     """The cells that hive adds to a row. `paths` are those of a routine's fields, or just `$`."""
-    return list(map(as_cell, _answer(item, paths)))
+    *shown, needs_person, reason = values(item, paths)
+    return list(map(as_cell, [*shown, "yes" if needs_person else "no", reason]))
 
 
-def _answer(item: Item | None, paths: Sequence[str]) -> list[Any]:
-    """What is not served stands only under `guess`."""
+def values(item: Item | None, paths: Sequence[str]) -> list[Any]:
+    """The same, with their own types. What is not served stands only under `guess`."""
     if item is None:
-        return [*[None] * len(paths), None, None, "yes", "it has not been run yet"]
+        return [*[None] * len(paths), None, None, True, "it has not been run yet"]
     leaves = (item["fields"].get(path, {"withheld": True}) for path in paths)
-    values = (
+    served = (
         [item["value"]] if "$" in paths else [None if leaf["withheld"] else leaf["value"] for leaf in leaves]
     )
     confidence = None if item["confidence"] is None else round(item["confidence"], 4)
     if not is_open(item):
-        return [*values, None, confidence, "no", BY_PERSON if item["decisions"] else None]
+        return [*served, None, confidence, False, BY_PERSON if item["decisions"] else None]
     stopped = [f"it was cut short ({item['stopped_by']})"] if item["stopped_by"] else []
     reason = item["error"] or "; ".join([*stopped, *(finding["message"] for finding in item["findings"])])
-    return [*values, item["guess"], confidence, "yes", reason]
+    return [*served, item["guess"], confidence, True, reason]
 
 
 class Answer(NamedTuple):
@@ -64,12 +77,12 @@ class Answer(NamedTuple):
     text: str = ""  # or else the task's text
 
     def is_for(self, row: list[str]) -> bool:
-        """The rows may have been sorted. A task's text is made of whole cells, with empty lines between."""
+        """The rows may have been sorted. A task's text is made of the lines of whole cells."""
         if self.own:
             return row[: len(self.own)] == self.own
-        wanted = _paragraphs(self.text)
+        wanted = _lines(self.text)
         texts = (text for cell in row for text in (cell, _said(cell)))
-        return wanted == set().union(*filter(wanted.issuperset, map(_paragraphs, texts)))
+        return wanted == set().union(*filter(wanted.issuperset, map(_lines, texts)))
 
 
 def cells_by_task(items: Iterable[Item], paths: Sequence[str]) -> dict[str, list[list[str]]]:
@@ -88,8 +101,8 @@ def answer_of(record: Item, paths: Sequence[str], shown: list[list[str]]) -> Ans
     return Answer(answered(record.get("item"), paths), earlier + shown)
 
 
-def _paragraphs(text: str) -> set[str]:
-    return set(text.replace("'", "").split("\n\n"))  # `as_cell` adds apostrophes
+def _lines(text: str) -> set[str]:
+    return set(map(str.strip, text.replace("'", "").split("\n"))) - {""}  # `as_cell` adds apostrophes
 
 
 def _said(cell: str) -> str:

@@ -178,7 +178,10 @@ def test_several_inputs_are_read_as_one_text_and_an_inbox_needs_them_all(words, 
     assert cli("learn", file, "--input", "title", "--input", "body", "--out", tmp_path / "r")[0] == 0
     assert cli("run", file, *routine, "--out", tmp_path / "run", "--limit", 2)[0] == 0
     items = json.loads((tmp_path / "run/report.json").read_text())["items"]
-    assert [item["question"] for item in items] == [rows[0]["Title"], rows[1]["Title"] + "\n\nThanks"]
+    assert [item["question"] for item in items] == [
+        rows[0]["Title"] + "\n\n",
+        rows[1]["Title"] + "\n\nThanks",
+    ]
     titles = write_table(tmp_path / "b.csv", [{"title": CLEAR}])
     assert "no column is named body" in cli("run", titles, *routine, "--out", tmp_path / "other")[2]
     with pytest.raises(hive.HiveError, match="no column is named body"):

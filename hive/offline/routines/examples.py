@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hive.checks.leaves import leaves
-from hive.core import validate
+from hive.core import frames, validate
 from hive.core.errors import HiveError, brief
 from hive.core.files import JSONError, parse_json
 from hive.core.kind import kind_of
@@ -21,6 +21,7 @@ from hive.offline.formats import Entry, split_example
 from hive.offline.harvest import NAMES, persons_example
 from hive.offline.rows import as_row, read_rows, reading
 from hive.routine.framing import text_of
+from hive.routine.rows import by_name
 from hive.runs import escalations
 
 MOST_EXAMPLES, MOST_CHARACTERS = 1_000_000, 100_000  # and of an input
@@ -71,16 +72,15 @@ class LeftOut:
 
 
 def rows_of(given: Any, columns: Columns) -> list[Given]:
-    """`given` is a path, or a list of paths or rows."""
-    items = [given] if isinstance(given, str | os.PathLike) else given
-    wanted = "a file's path, or a list of rows such as {'text': ..., 'label': ...}"
+    """`given` is a path, a frame, or a list of paths, frames or rows."""
+    items = [given] if isinstance(given, str | os.PathLike) or frames.is_frame(given) else given
+    wanted = "a file's path, a data frame, or a list of rows such as {'text': ..., 'label': ...}"
     validate.require(
         isinstance(items, Iterable) and not isinstance(items, Mapping), "examples", wanted, given
     )
     rows: list[Given] = []
     for number, item in enumerate(items, 1):
-        is_path = isinstance(item, str | os.PathLike)
-        for row in _of_file(item, columns) if is_path else [_of_item(item, f"row {number}")]:
+        for row in _rows_in(item, number, columns):
             if row.keys() >= {"version", "task", "resolution"}:
                 rows.append(Given(as_row(persons_example(row) or {}, row.place), True))
             else:
@@ -92,6 +92,21 @@ def rows_of(given: Any, columns: Columns) -> list[Given]:
     for names in (columns_of(rows), *{names_in(row) for row, _ in rows if row.header}):  # and each table's
         columns.require_inputs(names)
     return rows
+
+
+def _rows_in(item: Any, number: int, columns: Columns) -> Iterable[Row]:
+    if isinstance(item, str | os.PathLike):
+        return _of_file(item, columns)
+    return _of_frame(item) if frames.is_frame(item) else [_of_item(item, f"row {number}")]
+
+
+def _of_frame(frame: Any) -> Iterator[Row]:
+    header = frames.header_of(frame)
+    repeated = {name: cell for name, cell in by_name((name, None) for name in header).items() if cell}
+    for number, cells in enumerate(frames.cells_of(frame), 1):
+        row = _of_item(dict(zip(header, cells, strict=True)), f"row {number}")
+        row.update(repeated)
+        yield row
 
 
 def _of_item(given: Any, place: str) -> Row:
@@ -106,7 +121,7 @@ def _of_item(given: Any, place: str) -> Row:
 
 
 def _plain_cell(cell: Any) -> Any:
-    return cell.tolist() if hasattr(cell, "tolist") else None if str(cell) in ("<NA>", "NaT") else str(cell)
+    return str(cell) if (own := frames.plain(cell)) is cell else own
 
 
 def _of_file(given: str | os.PathLike[str], columns: Columns) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from typing import Any
 from hive.core.errors import HiveError
 from hive.core.records import json_path
 from hive.core.task import Task
-from hive.offline.columns import Columns, Row, field_name, names_in, row_id
+from hive.offline.columns import Columns, Row, names_in, row_id
 from hive.offline.formats import Entry, split_example
 from hive.offline.rows import read_rows
 from hive.offline.taskset import TaskSet
@@ -68,9 +68,8 @@ class Inbox(TaskSet):
             shown = results.cells_by_task(bundle.maybe_in_table(), paths)
             n_missing = results.update_table(path, paths, self._answers(bundle, paths, shown))
             return results.edited_message(path, n_missing) if n_missing else ""
-        taken = list(map(field_name, self._header))
-        added = [*(".".join(field.place) or "answer" for field in self.routine.fields), *results.ADDED]
-        header = map(results.as_cell, [*self._header, *(_unused(name, taken) for name in added)])
+        added = results.added_names(self._header, [field.place for field in self.routine.fields])
+        header = map(results.as_cell, [*self._header, *added])
         rows = ([*answer.own, *answer.cells] for answer in self._answers(bundle, paths, {}))
         results.write_table(path, chain([header], rows), self._encoding)
         return ""
@@ -83,10 +82,3 @@ class Inbox(TaskSet):
             for task in self.samples_of(entry.task):
                 record = bundle.journal[task.id] if task.id in bundle.journal else {}  # noqa: SIM401  (no dict)
                 yield results.answer_of(record, paths, shown.get(str(task.id), []))._replace(own=own)
-
-
-def _unused(name: str, taken: list[str]) -> str:
-    while field_name(name) in taken:
-        name = f"hive_{name}"
-    taken.append(field_name(name))
-    return name
