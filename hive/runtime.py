@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from hive.routine.opening import Opened
 
 READ_AHEAD = 8  # tasks for each slot, so that one slow task does not leave the other slots empty
+BATCHES_AHEAD = 2  # for an engine that takes many more at once
 
 
 class Runtime:
@@ -91,7 +92,8 @@ class Runtime:
                 tier.has_fixed_date = True
 
     def window(self, ordered: bool = True) -> Window[Any]:
-        return Window(self._scheduler, READ_AHEAD * self.settings.slots, ordered)
+        size = max(READ_AHEAD * self.settings.slots, BATCHES_AHEAD * self._scheduler.capacity)
+        return Window(self._scheduler, size, ordered)
 
     def work(self, jobs: Iterable[Steps[T]]) -> Generator[T, None, None]:
         """Runs many steps in shared batches, with no time limit. Each result comes as it finishes."""

@@ -15,7 +15,7 @@ from functools import partial
 
 from hive.core.errors import EndpointFault, OverBudget, TaskError
 from hive.core.interfaces import Endpoint, Steps, T, Tier, elsewhere, relayed
-from hive.core.records import Draft, Request, Usage
+from hive.core.records import FREE, Draft, Request, Usage
 from hive.core.settings import Settings
 
 RETRIES = 3
@@ -29,7 +29,7 @@ class Budget:
         self.sent: set[Request] = set()  # the scheduler adds what has reached its tier
         self._begun: set[object] = set()
         self._endpoints = {place: tier for place, tier in enumerate(tiers) if isinstance(tier, Endpoint)}
-        self._settings = settings
+        self._settings, self._is_capped = settings, settings.is_capped
         self._held: list[Usage] = []
         self._waiting: list[Future[None]] = []
         self._began: float | None = None
@@ -49,58 +49,52 @@ class Budget:
 
     def metering(self, steps: Steps[T]) -> Steps[T]:
         """The same work, with each request retried and charged."""
-        task = object()
-
-        def drafts(tier: int, requests: list[Request]) -> Steps[list[Draft]]:
-            # Under a cap, do not retry if there is a higher tier to spend the rest on.
-            for _ in range(RETRIES if requests[0].patient or not self._settings.is_capped else 0):
-                try:
-                    return (yield from self._once(task, tier, requests))
-                except EndpointFault as fault:
-                    if fault.unbilled or (requests[0].has_sent and requests[0].has_sent()):
-                        raise
-            return (yield from self._once(task, tier, requests))
-
         try:
-            return (yield from relayed(steps, drafts))
+            return (yield from relayed(steps, partial(self._drafts, steps)))
         finally:
-            self._begun.discard(task)
+            self._begun.discard(steps)
             self._release()
+
+    def _drafts(self, task: object, tier: int, requests: list[Request]) -> Steps[list[Draft]]:
+        self._began = self._began or time.monotonic()
+        # Under a cap, do not retry if there is a higher tier to spend the rest on.
+        retries = RETRIES if requests[0].patient or not self._is_capped else 0
+        while True:
+            if self._is_capped:
+                yield from self._reserve(task, held := self._most(tier, requests))
+            elif refusal := self.overdue():
+                raise refusal
+            taken = None  # the most that it could take, unless it turns out to be less
+            try:
+                drafts = yield tier, requests
+                if tier not in self._endpoints or all(map(_is_counted, drafts)):
+                    taken = sum([draft.usage for draft in drafts], FREE)
+                return drafts
+            except TaskError as error:
+                taken = FREE if error.unbilled and len(requests) == 1 else None
+                if not (retries and _is_retried(error, requests[0])):
+                    raise
+                retries -= 1
+            finally:
+                if requests[0] in self.sent:
+                    self.spent += taken or self._most(tier, requests)
+                self.sent.difference_update(requests)
+                if self._is_capped:
+                    self._held.remove(held)
+                    self._release()
 
     def _most(self, tier: int, requests: list[Request]) -> Usage:
-        most, endpoint = sum((request.most for request in requests), Usage()), self._endpoints.get(tier)
+        most, endpoint = sum((request.most for request in requests), FREE), self._endpoints.get(tier)
         return replace(most, usd=endpoint.cost(most)) if endpoint else most
-
-    def _once(self, task: object, tier: int, requests: list[Request]) -> Steps[list[Draft]]:
-        most, endpoint = self._most(tier, requests), self._endpoints.get(tier)
-        yield from self._reserve(task, most)
-        taken = most  # unless it turns out to be less
-        try:
-            drafts = yield tier, requests
-            if not endpoint or all(d.usage.prompt_tokens and d.usage.completion_tokens for d in drafts):
-                taken = sum((draft.usage for draft in drafts), Usage())
-            return drafts
-        except TaskError as error:
-            taken = Usage() if error.unbilled and len(requests) == 1 else most
-            raise
-        finally:
-            self.spent += taken if requests[0] in self.sent else Usage()
-            self.sent.difference_update(requests)
-            self._held.remove(most)
-            self._release()
 
     def _reserve(self, task: object, most: Usage) -> Steps[None]:
         """Near a cap, a new task waits for those that have begun, so that what is paid for gets finished."""
-        self._began = self._began or time.monotonic()
         while True:
             if refusal := self.overdue() or self._refusal(self.spent, most):
                 self._has_refused = True
                 raise refusal
             headroom = 0 if task in self._begun else HEADROOM * len(self._begun)
-            if not (
-                self._settings.is_capped
-                and self._refusal(sum(self._held + [most] * headroom, self.spent), most)
-            ):
+            if not self._refusal(sum(self._held + [most] * headroom, self.spent), most):
                 self._begun.add(task)
                 self._held.append(most)
                 return
@@ -124,3 +118,12 @@ class Budget:
                 f"and a draft with its prompt may take {most.tokens:,}"
             )
         return None
+
+
+def _is_retried(error: TaskError, request: Request) -> bool:
+    is_read = request.has_sent and request.has_sent()
+    return isinstance(error, EndpointFault) and not error.unbilled and not is_read
+
+
+def _is_counted(draft: Draft) -> bool:
+    return bool(draft.usage.prompt_tokens and draft.usage.completion_tokens)

@@ -70,9 +70,10 @@ class Cascade:
     def run(self, task: Task, attempts: list[Attempt] | None = None) -> Steps[Result]:
         """`attempts` is an empty list of the caller's, to watch them come in."""
         history = History([] if attempts is None else attempts, self.min_confidence(task))
-        solvers, stop = list[Solver](), None
+        solvers: Sequence[Solver] = ()
+        stop = None
         try:
-            yield from climb(solvers := list(self.solvers(self, task, history)), history)
+            yield from climb(solvers := self.solvers(self, task, history), history)
         except TaskError as error:
             stop = error
         # If there is nothing to serve, go back to the tiers that were skipped.
@@ -136,7 +137,7 @@ class Cascade:
     def with_threshold(self, task: Task) -> Task:
         """For the checks, which withhold single fields."""
         least = self.min_confidence(task)
-        return replace(task, min_confidence=least) if least and task.min_confidence is None else task
+        return task.having(min_confidence=least) if least and task.min_confidence is None else task
 
     def request(self, task: Task, tier: int, messages: list[Message]) -> Request:
         settings = self.settings

@@ -44,7 +44,7 @@ def decide(attempts: Sequence[Attempt], first: int, rules: Rules) -> Move:
     if not (votes := answers(candidates)):
         return Move.REPAIR if len(candidates) <= rules.repairs else rules.otherwise
 
-    rated = ((confidence(candidates[place], attempts), candidates[place]) for place in votes)
+    rated = [(confidence(candidates[place], attempts), candidates[place]) for place in votes]
     sure, best = max(rated, key=lambda pair: pair[0] or 0)
     if best.report.is_tested and not best.report.is_withheld:  # confidence never overrules tests
         return Move.SERVE
@@ -54,11 +54,15 @@ def decide(attempts: Sequence[Attempt], first: int, rules: Rules) -> Move:
     # A model that gives no probabilities meets any threshold but the user's.
     is_allowed = not rules.min_confidence if sure is None else sure >= rules.min_confidence
     if is_allowed and (sure is None or sure >= rules.threshold):
-        most, second, *_ = [*sorted(votes.values(), reverse=True), 0]
         left = rules.votes - len(candidates)
-        return Move.SAMPLE if left > 0 and left >= most - second else Move.SERVE
+        return Move.SAMPLE if left > 0 and left >= _margin(votes) else Move.SERVE
     may_sample = len(candidates) <= rules.samples and (rules.persists or not is_allowed)
     return Move.SAMPLE if may_sample else rules.otherwise
+
+
+def _margin(votes: dict[int, int]) -> int:
+    most, second, *_ = [*sorted(votes.values(), reverse=True), 0]
+    return most - second
 
 
 def _is_doubted(candidate: Attempt) -> bool:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, Generic, cast
 
 from hive.cascade.awaiting import Awaiter
 from hive.cascade.budget import Budget
@@ -27,21 +27,33 @@ TICK = 0.05  # seconds between looks at the clock, while all the work is elsewhe
 CLOSED_EARLY = "this Hive was closed before the task was done"
 
 
-@dataclass(eq=False)
-class _Job:
-    steps: Steps[Any]
+@dataclass(eq=False, slots=True)
+class Work(Generic[T]):
+    """One job, from when it is submitted. Each field has one writer, so unlike a future it needs no lock."""
+
+    steps: Steps[T]
     timeout: float | None
-    future: Future[Any] = field(default_factory=Future)
     deadline: float | None = None
     drafts: dict[Request, Draft | None] = field(default_factory=dict)  # it waits on these, once started
+    is_cancelled: bool = False  # by its caller, which frees its slot
+    is_done: bool = False
+    outcome: T | BaseException | None = None
+
+    def finish(self, outcome: T | BaseException) -> None:
+        self.outcome, self.is_done = outcome, True
+
+    def result(self) -> T:
+        if isinstance(self.outcome, BaseException):
+            raise self.outcome
+        return cast(T, self.outcome)
 
 
 @dataclass(eq=False)
 class _Lane:
     tier: Engine
     slots: float
-    queued: deque[_Job] = field(default_factory=deque)
-    running: dict[Request, _Job] = field(default_factory=dict)
+    queued: deque[Work[Any]] = field(default_factory=deque)
+    running: dict[Request, Work[Any]] = field(default_factory=dict)
 
     @property
     def busy(self) -> bool:
@@ -64,54 +76,53 @@ class _Lane:
         """Whether a task's clock is running, so that it cannot wait out another tier's turn."""
         return any(job.deadline for job in (*self.queued, *self.running.values()))
 
-    def withdraw(self, job: _Job) -> None:
+    def withdraw(self, job: Work[Any]) -> None:
         for request in job.drafts:
             if self.running.pop(request, None):
                 self.tier.cancel(request)
 
 
-def _settle(future: Future[Any], outcome: object) -> None:
+def _signal(signal: Future[None]) -> None:
     with suppress(InvalidStateError):  # its caller may cancel at any moment
-        if isinstance(outcome, BaseException):
-            future.set_exception(outcome)
-        else:
-            future.set_result(outcome)
+        signal.set_result(None)
 
 
 class Scheduler:
     def __init__(self, tiers: Sequence[Tier], slots: int, budget: Budget) -> None:
         engines = (Awaiter(self._wake, t) if isinstance(t, Endpoint) else cast(Engine, t) for t in tiers)
-        self._lanes = [*(_Lane(engine, slots) for engine in engines), _Lane(Awaiter(self._wake), math.inf)]
+        lanes = [_Lane(engine, getattr(engine, "capacity", slots)) for engine in engines]
+        self.capacity = int(max(lane.slots for lane in lanes))  # of the tier that takes most at once
+        self._lanes = [*lanes, _Lane(Awaiter(self._wake), math.inf)]
         self._local = deque(lane for lane in self._lanes if not lane.is_remote)  # the first has its turn
         self._turn_left, self._budget = TURN, budget
         self._changed = threading.Condition()  # guards the three below, which callers touch
-        self._arrived: list[_Job] = []
-        self._waits: list[tuple[list[Future[Any]], Future[None]]] = []
+        self._arrived: list[Work[Any]] = []
+        self._waits: list[tuple[list[Work[Any]], Future[None]]] = []
         self._closed = False
         self._pid = os.getpid()
         self._thread = threading.Thread(target=self._serve, name="hive", daemon=True)
         self._thread.start()
 
-    def submit(self, steps: Steps[T], timeout: float | None = None) -> Future[T]:
-        """Queues work, which advances only during a `wait`. Cancelling the future frees its slot."""
+    def submit(self, steps: Steps[T], timeout: float | None = None) -> Work[T]:
+        """Queues work, which advances only during a `wait`."""
         if os.getpid() != self._pid:
             raise HiveError("a Hive does not survive fork: make one in each process")
         if threading.current_thread() is self._thread:
             raise HiveError("a schema's validator cannot call the Hive that is running it: use a check")
-        job = _Job(self._budget.metering(steps), timeout)
+        job = Work(self._budget.metering(steps), timeout)
         with self._changed:
             if self._closed:
                 raise HiveError("this Hive is closed")
             self._arrived.append(job)
-        return job.future
+        return job
 
-    def wait(self, futures: Iterable[Future[Any]]) -> Future[None]:
-        """A future that completes once any of `futures` has."""
+    def wait(self, jobs: Iterable[Work[Any]]) -> Future[None]:
+        """A future that completes once any of `jobs` is done."""
         signal: Future[None] = Future()
         with self._changed:
             if self._closed:
                 raise HiveError("this Hive is closed")
-            self._waits.append((list(futures), signal))
+            self._waits.append((list(jobs), signal))
             self._changed.notify()
         return signal
 
@@ -145,12 +156,12 @@ class Scheduler:
     def _await_work(self) -> bool:
         """Whether some caller is waiting and a lane can go on. If not, sleeps until that may have changed."""
         with self._changed:
-            for futures, signal in self._waits:
-                if any(future.done() for future in futures):
-                    _settle(signal, None)
+            for jobs, signal in self._waits:
+                if any(job.is_done for job in jobs):
+                    _signal(signal)
             self._waits = [wait for wait in self._waits if not wait[1].done()]
             if self._waits:
-                self._lanes[0].queued += (job for job in self._arrived if not job.future.cancelled())
+                self._lanes[0].queued += (job for job in self._arrived if not job.is_cancelled)
                 self._arrived = []
                 if any(lane.ready for lane in self._lanes):
                     return True
@@ -163,12 +174,12 @@ class Scheduler:
         for lane in self._lanes:
             for job in dict.fromkeys([*lane.running.values(), *lane.queued]):
                 late = job.deadline is not None and now >= job.deadline
-                if not (job.future.cancelled() or late or (overdue and job.drafts)):
+                if not (job.is_cancelled or late or (overdue and job.drafts)):
                     continue
                 if job in lane.queued:
                     lane.queued.remove(job)
                 lane.withdraw(job)
-                if job.future.cancelled():
+                if job.is_cancelled:
                     job.steps.close()
                 elif late:
                     self._advance(lane, job, OutOfTime(f"the time limit of {job.timeout:g} s passed"))
@@ -188,7 +199,7 @@ class Scheduler:
             self._turn_left = TURN
         return [self._local[0]]
 
-    def _admit(self, lane: _Lane, job: _Job) -> None:
+    def _admit(self, lane: _Lane, job: Work[Any]) -> None:
         if not job.drafts:  # a task's clock starts with its first draft
             job.deadline = None if job.timeout is None else time.monotonic() + job.timeout
             self._advance(lane, job, None)
@@ -209,7 +220,7 @@ class Scheduler:
         except Exception as error:
             lane.tier.close()  # its cache can no longer be trusted
             ended = [(request, error) for request in lane.running]
-        outcomes: dict[_Job, Exception | None] = {}
+        outcomes: dict[Work[Any], Exception | None] = {}
         for request, outcome in ended:
             job = lane.running.pop(request)
             if isinstance(outcome, Exception):
@@ -222,7 +233,7 @@ class Scheduler:
             lane.withdraw(job)
             self._advance(lane, job, fault)
 
-    def _advance(self, lane: _Lane, job: _Job, fault: Exception | None) -> None:
+    def _advance(self, lane: _Lane, job: Work[Any], fault: Exception | None) -> None:
         """Runs a job's own logic, checks included, up to its next requests."""
         drafts = [draft for draft in job.drafts.values() if draft]
         try:
@@ -233,9 +244,9 @@ class Scheduler:
             else:
                 level, requests = job.steps.send(drafts) if drafts else next(job.steps)
         except StopIteration as stop:
-            _settle(job.future, stop.value)
+            job.finish(stop.value)
         except BaseException as error:  # the caller gets it; this thread must outlive any check
-            _settle(job.future, error)
+            job.finish(error)
         else:
             job.drafts = dict.fromkeys(requests)
             if self._lanes[level] is lane:  # at once, while its draft is still in the KV cache
@@ -248,8 +259,8 @@ class Scheduler:
     def _shut_down(self) -> None:
         jobs = self._arrived + [job for lane in self._lanes for job in (*lane.running.values(), *lane.queued)]
         for job in jobs:
-            _settle(job.future, HiveError(CLOSED_EARLY))
+            job.finish(HiveError(CLOSED_EARLY))
         for _, signal in self._waits:
-            _settle(signal, None)
+            _signal(signal)
         for lane in self._lanes:
             lane.tier.close()

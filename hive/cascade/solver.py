@@ -10,6 +10,8 @@ from hive.core.interfaces import Steps
 from hive.core.records import Attempt, Fault, Score
 from hive.core.result import Result
 
+NO_MORE = Rules()  # than the first candidate
+
 # Given a candidate and those before it, returns the candidate with more findings or a better confidence.
 Scorer = Callable[[Attempt, list[Attempt]], Steps[Attempt]]
 
@@ -25,7 +27,7 @@ class Solver(Protocol):
 
     def rules(self) -> Rules:
         """What the policy may ask of it next."""
-        return Rules()
+        return NO_MORE
 
     def gives_way(self, error: TaskError) -> bool:
         """Whether the next solver gets the task after this one has failed so."""

@@ -1,6 +1,6 @@
 """One number for how far to trust an answer, with nothing fitted. It ranks answers, and is no probability."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 
@@ -14,14 +14,19 @@ def answers(attempts: Sequence[Attempt]) -> dict[int, int]:
 
     A short draft that was followed by one at length had too little confidence, so it has no vote.
     """
-    last_long = max((place for place, attempt in enumerate(attempts) if not attempt.is_short), default=0)
-    clean = {
-        n: draft for n, draft in enumerate(attempts) if draft.clean and not (draft.is_short and n < last_long)
-    }
-    top, votes = max((attempt.tier for attempt in clean.values()), default=0), Counter[int]()
+    clean: dict[int, Attempt] = {}
+    for place, attempt in enumerate(attempts):
+        if clean and not attempt.is_short:
+            clean = {n: earlier for n, earlier in clean.items() if not earlier.is_short}
+        if attempt.clean:
+            clean[place] = attempt
+    if len(clean) < 2:
+        return dict.fromkeys(clean, 1)
+    top, votes = max(attempt.tier for attempt in clean.values()), dict[int, int]()
     for place, attempt in clean.items():
         if attempt.tier == top:
-            votes[next((first for first in votes if clean[first].agrees_with(attempt)), place)] += 1
+            first = next((first for first in votes if clean[first].agrees_with(attempt)), place)
+            votes[first] = votes.get(first, 0) + 1
     return votes
 
 
@@ -42,8 +47,8 @@ def leader(attempts: Sequence[Attempt], least: float = 0) -> int | None:
 
 def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
     """A calibrated probability if there is one. Else each method that gave this answer removes some doubt."""
-    if answer.p_correct is not None:
-        return answer.p_correct
+    if (calibrated := answer.p_correct) is not None:
+        return calibrated
     if answer.stage == "cache":
         return answer.sureness
     ways = defaultdict(list)

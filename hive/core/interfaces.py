@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from hive.core.errors import TaskError
@@ -55,17 +54,16 @@ def elsewhere(call: Callable[[], Awaitable[T]]) -> Steps[T]:
 
 def relayed(steps: Steps[T], through: Callable[[int, list[Request]], Steps[list[Draft]]]) -> Steps[T]:
     """Runs `steps`, but passes each request for a tier to `through`, which returns the drafts."""
-    advance = steps.__next__
+    reply: Any = None  # the drafts, or why there are none
     while True:
         try:
-            tier, requests = advance()
+            tier, requests = steps.throw(reply) if isinstance(reply, TaskError) else steps.send(reply)
         except StopIteration as stop:
             return stop.value  # type: ignore[no-any-return]
         try:
-            drafts = (yield tier, requests) if tier == ELSEWHERE else (yield from through(tier, requests))
-            advance = partial(steps.send, drafts)
+            reply = (yield tier, requests) if tier == ELSEWHERE else (yield from through(tier, requests))
         except TaskError as error:
-            advance = partial(steps.throw, error)
+            reply = error
 
 
 class Tier(Protocol):
@@ -96,7 +94,10 @@ class Endpoint(Tier, Protocol):
 
 
 class Engine(Protocol):
-    """Works on many requests at once. One thread drives it; any may `interrupt`."""
+    """Works on many requests at once. One thread drives it; any may `interrupt`.
+
+    It is given as many as the setting `slots` allows, or as its own `capacity`, if it has one.
+    """
 
     def submit(self, request: Request) -> None:
         """Takes a request, or raises `TaskError` if it can never be done."""

@@ -4,7 +4,8 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from operator import add
+from typing import Any, Literal, TypeVar
 
 from hive.core.image import Image
 
@@ -15,9 +16,17 @@ PathName = Literal["P0", "P1", "P2", "P3", "P4", "P5", "P6"]
 Layer = int | Literal["final"]
 Message = dict[str, Any]  # a role and its content, and perhaps `images`, `tool_calls` or `tool_call_id`
 Place = tuple[int | str, ...]  # the steps to a part of a JSON value
+Record = TypeVar("Record")
 
 TEMPLATE_TOKENS = 100  # allowed for what a chat template adds to the messages
 IMAGE_TOKENS = 50_000  # and for an image, of which some endpoints make nearly this many
+
+
+def changed(record: Record, **changes: Any) -> Record:
+    """A quick `dataclasses.replace`. It validates nothing, and keeps what the record has cached."""
+    copy = object.__new__(type(record))
+    vars(copy).update(vars(record), **changes)
+    return copy
 
 
 def derive_seed(*parts: object) -> int:
@@ -47,7 +56,12 @@ class Usage:
         return self.prompt_tokens + self.completion_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+        if self is FREE or other is FREE:
+            return other if self is FREE else self
+        return Usage(*map(add, vars(self).values(), vars(other).values()))
+
+
+FREE = Usage()
 
 
 @dataclass(frozen=True)
@@ -78,7 +92,7 @@ class Field:
 class Draft:
     text: str
     truncated: bool = False
-    usage: Usage = Usage()
+    usage: Usage = FREE
     tokens: tuple[int, ...] = ()
     started_at: float = 0.0  # Unix time
     # Float32 [rows, layers, width], if the request named layers. The first row is the prompt's last token,
@@ -152,7 +166,7 @@ class Request:
 class Embedding(Request):
     """Asks an encoder for the prompt's vector, which no budget of tokens counts."""
 
-    most = Usage()
+    most = FREE
 
 
 @dataclass(frozen=True)
@@ -216,7 +230,9 @@ class Report:
 
     @property
     def is_tested(self) -> bool:
-        return self.status == "pass" and any(test.status == "pass" for test in self.tests)
+        return (
+            bool(self.tests) and self.status == "pass" and any(test.status == "pass" for test in self.tests)
+        )
 
     @property
     def status(self) -> Status:
@@ -252,7 +268,7 @@ class Score:
     p_correct: float | None  # None if the gate could not be asked
     finding: Finding | None = None
     escalate: bool = False
-    usage: Usage = Usage()
+    usage: Usage = FREE
 
 
 @dataclass(frozen=True)
@@ -302,11 +318,11 @@ class Attempt:
     @property
     def clean(self) -> bool:
         """Whether it can be served. A judge has no say in that."""
-        return self.report.status in ("pass", "unknown")
+        return not (self.report.error or self.report.findings)
 
     @property
     def usage(self) -> Usage:
-        return self.draft.usage + (self.score.usage if self.score else Usage())
+        return self.draft.usage + (self.score.usage if self.score else FREE)
 
     def to_dict(self) -> dict[str, Any]:
         return {

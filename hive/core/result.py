@@ -6,6 +6,7 @@ from typing import Any
 
 from hive.core.confidence import confidence, leader
 from hive.core.records import (
+    FREE,
     Attempt,
     Decision,
     Fault,
@@ -69,7 +70,7 @@ class Result:
         """Confidence overrules neither tests nor a person. A promise of precision overrules tests."""
         if self.leader is None or self.chosen is not None:
             return False
-        is_unsure = (self.confidence or 0) < self.min_confidence
+        is_unsure = self.min_confidence > 0 and (self.confidence or 0) < self.min_confidence
         return self._report.is_withheld or (is_unsure and not self._report.is_tested)
 
     @property
@@ -166,7 +167,7 @@ class Result:
 
     @property
     def usage(self) -> Usage:
-        return sum([step.usage for step in self.attempts] + [step.usage for step in self.forecasts], Usage())
+        return sum([step.usage for step in self.attempts] + [step.usage for step in self.forecasts], FREE)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
 from os import PathLike
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from hive.core import validate
 from hive.core.image import Image, read_images
 from hive.core.kind import KINDS, Kind, kind_of, taking
 from hive.core.messages import Prompt, as_messages
 from hive.core.pairs import Tests, as_text
-from hive.core.records import Message, Passage
+from hive.core.records import Message, Passage, changed
 from hive.core.sampling import as_sampling
 
 DEFAULT_KIND = "text"
@@ -119,6 +120,10 @@ class Task:
         )
         require(found or self.passages is None, "passages", "those of a result", self.passages)
 
+    def having(self, **options: Any) -> Self:
+        """A quick copy, for hive's own use. Nothing is checked, so take each option from a valid task."""
+        return changed(self, **options)
+
     @property
     def images(self) -> tuple[Image, ...]:
         return cast(tuple[Image, ...], self.image)
@@ -148,6 +153,17 @@ class Task:
     @property
     def question(self) -> str:
         return self.prompt if isinstance(self.prompt, str) else self.prompt[-1].get("content") or ""
+
+
+def plain_task(prompt: Prompt) -> Task:
+    """`Task(prompt)`, without the time that it takes to check every option that was left out."""
+    as_messages(prompt)
+    return _blank().having(prompt=prompt)
+
+
+@cache
+def _blank() -> Task:
+    return Task("")
 
 
 def implied_kind(given: Mapping[str, object]) -> str | None:

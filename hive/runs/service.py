@@ -10,7 +10,7 @@ from hive.cascade.streaming import Stream
 from hive.core.errors import TaskError
 from hive.core.interfaces import Steps
 from hive.core.kind import kind_of
-from hive.core.records import Attempt, PathName
+from hive.core.records import Attempt, PathName, changed
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs import escalations
@@ -34,25 +34,24 @@ class Service:
         except TaskError as error:
             return Result(task.id, attempts, str(error), stopped_by=error.cause)
         if stream and task.on_text:  # a routine has dropped it, since it scores whole answers
-            task = replace(task, on_text=None)
+            task = task.having(on_text=None)
             if not self.human:  # who may yet replace the answer
                 cascade = stream.watching(cascade, task)
-        result = yield from self._answering(cascade, task, attempts)
-        return stream.finish(result) if stream else result
-
-    def _answering(self, cascade: Cascade, task: Task, attempts: list[Attempt]) -> Steps[Result]:
         if self.cache and (hit := (yield from self.cache.get(cascade, task))):
             attempts.append(hit)
-            return self._labelled(task, Result(task.id, attempts))
-        result = yield from cascade.run(task, attempts)
-        if self.human:
-            result = yield from self.human.settle(cascade, task, result)
-        result = self._labelled(task, result)
+            result = self._labelled(task, Result(task.id, attempts))
+        else:
+            result = yield from cascade.run(task, attempts)
+            if self.human:
+                result = yield from self.human.settle(cascade, task, result)
+            self._keep(cascade, task, result := self._labelled(task, result))
+        return stream.finish(result) if stream else result
+
+    def _keep(self, cascade: Cascade, task: Task, result: Result) -> None:
         if log := cascade.settings.log:
             escalations.add(Path(log), task, result.to_dict())
         if self.cache:
             self.cache.put(cascade, task, result)
-        return result
 
     def with_settings(self, **changes: Any) -> Self:
         cascade = replace(self.cascade, settings=replace(self.cascade.settings, **changes))
@@ -65,7 +64,7 @@ class Service:
 
     def _labelled(self, task: Task, result: Result) -> Result:
         path = _path_of(task, result, len(self.cascade.tiers))
-        return replace(result, path=path, passages=list(task.passages or ()))
+        return changed(result, path=path, passages=list(task.passages or ()))
 
 
 def _path_of(task: Task, result: Result, n_tiers: int) -> PathName:

@@ -72,6 +72,14 @@ def test_map_is_lazy_and_ordered_and_an_abandoned_iterator_frees_its_slots(scrip
         assert tier.waiting == []
 
 
+def test_an_engine_with_a_capacity_gets_full_batches_whatever_the_slots(script):
+    [tier] = script(echo)
+    tier.capacity = 100
+    with hive.Hive(slots=2) as h:
+        assert [r.answer for r in h.map(f"n{n}" for n in range(500))] == [f"n{n}" for n in range(500)]
+    assert len(tier.log) == 5
+
+
 def test_unordered_results_do_not_wait_for_a_slow_task(script):
     script(echo)
     with hive.Hive() as h:
