@@ -28,7 +28,7 @@ from hive.core.interfaces import Progress, Steps, T, single
 from hive.core.messages import Prompt, as_messages
 from hive.core.records import Draft, Layer, Request
 from hive.core.result import Result
-from hive.core.task import Task
+from hive.core.task import Task, plain_task
 from hive.jobs.outcome import JobResult, JobTurn
 
 if TYPE_CHECKING:
@@ -232,7 +232,7 @@ class Hive:
         if self._settings.routine and hasattr(prompt, "items"):  # a dict, or a row of pandas
             options = self._routine("a row").rows.arguments(prompt.items()) | options
             prompt = options.pop("prompt")
-        return build(Task, "task option", prompt, **options)
+        return build(Task, "task option", prompt, **options) if options else plain_task(cast(Prompt, prompt))
 
     def _or_error(self, prompt: Asked) -> Task | HiveError:
         """One bad item, such as a data frame's NaN, must not stop the others."""
@@ -250,7 +250,7 @@ class Hive:
             number = next(numbers)
             if isinstance(task, HiveError):
                 return _failing(number, task), None
-            task = replace(task, id=number) if task.id is None else task
+            task = task.having(id=number) if task.id is None else task
             return service.answering(task, []), task.timeout or runtime.settings.timeout
 
         return job
