@@ -82,6 +82,16 @@ def encoder_config(folder: Path) -> dict[str, Any]:
     return config
 
 
+def positions_of(config: dict[str, Any]) -> int:
+    """RoBERTa counts its positions from just past its padding token."""
+    unused = 0 if config["model_type"] == "bert" else config.get("pad_token_id", 1) + 1
+    return int(config["max_position_embeddings"] - unused)
+
+
+def plain_tokenizer(folder: Path) -> dict[str, Any]:
+    return read_json(folder / "tokenizer.json") | {"padding": None, "truncation": None}
+
+
 def is_encoder(folder: Path) -> bool:
     return read_json(folder / "config.json").get("model_type") in ENCODERS
 

@@ -1,6 +1,6 @@
 """Converts safetensors to a GGUF in one pass, quantising a tensor at a time.
 
-`convert` takes the Llama, Qwen and SmolVLM families. The embedder writes its encoders with the same steps.
+`convert` takes the Llama, Qwen and SmolVLM families.
 """
 
 import math

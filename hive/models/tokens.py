@@ -1,9 +1,12 @@
 """Cuts texts into the windows of tokens that an encoder reads."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
+
+from tokenizers import Tokenizer
 
 from hive.models.checkpoint import Recipe
 
@@ -11,6 +14,11 @@ CHARACTERS_PER_TOKEN = 32  # more than any text has on average, so that a huge o
 WORD = re.compile(r"\S+")
 
 Span = tuple[int, int]
+
+
+def tokenizer_of(spec: dict[str, Any]) -> Any:
+    source: Any = Tokenizer.from_str(json.dumps(spec))
+    return source.compile() if hasattr(source, "compile") else source  # a step new in tokenizers 1.0
 
 
 class Tokens:

@@ -4,18 +4,17 @@ llama.cpp has fixed splitting rules to choose from. Each is tried on a probe tex
 tokenizer, and the first that agrees is written.
 """
 
-import json
 import re
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from gguf import GGUFWriter, TokenType
-from tokenizers import Tokenizer
 
 from hive.core.errors import HiveError
 from hive.models.checkpoint import USE_GGUF, read_json
 from hive.models.llama import api, load_model, tokenize
+from hive.models.tokens import tokenizer_of
 
 BYTE_LEVEL_RULES = ("smollm", "llama-bpe", "gpt-2", "qwen2", "tekken", "deepseek-llm", "deepseek-coder")
 SENTENCEPIECE_RULES = ("space-first", "as-it-is")
@@ -23,11 +22,6 @@ PROBE = (
     "It's 1234567.89, isn't it? I'VE paid $12,500 (20%) in 2019+1000...\n\n\n  def fooBar(x_1):\r\n"
     "\treturn   x**100  # a/b\n    \n naïve Ünïcode 日本語のテキスト Привет мир 🐝 ½ <b>.\n\nThe 3rd end  "
 )
-
-
-def tokenizer_of(spec: dict[str, Any]) -> Any:
-    source: Any = Tokenizer.from_str(json.dumps(spec))
-    return source.compile() if hasattr(source, "compile") else source  # a step new in tokenizers 1.0
 
 
 def write_vocabulary(writer: GGUFWriter, folder: Path, config: dict[str, Any]) -> None:

@@ -57,8 +57,10 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
         decode = defaults | manifest["decode"]
         task_set = dict(manifest["task_set"])
         shared = task_set.pop("shared", {})
+        # A routine's own hash binds its encoder, whose hash was once that of a converted file.
+        models = [model for model in manifest["models"] if model.get("architecture") != "bert"]
         return {
-            "the models' sha256": [model["sha256"][:12] for model in manifest["models"]],
+            "the models' sha256": [model["sha256"][:12] for model in models],
             "the gates' sha256": [gate["sha256"][:12] for gate in manifest.get("gates", [])],
             "the layers collected": collected.get("layers"),
             "the judge prompt's word for yes": collected and collected["prompt"]["yes"],

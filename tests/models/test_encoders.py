@@ -68,6 +68,17 @@ def test_lengths_tell_which_texts_are_cut(embedder):
     assert embedder.lengths(texts, most).tolist() == [2, 12, 13, 13, 13]
 
 
+def test_token_states_cover_the_whole_text_and_say_where_each_token_lies(embedder):
+    texts = ["Zoë's  unbelievable\n東京 (🐝), ok", "", "the sun is out " * 100]
+    short, empty, long = embedder.states(texts, [0, -1])
+    pieces = ["Zoë", "'", "s", "unbelievable", "東", "京", "(", "🐝", ")", ",", "ok"]
+    assert [texts[0][start:end] for start, end in short.offsets] == pieces
+    assert [part.states.shape for part in (short, empty, long)] == [(11, 2, 384), (0, 2, 384), (400, 2, 384)]
+    assert long.offsets[-1].tolist() == [1496, 1499]
+    mean = long.states[:254, 1].mean(0)
+    assert mean @ embedder.embed(texts[2:])[0] / np.linalg.norm(mean) > 0.999
+
+
 def test_a_hive_that_names_only_an_encoder_opens_no_language_model(monkeypatch):
     monkeypatch.setattr("hive.runtime._open_tiers", lambda *_: pytest.fail("a model was opened"))
     with hive.Hive(encoder=DEFAULT_ENCODER) as h:
