@@ -28,7 +28,7 @@ from hive.routine.scope import Watch
 PINNED = ("effort", "strategy", "temperature", "max_tokens", "repairs", "thinking", "chat_template")
 # Each of these would serve, or show a model, what the routine was not certified on.
 AT_ODDS = ("cache", "docs", "judge", "shadow", "lambda_", "verdict_url")
-PROBES, LEAST_COSINE = 4, 0.995  # names that are embedded again; and what rounding leaves of their likeness
+PROBES, LEAST_COSINE = 4, 0.988  # names that are embedded again; and what two roundings leave of a cosine
 
 
 def require_plain(settings: Settings) -> None:
