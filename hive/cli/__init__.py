@@ -14,7 +14,7 @@ from hive.cli.code import code
 from hive.cli.compare import compare
 from hive.cli.doctor import doctor
 from hive.cli.learn import learn
-from hive.cli.models import models, pull
+from hive.cli.models import models, pack, pull
 from hive.cli.options import Command
 from hive.cli.output import say
 from hive.cli.plan import plan
@@ -47,6 +47,7 @@ for command in (
     hedge,
     models,
     pull,
+    pack,
     doctor,
 ):
     app.command(cls=Command)(command)

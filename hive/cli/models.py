@@ -1,9 +1,10 @@
-"""`hive models` and `hive pull`."""
+"""`hive models`, `hive pull` and `hive pack`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from hive.cli.options import SPEC
 from hive.cli.output import say, show_table, showing_progress
@@ -37,3 +38,23 @@ def pull(
     with showing_progress(of_bytes=True) as progress:
         model = store.fetch(spec or store.DEFAULT_MODEL, progress)
     sys.stdout.write(f"{model.path}\n")
+
+
+def pack(
+    routine: Annotated[Path, Argument(help="The routine's folder.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the routine and its models.")],
+    model: Annotated[
+        list[str] | None,
+        Option("--model", "-m", metavar="SPEC", help="Where a model of its own is now. Repeat it for more."),
+    ] = None,
+    encoder: Annotated[str | None, Option(metavar="SPEC", help="Where its encoder is now.")] = None,
+) -> None:
+    """Copy a routine and its local models into one folder, for a machine with no network."""
+    from hive.offline.routines import packing
+
+    with showing_progress(of_bytes=True) as progress:
+        endpoints = packing.pack(routine.expanduser(), out.expanduser(), encoder, model or (), progress)
+    for endpoint in endpoints:
+        say(f"The endpoint {endpoint} is not packed. As before, it is used only if you name it.")
+    size = sum(file.stat().st_size for file in out.expanduser().rglob("*") if file.is_file())
+    say(f"The routine and its models are in {out} ({size / 1e6:,.0f} MB). Use it with --routine {out}")

@@ -18,6 +18,7 @@ from hive.judge import registry
 from hive.models.checkpoint import USUAL_TOKENS, Recipe, has_recipe
 from hive.models.embedder import Embedder
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
+from hive.routine import packed
 from hive.routine.file import file_of, read_routine
 from hive.routine.ladder import Rungs, ladder_of
 from hive.routine.memory import label_names
@@ -69,7 +70,7 @@ class Opened:
                     f"The routine runs without its endpoint. To use that, add {flags}", stacklevel=2
                 )
                 break
-            above.append(_spec_of(model, "--escalate-to"))
+            above.append(self.spec_of(model, "--escalate-to"))
         if not self.routine.reads_model:
             if first:
                 warnings.warn(
@@ -78,17 +79,30 @@ class Opened:
             return above
         if not first and is_url(own.name):
             raise HiveError(f"the routine was learnt on an endpoint. To send tasks there, add -m {own.name}")
-        return [first or _spec_of(own, "-m"), *above]
+        return [first or self.spec_of(own, "-m"), *above]
 
     def with_encoder(
         self, ladder: list[Tier], others: list[Tier], progress: Progress | None
     ) -> tuple[list[Tier], list[Tier]]:
         """It is the first tier, or else stands last of all."""
-        spec = self.settings.encoder or _spec_of(self.routine.encoder, "--encoder")
-        is_old = not has_recipe(self.routine.encoder)
-        encoder = EncoderTier(Embedder(spec, self.settings.threads, progress, is_old))
-        _require_encoder(self.routine, encoder.embedder)
+        encoder = EncoderTier(self.embedder(progress))
         return (ladder, [*others, encoder]) if self.routine.reads_model else ([encoder, *ladder], others)
+
+    def embedder(self, progress: Progress | None) -> Embedder:
+        spec = self.settings.encoder or self.spec_of(self.routine.encoder, "--encoder")
+        embedder = Embedder(spec, self.settings.threads, progress, not has_recipe(self.routine.encoder))
+        _require_encoder(self.routine, embedder)
+        return embedder
+
+    def spec_of(self, model: Fingerprint, flag: str) -> str:
+        """Anyone may have written a routine's file, so it starts no download but of hive's own defaults.
+
+        One that was packed reads nothing outside its folder.
+        """
+        if packed.is_packed(folder := file_of(self._path).parent):
+            return packed.spec_in(folder, model)
+        is_default = model.name in (DEFAULT_ENCODER, DEFAULT_MODEL, DEFAULT_READER)
+        return model.name if is_default else registry.spec_of(model, flag)
 
     def cascade(self, plain: Cascade, models: Sequence[Fingerprint]) -> Cascade:
         routine, first = self.routine, self.routine.models[0]
@@ -133,9 +147,3 @@ def _embeds_as_it_did(routine: Routine, embedder: Embedder) -> bool:
         return False
     now, memory = embedder.embed(label_names(routine.fields)[:PROBES]), routine.memory
     return bool(((now * memory.vectors[memory.size :][: len(now)]).sum(1) > LEAST_COSINE).all())
-
-
-def _spec_of(model: Fingerprint, flag: str) -> str:
-    """Anyone may have written a routine's file, so it starts no download but of hive's own defaults."""
-    is_default = model.name in (DEFAULT_ENCODER, DEFAULT_MODEL, DEFAULT_READER)
-    return model.name if is_default else registry.spec_of(model, flag)
