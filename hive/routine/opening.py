@@ -112,7 +112,7 @@ class Opened:
         certified = self._certified(models[: len(plain.tiers)])
         rungs = ladder_of(routine, certified, models[certified : len(plain.tiers)])
         solvers = Rungs(routine, encoder, rungs, Watch(routine)).solvers
-        return replace(plain, solvers=solvers, framed=routine.framed)
+        return replace(plain, solvers=solvers, framed=lambda task: routine.framed(self.rows.with_text(task)))
 
     def _certified(self, ladder: Sequence[Fingerprint]) -> int:
         learnt = self.routine.models

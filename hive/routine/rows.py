@@ -1,16 +1,18 @@
 """Finds a routine's input among a row's columns, for files and Python's rows alike."""
 
+import json
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Any, Self
 
-from hive.core.errors import HiveError
+from hive.core.errors import HiveError, TaskError
 from hive.core.frames import plain
 from hive.core.kind import taking
-from hive.routine.framing import Tasks, joined
+from hive.core.task import Task
+from hive.routine.framing import BETWEEN, Tasks, joined
 
 Names = tuple[str, ...]
 
@@ -126,3 +128,22 @@ class RowReader:
             return {"prompt": text, **own}
         instruction = text_in(row, [name for name in PROMPT if name in row.keys() - names][:1])
         return {"prompt": instruction, "schema": tasks.shared.get("schema"), **own, "source": text}
+
+    def with_text(self, task: Task) -> Task:
+        """A command or a server is given only text. Where there are several inputs, a JSON object is a row.
+
+        Columns that are joined already have an empty line, so they are never mistaken for one.
+        """
+        text = task.question
+        if len(self.columns.inputs) < 2 or not text.lstrip().startswith("{") or BETWEEN in text:
+            return task
+        try:
+            row = by_name(json.loads(text).items())
+            text = text_in(row, self.read_in(tuple(row)))
+            if isinstance(task.prompt, str):
+                return replace(task, prompt=text)
+            return replace(task, prompt=[*task.prompt[:-1], {**task.prompt[-1], "content": text}])
+        except (ValueError, RecursionError):
+            return task
+        except HiveError as error:
+            raise TaskError(str(error)) from None

@@ -16,6 +16,7 @@ from hive.offline import learn
 from hive.offline.columns import Columns
 from hive.offline.routines.examples import examples_of, rows_of
 from hive.routine.framing import columns_in, joined
+from hive.serve import tools
 
 ADDED = ["answer", "guess", "confidence", "needs_person", "reason"]
 LABELS = {"billing": 1, "delivery": 2, "account": 3}
@@ -183,3 +184,23 @@ def test_a_routine_of_one_input_takes_rows_too(folder, tmp_path):
         assert one.table(["parcel courier van"])[0]["text"] == "parcel courier van"
         with pytest.raises(HiveError, match="no column is named text"):
             one.ask({"message": "parcel"})
+
+
+def test_a_command_or_a_server_takes_a_row_as_a_json_object(h, cli, serve, folder):
+    typed, expected = json.dumps(ROWS[1], indent=2), h.ask(ROWS[1])
+    code, out, _ = cli("ask", typed, "--routine", folder, "--json")
+    assert (code, json.loads(out)["confidence"]) == (0, pytest.approx(expected.confidence))
+    reply = serve(routine=folder).chat(typed)
+    assert (reply.choices[0].message.content, reply.hive["confidence"]) == (
+        "2",
+        pytest.approx(expected.confidence),
+    )
+    called = asyncio.run(tools.call(h, "ask_local", {"prompt": typed}))
+    assert called["confidence"] == pytest.approx(expected.confidence)
+    assert "no column is named Ticket Title" in h.ask('{"subject": "parcel"}').error
+
+
+def test_a_cell_that_looks_like_json_is_only_text(h):
+    for title in ('{"body": "parcel"}', "{parcel"):
+        assert h.ask({"ticket_title": title, "body": ""}).error is None
+    assert h.ask("{parcel").error is None
