@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from bench import checks, coding, engine, inputs, lead, routines, sandbox, serving, soak, structured, tasks
+from bench import (
+    checks,
+    coding,
+    engine,
+    inputs,
+    labels,
+    lead,
+    routines,
+    sandbox,
+    serving,
+    soak,
+    structured,
+    tasks,
+)
 from hive import HiveError
 
 COMMANDS = (
@@ -14,7 +27,7 @@ COMMANDS = (
     *(lead.edit, lead.busy, lead.memory, lead.ternary, lead.first_words),
     *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
-    *(routines.learn_labels, routines.learn_fields),
+    *(labels.labels, labels.labels_speed, routines.learn_labels, routines.learn_fields),
 )
 
 app = typer.Typer(

@@ -55,6 +55,13 @@ def timed(work: Callable[..., T], *arguments: Any, **options: Any) -> tuple[floa
     return time.perf_counter() - start, result
 
 
+def cpu(work: Callable[..., T], *arguments: Any, **options: Any) -> tuple[float, T]:
+    """Likewise, in the processor's time."""
+    start = time.process_time()
+    result = work(*arguments, **options)
+    return time.process_time() - start, result
+
+
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

@@ -5,9 +5,8 @@ import os
 import random
 import resource
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +14,8 @@ import numpy as np
 from typer import Option
 
 import hive
-from bench.common import MEDIUM, Count, Limit, hardware, rate
+from bench.common import MEDIUM, Count, Limit, cpu, hardware, rate
+from bench.labels import first_of_each, shuffled
 from bench.structured_figures import with_interval
 from bench.structured_sets import Job, Row, as_task, plain, read_rows, same_value, split
 from hive.core.settings import DEFAULT_ENCODER
@@ -23,12 +23,6 @@ from hive.core.settings import DEFAULT_ENCODER
 Precision = Annotated[float | None, Option(help="To promise. Left out, every row trains.")]
 Threads = Annotated[int | None, Option(min=1)]
 Generated = Annotated[int, Option(min=0, help="Test rows that the 360M also generates an answer for.")]
-
-
-def cpu(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
-    start = time.process_time()
-    result = work(*arguments, **options)
-    return time.process_time() - start, result
 
 
 def answered(tasks: Iterable[Any], **settings: Any) -> tuple[float, list[hive.Result]]:
@@ -61,18 +55,16 @@ def learn_labels(
     encoder: str = DEFAULT_ENCODER,
     threads: Threads = None,
 ) -> None:
-    """A routine for labels. TRAIN and TEST are CSV with text and category, as Banking77 is."""
+    """A routine of labels among strangers, and against generating. TRAIN and TEST are CSV, as Banking77's."""
     from hive.offline import learn
     from hive.offline.routines.card import promise
     from hive.routine.drift import DRIFTED
 
-    rows, tests, taken = read_rows("labels", train), read_rows("labels", test), Counter[str]()
-    for shuffled in (rows, tests):
-        random.Random(seed).shuffle(shuffled)
+    rows, tests = shuffled(train, seed), shuffled(test, seed)
     left_out = random.Random(seed).sample(sorted({row["expect"] for row in rows}), hidden)
     strangers = [row["text"] for row in tests if row["expect"] in left_out]
     rows, tests = ([row for row in part if row["expect"] not in left_out] for part in (rows, tests))
-    rows = [r for r in rows if taken.update([r["expect"]]) or taken[r["expect"]] <= (per_label or len(rows))]
+    rows = first_of_each(rows, per_label)
     rows = [row | {"text": f"{row['text']} {n or ''}".strip()} for n in range(copies) for row in rows]
     tests, sample = tests[:limit], [row["text"] for row in rows[:500]]
     with tempfile.TemporaryDirectory() as folder, hive.Hive(encoder=encoder, threads=threads) as h:
@@ -101,7 +93,8 @@ def learn_labels(
             show_drift(results)
     if generated:
         asked = "Which intent is it? Reply with one, in quotation marks: {}\n\nText: {}"
-        schema, names = {"type": "string", "enum": sorted(taken)}, ", ".join(sorted(taken))
+        known = sorted({row["expect"] for row in rows})
+        schema, names = {"type": "string", "enum": known}, ", ".join(known)
         tasks = [hive.Task(asked.format(names, row["text"]), schema=schema) for row in tests[: generated + 1]]
         pairs = zip(show_speed(each, tasks, threads), tests, strict=False)
         print(f"right, by generating: {rate([result.value == row['expect'] for result, row in pairs])}")
