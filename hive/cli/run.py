@@ -20,6 +20,7 @@ from hive.offline import scoring
 from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.bundle import CURVE, SCORES, Bundle
+from hive.runs.journal import Record
 from hive.runs.manifest import make_manifest
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ def run(
     tools: options.Tools = None,
     score: Annotated[bool, Option("--score", help="Afterwards, score against the file's keys.")] = False,
     trace: Annotated[bool, Option("--trace", help="Write the timestamped drafts to streams.json.")] = False,
+    full_report: Annotated[
+        bool, Option("--full-report", help="Write every result in full, even in a routine's large run.")
+    ] = False,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Spread the tasks over this Ray cluster.")
     ] = None,
@@ -63,6 +67,11 @@ def run(
     options.warn_of_rows(tasks, faulty, ignored_fields, "recorded as an error")
     if score:
         options.warn_of_keys(task_set)
+
+    def write_table(records: Iterator[Record]) -> None:
+        if inbox and (edited := inbox.write_results(bundle, records)):
+            say(edited)
+
     with (
         _opened(options.resuming(settings, out), ray, workers, task_set) as (hive, setup),
         Bundle(out, make_manifest(setup, about, trace)) as bundle,
@@ -72,7 +81,7 @@ def run(
         # New results remove the scores, so a run that had them is scored again.
         score |= bundle.is_scored and scoring.has_scorer() and not settings.get("cache")
         try:
-            finished = _answer(
+            finished, due = _answer(
                 hive, task_set, faulty, bundle, about["n"] * samples, settings.get("human", False)
             )
         except KeyboardInterrupt:
@@ -80,9 +89,8 @@ def run(
             raise Exit(130) from None
         finally:
             hive.close()
-            if inbox and (edited := inbox.write_results(bundle)):  # it reads the report that is there
-                say(edited)
-            summary = bundle.write_reports(task_set.tasks)
+            is_brief = bundle.is_large and not full_report
+            summary = bundle.write_reports(task_set.tasks_and_cells(), is_brief, write_table)
         if summary["n"] <= MOST_LISTED and finished:
             _show_items([bundle.journal[task.id]["item"] for task in task_set.tasks()])
         show_table(
@@ -97,7 +105,7 @@ def run(
             say(f"Spent ${spent.usd:.4g} and {spent.tokens:,} tokens.")
         if score and finished:
             _score(task_set, bundle)
-        if finished and (due := sum(_is_due(task, bundle) for task in task_set.tasks())):
+        if finished and due:
             say(f"An endpoint or a time limit stopped {due} of the tasks. The same command tries them again.")
     if none_done := finished and summary["verdicts"]["error"] == summary["n"]:
         say("No task could be done.")
@@ -124,11 +132,11 @@ def _opened(
 
 def _answer(
     hive: "Hive | Cluster", task_set: TaskSet, faulty: list[Entry], bundle: Bundle, total: int, asks: bool
-) -> bool:
-    """Whether every task is done, which it is unless a budget ran out."""
+) -> tuple[bool, int]:
+    """Whether every task is done, which it is unless a budget ran out; and how many are worth another try."""
     done, refusal, is_spent = bundle.journal, "", False
-    any_failed, any_handed_up, n_skipping = False, False, 0
-    if len(done):
+    any_failed, any_handed_up, n_skipping, n_due = False, False, 0, 0
+    if is_resumed := len(done) > 0:
         n_done = sum(not _is_due(task, bundle) for task in task_set.tasks())
         say(f"Resuming: {n_done} of {total} tasks are done.")
     for entry in faulty:
@@ -136,7 +144,8 @@ def _answer(
             if task.id not in done:
                 bundle.add(task, Result(task.id, [], entry.fault))
     begun: dict[object, Task] = {}
-    due = takewhile(lambda _: not is_spent, (task for task in task_set.tasks() if _is_due(task, bundle)))
+    left = (task for task in task_set.tasks() if not (is_resumed or faulty) or _is_due(task, bundle))
+    due = takewhile(lambda _: not is_spent, left)
     # A progress bar would write over the questions to a person.
     with nullcontext(lambda *_: None) if asks else showing_progress(of_bytes=False) as progress:
         progress("tasks", len(done), total)
@@ -154,24 +163,27 @@ def _answer(
                 fault, any_handed_up = result.faults[0], True
                 say(f"Tier {fault.tier} failed on task {result.id}, which went to the next: {fault.message}")
             n_skipping += bool(result.skipped)
-            bundle.add(task, result)
+            n_due += _is_retried(bundle.add(task, result), bundle)
             progress("tasks", len(done), total)
     if n_skipping:
         say(f"{n_skipping} tasks skipped a tier that was unlikely to settle them.")
     if refusal:
         say(f"Stopped with {len(done)} of {total} tasks done: {refusal}. The same command resumes.")
-    return not refusal
+    return not refusal, n_due
 
 
 def _is_due(task: Task, bundle: Bundle) -> bool:
+    return not (record := bundle.journal.get(task.id)) or _is_retried(record["item"], bundle)
+
+
+def _is_retried(item: dict[str, Any], bundle: Bundle) -> bool:
     """A task with no answer is tried again if what stopped it may have passed."""
-    if task.id not in bundle.journal:
-        return True
-    item = bundle.journal[task.id]["item"]
+    if item["ok"] or item.get("decisions"):
+        return False
     # An endpoint may blame the task for a fault of its own, as with a 400 for an empty account.
     remote = any(model["architecture"] == "remote" for model in bundle.manifest["models"])
     passing = ("time", "endpoint", "task") if remote else ("time", "endpoint")
-    return item.get("stopped_by") in passing and not (item["ok"] or item["decisions"])
+    return item.get("stopped_by") in passing
 
 
 def _show_items(items: list[dict[str, Any]]) -> None:

@@ -11,7 +11,7 @@ from hive.cli.output import say
 from hive.core.errors import brief
 from hive.core.kind import kind_of
 from hive.core.records import Decision
-from hive.runs.bundle import question_of
+from hive.runs.reports import question_of
 
 CHOICES = {
     "again": ("s", "solve again", "run the ladder once more, with fresh samples"),

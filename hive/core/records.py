@@ -25,7 +25,7 @@ IMAGE_TOKENS = 50_000  # and for an image, of which some endpoints make nearly t
 def changed(record: Record, **changes: Any) -> Record:
     """A quick `dataclasses.replace`. It validates nothing, and keeps what the record has cached."""
     copy = object.__new__(type(record))
-    vars(copy).update(vars(record), **changes)
+    object.__setattr__(copy, "__dict__", vars(record) | changes)
     return copy
 
 
@@ -36,11 +36,11 @@ def derive_seed(*parts: object) -> int:
 
 def json_path(steps: Iterable[int | str]) -> str:
     """Such as `$.items[0].name`. A name that could be misread goes in brackets."""
-
-    def is_plain(step: int | str) -> bool:
-        return isinstance(step, str) and "." not in step and "[" not in step
-
-    return "$" + "".join(f".{s}" if is_plain(s) else f"[{json.dumps(s, ensure_ascii=False)}]" for s in steps)
+    path = "$"
+    for step in steps:
+        is_plain = isinstance(step, str) and "." not in step and "[" not in step
+        path += f".{step}" if is_plain else f"[{json.dumps(step, ensure_ascii=False)}]"
+    return path
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,9 @@ class Usage:
         if self is FREE or other is FREE:
             return other if self is FREE else self
         return Usage(*map(add, vars(self).values(), vars(other).values()))
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
 
 
 FREE = Usage()
@@ -191,7 +194,7 @@ class Finding:
     path: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "span": list(self.span) if self.span else None}
+        return {**vars(self), "span": list(self.span) if self.span else None}
 
 
 @dataclass(frozen=True)
@@ -248,16 +251,20 @@ class Report:
         return replace(self, findings=self.findings + moved, checks_run=[*self.checks_run, check])
 
     def to_dict(self) -> dict[str, Any]:
-        findings = [finding.to_dict() for finding in self.findings]
-        more = {"warnings": self.warnings, "fields": {path: f.to_dict() for path, f in self.fields.items()}}
+        fields = {path: leaf.to_dict() for path, leaf in self.fields.items()}
+        return self.outline(self.findings) | ({"fields": fields} if fields else {})
+
+    def outline(self, findings: list[Finding]) -> dict[str, Any]:
+        """As `to_dict`, but with these findings and no fields."""
         return {
             "status": self.status,
             "verified": self.verified,
-            "findings": findings,
+            "findings": [finding.to_dict() for finding in findings],
             "checks_run": self.checks_run,
             "error": self.error,
             "tests": [asdict(test) for test in self.tests],
-        } | {name: part for name, part in more.items() if part}
+            **({"warnings": self.warnings} if self.warnings else {}),
+        }
 
 
 @dataclass(frozen=True)
@@ -334,10 +341,9 @@ class Attempt:
             "truncated": self.draft.truncated,
             "splices": [{"span": list(splice.span), "replaced": splice.replaced} for splice in self.splices],
             "weight": self.weight,
-            **replace(self.report, leaves={}).to_dict(),
-            "findings": [finding.to_dict() for finding in self.findings],
+            **self.report.outline(self.findings),
             "p_correct": self.p_correct,
-            "usage": asdict(self.usage),
+            "usage": self.usage.to_dict(),
         }
 
 

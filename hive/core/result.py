@@ -1,6 +1,6 @@
 """A task's outcome."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from hive.core.records import (
     Status,
     Usage,
     Verdict,
+    changed,
 )
 
 
@@ -70,8 +71,9 @@ class Result:
         """Confidence overrules neither tests nor a person. A promise of precision overrules tests."""
         if self.leader is None or self.chosen is not None:
             return False
+        report = self.attempts[self.leader].report
         is_unsure = self.min_confidence > 0 and (self.confidence or 0) < self.min_confidence
-        return self._report.is_withheld or (is_unsure and not self._report.is_tested)
+        return report.is_withheld or (is_unsure and not report.is_tested)
 
     @property
     def verified(self) -> bool:
@@ -79,13 +81,13 @@ class Result:
 
     @property
     def guess(self) -> Any:
-        return self._guessed.value if self._guessed.guess is None else self._guessed.guess
+        return report.value if (report := self._guessed).guess is None else report.guess
 
     @cached_property
     def fields(self) -> dict[str, Field]:
         """The leaves of `guess`, by JSON path."""
         fields = self._guessed.fields
-        return fields if self.ok else {path: replace(leaf, withheld=True) for path, leaf in fields.items()}
+        return fields if self.ok else {path: changed(leaf, withheld=True) for path, leaf in fields.items()}
 
     @property
     def _guessed(self) -> Report:
@@ -99,13 +101,13 @@ class Result:
 
     @property
     def _report(self) -> Report:
-        return self._deciding.report if self._deciding else Report()
+        return deciding.report if (deciding := self._deciding) else Report()
 
     @property
     def status(self) -> Status:
         return "error" if self.error else self._report.status
 
-    @property
+    @cached_property
     def ok(self) -> bool:
         return not self.error and self.served is not None
 
@@ -131,7 +133,7 @@ class Result:
 
     @property
     def findings(self) -> list[Finding]:
-        found = self._deciding.findings if self._deciding else []
+        found = deciding.findings if (deciding := self._deciding) else []
         if not self.abstained or self._report.is_withheld:
             return found
         has = (
@@ -151,11 +153,11 @@ class Result:
 
     @property
     def tier(self) -> int:
-        return self._deciding.tier if self._deciding else 0
+        return deciding.tier if (deciding := self._deciding) else 0
 
     @property
     def p_correct(self) -> float | None:
-        return self._deciding.p_correct if self._deciding else None
+        return deciding.p_correct if (deciding := self._deciding) else None
 
     @property
     def typicality(self) -> float | None:
@@ -178,8 +180,7 @@ class Result:
             "value": _plain(self.value),
             "guess": _plain(self.guess),
             "confidence": self.confidence,
-            **self._report.to_dict(),
-            "findings": [finding.to_dict() for finding in self.findings],
+            **self._report.outline(self.findings),
             "fields": {path: leaf.to_dict() for path, leaf in self.fields.items()},
             "status": self.status,
             "error": self.error,
@@ -201,7 +202,7 @@ class Result:
                 {"tier": score.tier, "p_correct": score.p_correct, "skipped": score.escalate}
                 for score in self.forecasts
             ],
-            "usage": asdict(self.usage),
+            "usage": self.usage.to_dict(),
             "attempts": [attempt.to_dict() for attempt in self.attempts],
         }
 

@@ -10,6 +10,7 @@ from hive.core.files import read_text, require_format
 from hive.offline.formats import Entry
 from hive.offline.scoring import has_key
 from hive.offline.taskset import TaskSet
+from hive.runs.bundle import BRIEF
 from hive.runs.manifest import FORMAT
 
 Record = dict[str, Any]
@@ -25,8 +26,10 @@ def keyed_results(run: Path, path: Path, *, streams: bool = False) -> Iterator[t
             raise HiveError(f"{run} has no timestamped drafts. Make it with `hive run --trace`.")
         about = manifest["task_set"]
         tasks = TaskSet(path, about["n"], about["samples"], about["kind"], shared=about.get("shared", {}))
-        records = {str(record["id"]): record for record in json.loads(read_text(run / name))[key]}
-    except (ValueError, KeyError, TypeError):
+        if (report := json.loads(read_text(run / name))).get(BRIEF):
+            raise HiveError(f"the report in {run} is brief. Repeat its `hive run` with --full-report.")
+        records = {str(record["id"]): record for record in report[key]}
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise HiveError(f"{run} is not the folder of a finished `hive run`") from None
     if tasks.survey().about != about:
         raise HiveError(f"{run} was not made from {path}. Give the task file that was run, unchanged.")

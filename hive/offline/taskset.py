@@ -1,73 +1,79 @@
 """A task file. Once surveyed, its tasks stay as they were, whatever then happens to the file."""
 
 import hashlib
-import os
 import pickle
-import tempfile
-import weakref
-from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
-from hive.core.files import append_whole, digest, writing
+from hive.core.files import digest
 from hive.core.image import Image
-from hive.core.records import derive_seed
+from hive.core.records import changed, derive_seed
+from hive.core.scratch import Names, Scratch
 from hive.core.task import Task
 from hive.core.validate import require
 from hive.offline.columns import Row, names_of, row_id, take, typed, value_of
 from hive.offline.formats import Entry, split_labelled, split_row
 from hive.offline.rows import read_rows, reading
 
+PAGE = 32  # entries that are read back at once
+
 
 class Snapshot:
     """A private copy of a task file's entries, kept on disk so that their number does not matter.
 
-    Its file has no name, so nothing else can write to it, and a crash leaves no keys behind.
+    Of each entry and its task, it stores only what is not the very same as in the first sound one.
     """
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as this object)
-        weakref.finalize(self, self._file.close)
-        self._name = f"a copy of the tasks in {tempfile.gettempdir()}"
-        self._starts = array("q", [0])  # of each value, and then the file's end
-        self._entries = array("q")  # the number of each one's value
-        self._images: dict[tuple[str, str], int] = {}
+        tables = "CREATE TABLE entries (pickled)", "CREATE TABLE images (name PRIMARY KEY, pickled)"
+        self._scratch = Scratch("a copy of the tasks", *tables)
+        self._first: Entry | None = None
 
     def add(self, entry: Entry) -> Entry:
         """Returns the entry as it is stored."""
-        images = entry.task.images
+        own, options = _own(entry, self._first), _own(entry.task, self._first and self._first.task)
+        del own["task"]
+        if images := entry.task.images:
+            options["image"] = list(map(self._add_image, images))
         try:
-            bare = replace(entry, task=replace(entry.task, image=())) if images else entry
-            self._entries.append(self._write((bare, list(map(self._add_image, images)))))
+            self._scratch.run("INSERT INTO entries VALUES (?)", pickle.dumps((own, options)))
         except RecursionError:
             fault = f"task {entry.task.id}: it is nested too deeply"
             return self.add(Entry(Task("", id=entry.task.id), fault=fault, cells=entry.cells))
+        if not (self._first or entry.fault):
+            self._first = changed(entry, task=entry.task.having(image=()))
         return entry
 
     def __iter__(self) -> Iterator[Entry]:
-        for entry, numbers in map(self._read, self._entries):
-            images = list(map(self._read, numbers))
-            yield replace(entry, task=replace(entry.task, image=images)) if images else entry
+        first, n_read = self._first or Entry(Task("")), 0
+        while page := self._scratch.run("SELECT pickled FROM entries WHERE rowid > ? LIMIT ?", n_read, PAGE):
+            n_read += len(page)
+            for (pickled,) in page:
+                own, options = pickle.loads(pickled)
+                if "image" in options:
+                    options["image"] = tuple(map(self._image, options["image"]))
+                yield changed(first, task=changed(first.task, **options), **own)
 
-    def _add_image(self, image: Image) -> int:
-        if (name := (image.name, image.sha256)) not in self._images:  # many tasks may show one image
-            self._images[name] = self._write(image)
-        return self._images[name]
+    def _add_image(self, image: Image) -> str:
+        """Many tasks may show one image."""
+        name = ascii((image.name, image.sha256))
+        self._scratch.run("INSERT OR IGNORE INTO images VALUES (?, ?)", name, pickle.dumps(image))
+        return name
 
-    def _write(self, value: object) -> int:
-        with writing(self._name):
-            append_whole(self._file, data := pickle.dumps(value))
-        self._starts.append(self._starts[-1] + len(data))
-        return len(self._starts) - 2
+    def _image(self, name: str) -> Any:
+        [(pickled,)] = self._scratch.run("SELECT pickled FROM images WHERE name = ?", name)
+        return pickle.loads(pickled)
 
-    def _read(self, number: int) -> Any:
-        start, end = self._starts[number : number + 2]
-        return pickle.loads(os.pread(self._file.fileno(), end - start, start))
+
+def _own(record: object, other: object) -> dict[str, Any]:
+    """The fields that it does not share with the other, if there is one."""
+    theirs = vars(other) if other else {}
+    return {name: value for name, value in vars(record).items() if value is not theirs.get(name, record)}
 
 
 class Survey(NamedTuple):
@@ -113,8 +119,12 @@ class TaskSet:
         return row.place if str(number) in self._own_ids else number
 
     @cached_property
-    def _own_ids(self) -> set[str]:
-        return {str(row_id(row)) for row in islice(self.rows(), self.limit)}
+    def _own_ids(self) -> Names:
+        names = Names()
+        for row in islice(self.rows(), self.limit):
+            if (own := row_id(row)) is not None:
+                names.add(own)
+        return names
 
     def _split(self, row: Row, task_id: str | int) -> Entry:
         if self.labelled:
@@ -132,34 +142,38 @@ class TaskSet:
         if self.samples == 1:
             return [task]
         return [
-            replace(task, id=f"{task.id}#{n}", seed=None if task.seed is None else derive_seed(task.seed, n))
+            task.having(id=f"{task.id}#{n}", seed=None if task.seed is None else derive_seed(task.seed, n))
             for n in range(1, self.samples + 1)
         ]
 
     def tasks(self) -> Iterator[Task]:
         return (sample for entry in self.entries() for sample in self.samples_of(entry.task))
 
+    def tasks_and_cells(self) -> Iterator[tuple[Task, tuple[str, ...]]]:
+        return ((sample, entry.cells) for entry in self.entries() for sample in self.samples_of(entry.task))
+
     def survey(self) -> Survey:
         """Reads the whole file before any model loads."""
         if self.path.exists() and not self.path.is_file():
             raise HiveError(f"{self.path} is not a regular file. A run reads its tasks more than once.")
         sha256, snapshot = digest(self.path) if self.path.exists() else None, Snapshot()
-        seen, ignored = set[str](), set[str]()
+        seen, n, ignored = Names(), 0, set[str]()
         faulty, images = list[Entry](), list[str]()
         for entry in map(snapshot.add, self._read()):
             if (name := str(entry.task.id)) in seen:
                 raise HiveError(f"{self.path}: two tasks have the id {name!r}. Give each its own, or none.")
             seen.add(name)
+            n += 1
             ignored.update(entry.ignored)
             images += (image.sha256 for image in entry.task.images)
             faulty += [entry] if entry.fault else []
         if sha256 != digest(self.path):
             raise HiveError(f"{self.path} was saved while it was being read. Give the command again.")
-        if len(faulty) == len(seen):
+        if len(faulty) == n:
             why = f" that can be run: {faulty[0].fault}" if faulty else ""
             raise HiveError(f"{self.path} holds no tasks{why}")
         self._snapshot = snapshot
-        about = {"sha256": sha256, "n": len(seen), "samples": self.samples, "kind": self.kind}
+        about = {"sha256": sha256, "n": n, "samples": self.samples, "kind": self.kind}
         if self.shared:
             about["shared"] = self.shared
         if images:

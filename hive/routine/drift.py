@@ -57,26 +57,44 @@ class Mix:
         return None
 
 
+class Tally:
+    """The drift of a whole run or audit. `routine` is `Memory.baseline()`."""
+
+    def __init__(self, routine: Mapping[str, Any]) -> None:
+        self._mix, self._examples = Mix(**routine.get("mix", {})), routine["examples"]
+        self._guessed, self._n_under = defaultdict[str, Counter[str]](Counter), Counter[float]()
+        self._n = self._n_withheld = 0
+
+    def add(self, item: Mapping[str, Any]) -> None:
+        """Takes a result as JSON."""
+        if "typicality" not in item:
+            return
+        self._n += 1
+        for usual in MARGINS:
+            self._n_under[usual] += item["typicality"] < usual
+        self._n_withheld += DRIFTED in [finding["message"] for finding in item["findings"]]
+        for path, leaf in item["fields"].items():
+            if path in self._mix.counts:
+                self._guessed[path][name_of(leaf["value"])] += 1
+
+    def in_words(self) -> str | None:
+        n, said = self._n, []
+        for usual, count in sorted(self._n_under.items()):
+            if (
+                count / n - usual > MARGINS[usual]
+                and surprise(count / n, n, usual, self._examples) > SURPRISING
+            ):
+                said = [f"{count / n:.0%} are as unusual as only {usual:.0%} of those were"]
+                break
+        if self._n_withheld > MOST_WITHHELD * n:
+            said.append(f"{self._n_withheld:,} were withheld as strange")
+        strange = said and f"The inputs have drifted from the routine's examples: {', and '.join(said)}."
+        found = [part for part in (strange, self._mix.change(self._guessed)) if part]
+        return " ".join([*found, AUDIT]) if found else None
+
+
 def drift(items: Iterable[Mapping[str, Any]], routine: Mapping[str, Any]) -> str | None:
-    """Of a whole run or audit. `items` are its results as JSON, and `routine` is `Memory.baseline()`."""
-    mix, guessed = Mix(**routine.get("mix", {})), defaultdict[str, Counter[str]](Counter)
-    n, n_withheld, n_under = 0, 0, Counter[float]()
-    for item in (item for item in items if "typicality" in item):
-        n += 1
-        n_under.update(usual for usual in MARGINS if item["typicality"] < usual)
-        n_withheld += any(finding["message"] == DRIFTED for finding in item["findings"])
-        for path in mix.counts.keys() & item["fields"].keys():
-            guessed[path][name_of(item["fields"][path]["value"])] += 1
-    said = []
-    for usual, count in sorted(n_under.items()):
-        if (
-            count / n - usual > MARGINS[usual]
-            and surprise(count / n, n, usual, routine["examples"]) > SURPRISING
-        ):
-            said = [f"{count / n:.0%} are as unusual as only {usual:.0%} of those were"]
-            break
-    if n_withheld > MOST_WITHHELD * n:
-        said.append(f"{n_withheld:,} were withheld as strange")
-    strange = said and f"The inputs have drifted from the routine's examples: {', and '.join(said)}."
-    found = [part for part in (strange, mix.change(guessed)) if part]
-    return " ".join([*found, AUDIT]) if found else None
+    tally = Tally(routine)
+    for item in items:
+        tally.add(item)
+    return tally.in_words()

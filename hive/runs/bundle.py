@@ -1,30 +1,34 @@
 """A run's folder. Results go to the journal as they come, and every other file is made from it."""
 
 import json
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self, TextIO, get_args
+from typing import Any, Self, TextIO
 
-from hive.core.errors import HiveError, brief
-from hive.core.files import replacing
-from hive.core.records import Status, Usage, Verdict
+from hive.core.errors import HiveError
+from hive.core.files import replacing, writing
 from hive.core.result import Result
 from hive.core.task import Task
-from hive.routine.drift import drift
+from hive.runs import reports
 from hive.runs.escalations import LOG, is_escalated, line_of, record_of
-from hive.runs.journal import JOURNAL, Journal, Record
+from hive.runs.journal import JOURNAL, Journal, Record, packed
 from hive.runs.manifest import FORMAT, differences, model_card, routine_in
+from hive.runs.short import ShortForm, usual_of
 
 SCORES, CURVE, RESULTS = "scores.json", "precision.svg", "results.csv"
 ROUTINE = "routine.json"  # a copy of its report, so that a review shows it wherever the run is moved
 DERIVED = ("report.json", LOG, "MODEL-CARD.md", "streams.json", SCORES, CURVE)
 N_LINES = "journal_lines"  # in report.json: how much of the journal the files were made from
-MOST_QUESTION = 2000  # characters, in the report and the console
-CONTEXT = 16  # characters on each side of a field's span, likewise
+BRIEF = "brief"  # in report.json, if its items are
+LARGE = 1000  # tasks, from which a routine's run is stored briefly
 COMPARED = ("compare.json", "compare.html", "hive.toml", "drafts.jsonl")
+
+# Is given each task's record in turn, for results.csv.
+TableWriter = Callable[[Iterator[Record]], None]
 
 
 class Bundle:
@@ -37,6 +41,10 @@ class Bundle:
             self.manifest = self._begin_or_resume(manifest)
             self.journal.recover()
             on_failure.pop_all()
+        self._short: ShortForm | None = None
+        self._has_added = False
+        if "usual" in self.manifest:
+            self._use_short_form()
 
     def __enter__(self) -> Self:
         return self
@@ -79,67 +87,98 @@ class Bundle:
     def is_scored(self) -> bool:
         return (self.folder / SCORES).exists()
 
-    def add(self, task: Task, result: Result) -> None:
-        for name in (CURVE, SCORES):  # first, so that not even a crash leaves them stale
-            (self.folder / name).unlink(missing_ok=True)
-        record = record_of(task, result.to_dict())
+    @cached_property
+    def is_large(self) -> bool:
+        tasks = self.manifest["task_set"]
+        return bool(routine_in(self.manifest)) and tasks["n"] * tasks["samples"] >= LARGE
+
+    def add(self, task: Task, result: Result) -> dict[str, Any]:
+        """Returns the result as JSON."""
+        if not self._has_added:
+            for name in (CURVE, SCORES):  # first, so that not even a crash leaves them stale
+                (self.folder / name).unlink(missing_ok=True)
+            self._has_added = True
+        record = record_of(task, item := result.to_dict())
         if self.manifest["trace"]:
             record["started_at"] = [attempt.draft.started_at for attempt in result.attempts]
-            record["chunks"] = [_from_the_first(attempt.draft.chunks) for attempt in result.attempts]
-        self.journal.append(record)
+            record["chunks"] = [reports.from_the_first(attempt.draft.chunks) for attempt in result.attempts]
+        if self.is_large and result.attempts and not self._short:
+            self.write_json("manifest.json", self.manifest | {"usual": usual_of(record)})
+            self.manifest["usual"] = usual_of(record)
+            self._use_short_form()
+        # What a person has dealt with stays whole, since it is read without the manifest.
+        if self._short and not result.decisions and task.id not in self.journal:
+            self.journal.append(self._short.shortened(record), is_urgent=False, as_json=packed)
+        else:
+            self.journal.append(record, is_urgent=bool(result.decisions))
+        return item
 
-    def write_reports(self, tasks: Callable[[], Iterable[Task]]) -> dict[str, Any]:
-        """Writes the files for the finished tasks, in the tasks' order, and returns the summary."""
+    def _use_short_form(self) -> None:
+        self._short = ShortForm(self.manifest["usual"])
+        self.journal.whole = self._short.whole
+
+    def write_reports(
+        self, rows: Iterable[tuple[Task, Sequence[str]]], is_brief: bool, write_table: TableWriter
+    ) -> dict[str, Any]:
+        """Writes the files for these tasks, each with its row's cells, and returns the summary."""
 
         def records() -> Iterator[Record]:
-            for task in tasks():
-                if task.id in self.journal:
-                    record: Record = self.journal[task.id] | {"question": question_of(task)}
-                    yield record if "task" in record else record_of(task, record["item"]) | record
+            for task, cells in rows:
+                record = self.journal.get(task.id)
+                if record and "task" not in record:
+                    record = record_of(task, record["item"]) | record
+                yield record | {"question": reports.question_of(task), "cells": cells}
 
+        with writing(self.folder / JOURNAL):
+            self.journal.sync()
         if about := routine_in(self.manifest):
             with suppress(FileNotFoundError):  # it was moved during the run
                 report = Path(about["routine"]).expanduser() / "report.json"
                 self.write_text(ROUTINE, report.read_text(encoding="utf-8"))
-        return self.write_files(records, self.journal.n_lines)
+        return self.write_files(records(), self.journal.n_lines, is_brief, write_table)
 
     def write_files(
-        self,
-        records: Callable[[], Iterable[Record]],
-        n_lines: int,
-        write_table: Callable[[], None] = lambda: None,
+        self, records: Iterable[Record], n_lines: int, is_brief: bool, write_table: TableWriter
     ) -> dict[str, Any]:
-        """The records are those of the journal's first `n_lines`, each with its `question`.
+        """The records are of the journal's first `n_lines`, each with its `question`, and are read once.
 
         report.json is replaced last, so every other file is at least as recent as it says.
         """
 
-        def items() -> Iterator[dict[str, Any]]:
-            return (record["item"] for record in records())
+        def noted(record: Record) -> Record:
+            if item := record.get("item"):  # else the task has not been run
+                summary.add(item)
+                items.add(reports.brief_item(item) if is_brief else reports.full_item(record))
+                if self.manifest["trace"]:
+                    streams.add(reports.stream_of(record))
+                if is_escalated(item) and (item["ok"] or item.get("decisions") or not is_brief):
+                    log.write(line_of(record))
+            return record
 
-        with self._writing(LOG) as file:
-            file.writelines(line_of(record) for record in records() if is_escalated(record["item"]))
-        if self.manifest["trace"]:
-            with self._writing("streams.json") as file:
-                _write_list(file, {}, "streams", map(_stream, records()))
-        summary = _summarise(items())
-        if routine := routine_in(self.manifest):
-            summary["drift"] = drift(items(), routine)
-        self.write_text("MODEL-CARD.md", model_card(self.manifest, summary))
-        with self._writing("report.json", write_table) as file:
-            _write_list(file, {N_LINES: n_lines, "summary": summary}, "items", map(_reported, records()))
-        return summary
+        summary = reports.Summary(routine_in(self.manifest))
+        with writing(self.folder), self._list() as items, self._list() as streams:
+            with self._writing(LOG) as log:
+                write_table(left := map(noted, records))
+                deque(left, maxlen=0)
+            if self.manifest["trace"]:
+                with self._writing("streams.json") as file:
+                    streams.write(file, {}, "streams")
+            self.write_text("MODEL-CARD.md", model_card(self.manifest, summed := summary.to_dict()))
+            head = {N_LINES: n_lines, **({BRIEF: True} if is_brief else {}), "summary": summed}
+            with self._writing("report.json") as file:
+                items.write(file, head, "items")
+        return summed
 
-    def maybe_in_table(self) -> Iterator[dict[str, Any]]:
-        """The items that hive may have left in results.csv: the report's, and each journalled since."""
-        n_lines = self.journal.n_lines
+    def _list(self) -> closing[reports.LongList]:
+        return closing(reports.LongList(self.folder))
+
+    def n_reported(self) -> int:
+        """The journal's lines that report.json was made from, or 0 if it does not say."""
         with suppress(FileNotFoundError, ValueError), (self.folder / "report.json").open("rb") as file:
-            for line in file:  # so that memory does not grow with the report
-                if line.startswith(b'    {"'):
-                    yield json.loads(line.rstrip(b",\n"))
-                elif line.startswith(f'  "{N_LINES}":'.encode()):
-                    n_lines = int(line.partition(b":")[2].rstrip(b",\n"))
-        yield from (record["item"] for record in self.journal.since(n_lines))
+            for line in islice(file, 3):
+                if line.startswith(f'  "{N_LINES}":'.encode()):
+                    return int(line.partition(b":")[2].rstrip(b",\n"))
+        return 0
 
     def write_json(self, name: str, document: dict[str, Any]) -> None:
         self.write_text(name, json.dumps(document, indent=2) + "\n")
@@ -149,42 +188,9 @@ class Bundle:
             file.write(text)
 
     @contextmanager
-    def _writing(self, name: str, when_written: Callable[[], None] = lambda: None) -> Iterator[TextIO]:
-        with (
-            replacing(self.folder / name, check=when_written) as partial,
-            partial.open("w", encoding="utf-8") as file,
-        ):
+    def _writing(self, name: str) -> Iterator[TextIO]:
+        with replacing(self.folder / name) as partial, partial.open("w", encoding="utf-8") as file:
             yield file
-
-
-def _write_list(file: TextIO, head: dict[str, Any], key: str, items: Iterable[Any]) -> None:
-    """An item at a time, so that memory does not grow with the run."""
-    file.write(json.dumps({"version": FORMAT, **head, key: []}, indent=2).removesuffix("]\n}"))
-    for number, item in enumerate(items):
-        file.write(f"{',' if number else ''}\n    {json.dumps(item)}")
-    file.write("\n  ]\n}\n")
-
-
-def question_of(task: Task) -> str:
-    return brief("\n\n".join(filter(None, [task.question, task.source])), MOST_QUESTION)
-
-
-def excerpts(item: dict[str, Any], source: str | None) -> dict[str, Any]:
-    """For a result whose fields have spans: each one's text, between what stands before and after it."""
-
-    def excerpt(text: str, start: int, end: int) -> list[str]:
-        before = "…" * (start > CONTEXT) + text[max(start - CONTEXT, 0) : start]
-        after = text[end : end + CONTEXT] + "…" * (end + CONTEXT < len(text))
-        return [before, brief(text[start:end]), after]
-
-    fields = item.get("fields", {}).items()
-    found = {path: excerpt(source, *leaf["span"]) for path, leaf in fields if source and leaf["span"]}
-    return {"excerpts": found} if found else {}
-
-
-def _reported(record: Record) -> dict[str, Any]:
-    item, source = record["item"], record.get("task", {}).get("source")
-    return dict(item | {"question": record["question"]} | excerpts(item, source))
 
 
 def _has_begun(folder: Path) -> bool:
@@ -202,35 +208,3 @@ def first_model(folder: Path) -> str | None:
                 )
             return str(manifest["models"][0]["spec"])
     return None
-
-
-def _summarise(items: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    verdicts = Counter({name: 0 for name in get_args(Verdict) if name != "abstained"})  # few runs can abstain
-    statuses = Counter(dict.fromkeys(get_args(Status), 0))
-    findings, paths = Counter[str](), Counter[str]()
-    served, cached, usage = 0, 0, Usage()
-    for item in items:
-        verdicts[item["verdict"]] += 1
-        statuses[item["status"]] += 1
-        findings.update(finding["check"] for attempt in item["attempts"] for finding in attempt["findings"])
-        paths.update(filter(None, [item.get("path")]))
-        served += item["ok"]
-        cached += item.get("cached", False)
-        usage += Usage(**item["usage"])
-    counts = {"n": verdicts.total(), "served": served, "verdicts": verdicts, "statuses": statuses}
-    return {**counts, "cached": cached, "paths": paths, "findings": findings, "usage": asdict(usage)}
-
-
-def _from_the_first(chunks: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
-    return [(round(at - chunks[0][0], 4), text) for at, text in chunks]
-
-
-def _stream(record: dict[str, Any]) -> dict[str, Any]:
-    attempts = record["item"]["attempts"]
-    chunks = record.get("chunks") or [[] for _ in attempts]
-    drafts = [
-        {"started_at": at, "seconds": attempt["usage"]["seconds"], "chunks": timed}
-        | {k: attempt[k] for k in ("stage", "tier", "status", "text")}
-        for at, timed, attempt in zip(record["started_at"], chunks, attempts, strict=True)
-    ]
-    return {"id": record["item"]["id"], "drafts": drafts}

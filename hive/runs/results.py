@@ -4,9 +4,10 @@ import csv
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, repeat
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,7 +73,7 @@ class Answer(NamedTuple):
     """What one row should show, and how to know the row."""
 
     cells: list[str]
-    earlier: list[list[str]]  # what hive may have written there before
+    earlier: Iterable[list[str]]  # what hive may have written there before
     own: Sequence[str] = ()  # the user's cells, if they are known
     text: str = ""  # or else the task's text
 
@@ -85,20 +86,13 @@ class Answer(NamedTuple):
         return wanted == set().union(*filter(wanted.issuperset, map(_lines, texts)))
 
 
-def cells_by_task(items: Iterable[Item], paths: Sequence[str]) -> dict[str, list[list[str]]]:
-    found: dict[str, list[list[str]]] = {}
-    for item in items:
-        found.setdefault(str(item["id"]), []).append(answered(item, paths))
-    return found
-
-
-def answer_of(record: Item, paths: Sequence[str], shown: list[list[str]]) -> Answer:
-    """Of a journal's record, which is empty for a task not yet run. hive last wrote one of `shown`.
+def answer_of(record: Item, paths: Sequence[str], replaced: Iterable[Item]) -> Answer:
+    """Of a journal's record, which has no item for a task not yet run. The row may show one `replaced`.
 
     A spreadsheet that was open during a decision saves the undecided row again.
     """
-    earlier = [answered(item, paths) for item in (None, record.get("before", {}).get("item"))]
-    return Answer(answered(record.get("item"), paths), earlier + shown)
+    earlier = (answered(one.get("item"), paths) for one in chain([{}, record.get("before", {})], replaced))
+    return Answer(answered(record.get("item"), paths), earlier)
 
 
 def _lines(text: str) -> set[str]:
@@ -122,28 +116,39 @@ def write_table(
         csv.writer(file).writerows(rows)
 
 
-def update_table(path: Path, paths: Sequence[str], answers: Iterable[Answer]) -> int:
+def update_table(path: Path, paths: Sequence[str], answers: Iterator[Answer]) -> int:
     """Writes each answer whose row is still as hive wrote it. Returns how many others are missing."""
+    n_missing, is_changed = 0, False
 
     def require_unsaved() -> None:
         if _version(path) != version:
             raise HiveError(f"{path} was saved while hive was writing it, and is left as it is. Try again.")
 
+    def updated() -> Iterator[list[str]]:
+        nonlocal n_missing, is_changed
+        rows = _read_table(path, encoding)
+        yield (header := next(rows, []))
+        place = _answers_in(header, paths)
+        for row in rows:
+            if any(row) and (answer := next(answers, None)) and not _is_same(row[place], answer.cells):
+                is_as_written = any(_is_same(row[place], cells) for cells in answer.earlier)
+                if is_as_written and answer.is_for(row[: place.start] + row[place.stop :]):
+                    row[place], is_changed = answer.cells, True
+                else:
+                    n_missing += 1
+            yield row
+
     version, encoding = _version(path), "utf-8-sig" if has_mark(path) else "utf-8"
-    header, *rows = _read_table(path, encoding) or [[]]
-    place, n_missing, is_changed = _answers_in(header, paths), 0, False
-    for answer, row in zip(answers, chain(filter(any, rows), repeat([])), strict=False):
-        if _is_same(row[place], answer.cells):
-            continue
-        if any(_is_same(row[place], cells) for cells in answer.earlier) and answer.is_for(
-            row[: place.start] + row[place.stop :]
-        ):
-            row[place], is_changed = answer.cells, True
-        else:
-            n_missing += 1
-    if is_changed:
-        write_table(path, [header, *rows], encoding, require_unsaved)
-    return n_missing
+    rest = updated() if _is_whole(path, encoding) else iter([])
+    try:
+        for number, row in enumerate(rest):
+            if is_changed:  # only then is the file written, from its first row
+                unchanged = islice(_read_table(path, encoding), number)
+                write_table(path, chain(unchanged, [row], rest), encoding, require_unsaved)
+    except csv.Error:  # it was whole a moment ago
+        require_unsaved()
+        raise
+    return n_missing + sum(1 for _ in answers)
 
 
 def edited_message(path: Path, n_missing: int) -> str:
@@ -159,12 +164,18 @@ def has_mark(path: Path) -> bool:
         return file.read(len(BOM_UTF8)) == BOM_UTF8
 
 
-def _read_table(path: Path, encoding: str) -> list[list[str]]:
-    """No rows, if a stray quote means that they could not be written back as they are."""
+def _read_table(path: Path, encoding: str) -> Iterator[list[str]]:
     csv.field_size_limit(MOST_CHARACTERS)
-    with path.open(encoding=encoding, errors="surrogateescape", newline="") as file, suppress(csv.Error):
-        return list(csv.reader(file, strict=True))
-    return []
+    with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
+        yield from csv.reader(file, strict=True)
+
+
+def _is_whole(path: Path, encoding: str) -> bool:
+    """A stray quote means that the rows could not be written back as they are."""
+    with suppress(csv.Error):
+        deque(_read_table(path, encoding), maxlen=0)
+        return True
+    return False
 
 
 def _answers_in(header: list[str], paths: Sequence[str]) -> slice:

@@ -11,7 +11,7 @@ from hive.core.files import read_text
 from hive.core.task import Task
 from hive.routine.framing import text_of
 from hive.runs import escalations, results
-from hive.runs.bundle import N_LINES, RESULTS, ROUTINE, Bundle
+from hive.runs.bundle import BRIEF, N_LINES, RESULTS, ROUTINE, Bundle
 from hive.runs.journal import JOURNAL, Journal, Record
 from hive.runs.manifest import routine_in
 from hive.runs.queue import Queue
@@ -46,18 +46,16 @@ class Review(Queue):
             super().__init__(self._bundle.journal)
             for name in filter(self._waiting.__contains__, reported):
                 self._waiting.move_to_end(name)
-            self._reviewed = set(self._unwritten)
-            later = [
-                record["item"] for record in self.journal.since(report.get(N_LINES, self.journal.n_lines))
-            ]
+            self._reviewed, self._is_brief = set(self._unwritten), bool(report.get(BRIEF))
+            self._n_in_table = self._bundle.n_reported()  # or more, if a kill came between the two files
             if N_LINES in report:  # an older one may lack any decision
-                self._unwritten = {str(item["id"]): self.journal[item["id"]] for item in later}
+                later = (record["item"]["id"] for record in self.journal.since(report[N_LINES]))
+                self._unwritten = {str(name): self.journal[name] for name in later}
             self._reviewed |= self._unwritten.keys()
-            # What hive may have left in each row: a kill can come between the table and the report.
-            shown = [*reported.values(), *later] if self._paths else []
-            self._cells = results.cells_by_task(shown, self._paths)
-            if self._reviewed:  # a spreadsheet may have saved an older copy
-                _warn(self.write_files() if self._unwritten else self._write_table(self.journal))
+            if self._unwritten:
+                _warn(self.write_files())
+            elif self._reviewed:  # a spreadsheet may have saved an older copy
+                _warn(self._write_table(self.journal, self._in_order(self.journal)))
             on_failure.pop_all()
 
     def close(self) -> None:
@@ -75,31 +73,33 @@ class Review(Queue):
     def _stored(self, name: str) -> Record:
         return self._asked.get(name, {}) | self.journal[name]
 
-    def _write(self, records: dict[str, Record]) -> str:
-        def in_order() -> Iterator[Record]:
-            for name, question in self._questions.items():
-                yield self._asked.get(name, {}) | journal[name] | {"question": question}
+    def _in_order(self, journal: Journal) -> Iterator[Record]:
+        for name, question in self._questions.items():
+            yield self._asked.get(name, {}) | journal[name] | {"question": question}
 
+    def _write(self, records: dict[str, Record]) -> str:
         journal = self.journal.snapshot()  # a person goes on deciding meanwhile
         self._reviewed |= records.keys()
         messages: list[str] = []
         self._bundle.write_files(
-            in_order, journal.n_lines, lambda: messages.append(self._write_table(journal))
+            self._in_order(journal),
+            journal.n_lines,
+            self._is_brief,
+            lambda records: messages.append(self._write_table(journal, records)),
         )
         return messages[0]
 
-    def _write_table(self, journal: Journal) -> str:
-        def answer(name: str, shown: list[list[str]]) -> results.Answer:
-            if name not in self._reviewed:
-                return results.Answer(shown[-1], [])
-            text = text_of(Task(**self._stored(name)["task"]))
-            return results.answer_of(journal[name], self._paths, shown)._replace(text=text)
+    def _write_table(self, journal: Journal, records: Iterator[Record]) -> str:
+        def answer(record: Record) -> results.Answer:
+            if (name := str(record["item"]["id"])) not in self._reviewed:
+                return results.Answer(results.answered(record["item"], self._paths), [])
+            answer = results.answer_of(record, self._paths, journal.replaced(name, self._n_in_table))
+            return answer._replace(text=text_of(Task(**record["task"])))
 
         if not (self._paths and self._table.exists()):
             return ""
-        answers = {name: answer(name, shown) for name, shown in self._cells.items()}
-        n_missing = results.update_table(self._table, self._paths, answers.values())
-        self._cells = {name: [one.cells] for name, one in answers.items()}
+        n_missing = results.update_table(self._table, self._paths, map(answer, records))
+        self._n_in_table = journal.n_lines
         return results.edited_message(self._table, n_missing) if n_missing else ""
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from hive.core.errors import brief
 from hive.core.records import Attempt
 from hive.core.task import Task
-from hive.runs.bundle import excerpts, question_of
 from hive.runs.queue import GateQueue, Queue
+from hive.runs.reports import excerpts, question_of
 
 MOST_ENDED = 30
 

@@ -16,9 +16,9 @@ from hive.core.errors import HiveError
 from hive.core.records import Decision
 from hive.core.task import Task
 from hive.runs import escalations
-from hive.runs.bundle import question_of
 from hive.runs.journal import Record
 from hive.runs.queue import SETTLING, GateQueue, Gone, Item, Queue, draft_of, settled
+from hive.runs.reports import question_of
 from hive.serve.admission import Refusal
 from hive.serve.tools import BadArguments
 

@@ -308,7 +308,7 @@ def test_memory_does_not_hold_the_results(cli, script, tmp_path):
         return most
 
     peak(1)  # for what is imported on first use
-    assert peak(1200) - peak(200) < 1000 * 500  # a task's id and place; its text would be 20,000 bytes
+    assert peak(1200) - peak(200) < 1000 * 500  # a task's text would be 20,000 bytes
 
 
 def test_true_and_false_keys_give_the_same_runtime_files(cli, smol, tmp_path):

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from pathlib import Path
 
 from hive.core.errors import HiveError
 from hive.core.records import json_path
-from hive.core.task import Task
+from hive.core.scratch import Names
+from hive.core.task import plain_task
 from hive.offline.columns import Columns, Row, names_in, row_id
 from hive.offline.formats import Entry, split_example
 from hive.offline.rows import read_rows
@@ -17,6 +18,7 @@ from hive.offline.taskset import TaskSet
 from hive.routine.routine import Routine
 from hive.runs import results
 from hive.runs.bundle import RESULTS, Bundle
+from hive.runs.journal import Record
 
 
 @dataclass(kw_only=True)
@@ -33,14 +35,17 @@ class Inbox(TaskSet):
         return read_rows(self.path, (*self._columns.input_names, "messages"))
 
     def _read(self) -> Iterator[Entry]:
-        names, ids = dict[str, None](), list[Any]()
+        names, ids, self._has_own_ids = dict[str, None](), Names(), True
         for row in self.rows():
             self._header = row.header
             names |= dict.fromkeys(names_in(row))
-            ids += [] if row.fault else [row_id(row)]
+            if self._has_own_ids and not row.fault:
+                self._has_own_ids = (own := row_id(row)) is not None and own not in ids
+                ids.add(own)
+            if self._header and not self._has_own_ids:  # the other rows can tell no more
+                break
         self._columns.require_inputs(names)
-        self._has_own_ids = None not in ids and len(set(map(str, ids))) == len(ids)
-        if results.has_mark(self.path) and not self.path.read_bytes()[3:].isascii():
+        if results.has_mark(self.path) and not _is_ascii(self.path):
             self._encoding = "utf-8-sig"
         return super()._read()
 
@@ -54,31 +59,36 @@ class Inbox(TaskSet):
             key = columns.key(row)
         if routine.generates:
             entry = split_example(row, columns, routine.tasks.kinds[0], routine.tasks.shared, key)
-            return replace(entry, task=routine.framed(replace(entry.task, id=task_id)), cells=row.cells)
+            return replace(entry, task=routine.framed(entry.task.having(id=task_id)), cells=row.cells)
         if not (text := columns.text(row)):
             raise HiveError(f"it has no {' or '.join(columns.input_columns(row)) or columns.input_names[0]}")
-        return Entry(routine.framed(Task(text, id=task_id)), expect=key, cells=row.cells)
+        return Entry(routine.framed(plain_task(text).having(id=task_id)), expect=key, cells=row.cells)
 
-    def write_results(self, bundle: Bundle) -> str:
+    def write_results(self, bundle: Bundle, records: Iterator[Record]) -> str:
         """If the file is a table. Returns a message if a person's edits keep any answer out."""
+
+        def own(record: Record) -> list[str]:
+            return list(map(results.as_cell, record["cells"]))
+
+        def answer(record: Record) -> results.Answer:
+            replaced = bundle.journal.replaced(record["item"]["id"], n_reported) if "item" in record else []
+            return results.answer_of(record, paths, replaced)._replace(own=own(record))
+
         path, paths = bundle.folder / RESULTS, [json_path(field.place) for field in self.routine.fields]
         if not (self._header and len(bundle.journal)):
             return ""
         if path.exists():
-            shown = results.cells_by_task(bundle.maybe_in_table(), paths)
-            n_missing = results.update_table(path, paths, self._answers(bundle, paths, shown))
+            n_reported = bundle.n_reported()
+            n_missing = results.update_table(path, paths, map(answer, records))
             return results.edited_message(path, n_missing) if n_missing else ""
         added = results.added_names(self._header, [field.place for field in self.routine.fields])
         header = map(results.as_cell, [*self._header, *added])
-        rows = ([*answer.own, *answer.cells] for answer in self._answers(bundle, paths, {}))
+        rows = (own(record) + results.answered(record.get("item"), paths) for record in records)
         results.write_table(path, chain([header], rows), self._encoding)
         return ""
 
-    def _answers(
-        self, bundle: Bundle, paths: list[str], shown: dict[str, list[list[str]]]
-    ) -> Iterator[results.Answer]:
-        for entry in self.entries():
-            own = list(map(results.as_cell, entry.cells))
-            for task in self.samples_of(entry.task):
-                record = bundle.journal[task.id] if task.id in bundle.journal else {}  # noqa: SIM401  (no dict)
-                yield results.answer_of(record, paths, shown.get(str(task.id), []))._replace(own=own)
+
+def _is_ascii(path: Path) -> bool:
+    """But for its mark."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return all(map(str.isascii, file))

@@ -106,6 +106,7 @@ $("report").onchange = ({ target: { files: [file] } }) =>
   reporting($("problem"), async () => {
     if (file.size > MOST_REPORT_BYTES) throw new Error(`${file.name} is over ${MOST_REPORT_BYTES / 1e6} MB.`);
     const report = parsed(await file.text(), file.name);
+    if (report?.brief) throw new Error(`${file.name} is brief. To see its tasks, repeat its hive run with --full-report.`);
     if (!isReport(report)) throw new Error(`${file.name} is not a report. Open the report.json of a hive run.`);
     showRun(report);
   });
