@@ -1,6 +1,7 @@
 """Reads and extends pandas' and polars' frames. A library is imported only when given one of its own."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, time
 from typing import Any
 
 Column = tuple[list[Any], type | None]  # its cells, and their type if that is known beforehand
@@ -29,6 +30,8 @@ def plain(cell: Any) -> Any:
         return cell
     if type(cell).__name__ in ("NAType", "NaTType"):
         return None
+    if isinstance(cell, datetime) and cell.time() == time():  # pandas has no type for a plain date
+        return cell.date()
     cell = cell.tolist() if hasattr(cell, "tolist") else cell.to_list() if is_series(cell) else cell
     return None if cell != cell else cell
 

@@ -28,7 +28,8 @@ def answered(
     if frames.is_frame(given) or frames.is_series(given):
         frame = given if frames.is_frame(given) else frames.frame_of(given, TEXT)
         return frames.with_columns(frame, _columns(frames.header_of(frame), fields, answer(given)))
-    validate.many("rows", given)
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    validate.require(is_list, "a table", "a data frame, a series, or a list of rows or texts", given)
     items = list(given)
     rows = [item if isinstance(item, Mapping) else {TEXT: item} for item in items]
     if items and all(isinstance(item, Mapping) for item in items):

@@ -80,6 +80,8 @@ def test_a_frames_columns_may_be_numbered_and_its_cells_need_not_be_text():
     frame = pd.DataFrame([["a", 64, True], ["b", np.nan, False], ["c", 1.5, pd.NA]])
     assert read(frame, [0, 1], 2) == [("a\n\n64", True), ("b\n\n", False)]
     assert read(frame, 0, 2) == [("a", True), ("b", False)]
+    days = pd.DataFrame({"text": ["a", "b"], "expect": pd.to_datetime(["2024-02-28", None])})
+    assert read(days) == [("a", "2024-02-28")]
     assert read(pl.DataFrame({"text": ["a"], "label": [["x", "y"]]})) == [("a", ["x", "y"])]
 
 
@@ -204,3 +206,34 @@ def test_a_cell_that_looks_like_json_is_only_text(h):
     for title in ('{"body": "parcel"}', "{parcel"):
         assert h.ask({"ticket_title": title, "body": ""}).error is None
     assert h.ask("{parcel").error is None
+
+
+SCHEMA = {"type": "object", "properties": {"n": {"type": "array", "items": {"type": "integer"}}}}
+
+
+@pytest.mark.parametrize(
+    ("row", "options"),
+    [
+        ({"a": "Add", "b": "1 and {}", "expect": 7}, {"input": ["a", "b"], "kind": "number"}),
+        ({"question": "Add {}", "system": "Be brief {}", "expect": 7}, {"kind": "number"}),
+        ({"text": "Take {}", "expect": {"n": [7]}}, {"schema": SCHEMA, "kind": "extract"}),
+        (
+            {"prompt": "Find n", "source": "Take {}", "expect": {"n": [7]}},
+            {"schema": SCHEMA, "kind": "extract"},
+        ),
+        ({"prompt": "Give {}", "expect": {"n": [7]}}, {"schema": SCHEMA, "kind": "json"}),
+    ],
+)
+def test_a_routine_that_generates_is_asked_about_a_row_as_about_a_files(
+    folder, script, cli, tmp_path, row, options
+):
+    rows = [{name: c.format(n) if isinstance(c, str) else c for name, c in row.items()} for n in range(6)]
+    script(lambda _: '{"n": []}')
+    learn(rows, tmp_path / "r", model="m", **options)
+    (tmp_path / "in.jsonl").write_text(json.dumps(rows[0]))
+    [filed] = script(lambda _: '{"n": []}')
+    cli("run", tmp_path / "in.jsonl", "--routine", tmp_path / "r", "-m", "m", "--out", tmp_path / "o")
+    [given] = script(lambda _: '{"n": []}')
+    with Hive("m", routine=tmp_path / "r") as h:
+        assert h.ask(rows[0]).error is None
+    assert given.requests[0].prompt == filed.requests[0].prompt
