@@ -4,17 +4,18 @@
 or collecting a judge's examples, pass those steps to `work`.
 """
 
+import asyncio
 import weakref
-from collections.abc import AsyncIterator, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from hive.cascade.budget import Budget
 from hive.cascade.human import HumanGate, Person
 from hive.cascade.ladder import Cascade
 from hive.cascade.scheduler import Scheduler
-from hive.cascade.window import Job, Window
+from hive.cascade.window import Window
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Gate, Progress, Steps, T, Tier
@@ -100,11 +101,12 @@ class Runtime:
         return self.window(ordered=False).results((steps, None) for steps in jobs)
 
     async def awork(self, steps: Steps[T], timeout: float | None = None) -> T:
-        async def only() -> AsyncIterator[Job[T]]:
-            yield steps, timeout or self.settings.timeout
-
-        [result] = [result async for result in self.window().aresults(only())]
-        return cast(T, result)
+        work = self._scheduler.submit(steps, timeout or self.settings.timeout)
+        try:
+            await asyncio.wrap_future(self._scheduler.wait([work]))
+        finally:
+            work.is_cancelled = True  # its caller may have left
+        return work.result()
 
     def describe(self) -> dict[str, Any]:
         """The models, gates and settings, as a run's manifest records them."""

@@ -54,6 +54,8 @@ class Service:
             self.cache.put(cascade, task, result)
 
     def with_settings(self, **changes: Any) -> Self:
+        if not changes:
+            return self
         cascade = replace(self.cascade, settings=replace(self.cascade.settings, **changes))
         return replace(self, cascade=cascade)
 

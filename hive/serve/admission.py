@@ -111,15 +111,19 @@ class Admission:
         async def replay() -> Message:
             return {"type": "http.request", "body": body}
 
-        working = asyncio.ensure_future(self._app(scope, replay, send))
-        leaving = asyncio.ensure_future(receive())
+        async def watch() -> None:
+            await receive()
+            client.reschedule(0)
+
         try:
-            await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+            async with asyncio.timeout(None) as client:
+                watching = asyncio.create_task(watch())
+                await self._app(scope, replay, send)
+        except TimeoutError:
+            if not client.expired():
+                raise
         finally:
-            working.cancel()
-            leaving.cancel()
-        if working.done():
-            working.result()
+            watching.cancel()
 
 
 async def _body_of(request: Request) -> bytes:

@@ -69,7 +69,7 @@ class Answering:
         """`on_text` gets the content of a lone choice as it is checked, on another thread."""
         [first, *_], chat = self._tasks, self.chat
         if chat.n == 1 and not (chat.logprobs or chat.offered[0]):
-            return [await self._answer([replace(first[0], on_text=on_text)])]
+            return [await self._answer([first[0].having(on_text=on_text)])]
         running = [asyncio.ensure_future(self._answer(tasks)) for tasks in self._tasks]
         try:
             return await asyncio.gather(*running)
@@ -94,8 +94,7 @@ class Answering:
         start, runtime = time.monotonic(), self._runtime
         with self._board.showing(task) as card:
             steps = runtime.service.with_settings(**self.chat.settings()).answering(task, card.attempts)
-            result = await runtime.awork(steps, task.timeout)
-            card.item = result.to_dict()
+            card.result = result = await runtime.awork(steps, task.timeout)
         self._metrics.ended(result, time.monotonic() - start)
         if result.error:
             code = "context_length_exceeded" if result.is_too_long else "cannot_be_done"

@@ -9,6 +9,7 @@ from typing import Any
 
 from hive.core.errors import brief
 from hive.core.records import Attempt
+from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs.queue import GateQueue, Queue
 from hive.runs.reports import excerpts, question_of
@@ -20,11 +21,11 @@ MOST_ENDED = 30
 class Card:
     task: Task
     attempts: list[Attempt] = field(default_factory=list)  # the loop adds to it, from its own thread
-    item: dict[str, Any] | None = None  # the result
+    result: Result | None = None
     stopped: str | None = None  # why there is none
 
     def to_dict(self) -> dict[str, Any]:
-        so_far = self.item or {"attempts": [attempt.to_dict() for attempt in self.attempts]}
+        so_far = self.result.to_dict() if self.result else {"attempts": [a.to_dict() for a in self.attempts]}
         about = {"id": self.task.id, "question": question_of(self.task), "stopped": self.stopped}
         return so_far | about | excerpts(so_far, self.task.source or self.task.question)  # as a routine reads
 

@@ -233,7 +233,7 @@ class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[
         return [messages[0] | {"content": f"{messages[0]['content']}\n\n{instruction}"}, *messages[1:]]
 
     def _sampling(self) -> dict[str, Any]:
-        given = {name: getattr(self, name) for name in SAMPLING}
+        given = {name: getattr(self, name) for name in SAMPLING if name in self.model_fields_set}
         given = {name: value for name, value in given.items() if value not in (None, UNSTEERED.get(name))}
         given |= {"top_k": 0} if given.get("top_k") == -1 else {}  # as vLLM spells "all"
         if (alternatives := given.pop("top_logprobs", 0)) and not self.logprobs:
@@ -242,4 +242,6 @@ class Chat(create_model("Sampled", __base__=Body, **SAMPLING)):  # type: ignore[
 
     def settings(self) -> dict[str, Any]:
         effort = {"effort": EFFORTS.get(named, named)} if (named := self.reasoning_effort) else {}
-        return effort | dict(self.hive.model_dump(include=set(PER_REQUEST), exclude_unset=True))
+        return effort | {
+            name: getattr(self.hive, name) for name in self.hive.model_fields_set & PER_REQUEST.keys()
+        }

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from hive.core.records import Usage
+from hive.core.records import FREE
 from hive.serve.admission import Refusal
 from hive.serve.answering import Answering, Choice, logprobs_of
 from hive.serve.tools import summary
@@ -79,7 +79,7 @@ def _message(choice: Choice) -> dict[str, Any]:
 
 
 def _usage(choices: list[Choice]) -> dict[str, Any]:
-    usage = sum((choice.usage for choice in choices), Usage())
+    usage = sum((choice.usage for choice in choices), FREE)
     return {
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,

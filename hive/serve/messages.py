@@ -19,7 +19,7 @@ MISSPELT = 0.85  # how alike a name must be to a field's
 
 
 class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", frozen=True)  # so that a default is not copied for each request
 
     @model_validator(mode="before")
     @classmethod
@@ -55,7 +55,8 @@ class Extensible(Part):
     @property
     def ignored(self) -> list[str]:
         """The names that it, and its parts, had and did not use."""
-        parts = (part for _, value in self for part in (value if isinstance(value, list) else [value]))
+        given = (getattr(self, name) for name in self.model_fields_set)
+        parts = (part for value in given for part in (value if isinstance(value, list) else [value]))
         within = (name for part in parts if isinstance(part, Extensible) for name in part.ignored)
         return sorted({*self._ignored, *within})
 

@@ -54,15 +54,17 @@ class Routes:
             "/v1/models/{name:path}": self._model,
             "/v1/verdict": self._heads,
         }
-        posts: dict[str, Callable[[bytes], Awaitable[Any]]] = console.posts | {
+        posts: dict[str, Callable[[bytes], Awaitable[Any]]] = {
             "/v1/chat/completions": self._chat,
             "/v1/responses": self._respond,
             "/v1/embeddings": lambda body: asyncio.to_thread(Embeddings.parse(body).reply, self._first),
             "/v1/check": partial(self._tool, RunChecker),
             "/v1/verdict": partial(self._tool, GetVerdict),
+            **console.posts,
         }
-        routes = [Route(path, partial(_get, handler)) for path, handler in gets.items()]
-        routes += [Route(path, partial(_post, handler), methods=["POST"]) for path, handler in posts.items()]
+        # They are tried in turn, so the busiest come first.
+        routes = [Route(path, partial(_post, handler), methods=["POST"]) for path, handler in posts.items()]
+        routes += [Route(path, partial(_get, handler)) for path, handler in gets.items()]
         handlers = dict.fromkeys([Refusal, HiveError, HTTPException], _refuse)
         self.app: Admission = Admission(
             Starlette(routes=routes, exception_handlers=handlers), key, queue, self._metrics.responded
@@ -156,8 +158,10 @@ def address_of(listener: socket.socket) -> str:
 class Server(uvicorn.Server):
     def __init__(self, hives: Mapping[str, Hive], board: Board, key: str, queue: int) -> None:
         self._admission = app = Routes(hives, board, key, queue).app
+        unused: dict[str, Any] = dict.fromkeys(["access_log", "proxy_headers", "server_header"], False)
+        # uvicorn would take httptools if that is installed, which sets no limit on the headers' size.
         super().__init__(
-            uvicorn.Config(app, lifespan="off", ws="none", log_level="warning", access_log=False)
+            uvicorn.Config(app, http="h11", lifespan="off", ws="none", log_level="warning", **unused)
         )
         self._board = board
 
