@@ -2,6 +2,10 @@
 
 A task is with one worker at a time, and goes back in the queue only when Ray says that worker is dead.
 So each has exactly one result. Only tasks travel: their keys stay with the caller.
+
+A routine's answer depends on the inputs before it, which its watch for drift has seen. So a routine that
+needs no language model gets long runs of tasks, each after a replay of those inputs, and answers as it does
+in one process. A replay through a language model would cost too much, so any other task travels alone.
 """
 
 import logging
@@ -9,8 +13,9 @@ import math
 import socket
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from hive.api import Hive
@@ -18,14 +23,29 @@ from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.result import Result
 from hive.core.task import Task
+from hive.routine.scope import LATEST_GUESSES
+from hive.runs.manifest import routine_in
 
 with validate.needing("ray", "--ray"):
     import ray
     from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 MOST_DEATHS = 3  # for each worker, with no task finished in between
+RUN = 2000  # tasks
 PLACES = ("model", "escalate_to", "gate", "judge", "routine", "encoder")
 ONE_PROCESS = ("human", "api", "budget_usd", "budget_tokens", "budget_seconds")
+
+
+class Parcel(NamedTuple):
+    replayed: list[Task]
+    tasks: list[Task]
+
+
+def parcels(tasks: Iterable[Task], size: int, n_replayed: int) -> Iterator[Parcel]:
+    left, latest = iter(tasks), deque[Task](maxlen=n_replayed)
+    while own := list(islice(left, size)):
+        yield Parcel(list(latest), own)
+        latest += own
 
 
 class Worker:
@@ -33,8 +53,9 @@ class Worker:
         self._hive = Hive(**settings)
         return self._hive.runtime.describe()
 
-    async def ask(self, task: Task) -> Result:
-        return await self._hive.aask(task)
+    async def answer(self, parcel: Parcel) -> list[Result]:
+        results = [result async for result in self._hive.amap(parcel.replayed + parcel.tasks)]
+        return results[len(parcel.replayed) :]
 
 
 class Cluster:
@@ -46,10 +67,10 @@ class Cluster:
             raise HiveError(f"--{named[0].replace('_', '-')} works within one process, and so not with --ray")
         _connect(address)
         self._say, self.setup = say, dict[str, Any]()
-        # For each call in progress: its worker, and its task (None while the worker opens its models).
-        self._pending: dict[Any, tuple[Any, Task | None]] = {}
+        # For each call in progress: its worker, and its tasks (None while the worker opens its models).
+        self._pending: dict[Any, tuple[Any, Parcel | None]] = {}
         self._ready: list[Any] = []
-        self._returned: deque[Task] = deque()
+        self._returned: deque[Parcel] = deque()
         self._deaths = 0
         try:
             self._start_all(workers, {name: _absolute(name, value) for name, value in settings.items()})
@@ -79,34 +100,38 @@ class Cluster:
     def map(self, tasks: Iterable[Task], *, ordered: bool) -> Iterator[Result]:
         """Results come as they finish."""
         assert not ordered
-        fresh, slots = iter(tasks), self.setup["decode"]["slots"]
+        if routine_in(self.setup) and len(self.setup["models"]) == 1:
+            fresh, most_each = parcels(tasks, RUN, LATEST_GUESSES), 1
+        else:
+            fresh, most_each = parcels(tasks, 1, 0), self.setup["decode"]["slots"]
+        results: list[Result] = []
         while True:
-            load = Counter(worker for worker, task in self._pending.values() if task)
-            freest = min(self._ready, key=load.__getitem__, default=None)
-            if freest and load[freest] < slots:
-                if task := self._returned.popleft() if self._returned else next(fresh, None):
-                    self._pending[freest.ask.remote(task)] = freest, task
-                    continue
-                if not load:
-                    return
-            if result := self._next():
-                yield result
+            load = Counter(worker for worker, parcel in self._pending.values() if parcel)
+            freest: Any = min(self._ready, key=load.__getitem__, default=None)
+            has_room = freest and load[freest] < most_each
+            if has_room and (parcel := self._returned.popleft() if self._returned else next(fresh, None)):
+                self._pending[freest.answer.remote(parcel)] = freest, parcel
+                continue
+            yield from results  # only now, so that their worker has work meanwhile
+            if has_room and not load:
+                return
+            results = self._next()
 
-    def _next(self) -> Result | None:
+    def _next(self) -> list[Result]:
         [call], _ = ray.wait(list(self._pending))
-        worker, task = self._pending.pop(call)
+        worker, parcel = self._pending.pop(call)
         try:
             outcome: Any = ray.get(call)
         except RayTaskError as error:
             raise HiveError(f"a worker failed: {error.cause}") from None
         except (RayActorError, OutOfMemoryError) as error:
-            self._returned += [task] if task else []
-            if not task or worker in self._ready:
+            self._returned += [parcel] if parcel else []
+            if not parcel or worker in self._ready:
                 self._replace(worker, error)
-            return None
-        if not task:
+            return []
+        if not parcel:
             self._add_ready(worker, outcome)
-            return None
+            return []
         self._deaths = 0
         return outcome  # type: ignore[no-any-return]
 

@@ -17,7 +17,7 @@ import psutil
 import pytest
 from conftest import until
 from huggingface_hub.constants import HF_HUB_CACHE
-from routines import TICKETS, read_table
+from routines import TICKETS, read_table, write_table
 
 from hive.offline import learn
 
@@ -111,11 +111,16 @@ def test_what_a_cluster_cannot_do_is_refused(cli, tmp_path, flags, says):
     assert code == 2 and says in err
 
 
-def test_a_routine_gives_the_same_table_on_workers(cluster, tmp_path):
+def test_a_routine_gives_the_same_table_on_workers_though_its_inputs_drift(cluster, tmp_path):
     learn(TICKETS, tmp_path / "routine", 0.9)
-    inbox = [sys.executable, "-m", "hive", "run", TICKETS.with_name("inbox.csv"), "--routine", "routine"]
-    tables = []
+    texts = [row["text"] for row in read_table(TICKETS)[:150]]
+    texts += [f"Sent from the help desk of Lamp & Co, in reply to your letter: {text}" for text in texts[:60]]
+    write_table(tmp_path / "in.csv", [{"text": text} for text in texts])
+    main = "import hive.cli, hive.serve.cluster as cluster; cluster.RUN = 45; hive.cli.main()"
+    inbox, tables = [sys.executable, "-c", main, "run", "in.csv", "--routine", "routine"], []
     for out, more in (("here", []), ("there", ["--ray", cluster[0], "--workers", "2"])):
         subprocess.run([*inbox, "--out", out, *more], cwd=tmp_path, env=cluster[1], check=True, timeout=200)
-        tables.append([(row["id"], row["answer"]) for row in read_table(tmp_path / out / "results.csv")])
-    assert tables[0] == tables[1] and tables[0][::9] == [("1", "billing"), ("10", "")]
+        rows = read_table(tmp_path / out / "results.csv")
+        tables.append([(row["text"], row["answer"], "drifted" in row["reason"]) for row in rows])
+    assert tables[0] == tables[1]
+    assert any(answer for _, answer, _ in tables[0]) and any(drifted for *_, drifted in tables[0])
