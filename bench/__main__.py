@@ -7,6 +7,7 @@ import typer
 from bench import (
     checks,
     coding,
+    doors,
     engine,
     inputs,
     labels,
@@ -25,7 +26,7 @@ COMMANDS = (
     *(sandbox.sandbox, sandbox.background),
     *(engine.ask, engine.tap, engine.load, engine.quants, engine.head_cost, engine.own_time),
     *(lead.edit, lead.busy, lead.memory, lead.ternary, lead.first_words),
-    *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak),
+    *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak, doors.doors),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
     *(labels.labels, labels.labels_speed, routines.learn_labels, routines.learn_fields),
 )

@@ -1,5 +1,6 @@
 """The latency gates. Each reference does the same sort of work as its function."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -7,11 +8,21 @@ from contextlib import closing
 from fractions import Fraction
 from functools import partial
 from itertools import count
+from unittest.mock import patch
 
 import pytest
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
 
 import hive
 from bench.common import LARGE, SMALL, model_path, plain_llama
+from bench.doors import READY, instant_hive
+from hive.core.task import plain_task
+from hive.runs import bundle as bundles
+from hive.runs.manifest import make_manifest
+from hive.serve.board import Board
+from hive.serve.server import Routes
 
 SOLUTION = """
 def primes_below(limit):
@@ -151,3 +162,64 @@ def test_an_ask_beside_a_busy_process_over_one_thread(latency_gate, path):
             latency_gate(lambda: default.ask(task), reference=lambda: single.ask(task))
         finally:
             other.kill()
+
+
+def test_a_tasks_steps_with_an_instant_solver_over_plain_python(latency_gate):
+    """They are taken here, since a hand-over to the scheduler's thread is far noisier than they are."""
+
+    def answer():
+        steps = h.runtime.budget.metering(h.runtime.service.answering(plain_task("text"), []))
+        next(steps)
+        try:
+            steps.send([READY.draft])
+        except StopIteration as stop:
+            return stop.value.ok
+
+    with instant_hive() as h:
+        assert answer()
+        latency_gate(answer)
+
+
+def test_storing_a_large_run_over_writing_its_results_once(latency_gate, tmp_path):
+    tasks = [hive.Task(f"text {n}", id=n, labels=list("abcde")) for n in range(bundles.LARGE)]
+    with instant_hive() as h:
+        results = list(h.map(tasks))
+    items = [result.to_dict() for result in results]
+    setup = {"models": [], "decode": {}, "gates": [{"routine": "none", "examples": 1, "sha256": ""}]}
+    manifest, folders = make_manifest(setup, {"n": len(tasks), "samples": 1}, False), count()
+
+    def store():
+        with bundles.Bundle(tmp_path / str(next(folders)), dict(manifest)) as bundle:
+            for task, result in zip(tasks, results, strict=True):
+                bundle.add(task, result)
+            bundle.write_reports(((task, ()) for task in tasks), True, lambda _: None)
+
+    with patch("os.fsync"):  # the disk's time is not hive's
+        latency_gate(store, reference=lambda: [json.dumps(item) for item in items])
+
+
+def test_a_chat_request_over_an_echo_by_starlette(latency_gate):
+    body = json.dumps({"messages": [{"role": "user", "content": "Where is my parcel?"}]}).encode()
+    scope = {
+        "type": "http",
+        "method": "POST",
+        "path": "/v1/chat/completions",
+        "headers": [(b"host", b"localhost")],
+    }
+
+    async def request(app):
+        (received := asyncio.Queue()).put_nowait({"type": "http.request", "body": body})
+        await app(dict(scope), received.get, (sent := asyncio.Queue()).put)
+        assert sent.get_nowait()["status"] == 200
+
+    async def burst(app):
+        for _ in range(20):
+            await request(app)
+
+    async def echo(request):
+        return JSONResponse(await asyncio.to_thread(json.loads, await request.body()))
+
+    plain = Starlette(routes=[Route(scope["path"], echo, methods=["POST"])])
+    with instant_hive() as h, asyncio.Runner() as runner:
+        ours = Routes({"instant": h}, Board(), "", 1).app
+        latency_gate(lambda: runner.run(burst(ours)), reference=lambda: runner.run(burst(plain)))
