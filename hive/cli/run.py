@@ -17,7 +17,6 @@ from hive.core.errors import HiveError
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.offline import scoring
-from hive.offline.formats import Entry
 from hive.offline.taskset import TaskSet
 from hive.runs.bundle import CURVE, SCORES, Bundle
 from hive.runs.journal import Record
@@ -82,7 +81,7 @@ def run(
         score |= bundle.is_scored and scoring.has_scorer() and not settings.get("cache")
         try:
             finished, due = _answer(
-                hive, task_set, faulty, bundle, about["n"] * samples, settings.get("human", False)
+                hive, task_set, bundle, about["n"] * samples, settings.get("human", False)
             )
         except KeyboardInterrupt:
             say(f"Stopped with {len(bundle.journal)} tasks done. The same command resumes.")
@@ -131,7 +130,7 @@ def _opened(
 
 
 def _answer(
-    hive: "Hive | Cluster", task_set: TaskSet, faulty: list[Entry], bundle: Bundle, total: int, asks: bool
+    hive: "Hive | Cluster", task_set: TaskSet, bundle: Bundle, total: int, asks: bool
 ) -> tuple[bool, int]:
     """Whether every task is done, which it is unless a budget ran out; and how many are worth another try."""
     done, refusal, is_spent = bundle.journal, "", False
@@ -139,13 +138,17 @@ def _answer(
     if is_resumed := len(done) > 0:
         n_done = sum(not _is_due(task, bundle) for task in task_set.tasks())
         say(f"Resuming: {n_done} of {total} tasks are done.")
-    for entry in faulty:
-        for task in task_set.samples_of(entry.task):
-            if task.id not in done:
-                bundle.add(task, Result(task.id, [], entry.fault))
+
+    def left() -> Iterator[Task]:
+        for entry in task_set.entries():
+            for task in task_set.samples_of(entry.task):
+                if entry.fault and task.id not in done:
+                    bundle.add(task, Result(task.id, [], entry.fault))
+                elif not is_resumed or _is_due(task, bundle):
+                    yield task
+
     begun: dict[object, Task] = {}
-    left = (task for task in task_set.tasks() if not (is_resumed or faulty) or _is_due(task, bundle))
-    due = takewhile(lambda _: not is_spent, left)
+    due = takewhile(lambda _: not is_spent, left())
     # A progress bar would write over the questions to a person.
     with nullcontext(lambda *_: None) if asks else showing_progress(of_bytes=False) as progress:
         progress("tasks", len(done), total)

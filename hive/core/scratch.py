@@ -14,7 +14,7 @@ class Scratch:
         """`what` names its content in an error."""
         import sqlite3  # which `import hive` does without
 
-        self._what, self._lock, self._failure = what, threading.Lock(), sqlite3.OperationalError
+        self._what, self._lock, self._failure = what, threading.Lock(), sqlite3.DatabaseError
         self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         weakref.finalize(self, self._database.close)
         for statement in ("PRAGMA journal_mode = OFF", *tables, "BEGIN"):  # nothing is ever committed

@@ -21,6 +21,7 @@ from hive.offline.formats import Entry, split_labelled, split_row
 from hive.offline.rows import read_rows, reading
 
 PAGE = 32  # entries that are read back at once
+MOST_FAULTY = 100  # entries that a survey holds
 
 
 class Snapshot:
@@ -32,11 +33,11 @@ class Snapshot:
     def __init__(self) -> None:
         tables = "CREATE TABLE entries (pickled)", "CREATE TABLE images (name PRIMARY KEY, pickled)"
         self._scratch = Scratch("a copy of the tasks", *tables)
-        self._first: Entry | None = None
+        self.first: Entry | None = None  # that has no fault
 
     def add(self, entry: Entry) -> Entry:
         """Returns the entry as it is stored."""
-        own, options = _own(entry, self._first), _own(entry.task, self._first and self._first.task)
+        own, options = _own(entry, self.first), _own(entry.task, self.first and self.first.task)
         del own["task"]
         if images := entry.task.images:
             options["image"] = list(map(self._add_image, images))
@@ -45,12 +46,12 @@ class Snapshot:
         except RecursionError:
             fault = f"task {entry.task.id}: it is nested too deeply"
             return self.add(Entry(Task("", id=entry.task.id), fault=fault, cells=entry.cells))
-        if not (self._first or entry.fault):
-            self._first = changed(entry, task=entry.task.having(image=()))
+        if not (self.first or entry.fault):
+            self.first = changed(entry, task=entry.task.having(image=()))
         return entry
 
     def __iter__(self) -> Iterator[Entry]:
-        first, n_read = self._first or Entry(Task("")), 0
+        first, n_read = self.first or Entry(Task("")), 0
         while page := self._scratch.run("SELECT pickled FROM entries WHERE rowid > ? LIMIT ?", n_read, PAGE):
             n_read += len(page)
             for (pickled,) in page:
@@ -78,7 +79,7 @@ def _own(record: object, other: object) -> dict[str, Any]:
 
 class Survey(NamedTuple):
     about: dict[str, Any]  # for the manifest
-    faulty: list[Entry]
+    faulty: list[Entry]  # the first few
     ignored_fields: list[str]
 
 
@@ -166,10 +167,10 @@ class TaskSet:
             n += 1
             ignored.update(entry.ignored)
             images += (image.sha256 for image in entry.task.images)
-            faulty += [entry] if entry.fault else []
+            faulty += [entry] if entry.fault and len(faulty) < MOST_FAULTY else []
         if sha256 != digest(self.path):
             raise HiveError(f"{self.path} was saved while it was being read. Give the command again.")
-        if len(faulty) == n:
+        if snapshot.first is None:
             why = f" that can be run: {faulty[0].fault}" if faulty else ""
             raise HiveError(f"{self.path} holds no tasks{why}")
         self._snapshot = snapshot
