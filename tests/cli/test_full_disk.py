@@ -53,6 +53,13 @@ def test_a_run(cli, size):
     assert [row["answer"] for row in read_table("run/results.csv")] == [row["label"] for row in tickets(30)]
 
 
+def test_a_copy_of_the_tasks_that_outgrows_the_temporary_folder(cli):
+    Path("t.jsonl").write_text(f'{{"prompt": "{"long " * 20_000}"}}\n' * 40)
+    with room_for(1000):
+        code, _, said = cli("run", "t.jsonl", "--out", "run", "-m", "absent.gguf")
+    assert code == 2 and "a copy of the tasks in the temporary folder" in said and "Free some space" in said
+
+
 def test_a_decision_that_is_refused_is_not_stored_later(cli):
     learn("a.csv", "r", 0.99)
     cli("run", "a.csv", "--routine", "r", "--out", "run", "--limit", 2)
