@@ -35,6 +35,26 @@ bool hive_tap_interrupted(void *tap);
 /* A logistic readout: sigmoid(bias + the sum of weights[i] * features[i]). */
 double hive_readout(const float *features, const double *weights, size_t n, double bias);
 
+/* An encoder's work between its matrix products, on a row for each token. A rounded row is `bytes` that
+ * count from 128, with the size of one step in `steps`. `sums` are rounded rows times rounded weights. */
+struct hive_linear {
+    size_t width;              /* of its output */
+    const float *steps, *bias; /* for each output */
+};
+
+void hive_round(const float *x, size_t rows, size_t width, uint8_t *bytes, float *steps);
+/* Layer normalisation, in place. */
+void hive_norm(float *x, size_t rows, size_t width, const float *gain, const float *bias, float epsilon);
+/* Adds the layer's output to `x`. */
+void hive_add(const struct hive_linear *layer, const int32_t *sums, const float *steps, size_t rows,
+              float *x);
+/* Rounds the GELU of the layer's output, into `bytes` and `steps`. */
+void hive_gelu(const struct hive_linear *layer, const int32_t *sums, float *steps, size_t rows,
+               uint8_t *bytes);
+/* Lays the layer's output out as [queries, keys and values; texts; heads; length; head_width]. */
+void hive_heads(const struct hive_linear *layer, const int32_t *sums, const float *steps, size_t texts,
+                size_t length, size_t head_width, float *into);
+
 /* llama.cpp's log callback. It prints nothing, and keeps this thread's errors until they are taken. */
 void hive_log(int level, const char *text, void *unused);
 const char *hive_log_take(void);

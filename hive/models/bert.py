@@ -1,89 +1,150 @@
-"""What identifies an encoder's weights, and their conversion. It is slow to import, and seldom needed."""
+"""BERT's forward pass in 8-bit integers, straight from its safetensors.
 
-import hashlib
-import json
-import math
-from collections import Counter
+ONNX Runtime multiplies the matrices, and native/encoder.c does what lies between. A batch's tokens lie end to
+end with no padding, and each is rounded on its own. So a text's states do not depend on its batch.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate, chain, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-import gguf
 import numpy as np
-from numpy.typing import NDArray
+from safetensors import safe_open
 
-from hive.core.files import digest, replacing, write_whole
-from hive.core.fingerprint import SAMPLE_BYTES
-from hive.core.interfaces import Progress
-from hive.models import graph
-from hive.models.checkpoint import encoder_config, plain_tokenizer, positions_of
-from hive.models.convert import Weight, encoder_type, list_weights, made_once, reading
+from hive._native import ffi, lib
+from hive.core.errors import HiveError
+from hive.models import products
+from hive.models.checkpoint import encoder_key, positions_of, read_tensor, reading, weight_files
+from hive.models.products import Bytes, Floats
 
-PARTS = ("embeddings.", "encoder.")  # a checkpoint may also hold a pooler, or a task's head
-SHAPING = ("model_type", "num_attention_heads", "layer_norm_eps")  # what the weights' own shapes do not tell
-Q8_BLOCK = 32
+MOST_WIDTH = 16_384  # the C code keeps rows on its stack
 
-
-def identity(folder: Path) -> dict[str, str]:
-    """`sha256` is of every weight and the tokenizer, however their files are laid out.
-
-    `quantisation` and `samples` are those of the encoder as a Q8_0 GGUF, by which stored routines know it.
-    """
-    config = encoder_config(folder)
-    with reading(folder):
-        about = plain_tokenizer(folder), [config[name] for name in SHAPING], positions_of(config)
-        sha, samples, sizes = hashlib.sha256(json.dumps(about, sort_keys=True).encode()), [], Counter[str]()
-        for weight in _weights(folder, config):
-            sha.update((values := _finite(weight)).data)
-            values, kind = _from_zero(weight, values, config), encoder_type(weight)
-            samples.append(gguf.quantize(values.ravel()[:Q8_BLOCK], kind).tobytes()[:SAMPLE_BYTES].hex())
-            sizes[kind.name] += values.size
-    return {
-        "sha256": sha.hexdigest(),
-        "quantisation": sizes.most_common(1)[0][0],
-        "samples": " ".join(samples),
-    }
+floats, ints = partial(ffi.from_buffer, "float[]"), partial(ffi.from_buffer, "int32_t[]")
 
 
-def convert(folder: Path, path: Path, label: str, progress: Progress) -> None:
-    """Writes the graph at `path`. Beside it go the vocabulary's table, which is mapped and not loaded, and
-    the hash of both."""
-    config, words = encoder_config(folder), path.with_suffix(".npy")
-    unread = {weight.name: weight for weight in _weights(folder, config)}
-    total = _size(unread)
+class Bert:
+    """Safe from many threads."""
 
-    def read(name: str) -> NDArray[np.float32]:
-        weight = unread.pop(name)
-        progress(f"converting {label}", total - _size(unread), total)
-        return _from_zero(weight, _finite(weight), config)
+    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+        with reading(folder):
+            weights = _Weights(folder, config)
+            self._words = weights.table("word", config["vocab_size"])
+            positions = weights.table("position", config["max_position_embeddings"])[-positions_of(config) :]
+            self._positions = positions + weights.table("token_type", config["type_vocab_size"])[0]
+            self._norm = _Norm(weights, "embeddings.LayerNorm")
+            self._layers = [_Layer(weights, f"encoder.layer.{n}") for n in range(config["num_hidden_layers"])]
+        self._attention = products.attention()
 
-    def write(unfinished: Path) -> None:
-        with replacing(words) as table, table.open("wb") as file:
-            np.save(file, read("token_embd.weight"))
-        unfinished.write_bytes(graph.build(config, read))
-        write_whole(path.with_suffix(".sha256"), digest(unfinished, words))
-
-    made_once(path, folder, write)
-
-
-def _size(weights: dict[str, Weight]) -> int:
-    return sum(math.prod(weight.shape) for weight in weights.values())
-
-
-def _finite(weight: Weight) -> NDArray[np.float32]:
-    if not np.isfinite(values := np.ascontiguousarray(weight.read(), "<f4")).all():
-        raise ValueError("a weight is not a finite number")
-    return values
-
-
-def _from_zero(weight: Weight, values: NDArray[np.float32], config: dict[str, Any]) -> NDArray[np.float32]:
-    return values[-positions_of(config) :] if weight.name == "position_embd.weight" else values
+    def states(self, windows: list[list[int]], layers: Sequence[int]) -> list[Floats]:
+        """Of each window, [tokens, layers, width]. It is fastest where neighbours are of one length."""
+        ids, lengths = list(chain.from_iterable(windows)), [len(window) for window in windows]
+        if max(ids) >= len(self._words):
+            raise HiveError("the encoder's tokenizer has tokens that its weights lack. Download it again.")
+        x = self._words[ids]
+        x += np.concatenate([self._positions[:length] for length in lengths])
+        self._norm(x)
+        runs = [(len(list(alike)), length) for length, alike in groupby(lengths)]
+        wanted = [range(len(self._layers))[layer] for layer in layers]
+        states = np.empty((len(x), len(layers), x.shape[1]), np.float32)
+        for n, layer in enumerate(self._layers[: max(wanted) + 1]):
+            layer.attend(x, runs, self._attention)
+            layer.feed_forward(x)
+            if n in wanted:
+                states[:, np.equal(wanted, n)] = x[:, None]
+        return [states[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
 
 
-def _weights(folder: Path, config: dict[str, Any]) -> list[Weight]:
-    return list_weights(folder, gguf.MODEL_ARCH.BERT, config["num_hidden_layers"], _bare)
+class _Weights:
+    """Each has its shape checked, since the C code trusts it."""
+
+    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+        self._places: dict[str | None, tuple[Path, str]] = {}
+        for file in weight_files(folder):
+            with safe_open(file, "np") as tensors:
+                self._places |= {encoder_key(key): (file, key) for key in tensors.keys()}  # noqa: SIM118
+        self.width, self.inner = config["hidden_size"], config["intermediate_size"]
+        self.heads, self.epsilon = config["num_attention_heads"], float(config["layer_norm_eps"])
+        if max(3 * self.width, self.inner) > MOST_WIDTH:
+            raise HiveError(f"hive runs no encoder whose layers are over {MOST_WIDTH:,} wide")
+        if self.heads < 1 or self.width % self.heads:
+            raise ValueError(f"a width of {self.width} cannot have {self.heads} heads")
+
+    def table(self, name: str, rows: int) -> Floats:
+        return self._read(f"embeddings.{name}_embeddings.weight", (rows, self.width))
+
+    def pair(self, name: str, *shape: int) -> tuple[Floats, Floats]:
+        return self._read(f"{name}.weight", shape), self._read(f"{name}.bias", shape[:1])
+
+    def _read(self, name: str, shape: tuple[int, ...]) -> Floats:
+        values = np.ascontiguousarray(read_tensor(*self._places[name]), np.float32)
+        if values.shape != shape:
+            raise ValueError(f"{name} is {values.shape}, where config.json has {shape}")
+        return values
 
 
-def _bare(key: str) -> str | None:
-    key = key.removeprefix("bert.").removeprefix("roberta.")
-    key = key.replace(".gamma", ".weight").replace(".beta", ".bias")
-    return key if key.startswith(PARTS) and not key.endswith("_ids") else None
+class _Layer:
+    """Both of its steps change `x`, which is [tokens, width], in place."""
+
+    def __init__(self, weights: _Weights, name: str) -> None:
+        width, inner = weights.width, weights.inner
+        self._heads, self._head_width = weights.heads, width // weights.heads
+        parts = [weights.pair(f"{name}.attention.self.{p}", width, width) for p in ("query", "key", "value")]
+        matrix, bias = map(np.concatenate, zip(*parts, strict=True))
+        for queries in (matrix[:width], bias[:width]):
+            queries *= self._head_width**-0.5
+        self._project = _Linear(matrix, bias)
+        self._merge = _Linear(*weights.pair(f"{name}.attention.output.dense", width, width))
+        self._up = _Linear(*weights.pair(f"{name}.intermediate.dense", inner, width))
+        self._down = _Linear(*weights.pair(f"{name}.output.dense", width, inner))
+        self._first_norm = _Norm(weights, f"{name}.attention.output.LayerNorm")
+        self._last_norm = _Norm(weights, f"{name}.output.LayerNorm")
+
+    def attend(self, x: Floats, runs: list[tuple[int, int]], attention: products.Attention) -> None:
+        """Each run is so many texts of one length."""
+        rounded, steps = _rounded(x)
+        sums, end = self._project.times(rounded), 0
+        for texts, length in runs:
+            rows = slice(end, end := end + texts * length)
+            qkv = np.empty((3, texts, self._heads, length, self._head_width), np.float32)
+            given = self._project.layer, ints(sums[rows]), floats(steps[rows])
+            lib.hive_heads(*given, texts, length, self._head_width, floats(qkv))
+            _round(attention(qkv), rounded[rows], steps[rows])
+        self._merge.add(rounded, steps, x)
+        self._first_norm(x)
+
+    def feed_forward(self, x: Floats) -> None:
+        rounded, steps = _rounded(x)
+        wide = np.empty((sums := self._up.times(rounded)).shape, np.uint8)
+        lib.hive_gelu(self._up.layer, ints(sums), floats(steps), len(x), ffi.from_buffer(wide))
+        self._down.add(wide, steps, x)
+        self._last_norm(x)
+
+
+class _Linear:
+    def __init__(self, matrix: Floats, bias: Floats) -> None:
+        rounded, steps = _rounded(matrix)
+        self.times, self._held = products.times(rounded), (floats(steps), floats(bias))
+        self.layer = ffi.new("struct hive_linear *", (len(bias), *self._held))
+
+    def add(self, rounded: Bytes, steps: Floats, to: Floats) -> None:
+        lib.hive_add(self.layer, ints(self.times(rounded)), floats(steps), len(to), floats(to))
+
+
+class _Norm:
+    def __init__(self, weights: _Weights, name: str) -> None:
+        self._given = *map(floats, weights.pair(name, weights.width)), weights.epsilon
+
+    def __call__(self, x: Floats) -> None:
+        lib.hive_norm(floats(x), *x.shape, *self._given)
+
+
+def _rounded(x: Floats) -> tuple[Bytes, Floats]:
+    rounded, steps = np.empty(x.shape, np.uint8), np.empty(len(x), np.float32)
+    _round(x, rounded, steps)
+    return rounded, steps
+
+
+def _round(x: Floats, rounded: Bytes, steps: Floats) -> None:
+    lib.hive_round(floats(x), *rounded.shape, ffi.from_buffer(rounded), floats(steps))

@@ -1,8 +1,14 @@
 """A folder of safetensors, as transformers or sentence-transformers saves it."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
 
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint, wording_of
@@ -37,10 +43,29 @@ def read_json(path: Path) -> dict[str, Any]:
         raise HiveError(f"{path} is not a JSON object ({error}). Download it again.") from None
 
 
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (SafetensorError, KeyError, IndexError, TypeError, ValueError) as error:
+        raise HiveError(
+            f"{folder} is damaged or incomplete ({type(error).__name__}: {error}). Download it again; "
+            "in a git clone, run `git lfs pull`."
+        ) from error
+
+
 def weight_files(folder: Path) -> list[Path]:
     if (folder / INDEX).is_file():
         return [folder / name for name in sorted(set(read_json(folder / INDEX)["weight_map"].values()))]
     return sorted(folder.glob("*.safetensors"))
+
+
+def read_tensor(file: Path, key: str) -> NDArray[Any]:
+    # Opened anew for each tensor, so that pages already read leave this process's memory.
+    with safe_open(file, "np") as tensors:
+        if tensors.get_slice(key).get_dtype() == "BF16":
+            import ml_dtypes  # noqa: F401  (teaches numpy that type, and is slow to import)
+        return np.asarray(tensors.get_tensor(key))
 
 
 def is_complete(folder: Path) -> bool:
@@ -80,6 +105,13 @@ def encoder_config(folder: Path) -> dict[str, Any]:
             "Try hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
         )
     return config
+
+
+def encoder_key(key: str) -> str | None:
+    """A tensor's plain name. None for a pooler's, or that of a task's head."""
+    key = key.removeprefix("bert.").removeprefix("roberta.")
+    key = key.replace(".gamma", ".weight").replace(".beta", ".bias")
+    return key if key.startswith(("embeddings.", "encoder.")) and not key.endswith("_ids") else None
 
 
 def positions_of(config: dict[str, Any]) -> int:

@@ -5,21 +5,20 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gguf
-import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
 from filelock import FileLock
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from hive.core.errors import HiveError
 from hive.core.files import replacing
@@ -32,6 +31,8 @@ from hive.models.checkpoint import (
     is_vision_tensor,
     language_config,
     read_json,
+    read_tensor,
+    reading,
     sees,
     weight_files,
 )
@@ -68,17 +69,6 @@ class Weight:
     read: Callable[[], NDArray[Any]]
 
 
-@contextmanager
-def reading(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (SafetensorError, KeyError, IndexError, TypeError, ValueError) as error:
-        raise HiveError(
-            f"{folder} is damaged or incomplete ({type(error).__name__}: {error}). Download it again; "
-            "in a git clone, run `git lfs pull`."
-        ) from error
-
-
 def made_once(path: Path, folder: Path, write: Callable[[Path], None]) -> None:
     """Several processes may call this at once."""
     if not path.exists():
@@ -101,18 +91,12 @@ def list_weights(
                     kind = architecture.name.title()
                     raise HiveError(f"{file} holds {key}, which is no part of a {kind} model. {USE_GGUF}")
                 shape = tuple(tensors.get_slice(key).get_shape())
-                weights.append(Weight(name, shape, partial(_read, file, key)))
+                weights.append(Weight(name, shape, partial(read_tensor, file, key)))
     if not weights:
         raise HiveError(
             f"{folder} holds no .safetensors file. Name a .gguf file, or a folder of safetensors."
         )
     return sorted(weights, key=lambda weight: weight.name)
-
-
-def _read(file: Path, key: str) -> NDArray[Any]:
-    # Opened anew for each tensor, so that pages already read leave this process's memory.
-    with safe_open(file, "np") as tensors:
-        return np.asarray(tensors.get_tensor(key))
 
 
 def fitting_type(weight: Weight, kind: Type) -> Type:

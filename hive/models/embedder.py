@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hive.core.errors import HiveError
-from hive.core.files import digest
 from hive.core.fingerprint import Fingerprint, wording_of
 from hive.core.interfaces import Progress
 from hive.core.settings import DEFAULT_ENCODER
 from hive.models import cache, hub, machine
+from hive.models.bert import Bert
 from hive.models.checkpoint import (
     MODULES,
     SENTENCES,
@@ -27,19 +28,20 @@ from hive.models.checkpoint import (
     recipe_of,
     weight_files,
 )
-from hive.models.network import Network, States
 from hive.models.tokens import Tokens, tokenizer_of
 
-VERSION = 1  # part of a converted file's name: raise it when the graph changes
 MOST_TOKENS = 512  # of a window
+BATCH = 256  # tokens; a larger batch spills out of the processor's cache
 TEXTS_AT_ONCE = 1024  # whose tokens are held, and sorted into batches
 POOLED = {"mean": slice(None), "cls": slice(1), "last": slice(-1, None)}  # the tokens whose states are summed
 
 
-class Converted(NamedTuple):
+States = NDArray[np.float32]
+
+
+class Checkpoint(NamedTuple):
     spec: str
-    path: Path
-    sha256: str  # of the checkpoint, since a conversion may round differently on another machine
+    sha256: str
 
     def describe(self) -> dict[str, Any]:
         return {"spec": self.spec, "architecture": "bert", "type": "int8", "sha256": self.sha256}
@@ -51,7 +53,7 @@ class TokenStates(NamedTuple):
 
 
 class Embedder:
-    """Safe from many threads."""
+    """Safe from many threads, of which at most `threads` compute at once."""
 
     def __init__(
         self,
@@ -61,11 +63,10 @@ class Embedder:
         is_old: bool = False,
     ) -> None:
         """`is_old` has it follow `old_recipe`, for a routine that was learnt so."""
-        progress = progress or (lambda *_: None)
-        folder = _find(spec := os.fspath(spec), progress, is_old)
+        folder = _find(spec := os.fspath(spec), progress or (lambda *_: None), is_old)
         config, self.recipe = encoder_config(folder), (old_recipe if is_old else recipe_of)(folder)
-        known, path = _identity(folder), _converted(folder, Path(spec).name, progress)
-        self.model, self.width = Converted(spec, path, known["sha256"]), int(config["hidden_size"])
+        known = _identity(folder)
+        self.model, self.width = Checkpoint(spec, known["sha256"]), int(config["hidden_size"])
         wording = wording_of(None if is_old else (self.recipe, known["sha256"]))
         self.fingerprint = Fingerprint(
             spec,
@@ -78,8 +79,8 @@ class Embedder:
         )
         most = min(self.recipe.most_tokens, positions_of(config), MOST_TOKENS)
         self._tokens = Tokens(tokenizer_of(plain_tokenizer(folder)), self.recipe, most)
-        heads = config["num_attention_heads"]
-        self._network = Network(path, path.with_suffix(".npy"), heads, threads or machine.cores())
+        self._bert, self._threads = Bert(folder, config), threads or machine.cores()
+        self._turns = threading.Semaphore(self._threads)
 
     def embed(self, texts: Sequence[str], window: int | None = None, windows: int = 1) -> NDArray[np.float32]:
         """Reads up to `windows` consecutive windows of each text, of `window` tokens or the recipe's most.
@@ -92,7 +93,7 @@ class Embedder:
                 self._tokens.windows(text, window, windows) for text in texts[start : start + TEXTS_AT_ONCE]
             ]
             every = list(chain.from_iterable(cut))
-            sums = np.array(self._network.read(every, [-1], lambda states: states[pooled, 0].sum(0)))
+            sums = np.array(self._read(every, [-1], lambda states: states[pooled, 0].sum(0)))
             weighted = _unit(sums) * np.array([[len(tokens)] for tokens in every], np.float32)
             firsts = np.cumsum([0, *map(len, cut[:-1])])
             vectors[start : start + len(cut)] = _unit(np.add.reduceat(weighted, firsts))
@@ -102,7 +103,7 @@ class Embedder:
         """Of each whole text's own tokens, after those layers. The first is 0, and the last is also -1."""
         located, own = [self._tokens.located(text) for text in texts], slice(len(self._tokens.opening), -1)
         every = [window for windows, _ in located for window in windows]
-        states = iter(self._network.read(every, layers, lambda states: states[own]))
+        states = iter(self._read(every, layers, lambda states: states[own]))
         return [
             TokenStates(
                 np.array(spans, np.int64).reshape(-1, 2), np.concatenate([*islice(states, len(windows))])
@@ -121,6 +122,42 @@ class Embedder:
     def count(self, texts: Sequence[str]) -> int:
         """The tokens that it reads."""
         return int(self.lengths(texts, self.capacity()).clip(max=self.capacity()).sum())
+
+    def _read(
+        self, windows: list[list[int]], layers: Sequence[int], keep: Callable[[States], States]
+    ) -> list[States]:
+        """What `keep` makes of each window's states, which are [tokens, layers, width].
+
+        Each batch runs on one thread. So no thread waits for another or spins, and none outlives the call.
+        """
+        kept = dict[int, States]()
+
+        def run(places: list[int]) -> None:
+            with self._turns:
+                states = self._bert.states([windows[place] for place in places], layers)
+            kept.update(zip(places, map(keep, states), strict=True))
+
+        batches = list(_batches([len(window) for window in windows]))
+        if min(self._threads, len(batches)) > 1:
+            with ThreadPoolExecutor(self._threads) as pool:
+                list(pool.map(run, batches))
+        else:
+            for batch in batches:
+                run(batch)
+        return [kept[place] for place in range(len(windows))]
+
+
+def _batches(lengths: list[int]) -> Iterator[list[int]]:
+    """The places of the windows in each, with those of one length together."""
+    batch, tokens = list[int](), 0
+    for place in sorted(range(len(lengths)), key=lambda place: -lengths[place]):
+        if batch and tokens + lengths[place] > BATCH:
+            yield batch
+            batch, tokens = [], 0
+        batch.append(place)
+        tokens += lengths[place]
+    if batch:
+        yield batch
 
 
 def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -145,24 +182,9 @@ def _identity(folder: Path) -> dict[str, str]:
     """It is worked out once."""
 
     def computed() -> str:
-        from hive.models import bert
+        from hive.models.identity import identity  # slow to import
 
-        return json.dumps(bert.identity(folder))
+        return json.dumps(identity(folder))
 
     files = [*weight_files(folder), folder / "config.json", *folder.glob("tokenizer.json")]
     return dict(json.loads(cache.remember(f"{cache.stamp(files)}.identity", computed)))
-
-
-def _converted(folder: Path, label: str, progress: Progress) -> Path:
-    """The graph, which is made again if it has changed since it was written."""
-    name = cache.stamp(weight_files(folder), digest(folder / "config.json"), VERSION)
-    path = cache.folder("embedder") / f"{name}.onnx"
-    if path.exists():
-        with suppress(FileNotFoundError):
-            if path.with_suffix(".sha256").read_text() == cache.sha256([path, path.with_suffix(".npy")]):
-                return path
-        path.unlink(missing_ok=True)
-    from hive.models import bert
-
-    bert.convert(folder, path, label, progress)
-    return path

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 from pathlib import Path
 
@@ -49,7 +50,14 @@ def test_the_vectors_have_the_similarities_that_the_encoders_makers_publish(embe
 def test_a_vector_does_not_depend_on_its_batch_or_on_text_past_the_limit(embed):
     texts = [f"order {n} " * (n % 7) + "is late" for n in range(70)] + ["", "long " * 5000]
     alone = np.concatenate([embed([text]) for text in [*texts[:-1], "long " * 300]])
-    assert (embed(texts) * alone).sum(1) == pytest.approx(1, abs=1e-3)
+    assert embed(texts) == pytest.approx(alone, abs=1e-6)
+
+
+def test_many_threads_give_the_vectors_that_one_does(embedder):
+    texts = [f"order {n} " * n for n in range(24)]
+    with ThreadPoolExecutor(3) as callers:
+        for vectors in callers.map(Embedder(DEFAULT_ENCODER, threads=2).embed, [texts] * 3):
+            assert (vectors == embedder.embed(texts)).all()
 
 
 def test_a_text_in_windows_is_the_mean_of_them_weighted_by_their_tokens(embedder):

@@ -4,7 +4,6 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from routines import tickets
 from safetensors.numpy import load_file, save_file
@@ -14,7 +13,6 @@ from heads import scripted_head
 from hive.core.settings import DEFAULT_ENCODER
 from hive.judge.head import FILE, read_head
 from hive.models import hub
-from hive.models.embedder import Embedder
 from hive.offline import learn
 from hive.routine.file import read_routine
 
@@ -95,14 +93,6 @@ def test_an_encoder_may_be_copied_and_saved_again_but_not_changed(real, encoder)
     refused("config.json", lambda about: about.update(num_attention_heads=6))
     edit_weights(encoder, MATRIX, lambda matrix: matrix[-1].fill(0))
     refused("config.json", lambda _: None)
-
-
-def test_an_encoders_conversion_is_made_again_if_it_is_damaged(encoder):
-    first = Embedder(encoder)
-    vectors, path = first.embed(["Where is my parcel?"]), first.model.path
-    del first
-    zero_half(path)
-    assert np.allclose(Embedder(encoder).embed(["Where is my parcel?"]), vectors)
 
 
 def test_a_released_routine_refuses_an_encoder_with_one_other_matrix_pooling_or_length(encoder, tmp_path):
