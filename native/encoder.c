@@ -12,7 +12,7 @@
 #endif
 #define INLINE static inline __attribute__((always_inline))
 
-enum { ROTATED = 32 }; /* channels that are mixed together */
+enum { ROTATED = 128 }; /* the most channels that are mixed together */
 
 /* A few channels are far larger than the rest, and would leave those few bits. A Walsh-Hadamard transform
  * spreads them out first, as in QuaRot. Weights get it too, so the products stay the same.
@@ -95,16 +95,11 @@ CLONED void hive_gelu(const struct hive_linear *layer, const int32_t *sums, floa
 
 CLONED void hive_heads(const struct hive_linear *layer, const int32_t *sums, const float *steps, size_t texts,
                        size_t length, size_t head_width, float *restrict into) {
-    size_t heads = layer->width / 3 / head_width;
-    for (size_t n = 0; n < texts * length; n++, sums += layer->width) {
-        size_t text = n / length, token = n % length;
-        float step = steps[n];
-        for (size_t part = 0; part < 3; part++) {
-            for (size_t head = 0; head < heads; head++) {
-                float *to = into + (((part * texts + text) * heads + head) * length + token) * head_width;
-                size_t first = (part * heads + head) * head_width;
-                for (size_t i = 0; i < head_width; i++) to[i] = output(layer, sums, step, first + i);
-            }
-        }
-    }
+    size_t width = layer->width / 3;
+    for (size_t part = 0; part < 3 * width; part += width)
+        for (size_t start = 0; start < texts * length; start += length)
+            for (size_t head = part; head < part + width; head += head_width)
+                for (size_t n = start; n < start + length; n++)
+                    for (size_t i = head; i < head + head_width; i++)
+                        *into++ = output(layer, sums + n * layer->width, steps[n], i);
 }
