@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import warnings
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
@@ -168,6 +169,10 @@ class Hive:
         validate.many("texts", texts)
         for text in (texts := list(texts)):
             validate.text("each of the texts", text)
+        most = self.embedder.capacity()
+        if cut := (self.embedder.lengths(texts, most) > most).sum():
+            too_long = f"{cut:,} of {len(texts):,} texts were cut: the encoder reads only {most} tokens."
+            warnings.warn(f"{too_long} To embed all of a text, split it.", stacklevel=2)
         return self.embedder.embed(texts)
 
     @property

@@ -119,10 +119,6 @@ class Embedder:
         """In tokens, up to `most` + 1. With the `capacity` as `most`, those above it are cut."""
         return np.array([self._tokens.length(text, most) for text in texts], np.int64)
 
-    def count(self, texts: Sequence[str]) -> int:
-        """The tokens that it reads."""
-        return int(self.lengths(texts, self.capacity()).clip(max=self.capacity()).sum())
-
     def _read(
         self, windows: list[list[int]], layers: Sequence[int], keep: Callable[[States], States]
     ) -> list[States]:

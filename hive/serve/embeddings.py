@@ -4,6 +4,7 @@ import base64
 from typing import Any, Literal
 
 from hive.api import Hive
+from hive.core import validate
 from hive.serve.chat import Body
 from hive.serve.tools import BadArguments
 
@@ -25,7 +26,11 @@ class Embeddings(Body):
             raise BadArguments(f"input: give 1 to {MOST_TEXTS:,} texts, none of them empty", "input")
         if self.dimensions not in (None, width := hive.embedder.width):
             raise BadArguments(f"dimensions: the encoder's vectors have {width}", "dimensions")
-        vectors, tokens = hive.embed(texts).astype("<f4"), hive.embedder.count(texts)
+        for text in texts:
+            validate.text("each of the texts", text)
+        vectors, most = hive.embedder.embed(texts).astype("<f4"), hive.embedder.capacity()
+        lengths = hive.embedder.lengths(texts, most).tolist()
+        tokens, cut = sum(min(n, most) for n in lengths), [row for row, n in enumerate(lengths) if n > most]
         is_packed = self.encoding_format == "base64"
         listed = (base64.b64encode(row.tobytes()).decode() if is_packed else row.tolist() for row in vectors)
         return {
@@ -33,5 +38,5 @@ class Embeddings(Body):
             "data": [{"object": "embedding", "index": n, "embedding": row} for n, row in enumerate(listed)],
             "model": hive.embedder.model.spec,
             "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
-            "hive": {"ignored": self.ignored},
+            "hive": {"ignored": self.ignored, "cut": cut},
         }

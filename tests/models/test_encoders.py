@@ -47,10 +47,12 @@ def test_the_vectors_have_the_similarities_that_the_encoders_makers_publish(embe
     assert [a @ a, a @ b, a @ c, b @ c] == pytest.approx([1, 0.6660, 0.1046, 0.1411], abs=0.01)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_vector_does_not_depend_on_its_batch_or_on_text_past_the_limit(embed):
     texts = [f"order {n} " * (n % 7) + "is late" for n in range(70)] + ["", "long " * 5000]
-    alone = np.concatenate([embed([text]) for text in [*texts[:-1], "long " * 300]])
-    assert embed(texts) == pytest.approx(alone, abs=1e-6)
+    alone = np.concatenate([embed([text]) for text in [*texts[:-1], "long " * 254]])
+    with pytest.warns(UserWarning, match="1 of 72 texts were cut: the encoder reads only 256 tokens"):
+        assert embed(texts) == pytest.approx(alone, abs=1e-6)
 
 
 def test_many_threads_give_the_vectors_that_one_does(embedder):

@@ -379,6 +379,8 @@ def test_embeddings_are_the_encoders(serve, users_cache):
     for reply in (packed, plain):
         assert np.allclose([row.embedding for row in reply.data], server.hive.embed(texts))
     assert plain.usage.prompt_tokens == 10
+    long = server.client.embeddings.create(model="any", input=["Hello", "long " * 300])
+    assert (plain.hive["cut"], long.hive["cut"], long.usage.prompt_tokens) == ([], [1], 3 + 256)
     for fields, named in [
         ({"input": [[1, 2]]}, "token ids"),
         ({"input": ""}, "empty"),
