@@ -5,7 +5,7 @@
 
 #include "binding.h"
 
-#if defined(__x86_64__) && defined(__GLIBC__)
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) /* whose clones do not link */
 #define CLONED __attribute__((target_clones("avx512f", "avx2", "default"))) /* the loader picks one */
 #else
 #define CLONED
@@ -14,12 +14,22 @@
 
 enum { ROTATED = 128 }; /* the most channels that are mixed together */
 
+/* In size, and never 0. Sizes are in the order of their bits, whose maximum every compiler vectorises. */
+INLINE float largest_of(const float *row, size_t width) {
+    union { float size; int32_t bits; } largest = {1e-20f}, one;
+    for (size_t i = 0; i < width; i++) {
+        one.size = fabsf(row[i]);
+        largest.bits = one.bits > largest.bits ? one.bits : largest.bits;
+    }
+    return largest.size;
+}
+
 /* A few channels are far larger than the rest, and would leave those few bits. A Walsh-Hadamard transform
  * spreads them out first, as in QuaRot. Weights get it too, so the products stay the same.
  * `row` is overwritten. Returns the size of a step. */
 INLINE float round_row(float *row, size_t width, uint8_t *restrict bytes) {
     _Alignas(64) float spare[width];
-    float *from = row, *to = spare, largest = 1e-20f;
+    float *from = row, *to = spare;
     size_t mixed = 1;
     for (; mixed < ROTATED && width % (2 * mixed) == 0; mixed *= 2) {
 #pragma omp simd
@@ -32,8 +42,7 @@ INLINE float round_row(float *row, size_t width, uint8_t *restrict bytes) {
         from = to;
         to = read;
     }
-#pragma omp simd reduction(max : largest)
-    for (size_t i = 0; i < width; i++) largest = fabsf(from[i]) > largest ? fabsf(from[i]) : largest;
+    float largest = largest_of(from, width);
     for (size_t i = 0; i < width; i++) bytes[i] = (uint8_t)(int)(from[i] * (127 / largest) + 128.5f);
     return largest / 127 / sqrtf((float)mixed);
 }
