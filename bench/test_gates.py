@@ -18,6 +18,8 @@ from starlette.routing import Route
 import hive
 from bench.common import LARGE, SMALL, model_path, plain_llama
 from bench.doors import READY, instant_hive
+from bench.peers import INT8, MiniLM
+from hive.core.settings import DEFAULT_ENCODER
 from hive.core.task import plain_task
 from hive.runs import bundle as bundles
 from hive.runs.manifest import make_manifest
@@ -223,3 +225,11 @@ def test_a_chat_request_over_an_echo_by_starlette(latency_gate):
     with instant_hive() as h, asyncio.Runner() as runner:
         ours = Routes({"instant": h}, Board(), "", 1).app
         latency_gate(lambda: runner.run(burst(ours)), reference=lambda: runner.run(burst(plain)))
+
+
+@pytest.mark.parametrize(("texts", "words"), [(50, 12), (4, 120), (1, 12)])
+def test_the_encoder_over_a_plain_int8_graph(latency_gate, texts, words):
+    batch = ["my card is late " * ((words + n % 9) // 4) + "?" * (n % 4) for n in range(texts)]
+    peer = MiniLM(INT8)
+    with hive.Hive(encoder=DEFAULT_ENCODER, threads=1) as h:
+        latency_gate(lambda: h.embed(batch), reference=lambda: peer.embed(batch))
