@@ -34,8 +34,15 @@ class Words:
             describe=lambda: {"spec": str(spec), "architecture": "words", "type": "none", "sha256": "0" * 64},
         )
 
-    def embed(self, texts):
+    def capacity(self, window=None, windows=1):
+        return (window or 256) * windows
+
+    def lengths(self, texts, most):
+        return np.array([min(len(text.split()), most + 1) for text in texts])
+
+    def embed(self, texts, window=None, windows=1):
         Words.embedded += len(texts)
+        texts = [" ".join(text.split()[: self.capacity(window, windows)]) for text in texts]
         vectors = np.full((len(texts), self.width), 1e-3, np.float32)
         for vector, text in zip(vectors, texts, strict=True):
             for word in re.findall(r"[a-z]+|\d+", text.lower()):
@@ -50,13 +57,16 @@ def use_words(patch):
 
 
 def tickets(n, seed=0, vague=0.0):
-    """A `vague` share has words of every topic, so that only its number tells its label."""
+    """A `vague` share has words of every topic, so that only its number tells its label.
+
+    Numbers have one length, or n-grams would tell one seed's rows from another's.
+    """
     draw, rows = random.Random(seed), []
     for number in range(seed * 10**5, seed * 10**5 + n):
         label = label_of(number)
         pools = list(TOPICS) if draw.random() < vague else [label] * 3
         words = [draw.choice(TOPICS[topic].split()) for topic in pools]
-        rows.append({"text": f"please help with my {' '.join(words)} ticket {number}", "label": label})
+        rows.append({"text": f"please help with my {' '.join(words)} ticket {number:07}", "label": label})
     return rows
 
 

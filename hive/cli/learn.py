@@ -11,7 +11,10 @@ from hive.cli import inputs, options
 from hive.cli.output import say, show, show_table, showing_progress
 from hive.core.errors import HiveError
 
-READER = "The model whose states are read, or that generates. Default: SmolLM2-360M, or SmolLM3-3B."
+READER = (
+    "For labels, adds a head on this model. Otherwise, the one that reads fields or generates. "
+    "Default: none, SmolLM2-360M, or SmolLM3-3B."
+)
 MODELS = {
     "model": Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=READER)],
     "escalate_to": options.Above,
@@ -44,6 +47,9 @@ def learn(
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Rows that share this are never split apart.")
     ] = None,
+    instruction: Annotated[
+        str | None, Option(metavar="TEXT", help="With -m, the question that the labels answer.")
+    ] = None,
     kind: options.Kind = None,
     schema: options.Schema = None,
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
@@ -51,7 +57,13 @@ def learn(
     """Learn a routine from examples. The same command resumes if it is stopped."""
     from hive.offline.routines import card, learning
 
-    named = {"input": input, "key": key, "group": group, "kind": inputs.read_kind(kind)}
+    named = {
+        "input": input,
+        "key": key,
+        "group": group,
+        "instruction": instruction,
+        "kind": inputs.read_kind(kind),
+    }
     settings |= named | {
         "schema": schema and inputs.read_schema(schema),
         "recall": dict(map(_recall, recall or ())),
@@ -67,7 +79,7 @@ def learn(
     else:
         for line in card.remarks(report):
             show(line)
-        if len(report["rungs"]) > 1:
+        if len(card.rungs_of(report)) > 1:
             sys.stdout.write("\n")
             show_table(*card.rungs_table(report))
         if fields := report["test"].get("fields"):

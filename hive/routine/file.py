@@ -19,6 +19,7 @@ from hive.judge.head import FILE, ROUTINE_FORMAT
 from hive.routine.arrays import Array
 from hive.routine.drift import Mix
 from hive.routine.fields import n_choices, name_of
+from hive.routine.ngrams import BITS
 from hive.routine.routine import Routine
 from hive.routine.solvers import Generator, Reader
 
@@ -110,8 +111,16 @@ def _require_sound(routine: Routine) -> None:
         shapes.append((rung.thresholds.claims.shape, (n, len(fields), 2)))
         shapes.append((rung.thresholds.choices.shape, (n, len(fields), n_choices(fields))))
         shapes.append((rung.calibration.biases.shape, (len(fields), 2)))
+    n_labels = sum(len(field.labels) for field in fields)
     if routine.classifier:
-        shapes.append((routine.classifier.weights.shape, (len(vectors), sum(len(s.labels) for s in fields))))
+        shapes.append((routine.classifier.weights.shape, (len(vectors), n_labels)))
+        shapes.append((len(routine.classifier.stages) in (0, 2 + bool(routine.head)), True))
+    if routine.classifier and (ngrams := routine.classifier.ngrams):
+        hashes = ngrams.vocabulary.hashes
+        shapes.append(((*ngrams.weights.shape, *ngrams.bias.shape), (1 + len(hashes), n_labels, n_labels)))
+        shapes.append((ngrams.vocabulary.holders.shape, hashes[(hashes >= 0) & (hashes < 2**BITS)].shape))
+    if head := routine.head:
+        shapes.append((head.weights.shape, (len(head.layers) * routine.models[0].width, n_labels)))
     if routine.tagger:
         shapes.append((routine.tagger.weights.shape[1], 3 * sum(field.is_span for field in fields)))
     if wrong := [pair for pair in shapes if pair[0] != pair[1]]:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hive.core.errors import HiveError, TaskError
@@ -28,14 +28,22 @@ class Tasks:
     has_turns: bool = False  # some were conversations
 
 
-def framed(task: Task, fields: Sequence[FieldSpec], tasks: Tasks) -> Task:
+def blank_task(fields: Sequence[FieldSpec]) -> Task:
+    """What every task of a routine that reads is, but for its text."""
+    if fields[0].form == "label" and not fields[0].place:
+        return Task("", labels=list(map(name_of, fields[0].labels)))
+    return Task("", source=".", schema=schema_of(fields))
+
+
+def framed(task: Task, blank: Task | None, tasks: Tasks) -> Task:
+    """A routine that generates has no `blank`."""
     kept = {name: getattr(task, name) for name in KEPT}
     if task.images:
         raise TaskError("a routine reads no images")
     if task.opening:
         raise TaskError("a routine cannot go on from an answer that was begun for it")
     try:
-        made = _generated(task, tasks, kept) if fields[0].form == "generated" else _read(task, fields, kept)
+        made = _read(task, blank, kept) if blank else _generated(task, tasks, kept)
     except HiveError as error:
         raise TaskError(f"the task does not suit this routine: {error}") from None
     if not text_of(made).strip():
@@ -71,18 +79,14 @@ def mark(text: str) -> int:
     return int.from_bytes(hashlib.sha256(plain.encode()).digest()[:8])
 
 
-def _read(task: Task, fields: Sequence[FieldSpec], kept: dict[str, Any]) -> Task:
+def _read(task: Task, blank: Task, kept: dict[str, Any]) -> Task:
     """The reader sees only the text, so any other message is dropped, for the tiers above too."""
-    if fields[0].form == "label" and not fields[0].place:
-        made, kinds = (
-            Task(task.question, labels=list(map(name_of, fields[0].labels)), **kept),
-            taking("labels"),
-        )
+    if blank.labels:
+        made = blank.having(prompt=task.question, **kept)
     else:
-        text = task.question if task.source is None else task.source
-        made, kinds = Task("", source=text, schema=schema_of(fields), **kept), taking("schema")
+        made = replace(blank, source=task.question if task.source is None else task.source, **kept)
     _require_same(task, made, IMPLYING)
-    if task.kind not in (DEFAULT_KIND, *kinds):
+    if task.kind != DEFAULT_KIND and task.kind not in taking("labels" if blank.labels else "schema"):
         raise HiveError(f"it answers tasks of kind {made.kind}, not {task.kind}")
     return made
 
@@ -100,5 +104,5 @@ def _generated(task: Task, tasks: Tasks, kept: dict[str, Any]) -> Task:
 
 def _require_same(task: Task, made: Task, names: Sequence[str]) -> None:
     for name in names:
-        if getattr(task, name) not in (None, getattr(made, name)):
+        if (given := getattr(task, name)) is not None and given != getattr(made, name):
             raise HiveError(f"it was not learnt with this `{name}`, so leave that out")

@@ -17,9 +17,10 @@ from hive.core.result import Result
 from hive.core.task import Task
 from hive.kinds.sameness import is_same
 from hive.routine.arrays import Array
+from hive.routine.calibration import Pick
 from hive.routine.fields import Offer, assembled, name_of
 from hive.routine.memory import Shot
-from hive.routine.routine import Pick, Routine
+from hive.routine.routine import Routine
 
 SHOTS, MOST_SHOWN, MOST_QUOTED = 3, 5000, 200  # the last two in characters
 SUREST = 1e-4

@@ -1,7 +1,6 @@
 """Hands a routine to the loop: a solver for each rung, and a scorer that holds fields to their thresholds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,16 +9,18 @@ from hive.cascade.background import in_background
 from hive.cascade.ladder import Cascade
 from hive.cascade.policy import Move
 from hive.core.fingerprint import Fingerprint
-from hive.core.interfaces import Steps, single
-from hive.core.records import Attempt, Embedding, Usage
+from hive.core.interfaces import Steps
+from hive.core.records import Attempt, Draft, Embedding, changed
 from hive.core.task import Task
 from hive.routine import generating
+from hive.routine.calibration import Calibration, Pick
 from hive.routine.fields import Offer
 from hive.routine.framing import text_of
-from hive.routine.routine import Calibration, Input, ModelSolver, Pick, Routine, StoredSolver
-from hive.routine.scope import Watch
+from hive.routine.reader import ReaderTier
+from hive.routine.routine import Input, ModelSolver, Reading, Routine, StoredSolver
+from hive.routine.scope import Tally, guess_of
 from hive.routine.selection import Selection
-from hive.routine.solvers import Generator
+from hive.routine.solvers import Generator, Reader
 
 
 class Placed(NamedTuple):
@@ -40,14 +41,15 @@ def ladder_of(routine: Routine, certified: int, added: Sequence[Fingerprint]) ->
     return ladder + [Placed(Generator(model), tier, None) for tier, model in enumerate(added, certified)]
 
 
-@dataclass(frozen=True)
 class Rungs:
-    """An opened routine."""
+    """An opened routine. `place` is that of its reader among the runtime's tiers."""
 
-    routine: Routine
-    encoder: int  # its place among the runtime's tiers
-    placed: Sequence[Placed]
-    watch: Watch
+    def __init__(self, routine: Routine, reader: ReaderTier, place: int, placed: Sequence[Placed]) -> None:
+        self.routine, self.place, self.placed, self.tally = routine, place, placed, Tally(routine)
+        self.thresholds = routine.rungs[sum(bool(rung.calibration) for rung in placed) - 1].thresholds
+        reader.finds_neighbours = any(isinstance(rung.solver, Generator) for rung in placed)
+        if isinstance(placed[0].solver, Reader) and not routine.tagger:
+            reader.thresholds = self.thresholds
 
     def solvers(self, cascade: Cascade, task: Task, history: loop.History) -> list[loop.Solver]:
         history.min_confidence = 0  # the scorer holds each field to it, and not the whole
@@ -59,40 +61,43 @@ class _Scorer:
     """Calibrates what each rung offers for one task, and keeps the best value of each field."""
 
     def __init__(self, rungs: Rungs, cascade: Cascade, task: Task) -> None:
-        self.rungs, self.cascade, self.task, self.best = rungs, cascade, task, list[Pick]()
+        self.rungs, self.cascade, self.task = rungs, cascade, task
+        self.best: list[Pick] = []
 
-    def begin(self) -> Steps[None]:
-        rungs, routine, task = self.rungs, self.rungs.routine, self.task
-        embedded = yield from single(rungs.encoder, Embedding(text := text_of(task)))
-        self.similar = routine.memory.similar(embedded.states)
-        self._unbilled = Usage(seconds=embedded.usage.seconds)  # until the first attempt
-        thresholds = routine.rungs[sum(bool(rung.calibration) for rung in rungs.placed) - 1].thresholds
-        self.labels, least = routine.classified(self.similar), self.cascade.min_confidence(task)
-        doubt, self._drift = rungs.watch.see(text, embedded.states, self.similar, self.labels)
-        self._selection = Selection(routine, task, self.similar, thresholds, least, doubt)
+    def begin(self, read: Draft) -> None:
+        rungs, least = self.rungs, self.cascade.min_confidence(self.task)
+        self.reading: Reading = read.states
+        self._selection = Selection(rungs.routine, self.task, self.reading, rungs.thresholds, least)
+        self._usage = read.usage
 
     def wants(self, rung: Placed) -> bool:
         return self._selection.wants(is_certified=bool(rung.calibration))
 
     def score(self, number: int, offers: list[Offer], attempt: Attempt, _: object) -> Steps[Attempt]:
-        if calibration := self.rungs.placed[number].calibration:
+        rungs, reading, ruling = self.rungs, self.reading, None
+        if reading.ruled and offers is reading.labels:
+            picks, ruling = reading.ruled
+            self.best = picks
+        elif calibration := rungs.placed[number].calibration:
             self.best = generating.surest_per_field(self.best, picks := calibration.picks(offers))
         else:
             picks = [Pick(offer, None) for offer in offers]
-        draft = replace(attempt.draft, usage=attempt.draft.usage + self._unbilled)
-        attempt, self._unbilled = replace(attempt, draft=draft, drift=self._drift), Usage()
-        attempt = yield from self._checked(self._selection.judged(attempt, picks))
-        is_open = any(map(self.wants, self.rungs.placed[number + 1 :]))
-        return replace(attempt, has_open_field=True) if is_open else attempt
+        if not number:  # the first attempt also has the reader's time, and what it saw
+            guess = guess_of(offers if rungs.routine.head else reading.labels)
+            draft = changed(attempt.draft, usage=attempt.draft.usage + self._usage)
+            attempt = changed(attempt, draft=draft, drift=rungs.tally.drift(guess, reading.has_drifted))
+        attempt = self._selection.judged(attempt, picks, ruling)
+        if self.task.checks and attempt.leads and not attempt.report.is_withheld:
+            attempt = yield from self._checked(attempt)
+        is_open = any(map(self.wants, rungs.placed[number + 1 :]))
+        return changed(attempt, has_open_field=True) if is_open else attempt
 
     def _checked(self, attempt: Attempt) -> Steps[Attempt]:
         """The user's own checks see what would be served."""
-        if not self.task.checks or not attempt.leads or attempt.report.is_withheld:
-            return attempt
         report = yield from in_background(partial(self.cascade.checker.with_own, self.task, attempt.report))
         if report.status in ("fail", "error"):
             self._selection.forget()
-        return replace(attempt, report=report)
+        return changed(attempt, report=report)
 
 
 class _RungSolver(loop.Solver):
@@ -105,13 +110,12 @@ class _RungSolver(loop.Solver):
     def propose(self, move: Move) -> Steps[list[Attempt]]:
         scorer = self._scorer
         if not self._number:
-            yield from scorer.begin()
-        if not scorer.wants(self._rung):
+            [read] = yield scorer.rungs.place, [Embedding(text_of(scorer.task))]
+            scorer.begin(read)
+        elif not scorer.wants(self._rung):
             return []
         routine = scorer.rungs.routine
-        given = Input(
-            routine, scorer.task, scorer.similar, scorer.labels, scorer.best, scorer.cascade, self.tier
-        )
+        given = Input(routine, scorer.task, scorer.reading, scorer.best, scorer.cascade, self.tier)
         attempt, offers = yield from self._rung.solver.propose(given)
         self.scorers = [partial(scorer.score, self._number, offers)]
         return [attempt]

@@ -1,19 +1,16 @@
-"""The examples' vectors. How like each of them an input is gives its label, its scope and its neighbours."""
+"""The examples' vectors. How like each of them an input is gives its scope and its neighbours."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hive.models.embedder import Embedder
 from hive.routine.arrays import Array
 from hive.routine.drift import Mix
-from hive.routine.fields import FieldSpec, Offer, name_of
+from hive.routine.framing import columns_in
 
-RIVALS = 4
-LOGIT = 8  # what a lead of 1 over the next label is roughly worth
-OWN_LOGIT = 4  # and a score of 1
 NEIGHBOURS = 5
 
 
@@ -22,6 +19,38 @@ class Shot(NamedTuple):
 
     text: str
     answer: str
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How much of a text the encoder reads."""
+
+    window: int | None = None  # tokens, or else as many as its recipe says
+    windows: int = 1
+    shares: tuple[float, ...] = (1,)  # of each column. Each is read alone, so that none hides another
+
+    def vectors(self, embedder: Embedder, texts: Sequence[str]) -> Array:
+        if len(self.shares) == 1:
+            return embedder.embed(texts, self.window, self.windows)
+        columns = [column for text in texts for column in columns_in(text, len(self.shares))]
+        each = embedder.embed(columns, self.window, self.windows).reshape(len(texts), len(self.shares), -1)
+        shares = np.reshape([bool(column.strip()) for column in columns], each.shape[:2]) * self.shares
+        vectors = np.einsum("tc,tcw->tw", shares.astype(np.float32), each)
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+    def cuts(self, embedder: Embedder, texts: Sequence[str]) -> Array:
+        """Whether each text has more than it reads."""
+        columns = [column for text in texts for column in columns_in(text, len(self.shares))]
+        most = embedder.capacity(self.window, self.windows)
+        return np.asarray((embedder.lengths(columns, most) > most).reshape(len(texts), -1).any(1))
+
+
+class Near(NamedTuple):
+    """How like the examples each of some inputs is."""
+
+    likeness: Array  # to the nearest
+    second: Array  # to the second nearest
+    neighbours: Array  # the mean over the nearest few, the labels' names among them
 
 
 @dataclass(frozen=True)
@@ -35,29 +64,14 @@ class Memory:
     least_familiar: float | None = None  # an input with less `familiarity` in that field is a stranger too
     mix: Mix = field(default_factory=Mix)
     is_grouped: bool = False  # inputs are expected to be more like each other than like the examples
+    reach: Reach = field(default_factory=Reach)
 
-    def similar(self, vector: Array) -> Array:
-        """Not by BLAS, here or in a solver: its idle threads would spin against llama.cpp's."""
-        return np.asarray(np.einsum("vw,w->v", self.vectors, vector))
-
-    def likeness(self, similar: Array) -> float:
-        return float(similar[: self.size].max())
-
-    def is_stranger(self, similar: Array, labels: Sequence[Offer]) -> bool:
-        """`labels` are the classifier's offers."""
-        if self.likeness(similar) < self.floor:
-            return True
-        if self.subject is None or self.least_familiar is None:
-            return False
-        return familiarity(own_score(labels[self.subject]), similar) < self.least_familiar
-
-    def oddity(self, similar: Array) -> float:
-        """As evidence: 0 for a usual input, and about 1 for a strange one."""
-        return 4 * (float(self.usual[len(self.usual) // 2]) - self.likeness(similar))
-
-    def typicality(self, similar: Array) -> float:
-        """The share of the examples that are less like the others than this input is."""
-        return float(np.searchsorted(self.usual, self.likeness(similar) + 1e-3) / len(self.usual))
+    def is_stranger(self, near: Near, best_scores: Array | None) -> Array:
+        """`best_scores` are those of the best label in the `subject`."""
+        is_far = near.likeness < self.floor
+        if best_scores is None or self.least_familiar is None:
+            return is_far
+        return np.asarray(is_far | (familiarity(best_scores, near) < self.least_familiar))
 
     def baseline(self) -> dict[str, Any]:
         """What `drift` compares a run with, as JSON."""
@@ -69,40 +83,24 @@ class Memory:
         return [shot for row in order.tolist() if (shot := self.shots[row]) and similar[row] >= -1]
 
 
-@dataclass(frozen=True)
-class Classifier:
-    """Kernel ridge regression: each example votes for and against labels, the more the nearer it is."""
-
-    sharpness: float
-    weights: Array  # [vectors, the labels of every field]
-
-    def scores(self, similar: Array) -> Array:
-        return np.asarray(np.einsum("v,vl->l", np.exp(self.sharpness * (similar - 1)), self.weights))
+def near_of(similar: Array, n_examples: int) -> Near:
+    """`similar` is [inputs, a memory's vectors]."""
+    n = min(NEIGHBOURS, n_examples)
+    top = np.sort(np.partition(similar[:, :n_examples], -n)[:, -n:])
+    with_names = np.sort(np.hstack([top, similar[:, n_examples:]]))[:, -NEIGHBOURS:]
+    return Near(top[:, -1], top[:, -min(2, n)], with_names.mean(1))
 
 
-def label_names(fields: Sequence[FieldSpec]) -> list[str]:
-    """As words, so that `cardArrival` is an example of itself."""
-    labels = fields[0].labels if not fields[0].place else ()
-    return [re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name_of(label)).lower() for label in labels]
+def familiarity(best_scores: Array, near: Near) -> Array:
+    """The score falls between the labels' subjects, and the likeness falls far from them all."""
+    return np.asarray(best_scores + near.neighbours)
 
 
-def familiarity(score: float, similar: Array) -> float:
-    """The best label's own score, plus the mean likeness to the nearest examples.
-
-    The score falls between the labels' subjects, and the likeness falls far from them all.
-    """
-    n = min(NEIGHBOURS, len(similar))
-    return score + float(np.partition(similar, -n)[-n:].mean())
+def oddity(usual: Array, found: Array) -> Array:
+    """As evidence: 0 for a usual input, and about 1 for a strange one. `usual` is sorted."""
+    return np.asarray(4 * (usual[len(usual) // 2] - found))
 
 
-def own_score(offer: Offer) -> float:
-    return offer.evidence[1] / OWN_LOGIT
-
-
-def label_offer(labels: tuple[Any, ...], scores: Array, oddity: float) -> Offer:
-    best, *rivals = np.argsort(-scores)[: RIVALS + 1].tolist()
-    lead = scores[best] - (scores[rivals[0]] if rivals else 0)
-    evidence = float(LOGIT * lead), float(OWN_LOGIT * scores[best]), oddity
-    odds = np.exp(LOGIT * (scores - scores[best]).astype(float))
-    shares = (odds[rivals] / np.delete(odds, best).sum()).tolist()
-    return Offer(labels[best], evidence, None, tuple(labels[rival] for rival in rivals), tuple(shares))
+def typicality(usual: Array, found: Array) -> Array:
+    """The share of the examples that are less like the others than each input is."""
+    return np.asarray(np.searchsorted(usual, found + 1e-3) / len(usual))

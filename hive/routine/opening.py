@@ -13,18 +13,17 @@ from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Progress, Tier
 from hive.core.records import json_path
 from hive.core.settings import DEFAULT_ENCODER, FIELDS, Settings, is_url
-from hive.engine.encoder import EncoderTier
 from hive.judge import registry
 from hive.models.checkpoint import USUAL_TOKENS, Recipe, has_recipe
 from hive.models.embedder import Embedder
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
 from hive.routine import packed
+from hive.routine.classifier import label_names
 from hive.routine.file import file_of, read_routine
 from hive.routine.ladder import Rungs, ladder_of
-from hive.routine.memory import label_names
+from hive.routine.reader import ReaderTier
 from hive.routine.routine import Routine
 from hive.routine.rows import Inputs, RowReader
-from hive.routine.scope import Watch
 
 PINNED = ("effort", "strategy", "temperature", "max_tokens", "repairs", "thinking", "chat_template")
 # Each of these would serve, or show a model, what the routine was not certified on.
@@ -85,8 +84,8 @@ class Opened:
         self, ladder: list[Tier], others: list[Tier], progress: Progress | None
     ) -> tuple[list[Tier], list[Tier]]:
         """It is the first tier, or else stands last of all."""
-        encoder = EncoderTier(self.embedder(progress))
-        return (ladder, [*others, encoder]) if self.routine.reads_model else ([encoder, *ladder], others)
+        self._reader = reader = ReaderTier(self.routine, self.embedder(progress))
+        return (ladder, [*others, reader]) if self.routine.reads_model else ([reader, *ladder], others)
 
     def embedder(self, progress: Progress | None) -> Embedder:
         spec = self.settings.encoder or self.spec_of(self.routine.encoder, "--encoder")
@@ -106,12 +105,12 @@ class Opened:
 
     def cascade(self, plain: Cascade, models: Sequence[Fingerprint]) -> Cascade:
         routine, first = self.routine, self.routine.models[0]
-        encoder = len(models) - 1 if routine.reads_model else 0
-        if not (first.matches if routine.generates else first.same_weights)(models[0]):
+        place = len(models) - 1 if routine.reads_model else 0
+        if not (first.matches if routine.generates or routine.head else first.same_weights)(models[0]):
             raise HiveError(f"the routine was learnt on {first}, and cannot use {models[0]}. See -m.")
         certified = self._certified(models[: len(plain.tiers)])
         rungs = ladder_of(routine, certified, models[certified : len(plain.tiers)])
-        solvers = Rungs(routine, encoder, rungs, Watch(routine)).solvers
+        solvers = Rungs(routine, self._reader, place, rungs).solvers
         return replace(plain, solvers=solvers, framed=lambda task: routine.framed(self.rows.with_text(task)))
 
     def _certified(self, ladder: Sequence[Fingerprint]) -> int:

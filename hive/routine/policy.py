@@ -3,6 +3,7 @@
 A live task is one row. The certificate calls the same function on stored rows, so it counts what is served.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,22 +40,38 @@ class Thresholds(NamedTuple):
         return np.asarray(np.maximum(by_claim, self.choices[rungs, fields, candidates.choices]))
 
 
+class Ruling(NamedTuple):
+    """One row of a `Decision`, as lists. The first two are about its latest rung."""
+
+    needed: list[float]
+    meets: list[bool]
+    rung: list[int]
+    is_met: list[bool]
+    climbs: list[bool]
+
+
 class Decision(NamedTuple):
-    meets: Array  # [rows, rungs, fields]. The rest are [rows, fields]
+    needed: Array  # [rows, rungs, fields]
+    meets: Array  # likewise. The rest are [rows, fields]
     rung: Array  # the lowest that met its threshold, or else the surest
     is_met: Array
     is_served: Array
     climbs: Array  # a rung that has not been asked could still serve it
 
+    def by_row(self) -> Iterator[Ruling]:
+        parts = self.needed[:, -1], self.meets[:, -1], self.rung, self.is_met, self.climbs
+        return map(Ruling, *(part.tolist() for part in parts))
+
 
 def decide(candidates: Candidates, thresholds: Thresholds) -> Decision:
     chances, absent, claims = candidates.chances, candidates.absent, candidates.claims
-    meets = (chances > 0) & (chances >= thresholds.needed(candidates)) & (absent == absent[:, :1])
+    needed = thresholds.needed(candidates)
+    meets = (chances > 0) & (chances >= needed) & (absent == absent[:, :1])
     is_met = np.asarray(meets.any(1))
     rung = np.where(is_met, meets.argmax(1), chances.argmax(1))
     is_open = (thresholds.claims[chances.shape[1] :, np.arange(claims.shape[1]), claims] < NEVER).any(0)
     is_served = together(is_met, claims == NULL)
-    return Decision(meets, rung, is_met, is_served, is_open & ~is_met)
+    return Decision(needed, meets, rung, is_met, is_served, is_open & ~is_met)
 
 
 def together(is_sure: Array, is_null: Array) -> Array:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-import numpy as np
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from hive.cascade.ladder import Cascade
@@ -15,18 +15,27 @@ from hive.core.records import Attempt
 from hive.core.task import Task
 from hive.judge.head import Outcome
 from hive.routine.arrays import Array
+from hive.routine.calibration import Calibration, Pick
+from hive.routine.classifier import Classifier, Head
 from hive.routine.fields import FieldSpec, Offer
-from hive.routine.framing import Tasks, framed
-from hive.routine.memory import Classifier, Memory, label_offer
-from hive.routine.policy import NEVER, VALUE, Thresholds
+from hive.routine.framing import Tasks, blank_task, framed
+from hive.routine.memory import Memory
+from hive.routine.policy import NEVER, VALUE, Ruling, Thresholds
 from hive.routine.tagger import Tagger
 
 
-class Pick(NamedTuple):
-    """An offer, with its calibrated chance of being right. A tier that was not calibrated gives none."""
+class Reading(NamedTuple):
+    """What the n-grams and the encoder have made of one text."""
 
-    offer: Offer
-    chance: float | None
+    labels: list[Offer]  # for each field that has labels
+    stage: int  # the one that gave them
+    scores: Array | None  # only if it is not sure enough, so that the head must go on from them
+    similar: Array | None  # to each of the examples, if the text was embedded
+    oddity: float
+    typicality: float
+    doubt: str  # why the text is out of scope, if it is
+    has_drifted: bool  # the latest inputs, as a whole
+    ruled: tuple[list[Pick], Ruling] | None  # if the labels are the first rung's offers
 
 
 class Input(NamedTuple):
@@ -34,8 +43,7 @@ class Input(NamedTuple):
 
     routine: "Routine"
     task: Task
-    similar: Array  # to each of the examples
-    labels: list[Offer]  # the classifier's, for each field of labels
+    reading: Reading
     best: Sequence[Pick]  # for each field, from the rungs below
     cascade: Cascade  # of the models
     tier: int
@@ -82,28 +90,6 @@ def _put(solver: StoredSolver, info: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """The scorer: logistic regression from an offer's evidence to the chance that it is right."""
-
-    weights: Array
-    biases: Array  # [fields, 2]: for a value, and for a null
-
-    def chances(self, evidence: Array, is_absent: Array) -> Array:
-        """Of [..., fields, evidence]. NaN stands for no evidence, and has no chance."""
-        logits = evidence @ self.weights.astype(float) + np.where(is_absent, *self.biases.T[::-1])
-        return np.asarray(np.nan_to_num(1 / (1 + np.exp(-np.clip(logits, -20, 20)))))
-
-    def picks(self, offers: list[Offer]) -> list[Pick]:
-        return list(map(Pick, offers, self.chances(*as_arrays(offers, len(self.weights))).tolist()))
-
-
-def as_arrays(offers: list[Offer], width: int) -> tuple[Array, Array]:
-    """As float32, which is how evidence is frozen, so that a certificate can be recomputed exactly."""
-    evidence = np.array([offer.evidence or [np.nan] * width for offer in offers], np.float32)
-    return evidence, np.array([offer.value is None for offer in offers])
-
-
-@dataclass(frozen=True)
 class Rung:
     solver: Annotated[StoredSolver, PlainValidator(_take), PlainSerializer(_put)]
     calibration: Calibration
@@ -125,17 +111,25 @@ class Routine:
     keys: tuple[str, ...] = ()
 
     @property
+    def head(self) -> Head | None:
+        return self.classifier.head if self.classifier else None
+
+    @cached_property
+    def has_disputes(self) -> bool:
+        return any(field.disputed for field in self.fields)
+
+    @cached_property
     def generates(self) -> bool:
         return self.fields[0].form == "generated"
 
-    @property
+    @cached_property
     def has_labels(self) -> bool:
         return self.fields[0].form == "label" and not self.fields[0].place
 
     @property
     def reads_model(self) -> bool:
         """Whether its first tier is a language model, and not the encoder."""
-        return self.generates or self.tagger is not None
+        return self.generates or self.tagger is not None or self.head is not None
 
     @property
     def models(self) -> list[Fingerprint]:
@@ -148,17 +142,11 @@ class Routine:
         return "UNCERTIFIED" if not self.precision else "ON" if serves_values else "NEEDS MORE"
 
     def framed(self, task: Task) -> Task:
-        return framed(task, self.fields, self.tasks)
+        return framed(task, self._blank, self.tasks)
 
-    def classified(self, similar: Array) -> list[Offer]:
-        if not self.classifier:
-            return []
-        return self.label_offers(self.classifier.scores(similar), self.memory.oddity(similar))
-
-    def label_offers(self, scores: Array, oddity: float) -> list[Offer]:
-        fields = [field for field in self.fields if field.form == "label"]
-        parts = np.split(scores, np.cumsum([len(field.labels) for field in fields])[:-1])
-        return [label_offer(field.labels, part, oddity) for field, part in zip(fields, parts, strict=True)]
+    @cached_property
+    def _blank(self) -> Task | None:
+        return None if self.generates else blank_task(self.fields)
 
     def in_order(self, labels: list[Offer], spans: list[Offer]) -> list[Offer]:
         chosen, read = iter(labels), iter(spans)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hive.core.records import Attempt, Field, Finding, Place, Report, Score, json_path
+from hive.core.records import Attempt, Field, Finding, Place, Report, Score, changed, json_path
 from hive.core.task import Task
 from hive.routine import policy
-from hive.routine.arrays import Array
+from hive.routine.calibration import Pick
 from hive.routine.fields import Offer, assembled, name_of
 from hive.routine.framing import mark, text_of
-from hive.routine.policy import NEVER, Candidates, Thresholds
-from hive.routine.routine import Pick, Routine
+from hive.routine.policy import NEVER, Candidates, Ruling, Thresholds
+from hive.routine.routine import Reading, Routine
 
 ENOUGH = 0.5  # where nothing is promised, a likelier answer goes to no tier above
 DISPUTED = "the examples give this same text different answers"
@@ -33,13 +33,13 @@ class Candidate(NamedTuple):
 
 class Selection:
     def __init__(
-        self, routine: Routine, task: Task, similar: Array, thresholds: Thresholds, least: float, doubt: str
+        self, routine: Routine, task: Task, reading: Reading, thresholds: Thresholds, least: float
     ) -> None:
-        """`least` is the user's `min_confidence`. `doubt` says why the input is out of scope, if it is."""
-        self._routine, self._thresholds, self._least, self._doubt = routine, thresholds, least, doubt
-        self._typicality = routine.memory.typicality(similar)
-        own = mark(text_of(task)) if any(field.disputed for field in routine.fields) else None
-        self._barred = [DISPUTED if own in field.disputed else doubt for field in routine.fields]
+        """`least` is the user's `min_confidence`."""
+        self._routine, self._thresholds, self._least = routine, thresholds, least
+        self._doubt, self._typicality = reading.doubt, reading.typicality
+        own = mark(text_of(task)) if routine.has_disputes else None
+        self._barred = [DISPUTED if own in field.disputed else reading.doubt for field in routine.fields]
         self._rungs: list[list[Candidate]] = []
 
     def wants(self, is_certified: bool) -> bool:
@@ -47,7 +47,7 @@ class Selection:
         if not self._rungs:
             return True
         if self._routine.precision:
-            is_open = (self._decision.climbs if is_certified else ~self._decision.is_met)[0].tolist()
+            is_open = self._ruling.climbs if is_certified else [not is_met for is_met in self._ruling.is_met]
         else:
             is_open = [not _is_enough(one) for one in self._chosen()]
         return any(own and not barred for own, barred in zip(is_open, self._barred, strict=True))
@@ -59,24 +59,30 @@ class Selection:
         ]
         self._decide()
 
-    def judged(self, attempt: Attempt, picks: list[Pick]) -> Attempt:
-        """A rung's attempt, with what the routine makes of it. It leads if it has the best answer so far."""
+    def judged(self, attempt: Attempt, picks: list[Pick], ruling: Ruling | None = None) -> Attempt:
+        """A rung's attempt, with what the routine makes of it. It leads if it has the best answer so far.
+
+        `ruling` is the policy's on these picks, if a batch has had it made already.
+        """
         routine = self._routine
-        self._rungs.append([self._candidate(number, pick, attempt) for number, pick in enumerate(picks)])
-        self._decide()
-        self._rungs[-1] = fresh = [
-            one._replace(doubt=one.doubt or self._shortfall(number, one))
-            for number, one in enumerate(self._rungs[-1])
-        ]
-        attempt, chosen = replace(attempt, typicality=self._typicality), self._chosen()
+        fresh = [self._candidate(number, pick, attempt) for number, pick in enumerate(picks)]
+        self._rungs.append(fresh)
+        if ruling and not any(self._barred):
+            self._ruling = ruling
+        else:
+            self._decide()
+        for number, one in enumerate(fresh):
+            if doubt := not one.doubt and self._shortfall(number, one):
+                fresh[number] = one._replace(doubt=doubt)
+        chosen = self._chosen()
         if not (routine.generates or routine.has_labels):
             return self._finished(self._with_fields(attempt, chosen), chosen, leads=True)
         if not attempt.clean:
-            return attempt
+            return changed(attempt, typicality=self._typicality)
         if routine.has_labels:
             leaf = fresh[0].offer.field(fresh[0].confidence)
             report = Report(name_of(leaf.value), leaf.value, checks_run=["label"], leaves={(): leaf})
-            attempt = replace(attempt, draft=replace(attempt.draft, text=report.answer), report=report)
+            attempt = changed(attempt, draft=changed(attempt.draft, text=report.answer), report=report)
         return self._finished(attempt, fresh, leads=chosen[0] is fresh[0])
 
     def _candidate(self, number: int, pick: Pick, attempt: Attempt) -> Candidate:
@@ -107,16 +113,16 @@ class Selection:
             for rung in self._rungs[: len(self._thresholds.claims)]
         ]
         chances, absent, choices = np.moveaxis(np.array([cells]), -1, 0)
-        self._candidates = Candidates(chances, absent.astype(bool), choices.astype(int))
-        self._decision = policy.decide(self._candidates, self._thresholds)
+        candidates = Candidates(chances, absent.astype(bool), choices.astype(int))
+        [self._ruling] = policy.decide(candidates, self._thresholds).by_row()
 
     def _shortfall(self, number: int, one: Candidate) -> str:
         """In words, why the latest candidate for a field is not served."""
         precision, needed = self._routine.precision, self._least
         if one.chance is None and precision:
             return "this tier was not certified with the routine"
-        if one.chance is not None and not self._decision.meets[0, -1, number]:
-            threshold = self._thresholds.needed(self._candidates)[0, -1, number]
+        if one.chance is not None and not self._ruling.meets[number]:
+            threshold = self._ruling.needed[number]
             if threshold >= NEVER and precision:
                 return f"the examples do not yet certify {100 * precision:g}% for this"
             if threshold >= NEVER:
@@ -130,9 +136,11 @@ class Selection:
 
     def _chosen(self) -> list[Candidate]:
         """For each field, the candidate that the policy took, or else the best guess."""
-        decision, is_promised = self._decision, bool(self._routine.precision)
+        if len(self._rungs) == 1:
+            return self._rungs[0]
+        ruling, is_promised = self._ruling, bool(self._routine.precision)
         return [
-            own[decision.rung[0, number]] if is_promised and decision.is_met[0, number] else _best_guess(own)
+            own[ruling.rung[number]] if is_promised and ruling.is_met[number] else _best_guess(own)
             for number, own in enumerate(zip(*self._rungs, strict=True))
         ]
 
@@ -151,23 +159,33 @@ class Selection:
         return replace(attempt, draft=draft, report=report)
 
     def _finished(self, attempt: Attempt, held: list[Candidate], leads: bool) -> Attempt:
-        report, doubts, fields = attempt.report, [], self._routine.fields
-        for field, one in zip(fields, held, strict=True):
+        report, counted = attempt.report, [one for one in held if not one.doubt]
+        if len(counted) < len(held):
+            report = self._with_doubts(attempt, held, is_any_sure=bool(counted))
+            counted = held if report.is_withheld else counted
+        elif report.is_withheld:
+            report = changed(report, is_withheld=False)
+        sure = [one.confidence for one in counted if one.confidence is not None]
+        sureness = math.prod(sure) if sure else None
+        is_calibrated = None not in [one.chance for one in counted]
+        score = Score(attempt.tier, sureness) if sureness is not None and is_calibrated else None
+        judgement = {"score": score, "sureness": sureness, "typicality": self._typicality, "leads": leads}
+        return changed(attempt, report=report, is_composed=True, **judgement)
+
+    def _with_doubts(self, attempt: Attempt, held: list[Candidate], is_any_sure: bool) -> Report:
+        report, doubts = attempt.report, []
+        for field, one in zip(self._routine.fields, held, strict=True):
             path = json_path(field.place) if field.place and not self._doubt else None
             if one.doubt:
                 doubts.append(Finding("routine", f"{path}: {one.doubt}" if path else one.doubt, path=path))
-        is_sure, is_null = np.array([(not one.doubt, one.offer.value is None) for one in held]).T
-        is_withheld = not policy.together(is_sure, is_null).any()
-        report = replace(report, doubts=[*report.doubts, *dict.fromkeys(doubts)], is_withheld=is_withheld)
-        if is_withheld:
-            guess = report.value if report.guess is None else report.guess
-            report = replace(report, answer=attempt.text if report.guess else report.answer, guess=guess)
-        counted = [one for one in held if is_withheld or not one.doubt]
-        sure = [one.confidence for one in counted if one.confidence is not None]
-        sureness = math.prod(sure) if sure else None
-        is_calibrated = all(one.chance is not None for one in counted)
-        score = Score(attempt.tier, sureness) if sureness is not None and is_calibrated else None
-        return replace(attempt, report=report, score=score, sureness=sureness, is_composed=True, leads=leads)
+        report = changed(report, doubts=[*report.doubts, *dict.fromkeys(doubts)], is_withheld=False)
+        cells = [(not one.doubt, one.offer.value is None) for one in held]
+        if is_any_sure and policy.together(*np.array(cells).T).any():
+            return report
+        guess = report.value if report.guess is None else report.guess
+        return changed(
+            report, answer=attempt.text if report.guess else report.answer, guess=guess, is_withheld=True
+        )
 
 
 def _is_enough(one: Candidate) -> bool:

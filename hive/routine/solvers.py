@@ -5,14 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from hive.cascade.background import in_background
-from hive.core.interfaces import Steps, single
+from hive.core.interfaces import Steps, if_it_fits, single
 from hive.core.records import Attempt, Draft, Report, Usage
 from hive.routine import generating
+from hive.routine.classifier import HEAD, NGRAMS, label_offers, prefill
 from hive.routine.fields import FieldSpec, Offer
 from hive.routine.framing import text_of
 from hive.routine.routine import Input, ModelSolver, StoredSolver
 from hive.routine.tagger import request_for, words_of
+
+NOTHING, NO_REPORT = Draft(""), Report()
 
 
 class Fitted(StoredSolver):
@@ -38,17 +43,25 @@ class Fitted(StoredSolver):
 
 @dataclass(frozen=True)
 class Reader(ModelSolver):
-    """The classifier on the encoder's vector, and the tagger on a model's states. It writes nothing."""
+    """The classifier for labels, and the tagger on a model's states for spans. It writes nothing."""
 
     def propose(self, given: Input) -> Steps[tuple[Attempt, list[Offer]]]:
-        routine, read, spans = given.routine, Draft(""), []
+        routine, reading, read = given.routine, given.reading, None
+        offers, name = reading.labels, "n-grams" if reading.stage == NGRAMS else routine.encoder.name
         if tagger := routine.tagger:
             text = text_of(given.task)
             read = yield from single(given.tier, request_for(text, tagger.layers, tagger.twice))
             fields = [field for field in routine.fields if field.is_span]
-            spans = tagger.offers(fields, words_of(text, read), routine.memory.oddity(given.similar))
-        name = given.cascade.tiers[given.tier].name
-        return _attempt(given, name, read.usage), routine.in_order(given.labels, spans)
+            offers = routine.in_order(offers, tagger.offers(fields, words_of(text, read), reading.oddity))
+        elif reading.scores is not None and routine.classifier and (head := routine.head):
+            request = prefill(head.instruction, head.layers, text_of(given.task))
+            if read := (yield from if_it_fits(single(given.tier, request))):
+                scores = head.scores(read.states.reshape(1, -1), reading.scores)
+                graded = routine.classifier.graded(HEAD, routine.fields, scores, np.array([reading.oddity]))
+                [offers] = label_offers(routine.fields, scores, graded.evidence)
+        if read:
+            return _attempt(given, given.cascade.tiers[given.tier].name, read.usage), offers
+        return Attempt("solve", given.tier, name, NOTHING, NO_REPORT), offers
 
 
 @dataclass(frozen=True)
@@ -58,14 +71,17 @@ class Generator(ModelSolver):
     shots: int = generating.SHOTS
 
     def propose(self, given: Input) -> Steps[tuple[Attempt, list[Offer]]]:
-        routine, task, similar, _, best, cascade, tier = given
-        helped = generating.with_help(routine, task, similar, best, self.shots, cascade.tiers[tier].scores)
+        routine, task, reading, best, cascade, tier = given
+        assert reading.similar is not None
+        helped = generating.with_help(
+            routine, task, reading.similar, best, self.shots, cascade.tiers[tier].scores
+        )
         result = yield from generating.consult(routine, cascade, tier, helped)
-        said, oddity = generating.said_in(routine, result), routine.memory.oddity(similar)
+        said = generating.said_in(routine, result)
         attempt = replace(generating.deciding(result), stage="escalate" if tier else "solve")
         attempt = replace(attempt, sureness=result.confidence)
-        return attempt, generating.offers_of(routine, task, said, best, oddity)
+        return attempt, generating.offers_of(routine, task, said, best, reading.oddity)
 
 
 def _attempt(given: Input, name: str, usage: Usage) -> Attempt:
-    return Attempt("solve", given.tier, name, Draft("", usage=usage), Report())
+    return Attempt("solve", given.tier, name, Draft("", usage=usage), NO_REPORT)

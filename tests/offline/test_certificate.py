@@ -12,7 +12,7 @@ from hive.offline.learner.certificate import Certifier
 from hive.offline.learner.certifying import Evidence, Promise, Traffic, certified
 from hive.offline.learner.splitting import split
 from hive.offline.learner.trials import Trials
-from hive.offline.routines import classifying, tagging
+from hive.offline.routines import classifying, ridge, tagging
 from hive.offline.routines.examples import Example
 from hive.routine.fields import FieldSpec
 from hive.routine.framing import mark
@@ -195,7 +195,7 @@ def labelled(n, random):
 
 def test_left_out_scores_are_those_of_a_fit_without_the_group():
     (x, y), groups = labelled(60, np.random.default_rng(0)), np.r_[np.arange(40) % 8, np.arange(8, 28)]
-    left_out = classifying._solved(x, y.astype(np.float32), groups, 2, 0.1)[1]
+    left_out = ridge.solved(classifying._kernel(x, x, 2), ridge.Lesson(y, groups), 0.1)[1].left_out
     for group in (3, 20):
         rest = groups != group
         weights = np.linalg.solve(np.exp(2 * (x[rest] @ x[rest].T - 1)) + 0.1 * np.eye(rest.sum()), y[rest])
@@ -203,12 +203,14 @@ def test_left_out_scores_are_those_of_a_fit_without_the_group():
 
 
 def test_examples_beyond_what_a_routine_remembers_still_train(monkeypatch):
-    monkeypatch.setattr(classifying, "MOST_VECTORS", 40)
+    monkeypatch.setattr(ridge, "MOST_ROWS", 40)
     random = np.random.default_rng(0)
     (x, y), (fresh, keys) = labelled(800, random), labelled(2000, random)
 
     def accuracy(n):
-        classifier, left_out, _ = classifying.fit_classifier(x[:n], y[:n], np.arange(n), x[:0])
+        classifier, (left_out, _) = classifying.fit_classifier(
+            x[:n], x[:0], ridge.Lesson(y[:n], np.arange(n))
+        )
         assert len(left_out) == n
         return np.mean(
             [key[classifier.scores(x[:40] @ row).argmax()] for row, key in zip(fresh, keys, strict=True)]

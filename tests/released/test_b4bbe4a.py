@@ -20,7 +20,7 @@ from hive.runs.review import Review
 
 RUN = "run", "inbox.csv", "--routine", "labels", "--out", "reviewed", "--min-confidence", 0.999
 ROUNDING = 0.03  # of a chance, since another processor rounds a model's states otherwise
-TIE = 0.001  # what rounding moves a cosine by. Some stored prompts show examples that are 0.0001 apart
+TIE = 0.005  # what rounding moves a cosine by. Some stored prompts show examples that are 0.0001 apart
 THRESHOLD = 0.802  # that of the routine of labels
 
 

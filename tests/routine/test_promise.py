@@ -36,7 +36,7 @@ def rare(n, seed, share, hidden):
         )
         rows.append(
             {
-                "text": f"{sign} {' '.join(draw.sample(FILLER, 4))} {number}",
+                "text": f"{sign} {' '.join(draw.sample(FILLER, 4))} {number:07}",
                 "label": ("ok", "fraud")[is_fraud],
             }
         )
@@ -98,10 +98,11 @@ def test_what_the_certificate_counted_is_what_is_served_row_for_row(script, tmp_
     def reply(request):
         number = int(re.findall(r"ticket (\d+)", (asked := request.prompt[-1]["content"]))[-1])
         label = label_of(number) if number % 50 else "billing"
-        side = next(side for text, side in sides.items() if text in asked and f"ticket {number}" in text)
+        side = next(side for text, side in sides.items() if text in asked and f"ticket {number:07}" in text)
         return json.dumps({"label": label, "side": side}) if has_fields else label
 
     script(reply)
+    monkeypatch.setattr("hive.routine.scope.CHANCE", 1e-300)  # drift is no part of the certificate
     climbers, report_of = [], learning.report_of
     monkeypatch.setattr(learning, "report_of", lambda climber: climbers.append(climber) or report_of(climber))
     options = {"key": ["label", "side"] if has_fields else "label", "group": "shop" if has_groups else None}
@@ -165,7 +166,7 @@ def test_a_rare_label_is_not_served_as_the_common_one(tmp_path, key):
         ]
 
     report, path = (
-        learn(rows(1500, 0, 0.04, 0.5), tmp_path, 0.95, key=key),
+        learn(rows(2700, 0, 0.04, 0.5), tmp_path, 0.95, key=key),
         "$" if key == "label" else "$.label",
     )
     fresh = rows(400, 1, 0.5, 0.5)
@@ -199,7 +200,7 @@ def test_a_recall_must_hold_over_all_the_rows_of_groups(tmp_path):
             "rate"
         ]
 
-    hidden = [row | {"label": "fraud", "shop": "one"} for row in rare(70, 1, 0, 0)]
+    hidden = [row | {"label": "fraud", "shop": "one"} for row in rare(70, 2, 0, 0)]  # held out
     assert outcome("plain", []) > 0.9 > 0.6 > outcome("with", hidden)
 
 

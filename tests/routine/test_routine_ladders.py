@@ -15,7 +15,7 @@ from hive.offline import learn
 from hive.offline.heads import verify
 
 pytestmark = pytest.mark.usefixtures("words")
-VAGUE = "please help with my invoice van login ticket 7"
+VAGUE = "please help with my invoice van login ticket 0000007"
 
 
 def number_in(messages):
@@ -37,7 +37,7 @@ def test_a_certified_tier_takes_what_the_reader_cannot_with_its_neighbours_and_g
     assert report["test"]["served"]["rate"] > 0.95 and verify(tmp_path)["ok"]
     assert report["stored_texts"] == 300 and "holds the text of 300" in (tmp_path / "CARD.md").read_text()
     for request in upper.requests:  # no example is shown its own key
-        assert request.prompt[-1]["content"].count(f'ticket {number_in(request.prompt)}"') == 0
+        assert request.prompt[-1]["content"].count(f'ticket {number_in(request.prompt):07}"') == 0
     upper.requests.clear()
     found = outcomes(tickets(200, 1, 0.3), routine=tmp_path, escalate_to="upper")
     assert 0 < len(upper.requests) < 90 and "(guess 1) such as" in upper.requests[0].prompt[-1]["content"]
@@ -72,7 +72,8 @@ def test_a_tier_above_takes_no_work_from_the_reader_and_none_at_all_if_it_guesse
     assert [None if r.tier else r.value for r in after] == before and sum(map(bool, before)) > 40
     assert least <= sum(r.ok and r.tier == 1 for r in after) <= most
     assert report["rungs"][0] == alone["rungs"][0] and len(report["costs"]) == 2
-    shares = ", ".join(f"{rung['served']['rate']:.0%} by {rung['name']}" for rung in report["rungs"])
+    each = [*report["stages"]["each"], report["rungs"][1]]
+    shares = ", ".join(f"{rung['served']['rate']:.0%} by {rung['name']}" for rung in each)
     assert shares in (tmp_path / "both/CARD.md").read_text()
 
 

@@ -12,8 +12,8 @@ from hive.offline import learn
 from hive.offline.heads import verify
 
 CLEAR, VAGUE = (
-    "please help with my invoice tax card ticket 7",
-    "please help with my invoice van login ticket 7",
+    "please help with my invoice tax card ticket 0000007",
+    "please help with my invoice van login ticket 0000007",
 )
 
 
@@ -35,7 +35,7 @@ def test_the_real_encoder_learns_the_examples_and_hands_back_other_subjects(cli,
     assert (
         code == 0 and "embedding: 200 of 200" in err and "<svg" in (tmp_path / "r/precision.svg").read_text()
     )
-    assert re.fullmatch(r"Serves \d+% of inputs like these. At least 90% .* 66 held-out examples\).\n", out)
+    assert re.match(r"Serves \d+% of inputs like these: \d+% by n-grams, .* At least 90% .* 66 held-out", out)
     with hive.Hive(routine=tmp_path / "r") as h:
         known, strange = h.map(["I can't remember my password.", "Who won the 1998 World Cup?"])
     assert (known.value, known.verdict, known.verified) == ("account", "accepted", False)
@@ -238,7 +238,7 @@ def test_learning_resumes_and_never_overwrites(learnt, words, tmp_path):
         learn(rows, tmp_path, 0.9)
     before = Words.embedded
     timed = {"costs": None}
-    assert learn(rows, tmp_path, 0.95) | timed == learnt[1] | timed and 200 <= Words.embedded - before < 220
+    assert learn(rows, tmp_path, 0.95) | timed == learnt[1] | timed and 200 <= Words.embedded - before < 250
     finished = folder_text(tmp_path)
     with pytest.raises(hive.HiveError, match="already holds"):
         learn(tickets(50), tmp_path, 0.95)

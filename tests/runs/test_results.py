@@ -19,7 +19,7 @@ from hive.runs.review import Review
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has been edited")
 
-CLEAR = "please help with my invoice tax card ticket 7"
+CLEAR = "please help with my invoice tax card ticket 0000007"
 STRANGE = [f"{word} {word} {word}" for word in ("basalt", "cello", "lentils")]
 TABLE = Path("run/results.csv")
 

@@ -21,8 +21,8 @@ from hive.serve import tools
 ADDED = ["answer", "guess", "confidence", "needs_person", "reason"]
 LABELS = {"billing": 1, "delivery": 2, "account": 3}
 ROWS = [
-    {"Ticket Title": "=invoice", "body": "please help with my charge payment ticket 7"},
-    {"Ticket Title": None, "body": "please help with my parcel courier van ticket 8"},
+    {"Ticket Title": "=invoice", "body": "please help with my charge payment ticket 0000007"},
+    {"Ticket Title": None, "body": "please help with my parcel courier van ticket 0000008"},
     {"Ticket Title": "zebra\n\nquartz", "body": None},
     {"Ticket Title": None, "body": " "},
 ]
@@ -164,7 +164,7 @@ def test_a_table_comes_back_in_the_kind_of_frame_that_was_given(h, library):
     assert type(table) is type(frame) and list(table["needs_person"]) == [False, False, True, True]
     assert list(empty.columns) == list(table.columns) == [*frame.columns, *ADDED] and len(empty) == 0
     assert empty["needs_person"].dtype == table["needs_person"].dtype
-    texts = h.table(library.Series([ROWS[0]["body"], None]))
+    texts = h.table(library.Series(["\n\n".join(ROWS[0].values()), None]))
     assert list(texts.columns) == ["text", *ADDED] and list(texts["needs_person"]) == [False, True]
 
 

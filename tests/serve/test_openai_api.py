@@ -408,7 +408,9 @@ def test_each_routine_is_a_model_beside_the_ladder(words, script, cli, monkeypat
             heard["models"] = [model.id for model in server.client.models.list()]
             heard.update(
                 {
-                    name: server.chat("please help with my parcel late van ticket 7", model=name).choices[0]
+                    name: server.chat(
+                        "please help with my parcel late van ticket 0000007", model=name
+                    ).choices[0]
                     for name in hives
                 }
             )

@@ -11,8 +11,8 @@ from scipy.special import expit, log_expit
 from hive.offline.learner.certificate import Answers
 from hive.offline.ranking import Array
 from hive.routine import policy
+from hive.routine.calibration import Calibration
 from hive.routine.policy import Candidates, Thresholds
-from hive.routine.routine import Calibration
 
 SHARED_BIAS = 10  # times as free as any other weight
 
@@ -29,8 +29,11 @@ class Offered(NamedTuple):
         return Offered(*(part[rows] for part in self))
 
 
-def calibrated(offered: Offered) -> Calibration:
-    """With few rows it stays near the first piece of evidence, and treats every field alike."""
+def calibrated(offered: Offered, signs: Sequence[int] = ()) -> Calibration:
+    """With few rows it stays near the first piece of evidence, and treats every field alike.
+
+    `signs` are those that the weights must have, so that a few errors cannot turn the evidence around.
+    """
     rows, fields = np.nonzero(~np.isnan(offered.evidence).any(-1))
     x, right = offered.evidence[rows, fields].astype(float), offered.right[rows, fields]
     claims, width, n_claims = (
@@ -45,7 +48,10 @@ def calibrated(offered: Offered) -> Calibration:
         slope = np.r_[x.T @ errors, np.bincount(claims, errors, n_claims), SHARED_BIAS * errors.sum()]
         return w @ w / 2 - log_expit(np.where(right, logits, -logits)).sum(), slope + w
 
-    w = minimize(loss, np.zeros(width + n_claims + 1), jac=True, method="L-BFGS-B").x
+    bounds = np.full((width + n_claims + 1, 2), (-np.inf, np.inf))
+    for n, sign in enumerate(signs):
+        bounds[n, int(sign < 0)] = -(n == 0)
+    w = minimize(loss, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x
     weights, biases = w[:width] + np.eye(width)[0], (w[width:-1] + SHARED_BIAS * w[-1]).reshape(-1, 2)
     return Calibration(weights.astype(np.float32), biases.astype(np.float32))
 

@@ -3,13 +3,16 @@
 from typing import Any
 
 from hive.core.errors import brief
+from hive.models.store import DEFAULT_MODEL
 from hive.offline import ranking
 from hive.offline.learner.card import Report, Table, markdown, rate
 from hive.offline.learner.certificate import percent
 from hive.offline.learner.labels import MOST_WRONG
 from hive.offline.routines import strangers
+from hive.routine.classifier import MOST_PREFILLED
 
 CURVE = "precision.svg"
+LITTLE, WEAK = 0.6, 0.8  # a share served, and an accuracy, under which a head is suggested
 
 
 def promise(report: Report) -> str:
@@ -42,8 +45,48 @@ def promise(report: Report) -> str:
 
 
 def _shares(report: Report) -> str:
-    each = [f"{rung['served']['rate']:.0%} by {rung['name']}" for rung in report["rungs"]]
+    each = [f"{rung['served']['rate']:.0%} by {rung['name']}" for rung, _ in rungs_of(report)]
     return f": {', '.join(each)}" if len(each) > 1 else ""
+
+
+def rungs_of(report: Report) -> list[tuple[dict[str, Any], dict[str, float]]]:
+    """Each with its cost. A classifier's stages take the place of its rung."""
+    rungs = list(zip(report["rungs"], report["costs"], strict=True))
+    if stages := report.get("stages"):
+        costs = ({"seconds": seconds} for seconds in report["costs"][stages["rung"]]["stages"])
+        rungs[stages["rung"] : stages["rung"] + 1] = zip(stages["each"], costs, strict=True)
+    return rungs
+
+
+def _on_reading(report: Report) -> list[str]:
+    reach, head, test, said = report.get("reach", {}), report.get("head"), report["test"], []
+    if reach.get("cut") and report["labels"]:
+        said.append(
+            f"The n-grams read each text whole. The encoder reads {reach['tokens']:,} tokens of each input "
+            f"column, and {_some(reach['cut'])} of the examples have more."
+        )
+    if head and head["helps"]:
+        said.append(f"The head was fitted on {head['read']:,} examples.")
+        if cut := reach["cut_for_head"]:
+            said[-1] += (
+                f" It reads {MOST_PREFILLED:,} characters, and {_some(cut)} of the examples have more."
+            )
+    elif head:
+        said.append(
+            "A head on the language model did not help on these examples, so the routine runs without it."
+        )
+    elif "stages" in report and test["accuracy"] and len(report["rungs"]) == 1:
+        is_weak = test["accuracy"]["rate"] < (report["precision"] or WEAK)
+        if is_weak and (test["served"]["rate"] < LITTLE or not report["precision"]):
+            said.append(
+                "If these labels take judgement, a head on a language model may do better, at about a second "
+                f'for each text in doubt. Learn with -m {DEFAULT_MODEL} --instruction "your question".'
+            )
+    return said
+
+
+def _some(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "under 1%"
 
 
 def _units(report: Report) -> str:
@@ -89,6 +132,7 @@ def remarks(report: Report) -> list[str]:
     if 0 < len(report["unlearnt"]) < len(report["test"].get("fields", ())):
         listed = ", ".join(report["unlearnt"])
         said.append(f"These fields are withheld, since it is no better than their commonest value: {listed}.")
+    said += _on_reading(report)
     if report["disputed"]:
         said.append(f"Training texts that recur with different answers are withheld: {report['disputed']:,}.")
     if unaligned := report.get("unaligned"):
@@ -134,16 +178,14 @@ def fields_table(fields: dict[str, Any]) -> Table:
 
 def rungs_table(report: Report) -> Table:
     def cost(own: dict[str, float]) -> str:
-        more = [f"{own['tokens']:,.0f} tokens"] * bool(own["tokens"]) + [f"${own['usd']:.2g}"] * bool(
-            own["usd"]
-        )
+        tokens, usd = own.get("tokens", 0), own.get("usd", 0)
+        more = [f"{tokens:,.0f} tokens"] * bool(tokens) + [f"${usd:.2g}"] * bool(usd)
         return ", ".join(
             [f"{1000 * own['seconds']:,.3g} ms" if own["seconds"] < 1 else f"{own['seconds']:.1f} s", *more]
         )
 
-    pairs = zip(report["rungs"], report["costs"], strict=True)
     return ["rung", "served", "right", "cost of an input"], [
-        [r["name"], *tallied(r), cost(c)] for r, c in pairs
+        [r["name"], *tallied(r), cost(c)] for r, c in rungs_of(report)
     ]
 
 
@@ -188,6 +230,7 @@ def card(report: Report) -> str:
             for path, own in report["labels"].items()
         },
         **strangers.card_rows(report),
+        **({"the head's prompt": asked} if (asked := report.get("head", {}).get("instruction")) else {}),
     } | ({"right in cross-validation": tried} if tried else {})
     names = list(dict.fromkeys(name for suspect in suspects for name in suspect))
     listed = [[suspect.get(name, "") for name in names] for suspect in suspects]
@@ -196,7 +239,9 @@ def card(report: Report) -> str:
         **tables(report),
         "Examples that look mislabelled": (names, listed) if suspects else "None.",
         "The folder": f"{texts} it holds the labels, the fields' names, any options that all tasks "
-        "share, and the examples' hashes and vectors. A vector can give away the gist of its text.",
+        "share, and the examples' hashes and vectors. A vector can give away the gist of its text."
+        + " It holds hashes of their words and runs of letters too, from which words can be guessed."
+        * bool(report["labels"]),
     }
     return markdown(
         "Routine card", remarks(report), about, sections, {CURVE: "Precision against the share served"}

@@ -1,55 +1,101 @@
-"""Fits the classifier. One solve also gives each example's scores as if its group were left out."""
+"""Fits the two cheap stages of a classifier: one on n-grams, and one on the encoder's vectors."""
 
-from itertools import product
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
+from scipy.sparse import csr_array
 
 from hive.offline.ranking import Array
-from hive.routine.memory import Classifier
+from hive.offline.routines import ridge
+from hive.offline.routines.ridge import Lesson, Scores
+from hive.routine.classifier import Classifier
+from hive.routine.ngrams import BITS, Ngrams, Vocabulary, counted
 
-MOST_VECTORS = 11_000  # in one solve, which takes 4 bytes for each pair, and in a routine's memory
-CHOOSING = 1500  # examples, on which the two settings below are chosen
-SHARPNESS, RIDGES = (1, 2, 4), (0.03, 0.1, 0.3, 1, 3)
-
-
-class Fit(NamedTuple):
-    classifier: Classifier
-    left_out: Array  # each row's scores, as if its group were left out
-    hidden: Array  # and the first rows', as if their whole subject were. NaN if it was not hidden
+SHARPNESS, RIDGES, NGRAM_RIDGES = (1, 2, 4), (0.03, 0.1, 0.3, 1, 3), (0.1, 0.3, 1)
+BIAS = 0.3  # what every two texts have in common
+MOST_NGRAMS, MOST_WEIGHTS, MOST_USUAL = 300_000, 4_000_000, 2000
+AT_ONCE = 1024  # rows or columns, so that no second kernel is held
 
 
-def fit_classifier(x: Array, y: Array, groups: Array, names: Array, subjects: Array | None = None) -> Fit:
-    """The classifier's vectors are the first rows of `x`, and then `names`.
+class Counted(NamedTuple):
+    ngrams: Ngrams
+    scores: Scores
+    coverage: Array  # of each example, without itself
 
-    `y` is true at each row's labels. `names`, if any, are the labels' own vectors, each an example of itself.
-    """
 
-    def solved(
-        rows: slice, sharpness: float, ridge: float, targets: Array | None = None, hiding: Array | None = None
-    ) -> tuple[Array, ...]:
-        vectors, own = np.concatenate([x[rows], names]), np.eye(len(names), y.shape[1], dtype=np.float32)
-        targets = np.concatenate([y[rows], own]) if targets is None else targets
-        return vectors, *_solved(vectors, targets, groups[rows], sharpness, ridge, hiding)
+def fit_ngrams(texts: Sequence[str], names: list[str], shares: Sequence[float], lesson: Lesson) -> Counted:
+    """Each part of the examples is fitted by itself, and their weights are averaged."""
+    known = dict.fromkeys([*texts[: ridge.MOST_ROWS], *names])
+    vocabulary = _vocabulary(list(known), shares, min(MOST_NGRAMS, MOST_WEIGHTS // lesson.y.shape[1]))
+    weights = np.zeros((1 + len(vocabulary.hashes), lesson.y.shape[1]), np.float32)
+    bias, found, coverage, strength = np.zeros_like(weights[0]), [], [], 0.0
+    for rows in ridge.parts(len(texts)):
+        seen, part = vocabulary.see([*texts[rows], *names], own=not rows.start), lesson.part(rows)
+        kernel = _products(features := seen.features[:, 1:])
+        if not strength:
+            n = len((sample := part.sample()._replace(n_names=0)).y)
+            strength = ridge.best_ridge(kernel[:n, :n], sample, NGRAM_RIDGES)
+        each, scores = ridge.solved(kernel, part, strength)
+        each *= len(part.y) / len(texts)
+        weights[1:] += features.T @ each
+        bias += BIAS * each.sum(0)
+        found.append(scores)
+        coverage.append(seen.coverage[: len(part.y)].astype(np.float32))
+    ngrams = Ngrams(vocabulary, weights, bias, np.sort(coverage[0][:MOST_USUAL]))
+    return Counted(ngrams, _joined(found), np.concatenate(coverage))
 
-    def error(setting: tuple[float, float]) -> float:
-        return float(((solved(slice(CHOOSING), *setting)[2] - y[:CHOOSING]) ** 2).sum())
 
-    sharpness, ridge = min(product(SHARPNESS, RIDGES), key=error)
-    first = slice(MOST_VECTORS)
-    hiding = None if subjects is None else np.r_[subjects[first], np.arange(len(names))]
-    kept, weights, scores, hidden = solved(first, sharpness, ridge, hiding=hiding)
-    if len(x) <= MOST_VECTORS:
-        return Fit(Classifier(sharpness, weights), scores, hidden)
-    # Each further part is fitted by itself, and the first then learns what they all say of its vectors.
-    said, left_out = _scores(kept, kept, weights, sharpness) * MOST_VECTORS, [scores]
-    for start in range(MOST_VECTORS, len(x), MOST_VECTORS):
-        vectors, weights, scores, _ = solved(slice(start, start + MOST_VECTORS), sharpness, ridge)
-        said += _scores(kept, vectors, weights, sharpness) * len(scores)
-        left_out.append(scores)
-    weights = solved(first, sharpness, RIDGES[0], said / len(x))[1]
-    return Fit(Classifier(sharpness, weights), np.concatenate(left_out), hidden)
+def _vocabulary(texts: list[str], shares: Sequence[float], most: int) -> Vocabulary:
+    """The commonest n-grams."""
+    holders = np.zeros(2**BITS, np.int32)
+    for _, counts in counted(texts, len(shares)):
+        np.add.at(holders, counts.hashes, np.int32(1))
+    found = np.flatnonzero(holders)
+    kept = found[np.argsort(-holders[found], kind="stable")[:most]]
+    return Vocabulary(kept, holders[kept], len(texts), np.array(shares, np.float32))
+
+
+def _products(x: csr_array) -> Array:
+    """Its lower triangle. The common n-grams go through BLAS, since their products are dense."""
+    n = x.shape[0]
+    is_common = np.bincount(x.indices, minlength=x.shape[1]) > 10 + n // 100
+    rare, common, kernel = x[:, ~is_common], x[:, is_common].tocsc(), np.empty((n, n), np.float32)
+    turned = rare.T.tocsr()
+    for start in range(0, n, AT_ONCE):
+        kernel[start : start + AT_ONCE] = (rare[start : start + AT_ONCE] @ turned).toarray() + BIAS
+    for start in range(0, common.shape[1], AT_ONCE):
+        blas.ssyrk(1, common[:, start : start + AT_ONCE].toarray("F"), 1, kernel.T, overwrite_c=True)
+    return kernel
+
+
+def fit_classifier(x: Array, names: Array, lesson: Lesson) -> tuple[Classifier, Scores]:
+    """Its vectors are the first rows of `x`, and then those of the labels' `names`."""
+    sample, tried = lesson.sample(), {}
+    for sharpness in SHARPNESS:
+        vectors = np.concatenate([x[: len(sample.y)], names])
+        kernel = _kernel(vectors, vectors, sharpness)
+        for strength in RIDGES:
+            tried[sharpness, strength] = sample.error(
+                ridge.solved(kernel.copy(), sample, strength)[1].left_out
+            )
+    sharpness, strength = min(tried, key=tried.__getitem__)
+    first, *others = ridge.parts(len(x))
+    kept, found = np.concatenate([x[first], names]), []
+    said = np.zeros((len(kept), lesson.y.shape[1]), np.float32)
+    for rows in (first, *others):
+        vectors = np.concatenate([x[rows], names])
+        weights, scores = ridge.solved(_kernel(vectors, vectors, sharpness), lesson.part(rows), strength)
+        found.append(scores)
+        for start in range(0, len(kept), AT_ONCE) if others else ():
+            some = slice(start, start + AT_ONCE)
+            said[some] += _kernel(kept[some], vectors, sharpness) @ weights * (len(scores.left_out) / len(x))
+    if others:  # each part was fitted by itself, and the first now learns what they all say of its vectors
+        weights = ridge.solved(_kernel(kept, kept, sharpness), Lesson(said, np.arange(len(said))), RIDGES[0])[
+            0
+        ]
+    return Classifier(sharpness, weights), _joined(found)
 
 
 def _kernel(first: Array, second: Array, sharpness: float) -> Array:
@@ -59,34 +105,5 @@ def _kernel(first: Array, second: Array, sharpness: float) -> Array:
     return np.asarray(np.exp(kernel, out=kernel))
 
 
-def _scores(x: Array, vectors: Array, weights: Array, sharpness: float) -> Array:
-    return np.concatenate([_kernel(part, vectors, sharpness) @ weights for part in np.array_split(x, 16)])
-
-
-def _solved(
-    x: Array, y: Array, groups: Array, sharpness: float, ridge: float, subjects: Array | None = None
-) -> tuple[Array, Array, Array]:
-    kernel, n = _kernel(x, x, sharpness), len(groups)
-    kernel.flat[:: len(x) + 1] += ridge
-    # In place, and only the upper triangle is filled.
-    inverse = lapack.spotri(lapack.spotrf(kernel.T, overwrite_a=True)[0], overwrite_c=True)[0]
-    weights = blas.ssymm(1, inverse, y)
-
-    def without(rows: Array) -> Array:
-        return np.asarray(
-            y[rows] - lapack.sposv(inverse[np.ix_(rows, rows)], weights[rows], overwrite_a=True)[1]
-        )
-
-    left_out, hidden = y[:n] - weights[:n] / inverse.diagonal()[:n, None], np.full_like(weights, np.nan)
-    for rows in _rows_by(groups):
-        if len(rows) > 1:
-            left_out[rows] = without(rows)
-    for rows in () if subjects is None else _rows_by(subjects):
-        if len(rows) <= len(x) / 2:  # or too little would be left to stand for the routine
-            hidden[rows] = without(rows)
-    return weights, left_out, hidden[:n]
-
-
-def _rows_by(groups: Array) -> list[Array]:
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+def _joined(parts: list[Scores]) -> Scores:
+    return Scores(np.concatenate([part.left_out for part in parts]), parts[0].hidden)

@@ -14,9 +14,10 @@ from hive.offline.learner.trials import Offered, Trials
 from hive.offline.ranking import Array
 from hive.offline.routines.dataset import Dataset
 from hive.routine import generating, policy
+from hive.routine.calibration import Calibration, Pick
 from hive.routine.fields import Offer
 from hive.routine.policy import Thresholds
-from hive.routine.routine import Pick, Routine, Rung, StoredSolver
+from hive.routine.routine import Routine, Rung, StoredSolver
 from hive.routine.selection import ENOUGH
 
 
@@ -32,6 +33,7 @@ class Cost(NamedTuple):
     seconds: float
     tokens: float = 0
     usd: float = 0
+    stages: tuple[float, ...] = ()  # the seconds of each, for a classifier that has them
 
 
 class Proposed(NamedTuple):
@@ -41,6 +43,7 @@ class Proposed(NamedTuple):
     width: int  # of an offer's evidence
     cost: Cost
     drafts: list[str] | None = None  # by which generated answers are scored
+    calibration: Calibration | None = None  # if it has been fitted already
 
 
 class Climber:
@@ -53,6 +56,7 @@ class Climber:
         self._sizes = np.array(list(map(len, parts)))
         self.rows, self.roles = np.concatenate(parts), np.repeat(list(Role), self._sizes)
         self.keys, self.in_scope = dataset.keys(routine.fields, self.rows), np.ones(len(self.rows), bool)
+        self.oddity: Mapping[int, float] = {}  # by row
         self.offered: list[Offered] = []
         self.best: list[list[Pick]] = [[]] * len(self.rows)
         self.costs: list[Cost] = []
@@ -99,7 +103,7 @@ class Climber:
     def add(self, solver: StoredSolver, proposed: Proposed) -> None:
         offered, rungs = self.scored(proposed, self.rows), self.routine.rungs
         offered.evidence[self._is_barred() | ~self.climbs()[:, None]] = np.nan
-        calibration = trials.calibrated(offered.where(self.is_trained))
+        calibration = proposed.calibration or trials.calibrated(offered.where(self.is_trained))
         self.best = list(map(generating.surest_per_field, self.best, map(calibration.picks, proposed.offers)))
         self.offered.append(offered)
         self.costs.append(proposed.cost)

@@ -12,14 +12,19 @@ from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.learner.labels import MOST_WRONG
 from hive.offline.learner.splitting import Split
-from hive.offline.learner.trials import Offered
+from hive.offline.learner.trials import Offered, calibrated
 from hive.offline.ranking import Array
+from hive.offline.routines import ridge
 from hive.offline.routines.aligning import label_gist, matches
-from hive.offline.routines.classifying import MOST_VECTORS
 from hive.offline.routines.examples import Example
 from hive.offline.routines.keys import key_at
+from hive.routine.calibration import Calibration, as_arrays
+from hive.routine.classifier import by_field, evidence_of, label_names
 from hive.routine.fields import FieldSpec, Offer
-from hive.routine.routine import Routine, as_arrays
+from hive.routine.memory import Near, near_of
+from hive.routine.routine import Routine
+
+AT_ONCE = 512  # rows
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Dataset:
 
     @property
     def remembered(self) -> Array:
-        return self.split.train[:MOST_VECTORS]
+        return self.split.train[: ridge.MOST_ROWS]
 
     @cached_property
     def repeats(self) -> set[int]:
@@ -64,12 +69,40 @@ class Dataset:
                 found[:, number] = list(map(field.choice, keys))
         return found
 
-    def similar(self, vectors: Array, row: int) -> Array:
+    def lesson(self, fields: Sequence[FieldSpec], rows: Array, subject: int | None = None) -> ridge.Lesson:
+        """For training rows, and the fields that have labels."""
+        fields = [field for field in fields if field.labels]
+        y, keys = np.zeros((len(rows), sum(len(f.labels) for f in fields)), bool), self.keys(fields, rows)
+        for (_, own), places in zip(by_field(fields, y), keys.T, strict=True):
+            own[np.arange(len(rows)), places] = True
+        subjects = None if subject is None else keys[:, subject]
+        return ridge.Lesson(y, self.split.groups[rows], len(label_names(fields)), subjects)
+
+    def calibrated(
+        self, fields: Sequence[FieldSpec], rows: Array, scores: Array, oddity: Array
+    ) -> tuple[Calibration, Array, Array]:
+        """For a stage of the classifier. And of each row, its least logit and whether it is all right."""
+        choices = np.stack([own.argmax(1) for _, own in by_field(fields, scores)], 1)
+        evidence, right = evidence_of(fields, scores, oddity), choices == self.keys(fields, rows)
+        calibration = calibrated(Offered(evidence, np.zeros_like(right), right, choices), signs=(1, 1, -1))
+        return calibration, calibration.logits(evidence, False).min(1), right.all(1)
+
+    def similar(self, vectors: Array, rows: Array, is_left_out: bool = False) -> Array:
         """To each of a memory's vectors. A row's own group is out of reach, unless the row is a repeat."""
-        similar, groups = vectors @ self.vectors[row], self.split.groups
-        if row not in self.repeats:
-            similar[: len(self.remembered)][groups[self.remembered] == groups[row]] = -2
+        similar, groups = self.vectors[rows] @ vectors.T, self.split.groups
+        is_own = groups[rows][:, None] == groups[self.remembered]
+        is_own[np.isin(rows, self.split.repeats) & (not is_left_out)] = False
+        similar[:, : len(self.remembered)][is_own] = -2
         return np.asarray(similar)
+
+    def near(self, vectors: Array, rows: Array, is_left_out: bool = False) -> Near:
+        size = len(self.remembered)
+        parts = [near_of(self.similar(vectors, rows[some], is_left_out), size) for some in self.batches(rows)]
+        return Near(*map(np.concatenate, zip(*parts, strict=True))) if parts else Near(*np.empty((3, 0)))
+
+    @staticmethod
+    def batches(rows: Array) -> list[slice]:
+        return [slice(start, start + AT_ONCE) for start in range(0, len(rows), AT_ONCE)]
 
     def task(self, routine: Routine, row: int) -> Task:
         example = self.examples[row]

@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from hive.core.records import json_path
+from hive.models.embedder import Embedder
 from hive.offline.learner import certifying, labels
 from hive.offline.learner.splitting import n_held_out
 from hive.offline.learner.trials import Replay, Trials
@@ -16,6 +18,7 @@ from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.climbing import Climber
 from hive.offline.routines.examples import Example
 from hive.offline.scoring import wilson
+from hive.routine.classifier import MOST_PREFILLED
 from hive.routine.fields import FieldSpec, Offer, name_of
 from hive.routine.policy import NEVER, VALUE, Thresholds
 from hive.routine.routine import ModelSolver, Routine
@@ -153,6 +156,33 @@ def _most_precise(climber: Climber, wanted: float) -> float | None:
             if (thresholds.claims[..., VALUE] < NEVER).any():
                 return precision
     return None
+
+
+def of_stages(climber: Climber, names: list[str]) -> Figures:
+    """What each stage of the classifier served, with the reader as the top rung."""
+    if not names:
+        return {}
+    tried = climber.trials().where(climber.is_tested)
+    replay, is_value = _replayed(climber.routine, tried), tried.candidates.claims == VALUE
+    stopped = climber.offered[-1].where(climber.is_tested).evidence[..., 1]
+    is_served = replay.is_served & (replay.rung == (rung := len(climber.offered) - 1))
+    each = [
+        {"name": name} | tally(is_value, is_served & (stopped == n), replay.right)
+        for n, name in enumerate(names)
+    ]
+    return {"stages": {"rung": rung, "each": each}}
+
+
+def of_reach(routine: Routine, embedder: Embedder, texts: list[str]) -> Figures:
+    """The shares of the texts that have more than a model reads."""
+    reach = routine.memory.reach
+    found = {
+        "tokens": embedder.capacity(reach.window, reach.windows),
+        "cut": float(reach.cuts(embedder, texts).mean()),
+    }
+    return found | (
+        {"cut_for_head": fmean(len(text) > MOST_PREFILLED for text in texts)} if routine.head else {}
+    )
 
 
 def of_examples(climber: Climber, offers: dict[int, list[Offer]]) -> Figures:

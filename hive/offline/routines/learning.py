@@ -1,7 +1,6 @@
 """From examples to a routine's folder: read, split, fit, certify, and write."""
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -29,15 +28,20 @@ from hive.offline.learner.certifying import RISK_ABOVE
 from hive.offline.routines import card, figures, rungs, strangers
 from hive.offline.routines.climbing import Climber
 from hive.offline.routines.dataset import Dataset
+from hive.offline.routines.labelling import Labelled
 from hive.offline.routines.models import Models, Work
 from hive.offline.routines.preparing import prepared, recalls_of
+from hive.offline.routines.reaching import reach_of
 from hive.offline.routines.reading import fit_reader
-from hive.routine.fields import FieldSpec, Offer, name_of
+from hive.routine.classifier import label_names
+from hive.routine.fields import FieldSpec, name_of
 from hive.routine.file import to_bytes
-from hive.routine.memory import label_names
 from hive.routine.opening import PINNED, require_plain
 from hive.routine.routine import Routine
 from hive.routine.solvers import Fitted
+
+MOST_INSTRUCTED = 4000
+SAMPLE = 2000  # examples, that tell how many texts are cut
 
 
 def learn(
@@ -51,6 +55,7 @@ def learn(
     key: str | Sequence[str] | None = None,
     group: str | None = None,
     kind: str | None = None,
+    instruction: str | None = None,
     schema: Any = None,
     recall: Mapping[str, float] | None = None,
     solvers: Sequence[type[Fitted]] = (),
@@ -71,22 +76,29 @@ def learn(
         list(escalate_to) if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
     )
     recalls = recalls_of(recall or {}, given.fields, precision)
-    specs, promised = [*_first_model(given.fields, model), *above], registration(precision, group)
+    first, instruction = _first_model(given.fields, model), _instruction(given.fields, model, instruction)
+    specs, promised = [*first, *above], registration(precision, group)
     if recalls:
         promised["recall"] = {
             name_of(given.fields[0].labels[place]): share for place, share in recalls.items()
         }
     with _opened(folder, promised, specs, chosen, progress) as models:
-        dataset = Dataset(given.examples, given.split, models.vectors([one.text for one in given.examples]))
+        dataset = Dataset(given.examples, given.split, np.empty(0))
+        reach = reach_of(dataset, given.fields, max(len(columns.inputs), 1), models)
+        texts = [one.text for one in given.examples]
+        dataset = replace(dataset, vectors=models.vectors("embedding", texts, reach))
         embed, encoder = models.embedder.embed, models.embedder.fingerprint
         names, unrelated = embed(label_names(given.fields)), embed(strangers.UNRELATED)
-        memory = strangers.memory_of(dataset, given.fields, names, unrelated)
+        memory = strangers.memory_of(dataset, given.fields, reach, names, unrelated)
         named = columns.inputs if len(columns.inputs) > 1 else next(iter(columns.inputs), None)
         fields = dataset.with_disputes(given.fields, precision)
         routine = Routine(fields, encoder, memory, precision, given.tasks, input=named, keys=columns.keys)
-        if routine.generates or above:
+        if routine.generates or above or instruction is not None:
             routine = replace(routine, settings={name: getattr(chosen, name) for name in PINNED})
-        climber, report = _climbed(routine, dataset, recalls, solvers, models, progress)
+        read = fit_reader(routine, dataset, models, instruction, progress)
+        tiers = range(0 if routine.generates else len(first), len(specs))
+        climber, report = _climbed(read, dataset, recalls, solvers, models, tiers)
+        report["reach"] = figures.of_reach(climber.routine, models.embedder, texts[:SAMPLE])
         report["examples"] |= {"left_out": given.left_out, "alike_labels": given.alike_labels}
         report = write_folder(folder, climber, report | {"registration": promised})
         models.work.discard()
@@ -119,9 +131,27 @@ def _first_model(fields: Sequence[FieldSpec], model: Spec | None) -> list[Spec]:
         if is_url(model):
             raise HiveError("fields are read from a local model's states. Give an endpoint to --escalate-to.")
         return [model or DEFAULT_READER]
-    if model:
-        warnings.warn(f"The encoder reads labels, so {model} is not used. See --escalate-to.", stacklevel=3)
-    return []
+    if is_url(model):
+        raise HiveError("a head reads a local model's states. Give an endpoint to --escalate-to.")
+    return [model] if model else []
+
+
+def _instruction(fields: Sequence[FieldSpec], model: Spec | None, given: str | None) -> str | None:
+    """None, unless there is to be a head."""
+    has_head = model and all(field.form == "label" for field in fields)
+    if given is not None:
+        validate.text("instruction", given)
+        validate.require(
+            len(given) <= MOST_INSTRUCTED,
+            "instruction",
+            f"{MOST_INSTRUCTED:,} characters at most",
+            len(given),
+        )
+        if not has_head:
+            raise HiveError(
+                "an instruction is for a head that chooses labels. Name its model with -m, or leave it out."
+            )
+    return (given or "") if has_head else None
 
 
 @contextmanager
@@ -155,29 +185,26 @@ def _lasting(spec: Spec) -> str:
 
 
 def _climbed(
-    routine: Routine,
+    read: Labelled,
     dataset: Dataset,
     recalls: Mapping[int, float],
     solvers: Sequence[type[Fitted]],
     models: Models,
-    progress: Progress,
+    tiers: range,
 ) -> tuple[Climber, Report]:
-    offers: dict[int, list[Offer]] = {}
-    about, hidden = Report(), np.empty(0)
-    if not routine.generates:
-        routine, offers, about, hidden = fit_reader(routine, dataset, models, progress)
-    routine, scope = strangers.with_scope(routine, dataset, offers, hidden)
-    climber = Climber(routine, dataset, recalls)
-    if offers:  # the tagger has room for only so many words
+    """`tiers` are the language models that generate."""
+    offers, about = read.offers, read.about
+    climber = Climber(strangers.with_mix(read.routine, dataset, offers), dataset, recalls)
+    if offers:  # a tagger or a head reads only so many examples
         climber.keep(np.isin(climber.rows, list(offers)))
-    climber.in_scope = strangers.in_scope(routine, dataset, climber.rows, offers)
+    climber.in_scope, climber.oddity = ~np.isin(climber.rows, read.strangers), read.oddity
     for kind in solvers:
         rungs.add_fitted(climber, kind)
     if offers:
-        rungs.add_reader(climber, models, offers)
-    # Before a language model narrows the rows to those that it is asked about.
-    about |= scope | (figures.of_examples(climber, offers) if offers else {})
-    for tier in range(1 if routine.tagger else 0, len(models.runtime.tiers) if models.runtime else 0):
+        stages = rungs.add_reader(climber, models, read)
+        # Before a language model narrows the rows to those that it is asked about.
+        about |= figures.of_examples(climber, offers) | figures.of_stages(climber, stages)
+    for tier in tiers:
         if tried := rungs.add_generator(climber, models, tier):
             about["cross_validation"] = about.get("cross_validation", {}) | tried
     return climber, report_of(climber) | (about if offers else about | figures.of_examples(climber, offers))

@@ -15,10 +15,12 @@ import numpy as np
 from hive.core.errors import HiveError, TaskError
 from hive.core.files import DiskFull
 from hive.core.interfaces import Progress, Steps, single
+from hive.core.records import Request
 from hive.core.task import Task
 from hive.models.embedder import Embedder
 from hive.offline.ranking import Array
 from hive.routine.generating import Said, consult, said_in
+from hive.routine.memory import Reach
 from hive.routine.routine import Routine
 from hive.routine.tagger import Tagger, Words, request_for, spans_in, words_of
 from hive.runtime import Runtime
@@ -100,15 +102,15 @@ class Models:
         assert self.runtime
         return self.runtime
 
-    def vectors(self, texts: Sequence[str]) -> Array:
+    def vectors(self, label: str, texts: Sequence[str], reach: Reach) -> Array:
         def embedded(due: list[int]) -> Iterator[tuple[int, bytes]]:
             waiting = iter(due)
             while places := list(islice(waiting, AT_ONCE)):
-                vectors = self.embedder.embed([texts[place] for place in places])
+                vectors = reach.vectors(self.embedder, [texts[place] for place in places])
                 yield from zip(places, map(np.ndarray.tobytes, vectors), strict=True)
 
-        model = key_of(self.embedder.fingerprint.samples, self.embedder.fingerprint.wording)
-        self.work.ensure("embedding", keys := [key_of(model, text) for text in texts], embedded)
+        model = key_of(self.embedder.fingerprint.samples, self.embedder.fingerprint.wording, reach)
+        self.work.ensure(label, keys := [key_of(model, text) for text in texts], embedded)
         vectors = np.empty((len(texts), self.embedder.width), np.float32)
         for vector, key in zip(vectors, keys, strict=True):
             vector[:] = np.frombuffer(self.work[key], np.float32)
@@ -134,18 +136,34 @@ class Models:
             states, spans = np.frombuffer(self.work[key], np.float16), spans_in(text)
             yield Words(text, spans, states.reshape(len(spans), len(layers), -1)) if len(states) else None
 
-    def seconds_to_read(self, texts: Sequence[str], tagger: Tagger | None) -> float:
+    def prefills(self, label: str, requests: Sequence[Request]) -> tuple[Array, Array, float]:
+        """The states of those that the model can take, which those are, and the seconds for one."""
+
+        def read(place: int) -> Steps[tuple[int, bytes]]:
+            try:
+                draft = yield from single(0, requests[place])
+                return place, np.append(draft.states, draft.usage.seconds).astype(np.float32).tobytes()
+            except TaskError as error:
+                _require_lasting(error)
+                return place, b""
+
+        model, width = key_of(self.ladder.models[0]), self.ladder.models[0].width
+        keys = [key_of(model, request.prompt, request.layers) for request in requests]
+        self.work.ensure(label, keys, lambda due: self.ladder.work(map(read, due)))
+        each = [np.frombuffer(self.work[key], np.float32) for key in keys]
+        is_read = np.array(list(map(len, each)), bool)
+        found = np.array([own for own in each if len(own)]) if is_read.any() else np.zeros((1, width))
+        return found[: is_read.sum(), :-1], is_read, float(found[:, -1].mean())
+
+    def seconds_to_tag(self, texts: Sequence[str], tagger: Tagger) -> float:
         """For one text. They are read afresh, since a resumed `learn` has timed nothing."""
 
         def read(text: str) -> Steps[None]:
-            if tagger:
-                with suppress(TaskError):
-                    yield from single(0, request_for(text, tagger.layers, tagger.twice))
+            with suppress(TaskError):
+                yield from single(0, request_for(text, tagger.layers, tagger.twice))
 
         began = time.perf_counter()
-        self.embedder.embed(texts)
-        if tagger:
-            list(self.ladder.work(map(read, texts)))
+        list(self.ladder.work(map(read, texts)))
         return (time.perf_counter() - began) / len(texts)
 
     def answers(self, label: str, routine: Routine, tier: int, tasks: Sequence[Task]) -> list[Said]:

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, starmap, takewhile
 from statistics import fmean, median
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
 from hive.core.records import json_path
-from hive.offline.ranking import Array
 from hive.offline.routines.aligning import Run, near_run, runs_of, with_hints
-from hive.offline.routines.classifying import fit_classifier
 from hive.offline.routines.dataset import Dataset, is_right
 from hive.offline.routines.keys import key_at
+from hive.offline.routines.labelling import Labelled, labelled
 from hive.offline.routines.models import Models
 from hive.offline.routines.tagging import MOST_WORDS, Tagged, fit_tagger
 from hive.routine.fields import FieldSpec, Offer
@@ -26,57 +23,24 @@ from hive.routine.tagger import Tagger, spans_in
 SHORT = 200  # characters in a usual input, up to which it is read twice
 
 
-class Read(NamedTuple):
-    routine: Routine
-    offers: dict[int, list[Offer]]  # by row: for the held-out ones, and for others as if they had been
-    about: dict[str, Any]
-    hidden: Array  # the classifier's scores for the remembered rows, each with its whole label left out
-
-
-def fit_reader(routine: Routine, dataset: Dataset, models: Models, progress: Progress) -> Read:
-    split, memory = dataset.split, routine.memory
-    rows = np.concatenate([split.rehearsed, split.unseen]).tolist()
-    labels: dict[int, list[Offer]] = {row: [] for row in rows}
-    spans, about, hidden = dict(labels), dict[str, Any](), np.empty(0)
-    if any(field.form == "label" for field in routine.fields):
-        progress("fitting labels", 0, 1)
-        routine, labels, hidden = _classified(routine, dataset, rows)
-        progress("fitting labels", 1, 1)
-    if any(field.is_span for field in routine.fields):
-        routine, spans, about = _tagged(routine, dataset, models, progress)
+def fit_reader(
+    routine: Routine, dataset: Dataset, models: Models, instruction: str | None, progress: Progress
+) -> Labelled:
+    """A routine that generates has only its scope fitted, and no offers."""
+    progress("fitting", 0, 1)
+    read = labelled(routine, dataset, models, instruction)
+    progress("fitting", 1, 1)
+    if routine.generates:
+        return read._replace(offers={})
+    if not any(field.is_span for field in routine.fields):
+        return read
+    routine, spans, about = _tagged(read.routine, dataset, models, progress)
     offers = {}
-    for row in filter(spans.__contains__, rows):
-        oddity = memory.oddity(dataset.similar(memory.vectors, row))
-        own = routine.in_order(labels[row], spans[row])
-        offers[row] = [o._replace(evidence=(*o.evidence[:-1], oddity)) if o.evidence else o for o in own]
-    return Read(routine, offers, about, hidden)
-
-
-def _classified(
-    routine: Routine, dataset: Dataset, rows: list[int]
-) -> tuple[Routine, dict[int, list[Offer]], Array]:
-    train, memory = dataset.split.train, routine.memory
-    fields = [field for field in routine.fields if field.form == "label"]
-    y = np.zeros((len(train), sum(len(field.labels) for field in fields)), bool)
-    starts = np.cumsum([0, *(len(field.labels) for field in fields[:-1])])
-    y[np.arange(len(train))[:, None], starts + (keys := dataset.keys(fields, train))] = True
-    names = memory.vectors[memory.size :]
-    subjects = None if memory.subject is None else keys[:, memory.subject]
-    classifier, left_out, hidden = fit_classifier(
-        dataset.vectors[train], y, dataset.split.groups[train], names, subjects
-    )
-    places_of = dict(zip(train.tolist(), range(len(train)), strict=True))
-
-    def scores(row: int) -> Array:
-        is_trained = row in places_of and row not in dataset.repeats
-        return (
-            left_out[places_of[row]]
-            if is_trained
-            else classifier.scores(memory.similar(dataset.vectors[row]))
-        )
-
-    offers = {row: routine.label_offers(scores(row), 0) for row in rows}
-    return replace(routine, classifier=classifier), offers, hidden
+    for row in filter(spans.__contains__, read.offers):
+        oddity = read.oddity[row]
+        own = [o._replace(evidence=(*o.evidence[:-1], oddity)) if o.evidence else o for o in spans[row]]
+        offers[row] = routine.in_order(read.offers[row], own)
+    return read._replace(routine=routine, offers=offers, about=read.about | about)
 
 
 def _tagged(

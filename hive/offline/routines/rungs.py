@@ -2,7 +2,10 @@
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -14,8 +17,10 @@ from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.climbing import Climber, Cost, Proposed
 from hive.offline.routines.dataset import Dataset
 from hive.offline.routines.keys import key_at
+from hive.offline.routines.labelling import Labelled
 from hive.offline.routines.models import Models
 from hive.routine import generating
+from hive.routine.calibration import Calibration
 from hive.routine.fields import Offer, assembled, name_of
 from hive.routine.generating import MOST_QUOTED, SHOTS
 from hive.routine.memory import Shot
@@ -24,8 +29,8 @@ from hive.routine.solvers import Fitted, Generator, Reader
 
 FOLDS = 5
 REHEARSED, COMPARED = 300, 60  # rows of each part that a model answers; and those tried with examples too
-READER_EVIDENCE, GENERATOR_EVIDENCE = 3, 8
-TIMED = 4  # texts
+STAGE_EVIDENCE, READER_EVIDENCE, GENERATOR_EVIDENCE = 2, 3, 8
+TIMED, TAGGED = 32, 4  # texts
 MOST_SHOT, MOST_STORED = 4000, 10_000_000  # characters
 
 
@@ -58,11 +63,34 @@ def add_fitted(climber: Climber, kind: type[Fitted]) -> None:
     climber.add(whole, Proposed(offers, max(len(one.evidence) for own in offers for one in own), cost))
 
 
-def add_reader(climber: Climber, models: Models, offers: dict[int, list[Offer]]) -> None:
+def add_reader(climber: Climber, models: Models, read: Labelled) -> list[str]:
+    """Returns the names of its classifier's stages, if it has any."""
     routine, texts = climber.routine, [climber.dataset.examples[row].text for row in climber.rows[:TIMED]]
-    solver = Reader(models.ladder.models[0] if routine.tagger else routine.encoder)
-    cost = Cost(models.seconds_to_read(texts, routine.tagger))
-    climber.add(solver, Proposed([offers[row] for row in climber.rows], READER_EVIDENCE, cost))
+    offers, classifier = [read.offers[row] for row in climber.rows], routine.classifier
+    solver = Reader(models.ladder.models[0] if routine.reads_model else routine.encoder)
+    seconds = {routine.encoder.name: _seconds(partial(routine.memory.reach.vectors, models.embedder), texts)}
+    if classifier and classifier.ngrams:
+        seconds = {"n-grams": _seconds(classifier.ngrams.vocabulary.see, texts)} | seconds
+    if routine.reads_model:
+        tagger = routine.tagger
+        seconds[solver.name] = (
+            models.seconds_to_tag(texts[:TAGGED], tagger) if tagger else read.about["head"]["seconds"]
+        )
+    if not (classifier and classifier.stages):
+        climber.add(solver, Proposed(offers, READER_EVIDENCE, Cost(sum(seconds.values()))))
+        return []
+    each = tuple(seconds.values())
+    as_it_is = Calibration(np.array([1, 0], np.float32), np.zeros((len(routine.fields), 2), np.float32))
+    mean = fmean(sum(each[: int(own[0].evidence[1]) + 1]) for own in offers)
+    climber.add(solver, Proposed(offers, STAGE_EVIDENCE, Cost(mean, stages=each), calibration=as_it_is))
+    return list(seconds)
+
+
+def _seconds(work: Callable[[list[str]], object], texts: list[str]) -> float:
+    work(texts[:1])
+    began = time.perf_counter()
+    work(texts)
+    return (time.perf_counter() - began) / len(texts)
 
 
 def add_generator(climber: Climber, models: Models, tier: int) -> dict[str, float]:
@@ -95,12 +123,10 @@ def _asked(
     dataset, memory, scores = climber.dataset, routine.memory, models.ladder.tiers[tier].scores
     asked, tasks, oddities = np.flatnonzero(climber.climbs()[places]).tolist(), [], []
     for place in places[asked]:
-        similar, task = (
-            dataset.similar(memory.vectors, row := climber.rows[place]),
-            dataset.task(routine, row),
-        )
+        [similar] = dataset.similar(memory.vectors, climber.rows[[place]])
+        task = dataset.task(routine, climber.rows[place])
         tasks.append(generating.with_help(routine, task, similar, climber.best[place], shots, scores))
-        oddities.append(memory.oddity(similar))
+        oddities.append(climber.oddity[climber.rows[place]])
     answers = models.answers(f"{stage}, tier {len(routine.models)}", routine, tier, tasks)
     offers, drafts = [[Offer(None, ())] * len(routine.fields)] * len(places), [""] * len(places)
     for n, task, said, oddity in zip(asked, tasks, answers, oddities, strict=True):

@@ -9,9 +9,11 @@ import numpy as np
 from hive.core.records import json_path
 from hive.offline.ranking import Array
 from hive.offline.routines.dataset import Dataset
+from hive.offline.routines.ridge import Scores
+from hive.routine.classifier import by_field, evidence_of
 from hive.routine.drift import Mix
 from hive.routine.fields import FieldSpec, Offer, name_of
-from hive.routine.memory import Memory, familiarity, own_score
+from hive.routine.memory import Memory, Reach, familiarity, near_of
 from hive.routine.routine import Routine
 
 Offers = dict[int, list[Offer]]  # the reader's, by row. A routine that generates has none
@@ -37,32 +39,18 @@ UNRELATED = (
 )
 
 
-def memory_of(dataset: Dataset, fields: tuple[FieldSpec, ...], names: Array, unrelated: Array) -> Memory:
+def memory_of(
+    dataset: Dataset, fields: tuple[FieldSpec, ...], reach: Reach, names: Array, unrelated: Array
+) -> Memory:
     """The floor is halfway to an unrelated text, or lower if the examples themselves are that varied."""
-    vectors, rows = dataset.vectors[dataset.remembered], _usual_rows(dataset)
-    usual = np.sort(np.array([dataset.similar(vectors, row).max() for row in rows], np.float32))
+    vectors = dataset.vectors[dataset.remembered]
+    usual = np.sort(dataset.near(vectors, _usual_rows(dataset)).likeness)
     halfway = (np.median(usual) + np.median((unrelated @ vectors.T).max(1))) / 2
     sizes = [len(field.labels) for field in fields]
     subject = int(np.argmax(sizes)) if all(sizes) else None
     floor = min(np.quantile(usual, RAREST_ALONE if subject is None else RAREST, method="lower"), halfway)
     memory = Memory(np.concatenate([vectors, names]), len(vectors), float(floor), usual, subject=subject)
-    return replace(memory, is_grouped=any(example.group for example in dataset.examples))
-
-
-def with_scope(routine: Routine, dataset: Dataset, offers: Offers, hidden: Array) -> tuple[Routine, Report]:
-    """And what the report says of it. `hidden` is as the reader gives it."""
-    allowed = CERTIFIABLE * (1 - routine.precision) if routine.precision else 1
-    memory, about = _with_floor(routine, dataset, offers, hidden, allowed)
-    return replace(routine, memory=replace(memory, mix=_mix(routine, dataset, offers))), about
-
-
-def in_scope(routine: Routine, dataset: Dataset, rows: Array, offers: Offers) -> Array:
-    """As `Watch` would find each, live."""
-    memory = routine.memory
-    strangers = [
-        memory.is_stranger(dataset.similar(memory.vectors, row), offers.get(row, ())) for row in rows
-    ]
-    return ~np.array(strangers, bool)
+    return replace(memory, reach=reach, is_grouped=any(example.group for example in dataset.examples))
 
 
 def card_rows(report: Report) -> dict[str, str]:
@@ -76,50 +64,53 @@ def _usual_rows(dataset: Dataset) -> Array:
     return (dataset.split.fair if len(dataset.split.fair) > 1 else dataset.split.train)[:MOST_USUAL]
 
 
-def _mix(routine: Routine, dataset: Dataset, offers: Offers) -> Mix:
+def with_mix(routine: Routine, dataset: Dataset, offers: Offers) -> Routine:
     """Repeats count, as they do among the inputs. Hard cases do not."""
     examples, marks = dataset.examples, dataset.split.marks.tolist()
     guessed = {marks[row]: own for row, own in offers.items()}
     rows = [row for row, mark in enumerate(marks) if mark in guessed and not examples[row].is_hard]
-    return Mix(
-        {
-            json_path(field.place): dict(Counter(name_of(guessed[marks[row]][n].value) for row in rows))
-            for n, field in enumerate(routine.fields)
-            if field.form == "label" and rows
-        }
-    )
+    counts = {
+        json_path(field.place): dict(Counter(name_of(guessed[marks[row]][n].value) for row in rows))
+        for n, field in enumerate(routine.fields)
+        if field.form == "label" and rows
+    }
+    return replace(routine, memory=replace(routine.memory, mix=Mix(counts)))
 
 
-def _with_floor(
-    routine: Routine, dataset: Dataset, offers: Offers, hidden: Array, allowed: float
-) -> tuple[Memory, Report]:
+def with_floor(routine: Routine, dataset: Dataset, scores: Scores) -> tuple[Routine, Report, Array]:
     """The floor goes where the strangers that it withholds most outweigh the answers that it costs.
 
-    The strangers are the examples themselves, each with its whole label hidden.
+    The strangers are the examples themselves, each with its whole label hidden. Also returns what the report
+    says of them, and the places among the training rows of those that are withheld.
     """
-    memory = routine.memory
-    if (number := memory.subject) is None:
-        return memory, {}
-    field, start = routine.fields[number], sum(len(field.labels) for field in routine.fields[:number])
-    remembered, scores = dataset.remembered, hidden[:, start : start + len(field.labels)].max(1)
-    keys = dataset.keys([field], remembered)[:, 0]
-    subjects = np.r_[keys, np.arange(len(memory.vectors) - memory.size)]
-    known, strange, rows = [], [], [row for row in _usual_rows(dataset) if row in offers]
-    for place in np.flatnonzero(np.isin(remembered, rows)).tolist():
-        similar, offer = dataset.similar(memory.vectors, remembered[place]), offers[remembered[place]][number]
-        is_right = field.choice(offer.value) == keys[place]
-        known.append((familiarity(own_score(offer), similar), offer.evidence[0], is_right))
-        if not np.isnan(scores[place]):
-            strange.append(familiarity(scores[place], np.where(subjects == keys[place], -1, similar)))
-    if not strange:
-        return memory, {}
-    floors, costs = _affordable(np.array(known), allowed)
-    withheld = np.searchsorted(np.sort(strange), floors)
-    gains, about = withheld / len(strange) - PRICE * costs, {"n": len(strange), "withheld": 0}
+    memory, remembered, none = routine.memory, dataset.remembered, np.empty(0, int)
+    if memory.subject is None:
+        return routine, {}, none
+    places = np.flatnonzero(np.isin(remembered, _usual_rows(dataset)))
+    (field, own), (_, hidden) = (
+        list(by_field(routine.fields, part[places]))[memory.subject] for part in scores
+    )
+    if not (is_hidden := ~np.isnan(hidden[:, 0])).any():
+        return routine, {}, none
+    keys, similar = (
+        dataset.keys([field], remembered)[:, 0],
+        dataset.similar(memory.vectors, remembered[places]),
+    )
+    familiar = familiarity(own.max(1), near_of(similar, memory.size))
+    leads = evidence_of([field], own, np.zeros(len(own)))[:, 0, 0]
+    similar[keys[places][:, None] == np.r_[keys, : len(memory.vectors) - memory.size]] = -1
+    strange = familiarity(hidden.max(1), near_of(similar, memory.size))[is_hidden]
+    allowed = CERTIFIABLE * (1 - routine.precision) if routine.precision else 1
+    floors, costs = _affordable(np.c_[familiar, leads, own.argmax(1) == keys[places]], allowed)
+    gains, caught = np.searchsorted(np.sort(strange), floors) / len(strange) - PRICE * costs, none
     if gains.max(initial=0) > 0:
         memory = replace(memory, least_familiar=float(floors[gains.argmax()]) - ROUNDING)
-        about["withheld"] = int(withheld[gains.argmax()])
-    return memory, {"strangers": about}
+        caught = places[is_hidden][strange < floors[gains.argmax()]]
+    return (
+        replace(routine, memory=memory),
+        {"strangers": {"n": len(strange), "withheld": len(caught)}},
+        caught,
+    )
 
 
 def _affordable(known: Array, allowed: float) -> tuple[Array, Array]:

@@ -1,0 +1,89 @@
+"""Fits a routine's classifier and its scope, and has them read every example as if it were new."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hive.offline.routines import prefilling, ridge, strangers
+from hive.offline.routines.classifying import Counted, fit_classifier, fit_ngrams
+from hive.offline.routines.dataset import Dataset
+from hive.offline.routines.models import Models
+from hive.offline.routines.prefilling import Part
+from hive.offline.routines.ridge import Scores
+from hive.offline.routines.staging import Staged, Stages
+from hive.routine.classifier import label_names
+from hive.routine.fields import Offer
+from hive.routine.routine import Routine
+
+
+class Labelled(NamedTuple):
+    routine: Routine
+    offers: dict[int, list[Offer]]  # by row: for the held-out ones, and for others as if they had been
+    oddity: dict[int, float]
+    strangers: list[int]
+    about: dict[str, Any]
+
+
+def labelled(routine: Routine, dataset: Dataset, models: Models, instruction: str | None) -> Labelled:
+    """With an `instruction`, even an empty one, the first language model has a head if that helps."""
+    split, about, stages = dataset.split, dict[str, Any](), None
+    places = np.flatnonzero(np.isin(split.train, np.r_[dataset.remembered, split.rehearsed]))
+    rows, nothing = split.train[places], np.empty((len(places), 0))
+    trained = Staged(rows, nothing, nothing, nothing, dataset.near(routine.memory.vectors, rows, True))
+    if any(field.labels for field in routine.fields):
+        routine, counted, scores = _fitted(routine, dataset)
+        routine, about, caught = strangers.with_floor(routine, dataset, scores)
+        by_words, coverage = counted.scores.left_out[places], counted.coverage[places]
+        trained = Staged(rows, by_words, coverage, scores.left_out[places], trained.near)
+        if all(field.form == "label" for field in routine.fields):
+            fair = np.flatnonzero(np.isin(rows, split.rehearsed))
+            stages = Stages(routine, dataset, trained.where(fair))
+            stages.leave_to_the_encoder(counted.scores.hidden[caught], about.get("strangers", {}).get("n", 0))
+            routine = stages.routine(has_head=False)
+    seen, headed = (trained, _unseen(routine, dataset)), None
+    if stages and instruction is not None:
+        below = stages.routine(has_head=True)
+        doubted = [(part.rows, part.found(below)) for part in seen]
+        headed = prefilling.with_head(below, dataset, models, instruction, *doubted)
+        about["head"] = headed.about if headed else {"helps": False}
+    if headed:
+        return _by_row(headed.routine, dataset, headed.found, about)
+    return _by_row(routine, dataset, [(part.rows, part.found(routine)) for part in seen], about)
+
+
+def _by_row(routine: Routine, dataset: Dataset, parts: list[Part], about: dict[str, Any]) -> Labelled:
+    """A repeat that trains is in both parts, and the second has it as it will be served."""
+    offers, oddity, is_stranger = dict[int, list[Offer]](), dict[int, float](), dict[int, bool]()
+    for rows, found in parts:
+        is_wanted = np.isin(rows, np.r_[dataset.split.rehearsed, dataset.split.unseen])
+        own, found = rows[is_wanted].tolist(), found.where(is_wanted)
+        offers |= zip(own, found.offers(routine.fields), strict=True)
+        oddity |= zip(own, found.oddity.tolist(), strict=True)
+        is_stranger |= zip(own, found.is_stranger.tolist(), strict=True)
+    return Labelled(routine, offers, oddity, [row for row in offers if is_stranger[row]], about)
+
+
+def _fitted(routine: Routine, dataset: Dataset) -> tuple[Routine, Counted, Scores]:
+    train, known = dataset.split.train, routine.memory
+    lesson = dataset.lesson(routine.fields, train, known.subject)
+    texts, names = [dataset.examples[row].text for row in train], label_names(routine.fields)
+    counted = fit_ngrams(texts, names, known.reach.shares, lesson)
+    classifier, scores = fit_classifier(dataset.vectors[train], known.vectors[known.size :], lesson)
+    own, below = ridge.blend(scores.left_out, counted.scores.left_out, lesson.y)
+    classifier = replace(classifier, weights=own * classifier.weights, ngrams=counted.ngrams, below=below)
+    both = (own * first + below * second for first, second in zip(scores, counted.scores, strict=True))
+    return replace(routine, classifier=classifier), counted, Scores(*both)
+
+
+def _unseen(routine: Routine, dataset: Dataset) -> Staged:
+    rows, vectors, classifier = dataset.split.unseen, routine.memory.vectors, routine.classifier
+    near, width = dataset.near(vectors, rows), sum(len(field.labels) for field in routine.fields)
+    counted, scores = np.zeros((2, len(rows), width), np.float32)
+    coverage = np.zeros(len(rows))
+    for some in dataset.batches(rows) if classifier and classifier.ngrams else ():
+        assert classifier and classifier.ngrams
+        seen = classifier.ngrams.vocabulary.see([dataset.examples[row].text for row in rows[some]])
+        counted[some], coverage[some] = classifier.ngrams.scores(seen), seen.coverage
+        scores[some] = classifier.scores(dataset.vectors[rows[some]] @ vectors.T, counted[some])
+    return Staged(rows, counted, coverage, scores, near)

@@ -1,0 +1,204 @@
+"""The engine that reads the texts of many tasks at once: by n-grams, and those in doubt by the encoder."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from hive.core.errors import TooLong
+from hive.core.fingerprint import Fingerprint
+from hive.core.records import Draft, Request, Usage
+from hive.models.embedder import Embedder
+from hive.routine import memory, policy
+from hive.routine.arrays import Array
+from hive.routine.calibration import Pick
+from hive.routine.classifier import ENCODER, LEAST_TYPICAL, NGRAMS, Graded, by_field, label_offers
+from hive.routine.fields import FieldSpec, Offer
+from hive.routine.memory import Near
+from hive.routine.ngrams import Seen
+from hive.routine.policy import Candidates, Ruling, Thresholds
+from hive.routine.routine import Reading, Routine
+from hive.routine.scope import UNLIKE, Echoes, Sighting, Watch, guess_of, letters_of
+
+MOST_CHARACTERS = 1_000_000
+_BLAS, _controller = threading.Lock(), cache(ThreadpoolController)
+
+
+class Found(NamedTuple):
+    """For each of some texts, by the stage at which it stops."""
+
+    stages: Array
+    graded: Graded
+    oddity: Array
+    typicality: Array
+    is_stranger: Array
+
+    def where(self, rows: Array) -> "Found":
+        return _found([part[rows] for part in _arrays(self)])
+
+    def offers(self, fields: Sequence[FieldSpec]) -> list[list[Offer]]:
+        scores, evidence, _ = self.graded
+        return label_offers(fields, scores, evidence) if scores.size else [[]] * len(scores)
+
+    def but(self, rows: Array, other: "Found") -> "Found":
+        """With `other` in place of those rows."""
+        parts = [part.copy() for part in _arrays(self)]
+        for ours, theirs in zip(parts, _arrays(other), strict=True):
+            ours[rows] = theirs
+        return _found(parts)
+
+
+def _arrays(found: Found) -> tuple[Array, ...]:
+    return found.stages, *found.graded, found.oddity, found.typicality, found.is_stranger
+
+
+def _found(parts: list[Array]) -> Found:
+    return Found(parts[0], Graded(*parts[1:4]), *parts[4:])
+
+
+def by_ngrams(routine: Routine, scores: Array, coverage: Array) -> Found:
+    """They cannot tell a stranger, so they leave the least typical texts to the encoder."""
+    classifier, n = routine.classifier, len(scores)
+    assert classifier and classifier.ngrams
+    oddity, typicality = (of(classifier.ngrams.usual, coverage) for of in (memory.oddity, memory.typicality))
+    graded = classifier.graded(NGRAMS, routine.fields, scores, oddity)
+    graded.is_enough[typicality < LEAST_TYPICAL] = False
+    return Found(np.full(n, NGRAMS), graded, oddity, typicality, np.zeros(n, bool))
+
+
+def by_encoder(routine: Routine, scores: Array, near: Near) -> Found:
+    """`scores` have no columns if the routine has no labels."""
+    known, n = routine.memory, len(scores)
+    oddity, typicality = (of(known.usual, near.likeness) for of in (memory.oddity, memory.typicality))
+    graded, best = Graded(scores, scores, np.ones(n, bool)), None
+    if routine.classifier:
+        graded = routine.classifier.graded(ENCODER, routine.fields, scores, oddity)
+    if known.subject is not None:
+        best = list(by_field(routine.fields, scores))[known.subject][1].max(1)
+    return Found(np.full(n, ENCODER), graded, oddity, typicality, known.is_stranger(near, best))
+
+
+class ReaderTier:
+    """A draft's `states` are its text's `Reading`. It writes nothing."""
+
+    rewinds = scores = False
+    capacity = 256
+
+    def __init__(self, routine: Routine, embedder: Embedder) -> None:
+        self.name, self._routine, self._embedder = embedder.model.spec, routine, embedder
+        self._watch, self._echoes, self._waiting = Watch(routine), Echoes(), list[Request]()
+        self.finds_neighbours = False  # of every text, for a tier that is shown them
+        self.thresholds: Thresholds | None = None  # if its labels are the first rung's whole offer
+
+    def describe(self) -> dict[str, Any]:
+        return self._embedder.model.describe() | {"device": "CPU"}
+
+    def fingerprint(self) -> Fingerprint:
+        return self._embedder.fingerprint
+
+    def sees(self) -> bool:
+        return False
+
+    def submit(self, request: Request) -> None:
+        if (n := len(request.prompt)) > MOST_CHARACTERS:
+            raise TooLong(f"the text has {n:,} characters, and a routine reads {MOST_CHARACTERS:,} at most")
+        self._waiting.append(request)
+
+    def step(self) -> list[tuple[Request, Draft | Exception]]:
+        requests, self._waiting, start = self._waiting, [], time.perf_counter()
+        readings = self._read([str(request.prompt) for request in requests])
+        usage = Usage(seconds=(time.perf_counter() - start) / len(requests))
+        return [(r, Draft("", usage=usage, states=one)) for r, one in zip(requests, readings, strict=True)]
+
+    def cancel(self, request: Request) -> None:
+        self._waiting.remove(request)
+
+    def interrupt(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._waiting = []
+
+    def _read(self, texts: list[str]) -> list[Reading]:
+        routine, n, letters = self._routine, len(texts), list(map(letters_of, texts))
+        found, below, is_alone, rows = None, np.zeros((n, 1), np.float32), np.zeros(n, bool), np.arange(n)
+        if routine.classifier and (ngrams := routine.classifier.ngrams):
+            below = ngrams.scores(seen := ngrams.vocabulary.see(texts))
+            if routine.classifier.stages:
+                found = by_ngrams(routine, below, seen.coverage)
+                is_alone = found.graded.is_enough
+                rows = np.flatnonzero(~is_alone | self._is_watched(letters, seen))
+        sightings: list[Sighting | None] = [None] * n
+        if len(rows):
+            encoded, sighted = self._encoded([texts[row] for row in rows], below[rows])
+            for row, sighting in zip(rows.tolist(), sighted, strict=True):
+                sightings[row] = sighting
+            if found is None:
+                found = encoded
+            else:  # a text that was only watched keeps its answer, as it does in the certificate
+                found = found.but(rows[is_read := ~is_alone[rows]], encoded.where(is_read))
+        assert found
+        return list(self._readings(found, letters, sightings))
+
+    def _is_watched(self, letters: list[int], seen: Seen) -> Array:
+        if self.finds_neighbours:
+            return np.ones(len(letters), bool)
+        return np.array(list(map(self._echoes.hears, letters, seen.rare, seen.n_words.tolist())))
+
+    def _encoded(self, texts: list[str], below: Array) -> tuple[Found, Iterator[Sighting]]:
+        routine, known = self._routine, self._routine.memory
+        vectors = known.reach.vectors(self._embedder, texts)
+        with _one_thread():
+            similar = vectors @ known.vectors.T
+            scores = routine.classifier.scores(similar, below) if routine.classifier else similar[:, :0]
+        found = by_encoder(routine, scores, near := memory.near_of(similar, known.size))
+        return found, map(Sighting, vectors, similar, near.second.tolist(), found.typicality.tolist())
+
+    def _readings(
+        self, found: Found, letters: list[int], sightings: Sequence[Sighting | None]
+    ) -> Iterator[Reading]:
+        scores, evidence, is_enough = found.graded
+        offers = found.offers(self._routine.fields)
+        ruled = self._ruled(offers, evidence)
+        rows = zip(*(part.tolist() for part in (found.stages, is_enough, *found[2:])), strict=True)
+        for row, (stage, is_settled, oddity, typicality, is_stranger) in enumerate(rows):
+            sighting = sightings[row]
+            doubt = self._watch.see(letters[row], guess_of(offers[row]), sighting)
+            doubt = UNLIKE if is_stranger else doubt
+            yield Reading(
+                offers[row],
+                stage,
+                None if is_settled or doubt else scores[row],
+                sighting and sighting.similar,
+                oddity,
+                typicality,
+                doubt,
+                self._watch.has_drifted,
+                ruled[row],
+            )
+
+    def _ruled(
+        self, offers: list[list[Offer]], evidence: Array
+    ) -> Sequence[tuple[list[Pick], Ruling] | None]:
+        """The policy is far quicker on a batch than on each of its rows."""
+        if self.thresholds is None:
+            return [None] * len(offers)
+        fields = self._routine.fields
+        absent = np.array([[offer.value is None for offer in own] for own in offers])
+        choices = np.array([[f.choice(o.value) for f, o in zip(fields, own, strict=True)] for own in offers])
+        chances = self._routine.rungs[0].calibration.chances(evidence, absent)
+        candidates = Candidates(chances[:, None], absent[:, None], choices[:, None])
+        picks = (list(map(Pick, *pair)) for pair in zip(offers, chances.tolist(), strict=True))
+        return list(zip(picks, policy.decide(candidates, self.thresholds).by_row(), strict=True))
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """BLAS's idle threads would spin against a model's. Its limit is the whole process's, hence the lock."""
+    with _BLAS, _controller().limit(limits=1, user_api="blas"):
+        yield
