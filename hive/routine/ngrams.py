@@ -76,7 +76,7 @@ def _words(codes: Array, part_of: Array) -> Iterator[tuple[Array, Array]]:
 
 def _letters(codes: Array, part_of: Array) -> Iterator[tuple[Array, Array]]:
     """The same for runs of each length. Every digit is alike here, so that a number's shape is seen."""
-    codes, runs = np.where(codes - ord("0") < 10, ord("0"), codes), np.zeros(len(codes) + 1, np.uint64)
+    codes, runs = np.where(codes - ord("0") < 10, ord("0"), codes), np.full(len(codes) + 1, BASE, np.uint64)
     for more in range(LONGEST):
         runs = (runs[:-1] + codes[more:]) * BASE
         is_whole = part_of[more:] == part_of[: len(runs)]
