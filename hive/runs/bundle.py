@@ -102,9 +102,11 @@ class Bundle:
         if self.manifest["trace"]:
             record["started_at"] = [attempt.draft.started_at for attempt in result.attempts]
             record["chunks"] = [reports.from_the_first(attempt.draft.chunks) for attempt in result.attempts]
-        if self.is_large and result.attempts and not self._short:
-            self.write_json("manifest.json", self.manifest | {"usual": usual_of(record)})
-            self.manifest["usual"] = usual_of(record)
+        known = self._short.models if self._short else ()
+        if self.is_large and result.attempts and result.attempts[0].model not in known:
+            manifest = self.manifest | {"usual": usual_of(record, self.manifest.get("usual"))}
+            self.write_json("manifest.json", manifest)
+            self.manifest = manifest
             self._use_short_form()
         # What a person has dealt with stays whole, since it is read without the manifest.
         if self._short and not result.decisions and task.id not in self.journal:

@@ -21,16 +21,17 @@ LEADING: dict[str, Any] = {"verdict": "accepted", "guess": None, "confidence": N
 Members = dict[str, Any]
 
 
-def usual_of(record: Record) -> Members:
-    """What a run's other records are likely to share with this one. The manifest keeps it."""
+def usual_of(record: Record, earlier: Members | None = None) -> Members:
+    """What a run's other records may share with this one, or with those before it. The manifest keeps it."""
     shared = ("kind", "labels", "schema", "tools")
     task = {name: value for name, value in record["task"].items() if name in shared or not value}
-    return {"task": task, "model": record["item"]["attempts"][0]["model"]}
+    usual = earlier or {"task": task, "models": []}
+    return usual | {"models": [*usual["models"], record["item"]["attempts"][0]["model"]]}
 
 
 class ShortForm:
     def __init__(self, usual: Mapping[str, Any]) -> None:
-        self._task, self._model = usual["task"], usual["model"]
+        self._task, self.models = usual["task"], usual["models"]  # those of first attempts
         self._labels = list(self._task.get("labels", ()))
         self._numbers = {label: number for number, label in enumerate(self._labels)}
 
@@ -38,8 +39,11 @@ class ShortForm:
         item, task = record["item"], record["task"]
         if not task.keys() >= self._task.keys():  # a row that could not be read
             return record
-        usual, attempt, leaf = self._usual(item, item["usage"])
+        model = self.models.index(item["attempts"][0]["model"]) if item["attempts"] else 0
+        usual, attempt, leaf = self._usual(item, item["usage"], model)
         own = _without(item, usual | LEADING)
+        if model:
+            own["model"] = model
         if usage := _without(item["usage"], NO_USAGE):
             own["usage"] = usage | {"seconds": round(item["usage"]["seconds"], DIGITS)}
         if "typicality" in own:
@@ -53,14 +57,15 @@ class ShortForm:
         if line.get("version") != SHORT:
             return line
         own = line["item"]
-        usual, attempt, leaf = self._usual(LEADING | own, usage := NO_USAGE | own.get("usage", {}))
+        usage = NO_USAGE | own.get("usage", {})
+        usual, attempt, leaf = self._usual(LEADING | own, usage, own.pop("model", 0))
         item = {"id": None} | usual | own | {"usage": usage}
         if "attempts" in own:
             item["attempts"] = [attempt | one for one in own["attempts"]]
         item["fields"] = {path: leaf | self._named(one) for path, one in own["fields"].items()}
         return line | {"version": FORMAT, "item": item, "task": self._task | line["task"]}
 
-    def _usual(self, leading: Members, usage: Members) -> tuple[Members, Members, Members]:
+    def _usual(self, leading: Members, usage: Members, model: int) -> tuple[Members, Members, Members]:
         """The result, attempt and field of a label from the first rung."""
         guess, sure, ok = leading["guess"], leading["confidence"], leading["verdict"] == "accepted"
         text = name_of(guess)
@@ -77,7 +82,7 @@ class ShortForm:
         }
         attempt = {
             "stage": "solve",
-            "model": self._model,
+            "model": self.models[model],
             "text": text,
             "continued": False,
             "truncated": False,

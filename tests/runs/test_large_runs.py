@@ -121,12 +121,15 @@ FAILED = attempt_of(True, {}, findings=[Finding("own", "no")])
         Result(1, [LABEL]),
         Result("1", [LABEL], min_confidence=0.9),
         Result(1, [LABEL, FIELDS], path="P3", forecasts=[Score(0, 0.5)]),
+        Result(1, [FIELDS]),
         Result(1, [FAILED]),
         Result(1, [], "it is late", stopped_by="time"),
     ],
 )
 def test_a_short_line_gives_back_its_record(task, result):
-    usual = usual_of(record_of(Task("u", labels=["a", "b"]), Result(0, [LABEL]).to_dict()))
+    usual = None
+    for attempt in (FIELDS, LABEL):
+        usual = usual_of(record_of(Task("u", labels=["a", "b"]), Result(0, [attempt]).to_dict()), usual)
     form, record = ShortForm(usual), record_of(task, result.to_dict())
     whole = form.whole(json.loads(json.dumps(form.shortened(record))))
     assert json.dumps(whole, sort_keys=True) == json.dumps(record, sort_keys=True)
