@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from http.client import HTTPConnection
@@ -30,6 +31,7 @@ from hive.offline.rows import read_rows
 
 HIVE = sys.executable, "-m", "hive"
 FEWEST_ROWS, MOST_MAPPED, REQUESTS = 1000, 20_000, 1000
+CLIENTS = 1, 16  # requests that wait together are read as one batch
 LEAF = Field("a", None, 0.9, rivals=tuple((name, 0.02) for name in "bcde"))
 REPORT = Report("a", "a", checks_run=["label"], leaves={(): LEAF})
 READY = Attempt("solve", 0, "instant", Draft("a"), REPORT, score=Score(0, 0.9), leads=True)
@@ -101,20 +103,21 @@ def doors(
         with (inbox := folder / "inbox.csv").open("w", newline="") as file:
             csv.writer(file).writerows([["text"]])
             csv.writer(file).writerows([text] for text in islice(cycle(given), rows))
-        loops, maps, runs, requests = list[float](), list[float](), list[float](), list[float]()
+        loops, maps, runs = list[float](), list[float](), list[float]()
         for number in range(rounds):
             few, many = (_run(inbox, routine, folder / f"{number}-{n}", n) for n in (rows // 10, rows))
             runs.append(1000 * (many.seconds - few.seconds) / (rows - rows // 10))
             loops.append(_map(instant_hive(), mapped))
             maps.append(_map(hive.Hive(routine=routine, threads=1), mapped))
-            requests.append(_serve(routine, given))
         beside = [run - answering for run, answering in zip(runs, maps, strict=True)]
         print(f"map, with a solver that does nothing: {spread(loops, '.3f')} ms a text")
         print(f"map, with the routine: {spread(maps, '.3f')} ms a text")
         print(f"hive run: {spread(runs, '.3f')} ms a row, of which {spread(beside, '.3f')} beyond map")
         print(f"  disk: {sum(path.stat().st_size for path in many.folder.iterdir()) / rows:,.0f} bytes a row")
         print(f"  memory: {few.megabytes:,.0f} MB for a tenth of the rows, {many.megabytes:,.0f} MB for all")
-        print(f"hive serve, one client: {spread(requests)} ms a request")
+        for n_clients in CLIENTS:
+            requests = [_serve(routine, given, n_clients) for _ in range(rounds)]
+            print(f"hive serve, {n_clients} at a time: {spread(requests)} ms a request")
         if ray:
             _show_on_ray(inbox, routine, rows, ray, many)
 
@@ -136,22 +139,30 @@ def _run(inbox: Path, routine: Path, out: Path, rows: int, *flags: str) -> Run:
     return Run(sum(os.times()[2:4]) - sum(before[2:4]), most / 1e6, out)
 
 
-def _serve(routine: Path, texts: list[str]) -> float:
-    def ask(n: int) -> float:
-        for text in islice(cycle(texts), n):
-            body = json.dumps({"messages": [{"role": "user", "content": text}]}).encode()
-            client.request("POST", "/v1/chat/completions", body)
-            if "choices" not in (reply := json.load(client.getresponse())):
-                sys.exit(f"hive serve refused a request: {reply}")
+def _serve(routine: Path, texts: list[str], n_clients: int) -> float:
+    def client(own: list[str]) -> None:
+        with closing(HTTPConnection(address)) as connection:
+            for text in own:
+                body = json.dumps({"messages": [{"role": "user", "content": text}]}).encode()
+                connection.request("POST", "/v1/chat/completions", body)
+                if "choices" not in (reply := json.load(connection.getresponse())):
+                    sys.exit(f"hive serve refused a request: {reply}")
+
+    def seconds_after(n: int) -> float:
+        asked = list(islice(cycle(texts), n))
+        list(clients.map(client, (asked[start::n_clients] for start in range(n_clients))))
         return float(sum(psutil.Process(server.pid).cpu_times()[:2]))
 
     command = [*HIVE, "serve", "--routine", str(routine), "--port", "0", "--threads", "1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server,
+        ThreadPoolExecutor(n_clients) as clients,
+    ):
         try:
             found = (re.search(r"http://(\S+)/v1", line) for line in server.stderr or ())
-            with closing(HTTPConnection(next(filter(None, found))[1])) as client:
-                warm = ask(50)
-                return 1000 * (ask(REQUESTS) - warm) / REQUESTS
+            address = next(filter(None, found))[1]
+            warm = seconds_after(50)
+            return 1000 * (seconds_after(REQUESTS) - warm) / REQUESTS
         finally:
             server.terminate()
 
