@@ -80,6 +80,8 @@ class RoutineClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with tempfile.TemporaryDirectory() as folder:
             self.report_ = learn(examples, folder, **options)
             files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        if self.report_["tiers"][0] == self.report_["encoder"]:  # a head did not help, and was left out
+            options.pop("model", None)
         # A routine's file starts no download and reaches no endpoint, so its models are named again.
         models = {name: _from_anywhere(options[name]) for name in MODELS if name in options}
         self._routine, self._inputs, self._is_named = _Stored(files, models), inputs, bool(names)
