@@ -1,13 +1,16 @@
 """The latency gates. Each reference does the same sort of work as its function."""
 
 import asyncio
+import csv
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from fractions import Fraction
 from functools import partial
 from itertools import count
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -233,3 +236,19 @@ def test_the_encoder_over_a_plain_int8_graph(latency_gate, texts, words):
     peer = MiniLM(INT8)
     with hive.Hive(encoder=DEFAULT_ENCODER, threads=1) as h:
         latency_gate(lambda: h.embed(batch), reference=lambda: peer.embed(batch))
+
+
+def test_a_routines_map_over_a_plain_int8_encoder(latency_gate, tmp_path):
+    """Its n-grams answer some of the texts, and its encoder the rest. Both sides work on another thread."""
+    from hive.offline import learn
+
+    with (Path(__file__).parents[1] / "examples/tickets.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    report = learn(rows[:150], tmp_path, 0.8, threads=1)
+    assert all(stage["served"]["count"] for stage in report["stages"]["each"])
+    texts, peer = [row["text"] for row in rows[150:]], MiniLM(INT8)
+    with hive.Hive(routine=tmp_path, threads=1) as h, ThreadPoolExecutor(1) as other:
+        latency_gate(
+            lambda: [result.value for result in h.map(texts)],
+            reference=lambda: other.submit(peer.embed, texts).result(),
+        )
