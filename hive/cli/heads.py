@@ -157,6 +157,8 @@ def _show_routine(found: dict[str, Any], on: Path | None) -> None:
         )
         if "fields" in part:
             show_table(*card.fields_table(part["fields"]))
+        for line in card.on_lists(part):
+            show(line)
         if part.get("drift"):
             say(part["drift"])
 

@@ -13,6 +13,7 @@ from hive.core.errors import HiveError
 
 READER = (
     "For labels, adds a head on this model. Otherwise, the one that reads fields or generates. "
+    "For quicker fields, name the encoder. "
     "Default: none, SmolLM2-360M, or SmolLM3-3B."
 )
 MODELS = {

@@ -1,5 +1,6 @@
 """A routine's scorer: logistic regression from an offer's evidence to the chance that it is right."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,6 +33,10 @@ class Calibration:
 
     def picks(self, offers: list[Offer]) -> list[Pick]:
         return list(map(Pick, offers, self.chances(*as_arrays(offers, len(self.weights))).tolist()))
+
+    def item_picks(self, field: int, items: Sequence[Offer]) -> list[Pick]:
+        """For the items of one field's list."""
+        return Calibration(self.weights, self.biases[[field]]).picks(list(items)) if items else []
 
 
 def as_arrays(offers: list[Offer], width: int) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ has one candidate whatever the thresholds, and one certificate covers the whole 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from hive.core.records import Request
 from hive.routine.arrays import Array
 from hive.routine.calibration import Calibration
 from hive.routine.fields import FieldSpec, Offer, name_of
+from hive.routine.lists import labels_offer
 from hive.routine.ngrams import Ngrams
 
 NGRAMS, ENCODER, HEAD = range(3)
@@ -109,6 +111,9 @@ def label_offers(fields: Sequence[FieldSpec], scores: Array, evidence: Array) ->
     """For each row, one for each field that has labels."""
     found = []
     for (field, own), reasons in zip(by_field(fields, scores), evidence.swapaxes(0, 1), strict=True):
+        if field.is_list:  # such a routine has no stages, so the last of the evidence is the oddity
+            found.append(list(map(partial(labels_offer, field), own, reasons[:, -1].tolist())))
+            continue
         order = np.argsort(-own, kind="stable")
         rest = np.take_along_axis(own, order[:, 1:], 1).astype(float)
         odds = np.exp(LOGIT * (rest - rest[:, :1]))

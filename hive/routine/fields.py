@@ -11,6 +11,7 @@ from hive.core.records import Field
 
 # A label is chosen, text, numbers and dates are read from a span, and anything else is generated.
 Form = Literal["label", "text", "number", "date", "generated"]
+LEAST = -2.5  # roughly a logit. No item that is less likely is put in a list
 
 
 class Offer(NamedTuple):
@@ -21,6 +22,12 @@ class Offer(NamedTuple):
     span: tuple[int, int] | None = None
     rivals: tuple[Any, ...] = ()  # the next best values
     shares: tuple[float, ...] = ()  # of the doubt in the value, that falls to each
+    more: tuple["Offer", ...] = ()  # a list's offer is its surest item, and these are the others
+
+    @property
+    def items(self) -> list["Offer"]:
+        """Of a list, the surest first."""
+        return [] if self.value is None else [self._replace(more=()), *self.more]
 
     def field(self, confidence: float | None, withheld: bool = False) -> Field:
         """The rivals share what is left, and none is likelier than the value."""
@@ -46,16 +53,28 @@ class FieldSpec:
     decimal_mark: str | None = None
     unclear_sign: str | None = None
     disputed: frozenset[int] = frozenset()  # the marks of texts whose copies disagree on it
+    is_list: bool = False  # of such values. It is optional if some example's was empty
+    least: float = LEAST  # the first piece of evidence that an item needs, to be in the list
+    scales: tuple[tuple[float, float, float], ...] = ()  # for each label of a list: see `lists.rescaled`
+    repeats: bool = False  # a value is listed each time that the text gives it
 
     def choice(self, value: Any) -> int:
         """A label's place among the others. For any other field, whether it is null."""
-        if self.form != "label":
-            return int(value is None and self.is_span)
-        return self._places.get(name_of(value), 0)
+        if not self.is_choice:
+            return int(value is None and self.form != "generated")
+        return self.place_of(value)
+
+    def place_of(self, label: Any) -> int:
+        return self._places.get(name_of(label), 0)
 
     @cached_property
     def _places(self) -> dict[str, int]:
         return {name_of(label): place for place, label in enumerate(self.labels)}
+
+    @property
+    def is_choice(self) -> bool:
+        """Whether its value is one of its labels."""
+        return self.form == "label" and not self.is_list
 
     @property
     def is_span(self) -> bool:
@@ -64,6 +83,8 @@ class FieldSpec:
     @property
     def schema(self) -> dict[str, Any]:
         """Null is always allowed, since it stands for a field that is withheld."""
+        if self.is_list:
+            return {"type": "array", "items": self.shape if self.is_span else {"enum": list(self.labels)}}
         if self.form == "label":
             return {"enum": [*(label for label in self.labels if label is not None), None]}
         return self.shape | {"type": [self.shape["type"], "null"]}

@@ -30,7 +30,7 @@ class Tasks:
 
 def blank_task(fields: Sequence[FieldSpec]) -> Task:
     """What every task of a routine that reads is, but for its text."""
-    if fields[0].form == "label" and not fields[0].place:
+    if fields[0].is_choice and not fields[0].place:
         return Task("", labels=list(map(name_of, fields[0].labels)))
     return Task("", source=".", schema=schema_of(fields))
 

@@ -48,7 +48,7 @@ class Rungs:
         self.routine, self.place, self.placed, self.tally = routine, place, placed, Tally(routine)
         self.thresholds = routine.rungs[sum(bool(rung.calibration) for rung in placed) - 1].thresholds
         reader.finds_neighbours = any(isinstance(rung.solver, Generator) for rung in placed)
-        if isinstance(placed[0].solver, Reader) and not routine.tagger:
+        if isinstance(placed[0].solver, Reader) and not (routine.tagger or routine.has_lists):
             reader.thresholds = self.thresholds
 
     def solvers(self, cascade: Cascade, task: Task, history: loop.History) -> list[loop.Solver]:

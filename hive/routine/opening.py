@@ -21,6 +21,7 @@ from hive.routine import packed
 from hive.routine.classifier import label_names
 from hive.routine.file import file_of, read_routine
 from hive.routine.ladder import Rungs, ladder_of
+from hive.routine.lists import ONE_RUNG
 from hive.routine.reader import ReaderTier
 from hive.routine.routine import Routine
 from hive.routine.rows import Inputs, RowReader
@@ -62,6 +63,8 @@ class Opened:
     def ladder_specs(self, named: list[Any]) -> list[Any]:
         """Of the language models. Only the user says where tasks are sent, so an endpoint is named anew."""
         (first, *above), (own, *uppers) = named, self.routine.models
+        if above and self.routine.has_lists:
+            raise HiveError(ONE_RUNG)
         for model in () if above else uppers:
             if is_url(model.name):
                 flags = " ".join(f"--escalate-to {upper.name}" for upper in uppers)

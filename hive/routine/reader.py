@@ -24,8 +24,9 @@ from hive.routine.ngrams import Seen
 from hive.routine.policy import Candidates, Ruling, Thresholds
 from hive.routine.routine import Reading, Routine
 from hive.routine.scope import UNLIKE, Echoes, Sighting, Watch, guess_of, letters_of
+from hive.routine.tagger import encoded_words
 
-MOST_CHARACTERS = 1_000_000
+MOST_CHARACTERS, MOST_TAGGED = 1_000_000, 100_000
 _BLAS, _controller = threading.Lock(), cache(ThreadpoolController)
 
 
@@ -105,8 +106,8 @@ class ReaderTier:
         return False
 
     def submit(self, request: Request) -> None:
-        if (n := len(request.prompt)) > MOST_CHARACTERS:
-            raise TooLong(f"the text has {n:,} characters, and a routine reads {MOST_CHARACTERS:,} at most")
+        if (n := len(request.prompt)) > (most := MOST_TAGGED if self._routine.tagger else MOST_CHARACTERS):
+            raise TooLong(f"the text has {n:,} characters, and this routine reads {most:,} at most")
         self._waiting.append(request)
 
     def step(self) -> list[tuple[Request, Draft | Exception]]:
@@ -143,7 +144,7 @@ class ReaderTier:
             else:  # a text that was only watched keeps its answer, as it does in the certificate
                 found = found.but(rows[is_read := ~is_alone[rows]], encoded.where(is_read))
         assert found
-        return list(self._readings(found, letters, sightings))
+        return list(self._readings(texts, found, letters, sightings))
 
     def _is_watched(self, letters: list[int], seen: Seen) -> Array:
         if self.finds_neighbours:
@@ -160,7 +161,7 @@ class ReaderTier:
         return found, map(Sighting, vectors, similar, near.second.tolist(), found.typicality.tolist())
 
     def _readings(
-        self, found: Found, letters: list[int], sightings: Sequence[Sighting | None]
+        self, texts: list[str], found: Found, letters: list[int], sightings: Sequence[Sighting | None]
     ) -> Iterator[Reading]:
         scores, evidence, is_enough = found.graded
         offers = found.offers(self._routine.fields)
@@ -172,6 +173,7 @@ class ReaderTier:
             doubt = UNLIKE if is_stranger else doubt
             yield Reading(
                 offers[row],
+                self._spans(texts[row], oddity),
                 stage,
                 None if is_settled or doubt else scores[row],
                 sighting and sighting.similar,
@@ -181,6 +183,11 @@ class ReaderTier:
                 self._watch.has_drifted,
                 ruled[row],
             )
+
+    def _spans(self, text: str, oddity: float) -> list[Offer]:
+        if not ((tagger := self._routine.tagger) and tagger.on_encoder):
+            return []
+        return tagger.offers(self._routine.fields, encoded_words(self._embedder, text, tagger.layers), oddity)
 
     def _ruled(
         self, offers: list[list[Offer]], evidence: Array

@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     """What the n-grams and the encoder have made of one text."""
 
     labels: list[Offer]  # for each field that has labels
+    spans: list[Offer]  # and for each other, if the tagger reads the encoder
     stage: int  # the one that gave them
     scores: Array | None  # only if it is not sure enough, so that the head must go on from them
     similar: Array | None  # to each of the examples, if the text was embedded
@@ -124,12 +125,16 @@ class Routine:
 
     @cached_property
     def has_labels(self) -> bool:
-        return self.fields[0].form == "label" and not self.fields[0].place
+        return self.fields[0].is_choice and not self.fields[0].place
+
+    @cached_property
+    def has_lists(self) -> bool:
+        return any(field.is_list for field in self.fields)
 
     @property
     def reads_model(self) -> bool:
         """Whether its first tier is a language model, and not the encoder."""
-        return self.generates or self.tagger is not None or self.head is not None
+        return self.generates or bool(self.tagger and not self.tagger.on_encoder) or self.head is not None
 
     @property
     def models(self) -> list[Fingerprint]:

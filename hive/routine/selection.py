@@ -4,15 +4,16 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hive.core.records import Attempt, Field, Finding, Place, Report, Score, changed, json_path
+from hive.core.records import Attempt, Finding, Place, Report, Score, changed, json_path
 from hive.core.task import Task
-from hive.routine import policy
+from hive.routine import lists, policy
 from hive.routine.calibration import Pick
-from hive.routine.fields import Offer, assembled, name_of
+from hive.routine.fields import FieldSpec, Offer, assembled, name_of
 from hive.routine.framing import mark, text_of
 from hive.routine.policy import NEVER, Candidates, Ruling, Thresholds
 from hive.routine.routine import Reading, Routine
@@ -29,6 +30,7 @@ class Candidate(NamedTuple):
     confidence: float | None = 0.0
     doubt: str = ""  # why it is not served
     is_sound: bool = False  # it was read without a fault, from an input that is in scope
+    place: Place = ()  # in the answer
 
 
 class Selection:
@@ -72,11 +74,12 @@ class Selection:
         else:
             self._decide()
         for number, one in enumerate(fresh):
-            if doubt := not one.doubt and self._shortfall(number, one):
+            if doubt := not one.doubt and self._shortfall(number, one, self._ruling.meets[number]):
                 fresh[number] = one._replace(doubt=doubt)
         chosen = self._chosen()
         if not (routine.generates or routine.has_labels):
-            return self._finished(self._with_fields(attempt, chosen), chosen, leads=True)
+            held = [self._leaves(number, one, attempt) for number, one in enumerate(chosen)]
+            return self._finished(self._with_fields(attempt, held), [*chain(*held)], leads=True)
         if not attempt.clean:
             return changed(attempt, typicality=self._typicality)
         if routine.has_labels:
@@ -89,7 +92,7 @@ class Selection:
         (offer, chance), field = pick, self._routine.fields[number]
         if barred := self._barred[number]:
             return Candidate(offer, doubt=barred)
-        if not offer.evidence:
+        if not offer.evidence or chance == 0:
             return Candidate(offer, doubt="it has two readings" if offer.span else "no value could be read")
         if chance is None:
             leaf = attempt.report.leaves.get(field.place)
@@ -116,12 +119,12 @@ class Selection:
         candidates = Candidates(chances, absent.astype(bool), choices.astype(int))
         [self._ruling] = policy.decide(candidates, self._thresholds).by_row()
 
-    def _shortfall(self, number: int, one: Candidate) -> str:
+    def _shortfall(self, number: int, one: Candidate, meets: bool) -> str:
         """In words, why the latest candidate for a field is not served."""
         precision, needed = self._routine.precision, self._least
         if one.chance is None and precision:
             return "this tier was not certified with the routine"
-        if one.chance is not None and not self._ruling.meets[number]:
+        if one.chance is not None and not meets:
             threshold = self._ruling.needed[number]
             if threshold >= NEVER and precision:
                 return f"the examples do not yet certify {100 * precision:g}% for this"
@@ -144,16 +147,30 @@ class Selection:
             for number, own in enumerate(zip(*self._rungs, strict=True))
         ]
 
-    def _with_fields(self, attempt: Attempt, held: list[Candidate]) -> Attempt:
+    def _leaves(self, number: int, one: Candidate, attempt: Attempt) -> list[Candidate]:
+        """A field's candidate, in its place. A list has one for each item, held to the first's threshold."""
+        field = self._routine.fields[number]
+        if not field.is_list or one.offer.value is None:
+            return [one._replace(place=field.place)]
+        items, needed = [one], self._ruling.needed[number]
+        for pick in self._routine.rungs[0].calibration.item_picks(number, one.offer.more):
+            item = self._candidate(number, pick, attempt)
+            doubt = item.doubt or self._shortfall(number, item, (pick.chance or 0) >= needed) or one.doubt
+            items.append(item._replace(doubt=doubt))
+        items.sort(key=lambda item: lists.rank(field, item.offer))
+        return [item._replace(place=(*field.place, n)) for n, item in enumerate(items)]
+
+    def _with_fields(self, attempt: Attempt, held: list[list[Candidate]]) -> Attempt:
+        """`held` has each field's leaves."""
         fields = self._routine.fields
-        guess = assembled(fields, (one.offer.value for one in held))
-        value = assembled(fields, (None if one.doubt else one.offer.value for one in held))
-        leaves: dict[Place, Field] = {
-            field.place: one.offer.field(one.confidence, bool(one.doubt))
-            for field, one in zip(fields, held, strict=True)
-        }
+        guess = assembled(fields, map(_value_of, fields, held))
+        value = assembled(fields, map(_value_of, fields, ([c for c in own if not c.doubt] for own in held)))
+        leaves = {one.place: one.offer.field(one.confidence, bool(one.doubt)) for one in chain(*held)}
+        for field in fields:
+            if field.is_list and field.place in leaves:
+                leaves[field.place] = replace(leaves[field.place], value=[])
         answer = json.dumps(value, ensure_ascii=False) if fields[0].place else name_of(value)
-        checks_run = ["source"] if any(one.offer.span for one in held) else []
+        checks_run = ["source"] if any(leaf.span for leaf in leaves.values()) else []
         report = Report(answer, value, checks_run=checks_run, leaves=leaves, guess=guess)
         draft = replace(attempt.draft, text=json.dumps(guess, ensure_ascii=False), truncated=False)
         return replace(attempt, draft=draft, report=report)
@@ -174,8 +191,8 @@ class Selection:
 
     def _with_doubts(self, attempt: Attempt, held: list[Candidate], is_any_sure: bool) -> Report:
         report, doubts = attempt.report, []
-        for field, one in zip(self._routine.fields, held, strict=True):
-            path = json_path(field.place) if field.place and not self._doubt else None
+        for one in held:
+            path = json_path(one.place) if one.place and not self._doubt else None
             if one.doubt:
                 doubts.append(Finding("routine", f"{path}: {one.doubt}" if path else one.doubt, path=path))
         report = changed(report, doubts=[*report.doubts, *dict.fromkeys(doubts)], is_withheld=False)
@@ -186,6 +203,11 @@ class Selection:
         return changed(
             report, answer=attempt.text if report.guess else report.answer, guess=guess, is_withheld=True
         )
+
+
+def _value_of(field: FieldSpec, leaves: list[Candidate]) -> Any:
+    values = [one.offer.value for one in leaves if one.offer.value is not None]
+    return values if field.is_list else next(iter(values), None)
 
 
 def _is_enough(one: Candidate) -> bool:

@@ -48,11 +48,14 @@ class Reader(ModelSolver):
     def propose(self, given: Input) -> Steps[tuple[Attempt, list[Offer]]]:
         routine, reading, read = given.routine, given.reading, None
         offers, name = reading.labels, "n-grams" if reading.stage == NGRAMS else routine.encoder.name
-        if tagger := routine.tagger:
+        if reading.spans:
+            offers = routine.in_order(offers, reading.spans)
+        elif tagger := routine.tagger:
             text = text_of(given.task)
             read = yield from single(given.tier, request_for(text, tagger.layers, tagger.twice))
-            fields = [field for field in routine.fields if field.is_span]
-            offers = routine.in_order(offers, tagger.offers(fields, words_of(text, read), reading.oddity))
+            offers = routine.in_order(
+                offers, tagger.offers(routine.fields, words_of(text, read), reading.oddity)
+            )
         elif reading.scores is not None and routine.classifier and (head := routine.head):
             request = prefill(head.instruction, head.layers, text_of(given.task))
             if read := (yield from if_it_fits(single(given.tier, request))):

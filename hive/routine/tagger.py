@@ -1,7 +1,7 @@
 """Reads fields from the hidden states of a text's words. A value is a span, so none can be invented.
 
 Each word has three scores for a field: as its start, inside it, and as its end. A span's score is their sum,
-and that of the field's absence is 0.
+and that of the field's absence is 0. In a list, a span's score is the least of them.
 """
 
 import math
@@ -18,6 +18,8 @@ from hive.checks.source.lookup import Source
 from hive.checks.source.spans import CHUNK, copy_around
 from hive.core.errors import TaskError
 from hive.core.records import Draft, Request
+from hive.models.embedder import Embedder
+from hive.routine import lists
 from hive.routine.arrays import Array
 from hive.routine.fields import FieldSpec, Offer
 
@@ -58,14 +60,24 @@ def request_for(text: str, layers: tuple[int, ...], twice: bool) -> Request:
 
 
 def words_of(text: str, read: Draft) -> Words:
-    whole, spans = "".join(read.pieces), spans_in(text)
-    if (start := whole.rfind(text)) < 0:
+    if (start := "".join(read.pieces).rfind(text)) < 0:
         raise TaskError("the model's tokenizer changes this text, so no value can be placed in it")
-    ends = np.cumsum([len(piece) for piece in read.pieces])
-    first, last = (np.searchsorted(ends, start + at, "right") for at in (spans[:, 0], spans[:, 1] - 1))
-    states = read.states / np.sqrt((read.states**2).mean(-1, keepdims=True) + 1e-12)
-    tokens = first, last, np.minimum(last + 1, len(states) - 1)
-    return Words(text, spans, np.concatenate([states.astype(np.float16)[at] for at in tokens], axis=-1))
+    return _words(text, np.cumsum([len(piece) for piece in read.pieces]) - start, read.states)
+
+
+def encoded_words(embedder: Embedder, text: str, layers: tuple[int, ...]) -> Words | None:
+    """None if the encoder finds no token in it."""
+    [(offsets, states)] = embedder.states([text], layers)
+    return _words(text, offsets[:, 1], states) if len(states) else None
+
+
+def _words(text: str, ends: Array, states: Array) -> Words:
+    """From each token's end in the text, and its states."""
+    spans = spans_in(text)
+    first, last = (np.searchsorted(ends, at, "right") for at in (spans[:, 0], spans[:, 1] - 1))
+    states = (states / np.sqrt((states**2).mean(-1, keepdims=True) + 1e-12)).astype(np.float16)
+    parts = [states.take(at, 0, mode="clip") for at in (first, last, last + 1)]
+    return Words(text, spans, np.concatenate(parts, axis=-1))
 
 
 def _layout(text: str, spans: Array) -> Array:
@@ -92,8 +104,13 @@ class Tagger:
     twice: bool
     weights: Array  # [features, fields x 3]
     bias: Array
+    on_encoder: bool = False  # it reads the states of the routine's encoder, and of no language model
 
-    def offers(self, fields: Sequence[FieldSpec], words: Words, oddity: float) -> list[Offer]:
+    def offers(self, fields: Sequence[FieldSpec], words: Words | None, oddity: float) -> list[Offer]:
+        """For those of the fields that are spans. With no words, nothing could be read."""
+        fields = [field for field in fields if field.is_span]
+        if not words:
+            return [Offer(None, ())] * len(fields)
         scores = np.einsum("wf,fs->ws", words.features(), self.weights) + self.bias
         return span_offers(fields, words, scores, oddity)
 
@@ -102,9 +119,10 @@ def span_offers(fields: Sequence[FieldSpec], words: Words, scores: Array, oddity
     """The surest field chooses first, and the others keep off its words unless examples shared some."""
     by_field = scores.astype(float).reshape(len(scores), len(fields), 3).swapaxes(0, 1)
     source = Source(words.text, {})
-    scored = [_candidates(field, words, source, own) for field, own in zip(fields, by_field, strict=True)]
-    offers, taken = {}, list[Span]()
-    for n in sorted(range(len(fields)), key=lambda n: -_shares(fields[n], scored[n], [])[1]):
+    plain = [n for n, field in enumerate(fields) if not field.is_list]
+    scored = {n: _candidates(fields[n], words, source, by_field[n]) for n in plain}
+    offers, taken = _list_offers(fields, words, source, by_field, oddity), list[Span]()
+    for n in sorted(plain, key=lambda n: -_shares(fields[n], scored[n], [])[1]):
         offers[n] = offer = _offer(fields[n], scored[n], [] if fields[n].overlaps else taken, oddity)
         if offer.value is None and source.unread(fields[n].shape):
             offers[n] = Offer(None, ())
@@ -149,11 +167,9 @@ def _candidates(field: FieldSpec, words: Words, source: Source, scores: Array) -
 
 
 def _texts(field: FieldSpec, words: Words, opening: Array, closing: Array) -> Iterator[tuple[float, Reading]]:
-    n, width = len(opening), min(field.longest, len(opening))
-    padded = np.concatenate([closing, np.full(width, -np.inf)])
-    table = opening[:, None] + padded[np.arange(n)[:, None] + np.arange(width)]  # by first word and length
+    table = opening[:, None] + _ahead(closing, field.longest)
     for cell in np.argsort(-table, axis=None)[:CANDIDATES].tolist():
-        first, more = divmod(cell, width)
+        first, more = divmod(cell, table.shape[1])
         if table[first, more] > -np.inf:
             span = int(words.spans[first, 0]), int(words.spans[first + more, 1])
             yield table[first, more], copy_around(words.text, span, field.unclear_sign)
@@ -181,3 +197,53 @@ def _offer(field: FieldSpec, scored: Scored, taken: list[Span], oddity: float) -
     if best is ABSENT:
         return Offer(None, evidence if field.is_optional else ())
     return Offer(best.value, () if best.rivals else evidence, best.span)  # one of two readings is a guess
+
+
+def _list_offers(
+    fields: Sequence[FieldSpec], words: Words, source: Source, scores: Array, oddity: float
+) -> dict[int, Offer]:
+    """The surest span chooses first, and a word is in one list at most unless examples shared some."""
+    found: dict[int, list[Offer]] = {n: [] for n, field in enumerate(fields) if field.is_list}
+    spans = [(*one, n) for n in found for one in _list_candidates(fields[n], words, source, scores[n])]
+    shared = np.zeros(len(words.text), bool)
+    taken = {n: shared.copy() if fields[n].overlaps else shared for n in found}
+    for score, reading, n in sorted(spans, key=lambda one: -one[0]):
+        if not (own := taken[n][slice(*reading.span)]).any():
+            own[:], one = True, lists.item(reading.value, score, oddity, reading.span)
+            found[n].append(lists.as_guess(one) if reading.rivals else one)
+    return {
+        n: lists.list_offer(fields[n], items if fields[n].repeats else _distinct(items), oddity)
+        for n, items in found.items()
+    }
+
+
+def _list_candidates(field: FieldSpec, words: Words, source: Source, scores: Array) -> Scored:
+    """The likely spans, or else the best one."""
+    start, inside, end = scores.T.copy()
+    if field.form != "text":
+        runs = ((r, *covering(words.spans, r.unsigned or r.span)) for r in readings_of(field, source))
+        scored = [(float(min(start[a], end[b], *inside[a : b + 1])), r) for r, a, b in runs]
+        least = min(lists.FLOOR, max((score for score, _ in scored), default=0))
+        return [pair for pair in scored if pair[0] >= least]
+    if not field.cuts_numerals:
+        is_cut = words.within_numerals()
+        start[is_cut[:-1]] = end[is_cut[1:]] = -np.inf
+    inside, end = (_ahead(part, field.longest) for part in (inside, end))
+    table = np.minimum(start[:, None], np.minimum(np.minimum.accumulate(inside, 1), end))
+    firsts, more = np.nonzero((table >= min(lists.FLOOR, table.max(initial=-np.inf))) & (table > -np.inf))
+    places = zip(words.spans[firsts, 0].tolist(), words.spans[firsts + more, 1].tolist(), strict=True)
+    readings = (copy_around(words.text, span, field.unclear_sign) for span in places)
+    return list(zip(table[firsts, more].tolist(), readings, strict=True))
+
+
+def _ahead(scores: Array, longest: int) -> Array:
+    """[words, lengths]: the score of the word at which a span of that start and length ends."""
+    n, width = len(scores), min(longest, len(scores))
+    padded = np.concatenate([scores, np.full(width, -np.inf)])
+    return np.asarray(padded[np.arange(n)[:, None] + np.arange(width)])
+
+
+def _distinct(items: list[Offer]) -> list[Offer]:
+    """Each value is as sure as its surest place, and stands at its first."""
+    firsts = {one.value: one.span for one in sorted(items, key=lambda one: one.span or (), reverse=True)}
+    return [one._replace(span=firsts.pop(one.value)) for one in items if one.value in firsts]

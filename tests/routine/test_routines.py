@@ -204,7 +204,7 @@ def test_several_inputs_are_read_as_one_text_and_an_inbox_needs_them_all(words, 
         ([{"text": "a" * 100_001, "label": "b"}], {}, "row 1: its input has 100,001"),
         ([row | {"label": "same"} for row in tickets(9)], {}, "from 2 to 500 labels"),
         ([row | {"label": '[{"start": 11, "end": 14}]'} for row in tickets(9)], {}, "not a list"),
-        ([row | {"label": "[(11, 14, 'NAME')]"} for row in tickets(9)], {}, "not valid JSON"),
+        ([row | {"label": "[(11, 14, NAME')]"} for row in tickets(9)], {}, "not valid JSON"),
         ([row | {"label": '{"name": "Bob"}'} for row in tickets(9)], {}, "--kind extract"),
         (
             tickets(9) + [row | {"label": ["a", "b"]} for row in tickets(3, 1)],
@@ -213,7 +213,7 @@ def test_several_inputs_are_read_as_one_text_and_an_inbox_needs_them_all(words, 
         ),
         (tickets(20), {"input": ["text", "body"]}, "no column is named body"),
         ([{"text": f"t{n}", "expect": f"k{n}"} for n in range(9)], {}, "--kind"),
-        ([{"text": f"t{n}", "expect": {"a": ["b"]}} for n in range(9)], {}, "--schema"),
+        ([{"text": f"t{n}", "expect": {"a": [["b"]]}} for n in range(9)], {}, "--schema"),
     ],
 )
 def test_bad_examples_are_refused_before_anything_is_written(words, tmp_path, rows, options, cause):

@@ -157,7 +157,7 @@ def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) ->
         either = right[is_sure], right[is_sure & (chances[n] >= own.thresholds[choices])]
         # With nothing promised, a few examples need only do clearly better, and not prove it.
         does_better = not precision and (~right).sum() < 0.8 * (keys != labels.commonest(keys)[0]).sum()
-        if field.form == "label" and not (
+        if field.is_choice and not (
             does_better or any(labels.beats_the_commonest(one, keys) for one in either)
         ):
             unlearnt.append(n)

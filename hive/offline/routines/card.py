@@ -26,9 +26,11 @@ def promise(report: Report) -> str:
         )
     if report["outcome"] == "UNCERTIFIED":
         right = rate(test["accuracy"])
-        return f"Nothing is promised. On the examples, each left out in turn, it was right for {right}."
+        what = "the values that it gave were" if "lists" in test else "it was"
+        return f"Nothing is promised. On the examples, each left out in turn, {what} right for {right}."
     if report["outcome"] == "ON":
         what, each = ("the values in inputs", "In each field, at") if "fields" in test else ("inputs", "At")
+        what = "the values that it finds in inputs" if "lists" in test else what
         return (
             f"Serves {test['served']['rate']:.0%} of {what} like these{_shares(report)}. {each} least "
             f"{percent(precision)} of what it serves is right ({percent(report['confidence'])} confidence, "
@@ -60,7 +62,7 @@ def rungs_of(report: Report) -> list[tuple[dict[str, Any], dict[str, float]]]:
 
 def _on_reading(report: Report) -> list[str]:
     reach, head, test, said = report.get("reach", {}), report.get("head"), report["test"], []
-    if reach.get("cut") and report["labels"]:
+    if reach.get("cut") and report["has_ngrams"]:
         said.append(
             f"The n-grams read each text whole. The encoder reads {reach['tokens']:,} tokens of each input "
             f"column, and {_some(reach['cut'])} of the examples have more."
@@ -114,8 +116,17 @@ def _on_labels(report: Report) -> list[str]:
     return said
 
 
+def on_lists(test: dict[str, Any]) -> list[str]:
+    if not (lists := test.get("lists")):
+        return []
+    return [
+        f"A list that it serves may lack items. Of those in the keys, it misses {rate(lists['missed'])}. "
+        f"Its guesses have an F1 of {lists['f1']:.2f}."
+    ]
+
+
 def remarks(report: Report) -> list[str]:
-    said, counts = [promise(report)], report["examples"]
+    said, counts = [promise(report), *on_lists(report["test"])], report["examples"]
     said += _on_labels(report) if len(report["unlearnt"]) < len(report["test"].get("fields", ["$"])) else []
     lacking = {
         p: n
@@ -208,6 +219,11 @@ def tables(report: Report) -> dict[str, Table]:
         found["Labels" if path == "$" else f"Labels of {path}"] = _labels_table(own["each"])
     if "fields" in test:
         found["Fields, the weakest first"] = fields_table(test["fields"])
+    if lists := test.get("lists"):
+        rows = [
+            [name, rate(own["right"]), rate(own["missed"]), own["f1"]] for name, own in lists["each"].items()
+        ]
+        found["Lists"] = (["items", "right when served", "missed", "F1 of the guesses"], rows)
     if weak := report.get("weakest"):
         rows = [[label["label"], rate(label["right"]), label["taken_for"]] for label in weak]
         found["The weakest labels"] = (["label", "right", "most often taken for"], rows)
@@ -241,7 +257,7 @@ def card(report: Report) -> str:
         "The folder": f"{texts} it holds the labels, the fields' names, any options that all tasks "
         "share, and the examples' hashes and vectors. A vector can give away the gist of its text."
         + " It holds hashes of their words and runs of letters too, from which words can be guessed."
-        * bool(report["labels"]),
+        * report["has_ngrams"],
     }
     return markdown(
         "Routine card", remarks(report), about, sections, {CURVE: "Precision against the share served"}

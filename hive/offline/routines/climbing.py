@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import IntEnum
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from hive.offline.learner.splitting import MOST_SCORED
 from hive.offline.learner.trials import Offered, Trials
 from hive.offline.ranking import Array
 from hive.offline.routines.dataset import Dataset
+from hive.offline.routines.list_figures import Listed
+from hive.offline.routines.listing import item_rows
 from hive.routine import generating, policy
 from hive.routine.calibration import Calibration, Pick
 from hive.routine.fields import Offer
@@ -61,13 +64,33 @@ class Climber:
         self.best: list[list[Pick]] = [[]] * len(self.rows)
         self.costs: list[Cost] = []
         self.found: list[certifying.Certified] = []  # for each rung
+        self.listed: Listed | None = None  # of the tested rows, if the routine has lists
         self.keep_first(MOST_SCORED)
 
-    def keep(self, is_kept: Array) -> None:
-        self.rows, self.roles = self.rows[is_kept], self.roles[is_kept]
-        self.keys, self.in_scope = self.keys[is_kept], self.in_scope[is_kept]
-        self.offered = [offered.where(is_kept) for offered in self.offered]
-        self.best = [self.best[place] for place in np.flatnonzero(is_kept)]
+    def keep(self, times: Array) -> None:
+        """Each row so many times. True is once."""
+        kept = np.repeat(np.arange(len(self.rows)), times)
+        self.rows, self.roles = self.rows[kept], self.roles[kept]
+        self.keys, self.in_scope = self.keys[kept], self.in_scope[kept]
+        self.offered = [offered.where(kept) for offered in self.offered]
+        self.best = [self.best[place] for place in kept]
+
+    def spread(self, offers: list[list[Offer]]) -> list[list[Offer]]:
+        """Puts each further item of a list in a row under its text's. Returns every row's offers."""
+        each = list(map(item_rows, offers))
+        self.keep(np.array(list(map(len, each))))
+        spread, fields = list(chain(*each)), self.routine.fields
+        is_blank = np.array([[offer.value is None for offer in own] for own in spread])
+        self.keys[is_blank & self.is_further[:, None]] = -1
+        keys = [self.dataset.examples[row].key for row in self.rows[self.is_tested]]
+        values = [[offer.value for offer in own] for own in compress(spread, self.is_tested)]
+        self.listed = Listed.of(fields, self.is_further[self.is_tested], keys, values)
+        return spread
+
+    @property
+    def is_further(self) -> Array:
+        """The rows that hold further items of the text above."""
+        return np.asarray(np.diff(self.rows, prepend=-1) == 0)
 
     def keep_first(self, n: int) -> None:
         """Of each part but the held-out one. They are in a random order."""
@@ -114,14 +137,15 @@ class Climber:
         self.routine = replace(self.routine, rungs=(*rungs, replace(rung, thresholds=found.thresholds)))
 
     def evidence(self, rungs: int | None = None) -> Evidence:
-        every, roles, traffic = self.trials(rungs), self.roles, []
-        weights = (self._sizes / np.maximum(np.bincount(roles, minlength=len(Role)), 1))[roles]
+        """A text's items are not independent, so they are tested as the rows of a group are."""
+        every, roles, is_first, traffic = self.trials(rungs), self.roles, ~self.is_further, []
+        weights = (self._sizes / np.maximum(np.bincount(roles[is_first], minlength=len(Role)), 1))[roles]
         groups, is_new = self.dataset.split.groups[self.rows], roles != Role.repeats
-        if self._sizes[[Role.mates, Role.beside]].any():
+        if self._sizes[[Role.mates, Role.beside]].any() or not is_first.all():
             traffic.append(Traffic(every.where(is_new), weights[is_new], groups[is_new]))
         if not is_new.all():  # apart, since many easy repeats must not hide how new texts fare
             traffic.append(Traffic(every, weights, groups))
-        rehearsal, held_out = every.where(roles == Role.fair), every.where(roles == Role.held_out)
+        rehearsal, held_out = (every.where(is_first & (roles == own)) for own in (Role.fair, Role.held_out))
         return Evidence(every.where(self.is_trained), rehearsal, held_out, traffic)
 
     def _is_barred(self) -> Array:

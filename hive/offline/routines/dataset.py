@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from hive.offline.ranking import Array
 from hive.offline.routines import ridge
 from hive.offline.routines.aligning import label_gist, matches
 from hive.offline.routines.examples import Example
-from hive.offline.routines.keys import key_at
+from hive.offline.routines.keys import key_at, values_at
+from hive.offline.routines.listing import are_right
 from hive.routine.calibration import Calibration, as_arrays
 from hive.routine.classifier import by_field, evidence_of, label_names
 from hive.routine.fields import FieldSpec, Offer
@@ -48,7 +50,7 @@ class Dataset:
             copies[int(self.split.marks[row])].append(self.examples[row].key)
 
         def is_disputed(field: FieldSpec, keys: list[Any]) -> bool:
-            counts = Counter(label_gist(str(key_at(field, key))) for key in keys)
+            counts = Counter(str(sorted(map(label_gist, values_at(field, key)))) for key in keys)
             return max(counts.values()) < (precision or 1 - MOST_WRONG) * len(keys)
 
         recurring = {text: keys for text, keys in copies.items() if len(keys) > 1}
@@ -62,20 +64,31 @@ class Dataset:
         found = np.zeros((len(rows), len(fields)), int)
         for number, field in enumerate(fields):
             keys = [key_at(field, self.examples[row].key) for row in rows]
-            if field.form == "label":
+            if field.is_choice:
                 places = {gist_of(label): place for place, label in enumerate(field.labels)}
                 found[:, number] = [places.get(gist_of(key), -1) for key in keys]
             else:
                 found[:, number] = list(map(field.choice, keys))
         return found
 
+    def labels(self, field: FieldSpec, rows: Array) -> list[list[int]]:
+        """The places of each training row's labels. Only a list has other than one."""
+        places = {gist_of(label): place for place, label in enumerate(field.labels)}
+        keys = (values_at(field, self.examples[row].key) or [None] * (not field.is_list) for row in rows)
+        return [[places[gist_of(label)] for label in own] for own in keys]
+
+    def subjects(self, field: FieldSpec, rows: Array) -> Array:
+        """Each training row's first label."""
+        return np.array([own[0] for own in self.labels(field, rows)])
+
     def lesson(self, fields: Sequence[FieldSpec], rows: Array, subject: int | None = None) -> ridge.Lesson:
         """For training rows, and the fields that have labels."""
         fields = [field for field in fields if field.labels]
-        y, keys = np.zeros((len(rows), sum(len(f.labels) for f in fields)), bool), self.keys(fields, rows)
-        for (_, own), places in zip(by_field(fields, y), keys.T, strict=True):
-            own[np.arange(len(rows)), places] = True
-        subjects = None if subject is None else keys[:, subject]
+        y = np.zeros((len(rows), sum(len(field.labels) for field in fields)), bool)
+        for field, own in by_field(fields, y):
+            for marks, places in zip(own, self.labels(field, rows), strict=True):
+                marks[places] = True
+        subjects = None if subject is None else self.subjects(fields[subject], rows)
         return ridge.Lesson(y, self.split.groups[rows], len(label_names(fields)), subjects)
 
     def calibrated(
@@ -116,7 +129,7 @@ class Dataset:
         width: int,
         drafts: list[str],
     ) -> Offered:
-        """A generated answer is scored by its draft."""
+        """A generated answer is scored by its draft. A row that recurs holds further items of its lists."""
         shape = (len(rows), len(routine.fields))
         offered = Offered(
             np.empty((*shape, width), np.float32), *(np.empty(shape, t) for t in (bool, bool, int))
@@ -125,10 +138,15 @@ class Dataset:
             offered.evidence[n], offered.absent[n] = as_arrays(own, width)
             offered.choices[n] = [s.choice(offer.value) for s, offer in zip(routine.fields, own, strict=True)]
             offered.right[n] = [
-                (offer.value is not None or bool(offer.evidence))
+                not field.is_list
+                and (offer.value is not None or bool(offer.evidence))
                 and is_right(self.examples[row], field, offer.value, drafts[n])
                 for field, offer in zip(routine.fields, own, strict=True)
             ]
+        for n in (n for n, field in enumerate(routine.fields) if field.is_list):
+            texts = groupby(zip(rows.tolist(), offers, strict=True), key=lambda pair: pair[0])
+            values = ((self.examples[row].key, [own[n].value for _, own in pairs]) for row, pairs in texts)
+            offered.right[:, n] = [right for one in values for right in are_right(routine.fields[n], *one)]
         offered.absent[:] &= not routine.generates
         return offered
 

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +15,12 @@ from hive.core import frames, validate
 from hive.core.errors import HiveError, brief
 from hive.core.files import JSONError, parse_json
 from hive.core.kind import kind_of
+from hive.core.records import Place
 from hive.offline import scoring
-from hive.offline.columns import Columns, Fields, Row, field_name, keyword, names_in, value_of
+from hive.offline.columns import Columns, Fields, Row, field_name, is_blank, keyword, names_in, value_of
 from hive.offline.formats import Entry, split_example
 from hive.offline.harvest import NAMES, persons_example
+from hive.offline.routines.literals import as_data
 from hive.offline.rows import as_row, read_rows, reading
 from hive.routine.framing import text_of
 from hive.routine.rows import by_name
@@ -26,7 +28,7 @@ from hive.runs import escalations
 
 MOST_EXAMPLES, MOST_CHARACTERS = 1_000_000, 100_000  # and of an input
 MOST_FAULTY = 0.1  # of the rows. Past that, the rest would be no fair sample of the inputs
-MOST_NAMED = 10
+MOST_NAMED, MOST_ITEMS = 10, 500  # rows in warnings, and values in a list
 FAULT = "a fault"
 OPENS_DATA = re.compile(r"""\s*["']?[\[{]\s*[\[{("']""")  # as JSON, or Python's form of it, does
 
@@ -157,7 +159,10 @@ def columns_of(rows: list[Given]) -> list[str]:
 def examples_of(
     rows: list[Given], columns: Columns, group: str | None, kind: str | None, shared: Fields | None
 ) -> tuple[list[Example], LeftOut]:
-    """With `shared`, even if empty, each example has its whole task."""
+    """With `shared`, even if empty, each example has its whole task.
+
+    Without it, lists that all hold one value are read as plain values.
+    """
     examples, left_out = list[Example](), LeftOut()
     for row, is_hard in rows:
         if is_hard and not row:
@@ -180,23 +185,54 @@ def examples_of(
             examples.append(example)
     if not (examples or left_out.named):
         raise HiveError(_why_none(rows, "no input" in left_out.counts))
+    lists = (one.key for one in examples if isinstance(one.key, list))
+    if shared is None and all(len(items) == 1 and not is_blank(items[0]) for items in lists):
+        examples = [replace(one, key=one.key[0]) if isinstance(one.key, list) else one for one in examples]
     sorts = [_sort_of(example.key) if shared is None else "" for example in examples]
     usual = max(counts := Counter(sorts), key=counts.__getitem__, default="")
-    faults = ["" if sort == usual else _unlike(sort) for sort in sorts]
+    faults = ["" if sort == usual else _unlike(sort, usual) for sort in sorts]
     return left_out.sound(examples, faults), left_out
 
 
 def _example(
     row: Row, is_hard: bool, columns: Columns, group: str | None, kind: str | None, shared: Fields | None
 ) -> Example:
-    key = columns.key(row)
+    key = columns.key(row) if shared is not None else key_in(row, columns)
     entry = None if shared is None else split_example(row, columns, kind, shared, key)
     text, key = (text_of(entry.task), entry.expect) if entry else (columns.text(row), key)
     validate.text("its text", text + json.dumps(key, ensure_ascii=False))
-    if not entry and any(isinstance(part, str) and OPENS_DATA.match(part) for _, part in leaves(key)):
-        raise HiveError("its key begins as a list or an object does, but is not valid JSON")
+    if not entry:
+        _require_readable(key)
     named = keyword(value_of(row, field_name(group))) if group else None
     return Example(row.place, text, key, named and "".join(named.split()), is_hard, entry)
+
+
+def key_in(row: Row, columns: Columns) -> Any:
+    """For the reader, which also takes a cell in Python's form."""
+    key, is_of_columns = columns.key(row), len(columns.key_columns(row)) > 1
+    return {name: as_data(cell) for name, cell in key.items()} if is_of_columns else as_data(key)
+
+
+def members(key: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """A key's leaves, where a list is one leaf."""
+    if key and isinstance(key, dict):
+        for name, member in key.items():
+            yield from members(member, (*place, name))
+    else:
+        yield place, key
+
+
+def _require_readable(key: Any) -> None:
+    if any(isinstance(part, str) and OPENS_DATA.match(part) for _, part in leaves(key)):
+        raise HiveError("its key begins as a list or an object does, but is not valid JSON")
+    for items in (member for _, member in members(key) if isinstance(member, list)):
+        if any(isinstance(item, list | dict) for item in items):
+            raise HiveError(
+                "an item of a list must be text or a number, and not a list or an object. "
+                "Give --schema, to have such keys generated"
+            )
+        if len(items) > MOST_ITEMS:
+            raise HiveError(f"its key has a list of {len(items):,} items, of {MOST_ITEMS} at most")
 
 
 def _has_key(entry: Entry) -> bool:
@@ -205,14 +241,12 @@ def _has_key(entry: Entry) -> bool:
 
 
 def _sort_of(key: Any) -> str:
-    if isinstance(key, dict):
-        has_list = any(isinstance(step, int) for place, _ in leaves(key) for step in place)
-        return "an object with a list" if has_list else "an object"
-    return "a list" if isinstance(key, list) else "a plain value"
+    return "an object" if isinstance(key, dict) else "a list" if isinstance(key, list) else "a plain value"
 
 
-def _unlike(sort: str) -> str:
-    return f"its key is {sort}, unlike most" + ". Lists need --schema" * sort.endswith("list")
+def _unlike(sort: str, usual: str) -> str:
+    way_out = '. For several labels to a text, write every key as a list, such as ["spam"]'
+    return f"its key is {sort}, unlike most" + way_out * ({sort, usual} == {"a list", "a plain value"})
 
 
 def _why_none(rows: list[Given], has_no_input: bool) -> str:

@@ -17,6 +17,7 @@ from hive.offline.ranking import Array, auc
 from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.climbing import Climber
 from hive.offline.routines.examples import Example
+from hive.offline.routines.list_figures import Counts, Listed, counted
 from hive.offline.scoring import wilson
 from hive.routine.classifier import MOST_PREFILLED
 from hive.routine.fields import FieldSpec, Offer, name_of
@@ -42,13 +43,15 @@ def tally(among: Array, served: Array, right: Array) -> Figures:
     }
 
 
-def recomputable(routine: Routine, tried: Trials) -> Figures:
+def recomputable(routine: Routine, tried: Trials, listed: Listed | None = None) -> Figures:
     """The figures that come from the frozen trials alone."""
     replay, is_value = _replayed(routine, tried), tried.candidates.claims == VALUE
     chances, guessed = tried.guesses()
     test = {
-        "n": len(tried),
-        **by_field(routine, is_value, replay.is_served, np.where(replay.is_served, replay.right, guessed)),
+        "n": int((~listed.is_further).sum()) if listed else len(tried),
+        **by_field(
+            routine, is_value, replay.is_served, np.where(replay.is_served, replay.right, guessed), listed
+        ),
         "auc": auc(guessed[is_value], chances[is_value]),
         "curve": _curve(tried, routine.rungs[-1].thresholds, chances[is_value & (chances > 0)]),
     }
@@ -59,7 +62,7 @@ def recomputable(routine: Routine, tried: Trials) -> Figures:
     chosen = {
         json_path(field.place): _by_label(field, tried.keys[:, n], replay.of_field(n))
         for n, field in enumerate(routine.fields)
-        if field.form == "label"
+        if field.is_choice
     }
     return {"test": test, "rungs": rungs, "labels": chosen}
 
@@ -88,19 +91,36 @@ def _by_label(field: FieldSpec, keys: Array, replay: Replay) -> Figures:
     return {"commonest": baseline, "each": {name_of(label): of(n) for n, label in enumerate(field.labels)}}
 
 
-def by_field(routine: Routine, is_value: Array, served: Array, right: Array) -> Figures:
+def by_field(
+    routine: Routine, is_value: Array, served: Array, right: Array, listed: Listed | None
+) -> Figures:
     """Each is [rows, fields]. The totals leave out nulls, most of which are easy."""
     found = tally(is_value, served, right) | {
         "accuracy": rate(int(right[is_value].sum()), int(is_value.sum()))
     }
+    if listed:
+        found["lists"] = _of_lists(*counted(routine.fields, listed, is_value, served, right))
     if not routine.fields[0].place:
         return found
+    is_text = ~listed.is_further if listed else True
     columns = ((field, is_value[:, n], served[:, n], right[:, n]) for n, field in enumerate(routine.fields))
     fields = {
-        json_path(field.place): {"form": field.form, "values": tally(own, *rest), "nulls": tally(~own, *rest)}
+        json_path(field.place): {
+            "form": field.form,
+            "values": tally(own, *rest),
+            "nulls": tally(~own & is_text, *rest),
+        }
         for field, own, *rest in columns
     }
     return found | {"fields": fields}
+
+
+def _of_lists(every: Counts, each: dict[str, Counts]) -> Figures:
+    def of(own: Counts) -> Figures:
+        missed = rate(own.wanted - own.served_right, own.wanted)
+        return {"right": rate(own.served_right, own.served), "missed": missed, "f1": own.f1}
+
+    return of(every) | {"each": {name: of(own) for name, own in each.items()}}
 
 
 def _curve(tried: Trials, like: Thresholds, chances: Array) -> list[Figures]:
@@ -142,7 +162,7 @@ def promised(climber: Climber, n_groups: int) -> Figures:
 
 
 def _named(field: FieldSpec, choice: int) -> str:
-    name = repr(name_of(field.labels[choice])) if field.labels else ("a value", "null")[choice]
+    name = repr(name_of(field.labels[choice])) if field.is_choice else ("a value", "null")[choice]
     return f"{name} at {json_path(field.place)}" if field.place else name
 
 
@@ -187,7 +207,11 @@ def of_reach(routine: Routine, embedder: Embedder, texts: list[str]) -> Figures:
 
 def of_examples(climber: Climber, offers: dict[int, list[Offer]]) -> Figures:
     """What the first model's errors say of the examples. `offers` are the reader's, if it is that."""
-    routine, examples, is_trained = climber.routine, climber.dataset.examples, climber.is_trained
+    routine, examples, is_trained = (
+        climber.routine,
+        climber.dataset.examples,
+        climber.is_trained & ~climber.is_further,
+    )
     rung = next(n for n, rung in enumerate(routine.rungs) if isinstance(rung.solver, ModelSolver))
     tried = climber.trials().where(is_trained)
     doubts = np.where(tried.right[:, rung], 0, tried.candidates.chances[:, rung])

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from hive.checks.leaves import leaves
 from hive.checks.source.numbers import numbers_in
 from hive.core.errors import HiveError
 from hive.core.records import Place, json_path
 from hive.kinds.label import MOST_LABELS, as_labels
 from hive.offline.columns import is_blank
 from hive.offline.routines.aligning import amount, label_gist, runs_of
-from hive.offline.routines.examples import Example
+from hive.offline.routines.examples import Example, members
 from hive.routine.fields import FieldSpec, name_of
 
 MOST_FIELDS, MOST_DEPTH = 100, 8
@@ -30,11 +29,10 @@ def kind_of_keys(examples: Sequence[Example]) -> str:
     """`label` and `extract` go to the reader, and any other kind is generated."""
     if isinstance(examples[0].key, dict):
         return "extract"
-    if isinstance(examples[0].key, list):
-        raise HiveError(f"{examples[0].place}: a key that is a list needs a schema or tools. Give --schema.")
-    pairs = [(example.key, example.text) for example in examples]
+    is_list, pairs = isinstance(examples[0].key, list), _by_place(examples)[()]
     sample, distinct = sample_of(pairs), len({label_gist(key) for key, _ in pairs})
-    if all(re.fullmatch("[A-Za-z]", name_of(key).strip()) and OPTIONS.search(text) for key, text in sample):
+    is_option = (re.fullmatch("[A-Za-z]", name_of(k).strip()) and OPTIONS.search(text) for k, text in sample)
+    if not is_list and all(is_option):
         return "choice"
     _, aligned = best_span(FieldSpec((), "text"), sample)
     if aligned >= ALIGNED and (not _recur(pairs) or (aligned >= 0.95 and distinct > 2 * FEW)):
@@ -42,27 +40,33 @@ def kind_of_keys(examples: Sequence[Example]) -> str:
     # Numbers that recur this often are codes, unless the texts have enough numbers to work them out from.
     least = 2 if 10 * distinct <= len(pairs) else 1
     n_sums = sum(amount(key) is not None and len(numbers_in(text)) >= least for key, text in sample)
-    if n_sums >= 0.8 * len(sample) and distinct > FEW:
+    if n_sums >= 0.8 * len(sample) and distinct > FEW and not is_list:
         return "number"
     if _recur(pairs):
         return "label"
+    ways = "label, or else give --schema" if is_list else "label, text, number, choice or boxed"
     raise HiveError(
         f"{distinct:,} of the {len(pairs):,} keys differ, so they may not be labels, and their texts do not "
-        "hold them. Say what they are with --kind: label, text, number, choice or boxed."
+        f"hold them. Say what they are with --kind: {ways}."
     )
 
 
 def fields_of(examples: Sequence[Example], train: list[int], kind: str) -> tuple[FieldSpec, ...]:
     """From the rows that train. A label that only a held-out row has is as new as one that comes in use."""
     trained = [examples[row] for row in train]
+    every = _by_place(examples)  # so that a bad key is refused wherever it falls
+    given, lists = _by_place(trained), _lists(examples)
+
+    def blank(place: Place) -> FieldSpec:
+        field = FieldSpec(tuple(map(str, place)), "text", is_list=place in lists)
+        return replace(field, is_optional=any(not values_at(field, one.key) for one in trained))
+
     if kind != "label":
-        _by_place(examples)  # so that a bad key is refused wherever it falls
-        given = _by_place(trained)
-        return tuple(_field(place, pairs, len(pairs) < len(trained)) for place, pairs in given.items())
-    as_labels(list(map(name_of, every := _labels([example.key for example in examples]))))
-    if len(labels := _labels([example.key for example in trained])) < 2:  # a choice needs two
-        labels += tuple(label for label in every if label_gist(label) != label_gist(labels[0]))[:1]
-    return (FieldSpec((), "label", labels),)
+        return tuple(_field(blank(place), pairs) for place, pairs in given.items())
+    as_labels(list(map(name_of, known := _labels(every[()]))))
+    if len(labels := _labels(given[()])) < 2:  # a choice needs two
+        labels += tuple(label for label in known if label_gist(label) != label_gist(labels[0]))[:1]
+    return (replace(blank(()), form="label", labels=labels),)
 
 
 def key_at(field: FieldSpec, key: Any) -> Any:
@@ -71,15 +75,36 @@ def key_at(field: FieldSpec, key: Any) -> Any:
     return None if is_blank(key) else key
 
 
+def values_at(field: FieldSpec, key: Any) -> list[Any]:
+    """A list's items, a plain value alone, or nothing."""
+    return _values(key_at(field, key))
+
+
+def _values(member: Any) -> list[Any]:
+    return [value for value in (member if isinstance(member, list) else [member]) if not is_blank(value)]
+
+
+def _lists(examples: Sequence[Example]) -> set[Place]:
+    """The places that hold lists. A null or a missing member there is an empty list."""
+    lists, plain = dict[Place, str](), dict[Place, str]()
+    for example in examples:
+        for place, member in members(example.key):
+            if isinstance(member, list) or not is_blank(member):
+                (lists if isinstance(member, list) else plain).setdefault(place, example.place)
+    for place in lists.keys() & plain.keys():
+        raise HiveError(
+            f"{json_path(place)} is a list in {lists[place]}, and a plain value in {plain[place]}. "
+            'Write every one as a list, such as ["Ann"].'
+        )
+    return set(lists)
+
+
 def _by_place(examples: Sequence[Example]) -> dict[Place, list[Pair]]:
+    """Each item of a list is a pair of its own."""
     given = defaultdict[Place, list[Pair]](list)
     for example in examples:
-        for place, key in leaves(example.key):
-            if any(isinstance(step, int) for step in place):
-                raise HiveError(
-                    f"{example.place}: the tagger reads no lists. Give --schema, to have them generated."
-                )
-            given[place] += [] if is_blank(key) else [(key, example.text)]
+        for place, member in members(example.key):
+            given[place] += [(value, example.text) for value in _values(member)]
             if len(given) > MOST_FIELDS or len(place) > MOST_DEPTH:
                 raise HiveError(
                     f"{example.place}: keys may have {MOST_FIELDS} fields, {MOST_DEPTH} levels deep"
@@ -92,16 +117,13 @@ def _by_place(examples: Sequence[Example]) -> dict[Place, list[Pair]]:
     return given
 
 
-def _field(place: Any, pairs: list[Pair], is_optional: bool) -> FieldSpec:
+def _field(blank: FieldSpec, pairs: list[Pair]) -> FieldSpec:
     """A field is chosen from its values if they recur and are not in the texts, as a priority is not."""
-    field, aligned = best_span(FieldSpec(place, "text", is_optional=is_optional), sample_of(pairs))
-    labels = _labels([key for key, _ in pairs])
-    is_chosen = aligned < ALIGNED and _recur(pairs) and len(labels) <= MOST_LABELS and place
-    return (
-        FieldSpec(place, "label", (*labels, None) if is_optional else labels, is_optional)
-        if is_chosen
-        else field
-    )
+    (field, aligned), labels = best_span(blank, sample_of(pairs)), _labels(pairs)
+    if not (aligned < ALIGNED and _recur(pairs) and 0 < len(labels) <= MOST_LABELS and blank.place):
+        return field
+    has_null = blank.is_optional and not blank.is_list
+    return replace(blank, form="label", labels=(*labels, None) if has_null else labels)
 
 
 def best_span(field: FieldSpec, pairs: list[Pair]) -> tuple[FieldSpec, float]:
@@ -118,10 +140,10 @@ def best_span(field: FieldSpec, pairs: list[Pair]) -> tuple[FieldSpec, float]:
     return max(shares.items(), key=lambda pair: pair[1])
 
 
-def _labels(keys: list[Any]) -> tuple[Any, ...]:
+def _labels(pairs: list[Pair]) -> tuple[Any, ...]:
     """Those that differ only in case or spacing are one, in its commonest spelling."""
     spellings = defaultdict[str, Counter[Any]](Counter)
-    for key, count in Counter((type(key), key) for key in keys).items():
+    for key, count in Counter((type(key), key) for key, _ in pairs).items():
         spellings[label_gist(key[1])][" ".join(key[1].split()) if key[0] is str else key[1]] += count
     return tuple(spellings[gist].most_common(1)[0][0] for gist in sorted(spellings))
 

@@ -36,7 +36,7 @@ def labelled(routine: Routine, dataset: Dataset, models: Models, instruction: st
         routine, about, caught = strangers.with_floor(routine, dataset, scores)
         by_words, coverage = counted.scores.left_out[places], counted.coverage[places]
         trained = Staged(rows, by_words, coverage, scores.left_out[places], trained.near)
-        if all(field.form == "label" for field in routine.fields):
+        if all(field.is_choice for field in routine.fields):
             fair = np.flatnonzero(np.isin(rows, split.rehearsed))
             stages = Stages(routine, dataset, trained.where(fair))
             stages.leave_to_the_encoder(counted.scores.hidden[caught], about.get("strangers", {}).get("n", 0))

@@ -36,6 +36,7 @@ from hive.offline.routines.reading import fit_reader
 from hive.routine.classifier import label_names
 from hive.routine.fields import FieldSpec, name_of
 from hive.routine.file import to_bytes
+from hive.routine.lists import ONE_RUNG
 from hive.routine.opening import PINNED, require_plain
 from hive.routine.routine import Routine
 from hive.routine.solvers import Fitted
@@ -75,14 +76,19 @@ def learn(
     above: list[Any] = (
         list(escalate_to) if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
     )
+    if (above or solvers) and any(field.is_list for field in given.fields):
+        raise HiveError(ONE_RUNG)
     recalls = recalls_of(recall or {}, given.fields, precision)
     first, instruction = _first_model(given.fields, model), _instruction(given.fields, model, instruction)
+    if tags_by_encoder := _tags_by_encoder(given.fields, model, chosen):
+        first = []
     specs, promised = [*first, *above], registration(precision, group)
     if recalls:
         promised["recall"] = {
             name_of(given.fields[0].labels[place]): share for place, share in recalls.items()
         }
-    with _opened(folder, promised, specs, chosen, progress) as models:
+    with _opened(folder, promised, specs, chosen, progress) as opened:
+        models = replace(opened, tags_by_encoder=tags_by_encoder)
         dataset = Dataset(given.examples, given.split, np.empty(0))
         reach = reach_of(dataset, given.fields, max(len(columns.inputs), 1), models)
         texts = [one.text for one in given.examples]
@@ -131,14 +137,21 @@ def _first_model(fields: Sequence[FieldSpec], model: Spec | None) -> list[Spec]:
         if is_url(model):
             raise HiveError("fields are read from a local model's states. Give an endpoint to --escalate-to.")
         return [model or DEFAULT_READER]
+    if model and any(field.is_list for field in fields):
+        raise HiveError("a head chooses one label, and these keys are lists of them. Leave out -m.")
     if is_url(model):
         raise HiveError("a head reads a local model's states. Give an endpoint to --escalate-to.")
     return [model] if model else []
 
 
+def _tags_by_encoder(fields: Sequence[FieldSpec], model: Spec | None, settings: Settings) -> bool:
+    is_encoder = model and _lasting(model) == _lasting(settings.encoder or DEFAULT_ENCODER)
+    return bool(is_encoder) and any(field.is_span for field in fields)
+
+
 def _instruction(fields: Sequence[FieldSpec], model: Spec | None, given: str | None) -> str | None:
     """None, unless there is to be a head."""
-    has_head = model and all(field.form == "label" for field in fields)
+    has_head = model and all(field.is_choice for field in fields)
     if given is not None:
         validate.text("instruction", given)
         validate.require(
@@ -214,7 +227,7 @@ def report_of(climber: Climber) -> Report:
     routine, examples, split = climber.routine, climber.dataset.examples, climber.dataset.split
     tested, n_groups = climber.trials().where(climber.is_tested), len(split.held_out) + len(split.fair)
     n_hard = sum(examples[row].is_hard for row in split.train)
-    recomputable = figures.recomputable(routine, tested)
+    recomputable = figures.recomputable(routine, tested, climber.listed)
     return {
         "precision": routine.precision,
         "confidence": round(1 - RISK - RISK_ABOVE * (len(routine.rungs) - 1), 4),
@@ -227,6 +240,7 @@ def report_of(climber: Climber) -> Report:
         "encoder": str(routine.encoder),
         "examples": {"n": len(examples), "groups": n_groups, "train": len(split.train), "hard": n_hard},
         "disputed": len(frozenset().union(*(field.disputed for field in routine.fields))),
+        "has_ngrams": routine.classifier is not None,
         "stored_texts": sum(map(bool, routine.memory.shots)),
     }
 
@@ -235,6 +249,7 @@ def write_folder(folder: Path, climber: Climber, report: Report) -> Report:
     rungs = enumerate(offered.where(climber.is_tested) for offered in climber.offered)
     frozen = {f"{name}.{n}": part for n, offered in rungs for name, part in offered._asdict().items()}
     frozen["keys"] = climber.keys[climber.is_tested]
+    frozen |= climber.listed._asdict() if climber.listed else {}
     frozen["fitted_on"] = np.unique(climber.dataset.split.marks)
     shown = {files.CARD: card.card(report), card.CURVE: card.chart(report)}
     return files.seal(folder, to_bytes(climber.routine), frozen, report, shown)

@@ -22,7 +22,7 @@ from hive.offline.ranking import Array
 from hive.routine.generating import Said, consult, said_in
 from hive.routine.memory import Reach
 from hive.routine.routine import Routine
-from hive.routine.tagger import Tagger, Words, request_for, spans_in, words_of
+from hive.routine.tagger import Tagger, Words, encoded_words, request_for, spans_in, words_of
 from hive.runtime import Runtime
 
 FILE = "unfinished.sqlite"
@@ -39,7 +39,7 @@ class Work:
     """One process at a time may hold it."""
 
     def __init__(self, folder: Path, progress: Progress) -> None:
-        self._path, self._progress = folder / FILE, progress
+        self._path, self.progress = folder / FILE, progress
         with self._explaining(), ExitStack() as on_failure:
             self._store = on_failure.enter_context(closing(sqlite3.connect(self._path, timeout=0)))
             self._store.executescript(
@@ -68,12 +68,12 @@ class Work:
         due = [n for key, n in {k: n for n, k in enumerate(keys)}.items() if not self._one(has, key)]
         done, saved = len(keys) - len(due), time.monotonic()
         if keys:
-            self._progress(label, done, len(keys))
+            self.progress(label, done, len(keys))
         with self._explaining(), ExitStack() as at_the_end:
             at_the_end.callback(self._store.commit)  # on Ctrl-C too
             for place, value in make(due) if due else ():
                 self._store.execute("INSERT INTO made VALUES (?, ?)", (keys[place], value))
-                self._progress(label, done := done + 1, len(keys))
+                self.progress(label, done := done + 1, len(keys))
                 if time.monotonic() - saved > SAVE_EVERY:
                     self._store.commit()
                     saved = time.monotonic()
@@ -96,6 +96,7 @@ class Models:
     embedder: Embedder
     runtime: Runtime | None  # of the language models
     work: Work
+    tags_by_encoder: bool = False  # a tagger reads its states, and not the first language model's
 
     @property
     def ladder(self) -> Runtime:
@@ -120,6 +121,11 @@ class Models:
         self, label: str, texts: Sequence[str], layers: tuple[int, ...], twice: bool
     ) -> Iterator[Words | None]:
         """None for a text that the model cannot take."""
+        if self.tags_by_encoder:  # which is too quick for its work to be kept
+            for done, text in enumerate(texts, 1):
+                self.work.progress(label, done, len(texts))
+                yield encoded_words(self.embedder, text, layers)
+            return
 
         def read(place: int) -> Steps[tuple[int, bytes]]:
             try:

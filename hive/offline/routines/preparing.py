@@ -20,7 +20,12 @@ from hive.offline.learner.splitting import Split, split
 from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.examples import MOST_FAULTY, Example, columns_of, examples_of, rows_of
 from hive.offline.routines.keys import fields_of, kind_of_keys
-from hive.offline.routines.spellings import alike_labels, with_plain_values, with_usual_labels
+from hive.offline.routines.spellings import (
+    alike_labels,
+    joined_label,
+    with_plain_values,
+    with_usual_labels,
+)
 from hive.offline.rows import reading
 from hive.routine.fields import FieldSpec, name_of
 from hive.routine.framing import OPTIONS, Tasks
@@ -51,6 +56,8 @@ def prepared(
     if is_read := not (schema or _is_generated(kind, plain, columns)):
         examples, left_out = examples_of(rows, columns, group, None, None)
         examples = examples if kind == "label" else with_plain_values(examples)
+        if kind in (None, "label"):
+            _warn_of_joined_labels(examples)
         kind = "extract" if kind in taking("schema") else kind
         kind = kind or kind_of_keys([example for example in examples if not example.is_hard] or examples)
     if not (is_read := is_read and kind in READ):
@@ -80,8 +87,10 @@ def recalls_of(
 ) -> dict[int, float]:
     """By the place of each label that the user names."""
     validate.require(isinstance(given, Mapping), "recall", "a share for each label", given)
-    if given and (not precision or fields[0].form != "label" or fields[0].place):
-        raise HiveError("a recall is certified for a routine of labels that also has a precision")
+    if given and (not precision or not fields[0].is_choice or fields[0].place):
+        raise HiveError(
+            "a recall is certified for a routine of labels, one to a text, that also has a precision"
+        )
     places = {label_gist(label): place for place, label in enumerate(fields[0].labels)}
     for name, share in given.items():
         require_precision(share, f"the recall of {name}")
@@ -92,11 +101,20 @@ def recalls_of(
 
 
 def _label_fault(key: Any) -> str:
-    if isinstance(key, list | dict):
-        return (
-            "a label must be text or a number, and not a list or an object. For fields, give --kind extract"
+    if isinstance(key, dict):
+        return "a label must be text or a number, and not an object. For fields, give --kind extract"
+    is_long = any(len(str(label)) > MOST_CHARACTERS for _, label in leaves(key))
+    return f"its label has over {MOST_CHARACTERS} characters" * is_long
+
+
+def _warn_of_joined_labels(examples: list[Example]) -> None:
+    """A separator may be part of a label, so only the user can say that it parts two."""
+    if parts := joined_label(examples):
+        warnings.warn(
+            f"The key {parts[0]!r} is read as one label, though its parts are labels too. For several labels "
+            f"to a text, write every key as a list, such as {name_of(parts[1:])}",
+            stacklevel=3,
         )
-    return f"its label has over {MOST_CHARACTERS} characters" * (len(str(key)) > MOST_CHARACTERS)
 
 
 def _in_common(tasks: list[Task]) -> Tasks:

@@ -71,12 +71,15 @@ def add_reader(climber: Climber, models: Models, read: Labelled) -> list[str]:
     seconds = {routine.encoder.name: _seconds(partial(routine.memory.reach.vectors, models.embedder), texts)}
     if classifier and classifier.ngrams:
         seconds = {"n-grams": _seconds(classifier.ngrams.vocabulary.see, texts)} | seconds
+    if routine.tagger and routine.tagger.on_encoder:
+        seconds["tagger"] = _seconds(partial(models.embedder.states, layers=routine.tagger.layers), texts)
     if routine.reads_model:
         tagger = routine.tagger
         seconds[solver.name] = (
             models.seconds_to_tag(texts[:TAGGED], tagger) if tagger else read.about["head"]["seconds"]
         )
     if not (classifier and classifier.stages):
+        offers = climber.spread(offers) if routine.has_lists else offers
         climber.add(solver, Proposed(offers, READER_EVIDENCE, Cost(sum(seconds.values()))))
         return []
     each = tuple(seconds.values())

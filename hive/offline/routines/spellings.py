@@ -11,14 +11,16 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
+from hive.checks.leaves import leaves
 from hive.checks.source.dates import dates_in
 from hive.offline.routines.aligning import amount, label_gist
 from hive.offline.routines.examples import Example
-from hive.offline.routines.keys import ALIGNED, FEW, best_span, key_at, sample_of
+from hive.offline.routines.keys import ALIGNED, FEW, best_span, sample_of, values_at
 from hive.routine.fields import FieldSpec, name_of
 
 RARER, NEARLY = 5, 0.8  # a mistyped label is so many times rarer than the right one, and so like it
 MOST_ALIKE = 20
+SEPARATOR = re.compile(r"[,;|\n]")
 DAY_ZERO = date(1899, 12, 30)  # of a spreadsheet's serial numbers
 
 Respelling = Callable[[str], str | None]
@@ -26,15 +28,29 @@ Respelling = Callable[[str], str | None]
 
 def with_usual_labels(examples: Sequence[Example], labels: Sequence[Any] = ()) -> list[Example]:
     """A label with stray marks around it becomes one of `labels`, or else its commonest spelling."""
-    counts = Counter(example.key for example in examples if isinstance(example.key, str))
+    counts = Counter(key for one in examples for _, key in leaves(one.key) if isinstance(key, str))
     spellings = [*map(name_of, labels), *(key for key, _ in counts.most_common())]
     usual = {_unmarked(spelling): spelling for spelling in reversed(spellings)}
     known = set(map(label_gist, labels))
     stray = {key for key in counts if label_gist(key) not in (*known, label_gist(usual[_unmarked(key)]))}
-    return [
-        replace(one, key=usual[_unmarked(one.key)]) if isinstance(one.key, str) and one.key in stray else one
-        for one in examples
-    ]
+
+    def respelt(key: Any) -> Any:
+        if isinstance(key, list):
+            return list(map(respelt, key))
+        return usual[_unmarked(key)] if isinstance(key, str) and key in stray else key
+
+    return [one if (key := respelt(one.key)) == one.key else replace(one, key=key) for one in examples]
+
+
+def joined_label(examples: Sequence[Example]) -> list[str]:
+    """A key such as `a;b`, and then its parts, if each of them is a key too."""
+    keys = dict.fromkeys(one.key for one in examples if isinstance(one.key, str))
+    known = set(map(label_gist, keys))
+    for key in keys:
+        parts = [part.strip() for part in SEPARATOR.split(key)]
+        if len(parts) > 1 and known.issuperset(map(label_gist, parts)):
+            return [key, *parts]
+    return []
 
 
 def _unmarked(label: str) -> str:
@@ -46,7 +62,7 @@ def alike_labels(examples: Sequence[Example], fields: Sequence[FieldSpec]) -> li
     """Pairs that may be one label: they have the same words, or one is rare and spelt nearly as the other."""
     pairs: list[tuple[str, str]] = []
     for field in (field for field in fields if field.form == "label"):
-        keys = Counter(name_of(key) for one in examples if (key := key_at(field, one.key)) is not None)
+        keys = Counter(name_of(key) for one in examples for key in values_at(field, one.key))
         names, counts, by_words = dict[str, str](), Counter[str](), dict[frozenset[str], str]()
         for key, count in keys.most_common():
             counts[names.setdefault(label_gist(key), key)] += count

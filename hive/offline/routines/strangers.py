@@ -46,7 +46,7 @@ def memory_of(
     vectors = dataset.vectors[dataset.remembered]
     usual = np.sort(dataset.near(vectors, _usual_rows(dataset)).likeness)
     halfway = (np.median(usual) + np.median((unrelated @ vectors.T).max(1))) / 2
-    sizes = [len(field.labels) for field in fields]
+    sizes = [0 if field.is_list and field.is_optional else len(field.labels) for field in fields]
     subject = int(np.argmax(sizes)) if all(sizes) else None
     floor = min(np.quantile(usual, RAREST_ALONE if subject is None else RAREST, method="lower"), halfway)
     memory = Memory(np.concatenate([vectors, names]), len(vectors), float(floor), usual, subject=subject)
@@ -93,7 +93,7 @@ def with_floor(routine: Routine, dataset: Dataset, scores: Scores) -> tuple[Rout
     if not (is_hidden := ~np.isnan(hidden[:, 0])).any():
         return routine, {}, none
     keys, similar = (
-        dataset.keys([field], remembered)[:, 0],
+        dataset.subjects(field, remembered),
         dataset.similar(memory.vectors, remembered[places]),
     )
     familiar = familiarity(own.max(1), near_of(similar, memory.size))

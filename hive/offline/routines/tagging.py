@@ -2,6 +2,7 @@
 
 Ridge regression on each word does best with a few short texts. A softmax over whole spans does best with
 long ones, where a value such as a total occurs in several places and only one of them need be found.
+A list has any number of spans, so it is always fitted by ridge regression.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +23,7 @@ from hive.routine.tagger import LAYOUT, Words, span_offers
 MOST_WORDS, CHOOSING = 40_000, 12_000  # that train, at 35 kB each; and on which a recipe is chosen
 FOLDS, ITERATIONS = 4, 50
 LAYOUT_SCALE = 0.1  # beside states that are scaled to a length of 1
-RIDGE, LOGIT = 0.03, 8
+RIDGE, LIST_RIDGE, LOGIT = 0.03, 0.15, 8
 CUTS = (0.3, 0.25, 0.3)  # from these on, a word counts for a span as its start, inside it and as its end
 WORTH_IT = 0.01  # the share of right offers that another recipe must add to the first
 STRENGTH = 30  # of the softmax, as scikit-learn's C
@@ -72,7 +73,7 @@ def fit_tagger(
         progress("fitting", next(steps), 6)
         return [offers[row] for row in range(n)]
 
-    def best(recipes: list[tuple[Method, tuple[int, ...]]]) -> tuple[Method, tuple[int, ...]]:
+    def best(recipes: Sequence[tuple[Method, tuple[int, ...]]]) -> tuple[Method, tuple[int, ...]]:
         for method, places in recipes:
             name = f"{method.__name__.strip('_')} on {' + '.join(str(layers[place]) for place in places)}"
             tried[name] = round(merit(left_out(method, places, n_choosing)), 4)
@@ -81,7 +82,8 @@ def fit_tagger(
         )
 
     tried, every = dict[str, float](), tuple(range(len(layers)))
-    method, _ = best([(_ridge, every), (_softmax, every)])
+    has_plain = not all(field.is_list for field in fields)
+    method, _ = best([(_ridge, every), (_softmax, every)][: 1 + has_plain])
     _, places = best([(method, every), *((method, (place,)) for place in reversed(every))])
     offers, fitted = left_out(method, places, len(texts)), _fitted(method, texts, fields, list(places))
     progress("fitting", 6, 6)
@@ -99,9 +101,14 @@ def _fitted(
     scale = (np.sqrt(np.einsum("ij,ij->j", x, x) / len(x)) + 1e-3) * (x.shape[1] - LAYOUT) ** 0.5
     scale[-LAYOUT:] = 1 / LAYOUT_SCALE
     x /= scale
-    weights, bias = method(x, texts, fields)
-    weights = weights / scale[:, None]
-    return weights.astype(np.float32), (bias - mean @ weights).astype(np.float32)
+    weights, bias = np.empty((x.shape[1], len(fields), 3)), np.empty((len(fields), 3))
+    for fit, is_list in ((method, False), (_list_ridge, True)):
+        if own := [n for n, field in enumerate(fields) if field.is_list == is_list]:
+            narrowed = [text._replace(runs=[text.runs[n] for n in own]) for text in texts]
+            parts = fit(x, narrowed, [fields[n] for n in own])
+            weights[:, own], bias[own] = parts[0].reshape(-1, len(own), 3), parts[1].reshape(-1, 3)
+    unscaled = weights.reshape(len(weights), -1) / scale[:, None]
+    return unscaled.astype(np.float32), (bias.ravel() - mean @ unscaled).astype(np.float32)
 
 
 def _runs(texts: Sequence[Tagged]) -> Array:
@@ -113,13 +120,23 @@ def _runs(texts: Sequence[Tagged]) -> Array:
 
 
 def _ridge(x: Array, texts: Sequence[Tagged], fields: Sequence[FieldSpec]) -> tuple[Array, Array]:
-    y = np.zeros((len(x), len(fields), 3), np.float32)
+    weights, bias = _regression(x, texts, len(fields), RIDGE)
+    return LOGIT * weights, LOGIT * (bias - np.tile(CUTS, len(fields)))
+
+
+def _list_ridge(x: Array, texts: Sequence[Tagged], fields: Sequence[FieldSpec]) -> tuple[Array, Array]:
+    return _regression(x, texts, len(fields), LIST_RIDGE)
+
+
+def _regression(x: Array, texts: Sequence[Tagged], n_fields: int, ridge: float) -> tuple[Array, Array]:
+    """To 1 where a word starts a span, is inside one, or ends one."""
+    y = np.zeros((len(x), n_fields, 3), np.float32)
     starts = [0, *accumulate(len(text.words.spans) for text in texts)]
     for text, field, first, last in _runs(texts).tolist():
         own = y[starts[text] : starts[text + 1], field]
         own[first, 0] = own[first : last + 1, 1] = own[last, 2] = 1
-    fitted = Ridge(RIDGE, solver="cholesky", copy_X=False).fit(x, y.reshape(len(x), -1))
-    return LOGIT * fitted.coef_.T, LOGIT * (fitted.intercept_ - np.tile(CUTS, len(fields)))
+    fitted = Ridge(ridge, solver="cholesky", copy_X=False).fit(x, y.reshape(len(x), -1))
+    return fitted.coef_.T, fitted.intercept_
 
 
 def _softmax(x: Array, texts: Sequence[Tagged], fields: Sequence[FieldSpec]) -> tuple[Array, Array]:
