@@ -12,6 +12,7 @@ from bench import (
     inputs,
     labels,
     lead,
+    lists,
     routines,
     sandbox,
     serving,
@@ -28,7 +29,7 @@ COMMANDS = (
     *(lead.edit, lead.busy, lead.memory, lead.ternary, lead.first_words),
     *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak, doors.doors),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
-    *(labels.labels, labels.labels_speed, routines.learn_labels, routines.learn_fields),
+    *(labels.labels, labels.labels_speed, routines.learn_labels, routines.learn_fields, lists.learn_lists),
 )
 
 app = typer.Typer(
