@@ -74,9 +74,10 @@ class Classifier:
     stages: tuple[Stage, ...] = ()  # with none, every text stops at the encoder
 
     def scores(self, similar: Array, below: Array | float = 0) -> Array:
+        """Between its margins, an SVM's score is a chance too."""
         kernel = similar - 1
         kernel *= self.sharpness
-        return np.asarray(np.exp(kernel, out=kernel) @ self.weights + self.below * below)
+        return np.asarray(np.exp(kernel, out=kernel) @ self.weights + self.below * np.clip(below, 0, 1))
 
     def graded(self, stage: int, fields: Sequence[FieldSpec], scores: Array, oddity: Array) -> Graded:
         """With stages, the evidence is the stage's own logit and its number."""

@@ -139,7 +139,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Ngrams:
-    """Ridge regression."""
+    """A linear SVM for each label, whose margins are at 0 and 1."""
 
     vocabulary: Vocabulary
     weights: Array  # [1 + hashes, the labels of every field]

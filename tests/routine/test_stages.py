@@ -9,13 +9,14 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from routines import TOPICS, Words, folder_text, label_of, tickets, use_words, write_table
+from sklearn.svm import LinearSVC
 
 import hive
 from hive.core.errors import TooLong
 from hive.core.records import Draft, Usage
 from hive.offline import learn
 from hive.offline.heads import verify
-from hive.offline.routines import classifying, ridge
+from hive.offline.routines import margins, ridge
 from hive.routine import ngrams
 from hive.routine.file import read_routine
 
@@ -62,16 +63,28 @@ def test_hashes_are_those_that_stored_routines_have():
     assert sorted(hashed(["Né 1"])[0])[:4] == [647136, 763643, 837684, 1220691]
 
 
-def test_the_kernel_is_the_product_of_the_features_and_parts_beyond_it_still_train(monkeypatch):
+def test_left_out_and_hidden_scores_are_near_those_of_an_svm_without_those_rows():
+    rows, groups = tickets(90, vague=0.2), np.r_[np.arange(60), 60 + np.arange(30) // 3]
+    keys = np.array([list(TOPICS).index(row["label"]) for row in rows])
+    fit = margins.fit_ngrams(texts_of(rows), [], (1,), ridge.Lesson(np.eye(3)[keys], groups, 0, keys))
+    x = fit.ngrams.vocabulary.see(texts_of(rows), own=True).features[:, 1:].toarray()
+
+    def without(is_out):
+        svm = LinearSVC(C=1 / (2 * margins.RIDGE)).fit(x[~is_out], keys[~is_out] == 0)
+        return (svm.decision_function(x[is_out]) + 1) / 2
+
+    for group in (*range(0, 60, 6), 60, 65):
+        assert fit.scores.left_out[groups == group, 0] == pytest.approx(without(groups == group), abs=0.03)
+    assert fit.scores.hidden[keys == 1, 0] == pytest.approx(without(keys == 1), abs=0.1)
+
+
+def test_examples_beyond_the_first_part_still_train(monkeypatch):
     rows = tickets(300, vague=0.1)
     y = np.array([[row["label"] == topic for topic in TOPICS] for row in rows])
 
     def fitted(n):
-        return classifying.fit_ngrams(texts_of(rows[:n]), [], (1,), ridge.Lesson(y[:n], np.arange(n))).ngrams
+        return margins.fit_ngrams(texts_of(rows[:n]), [], (1,), ridge.Lesson(y[:n], np.arange(n))).ngrams
 
-    x = fitted(100).vocabulary.see(texts_of(rows[:100])).features
-    wanted = np.tril((x @ x.T).toarray() + classifying.BIAS)
-    assert np.tril(classifying._products(x)) == pytest.approx(wanted, abs=1e-4)
     monkeypatch.setattr(ridge, "MOST_ROWS", 20)
     few, many = (one.scores(one.vocabulary.see(texts_of(rows[200:]))) for one in (fitted(20), fitted(200)))
     assert ((many - y[200:]) ** 2).mean() < 0.9 * ((few - y[200:]) ** 2).mean()
@@ -144,7 +157,7 @@ def test_what_lies_past_the_encoders_reach_still_counts_and_the_cut_is_reported(
 
 
 def test_the_encoder_reads_further_windows_where_they_pay(tmp_path, monkeypatch):
-    monkeypatch.setattr(classifying, "MOST_NGRAMS", 5)  # too few to tell anything
+    monkeypatch.setattr(margins, "MOST_NGRAMS", 5)  # too few to tell anything
     report = learn(long_rows(150, 0, 140), tmp_path)
     assert report["reach"] == {"tokens": 256, "cut": 0} and read_routine(tmp_path).memory.reach.windows == 2
 

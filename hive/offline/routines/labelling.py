@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hive.offline.routines import prefilling, ridge, strangers
-from hive.offline.routines.classifying import Counted, fit_classifier, fit_ngrams
+from hive.offline.routines.classifying import fit_classifier
 from hive.offline.routines.dataset import Dataset
+from hive.offline.routines.margins import Counted, fit_ngrams
 from hive.offline.routines.models import Models
 from hive.offline.routines.prefilling import Part
 from hive.offline.routines.ridge import Scores
@@ -70,9 +71,10 @@ def _fitted(routine: Routine, dataset: Dataset) -> tuple[Routine, Counted, Score
     texts, names = [dataset.examples[row].text for row in train], label_names(routine.fields)
     counted = fit_ngrams(texts, names, known.reach.shares, lesson)
     classifier, scores = fit_classifier(dataset.vectors[train], known.vectors[known.size :], lesson)
-    own, below = ridge.blend(scores.left_out, counted.scores.left_out, lesson.y)
+    clipped = [part.clip(0, 1) for part in counted.scores]
+    own, below = ridge.blend(scores.left_out, clipped[0], lesson.y)
     classifier = replace(classifier, weights=own * classifier.weights, ngrams=counted.ngrams, below=below)
-    both = (own * first + below * second for first, second in zip(scores, counted.scores, strict=True))
+    both = (own * first + below * second for first, second in zip(scores, clipped, strict=True))
     return replace(routine, classifier=classifier), counted, Scores(*both)
 
 

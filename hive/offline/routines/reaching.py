@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hive.offline.routines import ridge
-from hive.offline.routines.classifying import fit_classifier, fit_ngrams
+from hive.offline.routines.classifying import fit_classifier
 from hive.offline.routines.dataset import Dataset
+from hive.offline.routines.margins import fit_ngrams
 from hive.offline.routines.models import Models
 from hive.routine.fields import FieldSpec
 from hive.routine.framing import columns_in
@@ -30,7 +31,7 @@ def reach_of(dataset: Dataset, fields: Sequence[FieldSpec], n_columns: int, mode
     shares = _shares(texts, n_columns)
     if Reach(*STEPS[0], shares).cuts(models.embedder, texts).mean() <= FEW:
         return Reach(shares=shares)
-    below = fit_ngrams(texts, [], shares, lesson).scores.left_out
+    below = fit_ngrams(texts, [], shares, lesson).scores.left_out.clip(0, 1)
     best, least = 0, np.inf
     for number, step in enumerate(STEPS):
         vectors = models.vectors(

@@ -11,6 +11,7 @@ from hive.offline.ranking import Array
 
 MOST_ROWS = 11_000  # in one solve, which takes 4 bytes for each pair, and in a routine's memory
 CHOOSING = 1500  # examples, on which settings are chosen
+AT_ONCE = 1024  # rows or columns, so that no second kernel is held
 
 
 class Lesson(NamedTuple):
@@ -20,6 +21,21 @@ class Lesson(NamedTuple):
     groups: Array
     n_names: int = 0
     subjects: Array | None = None  # to hide in turn
+
+    @property
+    def targets(self) -> Array:
+        names = np.eye(self.n_names, self.y.shape[1], dtype=np.float32)
+        return np.concatenate([self.y, names], dtype=np.float32)
+
+    @property
+    def large_groups(self) -> list[Array]:
+        return [rows for rows in _rows_by(self.groups) if len(rows) > 1]
+
+    @property
+    def hidden_subjects(self) -> list[Array]:
+        """Not one that has most of the rows, since too little would be left to stand for the routine."""
+        each = [] if self.subjects is None else _rows_by(np.r_[self.subjects, : self.n_names])
+        return [rows for rows in each if len(rows) <= (len(self.y) + self.n_names) / 2]
 
     def part(self, rows: slice) -> "Lesson":
         subjects = None if self.subjects is None or rows.start else self.subjects[rows]
@@ -41,26 +57,30 @@ def parts(n: int) -> list[slice]:
     return [slice(start, start + MOST_ROWS) for start in range(0, n, MOST_ROWS)]
 
 
+def joined(each: list[Scores]) -> Scores:
+    return Scores(np.concatenate([part.left_out for part in each]), each[0].hidden)
+
+
+def inverted(kernel: Array, ridge: float) -> Array:
+    """In place, and only the upper triangle is filled."""
+    kernel.flat[:: len(kernel) + 1] += ridge
+    return np.asarray(lapack.spotri(lapack.spotrf(kernel.T, overwrite_a=True)[0], overwrite_c=True)[0])
+
+
+def errors_without(inverse: Array, weights: Array, rows: Array) -> Array:
+    """At those rows, which are in order, of a fit on all the others."""
+    return np.asarray(lapack.sposv(inverse[np.ix_(rows, rows)], weights[rows], overwrite_a=True)[1])
+
+
 def solved(kernel: Array, lesson: Lesson, ridge: float) -> tuple[Array, Scores]:
-    """Each row's weights. Only the kernel's lower triangle is read, and it is overwritten."""
-    n, own = len(lesson.y), np.eye(lesson.n_names, lesson.y.shape[1], dtype=np.float32)
-    y = np.concatenate([lesson.y, own], dtype=np.float32)
-    kernel.flat[:: len(y) + 1] += ridge
-    inverse = lapack.spotri(lapack.spotrf(kernel.T, overwrite_a=True)[0], overwrite_c=True)[0]
+    """Each row's weights. The kernel is overwritten."""
+    y, n, inverse = lesson.targets, len(lesson.y), inverted(kernel, ridge)
     weights = blas.ssymm(1, inverse, y)
-
-    def without(rows: Array) -> Array:
-        errors = lapack.sposv(inverse[np.ix_(rows, rows)], weights[rows], overwrite_a=True)[1]
-        return np.asarray(y[rows] - errors)
-
-    left_out, hidden = y[:n] - weights[:n] / inverse.diagonal()[:n, None], np.full_like(weights, np.nan)
-    for rows in _rows_by(lesson.groups):
-        if len(rows) > 1:
-            left_out[rows] = without(rows)
-    for rows in () if lesson.subjects is None else _rows_by(np.r_[lesson.subjects, : lesson.n_names]):
-        if len(rows) <= len(y) / 2:  # or too little would be left to stand for the routine
-            hidden[rows] = without(rows)
-    return weights, Scores(left_out, hidden[:n])
+    left_out, hidden = y - weights / inverse.diagonal()[:, None], np.full_like(weights, np.nan)
+    for into, each in ((left_out, lesson.large_groups), (hidden, lesson.hidden_subjects)):
+        for rows in each:
+            into[rows] = y[rows] - errors_without(inverse, weights, rows)
+    return weights, Scores(left_out[:n], hidden[:n])
 
 
 def best_ridge(kernel: Array, lesson: Lesson, ridges: Sequence[float]) -> float:

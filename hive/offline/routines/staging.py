@@ -23,6 +23,7 @@ USUAL_PRECISION = 0.95  # that the stages are set for, where none is promised
 # What n-grams may cost by answering alone: of the inputs that are served, and of those that are right.
 LESS_SERVED, LESS_RIGHT = 0.01, 0.002
 MOST_SLIPPING = 0.03  # of the strangers, which they may answer though the encoder would withhold them
+WELL_OVER = 1.5  # logits
 LOGITS = np.arange(10, 0, -0.1)  # that are tried
 
 
@@ -70,10 +71,13 @@ class Stages:
             self._least = float(np.sort(self._first.logits(evidence, False).min(1))[-1 - allowed])
 
     def routine(self, has_head: bool) -> Routine:
-        """No stage but the last answers alone unless its chance meets the precision."""
-        least = float(logit(self._routine.precision or USUAL_PRECISION))
+        """A stage answers alone only at a chance that meets the precision, or is well over the threshold."""
+        least = sure = float(logit(self._routine.precision or USUAL_PRECISION))
+        if self._routine.precision and not has_head:
+            threshold = np.quantile(self._above, 1 - self._outcomes(np.inf)[:, 0].min())
+            least = min(sure, float(threshold) + WELL_OVER)
         first = Stage(self._first, self._enough(max(least, self._least)))
-        stages = first, Stage(self._second, least if has_head else None)
+        stages = first, Stage(self._second, sure if has_head else None)
         return replace(self._routine, classifier=replace(self._classifier, stages=stages))
 
     def _enough(self, least: float) -> float:
@@ -96,13 +100,9 @@ class Stages:
         right, n = np.array([by_keys, by_chances]), len(chances)
         served = np.ones(2)
         if precision := self._routine.precision:
-            order, shares = (
-                np.argsort(-np.where(is_alone, self._logits, self._above)),
-                np.arange(1, n + 1) / n,
-            )
-            is_sound = np.cumsum(1 - right[:, order], 1) / n <= np.interp(
-                shares, *_allowed(self._n_held_out, precision)
-            )
+            order = np.argsort(-np.where(is_alone, self._logits, self._above))
+            shares, errors = np.arange(1, n + 1) / n, np.cumsum(1 - right[:, order], 1) / n
+            is_sound = errors <= np.interp(shares, *_allowed(self._n_held_out, precision))
             served = (shares * is_sound).max(1)
         return np.stack([served, right.mean(1)], 1)
 
