@@ -20,7 +20,6 @@ from hive.routine.calibration import Pick
 from hive.routine.classifier import ENCODER, LEAST_TYPICAL, NGRAMS, Graded, by_field, label_offers
 from hive.routine.fields import FieldSpec, Offer
 from hive.routine.memory import Near
-from hive.routine.ngrams import Seen
 from hive.routine.policy import Candidates, Ruling, Thresholds
 from hive.routine.routine import Reading, Routine
 from hive.routine.scope import UNLIKE, Echoes, Sighting, Watch, guess_of, letters_of
@@ -127,29 +126,24 @@ class ReaderTier:
 
     def _read(self, texts: list[str]) -> list[Reading]:
         routine, n, letters = self._routine, len(texts), list(map(letters_of, texts))
-        found, below, is_alone, rows = None, np.zeros((n, 1), np.float32), np.zeros(n, bool), np.arange(n)
+        found, below, is_watched = None, np.zeros((n, 1), np.float32), np.ones(n, bool)
         if routine.classifier and (ngrams := routine.classifier.ngrams):
             below = ngrams.scores(seen := ngrams.vocabulary.see(texts))
             if routine.classifier.stages:
                 found = by_ngrams(routine, below, seen.coverage)
-                is_alone = found.graded.is_enough
-                rows = np.flatnonzero(~is_alone | self._is_watched(letters, seen))
-        sightings: list[Sighting | None] = [None] * n
+                echoes = list(map(self._echoes.hears, letters, seen.rare, seen.n_words.tolist()))
+                is_watched = ~found.graded.is_enough | echoes
+        rows, sightings = np.flatnonzero(is_watched | self.finds_neighbours), dict[int, Sighting]()
         if len(rows):
             encoded, sighted = self._encoded([texts[row] for row in rows], below[rows])
-            for row, sighting in zip(rows.tolist(), sighted, strict=True):
-                sightings[row] = sighting
+            sightings = dict(zip(rows.tolist(), sighted, strict=True))
             if found is None:
                 found = encoded
-            else:  # a text that was only watched keeps its answer, as it does in the certificate
-                found = found.but(rows[is_read := ~is_alone[rows]], encoded.where(is_read))
+            else:  # a text that n-grams have settled keeps that answer, as it does in the certificate
+                climbs = ~found.graded.is_enough[rows]
+                found = found.but(rows[climbs], encoded.where(climbs))
         assert found
-        return list(self._readings(texts, found, letters, sightings))
-
-    def _is_watched(self, letters: list[int], seen: Seen) -> Array:
-        if self.finds_neighbours:
-            return np.ones(len(letters), bool)
-        return np.array(list(map(self._echoes.hears, letters, seen.rare, seen.n_words.tolist())))
+        return list(self._readings(texts, found, letters, sightings, is_watched.tolist()))
 
     def _encoded(self, texts: list[str], below: Array) -> tuple[Found, Iterator[Sighting]]:
         routine, known = self._routine, self._routine.memory
@@ -161,15 +155,22 @@ class ReaderTier:
         return found, map(Sighting, vectors, similar, near.second.tolist(), found.typicality.tolist())
 
     def _readings(
-        self, texts: list[str], found: Found, letters: list[int], sightings: Sequence[Sighting | None]
+        self,
+        texts: list[str],
+        found: Found,
+        letters: list[int],
+        sightings: dict[int, Sighting],
+        is_watched: list[bool],
     ) -> Iterator[Reading]:
         scores, evidence, is_enough = found.graded
         offers = found.offers(self._routine.fields)
         ruled = self._ruled(offers, evidence)
         rows = zip(*(part.tolist() for part in (found.stages, is_enough, *found[2:])), strict=True)
         for row, (stage, is_settled, oddity, typicality, is_stranger) in enumerate(rows):
-            sighting = sightings[row]
-            doubt = self._watch.see(letters[row], guess_of(offers[row]), sighting)
+            sighting = sightings.get(row)
+            doubt = self._watch.see(
+                letters[row], guess_of(offers[row]), sighting if is_watched[row] else None
+            )
             doubt = UNLIKE if is_stranger else doubt
             yield Reading(
                 offers[row],
