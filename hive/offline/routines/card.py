@@ -236,7 +236,7 @@ def card(report: Report) -> str:
     about = {
         "kind": ", ".join(report["kinds"]),
         "tiers": " → ".join(report["tiers"]),
-        "encoder": report["encoder"],
+        "encoder": f"{report['encoder']}, reading {report['reach']['tokens']:,} tokens of each input column",
         "examples": f"{counts['n']:,} in {counts['groups']:,} groups; {counts['train']:,} train",
         "right, served or not": rate(report["test"]["accuracy"]),
         **{
