@@ -7,7 +7,7 @@ from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, count, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,16 +57,21 @@ def values(item: Item | None, paths: Sequence[str]) -> list[Any]:
     """The same, with their own types. What is not served stands only under `guess`."""
     if item is None:
         return [*[None] * len(paths), None, None, True, "it has not been run yet"]
-    leaves = (item["fields"].get(path, {"withheld": True}) for path in paths)
-    served = (
-        [item["value"]] if "$" in paths else [None if leaf["withheld"] else leaf["value"] for leaf in leaves]
-    )
+    served = [item["value"]] if "$" in paths else [_served(item["fields"], path) for path in paths]
     confidence = None if item["confidence"] is None else round(item["confidence"], 4)
     if not is_open(item):
         return [*served, None, confidence, False, BY_PERSON if item["decisions"] else None]
     stopped = [f"it was cut short ({item['stopped_by']})"] if item["stopped_by"] else []
     reason = item["error"] or "; ".join([*stopped, *(finding["message"] for finding in item["findings"])])
     return [*served, item["guess"], confidence, True, reason]
+
+
+def _served(leaves: Mapping[str, Item], path: str) -> Any:
+    """Of a list, the items that are not withheld."""
+    if leaf := leaves.get(path):
+        return None if leaf["withheld"] else leaf["value"]
+    items = takewhile(bool, (leaves.get(f"{path}[{n}]", {}) for n in count()))
+    return [leaf["value"] for leaf in items if not leaf["withheld"]] or None
 
 
 class Answer(NamedTuple):

@@ -242,6 +242,27 @@ def test_a_table_is_learnt_from_answered_and_reviewed(cli, tmp_path):
     assert learn([tmp_path / "a.csv", tmp_path / "run"], tmp_path / "again")["examples"]["hard"] == 1
 
 
+def test_a_table_has_the_served_items_of_each_list(tagged, cli, tmp_path):
+    rows = [{"text": "Trip 8 of Bo, Gus"}, {"text": "Trip 9 of Eve to Rome to Oslo"}]
+    with hive.Hive(routine=tagged[0]) as h:
+        table = h.table(rows)
+    assert [(row["people"], row["places"]) for row in table] == [
+        (["Bo", "Gus"], []),
+        (["Eve"], ["Rome", "Oslo"]),
+    ]
+    inbox = write_table(tmp_path / "in.csv", rows)
+    assert cli("run", inbox, "--routine", tagged[0], "--out", tmp_path / "run")[0] == 0
+    written = read_table(tmp_path / "run/results.csv")
+    assert [json.loads(row["places"]) for row in written] == [[], ["Rome", "Oslo"]]
+
+
+def test_a_run_is_scored_whatever_the_order_of_a_keys_labels(labelled, cli, tmp_path):
+    rows = [row | {"expect": sorted(row["expect"], reverse=True)} for row in topics(20, seed=1)]
+    inbox = write_table(tmp_path / "in.csv", rows)
+    assert cli("run", inbox, "--routine", labelled[0], "--score", "--out", tmp_path / "run")[0] == 0
+    assert json.loads((tmp_path / "run/scores.json").read_text())["first_draft_correct"] == 20
+
+
 def test_no_other_rung_is_taken_for_lists(labelled, script, tmp_path):
     script([])
     with pytest.raises(hive.HiveError, match="leave out --escalate-to"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from hive.core.errors import HiveError
 from hive.core.records import json_path
@@ -13,6 +14,8 @@ from hive.core.scratch import Names
 from hive.core.task import plain_task
 from hive.offline.columns import Columns, Row, names_in, row_id
 from hive.offline.formats import Entry, split_example
+from hive.offline.routines.aligning import label_gist
+from hive.offline.routines.examples import key_in
 from hive.offline.rows import read_rows
 from hive.offline.taskset import TaskSet
 from hive.routine.routine import Routine
@@ -56,13 +59,20 @@ class Inbox(TaskSet):
     def _split(self, row: Row, task_id: str | int) -> Entry:
         routine, columns, key = self.routine, self._columns, None
         with suppress(HiveError):  # an inbox needs no key
-            key = columns.key(row)
+            key = columns.key(row) if routine.generates else self._key(row)
         if routine.generates:
             entry = split_example(row, columns, routine.tasks.kinds[0], routine.tasks.shared, key)
             return replace(entry, task=routine.framed(entry.task.having(id=task_id)), cells=row.cells)
         if not (text := columns.text(row)):
             raise HiveError(f"it has no {' or '.join(columns.input_columns(row)) or columns.input_names[0]}")
         return Entry(routine.framed(plain_task(text).having(id=task_id)), expect=key, cells=row.cells)
+
+    def _key(self, row: Row) -> Any:
+        """As the routine would give it, so that it can be scored."""
+        key, field = key_in(row, self._columns), self.routine.fields[0]
+        if not (isinstance(key, list) and field.labels):
+            return key
+        return sorted(key, key=label_gist) if field.is_list else key[0] if len(key) == 1 else key
 
     def write_results(self, bundle: Bundle, records: Iterator[Record]) -> str:
         """If the file is a table. Returns a message if a person's edits keep any answer out."""
