@@ -10,7 +10,7 @@ add_custom_command(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/native
   DEPENDS native/api.h native/binding.h)
 
-set(sources native/tap.c native/readout.c native/encoder.c native/log.c native/forks.c native/spin.c)
+set(sources native/tap.c native/readout.c native/encoder.c native/ngrams.c native/log.c native/forks.c native/spin.c)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$"
    AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   list(APPEND sources native/confine.c native/landlock.c native/seccomp.c)
@@ -19,7 +19,7 @@ else()
 endif()
 set_source_files_properties(${sources} native/hooks.c PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Wshadow;-Wconversion")
 # This obeys the pragmas that let a sum be vectorised. It links no OpenMP.
-set_property(SOURCE native/encoder.c APPEND PROPERTY COMPILE_OPTIONS -O3 -fopenmp-simd)
+set_property(SOURCE native/encoder.c native/ngrams.c APPEND PROPERTY COMPILE_OPTIONS -O3 -fopenmp-simd)
 
 python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${binding} ${sources})
 target_include_directories(_native PRIVATE native)

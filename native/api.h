@@ -55,6 +55,33 @@ void hive_gelu(const struct hive_linear *layer, const int32_t *sums, float *step
 void hive_heads(const struct hive_linear *layer, const int32_t *sums, const float *steps, size_t texts,
                 size_t length, size_t head_width, float *into);
 
+/* The n-grams of some texts. Each column of a text is a part, with two blocks: its words and its letters. */
+struct hive_ngrams {
+    int32_t *hashes, *times; /* each distinct one of each block; room for 5 for each code point */
+    int32_t *edges;          /* where each block starts among those, and where the last ends */
+};
+
+struct hive_vocabulary {
+    const int32_t *places;           /* of each of the 2^22 hashes, or 0 */
+    const float *holders, *rarities; /* by place */
+    const float *shares;             /* of each column */
+    size_t n_columns;
+};
+
+struct hive_features {
+    int32_t *places, *rare; /* for each n-gram; and the hashes of the words and pairs that few examples have */
+    float *values;          /* for each n-gram */
+    int32_t *rare_edges, *n_words;
+    float *coverage; /* these three are for each text */
+};
+
+/* `codes` has the parts end to end. It returns false if there is no memory. */
+bool hive_count_ngrams(const uint32_t *codes, const int64_t *lengths, size_t n_parts, size_t n_columns,
+                       const struct hive_ngrams *into);
+/* TF-IDF, with each block scaled to its column's share. */
+void hive_weigh_ngrams(const struct hive_vocabulary *known, const struct hive_ngrams *found, size_t n_texts,
+                       const struct hive_features *into);
+
 /* llama.cpp's log callback. It prints nothing, and keeps this thread's errors until they are taken. */
 void hive_log(int level, const char *text, void *unused);
 const char *hive_log_take(void);

@@ -118,7 +118,12 @@ def _require_sound(routine: Routine) -> None:
     if routine.classifier and (ngrams := routine.classifier.ngrams):
         hashes = ngrams.vocabulary.hashes
         shapes.append(((*ngrams.weights.shape, *ngrams.bias.shape), (1 + len(hashes), n_labels, n_labels)))
-        shapes.append((ngrams.vocabulary.holders.shape, hashes[(hashes >= 0) & (hashes < 2**BITS)].shape))
+        n_hashes, n_columns = (
+            int(((hashes >= 0) & (hashes < 2**BITS)).sum()),
+            len(routine.memory.reach.shares),
+        )
+        shapes.append(((hashes.shape, ngrams.vocabulary.holders.shape), ((n_hashes,), (n_hashes,))))
+        shapes.append((ngrams.vocabulary.shares.shape, (max(n_columns, 1),)))
     if head := routine.head:
         shapes.append((head.weights.shape, (len(head.layers) * routine.models[0].width, n_labels)))
     if routine.tagger:

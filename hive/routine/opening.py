@@ -88,6 +88,8 @@ class Opened:
     ) -> tuple[list[Tier], list[Tier]]:
         """It is the first tier, or else stands last of all."""
         self._reader = reader = ReaderTier(self.routine, self.embedder(progress))
+        if ladder:  # the tasks that wait for a language model have their clocks running
+            reader.capacity = self.settings.slots
         return (ladder, [*others, reader]) if self.routine.reads_model else ([reader, *ladder], others)
 
     def embedder(self, progress: Progress | None) -> Embedder:

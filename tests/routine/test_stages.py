@@ -45,8 +45,8 @@ def plain_ngrams(text):
 
 
 def hashed(texts):
-    [(n, counts)] = ngrams.counted(texts, 1)
-    return [dict(np.c_[counts.hashes, counts.times][counts.blocks // 2 == row].tolist()) for row in range(n)]
+    [(hashes, times, edges)] = ngrams.counted(texts, 1)
+    return [dict(np.c_[hashes, times][start:end].tolist()) for start, end in pairwise(edges[::2])]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -48,7 +48,7 @@ def fit_ngrams(texts: Sequence[str], names: list[str], shares: Sequence[float], 
 def _vocabulary(texts: list[str], shares: Sequence[float], most: int) -> Vocabulary:
     """The commonest n-grams."""
     holders = np.zeros(2**BITS, np.int32)
-    for _, counts in counted(texts, len(shares)):
+    for counts in counted(texts, len(shares)):
         np.add.at(holders, counts.hashes, np.int32(1))
     found = np.flatnonzero(holders)
     kept = found[np.argsort(-holders[found], kind="stable")[:most]]
