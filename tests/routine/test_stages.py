@@ -103,7 +103,8 @@ def test_ngrams_answer_the_plain_texts_and_only_the_others_are_embedded(learnt):
     found = answers(folder, texts_of(rows))
     alone = [result for result in found if result.attempts[0].model == "n-grams"]
     assert len(alone) > 100 and Words.embedded - before < 300 - 0.9 * len(alone)
-    assert all(result.ok and result.p_correct >= 0.9 for result in alone)
+    assert all(result.ok for result in alone)
+    assert np.mean([result.value == rows[result.id]["label"] for result in alone]) > 0.95
     first, second = (stage["served"]["count"] for stage in report["stages"]["each"])
     assert first + second == report["test"]["served"]["count"] and first == pytest.approx(len(alone), abs=40)
     assert "words can be guessed" in (folder / "CARD.md").read_text() and "courier" not in folder_text(folder)
