@@ -22,7 +22,7 @@ from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of, place
 from hive.judge.prompts import JudgePrompt
 
 FORMAT = 1  # of every file in a head's folder
-ROUTINE_FORMAT = 3  # but for the head's own file, where that is a routine's
+ROUTINE_FORMAT = 4  # but for the head's own file, where that is a routine's
 FILE = "head.safetensors"
 
 Outcome = Literal["ON", "OFF", "NEEDS MORE", "UNCERTIFIED"]

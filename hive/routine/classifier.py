@@ -75,9 +75,9 @@ class Classifier:
 
     def scores(self, similar: Array, below: Array | float = 0) -> Array:
         """Between its margins, an SVM's score is a chance too."""
-        kernel = similar - 1
-        kernel *= self.sharpness
-        return np.asarray(np.exp(kernel, out=kernel) @ self.weights + self.below * np.clip(below, 0, 1))
+        return np.asarray(
+            kernel_of(similar, self.sharpness) @ self.weights + self.below * np.clip(below, 0, 1)
+        )
 
     def graded(self, stage: int, fields: Sequence[FieldSpec], scores: Array, oddity: Array) -> Graded:
         """With stages, the evidence is the stage's own logit and its number."""
@@ -88,6 +88,12 @@ class Classifier:
         logits = own.calibration.logits(evidence, False)
         evidence = np.stack([logits, np.full_like(logits, stage)], -1).astype(np.float32)
         return Graded(scores, evidence, logits.min(1) >= (-np.inf if own.enough is None else own.enough))
+
+
+def kernel_of(similar: Array, sharpness: float, into: Array | None = None) -> Array:
+    kernel = np.subtract(similar, 1, out=into)
+    kernel *= sharpness
+    return np.asarray(np.exp(kernel, out=kernel))
 
 
 def by_field(fields: Sequence[FieldSpec], scores: Array) -> Iterator[tuple[FieldSpec, Array]]:

@@ -58,7 +58,7 @@ class Mix:
 
 
 class Tally:
-    """The drift of a whole run or audit. `routine` is `Memory.baseline()`."""
+    """The drift of a whole run or audit. `routine` is `Routine.baseline()`."""
 
     def __init__(self, routine: Mapping[str, Any]) -> None:
         self._mix, self._examples = Mix(**routine.get("mix", {})), routine["examples"]

@@ -45,7 +45,7 @@ def read_routine(path: Path) -> Routine:
             raise HiveError(f"{path} is a judge, and no routine. Name it with --gate.")
         if is_old := about["version"] == 2:
             _from_second_format(about["routine"], tensors)
-        else:
+        elif about["version"] != 3:  # the fourth only has more members
             require_format(path, about["version"], ROUTINE_FORMAT)
         routine = TypeAdapter(Routine).validate_python(about["routine"], context=tensors)
         _require_sound(routine)

@@ -18,7 +18,6 @@ from hive.routine.fields import Offer
 from hive.routine.framing import text_of
 from hive.routine.reader import ReaderTier
 from hive.routine.routine import Input, ModelSolver, Reading, Routine, StoredSolver
-from hive.routine.scope import Tally, guess_of
 from hive.routine.selection import Selection
 from hive.routine.solvers import Generator, Reader
 
@@ -45,7 +44,7 @@ class Rungs:
     """An opened routine. `place` is that of its reader among the runtime's tiers."""
 
     def __init__(self, routine: Routine, reader: ReaderTier, place: int, placed: Sequence[Placed]) -> None:
-        self.routine, self.place, self.placed, self.tally = routine, place, placed, Tally(routine)
+        self.routine, self.place, self.placed = routine, place, placed
         self.thresholds = routine.rungs[sum(bool(rung.calibration) for rung in placed) - 1].thresholds
         reader.finds_neighbours = any(isinstance(rung.solver, Generator) for rung in placed)
         if isinstance(placed[0].solver, Reader) and not (routine.tagger or routine.has_lists):
@@ -83,9 +82,8 @@ class _Scorer:
         else:
             picks = [Pick(offer, None) for offer in offers]
         if not number:  # the first attempt also has the reader's time, and what it saw
-            guess = guess_of(offers if rungs.routine.head else reading.labels)
             draft = changed(attempt.draft, usage=attempt.draft.usage + self._usage)
-            attempt = changed(attempt, draft=draft, drift=rungs.tally.drift(guess, reading.has_drifted))
+            attempt = changed(attempt, draft=draft, drift=reading.drift)
         attempt = self._selection.judged(attempt, picks, ruling)
         if self.task.checks and attempt.leads and not attempt.report.is_withheld:
             attempt = yield from self._checked(attempt)

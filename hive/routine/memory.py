@@ -1,8 +1,8 @@
 """The examples' vectors. How like each of them an input is gives its scope and its neighbours."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -72,10 +72,6 @@ class Memory:
         if best_scores is None or self.least_familiar is None:
             return is_far
         return np.asarray(is_far | (familiarity(best_scores, near) < self.least_familiar))
-
-    def baseline(self) -> dict[str, Any]:
-        """What `drift` compares a run with, as JSON."""
-        return {"examples": len(self.usual), "mix": asdict(self.mix)}
 
     def nearest(self, similar: Array) -> list[Shot]:
         """Learning hides an example's own group from it, by a similarity under -1."""

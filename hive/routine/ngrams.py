@@ -34,8 +34,8 @@ def counted(texts: Sequence[str], n_columns: int) -> Iterator[Counts]:
     """In batches of a bounded size."""
     parts, size = list[str](), 0
     for number, text in enumerate(texts, 1):
-        parts += map(_plain, columns_in(text, n_columns))
-        if (size := size + len(text)) >= AT_ONCE or number == len(texts):
+        parts += (own := list(map(_plain, columns_in(text, n_columns))))
+        if (size := size + sum(map(len, own))) >= AT_ONCE or number == len(texts):
             yield _counts(parts, n_columns)
             parts, size = [], 0
 

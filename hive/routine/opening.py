@@ -56,7 +56,7 @@ class Opened:
 
     def describe(self) -> dict[str, Any]:
         routine = self.routine
-        about: dict[str, Any] = {"precision": routine.precision, **routine.memory.baseline()}
+        about: dict[str, Any] = {"precision": routine.precision, **routine.baseline()}
         about |= {"paths": [json_path(field.place) for field in routine.fields]}
         return {"routine": str(self._path), **about, "sha256": self._sha256}
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -22,10 +23,11 @@ from hive.routine.fields import FieldSpec, Offer
 from hive.routine.memory import Near
 from hive.routine.policy import Candidates, Ruling, Thresholds
 from hive.routine.routine import Reading, Routine
-from hive.routine.scope import UNLIKE, Echoes, Sighting, Watch, guess_of, letters_of
+from hive.routine.scope import UNLIKE, Alarm, Echoes, Sighting, Watch, guess_of, letters_of
 from hive.routine.tagger import encoded_words
 
 MOST_CHARACTERS, MOST_TAGGED = 1_000_000, 100_000
+MOST_GROWTH = 18  # of a character, once it is normalised for n-grams
 _BLAS, _controller = threading.Lock(), cache(ThreadpoolController)
 
 
@@ -33,32 +35,26 @@ class Found(NamedTuple):
     """For each of some texts, by the stage at which it stops."""
 
     stages: Array
-    graded: Graded
+    scores: Array  # this and the next two are as in `Graded`
+    evidence: Array
+    is_enough: Array
     oddity: Array
     typicality: Array
     is_stranger: Array
 
     def where(self, rows: Array) -> "Found":
-        return _found([part[rows] for part in _arrays(self)])
+        return Found(*(part[rows] for part in self))
+
+    def with_rows(self, rows: Array, other: "Found") -> "Found":
+        found = Found(*(part.copy() for part in self))
+        for ours, theirs in zip(found, other, strict=True):
+            ours[rows] = theirs
+        return found
 
     def offers(self, fields: Sequence[FieldSpec]) -> list[list[Offer]]:
-        scores, evidence, _ = self.graded
-        return label_offers(fields, scores, evidence) if scores.size else [[]] * len(scores)
-
-    def but(self, rows: Array, other: "Found") -> "Found":
-        """With `other` in place of those rows."""
-        parts = [part.copy() for part in _arrays(self)]
-        for ours, theirs in zip(parts, _arrays(other), strict=True):
-            ours[rows] = theirs
-        return _found(parts)
-
-
-def _arrays(found: Found) -> tuple[Array, ...]:
-    return found.stages, *found.graded, found.oddity, found.typicality, found.is_stranger
-
-
-def _found(parts: list[Array]) -> Found:
-    return Found(parts[0], Graded(*parts[1:4]), *parts[4:])
+        return (
+            label_offers(fields, self.scores, self.evidence) if self.scores.size else [[]] * len(self.scores)
+        )
 
 
 def by_ngrams(routine: Routine, scores: Array, coverage: Array) -> Found:
@@ -68,7 +64,7 @@ def by_ngrams(routine: Routine, scores: Array, coverage: Array) -> Found:
     oddity, typicality = (of(classifier.ngrams.usual, coverage) for of in (memory.oddity, memory.typicality))
     graded = classifier.graded(NGRAMS, routine.fields, scores, oddity)
     graded.is_enough[typicality < LEAST_TYPICAL] = False
-    return Found(np.full(n, NGRAMS), graded, oddity, typicality, np.zeros(n, bool))
+    return Found(np.full(n, NGRAMS), *graded, oddity, typicality, np.zeros(n, bool))
 
 
 def by_encoder(routine: Routine, scores: Array, near: Near) -> Found:
@@ -80,7 +76,7 @@ def by_encoder(routine: Routine, scores: Array, near: Near) -> Found:
         graded = routine.classifier.graded(ENCODER, routine.fields, scores, oddity)
     if known.subject is not None:
         best = list(by_field(routine.fields, scores))[known.subject][1].max(1)
-    return Found(np.full(n, ENCODER), graded, oddity, typicality, known.is_stranger(near, best))
+    return Found(np.full(n, ENCODER), *graded, oddity, typicality, known.is_stranger(near, best))
 
 
 class ReaderTier:
@@ -92,6 +88,7 @@ class ReaderTier:
     def __init__(self, routine: Routine, embedder: Embedder) -> None:
         self.name, self._routine, self._embedder = embedder.model.spec, routine, embedder
         self._watch, self._echoes, self._waiting = Watch(routine), Echoes(), list[Request]()
+        self._alarm = Alarm(routine)
         self.finds_neighbours = False  # of every text, for a tier that is shown them
         self.thresholds: Thresholds | None = None  # if its labels are the first rung's whole offer
 
@@ -105,7 +102,9 @@ class ReaderTier:
         return False
 
     def submit(self, request: Request) -> None:
-        if (n := len(request.prompt)) > (most := MOST_TAGGED if self._routine.tagger else MOST_CHARACTERS):
+        text, most = str(request.prompt), MOST_TAGGED if self._routine.tagger else MOST_CHARACTERS
+        may_grow = most / MOST_GROWTH < len(text) <= most
+        if (n := len(unicodedata.normalize("NFKC", text) if may_grow else text)) > most:
             raise TooLong(f"the text has {n:,} characters, and this routine reads {most:,} at most")
         self._waiting.append(request)
 
@@ -131,8 +130,8 @@ class ReaderTier:
             below = ngrams.scores(seen := ngrams.vocabulary.see(texts))
             if routine.classifier.stages:
                 found = by_ngrams(routine, below, seen.coverage)
-                echoes = list(map(self._echoes.hears, letters, seen.rare, seen.n_words.tolist()))
-                is_watched = ~found.graded.is_enough | echoes
+                echoes = list(map(self._echoes.is_echoed, letters, seen.rare, seen.n_words.tolist()))
+                is_watched = ~found.is_enough | echoes
         rows, sightings = np.flatnonzero(is_watched | self.finds_neighbours), dict[int, Sighting]()
         if len(rows):
             encoded, sighted = self._encoded([texts[row] for row in rows], below[rows])
@@ -140,8 +139,8 @@ class ReaderTier:
             if found is None:
                 found = encoded
             else:  # a text that n-grams have settled keeps that answer, as it does in the certificate
-                climbs = ~found.graded.is_enough[rows]
-                found = found.but(rows[climbs], encoded.where(climbs))
+                climbs = ~found.is_enough[rows]
+                found = found.with_rows(rows[climbs], encoded.where(climbs))
         assert found
         return list(self._readings(texts, found, letters, sightings, is_watched.tolist()))
 
@@ -162,26 +161,24 @@ class ReaderTier:
         sightings: dict[int, Sighting],
         is_watched: list[bool],
     ) -> Iterator[Reading]:
-        scores, evidence, is_enough = found.graded
         offers = found.offers(self._routine.fields)
-        ruled = self._ruled(offers, evidence)
-        rows = zip(*(part.tolist() for part in (found.stages, is_enough, *found[2:])), strict=True)
-        for row, (stage, is_settled, oddity, typicality, is_stranger) in enumerate(rows):
-            sighting = sightings.get(row)
-            doubt = self._watch.see(
-                letters[row], guess_of(offers[row]), sighting if is_watched[row] else None
-            )
+        ruled = self._ruled(offers, found.evidence)
+        plain = found.stages, found.is_enough, found.oddity, found.typicality, found.is_stranger
+        rows = zip(*(part.tolist() for part in plain), strict=True)
+        for row, (stage, is_enough, oddity, typicality, is_stranger) in enumerate(rows):
+            sighting, guess = sightings.get(row), guess_of(offers[row])
+            doubt = self._watch.see(letters[row], guess, sighting if is_watched[row] else None)
             doubt = UNLIKE if is_stranger else doubt
             yield Reading(
                 offers[row],
                 self._spans(texts[row], oddity),
                 stage,
-                None if is_settled or doubt else scores[row],
+                None if is_enough or doubt else found.scores[row],
                 sighting and sighting.similar,
                 oddity,
                 typicality,
                 doubt,
-                self._watch.has_drifted,
+                self._alarm.drift(guess, self._watch.has_drifted),
                 ruled[row],
             )
 

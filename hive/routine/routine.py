@@ -1,7 +1,7 @@
 """A routine is data: for each rung a solver, a scorer and thresholds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -17,6 +17,7 @@ from hive.judge.head import Outcome
 from hive.routine.arrays import Array
 from hive.routine.calibration import Calibration, Pick
 from hive.routine.classifier import Classifier, Head
+from hive.routine.drift import Mix
 from hive.routine.fields import FieldSpec, Offer
 from hive.routine.framing import Tasks, blank_task, framed
 from hive.routine.memory import Memory
@@ -35,7 +36,7 @@ class Reading(NamedTuple):
     oddity: float
     typicality: float
     doubt: str  # why the text is out of scope, if it is
-    has_drifted: bool  # the latest inputs, as a whole
+    drift: str | None  # what has changed in the latest inputs
     ruled: tuple[list[Pick], Ruling] | None  # if the labels are the first rung's offers
 
 
@@ -145,6 +146,10 @@ class Routine:
     def outcome(self) -> Outcome:
         serves_values = (self.rungs[-1].thresholds.claims[..., VALUE] < NEVER).any()
         return "UNCERTIFIED" if not self.precision else "ON" if serves_values else "NEEDS MORE"
+
+    def baseline(self) -> dict[str, Any]:
+        """What a run is compared with, as JSON. The mix is of the guesses below a head, which a run lacks."""
+        return {"examples": len(self.memory.usual), "mix": asdict(Mix() if self.head else self.memory.mix)}
 
     def framed(self, task: Task) -> Task:
         return framed(task, self._blank, self.tasks)

@@ -71,7 +71,7 @@ class Echoes:
     def __init__(self) -> None:
         self._latest, self._holders = Latest[list[int]](), dict[int, int]()
 
-    def hears(self, letters: int, rare: list[int], n_words: int) -> bool:
+    def is_echoed(self, letters: int, rare: list[int], n_words: int) -> bool:
         """Whether much of it is rare among the examples, and yet was in two of the latest inputs."""
         holders, echoed = self._holders, 0
         for _, words in self._latest.make_room(letters):
@@ -159,7 +159,7 @@ class Watch:
         return ways / math.comb(inputs + examples, n + 1) < CHANCE
 
 
-class Tally:
+class Alarm:
     """Counts the latest guesses, and says what has drifted. Each kind of drift is also a warning, once."""
 
     def __init__(self, routine: Routine) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from hive.cascade.background import in_background
-from hive.core.interfaces import Steps, if_it_fits, single
+from hive.core.interfaces import Steps, single
 from hive.core.records import Attempt, Draft, Report, Usage
 from hive.routine import generating
 from hive.routine.classifier import HEAD, NGRAMS, label_offers, prefill
@@ -57,11 +57,10 @@ class Reader(ModelSolver):
                 offers, tagger.offers(routine.fields, words_of(text, read), reading.oddity)
             )
         elif reading.scores is not None and routine.classifier and (head := routine.head):
-            request = prefill(head.instruction, head.layers, text_of(given.task))
-            if read := (yield from if_it_fits(single(given.tier, request))):
-                scores = head.scores(read.states.reshape(1, -1), reading.scores)
-                graded = routine.classifier.graded(HEAD, routine.fields, scores, np.array([reading.oddity]))
-                [offers] = label_offers(routine.fields, scores, graded.evidence)
+            read = yield from single(given.tier, prefill(head.instruction, head.layers, text_of(given.task)))
+            scores = head.scores(read.states.reshape(1, -1), reading.scores)
+            graded = routine.classifier.graded(HEAD, routine.fields, scores, np.array([reading.oddity]))
+            [offers] = label_offers(routine.fields, scores, graded.evidence)
         if read:
             return _attempt(given, given.cascade.tiers[given.tier].name, read.usage), offers
         return Attempt("solve", given.tier, name, NOTHING, NO_REPORT), offers

@@ -195,7 +195,7 @@ def labelled(n, random):
 
 def test_left_out_scores_are_those_of_a_fit_without_the_group():
     (x, y), groups = labelled(60, np.random.default_rng(0)), np.r_[np.arange(40) % 8, np.arange(8, 28)]
-    left_out = ridge.solved(classifying._kernel(x, x, 2), ridge.Lesson(y, groups), 0.1)[1].left_out
+    left_out = ridge.solved(classifying._kernel(x, x, 2), ridge.Problem(y, groups), 0.1)[1].left_out
     for group in (3, 20):
         rest = groups != group
         weights = np.linalg.solve(np.exp(2 * (x[rest] @ x[rest].T - 1)) + 0.1 * np.eye(rest.sum()), y[rest])
@@ -209,7 +209,7 @@ def test_examples_beyond_what_a_routine_remembers_still_train(monkeypatch):
 
     def accuracy(n):
         classifier, (left_out, _) = classifying.fit_classifier(
-            x[:n], x[:0], ridge.Lesson(y[:n], np.arange(n))
+            x[:n], x[:0], ridge.Problem(y[:n], np.arange(n))
         )
         assert len(left_out) == n
         return np.mean(

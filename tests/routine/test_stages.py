@@ -66,7 +66,7 @@ def test_hashes_are_those_that_stored_routines_have():
 def test_left_out_and_hidden_scores_are_near_those_of_an_svm_without_those_rows():
     rows, groups = tickets(90, vague=0.2), np.r_[np.arange(60), 60 + np.arange(30) // 3]
     keys = np.array([list(TOPICS).index(row["label"]) for row in rows])
-    fit = margins.fit_ngrams(texts_of(rows), [], (1,), ridge.Lesson(np.eye(3)[keys], groups, 0, keys))
+    fit = margins.fit_ngrams(texts_of(rows), [], (1,), ridge.Problem(np.eye(3)[keys], groups, 0, keys))
     x = fit.ngrams.vocabulary.see(texts_of(rows), own=True).features[:, 1:].toarray()
 
     def without(is_out):
@@ -83,7 +83,7 @@ def test_examples_beyond_the_first_part_still_train(monkeypatch):
     y = np.array([[row["label"] == topic for topic in TOPICS] for row in rows])
 
     def fitted(n):
-        return margins.fit_ngrams(texts_of(rows[:n]), [], (1,), ridge.Lesson(y[:n], np.arange(n))).ngrams
+        return margins.fit_ngrams(texts_of(rows[:n]), [], (1,), ridge.Problem(y[:n], np.arange(n))).ngrams
 
     monkeypatch.setattr(ridge, "MOST_ROWS", 20)
     few, many = (one.scores(one.vocabulary.see(texts_of(rows[200:]))) for one in (fitted(20), fitted(200)))
@@ -123,8 +123,8 @@ def test_an_answer_does_not_depend_on_its_batch(learnt):
 
 def test_a_text_past_the_limit_is_refused_and_the_others_are_answered(learnt):
     text = tickets(1)[0]["text"]
-    huge, usual = answers(learnt[0], ["parcel " * 150_000, text])
-    assert "1,000,000 at most" in huge.error and usual.ok
+    *huge, usual = answers(learnt[0], ["parcel " * 150_000, "\ufdfa" * 60_000, text])
+    assert all("1,000,000 at most" in result.error for result in huge) and usual.ok
 
 
 def test_ngrams_read_a_language_that_has_no_spaces_and_that_the_encoder_lacks(tmp_path):
@@ -202,7 +202,37 @@ def test_a_head_takes_only_what_the_cheap_stages_doubt_under_one_certificate(scr
     assert {r.verdict for r in by_head if r.ok} == {"accepted"} and sum(r.ok for r in found) > 180
     assert report["stages"]["each"][2]["served"]["rate"] == pytest.approx(len(by_head) / 200, abs=0.15)
     model.submit = lambda request: (_ for _ in ()).throw(TooLong("too long"))
-    assert all(r.guess and not r.error for r in answers(tmp_path, texts_of(rows[:20]), model="m"))
+    refused = answers(tmp_path, texts_of(rows), model="m")
+    assert [r.id for r in refused if r.error] == [r.id for r in by_head]
+
+
+def test_texts_that_the_model_refuses_are_not_certified_and_are_read_again_in_a_larger_context(
+    script, tmp_path
+):
+    def picky(request):
+        if request.prompt[-1]["content"][-1] in refused:
+            raise TooLong("too long")
+        return knows(request)
+
+    refused, rows = "0123456", tickets(600, vague=0.6)
+    script(picky)
+    with pytest.raises(hive.HiveError, match="Raise `context`"):
+        learn(rows, tmp_path, 0.9, model="m")
+    refused = "012"
+    served = learn(rows, tmp_path, 0.9, model="m", context=9000)["test"]["served"]["rate"]
+    found = answers(tmp_path, texts_of(tickets(200, 1, 0.6)), model="m")
+    assert np.mean([result.ok for result in found]) == pytest.approx(served, abs=0.1) and served < 0.88
+
+
+def test_the_order_in_which_a_head_finishes_is_no_drift(script, tmp_path):
+    def rows(n, seed):
+        """Only billing is plain, so its texts are the first to be answered."""
+        pairs = zip(tickets(n, seed), tickets(n, seed, vague=1), strict=True)
+        return [plain if plain["label"] == "billing" else vague for plain, vague in pairs]
+
+    script(knows)
+    learn(rows(450, 0), tmp_path, model="m")
+    assert not any(result.drift for result in answers(tmp_path, texts_of(rows(300, 1)), model="m"))
 
 
 def test_a_head_that_does_not_help_is_dropped_after_few_examples(script, cli, tmp_path):

@@ -9,7 +9,7 @@ from routines import TICKETS, read_table, use_words
 import hive
 from hive.offline import learn
 from hive.offline.routines.classifying import _kernel
-from hive.offline.routines.ridge import Lesson, solved
+from hive.offline.routines.ridge import Problem, solved
 from hive.routine.file import read_routine
 from hive.routine.scope import UNLIKE
 
@@ -79,7 +79,7 @@ def test_hidden_scores_are_those_of_a_fit_without_the_label_unless_it_has_most_o
     x /= np.linalg.norm(x, axis=1, keepdims=True)
     labels = np.tile([0, 0, 0, 1, 2], 8)
     y, is_kept = np.eye(3, dtype=np.float32)[labels], labels != 1
-    hidden = solved(_kernel(x, x, 2), Lesson(y, np.arange(40), 0, labels), 0.1)[1].hidden
-    weights = solved(_kernel(x[is_kept], x[is_kept], 2), Lesson(y[is_kept], np.arange(32)), 0.1)[0]
+    hidden = solved(_kernel(x, x, 2), Problem(y, np.arange(40), 0, labels), 0.1)[1].hidden
+    weights = solved(_kernel(x[is_kept], x[is_kept], 2), Problem(y[is_kept], np.arange(32)), 0.1)[0]
     assert hidden[~is_kept] == pytest.approx(_kernel(x[~is_kept], x[is_kept], 2) @ weights, abs=1e-3)
     assert np.isnan(hidden[labels == 0]).all()

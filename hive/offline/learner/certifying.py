@@ -68,14 +68,19 @@ class Promise(NamedTuple):
         rehearsed, held_out = (self.tests(part, *which) for part in (evidence.rehearsal, evidence.held_out))
         return [Claim(*first, second[1]) for first, second in zip(rehearsed, held_out, strict=True)]
 
-    def broken(self, held_out: Trials, thresholds: Thresholds) -> Iterator[str]:
-        """Each claim that serves without a certificate."""
+    def broken(self, held_out: Trials, thresholds: Thresholds, groups: Array | None = None) -> Iterator[str]:
+        """Each claim that serves without a certificate. `groups` are for rows that are not independent."""
         for field, claim, certifier in self.certifiers():
             if ((each := thresholds.claims[:, field, claim]) == NEVER).all():
                 continue
             for own, answers in self.tests(held_out, thresholds, field, claim, certifier):
                 n, wrong = answers.at(each[-1])
-                if not own.holds(n, wrong):
+                counted, is_wrong = answers.rows(each[-1])
+                if not (
+                    own.holds(n, wrong)
+                    if groups is None
+                    else own.holds_in_groups(1.0 * counted, is_wrong, groups)
+                ):
                     path = json_path(self.fields[field].place)
                     yield f"{wrong} wrong of {n} at {path} do not certify {own.precision}"
 

@@ -50,7 +50,8 @@ def calibrated(offered: Offered, signs: Sequence[int] = ()) -> Calibration:
 
     bounds = np.full((width + n_claims + 1, 2), (-np.inf, np.inf))
     for n, sign in enumerate(signs):
-        bounds[n, int(sign < 0)] = -(n == 0)
+        zero = -1 if n == 0 else 0  # the first weight is held less 1
+        bounds[n] = (zero, np.inf) if sign > 0 else (-np.inf, zero)
     w = minimize(loss, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x
     weights, biases = w[:width] + np.eye(width)[0], (w[width:-1] + SHARED_BIAS * w[-1]).reshape(-1, 2)
     return Calibration(weights.astype(np.float32), biases.astype(np.float32))

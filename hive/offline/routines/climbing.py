@@ -141,8 +141,11 @@ class Climber:
         every, roles, is_first, traffic = self.trials(rungs), self.roles, ~self.is_further, []
         weights = (self._sizes / np.maximum(np.bincount(roles[is_first], minlength=len(Role)), 1))[roles]
         groups, is_new = self.dataset.split.groups[self.rows], roles != Role.repeats
-        if self._sizes[[Role.mates, Role.beside]].any() or not is_first.all():
+        if self._sizes[[Role.mates, Role.beside]].any():
             traffic.append(Traffic(every.where(is_new), weights[is_new], groups[is_new]))
+        if not is_first.all():
+            is_held = roles == Role.held_out
+            traffic.append(Traffic(every.where(is_held), weights[is_held], groups[is_held]))
         if not is_new.all():  # apart, since many easy repeats must not hide how new texts fare
             traffic.append(Traffic(every, weights, groups))
         rehearsal, held_out = (every.where(is_first & (roles == own)) for own in (Role.fair, Role.held_out))

@@ -81,7 +81,7 @@ class Dataset:
         """Each training row's first label."""
         return np.array([own[0] for own in self.labels(field, rows)])
 
-    def lesson(self, fields: Sequence[FieldSpec], rows: Array, subject: int | None = None) -> ridge.Lesson:
+    def problem(self, fields: Sequence[FieldSpec], rows: Array, subject: int | None = None) -> ridge.Problem:
         """For training rows, and the fields that have labels."""
         fields = [field for field in fields if field.labels]
         y = np.zeros((len(rows), sum(len(field.labels) for field in fields)), bool)
@@ -89,7 +89,7 @@ class Dataset:
             for marks, places in zip(own, self.labels(field, rows), strict=True):
                 marks[places] = True
         subjects = None if subject is None else self.subjects(fields[subject], rows)
-        return ridge.Lesson(y, self.split.groups[rows], len(label_names(fields)), subjects)
+        return ridge.Problem(y, self.split.groups[rows], len(label_names(fields)), subjects)
 
     def calibrated(
         self, fields: Sequence[FieldSpec], rows: Array, scores: Array, oddity: Array

@@ -24,6 +24,7 @@ class Labelled(NamedTuple):
     oddity: dict[int, float]
     strangers: list[int]
     about: dict[str, Any]
+    guesses: dict[int, list[Offer]] | None = None  # the offers below a head, by which drift is watched
 
 
 def labelled(routine: Routine, dataset: Dataset, models: Models, instruction: str | None) -> Labelled:
@@ -42,22 +43,23 @@ def labelled(routine: Routine, dataset: Dataset, models: Models, instruction: st
             stages = Stages(routine, dataset, trained.where(fair))
             stages.leave_to_the_encoder(counted.scores.hidden[caught], about.get("strangers", {}).get("n", 0))
             routine = stages.routine(has_head=False)
-    seen, headed = (trained, _unseen(routine, dataset)), None
+    seen = trained, _unseen(routine, dataset)
     if stages and instruction is not None:
         below = stages.routine(has_head=True)
         doubted = [(part.rows, part.found(below)) for part in seen]
         headed = prefilling.with_head(below, dataset, models, instruction, *doubted)
         about["head"] = headed.about if headed else {"helps": False}
-    if headed:
-        return _by_row(headed.routine, dataset, headed.found, about)
+        if headed:
+            guesses = _by_row(below, dataset, doubted, about).offers
+            return _by_row(headed.routine, dataset, headed.found, about)._replace(guesses=guesses)
     return _by_row(routine, dataset, [(part.rows, part.found(routine)) for part in seen], about)
 
 
 def _by_row(routine: Routine, dataset: Dataset, parts: list[Part], about: dict[str, Any]) -> Labelled:
-    """A repeat that trains is in both parts, and the second has it as it will be served."""
+    """`parts` are the training rows, and the unseen ones."""
     offers, oddity, is_stranger = dict[int, list[Offer]](), dict[int, float](), dict[int, bool]()
-    for rows, found in parts:
-        is_wanted = np.isin(rows, np.r_[dataset.split.rehearsed, dataset.split.unseen])
+    for (rows, found), wanted in zip(parts, (dataset.split.rehearsed, dataset.split.unseen), strict=True):
+        is_wanted = np.isin(rows, wanted)
         own, found = rows[is_wanted].tolist(), found.where(is_wanted)
         offers |= zip(own, found.offers(routine.fields), strict=True)
         oddity |= zip(own, found.oddity.tolist(), strict=True)
@@ -67,12 +69,12 @@ def _by_row(routine: Routine, dataset: Dataset, parts: list[Part], about: dict[s
 
 def _fitted(routine: Routine, dataset: Dataset) -> tuple[Routine, Counted, Scores]:
     train, known = dataset.split.train, routine.memory
-    lesson = dataset.lesson(routine.fields, train, known.subject)
+    problem = dataset.problem(routine.fields, train, known.subject)
     texts, names = [dataset.examples[row].text for row in train], label_names(routine.fields)
-    counted = fit_ngrams(texts, names, known.reach.shares, lesson)
-    classifier, scores = fit_classifier(dataset.vectors[train], known.vectors[known.size :], lesson)
+    counted = fit_ngrams(texts, names, known.reach.shares, problem)
+    classifier, scores = fit_classifier(dataset.vectors[train], known.vectors[known.size :], problem)
     clipped = [part.clip(0, 1) for part in counted.scores]
-    own, below = ridge.blend(scores.left_out, clipped[0], lesson.y)
+    own, below = ridge.blend(scores.left_out, clipped[0], problem.y)
     classifier = replace(classifier, weights=own * classifier.weights, ngrams=counted.ngrams, below=below)
     both = (own * first + below * second for first, second in zip(scores, clipped, strict=True))
     return replace(routine, classifier=classifier), counted, Scores(*both)

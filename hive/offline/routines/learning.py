@@ -207,7 +207,7 @@ def _climbed(
 ) -> tuple[Climber, Report]:
     """`tiers` are the language models that generate."""
     offers, about = read.offers, read.about
-    climber = Climber(strangers.with_mix(read.routine, dataset, offers), dataset, recalls)
+    climber = Climber(strangers.with_mix(read.routine, dataset, read.guesses or offers), dataset, recalls)
     if offers:  # a tagger or a head reads only so many examples
         climber.keep(np.isin(climber.rows, list(offers)))
     climber.in_scope, climber.oddity = ~np.isin(climber.rows, read.strangers), read.oddity

@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 
 from hive.offline.ranking import Array
 from hive.offline.routines import ridge
-from hive.offline.routines.ridge import AT_ONCE, Lesson, Scores
+from hive.offline.routines.ridge import AT_ONCE, Problem, Scores
 from hive.routine.ngrams import BITS, Ngrams, Vocabulary, counted
 
 RIDGE = 0.3  # which is 1 / 2C
@@ -30,13 +30,13 @@ class Counted(NamedTuple):
     coverage: Array  # of each example, without itself
 
 
-def fit_ngrams(texts: Sequence[str], names: list[str], shares: Sequence[float], lesson: Lesson) -> Counted:
+def fit_ngrams(texts: Sequence[str], names: list[str], shares: Sequence[float], problem: Problem) -> Counted:
     """Each part of the examples is fitted by itself, and their weights are averaged."""
-    known, width = dict.fromkeys([*texts[: ridge.MOST_ROWS], *names]), lesson.y.shape[1]
+    known, width = dict.fromkeys([*texts[: ridge.MOST_ROWS], *names]), problem.y.shape[1]
     vocabulary = _vocabulary(list(known), shares, min(MOST_NGRAMS, MOST_WEIGHTS // width))
     weights, found, coverage = np.zeros((2 + len(vocabulary.hashes), width), np.float32), [], []
     for rows in ridge.parts(len(texts)):
-        seen, part = vocabulary.see([*texts[rows], *names], own=not rows.start), lesson.part(rows)
+        seen, part = vocabulary.see([*texts[rows], *names], own=not rows.start), problem.part(rows)
         own, scores = _fitted(seen.features[:, 1:], part)
         weights[1:] += own * (len(part.y) / len(texts))
         found.append(scores)
@@ -55,10 +55,10 @@ def _vocabulary(texts: list[str], shares: Sequence[float], most: int) -> Vocabul
     return Vocabulary(kept, holders[kept], len(texts), np.array(shares, np.float32))
 
 
-def _fitted(x: csr_array, lesson: Lesson) -> tuple[Array, Scores]:
+def _fitted(x: csr_array, problem: Problem) -> tuple[Array, Scores]:
     """The weights, with the bias last. They give 1 and 0 at the margins, as a ridge's would at best."""
-    signs, n = 2 * lesson.targets - 1, len(lesson.y)
-    kernel, groups, subjects = _products(x), lesson.large_groups, lesson.hidden_subjects
+    signs, n = 2 * problem.targets - 1, len(problem.y)
+    kernel, groups, subjects = _products(x), problem.large_groups, problem.hidden_subjects
     wide = csr_array((x.data.astype(float), x.indices.astype(np.int32), x.indptr.astype(np.int32)), x.shape)
     weights = np.zeros((x.shape[1] + 1, signs.shape[1]), np.float32)
     left_out, hidden = np.empty_like(signs), np.full_like(signs, np.nan)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from hive.core.errors import HiveError, TaskError
 from hive.core.files import DiskFull
 from hive.core.interfaces import Progress, Steps, single
-from hive.core.records import Request
+from hive.core.records import Draft, Request
 from hive.core.task import Task
 from hive.models.embedder import Embedder
 from hive.offline.ranking import Array
@@ -127,17 +127,10 @@ class Models:
                 yield encoded_words(self.embedder, text, layers)
             return
 
-        def read(place: int) -> Steps[tuple[int, bytes]]:
-            try:
-                draft = yield from single(0, request_for(texts[place], layers, twice))
-                return place, words_of(texts[place], draft).states.tobytes()
-            except TaskError as error:
-                _require_lasting(error)
-                return place, b""
+        def packed(place: int, draft: Draft) -> Array:
+            return words_of(texts[place], draft).states
 
-        model = key_of(self.ladder.models[0].samples, layers, twice)
-        keys = [key_of(model, text) for text in texts]
-        self.work.ensure(label, keys, lambda due: self.ladder.work(map(read, due)))
+        keys = self._read(label, [request_for(text, layers, twice) for text in texts], packed)
         for text, key in zip(texts, keys, strict=True):
             states, spans = np.frombuffer(self.work[key], np.float16), spans_in(text)
             yield Words(text, spans, states.reshape(len(spans), len(layers), -1)) if len(states) else None
@@ -145,21 +138,30 @@ class Models:
     def prefills(self, label: str, requests: Sequence[Request]) -> tuple[Array, Array, float]:
         """The states of those that the model can take, which those are, and the seconds for one."""
 
+        def packed(_: int, draft: Draft) -> Array:
+            return np.append(draft.states, draft.usage.seconds).astype(np.float32)
+
+        each = [np.frombuffer(self.work[key], np.float32) for key in self._read(label, requests, packed)]
+        is_read = np.array(list(map(len, each)), bool)
+        found = np.array(list(compress(each, is_read))) if is_read.any() else np.zeros((1, 1))
+        return found[: is_read.sum(), :-1], is_read, float(found[:, -1].mean())
+
+    def _read(
+        self, label: str, requests: Sequence[Request], packed: Callable[[int, Draft], Array]
+    ) -> list[bytes]:
+        """The key of each request's states in `work`. They are empty if the model cannot take it."""
+
         def read(place: int) -> Steps[tuple[int, bytes]]:
             try:
-                draft = yield from single(0, requests[place])
-                return place, np.append(draft.states, draft.usage.seconds).astype(np.float32).tobytes()
+                return place, packed(place, (yield from single(0, requests[place]))).tobytes()
             except TaskError as error:
                 _require_lasting(error)
                 return place, b""
 
-        model, width = key_of(self.ladder.models[0]), self.ladder.models[0].width
+        model = key_of(self.ladder.models[0], self.ladder.settings.context)
         keys = [key_of(model, request.prompt, request.layers) for request in requests]
         self.work.ensure(label, keys, lambda due: self.ladder.work(map(read, due)))
-        each = [np.frombuffer(self.work[key], np.float32) for key in keys]
-        is_read = np.array(list(map(len, each)), bool)
-        found = np.array([own for own in each if len(own)]) if is_read.any() else np.zeros((1, width))
-        return found[: is_read.sum(), :-1], is_read, float(found[:, -1].mean())
+        return keys
 
     def seconds_to_tag(self, texts: Sequence[str], tagger: Tagger) -> float:
         """For one text. They are read afresh, since a resumed `learn` has timed nothing."""

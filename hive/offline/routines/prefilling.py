@@ -61,9 +61,11 @@ def with_head(
     calibration = dataset.calibrated(routine.fields, rows[places], scores, found.oddity[places])[0]
     classifier = replace(classifier, head=fit.head, stages=(*classifier.stages, Stage(calibration)))
     routine = replace(routine, classifier=classifier)
+    found = _by_head(routine, _unanswered(found), places, scores)
     # The rows before the first that it did not read are a fair sample, and only they can be rehearsed.
-    end = [*np.flatnonzero(is_doubted)[n_read : n_read + 1], len(rows)][0]
-    trained = rows[:end], _by_head(routine, found, places, scores).where(np.arange(end))
+    unread = np.flatnonzero(is_doubted)[n_read:]
+    reached = np.arange(unread[0] if len(unread) else len(rows))
+    trained = rows[reached], found.where(reached)
 
     split, (rows, found) = dataset.split, unseen
     kept = np.flatnonzero(
@@ -72,15 +74,23 @@ def with_head(
     rows, found = rows[kept], found.where(kept)
     places = np.flatnonzero(_is_doubted(found))
     states, is_read, _ = _states(dataset, models, blank, rows[places], "prefilling held-out")
+    found = _unanswered(found)
     if is_read.any():
-        scores = fit.head.scores(states, found.graded.scores[places[is_read]])
+        scores = fit.head.scores(states, found.scores[places[is_read]])
         found = _by_head(routine, found, places[is_read], scores)
     about = {"helps": True, "read": len(fit.places), "seconds": fit.seconds, "instruction": blank.instruction}
     return Headed(routine, [trained, (rows, found)], about)
 
 
 def _is_doubted(found: Found) -> Array:
-    return np.asarray(~found.graded.is_enough & ~found.is_stranger)
+    return np.asarray(~found.is_enough & ~found.is_stranger)
+
+
+def _unanswered(found: Found) -> Found:
+    """A doubted text that the model refuses is an error in use, so here it has no chance."""
+    evidence = found.evidence.copy()
+    evidence[_is_doubted(found), :, 0] = np.nan
+    return found._replace(evidence=evidence)
 
 
 def _grown(
@@ -88,9 +98,9 @@ def _grown(
 ) -> tuple[_Fit | None, int]:
     """Reads the doubted examples first, and twice as many each time that this has helped."""
     (rows, found), is_doubted = trained, _is_doubted(trained[1])
-    order, below = np.argsort(~is_doubted, kind="stable")[:MOST], found.graded.scores
-    lesson = dataset.lesson(routine.fields, rows)
-    before, n, fit = ((below - lesson.y) ** 2).sum(1), 0, None
+    order, below = np.argsort(~is_doubted, kind="stable")[:MOST], found.scores
+    problem = dataset.problem(routine.fields, rows)
+    before, n, fit = ((below - problem.y) ** 2).sum(1), 0, None
     judged = order[: min(is_doubted.sum(), max(FIRST, EACH * below.shape[1]))]
     while len(judged) and n < len(order):
         n = min(max(2 * n, FIRST, EACH * below.shape[1]), len(order))
@@ -100,10 +110,10 @@ def _grown(
             raise HiveError(f"the head's prompts are too long for {name}. Raise `context`, or leave out -m.")
         places = order[:n][is_read]
         head, scores = _fitted(
-            blank, states, below[places], ridge.Lesson(lesson.y[places], lesson.groups[places])
+            blank, states, below[places], ridge.Problem(problem.y[places], problem.groups[places])
         )
         errors = before.copy()
-        errors[places] = ((scores - lesson.y[places]) ** 2).sum(1)
+        errors[places] = ((scores - problem.y[places]) ** 2).sum(1)
         has_helped = errors[judged].sum() < (1 - GAIN) * before[judged].sum()
         fit = _Fit(head, places, scores, seconds) if has_helped or fit else None
         if not has_helped:
@@ -112,13 +122,13 @@ def _grown(
     return fit, n
 
 
-def _fitted(blank: Head, states: Array, below: Array, lesson: ridge.Lesson) -> tuple[Head, Array]:
+def _fitted(blank: Head, states: Array, below: Array, problem: ridge.Problem) -> tuple[Head, Array]:
     """And each example's scores, as if its group were left out."""
     mean, scale = states.mean(0), (states.std(0) + 1e-6) * np.float32(np.sqrt(states.shape[1]))
     x = (states - mean) / scale
     kernel = x @ x.T + 1
-    each, scores = ridge.solved(kernel.copy(), lesson, ridge.best_ridge(kernel, lesson, RIDGES))
-    own, share = ridge.blend(scores.left_out, below, lesson.y)
+    each, scores = ridge.solved(kernel.copy(), problem, ridge.best_ridge(kernel, problem, RIDGES))
+    own, share = ridge.blend(scores.left_out, below, problem.y)
     weights = own * (x.T @ each) / scale[:, None]
     head = replace(blank, weights=weights, bias=own * each.sum(0) - mean @ weights, below=share)
     return head, own * scores.left_out + share * below
@@ -136,4 +146,4 @@ def _by_head(routine: Routine, found: Found, places: Array, scores: Array) -> Fo
     assert routine.classifier
     own = found.where(places)
     graded = routine.classifier.graded(HEAD, routine.fields, scores, own.oddity)
-    return found.but(places, own._replace(stages=np.full(len(places), HEAD), graded=graded))
+    return found.with_rows(places, own._replace(stages=np.full(len(places), HEAD), **graded._asdict()))

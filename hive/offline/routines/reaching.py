@@ -24,22 +24,22 @@ def reach_of(dataset: Dataset, fields: Sequence[FieldSpec], n_columns: int, mode
     if not any(field.labels for field in fields):
         return Reach()
     rows = dataset.split.train[:SAMPLE]
-    texts, lesson = (
+    texts, problem = (
         [dataset.examples[row].text for row in rows],
-        dataset.lesson(fields, rows)._replace(n_names=0),
+        dataset.problem(fields, rows)._replace(n_names=0),
     )
     shares = _shares(texts, n_columns)
     if Reach(*STEPS[0], shares).cuts(models.embedder, texts).mean() <= FEW:
         return Reach(shares=shares)
-    below = fit_ngrams(texts, [], shares, lesson).scores.left_out.clip(0, 1)
+    below = fit_ngrams(texts, [], shares, problem).scores.left_out.clip(0, 1)
     best, least = 0, np.inf
     for number, step in enumerate(STEPS):
         vectors = models.vectors(
             f"embedding up to {step[0] * step[1]} tokens", texts, reach := Reach(*step, shares)
         )
-        scores = fit_classifier(vectors, vectors[:0], lesson)[1].left_out
-        own, share = ridge.blend(scores, below, lesson.y)
-        if (error := lesson.error(own * scores + share * below)) < (1 - GAIN) * least:
+        scores = fit_classifier(vectors, vectors[:0], problem)[1].left_out
+        own, share = ridge.blend(scores, below, problem.y)
+        if (error := problem.error(own * scores + share * below)) < (1 - GAIN) * least:
             best, least = number, error
         if number - best == PATIENCE or reach.cuts(models.embedder, texts).mean() <= FEW:
             break

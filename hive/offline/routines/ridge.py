@@ -14,7 +14,7 @@ CHOOSING = 1500  # examples, on which settings are chosen
 AT_ONCE = 1024  # rows or columns, so that no second kernel is held
 
 
-class Lesson(NamedTuple):
+class Problem(NamedTuple):
     """What a stage is to learn. After the examples come the labels' own names, if they are examples too."""
 
     y: Array  # [rows, labels], true at each row's own
@@ -37,12 +37,12 @@ class Lesson(NamedTuple):
         each = [] if self.subjects is None else _rows_by(np.r_[self.subjects, : self.n_names])
         return [rows for rows in each if len(rows) <= (len(self.y) + self.n_names) / 2]
 
-    def part(self, rows: slice) -> "Lesson":
+    def part(self, rows: slice) -> "Problem":
         subjects = None if self.subjects is None or rows.start else self.subjects[rows]
-        return Lesson(self.y[rows], self.groups[rows], self.n_names, subjects)
+        return Problem(self.y[rows], self.groups[rows], self.n_names, subjects)
 
-    def sample(self) -> "Lesson":
-        return Lesson(self.y[:CHOOSING], self.groups[:CHOOSING], self.n_names)
+    def sample(self) -> "Problem":
+        return Problem(self.y[:CHOOSING], self.groups[:CHOOSING], self.n_names)
 
     def error(self, scores: Array) -> float:
         return float(((scores - self.y) ** 2).sum())
@@ -72,19 +72,19 @@ def errors_without(inverse: Array, weights: Array, rows: Array) -> Array:
     return np.asarray(lapack.sposv(inverse[np.ix_(rows, rows)], weights[rows], overwrite_a=True)[1])
 
 
-def solved(kernel: Array, lesson: Lesson, ridge: float) -> tuple[Array, Scores]:
+def solved(kernel: Array, problem: Problem, ridge: float) -> tuple[Array, Scores]:
     """Each row's weights. The kernel is overwritten."""
-    y, n, inverse = lesson.targets, len(lesson.y), inverted(kernel, ridge)
+    y, n, inverse = problem.targets, len(problem.y), inverted(kernel, ridge)
     weights = blas.ssymm(1, inverse, y)
     left_out, hidden = y - weights / inverse.diagonal()[:, None], np.full_like(weights, np.nan)
-    for into, each in ((left_out, lesson.large_groups), (hidden, lesson.hidden_subjects)):
+    for into, each in ((left_out, problem.large_groups), (hidden, problem.hidden_subjects)):
         for rows in each:
             into[rows] = y[rows] - errors_without(inverse, weights, rows)
     return weights, Scores(left_out[:n], hidden[:n])
 
 
-def best_ridge(kernel: Array, lesson: Lesson, ridges: Sequence[float]) -> float:
-    return min(ridges, key=lambda ridge: lesson.error(solved(kernel.copy(), lesson, ridge)[1].left_out))
+def best_ridge(kernel: Array, problem: Problem, ridges: Sequence[float]) -> float:
+    return min(ridges, key=lambda ridge: problem.error(solved(kernel.copy(), problem, ridge)[1].left_out))
 
 
 def blend(own: Array, below: Array, y: Array) -> tuple[float, float]:

@@ -46,7 +46,7 @@ class Staged(NamedTuple):
         if not (routine.classifier and routine.classifier.stages):
             return encoded
         found = by_ngrams(routine, self.by_ngrams, self.coverage)
-        return found.but(climbs := np.flatnonzero(~found.graded.is_enough), encoded.where(climbs))
+        return found.with_rows(climbs := np.flatnonzero(~found.is_enough), encoded.where(climbs))
 
 
 class Stages:

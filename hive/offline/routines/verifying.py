@@ -53,6 +53,8 @@ def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], li
     for n, rung in enumerate(routine.rungs, 1):
         tried = Trials.of(offered[:n], calibrations[:n], frozen.get("keys", unknown))
         problems += promise.broken(tried.where(~listed.is_further) if listed else tried, rung.thresholds)
+        if listed and listed.is_further.any():
+            problems += promise.broken(tried, rung.thresholds, groups=np.cumsum(~listed.is_further))
     found = figures.recomputable(routine, tried, listed)
     claims = {
         "precision": (report["precision"], routine.precision),
@@ -106,7 +108,7 @@ def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[
             f"{on} has no new examples. Those that were learnt from, and hard cases, prove nothing."
         )
     found = {"n": len(new), "left_out": len(given) - len(new)}
-    drifted = drift((results[fair[row].text].to_dict() for row in new), routine.memory.baseline())
+    drifted = drift((results[fair[row].text].to_dict() for row in new), routine.baseline())
     listed = Listed.of(fields, unseen.is_further, unseen.keys, unseen.values) if routine.has_lists else None
     is_value, served, right = unseen.marks
     return found | figures.by_field(routine, is_value, served, right, listed) | {"drift": drifted}, problems
