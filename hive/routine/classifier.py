@@ -5,6 +5,7 @@ has one candidate whatever the thresholds, and one certificate covers the whole 
 """
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from hive.core.records import Request
 from hive.routine.arrays import Array
 from hive.routine.calibration import Calibration
 from hive.routine.fields import FieldSpec, Offer, name_of
+from hive.routine.framing import BETWEEN, columns_in
 from hive.routine.lists import labels_offer
 from hive.routine.ngrams import Ngrams
 
@@ -42,10 +44,20 @@ class Head:
         return np.asarray(np.einsum("rw,wl->rl", states, self.weights) + self.bias + self.below * below)
 
 
-def prefill(instruction: str, layers: tuple[int, ...], text: str) -> Request:
+def prefill(head: Head, text: str, n_columns: int) -> Request:
     """The instruction comes first, so it is read once for all the texts."""
-    turns = {"system": instruction, "user": text[:MOST_PREFILLED]}
-    return Request([{"role": role, "content": said} for role, said in turns.items()], layers=layers)
+    if len(text) > MOST_PREFILLED:
+        warnings.warn(f"The head reads {MOST_PREFILLED:,} characters, and a text has more.", stacklevel=1)
+        text = BETWEEN.join(_shortened(columns_in(text, n_columns), MOST_PREFILLED))
+    turns = {"system": head.instruction, "user": text}
+    return Request([{"role": role, "content": said} for role, said in turns.items()], layers=head.layers)
+
+
+def _shortened(columns: list[str], most: int) -> list[str]:
+    """The longest are cut to one length, so that none hides another."""
+    lengths = sorted(map(len, columns))
+    longest = max((most - sum(lengths[:n])) // (len(lengths) - n) for n in range(len(lengths)))
+    return [column[:longest] for column in columns]
 
 
 @dataclass(frozen=True)

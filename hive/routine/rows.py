@@ -134,8 +134,9 @@ class RowReader:
 
         Columns that are joined already have an empty line, so they are never mistaken for one.
         """
-        text = task.question
-        if len(self.columns.inputs) < 2 or not text.lstrip().startswith("{") or BETWEEN in text:
+        if len(self.columns.inputs) < 2 or BETWEEN in (text := task.question):
+            return task
+        if not (text.lstrip().startswith("{") and text.rstrip().endswith("}")):
             return task
         try:
             row = by_name(json.loads(text).items())
@@ -143,7 +144,7 @@ class RowReader:
             if isinstance(task.prompt, str):
                 return replace(task, prompt=text)
             return replace(task, prompt=[*task.prompt[:-1], {**task.prompt[-1], "content": text}])
-        except (ValueError, RecursionError):
-            return task
         except HiveError as error:
             raise TaskError(str(error)) from None
+        except (ValueError, RecursionError) as error:
+            raise TaskError(f"a text in braces is read as a row, and this is not JSON ({error})") from None

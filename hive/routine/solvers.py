@@ -57,7 +57,8 @@ class Reader(ModelSolver):
                 offers, tagger.offers(routine.fields, words_of(text, read), reading.oddity)
             )
         elif reading.scores is not None and routine.classifier and (head := routine.head):
-            read = yield from single(given.tier, prefill(head.instruction, head.layers, text_of(given.task)))
+            request = prefill(head, text_of(given.task), len(routine.memory.reach.shares))
+            read = yield from single(given.tier, request)
             scores = head.scores(read.states.reshape(1, -1), reading.scores)
             graded = routine.classifier.graded(HEAD, routine.fields, scores, np.array([reading.oddity]))
             [offers] = label_offers(routine.fields, scores, graded.evidence)

@@ -305,3 +305,13 @@ def test_a_cell_is_read_as_python_and_numpy_write_it(names):
 )
 def test_any_other_cell_stays_text(cell):
     assert as_data(cell) == cell
+
+
+def test_labels_that_it_has_not_learnt_are_not_all_served(words, tmp_path):
+    draw = random.Random(0)
+    rows = [
+        {"text": row["text"], "expect": draw.sample("abcdef", draw.randint(1, 2))} for row in tickets(120)
+    ]
+    assert learn(rows[:100], tmp_path)["unlearnt"] == ["$"]
+    with hive.Hive(routine=tmp_path) as h:
+        assert not any(result.ok for result in h.map(row["text"] for row in rows[100:]))

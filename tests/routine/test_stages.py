@@ -18,6 +18,7 @@ from hive.offline import learn
 from hive.offline.heads import verify
 from hive.offline.routines import margins, ridge
 from hive.routine import ngrams
+from hive.routine.classifier import Head, prefill
 from hive.routine.file import read_routine
 
 pytestmark = [pytest.mark.usefixtures("words"), pytest.mark.filterwarnings("ignore:.*drifted")]
@@ -63,7 +64,8 @@ def test_hashes_are_those_that_stored_routines_have():
     assert sorted(hashed(["Né 1"])[0])[:4] == [647136, 763643, 837684, 1220691]
 
 
-def test_left_out_and_hidden_scores_are_near_those_of_an_svm_without_those_rows():
+def test_left_out_and_hidden_scores_are_near_those_of_an_svm_without_those_rows(monkeypatch):
+    monkeypatch.setattr(margins, "SPREAD", 1e-6)
     rows, groups = tickets(90, vague=0.2), np.r_[np.arange(60), 60 + np.arange(30) // 3]
     keys = np.array([list(TOPICS).index(row["label"]) for row in rows])
     fit = margins.fit_ngrams(texts_of(rows), [], (1,), ridge.Problem(np.eye(3)[keys], groups, 0, keys))
@@ -159,8 +161,16 @@ def test_what_lies_past_the_encoders_reach_still_counts_and_the_cut_is_reported(
 
 def test_the_encoder_reads_further_windows_where_they_pay(tmp_path, monkeypatch):
     monkeypatch.setattr(margins, "MOST_NGRAMS", 5)  # too few to tell anything
-    report = learn(long_rows(150, 0, 140), tmp_path)
-    assert report["reach"] == {"tokens": 256, "cut": 0} and read_routine(tmp_path).memory.reach.windows == 2
+    report = learn(long_rows(150, 0, 300), tmp_path)
+    assert report["reach"] == {"tokens": 512, "cut": 0} and read_routine(tmp_path).memory.reach.windows == 4
+
+
+def test_a_head_reads_each_column_and_says_when_it_cuts_one():
+    head = Head("Why?", (1,), np.empty(0), np.empty(0), 0)
+    assert prefill(head, "long\n\nshort", 2).prompt[1]["content"] == "long\n\nshort"
+    with pytest.warns(match="2,000 characters"):
+        read = prefill(head, f"{'a' * 5000}\n\ntitle", 2).prompt[1]["content"]
+    assert read == f"{'a' * 1995}\n\ntitle"
 
 
 def test_a_word_counts_by_the_column_that_it_is_in(tmp_path):

@@ -205,7 +205,7 @@ def test_a_command_or_a_server_takes_a_row_as_a_json_object(h, cli, serve, folde
 def test_a_cell_that_looks_like_json_is_only_text(h):
     for title in ('{"body": "parcel"}', "{parcel"):
         assert h.ask({"ticket_title": title, "body": ""}).error is None
-    assert h.ask("{parcel").error is None
+    assert h.ask("{parcel").error is None and "not JSON" in h.ask("{'body': 'parcel'}").error
 
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "array", "items": {"type": "integer"}}}}

@@ -44,6 +44,7 @@ class Promise(NamedTuple):
     precision: float | None
     recalls: Mapping[int, float] = {}  # by a label's place
     risk: float = RISK
+    unlearnt: Sequence[int] = ()  # the lists that are known to be no better than one answer for every text
 
     def certifiers(self, is_above: bool = False) -> Iterator[tuple[int, int, Certifier]]:
         """A field that is mostly null would seem right whatever its values, so each is held apart."""
@@ -149,7 +150,7 @@ def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) ->
         served, wrong = trained.answers(thresholds, number, claim).at(each)
         sound = each[(served > 0) & (wrong <= (1 - certifier.precision) * served)]
         thresholds.claims[-1, number, claim] = sound[-1] if len(sound) else each[-1]
-    replay, unlearnt, owns = trained.replay(thresholds), [], []
+    replay, unlearnt, owns = trained.replay(thresholds), list(promise.unlearnt), []
     is_below = replay.rung < len(thresholds.claims) - 1
     chances = np.where(replay.is_served, np.where(is_below, np.inf, replay.chances), 0).T
     # Half of what a recall allows, so that the held-out rows are likely to bear it out.

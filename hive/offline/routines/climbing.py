@@ -15,7 +15,7 @@ from hive.offline.learner.trials import Offered, Trials
 from hive.offline.ranking import Array
 from hive.offline.routines.dataset import Dataset
 from hive.offline.routines.list_figures import Listed
-from hive.offline.routines.listing import item_rows
+from hive.offline.routines.listing import beats_a_constant, item_rows
 from hive.routine import generating, policy
 from hive.routine.calibration import Calibration, Pick
 from hive.routine.fields import Offer
@@ -77,7 +77,16 @@ class Climber:
 
     def spread(self, offers: list[list[Offer]]) -> list[list[Offer]]:
         """Puts each further item of a list in a row under its text's. Returns every row's offers."""
-        each = list(map(item_rows, offers))
+        keys = [self.dataset.examples[row].key for row in self.rows[self.is_trained]]
+        trained, lists = list(compress(offers, self.is_trained)), enumerate(self.routine.fields)
+        unlearnt = [
+            n
+            for n, field in lists
+            if field.is_list
+            and field.labels
+            and not beats_a_constant(field, keys, [own[n] for own in trained])
+        ]
+        self.promise, each = self.promise._replace(unlearnt=unlearnt), list(map(item_rows, offers))
         self.keep(np.array(list(map(len, each))))
         spread, fields = list(chain(*each)), self.routine.fields
         is_blank = np.array([[offer.value is None for offer in own] for own in spread])

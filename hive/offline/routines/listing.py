@@ -1,5 +1,6 @@
 """Fits what only a list has: whether values repeat, each label's scale, and how unsure an item may be."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, compress
@@ -20,6 +21,7 @@ from hive.routine.lists import list_offer, rescaled, with_rivals
 Offers = Mapping[int, list[Offer]]  # for each field, by the row of an example
 
 STRENGTH = 0.3  # with which a label's scale is held to its plain score
+BY_LUCK = 0.5  # what chance may add to the F1 of one item, and less to that of many
 
 
 def are_right(field: FieldSpec, key: Any, values: Sequence[Any]) -> list[bool]:
@@ -146,6 +148,16 @@ def merit(fields: Sequence[FieldSpec], examples: Sequence[Example], offers: Offe
         for row, own in offers.items()
         for field, offer in zip(fields, own, strict=True)
     )
+
+
+def beats_a_constant(field: FieldSpec, keys: Sequence[Any], offers: Sequence[Offer]) -> bool:
+    """Whether its F1 is clearly over that of the best one list for every text."""
+    counts = Counter(label_gist(label) for key in keys for label in values_at(field, key))
+    found, n = np.cumsum(sorted(counts.values(), reverse=True)), max(counts.total(), 1)
+    constant = (2 * found / (n + len(keys) * np.arange(1, len(found) + 1))).max(initial=0)
+    values = ([one.value for one in offer.items] for offer in offers)
+    right = list(chain(*(are_right(field, *pair) for pair in zip(keys, values, strict=True))))
+    return bool(constant == 1 or 2 * sum(right) / (n + len(right)) > constant + BY_LUCK / n**0.5)
 
 
 def item_rows(offers: list[Offer]) -> list[list[Offer]]:

@@ -19,7 +19,7 @@ from hive.offline.routines import ridge
 from hive.offline.routines.ridge import AT_ONCE, Problem, Scores
 from hive.routine.ngrams import BITS, Ngrams, Vocabulary, counted
 
-RIDGE = 0.3  # which is 1 / 2C
+RIDGE, SPREAD = 0.3, 0.5  # 1 / 2C, where the features' variances add up to so much or more
 BIAS = 1  # what every two texts have in common
 MOST_NGRAMS, MOST_WEIGHTS, MOST_USUAL = 300_000, 4_000_000, 2000
 
@@ -59,12 +59,14 @@ def _fitted(x: csr_array, problem: Problem) -> tuple[Array, Scores]:
     """The weights, with the bias last. They give 1 and 0 at the margins, as a ridge's would at best."""
     signs, n = 2 * problem.targets - 1, len(problem.y)
     kernel, groups, subjects = _products(x), problem.large_groups, problem.hidden_subjects
+    # Text that every example has, such as a notice, leaves little to tell them apart by.
+    strength = RIDGE * float(np.clip((kernel.diagonal().mean() - kernel.mean()) / SPREAD, 0.01, 1))
     wide = csr_array((x.data.astype(float), x.indices.astype(np.int32), x.indptr.astype(np.int32)), x.shape)
     weights = np.zeros((x.shape[1] + 1, signs.shape[1]), np.float32)
     left_out, hidden = np.empty_like(signs), np.full_like(signs, np.nan)
     for label, own in enumerate(signs.T):
-        support = _support(wide, own)
-        inverse = ridge.inverted(kernel[np.ix_(support, support)], RIDGE)
+        support = _support(wide, own, strength)
+        inverse = ridge.inverted(kernel[np.ix_(support, support)], strength)
         pulls, places = blas.ssymv(1, inverse, own[support]), np.full(len(own), -1)
         places[support] = np.arange(len(support))
         weights[:-1, label], weights[-1, label] = x[support].T @ pulls, BIAS * pulls.sum()
@@ -80,11 +82,11 @@ def _fitted(x: csr_array, problem: Problem) -> tuple[Array, Scores]:
     return weights / 2, Scores((left_out[:n] + 1) / 2, (hidden[:n] + 1) / 2)
 
 
-def _support(x: csr_array, signs: Array) -> Array:
+def _support(x: csr_array, signs: Array, strength: float) -> Array:
     """The rows that lie within their margin."""
     if signs.min() == signs.max():
         return np.arange(min(len(signs), AT_ONCE))
-    svm = LinearSVC(C=1 / (2 * RIDGE), intercept_scaling=BIAS**0.5, dual=True, tol=0.05, random_state=0)
+    svm = LinearSVC(C=1 / (2 * strength), intercept_scaling=BIAS**0.5, dual=True, tol=0.05, random_state=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the solve finishes it
         return np.flatnonzero(signs * svm.fit(x, signs).decision_function(x) < 1)
 

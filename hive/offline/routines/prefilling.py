@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hive.core.errors import HiveError
+from hive.core.records import Request
 from hive.offline.ranking import Array
 from hive.offline.routines import ridge
 from hive.offline.routines.dataset import Dataset
@@ -73,7 +74,9 @@ def with_head(
     )
     rows, found = rows[kept], found.where(kept)
     places = np.flatnonzero(_is_doubted(found))
-    states, is_read, _ = _states(dataset, models, blank, rows[places], "prefilling held-out")
+    states, is_read, _ = models.prefills(
+        "prefilling held-out", _prompts(routine, dataset, blank, rows[places])
+    )
     found = _unanswered(found)
     if is_read.any():
         scores = fit.head.scores(states, found.scores[places[is_read]])
@@ -104,7 +107,9 @@ def _grown(
     judged = order[: min(is_doubted.sum(), max(FIRST, EACH * below.shape[1]))]
     while len(judged) and n < len(order):
         n = min(max(2 * n, FIRST, EACH * below.shape[1]), len(order))
-        states, is_read, seconds = _states(dataset, models, blank, rows[order[:n]], "prefilling")
+        states, is_read, seconds = models.prefills(
+            "prefilling", _prompts(routine, dataset, blank, rows[order[:n]])
+        )
         if is_read.sum() < n / 2:
             name = models.ladder.tiers[0].name
             raise HiveError(f"the head's prompts are too long for {name}. Raise `context`, or leave out -m.")
@@ -134,12 +139,8 @@ def _fitted(blank: Head, states: Array, below: Array, problem: ridge.Problem) ->
     return head, own * scores.left_out + share * below
 
 
-def _states(
-    dataset: Dataset, models: Models, head: Head, rows: Array, label: str
-) -> tuple[Array, Array, float]:
-    return models.prefills(
-        label, [prefill(head.instruction, head.layers, dataset.examples[row].text) for row in rows]
-    )
+def _prompts(routine: Routine, dataset: Dataset, head: Head, rows: Array) -> list[Request]:
+    return [prefill(head, dataset.examples[row].text, len(routine.memory.reach.shares)) for row in rows]
 
 
 def _by_head(routine: Routine, found: Found, places: Array, scores: Array) -> Found:

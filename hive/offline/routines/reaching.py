@@ -13,35 +13,31 @@ from hive.routine.fields import FieldSpec
 from hive.routine.framing import columns_in
 from hive.routine.memory import Reach
 
-STEPS = (64, 1), (128, 1), (128, 2), (128, 4), (128, 8), (128, 16)  # a window's tokens, and the windows
+STEPS = (64, 1), (128, 1), (128, 2), (128, 4), (128, 16)  # a window's tokens, and the windows
 SAMPLE = 600  # examples
 FEW = 0.1  # of them. Cross-validation cannot show what is lost by cutting so few
 GAIN = 0.015  # of the error, for a longer reach to pay
-PATIENCE = 2  # steps that did not pay
 
 
 def reach_of(dataset: Dataset, fields: Sequence[FieldSpec], n_columns: int, models: Models) -> Reach:
     if not any(field.labels for field in fields):
         return Reach()
     rows = dataset.split.train[:SAMPLE]
-    texts, problem = (
-        [dataset.examples[row].text for row in rows],
-        dataset.problem(fields, rows)._replace(n_names=0),
-    )
+    texts = [dataset.examples[row].text for row in rows]
+    problem = dataset.problem(fields, rows)._replace(n_names=0)
     shares = _shares(texts, n_columns)
     if Reach(*STEPS[0], shares).cuts(models.embedder, texts).mean() <= FEW:
         return Reach(shares=shares)
     below = fit_ngrams(texts, [], shares, problem).scores.left_out.clip(0, 1)
     best, least = 0, np.inf
     for number, step in enumerate(STEPS):
-        vectors = models.vectors(
-            f"embedding up to {step[0] * step[1]} tokens", texts, reach := Reach(*step, shares)
-        )
+        reach = Reach(*step, shares)
+        vectors = models.vectors(f"embedding up to {step[0] * step[1]:,} tokens", texts, reach)
         scores = fit_classifier(vectors, vectors[:0], problem)[1].left_out
         own, share = ridge.blend(scores, below, problem.y)
         if (error := problem.error(own * scores + share * below)) < (1 - GAIN) * least:
             best, least = number, error
-        if number - best == PATIENCE or reach.cuts(models.embedder, texts).mean() <= FEW:
+        if reach.cuts(models.embedder, texts).mean() <= FEW:
             break
     return Reach(*STEPS[best], shares)
 
