@@ -22,7 +22,7 @@ def promise(report: Report) -> str:
         answer = f"{commonest['label']!r}" if commonest else "the commonest value"
         return (
             f"It has learnt nothing: these examples do not show it to be better than always answering "
-            f"{answer}. So it serves nothing, and gives only its guess. Add examples, above all of any rare label."
+            f"{answer}. So it serves nothing, and gives only its guess. Add examples of every label."
         )
     if report["outcome"] == "UNCERTIFIED":
         right = rate(test["accuracy"])
