@@ -160,14 +160,14 @@ def test_a_length_may_be_saved_as_text(tmp_path):
 
 
 def test_a_routine_keeps_the_reading_that_it_was_learnt_with(copy, tmp_path):
-    def chance(routine):
+    def chance(routine, text="Where is my parcel?"):
         with hive.Hive(routine=routine, encoder=copy) as h:
-            return h.ask("Where is my parcel?").attempts[0].p_correct
+            return h.ask(text).attempts[0].p_correct
 
     released = Path(__file__).parents[1] / "released/b4bbe4a/labels"
     learn(tickets(30), tmp_path / "new", encoder=copy)
     before = chance(released)
-    assert chance(tmp_path / "new") and before
+    assert chance(tmp_path / "new", tickets(1, seed=1)[0]["text"]) and before
     described(copy, pooling={"pooling_mode": "cls"}, prompts=PROMPTED)
     with pytest.raises(hive.HiveError, match="pooling, prompt or length"):
         chance(tmp_path / "new")

@@ -1,6 +1,6 @@
 """Takes a routine up its ladder, a rung at a time: ask the solver, calibrate, and then certify."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from enum import IntEnum
 from itertools import chain, compress
@@ -77,16 +77,9 @@ class Climber:
 
     def spread(self, offers: list[list[Offer]]) -> list[list[Offer]]:
         """Puts each further item of a list in a row under its text's. Returns every row's offers."""
-        keys = [self.dataset.examples[row].key for row in self.rows[self.is_trained]]
-        trained, lists = list(compress(offers, self.is_trained)), enumerate(self.routine.fields)
-        unlearnt = [
-            n
-            for n, field in lists
-            if field.is_list
-            and field.labels
-            and not beats_a_constant(field, keys, [own[n] for own in trained])
-        ]
-        self.promise, each = self.promise._replace(unlearnt=unlearnt), list(map(item_rows, offers))
+        if not self.routine.precision:  # or else the certificate keeps out what is no more than a guess
+            self.promise = self.promise._replace(unlearnt=list(self._unlearnt(offers)))
+        each = list(map(item_rows, offers))
         self.keep(np.array(list(map(len, each))))
         spread, fields = list(chain(*each)), self.routine.fields
         is_blank = np.array([[offer.value is None for offer in own] for own in spread])
@@ -95,6 +88,13 @@ class Climber:
         values = [[offer.value for offer in own] for own in compress(spread, self.is_tested)]
         self.listed = Listed.of(fields, self.is_further[self.is_tested], keys, values)
         return spread
+
+    def _unlearnt(self, offers: list[list[Offer]]) -> Iterator[int]:
+        keys = [self.dataset.examples[row].key for row in self.rows[self.is_trained]]
+        for n, field in enumerate(self.routine.fields):
+            own = [row[n] for row in compress(offers, self.is_trained)]
+            if field.is_list and field.labels and not beats_a_constant(field, keys, own):
+                yield n
 
     @property
     def is_further(self) -> Array:
