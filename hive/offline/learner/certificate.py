@@ -101,8 +101,8 @@ class Claim(NamedTuple):
     def needs(self, n: int, scale_at: Callable[[int], float], thresholds: Array) -> int:
         """The fewest examples to add to `n`. If no number would do, as many again may make a better fit."""
         counted, wrong = self.rehearsal.at(thresholds)
-        # A limit that these rows set withholds one more of any others.
-        likely, error = np.maximum(counted - 1, 0), wrong / np.maximum(counted, 1)
+        # A limit that these rows set withholds about one more of any others.
+        likely, error = counted**2 / (counted + 1), wrong / np.maximum(counted, 1)
         for total in np.geomspace(1.1 * n + 1, 1000 * n + 1000, 120).astype(int).tolist():
             if self.certifier.power(likely * scale_at(total), error).max() >= LIKELY:
                 return int(total - n)
