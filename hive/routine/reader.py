@@ -3,7 +3,7 @@
 import threading
 import time
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -19,11 +19,12 @@ from hive.routine import memory, policy
 from hive.routine.arrays import Array
 from hive.routine.calibration import Pick
 from hive.routine.classifier import ENCODER, LEAST_TYPICAL, NGRAMS, Graded, by_field, label_offers
+from hive.routine.drift import DRIFTED
 from hive.routine.fields import FieldSpec, Offer
 from hive.routine.memory import Near
 from hive.routine.policy import Candidates, Ruling, Thresholds
 from hive.routine.routine import Reading, Routine
-from hive.routine.scope import UNLIKE, Alarm, Echoes, Sighting, Watch, guess_of, letters_of
+from hive.routine.scope import UNLIKE, Alarm, Echoes, Influx, Sighting, Watch, guess_of, letters_of
 from hive.routine.tagger import encoded_words
 
 MOST_CHARACTERS, MOST_TAGGED = 1_000_000, 100_000
@@ -88,7 +89,7 @@ class ReaderTier:
     def __init__(self, routine: Routine, embedder: Embedder) -> None:
         self.name, self._routine, self._embedder = embedder.model.spec, routine, embedder
         self._watch, self._echoes, self._waiting = Watch(routine), Echoes(), list[Request]()
-        self._alarm = Alarm(routine)
+        self._alarm, self._influx = Alarm(routine), Influx()
         self.finds_neighbours = False  # of every text, for a tier that is shown them
         self.thresholds: Thresholds | None = None  # if its labels are the first rung's whole offer
 
@@ -125,50 +126,62 @@ class ReaderTier:
 
     def _read(self, texts: list[str]) -> list[Reading]:
         routine, n, letters = self._routine, len(texts), list(map(letters_of, texts))
-        found, below, is_watched = None, np.zeros((n, 1), np.float32), np.ones(n, bool)
+        below, seen = np.zeros((n, 1), np.float32), None
         if routine.classifier and (ngrams := routine.classifier.ngrams):
             below = ngrams.scores(seen := ngrams.vocabulary.see(texts))
-            if routine.classifier.stages:
-                found = by_ngrams(routine, below, seen.coverage)
-                echoes = list(map(self._echoes.is_echoed, letters, seen.rare, seen.n_words.tolist()))
-                is_watched = ~found.is_enough | echoes
-        rows, sightings = np.flatnonzero(is_watched | self.finds_neighbours), dict[int, Sighting]()
-        if len(rows):
-            encoded, sighted = self._encoded([texts[row] for row in rows], below[rows])
-            sightings = dict(zip(rows.tolist(), sighted, strict=True))
-            if found is None:
-                found = encoded
-            else:  # a text that n-grams have settled keeps that answer, as it does in the certificate
-                climbs = ~found.is_enough[rows]
-                found = found.with_rows(rows[climbs], encoded.where(climbs))
-        assert found
-        return list(self._readings(texts, found, letters, sightings, is_watched.tolist()))
+        if not (seen and routine.classifier and routine.classifier.stages):
+            found, sightings = self._encoded(texts, below, np.arange(n))
+            return list(self._readings(texts, letters, found, sightings, sightings.keys(), set()))
 
-    def _encoded(self, texts: list[str], below: Array) -> tuple[Found, Iterator[Sighting]]:
+        found, sightings = by_ngrams(routine, below, seen.coverage), {}
+        is_settled = found.is_enough
+        is_watched = ~is_settled | list(
+            map(self._echoes.is_echoed, letters, seen.rare, seen.n_words.tolist())
+        )
+        if len(rows := np.flatnonzero(is_watched | self.finds_neighbours)):
+            encoded, sightings = self._encoded(texts, below, rows)
+            # A text that n-grams have settled keeps that answer, as it does in the certificate.
+            found = found.with_rows(rows[climbs := ~is_settled[rows]], encoded.where(climbs))
+        watched, strange = set(np.flatnonzero(is_watched).tolist()), set()
+        if len(
+            rows := np.flatnonzero(is_settled & list(map(self._influx.lasts, found.is_stranger.tolist())))
+        ):
+            encoded, more = self._encoded(texts, below, rows)
+            sightings, watched, strange = (
+                sightings | more,
+                watched | more.keys(),
+                set(rows[encoded.is_stranger].tolist()),
+            )
+        return list(self._readings(texts, letters, found, sightings, watched, strange))
+
+    def _encoded(self, texts: list[str], below: Array, rows: Array) -> tuple[Found, dict[int, Sighting]]:
         routine, known = self._routine, self._routine.memory
-        vectors = known.reach.vectors(self._embedder, texts)
+        vectors = known.reach.vectors(self._embedder, [texts[row] for row in rows])
         with _one_thread():
             similar = vectors @ known.vectors.T
-            scores = routine.classifier.scores(similar, below) if routine.classifier else similar[:, :0]
+            scores = routine.classifier.scores(similar, below[rows]) if routine.classifier else similar[:, :0]
         found = by_encoder(routine, scores, near := memory.near_of(similar, known.size))
-        return found, map(Sighting, vectors, similar, near.second.tolist(), found.typicality.tolist())
+        sightings = map(Sighting, vectors, similar, near.second.tolist(), found.typicality.tolist())
+        return found, dict(zip(rows.tolist(), sightings, strict=True))
 
     def _readings(
         self,
         texts: list[str],
-        found: Found,
         letters: list[int],
+        found: Found,
         sightings: dict[int, Sighting],
-        is_watched: list[bool],
+        watched: Container[int],
+        strange: Container[int],
     ) -> Iterator[Reading]:
+        """`strange` are the rows that n-grams have settled, and that an influx of strangers has caught."""
         offers = found.offers(self._routine.fields)
         ruled = self._ruled(offers, found.evidence)
         plain = found.stages, found.is_enough, found.oddity, found.typicality, found.is_stranger
         rows = zip(*(part.tolist() for part in plain), strict=True)
         for row, (stage, is_enough, oddity, typicality, is_stranger) in enumerate(rows):
             sighting, guess = sightings.get(row), guess_of(offers[row])
-            doubt = self._watch.see(letters[row], guess, sighting if is_watched[row] else None)
-            doubt = UNLIKE if is_stranger else doubt
+            doubt = self._watch.see(letters[row], guess, sighting if row in watched else None)
+            doubt = UNLIKE if is_stranger else DRIFTED if row in strange else doubt
             yield Reading(
                 offers[row],
                 self._spans(texts[row], oddity),
@@ -178,7 +191,7 @@ class ReaderTier:
                 oddity,
                 typicality,
                 doubt,
-                self._alarm.drift(guess, self._watch.has_drifted),
+                self._alarm.drift(guess, self._watch.has_drifted or row in strange),
                 ruled[row],
             )
 

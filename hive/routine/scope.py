@@ -31,6 +31,7 @@ BANDS = (0.05, 0.15)  # of typicality: the strangest twentieth of the examples, 
 FAR_COMMONER = 3  # times
 CHANCE = 1e-5  # at most, that a test withholds an input when nothing has drifted
 FEWEST = 3  # inputs that are withheld among the latest, before drift is reported
+USUAL_STRANGERS = 0.04  # of inputs like the examples, about
 ECHOED = 0.15  # of an input's words and pairs
 MIX_EVERY = 20  # inputs
 NOT_LETTERS = re.compile(r"[\W\d_]+")
@@ -83,6 +84,18 @@ class Echoes:
             echoed += n > 2
         self._latest.held[self._latest.place] = rare
         return echoed > ECHOED * n_words
+
+
+class Influx:
+    """While strangers are far commoner than among the examples, the encoder looks at every input."""
+
+    def __init__(self) -> None:
+        self._latest, self._count = deque[bool](), 0
+
+    def lasts(self, is_stranger: bool) -> bool:
+        self._latest.append(is_stranger)
+        self._count += is_stranger - (len(self._latest) > LATEST and self._latest.popleft())
+        return self._count > FEWEST + USUAL_STRANGERS * FAR_COMMONER * len(self._latest)
 
 
 class Sighting(NamedTuple):

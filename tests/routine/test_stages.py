@@ -112,6 +112,20 @@ def test_ngrams_answer_the_plain_texts_and_only_the_others_are_embedded(learnt):
     assert "words can be guessed" in (folder / "CARD.md").read_text() and "courier" not in folder_text(folder)
 
 
+def test_the_encoder_looks_at_every_text_only_while_strangers_are_common(learnt):
+    def embedded(h, texts):
+        before = Words.embedded
+        list(h.map(texts))
+        return Words.embedded - before
+
+    with hive.Hive(routine=learnt[0]) as h:
+        embedded(h, [f"zebra quartz {'x' * n}" for n in range(30)])
+        during, _, after = (
+            embedded(h, texts_of(tickets(n, seed))) for n, seed in ((50, 3), (50, 4), (50, 5))
+        )
+    assert during >= 50 and after < 25
+
+
 def test_an_answer_does_not_depend_on_its_batch(learnt):
     texts = texts_of(tickets(150, 2, 0.3))
     with hive.Hive(routine=learnt[0]) as h:

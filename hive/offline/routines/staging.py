@@ -22,7 +22,7 @@ from hive.routine.routine import Routine
 USUAL_PRECISION = 0.95  # that the stages are set for, where none is promised
 # What n-grams may cost by answering alone: of the inputs that are served, and of those that are right.
 LESS_SERVED, LESS_RIGHT = 0.01, 0.002
-MOST_SLIPPING = 0.03  # of the strangers, which they may answer though the encoder would withhold them
+MOST_SLIPPING = 0.02  # of the strangers, which they may answer though the encoder would withhold them
 WELL_OVER = 1.5  # logits
 LOGITS = np.arange(10, 0, -0.1)  # that are tried
 
