@@ -21,11 +21,12 @@ from hive.kinds.label import MOST_CHARACTERS
 from hive.offline.ranking import Array
 from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.examples import Example
-from hive.offline.routines.learning import learn
+from hive.offline.routines.learning import lasting, learn
 from hive.offline.routines.packing import new_folder
 from hive.offline.routines.spellings import with_usual_labels
 from hive.routine.fields import name_of
 from hive.routine.rows import by_name, field_name, require_columns, text_in
+from hive.runs.results import unused_name
 
 MODELS = ("model", "encoder", "escalate_to")
 LEAST = 1e-6  # of a probability, so that a log loss stays finite
@@ -66,7 +67,11 @@ class RoutineClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not any(isinstance(cell, str) for row in rows for cell in row):
             raise InputError("X holds no text. Give the texts themselves, with no vectorizer before.")
         inputs = names or (["text"] if len(rows[0]) == 1 else [f"x{n}" for n in range(len(rows[0]))])
-        labels, key, group = _labels(classes.tolist()), _unused("label", inputs), _unused("group", inputs)
+        labels, key, group = (
+            _labels(classes.tolist()),
+            unused_name("label", inputs),
+            unused_name("group", inputs),
+        )
         examples = (
             {**by_name(zip(inputs, row, strict=True)), key: labels[place], group: own}
             for row, place, own in zip(rows, places, groups, strict=True)
@@ -231,11 +236,5 @@ def _numbered(number: int, label: Any) -> str:
     return f"{number}: {' '.join(name_of(label).split())}"[:MOST_CHARACTERS]
 
 
-def _unused(name: str, taken: list[str]) -> str:
-    return _unused(f"hive_{name}", taken) if name in map(field_name, taken) else name
-
-
 def _from_anywhere(spec: Any) -> Any:
-    if isinstance(spec, list | tuple):
-        return list(map(_from_anywhere, spec))
-    return Path(spec).absolute() if Path(spec).exists() else spec
+    return list(map(lasting, spec)) if isinstance(spec, list | tuple) else lasting(spec)

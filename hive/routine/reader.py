@@ -135,23 +135,19 @@ class ReaderTier:
 
         found, sightings = by_ngrams(routine, below, seen.coverage), {}
         is_settled = found.is_enough
-        is_watched = ~is_settled | list(
-            map(self._echoes.is_echoed, letters, seen.rare, seen.n_words.tolist())
-        )
+        is_echoed = list(map(self._echoes.is_echoed, letters, seen.rare, seen.n_words.tolist()))
+        is_watched = ~is_settled | is_echoed
         if len(rows := np.flatnonzero(is_watched | self.finds_neighbours)):
             encoded, sightings = self._encoded(texts, below, rows)
             # A text that n-grams have settled keeps that answer, as it does in the certificate.
             found = found.with_rows(rows[climbs := ~is_settled[rows]], encoded.where(climbs))
         watched, strange = set(np.flatnonzero(is_watched).tolist()), set()
-        if len(
-            rows := np.flatnonzero(is_settled & list(map(self._influx.lasts, found.is_stranger.tolist())))
-        ):
+        is_in_influx = list(map(self._influx.lasts, found.is_stranger.tolist()))
+        if len(rows := np.flatnonzero(is_settled & is_in_influx)):
             encoded, more = self._encoded(texts, below, rows)
-            sightings, watched, strange = (
-                sightings | more,
-                watched | more.keys(),
-                set(rows[encoded.is_stranger].tolist()),
-            )
+            sightings |= more
+            watched |= more.keys()
+            strange = set(rows[encoded.is_stranger].tolist())
         return list(self._readings(texts, letters, found, sightings, watched, strange))
 
     def _encoded(self, texts: list[str], below: Array, rows: Array) -> tuple[Found, dict[int, Sighting]]:

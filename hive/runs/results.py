@@ -38,13 +38,17 @@ def is_open(item: Item) -> bool:
 
 def added_names(header: Iterable[str], places: Iterable[Sequence[str]]) -> list[str]:
     """Of the columns that hive adds for a routine's fields. A name that is taken gets a prefix."""
-    taken, names = set(map(field_name, header)), []
+    taken, names = list(header), list[str]()
     for name in (*(".".join(place) or "answer" for place in places), *ADDED):
-        while field_name(name) in taken:
-            name = f"hive_{name}"
-        taken.add(field_name(name))
-        names.append(name)
+        names.append(unused_name(name, [*taken, *names]))
     return names
+
+
+def unused_name(name: str, columns: Iterable[str]) -> str:
+    taken = set(map(field_name, columns))
+    while field_name(name) in taken:
+        name = f"hive_{name}"
+    return name
 
 
 def answered(item: Item | None, paths: Sequence[str]) -> list[str]:

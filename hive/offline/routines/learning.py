@@ -145,7 +145,7 @@ def _first_model(fields: Sequence[FieldSpec], model: Spec | None) -> list[Spec]:
 
 
 def _tags_by_encoder(fields: Sequence[FieldSpec], model: Spec | None, settings: Settings) -> bool:
-    is_encoder = model and _lasting(model) == _lasting(settings.encoder or DEFAULT_ENCODER)
+    is_encoder = model and lasting(model) == lasting(settings.encoder or DEFAULT_ENCODER)
     return bool(is_encoder) and any(field.is_span for field in fields)
 
 
@@ -178,11 +178,11 @@ def _opened(
 
     with ExitStack() as stack:
         embedder, runtime = (
-            Embedder(_lasting(settings.encoder or DEFAULT_ENCODER), settings.threads, fetching),
+            Embedder(lasting(settings.encoder or DEFAULT_ENCODER), settings.threads, fetching),
             None,
         )
         if specs:
-            first, *above = map(_lasting, specs)
+            first, *above = map(lasting, specs)
             runtime = stack.enter_context(Hive(first, above, progress=fetching, **vars(settings))).runtime
         files.register(folder, promised)
         work = stack.enter_context(closing(Work(folder, progress)))
@@ -191,7 +191,7 @@ def _opened(
             yield Models(embedder, runtime, work)
 
 
-def _lasting(spec: Spec) -> str:
+def lasting(spec: Spec) -> str:
     """A routine is used from any working directory."""
     name, path = os.fspath(spec), Path(spec).expanduser()
     return str(path.absolute()) if path.exists() else name
