@@ -9,8 +9,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from conftest import scripted_model
 
+from hive.offline import learn
 from hive.offline.routines import card
 
 TICKETS = Path(__file__).parents[1] / "examples/tickets.csv"
@@ -54,6 +56,14 @@ def use_words(patch):
     for module in ("hive.offline.routines.learning", "hive.routine.opening"):
         patch.setattr(f"{module}.Embedder", Words)
     patch.setattr(card, "chart", lambda _: "<svg/>")  # matplotlib is slow, and one test has the real one
+
+
+def learnt_with_words(tmp_path_factory, rows, precision):
+    """The folder and the report, for a fixture that outlasts `monkeypatch`."""
+    with pytest.MonkeyPatch.context() as patch:
+        use_words(patch)
+        folder = tmp_path_factory.mktemp("routine")
+        return folder, learn(rows, folder, precision)
 
 
 def tickets(n, seed=0, vague=0.0):

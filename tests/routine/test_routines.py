@@ -5,7 +5,15 @@ import re
 import shutil
 
 import pytest
-from routines import TICKETS, Words, folder_text, read_table, tickets, use_words, write_table
+from routines import (
+    TICKETS,
+    Words,
+    folder_text,
+    learnt_with_words,
+    read_table,
+    tickets,
+    write_table,
+)
 
 import hive
 from hive.offline import learn
@@ -19,10 +27,7 @@ CLEAR, VAGUE = (
 
 @pytest.fixture(scope="module")
 def learnt(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        use_words(patch)
-        folder = tmp_path_factory.mktemp("routine")
-        return folder, learn(tickets(600, vague=0.25), folder, 0.95)
+    return learnt_with_words(tmp_path_factory, tickets(600, vague=0.25), 0.95)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from routines import TOPICS, Words, folder_text, label_of, tickets, use_words, write_table
+from routines import TOPICS, Words, folder_text, label_of, learnt_with_words, tickets, write_table
 from sklearn.svm import LinearSVC
 
 import hive
@@ -94,10 +94,7 @@ def test_examples_beyond_the_first_part_still_train(monkeypatch):
 
 @pytest.fixture(scope="module")
 def learnt(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        use_words(patch)
-        folder = tmp_path_factory.mktemp("stages")
-        return folder, learn(tickets(900, vague=0.2), folder, 0.9)
+    return learnt_with_words(tmp_path_factory, tickets(900, vague=0.2), 0.9)
 
 
 def test_ngrams_answer_the_plain_texts_and_only_the_others_are_embedded(learnt):

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from routines import read_table, tickets, use_words, write_table
+from routines import learnt_with_words, read_table, tickets, write_table
 
 from hive.core.records import Attempt, Decision, Draft, Field, Finding, Report, Score, Usage
 from hive.core.result import Result
@@ -22,10 +22,7 @@ ROWS = [*(row["text"] for row in tickets(20, seed=1)), "basalt basalt basalt", "
 
 @pytest.fixture(scope="module")
 def routine(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        use_words(patch)
-        learn(tickets(200), folder := tmp_path_factory.mktemp("routine"), 0.9)
-        return folder
+    return learnt_with_words(tmp_path_factory, tickets(200), 0.9)[0]
 
 
 @pytest.fixture

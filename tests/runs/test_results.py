@@ -7,11 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from routines import read_table, tickets, use_words, write_table
+from routines import learnt_with_words, read_table, tickets, write_table
 
 import hive
 from hive.core.records import Decision
-from hive.offline import learn
 from hive.runs import results
 from hive.runs.bundle import Bundle
 from hive.runs.queue import settled
@@ -26,10 +25,7 @@ TABLE = Path("run/results.csv")
 
 @pytest.fixture(scope="module")
 def routine(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        use_words(patch)
-        learn(tickets(200), folder := tmp_path_factory.mktemp("routine"), 0.9)
-        return folder
+    return learnt_with_words(tmp_path_factory, tickets(200), 0.9)[0]
 
 
 @pytest.fixture
