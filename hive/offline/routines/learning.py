@@ -184,6 +184,7 @@ def _opened(
         if specs:
             first, *above = map(lasting, specs)
             runtime = stack.enter_context(Hive(first, above, progress=fetching, **vars(settings))).runtime
+            runtime.fix_date()  # as it is when the routine serves
         files.register(folder, promised)
         work = stack.enter_context(closing(Work(folder, progress)))
         _require_unfinished(folder)  # another may have finished it meanwhile

@@ -177,7 +177,6 @@ class Models:
     def answers(self, label: str, routine: Routine, tier: int, tasks: Sequence[Task]) -> list[Said]:
         """`tier` counts the language models."""
         refusals: dict[int, str] = {}
-        self.ladder.fix_date()  # as it is when the routine serves
 
         def answer(place: int) -> Steps[tuple[int, Said | None]]:
             try:
