@@ -30,7 +30,7 @@ from hive.offline.routines.climbing import Climber
 from hive.offline.routines.dataset import Dataset
 from hive.offline.routines.labelling import Labelled
 from hive.offline.routines.models import Models, Work
-from hive.offline.routines.preparing import prepared, recalls_of
+from hive.offline.routines.preparing import Prepared, prepared, recalls_of
 from hive.offline.routines.reaching import reach_of
 from hive.offline.routines.reading import fit_reader
 from hive.routine.classifier import label_names
@@ -89,26 +89,43 @@ def learn(
         }
     with _opened(folder, promised, specs, chosen, progress) as opened:
         models = replace(opened, tags_by_encoder=tags_by_encoder)
-        dataset = Dataset(given.examples, given.split, np.empty(0))
-        reach = reach_of(dataset, given.fields, max(len(columns.inputs), 1), models)
-        texts = [one.text for one in given.examples]
-        dataset = replace(dataset, vectors=models.vectors("embedding", texts, reach))
-        embed, encoder = models.embedder.embed, models.embedder.fingerprint
-        names, unrelated = embed(label_names(given.fields)), embed(strangers.UNRELATED)
-        memory = strangers.memory_of(dataset, given.fields, reach, names, unrelated)
+        dataset, read = first_rung(given, models, precision, instruction, max(len(columns.inputs), 1))
         named = columns.inputs if len(columns.inputs) > 1 else next(iter(columns.inputs), None)
-        fields = dataset.with_disputes(given.fields, precision)
-        routine = Routine(fields, encoder, memory, precision, given.tasks, input=named, keys=columns.keys)
+        routine = replace(read.routine, input=named, keys=columns.keys)
         if routine.generates or above or instruction is not None:
             routine = replace(routine, settings={name: getattr(chosen, name) for name in PINNED})
-        read = fit_reader(routine, dataset, models, instruction, progress)
         tiers = range(0 if routine.generates else len(first), len(specs))
-        climber, report = _climbed(read, dataset, recalls, solvers, models, tiers)
-        report["reach"] = figures.of_reach(climber.routine, models.embedder, texts[:SAMPLE])
+        climber, report = _climbed(read._replace(routine=routine), dataset, recalls, solvers, models, tiers)
+        texts = [one.text for one in given.examples[:SAMPLE]]
+        report["reach"] = figures.of_reach(climber.routine, models.embedder, texts)
         report["examples"] |= {"left_out": given.left_out, "alike_labels": given.alike_labels}
         report = write_folder(folder, climber, report | {"registration": promised})
         models.work.discard()
     return report
+
+
+def first_rung(
+    given: Prepared, models: Models, precision: float | None, instruction: str | None, n_columns: int = 1
+) -> tuple[Dataset, Labelled]:
+    """Fits the reader and the scope, and has them read every example as if it were new."""
+    dataset = Dataset(given.examples, given.split, np.empty(0))
+    reach = reach_of(dataset, given.fields, n_columns, models)
+    dataset = replace(dataset, vectors=models.vectors("embedding", [e.text for e in given.examples], reach))
+    embed, encoder = models.embedder.embed, models.embedder.fingerprint
+    names, unrelated = embed(label_names(given.fields)), embed(strangers.UNRELATED)
+    memory = strangers.memory_of(dataset, given.fields, reach, names, unrelated)
+    routine = Routine(dataset.with_disputes(given.fields, precision), encoder, memory, precision, given.tasks)
+    return dataset, fit_reader(routine, dataset, models, instruction, models.work.progress)
+
+
+def climber_of(read: Labelled, dataset: Dataset, recalls: Mapping[int, float]) -> Climber:
+    climber = Climber(
+        strangers.with_mix(read.routine, dataset, read.guesses or read.offers), dataset, recalls
+    )
+    if read.offers:  # a tagger or a head reads only so many examples
+        climber.keep(np.isin(climber.rows, list(read.offers)))
+    climber.in_scope, climber.oddity = ~np.isin(climber.rows, read.strangers), read.oddity
+    return climber
 
 
 def registration(precision: float | None, group: str | None) -> dict[str, Any]:
@@ -207,11 +224,7 @@ def _climbed(
     tiers: range,
 ) -> tuple[Climber, Report]:
     """`tiers` are the language models that generate."""
-    offers, about = read.offers, read.about
-    climber = Climber(strangers.with_mix(read.routine, dataset, read.guesses or offers), dataset, recalls)
-    if offers:  # a tagger or a head reads only so many examples
-        climber.keep(np.isin(climber.rows, list(offers)))
-    climber.in_scope, climber.oddity = ~np.isin(climber.rows, read.strangers), read.oddity
+    offers, about, climber = read.offers, read.about, climber_of(read, dataset, recalls)
     for kind in solvers:
         rungs.add_fitted(climber, kind)
     if offers:
