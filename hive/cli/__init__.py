@@ -20,6 +20,7 @@ from hive.cli.output import say
 from hive.cli.plan import plan
 from hive.cli.run import run
 from hive.cli.serve import drive, mcp, review, serve
+from hive.cli.store import store
 from hive.cli.training import harvest, hedge
 from hive.core.errors import HiveError
 from hive.runs.manifest import versions
@@ -40,6 +41,7 @@ for command in (
     plan,
     code,
     serve,
+    store,
     mcp,
     drive,
     compare,

@@ -44,6 +44,17 @@ def amount(name: str, value: Any, *, zero: bool) -> None:
         refuse(name, f"a number {'from' if zero else 'above'} 0, up to 1,000,000", value)
 
 
+def price(written: str) -> tuple[float, float]:
+    """IN/OUT, in dollars for a million tokens."""
+    try:
+        of_prompt, of_answer = map(float, written.replace("$", "").split("/"))
+    except ValueError:
+        refuse("price", "dollars for a million tokens in and out, as 0.15/0.60", written)
+    for dollars in (of_prompt, of_answer):
+        amount("price", dollars, zero=True)
+    return of_prompt, of_answer
+
+
 def many(name: str, items: object) -> None:
     holds = isinstance(items, Iterable | AsyncIterable) and not isinstance(items, str | Mapping)
     require(holds and not is_frame(items), name, f"a list of {name}", items)

@@ -194,14 +194,7 @@ def _options(fragment: str) -> tuple[str, tuple[float, float] | None, str]:
         if (name := name.strip().lower()) not in ("model", "price", "key") or name in given:
             raise HiveError(f"an endpoint is written {FORM}")
         given[name] = value.strip()
-    price = None
-    if "price" in given:
-        try:
-            read, written = map(float, given["price"].replace("$", "").split("/"))
-        except ValueError:
-            validate.refuse("price", "dollars for a million tokens in and out, as 0.15/0.60", given["price"])
-        for amount in (price := (read, written)):
-            validate.amount("price", amount, zero=True)
+    price = validate.price(given["price"]) if "price" in given else None
     return given.get("model", ""), price, given.get("key", "")
 
 

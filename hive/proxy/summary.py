@@ -1,0 +1,77 @@
+"""A job as a person sees it: the JSON that the console, /metrics and `hive store` all show."""
+
+import json
+from dataclasses import asdict
+
+from pydantic import ValidationError
+
+from hive.core.errors import HiveError
+from hive.proxy.records import About, Json
+from hive.proxy.store import Book
+
+Price = tuple[float, float]  # dollars for a million tokens in, and out
+TITLE = 80  # characters
+APART = {"model", "messages", "input", "instructions"}  # a frame's other members are its settings
+
+
+def summary(book: Book, price: Price | None, *, whole: bool = False) -> Json | None:
+    """Its figures, and if `whole`, its prompt and history too. None if it has just been forgotten."""
+    try:
+        about, status = book.about, book.status()
+    except (HiveError, ValidationError):
+        return {"name": book.name, "stage": "damaged"} if book.exists else None
+    counts = status.counts
+    # An estimate, since nobody counted the tokens of the calls that hive answered.
+    prompts, answers = (round(counts.local * mean) for mean in status.usage)
+    usd = (prompts * price[0] + answers * price[1]) / 1e6 if price else None
+    figures = {
+        "name": book.name,
+        "title": _title(about),
+        "stage": status.stage,
+        "why": status.why,
+        "held": book.is_held,
+        "precision": status.precision,
+        "examples": status.examples,
+        "last_call": status.last_call,
+        **asdict(counts),
+        "agreed_by_field": status.agreed_by_field,
+        "estimated_saving": {"prompt_tokens": prompts, "completion_tokens": answers, "usd": usd},
+    }
+    if not whole:
+        return figures
+    return figures | {
+        "prompt": _prompt(about),
+        "history": [{"time": time, **vars(total)} for time, total in status.history],
+        "events": [{"time": time, "call": call, "text": text} for time, call, text in status.events],
+    }
+
+
+def _title(about: About) -> str:
+    """The start of its fixed text, on one line."""
+    before, after = about.template
+    fixed = f"{about.instruction[: 10 * TITLE]} {before[: 10 * TITLE]}… {after[: 10 * TITLE]}"
+    line = " ".join("".join(letter if letter.isprintable() else " " for letter in fixed).split())
+    return line if len(line) <= TITLE else f"{line[: TITLE - 1]}…"
+
+
+def _prompt(about: About) -> Json:
+    frame = about.frame
+    talk = frame.get("messages" if about.route == "chat" else "input")
+    earlier = talk[:-1] if isinstance(talk, list) else []  # the last is the template's
+    if frame.get("instructions"):
+        earlier.insert(0, {"role": "system", "content": frame["instructions"]})
+    return {
+        "route": about.route,
+        "model": frame.get("model"),
+        "messages": [{"role": one.get("role") or one.get("type"), "text": _text(one)} for one in earlier],
+        **about.template._asdict(),
+        "settings": {name: value for name, value in frame.items() if name not in APART},
+        "schema": about.schema,
+    }
+
+
+def _text(message: Json) -> str:
+    """A message with more than text, such as an example's tool call, is shown as its JSON."""
+    if (content := message.get("content")) is None or message.get("tool_calls"):
+        return json.dumps(message, ensure_ascii=False)
+    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
