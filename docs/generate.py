@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from prometheus_client.registry import Collector
 from pydantic.fields import FieldInfo
 from typer.main import get_command
 
@@ -24,6 +25,7 @@ from hive.offline.columns import ROLES
 from hive.offline.router.problems import Source
 from hive.offline.router.rewards import Outcome, Reading, Rules
 from hive.offline.scoring import COUNTS, of_fields
+from hive.proxy.metrics import Metrics as ProxyMetrics
 from hive.serve.chat import Chat, Extension
 from hive.serve.metrics import Metrics
 from hive.serve.tools import SUMMARY, schemas
@@ -246,10 +248,6 @@ def server() -> list[str]:
         (f"`{one['name']}`", f"{one['description']} It takes {quoted(one['parameters']['properties'])}.")
         for one in functions
     ]
-    metrics = [
-        (f"`{one.name}{'_total' * (one.type == 'counter')}`", one.documentation)
-        for one in Metrics([], lambda: 0).registry.collect()
-    ]
     return [
         "## The server",
         "A request to [`hive serve`](server.md) may have these fields.",
@@ -261,8 +259,18 @@ def server() -> list[str]:
         "### Tools for agents",
         table(("tool", "what the agent is told"), tools),
         "### Metrics",
-        table(("metric", "meaning"), metrics),
+        metrics(Metrics([], lambda: 0).registry),
+        "`hive proxy` has these. Each but the first has the label `name`, which is the job's.",
+        metrics(ProxyMetrics([], 0)),
     ]
+
+
+def metrics(collector: Collector) -> str:
+    rows = [
+        (f"`{one.name}{'_total' * (one.type == 'counter')}`", one.documentation)
+        for one in collector.collect()
+    ]
+    return table(("metric", "meaning"), rows)
 
 
 def routing_environment() -> list[str]:
