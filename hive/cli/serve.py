@@ -1,8 +1,9 @@
-"""`hive serve`, `hive mcp` and `hive drive`: the ways in which other programs use hive."""
+"""`hive serve`, `hive mcp` and `hive drive`, by which other programs use hive, and `hive review`."""
 
 import asyncio
 import json
 import os
+import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -14,12 +15,13 @@ from typer import Argument, Option
 
 from hive.cli import inputs, options
 from hive.cli.ask import finish
-from hive.cli.output import say, show
+from hive.cli.output import say, show, show_table
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.settings import KEY_VARIABLE, is_url
 
 DRIVE_TOKENS = 100_000
+MOST_AUDITED = 10_000
 LADDER = "hive"  # its name as a model
 
 Port = Annotated[int, Option(min=0, max=65535, help="The port to listen on. 0 takes any free one.")]
@@ -59,22 +61,52 @@ def serve(
 
 
 def review(
-    run: Annotated[Path, Argument(help="The folder of a finished `hive run`.")],
+    run: Annotated[
+        Path,
+        Argument(help="The folder of a finished `hive run`. To audit, also a proxy's STORE or STORE/JOB."),
+    ],
+    audit: Annotated[
+        int | None,
+        Option(min=1, max=MOST_AUDITED, metavar="N", help="Judge N served answers instead, drawn at random."),
+    ] = None,
     port: Port = 8799,
     host: Host = "127.0.0.1",
 ) -> None:
-    """Settle in the console what a run did not serve. No model is loaded."""
+    """Settle in the console what a run did not serve, or audit what it did. No model is loaded."""
     with validate.needing("serve", "hive review"):
+        from hive.proxy.audit import JobAudit, book_at, store_at
+        from hive.runs.audit import RunAudit
         from hive.runs.review import Review
         from hive.serve import server
         from hive.serve.board import Board
 
-    key = os.environ.get(KEY_VARIABLE, "").strip()
+    def opened() -> Review | JobAudit:
+        if not store:
+            return RunAudit(run, audit) if audit else Review(run)
+        if not audit:
+            raise HiveError(
+                f"{run} is of a proxy, where no case waits. To see how many of its answers are right, "
+                f"run: hive review {shlex.quote(str(run))} --audit 100"
+            )
+        return JobAudit(book_at(store, run), audit)
+
+    key, store = os.environ.get(KEY_VARIABLE, "").strip(), store_at(run)
+    token = (
+        store.token if store and not key else ""
+    )  # a store is private, and any local user can reach a port
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # closing the terminal ends a review in order too
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    with server.listening(host, port, key) as listener, closing(Review(run)) as cases:
-        say(f"{len(cases)} cases wait at {server.address_of(listener)}/cascade. Ctrl-C stops.")
-        server.serve(listener, {}, Board(cases), key, queue=1)
+    with server.listening(host, port, key) as listener, closing(opened()) as cases:
+        address = f"{server.address_of(listener)}/cascade"
+        where = f"{address}#key={token} (the key is part of the address)" if token else address
+        say(f"{len(cases)} cases wait at {where}. Ctrl-C stops.")
+        try:
+            server.serve(listener, {}, Board(cases), key or token, queue=1)
+        finally:
+            if figures := cases.figures:
+                show("\n".join(figures["said"]))
+                if table := figures["table"]:
+                    show_table(table[0], table[1:])
 
 
 def _models(settings: options.Flags, routines: list[Path]) -> Iterator[tuple[str, options.Flags]]:

@@ -9,7 +9,7 @@ from typing import Any
 from hive.routine.fields import name_of
 
 DRIFTED = "the inputs have drifted from the examples, and this is one of the strange ones"
-AUDIT = "Its figures may not hold; `hive heads verify --on` audits them."
+AUDIT = "Its figures may not hold; `hive review RUN --audit 100` checks them on a run."
 # Without drift, each typicality is as likely as any other. So many more than these shares lie under them.
 MARGINS = {0.05: 0.07, 0.5: 0.2}
 MOST_WITHHELD = 0.05  # of a run's inputs, for drift, before its summary says so

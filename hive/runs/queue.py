@@ -9,7 +9,7 @@ import secrets
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -50,6 +50,7 @@ class Queue:
     """`ask_person` and `write_files` may run on other threads than the rest."""
 
     routine: tuple[str, Path] | None = None  # of a run: its name and its report
+    figures: dict[str, Any] | None = None  # of an audit, so far
 
     def __init__(self, journal: Journal) -> None:
         self.journal, self._lock, self._writing = journal, threading.Lock(), threading.Lock()
@@ -99,6 +100,23 @@ class Queue:
             return client.case.task, client.case.result.to_dict()
         record = self._stored(name)
         return Task(**record["task"]), record["item"]
+
+    def choices(self, name: str) -> tuple[str, ...]:
+        """What a person may do with it, besides skip."""
+        client = self.client(name)
+        return (*client.case.choices, "refuse") if client else SETTLING
+
+    def view(self, name: str) -> dict[str, Any]:
+        """What the page needs of a case, that its task and its result do not say."""
+        return {}
+
+    def settled(self, task: Task, item: Item, decision: Decision) -> Item:
+        return settled(task, item, decision)
+
+    def _narrow(self, waits: Mapping[str, bool]) -> None:
+        """Leaves only these cases, in this order, to be decided or undone."""
+        self._waiting = OrderedDict.fromkeys(filter(waits.get, waits))
+        self._decided = {name: by for name, by in self._decided.items() if waits.get(name) is False}
 
     def hold(self, name: str) -> None:
         """A person is at work on it, so its client's timeout starts again."""

@@ -17,7 +17,7 @@ from hive.core.records import Decision
 from hive.core.task import Task
 from hive.runs import escalations
 from hive.runs.journal import Record
-from hive.runs.queue import SETTLING, GateQueue, Gone, Item, Queue, draft_of, settled
+from hive.runs.queue import GateQueue, Gone, Item, Queue, draft_of
 from hive.runs.reports import question_of
 from hive.serve.admission import Refusal
 from hive.serve.tools import BadArguments
@@ -67,6 +67,7 @@ class QueueRoutes:
             "latest": latest and _named(latest),
             "unwritten": 0 if queue.is_due else queue.n_unwritten,
             "problem": self._problem,
+            "audit": queue.figures,
         }
 
     async def _write_files(self) -> None:
@@ -88,7 +89,7 @@ class QueueRoutes:
         queue.hold(name)
         async with self._one_at_a_time:
             client, (task, item) = queue.client(name), queue.case(name)
-            if action not in (choices := ("skip", *self._choices(name))):
+            if action not in (choices := ("skip", *queue.choices(name))):
                 raise HiveError(f"the action must be one of {', '.join(choices)}")
             asked.id = ""
             if action == "skip":
@@ -97,8 +98,8 @@ class QueueRoutes:
             if client and action in FOR_CLIENT:
                 queue.tell(name, client, Decision("skip" if action == "refuse" else action))
                 return f"{FOR_CLIENT[action]} {_quoted(question_of(task))}."
-            decision = Decision(action) if action == "keep" else _typed(asked.text, task)
-            item = await asyncio.to_thread(settled, task, item, decision)
+            decision = _typed(asked.text, task) if action == "answer" else Decision(action)
+            item = await asyncio.to_thread(queue.settled, task, item, decision)
             queue.record(name, item, asked.reviewer)
             if client:
                 queue.tell(name, client, decision)
@@ -111,14 +112,11 @@ class QueueRoutes:
         asked.id = str(undone["item"]["id"])
         return f"Undid {_named(undone)}."
 
-    def _choices(self, name: str) -> tuple[str, ...]:
-        client = self._queue.client(name)
-        return (*client.case.choices, "refuse") if client else SETTLING
-
     def _next(self, shown: str) -> dict[str, Any] | None:
         while (name := self._queue.next_case(shown)) is not None:
             with suppress(Gone):  # it has timed out this moment
-                view = _view(*self._queue.case(name)) | {"id": name, "choices": self._choices(name)}
+                view = _view(*self._queue.case(name)) | {"id": name, "choices": self._queue.choices(name)}
+                view |= self._queue.view(name)
                 if client := self._queue.client(name):
                     case, left = client.case, client.case.seconds_left()
                     view["seconds_left"] = None if math.isinf(left) else round(left)
@@ -131,7 +129,7 @@ def _typed(text: str, task: Task) -> Decision:
     """A person may select "a dozen" for a number."""
     if not text.strip():
         raise HiveError("the answer is empty")
-    if task.source is not None:
+    if task.source is not None and task.schema is not None:
         with suppress(ValueError, RecursionError):
             value = with_words_read(json.loads(text), as_json_schema(task.schema), task.source)
             text = json.dumps(value, ensure_ascii=False)
@@ -146,7 +144,8 @@ def _view(task: Task, item: Item) -> dict[str, Any]:
 
 
 def _named(decision: Record) -> str:
-    return f"{_quoted(decision['item']['answer'])} for {_quoted(question_of(Task(**decision['task'])))}"
+    answer, question = decision["item"]["answer"], question_of(Task(**decision["task"]))
+    return f"{'no answer' if answer is None else _quoted(answer)} for {_quoted(question)}"
 
 
 def _quoted(text: str) -> str:

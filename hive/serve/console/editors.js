@@ -4,6 +4,7 @@
 import { folded, make, marked, parsed, written } from "./page.js";
 
 const MOST_MATCHES = 8;
+const DROPPED = Symbol(); // an item of a list, whose box was emptied
 
 const sure = (confidence) => (confidence == null ? "" : confidence.toFixed(2));
 
@@ -27,7 +28,7 @@ function labelEditor(one, answer) {
   // One label at most is outlined, and that is what Enter sends.
   function draw() {
     likeliest.classList.toggle("passed", !!search.value.trim());
-    list.replaceChildren(...matches.map((label, n) => Object.assign(choose(label, label), { ariaCurrent: n === at })));
+    list.replaceChildren(...matches.map((label, n) => Object.assign(choose(label, Object.hasOwn(one.labels, label) ? label : `A new label: ${label}`), { ariaCurrent: n === at })));
     if (search.value.trim() && !matches.length) list.append(make("p", "note", "No label has those words."));
   }
   search.oninput = () => {
@@ -36,6 +37,7 @@ function labelEditor(one, answer) {
     const isInside = (label) => +!` ${plain(label)}`.includes(` ${words[0]}`); // and not at the start of a word
     const order = (a, b) => (b === search.value.trim()) - (a === search.value.trim()) || isInside(a) - isInside(b) || a.length - b.length;
     [matches, at] = [search.value.trim() ? found.toSorted(order).slice(0, MOST_MATCHES) : [], 0];
+    if (one.takes_new_label && search.value.trim() && !found.some((label) => plain(label) === plain(search.value))) matches.push(search.value.trim());
     draw();
   };
   search.onkeydown = (event) => {
@@ -84,12 +86,13 @@ function fieldEditor(one) {
   };
   const rows = leaves.map(([path, leaf], n) => make("label", leaf.withheld ? "field warn" : "field", make("span", "", path.slice(2)), inputs[n], make("span", "note", sure(leaf.confidence))));
 
-  function valueOf(text, steps) {
+  function valueOf(text, steps, was) {
     const shape = steps.reduce((part, step) => (typeof step === "number" ? part?.items : part?.properties?.[step]), one.schema);
-    if (!text.trim()) return null;
-    if (shape?.type === "array") return text.trim().startsWith("[") ? parsed(text, "The list") : [text.trim()];
+    if (!text.trim()) return typeof steps.at(-1) === "number" ? DROPPED : null;
+    if (!shape && typeof was === "number" && Number.isFinite(+text)) return +text;
+    if (shape?.type === "array" || Array.isArray(was)) return text.trim().startsWith("[") ? parsed(text, "The list") : [text.trim()];
     if (shape?.enum) return shape.enum.find((option) => written(option).toLowerCase() === text.trim().toLowerCase()) ?? text;
-    const isYesOrNo = [shape, ...(shape?.anyOf ?? [])].flatMap((part) => part?.type ?? []).includes("boolean");
+    const isYesOrNo = typeof was === "boolean" || [shape, ...(shape?.anyOf ?? [])].flatMap((part) => part?.type ?? []).includes("boolean");
     return isYesOrNo && /^(true|false)$/i.test(text.trim()) ? /^t/i.test(text.trim()) : text.trim(); // the server reads numbers and dates
   }
   const whole = Object.assign(make("textarea", "code"), { rows: 8, defaultValue: JSON.stringify(one.guess, null, 1), ariaLabel: "The whole answer", spellcheck: false });
@@ -98,14 +101,14 @@ function fieldEditor(one) {
     if (isEdited(whole) && inputs.some(isEdited)) throw new Error("Edit the fields or the JSON, and not both.");
     if (isEdited(whole)) return whole.value;
     const value = structuredClone(one.guess);
-    leaves.forEach(([path], n) => {
+    leaves.forEach(([path, leaf], n) => {
       const steps = stepsOf(path);
-      if (isEdited(inputs[n])) steps.slice(0, -1).reduce((part, step) => part[step], value)[steps.at(-1)] = valueOf(inputs[n].value, steps);
+      if (isEdited(inputs[n])) steps.slice(0, -1).reduce((part, step) => part[step], value)[steps.at(-1)] = valueOf(inputs[n].value, steps, leaf.value);
     });
-    return JSON.stringify(value);
+    return JSON.stringify(value, (_, part) => (Array.isArray(part) ? part.filter((item) => item !== DROPPED) : part));
   }
   const hint = make("p", "note", "Select words in the text to fill the outlined field. An empty field has no value.");
-  return { source, nodes: [...rows, hint, folded("Edit as JSON, to add or drop an item", whole)], box: () => active, text, isChanged: () => [...inputs, whole].some(isEdited) };
+  return { source, nodes: [...rows, hint, folded("Edit as JSON, to add an item", whole)], box: () => active, text, isChanged: () => [...inputs, whole].some(isEdited) };
 }
 
 function textEditor(one) {

@@ -9,8 +9,17 @@ export function make(tag, className, ...children) {
 }
 
 export const folded = (title, ...children) => make("details", "", make("summary", "", title), ...children);
+const row = (tag, cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
+export const table = (head, rows) => rows.length && make("table", "", row("th", head), ...rows.map((cells) => row("td", cells)));
 export const written = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const percent = (share) => `${+(100 * share).toFixed(1)}%`;
+
+// A key in the address's fragment reaches no log, and no other page.
+function takeKey() {
+  $("key").value = new URLSearchParams(location.hash.slice(1)).get("key") ?? $("key").value;
+}
+takeKey();
+addEventListener("hashchange", takeKey);
 
 export async function call(path, body) {
   const key = $("key").value;

@@ -2,9 +2,9 @@
 
 import { draftView } from "./cards.js";
 import { editorFor } from "./editors.js";
-import { $, call, folded, make, reporting } from "./page.js";
+import { $, call, folded, make, reporting, show, table, written } from "./page.js";
 
-const ACTIONS = { answer: "Use my answer", keep: "Keep the draft", again: "Solve again", api: "Send to the API", skip: "Skip", refuse: "Refuse the client" };
+const ACTIONS = { answer: "Use my answer", keep: "Keep the draft", wrong: "Wrong, and I have no answer", again: "Solve again", api: "Send to the API", skip: "Skip", refuse: "Refuse the client" };
 
 const BOUNCE_MS = 250; // after a decision, when a second press is a slip
 const SETTLE_MS = 500; // after a case changes by itself
@@ -62,10 +62,22 @@ function caseView(one) {
   const actions = Object.keys(ACTIONS).filter((action) => action === "skip" || one.choices.includes(action));
   const confidence = editor.showsDraft && one.confidence != null && make("p", "note", `The best guess, with confidence ${one.confidence.toFixed(2)}`);
   const why = editor.showsDraft ? draftView(one) : one.findings.map((finding) => make("p", "note", `Not served: ${finding.message}`));
-  return make("article", "", ...askedView(one), confidence, ...why, ...editor.nodes, make("p", "row", ...actions.map(button)));
+  const others = (one.others ?? []).map((other) => otherView(one, other));
+  return make("article", "", ...askedView(one), confidence, ...why, ...editor.nodes, make("p", "row", ...actions.map(button)), ...others);
 }
 
-function draw({ case: one, waiting, done, latest, unwritten, problem }, hasActed) {
+// In a proxy's audit, where hive and the teacher differ.
+function otherView(one, other) {
+  const use = Object.assign(make("button", "", "Use this one"), { onclick: (event) => event.detail < 2 && one === shown && decide("answer", written(other)) });
+  return make("div", "attempt other", make("p", "note", "Another answer was given too:"), make("pre", "", JSON.stringify(other, null, 1)), use);
+}
+
+function auditView({ said, table: [head, ...rows] }) {
+  return make("article", "", make("h2", "", "Audit"), ...said.map((line) => make("p", "", line)), table(head, rows));
+}
+
+function draw({ case: one, waiting, done, latest, unwritten, problem, audit }, hasActed) {
+  show($("audit"), audit ? [audit] : [], auditView);
   if (hasActed) $("done").textContent = done;
   $("latest").textContent = latest && !$("done").textContent.includes(latest) ? `Undo takes back ${latest}.` : "";
   $("unwritten").textContent = problem || (unwritten ? "Every decision is saved. The run's other files catch up now and then, and when you stop." : "");
@@ -84,6 +96,8 @@ function draw({ case: one, waiting, done, latest, unwritten, problem }, hasActed
     takePending();
   }
   $("case").replaceChildren(...(one ? [caseView(one)] : []));
+  $("instruction").hidden = !one?.instruction;
+  $("instruction").lastChild.textContent = one?.instruction ?? "";
   shown = one;
 }
 

@@ -1,6 +1,6 @@
 // A routine's page: its promise, precision against the share served, and each label's and each rung's figures.
 
-import { make, percent } from "./page.js";
+import { make, percent, table } from "./page.js";
 
 const [WIDTH, HEIGHT, LEFT, BELOW, MARGIN] = [420, 220, 48, 36, 14];
 
@@ -29,27 +29,26 @@ function chart({ test, precision, outcome }, points) {
   );
 }
 
-function promise({ test, precision, outcome, needs, unlearnt = [] }) {
+function promise({ test, precision, outcome, needs, teacher, unlearnt = [] }) {
   if (unlearnt.length === Object.keys(test.fields ?? { $: 0 }).length) return "It has learnt nothing: it is no better than always giving its commonest answer. So it serves nothing.";
   if (outcome === "UNCERTIFIED") return "Nothing is promised: it was learnt without a precision.";
   if (outcome !== "ON") return `It cannot promise ${percent(precision)} yet, so it abstains. It needs at least ${needs} more examples.`;
   const [what, each] = test.fields ? ["the values in inputs", "In each field, at"] : ["inputs", "At"];
-  return `Serves ${Math.round(100 * test.served.rate)}% of ${what} like its examples. ${each} least ${percent(precision)} of what it serves is right (95% confidence, ${test.n} held-out examples).`;
+  return `Serves ${Math.round(100 * test.served.rate)}% of ${what} like its examples. ${each} least ${percent(precision)} of what it serves ${teacher ? "agrees with its teacher" : "is right"} (95% confidence, ${test.n} held-out examples).`;
 }
 
 export function routineView(name, report) {
   const points = report.test.curve.filter((point) => point.right);
   const rate = (share) => (share ? `${percent(share.rate)} (${percent(share.low)} to ${percent(share.high)})` : "");
-  const row = (tag, cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
-  const table = (head, rows) => rows.length && make("table", "", row("th", head), ...rows.map((cells) => row("td", cells)));
   const tallied = (what, { served, right }) => [what, percent(served?.rate ?? 0), rate(right)];
+  const [right, areRight] = report.teacher ? ["agrees", "agree with its teacher"] : ["right", "are right"];
   const tables = [
-    table(["from", "served", "right (95% interval)"], points.map((point) => tallied(point.bar.toFixed(3), point))),
-    table(["rung", "served", "right"], (report.rungs ?? []).map((rung) => tallied(rung.name, rung))),
+    table(["from", "served", `${right} (95% interval)`], points.map((point) => tallied(point.bar.toFixed(3), point))),
+    table(["rung", "served", right], (report.rungs ?? []).map((rung) => tallied(rung.name, rung))),
     ...Object.entries(report.labels ?? {}).map(([path, { each }]) =>
       table([path.slice(2) || "label", "precision", "recall"], Object.entries(each).map(([label, own]) => [label, rate(own.precision), rate(own.recall)])),
     ),
   ];
-  const legend = make("p", "note", `The share of served answers that are right.${report.outcome === "ON" ? " The dashed line is the promise, and the dot is what was certified." : ""} Each row serves from its confidence upwards.`);
+  const legend = make("p", "note", `The share of served answers that ${areRight}.${report.outcome === "ON" ? " The dashed line is the promise, and the dot is what was certified." : ""} Each row serves from its confidence upwards.`);
   return make("article", "", make("h2", "", name), make("p", "promise", promise(report)), points.length && chart(report, points), legend, ...tables);
 }
