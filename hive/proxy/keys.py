@@ -15,6 +15,7 @@ from typing import NamedTuple
 ACCEPTED_SECONDS = 300
 MOST_KEYS = 4096  # the least lately used go first
 MOST_WAITING = 64  # calls that wait for their owners to be worked out
+SCRYPT = {"n": 2**14, "r": 8, "p": 1, "dklen": 16}  # a store names its owners by these
 CREDENTIAL = re.compile(rb"auth|(?<!idempotency-)key|token|secret|cookie")
 ACCOUNT = re.compile(rb"organization|project")  # part of a key, but never all of one
 
@@ -104,4 +105,4 @@ class Keys:
         return hmac.digest(self._salt, secret, "sha256")
 
     def _stretched(self, digest: bytes) -> str:
-        return hashlib.scrypt(digest, salt=self._salt, n=2**14, r=8, p=1, dklen=16).hex()
+        return hashlib.scrypt(digest, salt=self._salt, **SCRYPT).hex()
