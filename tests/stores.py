@@ -1,6 +1,10 @@
 """A proxy's store, written by hand."""
 
-from hive.proxy.records import About, Counts, Status, Template
+from contextlib import closing
+
+from hive.core.records import Decision
+from hive.proxy.audit import JobAudit
+from hive.proxy.records import About, Counts, Drawn, Status, Template
 from hive.proxy.store import STATUS, Store
 
 
@@ -25,6 +29,15 @@ def add_job(store, instruction="Name the intent.", owner="ann", status=None, **a
 
 def write_status(book, status):
     book.write({"status": STATUS.dump_json(status).decode()})
+
+
+def judge(book):
+    """A person finds hive right on each of three calls, and the upstream on two."""
+    theirs = [{"city": city} for city in ("Oslo", "Oslo", "Rome")]
+    book.write({}, drawn=[Drawn(n / 9, f"Oslo {n}", theirs[0], one, True) for n, one in enumerate(theirs)])
+    with closing(JobAudit(book, 3)) as audit:
+        for name in list(audit.waiting):
+            audit.record(name, audit.settled(*audit.case(name), Decision("answer", '{"city": "Oslo"}')))
 
 
 def serving(calls=2000):

@@ -1,6 +1,7 @@
 """`hive store`: a proxy's jobs, whether or not it is running."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,14 +50,25 @@ def store(
             show(json.dumps(jobs, indent=2))
         elif jobs:
             show_table(["job", "stage", "calls", "saved", "audit", "prompt"], map(_row, jobs))
+            sys.stdout.flush()
+            for job in jobs:
+                if said := _sentences(job):
+                    say(f"\n{job['name']}: {said}")
         else:
             say("There are no jobs yet. One appears once calls recur with one prompt around a varying text.")
 
 
+def _sentences(job: dict[str, Any]) -> str:
+    if job["stage"] == "damaged":
+        return "It cannot be read. --forget deletes it."
+    judged = ["A person's audit:", *job["judged"]["said"]] if job["judged"] else []
+    return " ".join([job["why"], *judged]).strip()
+
+
 def _row(job: dict[str, Any]) -> list[str]:
     if job["stage"] == "damaged":
-        return [job["name"], "damaged", "-", "-", "-", "It cannot be read. --forget deletes it."]
-    usd, title = job["estimated_saving"]["usd"], job["title"]
+        return [job["name"], "damaged", "-", "-", "-", "-"]
+    usd, title = (job["estimated_saving"] or {}).get("usd"), job["title"]
     return [
         job["name"],
         f"{job['stage']}, held" if job["held"] else job["stage"],

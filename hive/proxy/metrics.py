@@ -1,6 +1,7 @@
 """The jobs' figures, for Prometheus. They hold a job's name and numbers, and no text of its owner's."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import get_args
 
 from prometheus_client import Metric
@@ -9,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 
 from hive.proxy.records import Json, Stage
+from hive.runs.audit import HIVE, TEACHER
 
 STAGES = (*get_args(Stage), "damaged")
 # Each has a member of a summary, the metric's type and name, and its meaning.
@@ -32,12 +34,14 @@ class Metrics(Collector):
     """`passed` counts every key's requests, so it is None for one key's view."""
 
     def __init__(self, summaries: list[Json], passed: int | None) -> None:
-        self._jobs = [job | job.get("estimated_saving", {}) for job in summaries]
+        self._jobs = [job | (job.get("estimated_saving") or {}) for job in summaries]
         self._passed = passed
 
     def collect(self) -> Iterator[Metric]:
         if self._passed is not None:
-            yield Counter("hive_proxy_requests", "Requests since the proxy started.", self._passed)
+            yield Counter(
+                "hive_proxy_passed", "Requests sent upstream since the proxy started.", self._passed
+            )
         stages = Gauge("hive_proxy_stage", "1 for the `stage` that a job is in.", labels=["name", "stage"])
         for job in self._jobs:
             for stage in STAGES:
@@ -49,3 +53,12 @@ class Metrics(Collector):
                 if job.get(member) is not None:
                     family.add_metric([job["name"]], job[member])
             yield family
+        yield self._by_person("n", "judged", "The answers of `who`, hive or teacher, in a person's audit.")
+        yield self._by_person("count", "judged_right", "Those that the person found right.")
+
+    def _by_person(self, member: str, name: str, meaning: str) -> Metric:
+        family = Gauge(f"hive_proxy_{name}", meaning, labels=["name", "who"])
+        for job, who in product(self._jobs, (HIVE, TEACHER)):
+            if job.get("judged") and (share := job["judged"][who]):
+                family.add_metric([job["name"], who], share[member])
+        return family

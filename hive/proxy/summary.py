@@ -1,12 +1,13 @@
 """A job as a person sees it: the JSON that the console, /metrics and `hive store` all show."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from hive.core.errors import HiveError
-from hive.proxy.records import About, Json
+from hive.proxy import audit
+from hive.proxy.records import About, Counts, Json, Status
 from hive.proxy.store import Book
 
 Price = tuple[float, float]  # dollars for a million tokens in, and out
@@ -14,28 +15,36 @@ TITLE = 80  # characters
 APART = {"model", "messages", "input", "instructions"}  # a frame's other members are its settings
 
 
+@dataclass
+class _Brief(Status):
+    """Its history is skipped, since parsing that of every job would keep the proxy's calls waiting."""
+
+    history: list[tuple[float, Counts]] = field(default_factory=list, init=False)
+
+
+BRIEF = TypeAdapter(_Brief)
+
+
 def summary(book: Book, price: Price | None, *, whole: bool = False) -> Json | None:
     """Its figures, and if `whole`, its prompt and history too. None if it has just been forgotten."""
     try:
-        about, status = book.about, book.status()
+        about, status = book.about, book.status() if whole else BRIEF.validate_json(book.part("status"))
     except (HiveError, ValidationError):
         return {"name": book.name, "stage": "damaged"} if book.exists else None
-    counts = status.counts
-    # An estimate, since nobody counted the tokens of the calls that hive answered.
-    prompts, answers = (round(counts.local * mean) for mean in status.usage)
-    usd = (prompts * price[0] + answers * price[1]) / 1e6 if price else None
     figures = {
         "name": book.name,
         "title": _title(about),
+        "model": about.frame.get("model"),
         "stage": status.stage,
         "why": status.why,
         "held": book.is_held,
         "precision": status.precision,
         "examples": status.examples,
         "last_call": status.last_call,
-        **asdict(counts),
+        **asdict(status.counts),
         "agreed_by_field": status.agreed_by_field,
-        "estimated_saving": {"prompt_tokens": prompts, "completion_tokens": answers, "usd": usd},
+        "judged": audit.figures(book),  # by a person
+        "estimated_saving": _saving(status, price),
     }
     if not whole:
         return figures
@@ -44,6 +53,15 @@ def summary(book: Book, price: Price | None, *, whole: bool = False) -> Json | N
         "history": [{"time": time, **vars(total)} for time, total in status.history],
         "events": [{"time": time, "call": call, "text": text} for time, call, text in status.events],
     }
+
+
+def _saving(status: Status, price: Price | None) -> Json | None:
+    """An estimate, since nobody counted the tokens of hive's answers. None if the upstream counts none."""
+    if not any(status.usage):
+        return None
+    prompts, answers = (round(status.counts.local * mean) for mean in status.usage)
+    usd = (prompts * price[0] + answers * price[1]) / 1e6 if price else None
+    return {"prompt_tokens": prompts, "completion_tokens": answers, "usd": usd}
 
 
 def _title(about: About) -> str:
@@ -62,7 +80,6 @@ def _prompt(about: About) -> Json:
         earlier.insert(0, {"role": "system", "content": frame["instructions"]})
     return {
         "route": about.route,
-        "model": frame.get("model"),
         "messages": [{"role": one.get("role") or one.get("type"), "text": _text(one)} for one in earlier],
         **about.template._asdict(),
         "settings": {name: value for name, value in frame.items() if name not in APART},

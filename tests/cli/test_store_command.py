@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from stores import add_job, new_store
+from stores import add_job, judge, new_store
 
 from hive.proxy.records import Status, Template
 from hive.proxy.store import BOOK
@@ -19,10 +19,12 @@ def store(tmp_path):
 def test_the_jobs_are_listed_with_the_busiest_first(cli, store):
     assert cli("store", store.folder)[:2] == (0, "")
     new, busy = add_job(store, "Is it spam?", status=Status()), add_job(store)
-    code, table, _ = cli("store", store.folder, "--price", "2/10")
+    judge(busy)
+    code, table, said = cli("store", store.folder, "--price", "2/10")
+    assert f"{busy.name}: The routine is proved." in said and "teacher is right on 2 of 3" in said
     assert code == 0 and [" ".join(line.split()) for line in table.splitlines()[1:]] == [
         f"{busy.name} serving 2,000 40%, about $0.88 194 of 200 agree Name the intent. Ticket: … Intent?",
-        f"{new.name} learning 0 0%, about $0.00 - Is it spam? Ticket: … Intent?",
+        f"{new.name} learning 0 0% - Is it spam? Ticket: … Intent?",
     ]
 
 
@@ -35,7 +37,6 @@ def test_json_has_the_whole_prompt_and_no_money_without_a_price(cli, store):
     assert job["estimated_saving"] == {"prompt_tokens": 400_000, "completion_tokens": 8000, "usd": None}
     assert job["prompt"] == {
         "route": "responses",
-        "model": "m",
         "messages": [
             {"role": "system", "text": "Sort."},
             {"role": "user", "text": "Oslo?"},
@@ -67,8 +68,8 @@ def test_a_damaged_job_is_listed_and_can_be_forgotten(cli, store):
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_control_characters_do_not_reach_the_terminal(cli, store, flags):
-    add_job(store, "a\x1b[2Jb\x9bc\rd\u202ee\x7f[red]")
-    shown = cli("store", store.folder, *flags)[1]
+    add_job(store, "a\x1b[2Jb\x9bc\rd\u202ee\x7f[red]", status=Status(why="\x1b[2J"))
+    shown = "".join(cli("store", store.folder, *flags)[1:])
     assert "[red]" in shown and shown.replace("\n", "").isprintable()
 
 

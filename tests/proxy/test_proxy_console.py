@@ -12,7 +12,7 @@ from aiohttp import web
 from conftest import program, until
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
-from stores import add_job, new_store, serving, write_status
+from stores import add_job, judge, new_store, serving, write_status
 
 from hive.core.errors import HiveError
 from hive.proxy import console
@@ -94,7 +94,7 @@ def test_a_key_sees_and_holds_its_own_jobs_and_cannot_tell_whether_there_are_oth
 
     among_others = seen()
     assert own.name in among_others[0][1] and own.name in among_others[2][1] and not other.is_held
-    assert "4321" not in str(among_others).replace(own.name, "") and "calls/" not in str(among_others)
+    assert json.loads(among_others[0][1]).keys() == {"jobs"} and "passed" not in among_others[2][1]
     for book in site.store.books():
         if book.name != own.name:
             book.forget()
@@ -117,12 +117,13 @@ def test_none_of_its_requests_reaches_the_relay(site):
 
 
 def test_metrics_have_the_figures_and_no_text_of_an_owner(site):
-    name = add_job(site.store).name
-    status, text = site.send("/metrics")
+    judge(book := add_job(site.store))
+    name, (status, text) = book.name, site.send("/metrics")
     wanted = {"calls_total": 2000, "local_calls_total": 800, "agreed_calls_total": 194, "saved_usd": 0.88}
     assert status == 200 and {key: samples(text)[f"hive_proxy_{key}", name] for key in wanted} == wanted
     assert samples(text)["hive_proxy_stage", name, "serving"] == 1
-    assert {label for _, *labels in samples(text) for label in labels} == {name, *STAGES}
+    assert [samples(text)["hive_proxy_judged_right", name, who] for who in ("hive", "teacher")] == [3, 2]
+    assert {label for _, *labels in samples(text) for label in labels} == {name, *STAGES, "hive", "teacher"}
 
 
 @pytest.mark.parametrize("header", ["host", "x-forwarded-for", "x-api-key"])
@@ -139,14 +140,14 @@ def test_a_remote_scrape_needs_the_token(site, monkeypatch):
 
 def test_calls_pass_while_the_store_is_read_and_a_job_forgotten_meanwhile_is_left_out(site, monkeypatch):
     add_job(site.store)
-    passed, status = [], Book.status
+    passed, part = [], Book.part
 
-    def meanwhile(book):
+    def meanwhile(book, name):
         passed.append(site.send("/v1/models")[0])  # which would never return on the event loop
         book.forget()
-        return status(book)
+        return part(book, name)
 
-    monkeypatch.setattr(Book, "status", meanwhile)
+    monkeypatch.setattr(Book, "part", meanwhile)
     assert json.loads(site.send("/cascade/jobs", site.store.token)[1])["jobs"] == [] and passed == [418]
 
 
@@ -180,10 +181,18 @@ def test_a_person_watches_a_job_appear_and_holds_it(site, page):
     book = add_job(site.store, MARKUP, status=Status(why=MARKUP), template=Template(MARKUP, "x" * 300))
     (add_job(site.store, owner="bob").folder / BOOK).write_text("no database")
     page.click("a.title")
-    expect(view).to_contain_text("The upstream answers until it is proved that at least 95%")
+    expect(view).to_contain_text("only once it has proved that at least 95%")
+    expect(view).to_contain_text(f"hive review {book.folder} --audit 100")
     write_status(book, serving())
+    judge(book)
     page.reload()
-    for words in ("$0.88", "agreed with the upstream on 194 of 200", "city199 of 200", "It began to serve."):
+    for words in (
+        "$0.88",
+        "agreed with the upstream on 194 of 200",
+        "city199 of 200",
+        "It began to serve.",
+        "right on 2 of 3",
+    ):
         expect(view).to_contain_text(words)
     expect(page.locator("pre")).to_have_text([MARKUP, f"{MARKUP}the part that varies{'x' * 300}"])
     heights = [float(point.split(",")[1]) for point in page.get_attribute("polyline", "points").split()]

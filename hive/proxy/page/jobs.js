@@ -1,9 +1,10 @@
 // The parts of the list of jobs, and of one job's page. Each is [its view, what it shows], so it is redrawn only when that changes.
 
 import { chart, when } from "./chart.js";
-import { $, folded, make, percent, written } from "./page.js";
+import { $, folded, make, percent, table, written } from "./page.js";
 
 const TONES = { serving: "good", proving: "warn", damaged: "bad" };
+const HEADING = ["name", "title", "model", "stage", "held"];
 const PADDING = 32; // of a card, in pixels
 
 const count = (number) => number.toLocaleString("en");
@@ -16,14 +17,9 @@ const pre = (...children) => Object.assign(make("pre", "", ...children), { dir: 
 const pretty = (value) => pre(JSON.stringify(value, null, 2));
 const only = (job, ...names) => Object.fromEntries(names.map((name) => [name, job[name]]));
 
-function table(head, rows) {
-  const row = (tag, cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
-  return make("table", "", row("th", head), ...rows.map((cells) => row("td", cells)));
-}
-
 export function listParts({ jobs, passed, store }) {
   const sorted = jobs.toSorted((a, b) => (a.title ?? "").localeCompare(b.title ?? "")); // by nothing that moves
-  const parts = (job) => [[link, only(job, "name", "title", "stage", "held")], [entry, job]];
+  const parts = (job) => [[link, only(job, ...HEADING)], [entry, job]];
   return [
     [overview, { jobs: jobs.length, passed }],
     ...(jobs.length ? [] : [[explanation, { isKey: !store }]]),
@@ -35,22 +31,22 @@ export function jobParts({ job, store }) {
   if (!job) return [[missing, {}]];
   if (job.stage === "damaged") return [[damaged, { ...job, store }]];
   return [
-    [heading, only(job, "name", "title", "stage", "held")],
-    [state, only(job, "stage", "why", "precision", "held")],
+    [heading, only(job, ...HEADING)],
+    [state, only(job, "why", "precision", "held")],
     [shadow, only(job, "name", "held")],
     [saving, only(job, "calls", "local", "examples", "estimated_saving")],
     [served, { ...only(job, "calls", "local", "last_call", "history", "events"), width: $("view").clientWidth - PADDING }],
     [events, only(job, "events")],
     [audit, only(job, "audited", "agreed", "agreed_by_field")],
     [people, { ...only(job, "name", "judged"), store }],
-    [prompt, job.prompt],
+    [prompt, { ...job.prompt, model: job.model }],
     [forgetting, { name: job.name, store }],
   ];
 }
 
 function overview({ jobs, passed }) {
   if (passed === undefined) return note(`This key has ${jobs ? counted(jobs, "job") : "no jobs"}. The address that hive proxy printed shows those of every key.`);
-  return note(`${jobs ? counted(jobs, "job") : "No jobs yet"}. ${counted(passed, "request")} since the proxy started.`);
+  return note(`${jobs ? counted(jobs, "job") : "No jobs yet"}. ${counted(passed, "request")} passed upstream since the proxy started.`);
 }
 
 function explanation({ isKey }) {
@@ -82,16 +78,17 @@ function figures(...pairs) {
   return make("div", "figures", ...pairs.map(([figure, meaning]) => make("p", "", make("b", "", figure), make("span", "note", meaning))));
 }
 
-function savings({ calls, local, estimated_saving: { prompt_tokens, completion_tokens, usd } }) {
+function savings({ calls, local, estimated_saving: saved }) {
+  const tokens = [saved ? count(saved.prompt_tokens + saved.completion_tokens) : "unknown", "tokens saved, estimated"];
   return [
     [count(calls), "calls"],
     [percent(local / (calls || 1)), `saved: ${counted(local, "call")}`],
-    usd === null ? [count(prompt_tokens + completion_tokens), "tokens saved, estimated"] : [dollars(usd), "saved, estimated"],
+    saved && saved.usd !== null ? [dollars(saved.usd), "saved, estimated"] : tokens,
   ];
 }
 
 function heading(job, title = make("h2", "title", job.title)) {
-  return make("div", "row heading", Object.assign(title, { dir: "auto" }), ...badges(job), make("code", "note", job.name));
+  return make("div", "row heading", Object.assign(title, { dir: "auto" }), ...badges(job), note(job.model && `${written(job.model)} · `, code(job.name)));
 }
 
 function link(job) {
@@ -103,14 +100,13 @@ function entry(job) {
   return make("article", "", figures(...savings(job), agreement), note(job.why));
 }
 
-function state({ stage, why, precision, held }) {
-  const promise = `at least ${+(100 * precision).toFixed(4)}% of hive's answers agree with the upstream's`;
+function state({ why, precision, held }) {
+  const promise = `at least ${+(100 * precision).toFixed(4)}% of its answers agree with the upstream's, value for value`;
   return card(
     "State",
     make("p", "why", why),
-    make("p", "promise", stage === "serving" ? `It is proved that ${promise}.` : `The upstream answers until it is proved that ${promise}.`),
     held && make("p", "warn", "While the job is held, the upstream answers every call."),
-    note("An answer agrees if all its values do. The risk that a proof is mistaken is at most 5%, over all of the job's refits. Where the upstream is wrong, an answer that agrees is wrong too."),
+    note(`hive serves only once it has proved that ${promise}. The risk of a mistaken proof is at most 5%, over all of the job's refits. Where the upstream is wrong, an answer that agrees is wrong too.`),
   );
 }
 
@@ -121,10 +117,12 @@ function shadow({ name, held }) {
 }
 
 function saving(job) {
+  const shown = figures(...savings(job), [count(job.examples), "examples kept"]);
+  if (!job.estimated_saving) return card("Saved", shown, note("The upstream has reported no tokens for this job. A chat stream has them only if the client asks, with ", code("include_usage"), "."));
   const { prompt_tokens, completion_tokens, usd } = job.estimated_saving;
   return card(
     "Saved",
-    figures(...savings(job), [count(job.examples), "examples kept"]),
+    shown,
     note(
       `The estimate is ${count(prompt_tokens)} tokens in and ${count(completion_tokens)} out: the calls that hive answered, times the mean of those that the upstream reported. `,
       ...(usd === null ? ["To see it in money, start the proxy with ", code("--price IN/OUT"), ", in dollars for a million tokens."] : []),
@@ -150,12 +148,20 @@ function audit({ audited, agreed, agreed_by_field }) {
     "Audit",
     make("p", "", `hive agreed with the upstream on ${count(agreed)} of ${counted(audited, "audited call")}.`),
     rows.length && table(["field", "agreed"], rows),
-    note(`${how} These counts cover the job's whole life, with routines that never served, and the share rises after a disagreement. So they do not measure the routine that serves now.`),
+    note(`${how} These counts cover the job's whole life, with its earlier routines, and that share varies. So they are not the proof, and do not measure the routine that serves now.`),
   );
 }
 
-function people({ name, store = "STORE" }) {
-  return card("A person's audit", note("Only a person can say whether the answers are right. To judge a random sample: ", code(`hive review ${store}/${name} --audit 100`)));
+function people({ name, judged, store = "STORE" }) {
+  const command = code(`hive review ${store}/${name} --audit ${judged ? judged.asked : 100}`);
+  if (!judged) return card("A person's audit", note("Only a person can say whether the answers are right. To judge a random sample: ", command));
+  const [head, ...rows] = judged.table;
+  return card(
+    "A person's audit",
+    ...judged.said.map((sentence) => make("p", "", sentence)),
+    table(head, rows),
+    note("The teacher is the upstream. These figures stay as they are until somebody judges more: ", command),
+  );
 }
 
 function prompt({ route, model, messages, before, after, settings, schema }) {
