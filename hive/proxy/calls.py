@@ -25,7 +25,9 @@ PLAIN: Json = {"n": 1, "modalities": ["text"]} | dict.fromkeys(
         *("store", "background", "conversation", "previous_response_id", "prompt", "moderation"),
     ]
 )
-SECRET = re.compile("(auth|authorization|key|token|secret|password)$", re.IGNORECASE)  # as LiteLLM's api_key
+SECRET_NAMES = (b"key", b"token", b"secret", b"password", b"authorization")
+# A member of compact JSON that holds a key, as LiteLLM's api_key. It looks behind, since that is quicker.
+SECRET = re.compile(rb'":"(?i:%b)' % b"|".join(b'(?<=%b":")' % name for name in SECRET_NAMES))
 EARLIER = re.compile("/v1/responses/([^/]+)")
 
 
@@ -34,7 +36,7 @@ def call_of(path: str, body: bytes) -> Call | None:
         return None
     frame = {name: given[name] for name in sorted(given.keys() - ASIDE)}
     talk = "messages" if route == "chat" else "input"
-    if not _is_plain(given) or any(SECRET.search(name) for name in frame):  # a frame is stored
+    if not _is_plain(given):
         return None
     match frame.get(talk):
         case str(text) if route == "responses":
@@ -49,7 +51,9 @@ def call_of(path: str, body: bytes) -> Call | None:
                     return None
         case _:
             return None
-    family = hashlib.sha256(to_json([route, frame])).hexdigest()[:32]
+    if SECRET.search(framed := to_json([route, frame])):  # a job's frame is stored
+        return None
+    family = hashlib.sha256(framed).hexdigest()[:32]
     is_streamed, options = given.get("stream") is True, given.get("stream_options") or {}
     return Call(route, frame, family, text, is_streamed, is_streamed and options.get("include_usage") is True)
 

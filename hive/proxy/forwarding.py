@@ -56,6 +56,7 @@ class Passed(web.StreamResponse):
         headers[SERVED_BY] = "upstream"
         super().__init__(status=answer.status, reason=answer.reason, headers=headers)
         self._answer = answer
+        self._send_headers_immediately = not answer.content.is_eof()  # or else with the body, in one packet
 
     def drop_defaults(self) -> None:
         """Those that aiohttp adds, just before it sends the headers."""
@@ -145,10 +146,11 @@ class Upstream:
 
 
 def _end_to_end(raw: Iterable[tuple[bytes, bytes]], without: Iterable[str] = ()) -> CIMultiDict[str]:
-    headers = CIMultiDict((name.decode("latin-1"), value.decode(errors="replace")) for name, value in raw)
+    headers = CIMultiDict([(name.decode("latin-1"), value.decode(errors="replace")) for name, value in raw])
     listed = ",".join(headers.getall("Connection", [])).lower().replace(" ", "").split(",")
-    dropped = HOP_BY_HOP.union(listed, without) - {"content-length"}
-    return CIMultiDict(pair for pair in headers.items() if pair[0].lower() not in dropped)
+    for name in HOP_BY_HOP.union(listed, without) - {"content-length"}:
+        headers.popall(name, None)
+    return headers
 
 
 async def _body(request: web.Request, read: bytes) -> AsyncIterator[bytes]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import hmac
 import math
 import re
 from collections import OrderedDict
@@ -102,7 +101,7 @@ class Keys:
         return self._known.setdefault(key, _Known())
 
     def _digest(self, secret: bytes) -> bytes:
-        return hmac.digest(self._salt, secret, "sha256")
+        return hashlib.blake2b(secret, key=self._salt, digest_size=32).digest()
 
     def _stretched(self, digest: bytes) -> str:
         return hashlib.scrypt(digest, salt=self._salt, **SCRYPT).hex()

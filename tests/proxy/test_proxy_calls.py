@@ -80,7 +80,9 @@ def test_what_a_local_reply_could_not_stand_in_for_is_no_call():
 
 
 def test_a_key_in_the_body_is_never_kept():
-    assert chat(api_key="sk-a") is None and chat(max_tokens=5, prompt_cache_key="k") is not None
+    assert chat(api_key="sk-a") is chat(sources=[{"headers": {"Authorization": "sk-a"}}]) is None
+    keyed = {"json_schema": {"schema": {"properties": {"key": {"type": "string"}}}}}
+    assert chat(earlier=[said("system", '{"key":"a"}')], prompt_cache_key="k", response_format=keyed)
 
 
 def test_the_instruction_is_the_system_and_developer_text():

@@ -51,6 +51,15 @@ def known(proxy):
     return proxy
 
 
+@pytest.fixture
+def bare():
+    """A proxy, and the socket at which the test itself is its upstream."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(20)
+        with Relayed(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", ScriptedDesk()) as proxy:
+            yield proxy, listener
+
+
 def begin(proxy, body=ASKED, target=CHAT, method="POST", headers=KEY):
     """It sends exactly these headers, and the length of a body that is not a list of chunks."""
     connection = http.client.HTTPConnection("127.0.0.1", proxy.port, timeout=20)
@@ -96,19 +105,15 @@ def test_a_reply_arrives_as_it_was_sent_and_leaves_no_cookie(known, upstream, st
     assert [name for name, _ in upstream.seen[-1].headers] == ["Host", "Authorization", "Content-Length"]
 
 
-def test_a_bare_reply_gains_only_our_header():
-    with socket.create_server(("127.0.0.1", 0)) as bare:
-        url = f"http://127.0.0.1:{bare.getsockname()[1]}/v1"
-        with Relayed(url, ScriptedDesk()) as proxy, closing(begin(proxy, None, "/", "GET")) as client:
-            with bare.accept()[0] as served:
-                served.recv(1000)
-                served.sendall(b"HTTP/1.0 200 Fine\r\n\r\nuntil it closes")
-            reply = client.getresponse()
-            assert (reply.reason, reply.read()) == ("Fine", b"until it closes")
-            assert dict(reply.getheaders()) == {
-                "x-hive-served-by": "upstream",
-                "Transfer-Encoding": "chunked",
-            }
+def test_a_bare_reply_gains_only_our_header(bare):
+    proxy, listener = bare
+    with closing(begin(proxy, None, "/", "GET")) as client:
+        with listener.accept()[0] as served:
+            served.recv(1000)
+            served.sendall(b"HTTP/1.0 200 Fine\r\n\r\nuntil it closes")
+        reply = client.getresponse()
+        assert (reply.reason, reply.read()) == ("Fine", b"until it closes")
+        assert dict(reply.getheaders()) == {"x-hive-served-by": "upstream", "Transfer-Encoding": "chunked"}
 
 
 def test_head_keeps_the_length_and_has_no_body(proxy, upstream):
@@ -172,6 +177,34 @@ def test_a_long_body_passes_unread(known, upstream, is_chunked, size):
     pieces = [body[start : start + 50_000] for start in range(0, size, 50_000)]
     assert ask(known, pieces if is_chunked else body).status == 200
     assert upstream.seen[-1].body == body and len(known.desk.taken) == (size <= MOST_BYTES)
+
+
+def test_an_offer_of_http2_is_passed_over(known, upstream):
+    """Java's own client makes one with every request."""
+    offer = [("Connection", "Upgrade, HTTP2-Settings"), ("Upgrade", "h2c"), ("HTTP2-Settings", "AAEAAEAA")]
+    assert ask(known, headers=[*KEY, *offer]).status == 200
+    assert upstream.seen[-1] == upstream.seen[0]
+
+
+def test_a_body_that_breaks_off_is_never_completed_for_the_upstream(bare):
+    proxy, listener = bare
+    with socket.create_connection(("127.0.0.1", proxy.port)) as client:
+        client.sendall(b"PUT /v1/a HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n")
+        client.sendall(b"4\r\nhalf\r\n")
+        with listener.accept()[0] as served, served.makefile("rb") as lines:
+            assert b"half\r\n" in lines  # at once, with no wait for the rest
+            client.close()
+            assert lines.read() == b""
+
+
+def test_an_answer_that_comes_before_the_body_has_ended_is_passed(bare):
+    proxy, listener = bare
+    with closing(begin(proxy, None, headers=[("Content-Length", 2 * MOST_BYTES)])) as client:
+        client.send(b"a")
+        with listener.accept()[0] as served:
+            served.sendall(b"HTTP/1.1 413 No\r\nServer: a\r\nServer: b\r\nContent-Length: 3\r\n\r\nbig")
+            reply = client.getresponse()
+            assert (reply.status, reply.headers.get_all("Server"), reply.read()) == (413, ["a", "b"], b"big")
 
 
 def test_a_client_that_expects_leave_to_go_on_gets_its_reply(known):
