@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -19,6 +19,9 @@ from hive.cli.output import say, show, show_table
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.settings import KEY_VARIABLE, is_url
+
+if TYPE_CHECKING:
+    from hive.runs.queue import Queue
 
 DRIVE_TOKENS = 100_000
 MOST_AUDITED = 10_000
@@ -74,29 +77,23 @@ def review(
 ) -> None:
     """Settle in the console what a run did not serve, or audit what it did. No model is loaded."""
     with validate.needing("serve", "hive review"):
-        from hive.proxy.audit import JobAudit, book_at, store_at
-        from hive.runs.audit import RunAudit
-        from hive.runs.review import Review
+        from hive.proxy.store import Store, is_store
         from hive.serve import server
         from hive.serve.board import Board
 
-    def opened() -> Review | JobAudit:
-        if not store:
-            return RunAudit(run, audit) if audit else Review(run)
-        if not audit:
-            raise HiveError(
-                f"{run} is of a proxy, where no case waits. To see how many of its answers are right, "
-                f"run: hive review {shlex.quote(str(run))} --audit 100"
-            )
-        return JobAudit(book_at(store, run), audit)
-
-    key, store = os.environ.get(KEY_VARIABLE, "").strip(), store_at(run)
+    store = next(map(Store, filter(is_store, [run, run.resolve().parent])), None)
+    if store and not audit:
+        raise HiveError(
+            f"{run} is a proxy's, and has no cases to settle. To see how many of its answers are right, "
+            f"run: hive review {shlex.quote(str(run))} --audit 100"
+        )
+    key = os.environ.get(KEY_VARIABLE, "").strip()
     token = (
         store.token if store and not key else ""
     )  # a store is private, and any local user can reach a port
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # closing the terminal ends a review in order too
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    with server.listening(host, port, key) as listener, closing(opened()) as cases:
+    with server.listening(host, port, key) as listener, closing(_queue(run, audit, bool(store))) as cases:
         address = f"{server.address_of(listener)}/cascade"
         where = f"{address}#key={token} (the key is part of the address)" if token else address
         say(f"{len(cases)} cases wait at {where}. Ctrl-C stops.")
@@ -107,6 +104,18 @@ def review(
                 show("\n".join(figures["said"]))
                 if table := figures["table"]:
                     show_table(table[0], table[1:])
+
+
+def _queue(folder: Path, audit: int | None, is_of_proxy: bool) -> "Queue":
+    """An audit loads SciPy, which a review can do without."""
+    if not audit:
+        from hive.runs.review import Review
+
+        return Review(folder)
+    from hive.proxy.audit import JobAudit, book_at
+    from hive.runs.audit import RunAudit
+
+    return JobAudit(book_at(folder), audit) if is_of_proxy else RunAudit(folder, audit)
 
 
 def _models(settings: options.Flags, routines: list[Path]) -> Iterator[tuple[str, options.Flags]]:

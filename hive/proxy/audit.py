@@ -18,12 +18,19 @@ from hive.core.records import Decision, Field, json_path
 from hive.core.task import Task
 from hive.kinds.json import DECODER
 from hive.proxy.store import Book, Store, is_store
+from hive.proxy.values import value_of
 from hive.routine.fields import name_of
 from hive.runs.audit import HIVE, TEACHER, Audit, Json, Promise, Served, is_same
 from hive.runs.journal import Journal, Record
 from hive.runs.queue import Item
 
 JOURNAL, FIGURES = "audit.jsonl", "audit.json"  # in the job's folder
+MOST_COMPARED = 200  # answers, that show whether a field is text
+SORTS: dict[type, str] = {
+    str: "a label, on one short line",
+    list: "a JSON list of plain values",
+    dict: "a JSON object, whose lists hold plain values",
+}
 TEXT_HERE = "⟨the text⟩"
 
 
@@ -35,15 +42,11 @@ def figures(book: Book) -> Json | None:
     return None
 
 
-def store_at(path: Path) -> Store | None:
-    """The store that a path names, by its own folder or by a job's."""
-    return next((Store(folder) for folder in (path, path.resolve().parent) if is_store(folder)), None)
-
-
-def book_at(store: Store, path: Path) -> Book:
+def book_at(path: Path) -> Book:
+    """The path is a job's folder, or a store that has only one."""
     if not is_store(path):
-        return store.book(path.resolve().name)
-    if not (books := store.books()):
+        return Store(path.resolve().parent).book(path.resolve().name)
+    if not (books := Store(path).books()):
         raise HiveError(f"{path} has no jobs yet. Send more calls through its proxy.")
     if len(books) > 1:
         lines = (f"\n  {book.folder}  {_described(book)}" for book in books)
@@ -67,7 +70,8 @@ class JobAudit(Audit):
             )
         self._schema = _usable(about.schema)
         known = [one.value for one in book.answers()] + [one.ours for one in drawn]
-        self._labels = {one for one in known + (self._schema or {}).get("enum", []) if isinstance(one, str)}
+        self._labels = {one for one in known if isinstance(one, str)}
+        self._known = known[-MOST_COMPARED:]
         self._texts, self._offers = dict[str, str](), defaultdict[str, list[Any]](list)
         sample, is_fair = [], True
         for one in drawn:
@@ -109,7 +113,7 @@ class JobAudit(Audit):
             best = Field(guess).to_dict() | {"rivals": [{"value": other} for other in others]}
             return view | {
                 "labels": dict.fromkeys(sorted(labels), ""),
-                "takes_new_label": "enum" not in (self._schema or {}),
+                "takes_new_label": True,
                 "schema": self._schema,
                 "fields": {"$": best},
             }
@@ -122,11 +126,16 @@ class JobAudit(Audit):
         return view | {"fields": fields, "others": others}
 
     def settled(self, task: Task, item: Item, decision: Decision) -> Item:
-        value = item["guess"]
-        if decision.action == "answer":
-            value = self._label(decision.text) if isinstance(value, str) else _data(decision.text, value)
-            if self._schema and (findings := check_schema(self._schema, json.dumps(value), value)[1]):
-                raise HiveError(findings[0].message)
+        guess = item["guess"]
+        if decision.action == "keep":
+            return _item(item["id"], guess)
+        if type(value := value_of(decision.text)) is not type(guess):
+            raise HiveError(f"the answer must be {SORTS[type(guess)]}")
+        if isinstance(value, str):
+            return _item(item["id"], self._label(value))
+        value = _typed_like(value, self._known)
+        if self._schema and (findings := check_schema(self._schema, json.dumps(value), value)[1]):
+            raise HiveError(findings[0].message)
         return _item(item["id"], value)
 
     def _label(self, typed: str) -> str:
@@ -146,7 +155,8 @@ class JobAudit(Audit):
 
     def put_off(self, name: str) -> None:
         super().put_off(name)
-        self._write({})
+        if self.figures and self.figures[HIVE]:
+            self._write({})
 
     def _write(self, records: dict[str, Record]) -> str:
         with suppress(HiveError, OSError):  # the decision is saved, and this is only for the proxy's console
@@ -174,8 +184,15 @@ def _span(leaf: Any, text: str) -> tuple[int, int] | None:
     return None if start < 0 else (start, start + len(leaf))
 
 
-def _data(typed: str, like: Any) -> Any:
-    with suppress(ValueError, RecursionError):
-        if type(value := DECODER.decode(typed)) is type(like):
-            return value
-    raise HiveError(f"the answer must be a JSON {'list' if isinstance(like, list) else 'object'}")
+def _typed_like(value: Any, known: list[Any]) -> Any:
+    """A field's box gives text. That is read as JSON, if the field was never text in the `known` answers."""
+    if isinstance(value, dict):
+        objects = [one for one in known if isinstance(one, dict)]
+        return {name: _typed_like(own, [one.get(name) for one in objects]) for name, own in value.items()}
+    if isinstance(value, list):
+        items = [item for one in known if isinstance(one, list) for item in one]
+        return [_typed_like(item, items) for item in value]
+    if isinstance(value, str) and (types := set(map(type, known)) - {type(None)}) and str not in types:
+        with suppress(ValueError, RecursionError):
+            return DECODER.decode(value)
+    return value

@@ -51,7 +51,7 @@ class Audit(Queue):
     """A queue that holds only the sample. A subclass says what a person has decided, and calls `_begin`."""
 
     def _begin(self, drawn: Iterator[Served], n: int, promise: Promise | None) -> None:
-        """`drawn` is in its random order. What was judged stays in, so a smaller `n` hides no error."""
+        """`drawn` is in its random order. Judged cases right after the first `n` stay in the sample."""
         self._sample = [*islice(drawn, n), *takewhile(lambda one: self._truth(one.name) is not None, drawn)]
         self._truths = {one.name: self._truth(one.name) for one in self._sample}
         self._promise, self._n_asked, self._skipped = promise, n, set[str]()
@@ -74,12 +74,14 @@ class Audit(Queue):
         self._count()
 
     def _count(self) -> None:
-        seen = self._skipped | {name for name, truth in self._truths.items() if truth is not None}
-        reached = max((n for n, one in enumerate(self._sample, 1) if one.name in seen), default=0)
+        firsts = {one.name: n for n, one in reversed(list(enumerate(self._sample, 1)))}  # a text may repeat
+        judged = {name for name, truth in self._truths.items() if truth is not None}
+        reached = max((firsts[name] for name in judged | self._skipped), default=0)
+        reached += len(list(takewhile(lambda one: one.name in judged, self._sample[reached:])))
         found = tallied(self._sample[:reached], self._truths)
-        unjudged = sum(self._truths[one.name] is None for one in self._sample)
-        found |= {"asked": self._n_asked, "n": len(self._sample), "unjudged": unjudged}
-        found |= {"skipped": unjudged - (len(self._sample) - reached)}
+        unjudged = [one.name not in judged for one in self._sample]
+        found |= {"asked": self._n_asked, "n": len(self._sample)}
+        found |= {"unjudged": sum(unjudged), "skipped": sum(unjudged[:reached])}
         self.figures = found | {"said": list(_said(found, self._promise)), "table": _table(found)}
 
 
@@ -116,8 +118,8 @@ class RunAudit(Audit, Review):
         return ((record["before"] if action == "keep" else record)["item"]["guess"],)
 
     def choices(self, name: str) -> tuple[str, ...]:
-        """A text may fit none of the labels. An object's fields can be emptied instead."""
-        has_fields = isinstance(self._stored(name)["item"]["guess"], dict)
+        """A text may fit none of the labels. Fields and items can be emptied instead."""
+        has_fields = isinstance(self._stored(name)["item"]["guess"], dict | list)
         return super().choices(name) + (() if has_fields else (WRONG,))
 
     def settled(self, task: Task, item: Item, decision: Decision) -> Item:
@@ -171,7 +173,7 @@ def _marks(value: Any, truth: Any, withheld: Sequence[str]) -> Marks:
 
     marks: Marks = {}
     for place, own, wanted in _members(value, truth) if isinstance(value, dict | list) else ():
-        field = ".".join(place) or "items"
+        field = ".".join(place) or "the list"
         if own and isinstance(own, list):
             served = [item for n, item in enumerate(own) if is_served(*place, n)]
             marks[field] = _borne_out(served, wanted if isinstance(wanted, list) else [])
@@ -242,16 +244,13 @@ def _least(count: float, n: float) -> float:
 def _said(found: Json, promise: Promise | None) -> Iterator[str]:
     """The figures in sentences, for the page and the terminal alike."""
     n, unjudged, skipped = found["n"], found["unjudged"], found["skipped"]
-    few = f", which is all that there are of the {found['asked']:,} asked for" if n < found["asked"] else ""
+    few = " (there are no more)" * (n < found["asked"])
     yield f"{n - unjudged:,} judged and {unjudged:,} unjudged, of a random sample of {n:,}{few}."
     for who, name in ((HIVE, "hive"), (TEACHER, "The teacher")):
         if share := found[who]:
             yield f"{name} is right on {_in_words(share, '95% interval: ')}."
-    if skipped:
-        yield (
-            f"Of the unjudged, {skipped:,} passed over may be right or wrong, "
-            "so each interval allows for both."
-        )
+    if skipped and found[HIVE]:
+        yield f"Intervals count {skipped:,} unjudged as wrong at the low end, and as right at the high end."
     if n_differing := sum((differing := found["differing"]).values()):
         yield (
             f"They differ on {n_differing:,}: hive is right on {differing[HIVE]:,}, "
@@ -264,7 +263,7 @@ def _said(found: Json, promise: Promise | None) -> Iterator[str]:
 def _against(promise: Promise, found: Json) -> Iterator[str]:
     least, each = f"{100 * promise.precision:g}%", " in each field" * promise.is_by_field
     if promise.is_agreement:
-        yield f"The promise was only that {least} agree with the teacher{each}, and not that they are right."
+        yield f"The promise was only that {least} agree with the teacher{each}, not that they are right."
     else:
         yield f"The promise is that at least {least} are right{each}."
     fields = defaultdict(list)
@@ -273,15 +272,16 @@ def _against(promise: Promise, found: Json) -> Iterator[str]:
             is_over, is_under = share["low"] >= promise.precision, share["high"] < promise.precision
             fields["under" if is_under else "over" if is_over else "unclear"].append(field)
     broken = "" if promise.is_agreement else ", so the promise does not hold for these inputs"
+    served = f"{least} of what hive served is right"
     findings = {
-        "under": f"shows that under {least} are right{{}}{broken}",
-        "over": f"shows that at least {least} are right{{}}",
-        "unclear": f"is too small to tell whether {least} are right{{}}",
+        "under": f"shows that under {served}{broken}",
+        "over": f"shows that at least {served}",
+        "unclear": f"is too small to tell whether {served}",
     }
-    opening = "So far, the sample" if found["unjudged"] > found["skipped"] else "The sample"
+    opening = "So far, the sample" if found["unjudged"] else "The sample"
     for finding, words in findings.items():
         if names := fields[finding]:
-            yield f"{opening} {words.format(' in ' + ', '.join(names) if promise.is_by_field else '')}."
+            yield f"{opening} {words}" + f" (in {', '.join(names)})" * promise.is_by_field + "."
 
 
 def _table(found: Json) -> list[list[str]]:

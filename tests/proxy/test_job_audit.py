@@ -42,7 +42,8 @@ def test_one_judgement_gives_both_precisions_and_outranks_the_teacher(serve, tmp
         server = serve([], review=audit)
         assert figures(book) is None and case_of(server)["waiting"] == 6
         book.write({}, drawn=[Drawn(1e-9, "a later call", "fee", "fee", True)])
-        for label in ("card", " Post", "fee", "small  talk", "post", "card"):
+        assert counts(case_of(server, "keep")["audit"])[0] == (1, 1)  # its repeat is not yet reached
+        for label in (" Post", "fee", "small  talk", "post", "card"):
             state = case_of(server, "answer", label)
         assert state["case"] is None and state["audit"] == figures(book)
     assert counts(figures(book)) == [(5, 7), (2, 4)]
@@ -53,7 +54,7 @@ def test_one_judgement_gives_both_precisions_and_outranks_the_teacher(serve, tmp
     with closing(JobAudit(book, 100)) as audit:
         assert len(audit) == 1 and counts(figures(book)) == [(5, 7), (2, 4)]
         audit.undo()
-        assert len(audit) == 2 and "new card" not in book.judged() and counts(figures(book))[0] == (4, 6)
+        assert len(audit) == 2 and "new card" not in book.judged() and counts(figures(book))[0] == (3, 5)
     book.forget()
     assert [path.name for path in tmp_path.iterdir()] == ["store.json"] and figures(book) is None
 

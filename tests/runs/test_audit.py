@@ -56,7 +56,7 @@ def test_the_sample_is_of_what_hive_served_and_is_the_same_each_time(run):
     with closing(RunAudit(run, 1000)) as audit:
         order = audit.waiting
         assert sorted(order) == sorted(served) and order != served and len(served) < len(items)
-        assert "all that there are" in audit.figures["said"][0] and audit.latest() is None
+        assert "there are no more" in audit.figures["said"][0] and audit.latest() is None
     with closing(RunAudit(run, 5)) as audit:
         assert audit.waiting == order[:5]
         decide(audit, order[0]), decide(audit, order[1]), correct(audit, order[2])
@@ -113,7 +113,7 @@ def test_the_promise_is_borne_out_only_by_the_whole_interval(run):
         decide(audit, audit.waiting[0])
         assert audit.figures["said"][-2:] == [
             "The promise is that at least 90% are right.",
-            "The sample shows that at least 90% are right.",
+            "The sample shows that at least 90% of what hive served is right.",
         ]
     report = json.loads((run / "routine.json").read_text())
     (run / "routine.json").write_text(json.dumps(report | {"teacher": {"model": "large"}}))

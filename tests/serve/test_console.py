@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from audited import job_in
 from conftest import program, until
 from playwright.sync_api import expect, sync_playwright
 from routines import orders, read_table, tickets, write_table
@@ -16,6 +17,7 @@ from routines import orders, read_table, tickets, write_table
 from hive.core.records import Draft
 from hive.offline import learn
 from hive.offline.harvest import persons_example
+from hive.proxy.audit import JobAudit
 from hive.runs.escalations import current_lines
 from hive.runs.review import Review
 
@@ -348,3 +350,33 @@ def test_a_routine_has_a_page_with_its_promise(words, serve, visit, tmp_path):
     expect(page.locator("svg polyline")).to_be_visible()
     expect(page.locator("tr", has_text="billing")).to_contain_text("% (")
     expect(page.locator("#ask")).to_be_hidden()
+
+
+def test_a_job_is_audited_with_the_key_in_the_address(serve, visit, tmp_path):
+    calls = [(MARKUP, "post", "card"), ("hello", "card", "card")]
+    with closing(JobAudit(book := job_in(tmp_path, calls), 2)) as audit:
+        page = visit(server := serve([], review=audit, key="made-up"))
+        page.goto(f"{server.url}/cascade#key=made-up")
+        expect(page.locator(".choice span:not(.note)")).to_have_text(["card", "post"])
+        expect(page.locator("#instruction")).to_contain_text("Sort <b>tickets</b>. Ticket: ⟨the text⟩ Queue?")
+        page.click(".choice >> text=post")
+        expect(page.locator("#audit")).to_contain_text("hive is right on 1, the teacher on 0")
+        page.fill("#typed", "car")
+        expect(page.locator(".choice").last).to_have_text("A new label: car")
+        press(page, "ArrowDown", "Enter")
+        expect(page.locator("#audit")).to_contain_text("hive is right on 1 of 2, or 50.0%")
+    assert book.judged() == {MARKUP: "post", "hello": "car"} and not page.locator("img, b").count()
+
+
+def test_an_audited_object_is_corrected_or_gives_way_to_the_other(serve, visit, tmp_path):
+    first, other = {"seats": 2, "via": ["Lima"]}, {"seats": 3, "via": []}
+    calls = [("3 seats", first, other), ("1 via Oslo", {"seats": None, "via": ["1", "Oslo"]})]
+    with closing(JobAudit(book := job_in(tmp_path, calls), 2)) as audit:
+        page = visit(serve([], review=audit))
+        page.click("text=Use this one")
+        page.get_by_label("via[1]").wait_for()
+        page.get_by_label("seats").fill("1")
+        page.get_by_label("via[0]").fill("")
+        page.click("text=Use my answer")
+        expect(page.locator("#audit tr", has_text="seats (empty)")).to_contain_text("0 of 1")
+    assert book.judged() == {"3 seats": other, "1 via Oslo": {"seats": 1, "via": ["Oslo"]}}

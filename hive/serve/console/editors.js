@@ -89,7 +89,6 @@ function fieldEditor(one) {
   function valueOf(text, steps, was) {
     const shape = steps.reduce((part, step) => (typeof step === "number" ? part?.items : part?.properties?.[step]), one.schema);
     if (!text.trim()) return typeof steps.at(-1) === "number" ? DROPPED : null;
-    if (!shape && typeof was === "number" && Number.isFinite(+text)) return +text;
     if (shape?.type === "array" || Array.isArray(was)) return text.trim().startsWith("[") ? parsed(text, "The list") : [text.trim()];
     if (shape?.enum) return shape.enum.find((option) => written(option).toLowerCase() === text.trim().toLowerCase()) ?? text;
     const isYesOrNo = typeof was === "boolean" || [shape, ...(shape?.anyOf ?? [])].flatMap((part) => part?.type ?? []).includes("boolean");

@@ -73,7 +73,7 @@ function otherView(one, other) {
 }
 
 function auditView({ said, table: [head, ...rows] }) {
-  return make("article", "", make("h2", "", "Audit"), ...said.map((line) => make("p", "", line)), table(head, rows));
+  return make("article", "", make("h2", "", "How many are right"), ...said.map((line) => make("p", "", line)), table(head, rows));
 }
 
 function draw({ case: one, waiting, done, latest, unwritten, problem, audit }, hasActed) {
