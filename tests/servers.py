@@ -10,9 +10,10 @@ from typing import NamedTuple
 import openai
 
 import hive
+from hive.core.sockets import address_of
 from hive.runs.queue import GateQueue
 from hive.serve.board import Board
-from hive.serve.server import Server, address_of, listening
+from hive.serve.server import Server, listening
 
 
 class Raw(NamedTuple):

@@ -16,7 +16,7 @@ from typer import Argument, Option
 from hive.cli import inputs, options
 from hive.cli.ask import finish
 from hive.cli.output import say, show, show_table
-from hive.core import validate
+from hive.core import sockets, validate
 from hive.core.errors import HiveError
 from hive.core.settings import KEY_VARIABLE, is_url
 
@@ -58,7 +58,7 @@ def serve(
             name: opened.enter_context(options.open_hive(own, lambda: cases.ask_person))
             for name, own in _models(settings, routine or [])
         }
-        address = server.address_of(listener)
+        address = sockets.address_of(listener)
         say(f"Serving {address}/v1, with a console at {address}/cascade")
         server.serve(listener, hives, Board(cases), key, queue)
 
@@ -94,7 +94,7 @@ def review(
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # closing the terminal ends a review in order too
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with server.listening(host, port, key) as listener, closing(_queue(run, audit, bool(store))) as cases:
-        address = f"{server.address_of(listener)}/cascade"
+        address = f"{sockets.address_of(listener)}/cascade"
         where = f"{address}#key={token} (the key is part of the address)" if token else address
         say(f"{len(cases)} cases wait at {where}. Ctrl-C stops.")
         try:

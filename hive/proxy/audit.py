@@ -6,6 +6,7 @@ The page never says whose an answer is. Where the two differ, it offers both, in
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,13 @@ from hive.core.files import write_whole
 from hive.core.records import Decision, Field, json_path
 from hive.core.task import Task
 from hive.kinds.json import DECODER
+from hive.proxy.records import Drawn
 from hive.proxy.store import Book, Store, is_store
 from hive.proxy.values import value_of
 from hive.routine.fields import name_of
-from hive.runs.audit import HIVE, TEACHER, Audit, Json, Promise, Served, is_same
+from hive.runs.audit import Audit
 from hive.runs.journal import Journal, Record
+from hive.runs.precision import HIVE, TEACHER, Json, Promise, Served, Truth, is_same
 from hive.runs.queue import Item
 
 JOURNAL, FIGURES = "audit.jsonl", "audit.json"  # in the job's folder
@@ -72,15 +75,9 @@ class JobAudit(Audit):
         known = [one.value for one in book.answers()] + [one.ours for one in drawn]
         self._labels = {one for one in known if isinstance(one, str)}
         self._known = known[-MOST_COMPARED:]
-        self._texts, self._offers = dict[str, str](), defaultdict[str, list[Any]](list)
-        sample, is_fair = [], True
-        for one in drawn:
-            name = hashlib.sha256(one.text.encode()).hexdigest()[:16]  # a text that repeats is judged once
-            self._texts[name], is_fair = one.text, is_fair and one.is_audited
-            sample.append(Served(name, {HIVE: one.ours} | ({TEACHER: one.theirs} if is_fair else {})))
-            for value in sample[-1].values.values():
-                if value is not None and not any(is_same(value, other) for other in self._offers[name]):
-                    self._offers[name] = sorted([*self._offers[name], value], key=name_of)
+        sample = list(_served(drawn))
+        self._texts = {served.name: one.text for served, one in zip(sample, drawn, strict=True)}
+        self._offers = _offers(sample)
         (book.folder / JOURNAL).touch(0o600)
         try:
             journal = Journal(book.folder / JOURNAL)
@@ -94,7 +91,7 @@ class JobAudit(Audit):
             self._begin(iter(sample), n, Promise(book.status().precision, is_agreement=True))
             on_failure.pop_all()
 
-    def _truth(self, name: str) -> tuple[Any] | None:
+    def _truth(self, name: str) -> Truth:
         return (self._judged[text],) if (text := self._texts[name]) in self._judged else None
 
     def _stored(self, name: str) -> Record:
@@ -162,6 +159,25 @@ class JobAudit(Audit):
         with suppress(HiveError, OSError):  # the decision is saved, and this is only for the proxy's console
             write_whole(self._book.folder / FIGURES, json.dumps(self.figures))
         return ""
+
+
+def _served(drawn: list[Drawn]) -> Iterator[Served]:
+    """A text that repeats is one case. After a call that was not audited, the teacher's sample is unfair."""
+    is_fair = True
+    for one in drawn:
+        is_fair = is_fair and one.is_audited
+        values = {HIVE: one.ours, TEACHER: one.theirs} if is_fair else {HIVE: one.ours}
+        yield Served(hashlib.sha256(one.text.encode()).hexdigest()[:16], values)
+
+
+def _offers(sample: list[Served]) -> dict[str, list[Any]]:
+    """For each case, its distinct answers of the job's own sort, in an order that hides whose they are."""
+    offers = defaultdict[str, list[Any]](list)
+    for name, values, _ in sample:
+        for value in values.values():
+            if type(value) is type(values[HIVE]) and not any(is_same(value, one) for one in offers[name]):
+                offers[name].append(value)
+    return {name: sorted(own, key=name_of) for name, own in offers.items()}
 
 
 def _usable(schema: Json | None) -> Json | None:

@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 
 from hive.proxy.records import Json, Stage
-from hive.runs.audit import HIVE, TEACHER
+from hive.runs.precision import HIVE, TEACHER
 
 STAGES = (*get_args(Stage), "damaged")
 # Each has a member of a summary, the metric's type and name, and its meaning.

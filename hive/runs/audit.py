@@ -1,50 +1,23 @@
-"""A person judges a random sample of what hive served, and the figures say how much of it is right.
-
-The figures are of the cases in their random order, as far as the person has come. So stopping early leaves a
-smaller sample, and no less fair a one. A case that they passed over widens the interval at both ends.
-"""
+"""A queue of served answers, drawn at random, so that a person's decisions show how many are right."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from functools import partial
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from scipy.special import betaincinv
 
 from hive.core.errors import HiveError
-from hive.core.records import Decision, Finding, derive_seed, json_path
+from hive.core.records import Decision, Finding, derive_seed
 from hive.core.task import Task
 from hive.runs.journal import Record
 from hive.runs.manifest import routine_in
+from hive.runs.precision import HIVE, Json, Promise, Served, Truth, figures_of
 from hive.runs.queue import Item, Queue
 from hive.runs.review import Review
 
-TAIL = 0.025  # beyond each end of a 95% interval
-WHOLE = ""  # in place of a field's name
 WRONG = "wrong"  # a decision that gives no better answer
-TEACHER, HIVE = "teacher", "hive"
-
-Json = dict[str, Any]
-Marks = dict[str, list[bool]]  # by field, whether each value that was served is right
-
-
-class Served(NamedTuple):
-    """One answer in the sample."""
-
-    name: str  # of its case
-    values: dict[str, Any]  # hive's, and the teacher's if chance alone had that asked
-    withheld: tuple[str, ...] = ()  # the paths in hive's that were only guessed
-
-
-class Promise(NamedTuple):
-    precision: float
-    is_agreement: bool  # with a teacher, who may be wrong
-    is_by_field: bool = False
 
 
 class Audit(Queue):
@@ -58,8 +31,7 @@ class Audit(Queue):
         self._narrow({name: truth is None for name, truth in self._truths.items()})
         self._count()
 
-    def _truth(self, name: str) -> tuple[Any] | None:
-        """The person's value, in a tuple since it may be null. None if they have not judged the case."""
+    def _truth(self, name: str) -> Truth:
         raise NotImplementedError
 
     def put_off(self, name: str) -> None:
@@ -74,15 +46,7 @@ class Audit(Queue):
         self._count()
 
     def _count(self) -> None:
-        firsts = {one.name: n for n, one in reversed(list(enumerate(self._sample, 1)))}  # a text may repeat
-        judged = {name for name, truth in self._truths.items() if truth is not None}
-        reached = max((firsts[name] for name in judged | self._skipped), default=0)
-        reached += len(list(takewhile(lambda one: one.name in judged, self._sample[reached:])))
-        found = tallied(self._sample[:reached], self._truths)
-        unjudged = [one.name not in judged for one in self._sample]
-        found |= {"asked": self._n_asked, "n": len(self._sample)}
-        found |= {"unjudged": sum(unjudged), "skipped": sum(unjudged[:reached])}
-        self.figures = found | {"said": list(_said(found, self._promise)), "table": _table(found)}
+        self.figures = figures_of(self._sample, self._truths, self._skipped, self._n_asked, self._promise)
 
 
 class RunAudit(Audit, Review):
@@ -96,8 +60,14 @@ class RunAudit(Audit, Review):
             on_failure.pop_all()
 
     def _drawn(self) -> Iterator[Served]:
-        """The order follows from the tasks alone, so not even a new run of them draws another sample."""
-        draw = partial(derive_seed, "audit", self._bundle.manifest["task_set"]["sha256"])
+        """The order follows from the tasks and the routine, so repeating a run draws no other sample.
+
+        A new routine gets a new one, since it may have learnt from the answers to the last.
+        """
+        manifest = self._bundle.manifest
+        draw = partial(
+            derive_seed, manifest["task_set"]["sha256"], (routine_in(manifest) or {}).get("sha256")
+        )
         for name in sorted(self._questions, key=draw):
             record = self._stored(name)
             item = record.get("before", record)["item"]
@@ -110,7 +80,7 @@ class RunAudit(Audit, Review):
                 withheld = tuple(path for path, leaf in item["fields"].items() if leaf["withheld"])
                 yield Served(name, {HIVE: item["guess"]}, withheld)
 
-    def _truth(self, name: str) -> tuple[Any] | None:
+    def _truth(self, name: str) -> Truth:
         if "before" not in (record := self.journal[name]):
             return None
         if (action := record["item"]["decisions"][-1]["action"]) == WRONG:
@@ -142,158 +112,3 @@ class RunAudit(Audit, Review):
             report = json.loads(self.routine[1].read_bytes()) if self.routine else {}
         is_by_field = about["paths"] != ["$"] or bool(report.get("test", {}).get("lists"))
         return Promise(about["precision"], bool(report.get("teacher")), is_by_field)
-
-
-def tallied(sample: Sequence[Served], truths: Mapping[str, tuple[Any] | None]) -> Json:
-    """For hive and for the teacher, how many answers are right, and how many values of each field."""
-    cases = defaultdict[str, defaultdict[str, list[tuple[list[bool], bool]]]](lambda: defaultdict(list))
-    differing = Counter[str]()
-    for one in sample:
-        [truth], is_judged = truths[one.name] or [None], truths[one.name] is not None
-        marks = {who: _marks(value, truth, one.withheld) for who, value in one.values.items()}
-        for who, own in marks.items():
-            for field, right in own.items():
-                cases[field][who].append((right, is_judged))
-        if is_judged and TEACHER in marks and not is_same(*one.values.values()):
-            differing[next((who for who, own in marks.items() if all(own[WHOLE])), "neither")] += 1
-    shares = {field: {who: _share(own[who]) for who in (HIVE, TEACHER)} for field, own in cases.items()}
-    whole = shares.pop(WHOLE, dict.fromkeys((HIVE, TEACHER)))
-    return whole | {
-        "fields": dict(sorted(shares.items())),
-        "differing": {who: differing[who] for who in (HIVE, TEACHER, "neither")},
-    }
-
-
-def _marks(value: Any, truth: Any, withheld: Sequence[str]) -> Marks:
-    """A field's nulls are counted apart, as they are certified, or they would hide its wrong values."""
-
-    def is_served(*place: str | int) -> bool:
-        path = json_path(place)
-        return not any(own == path or own.startswith((f"{path}.", f"{path}[")) for own in withheld)
-
-    marks: Marks = {}
-    for place, own, wanted in _members(value, truth) if isinstance(value, dict | list) else ():
-        field = ".".join(place) or "the list"
-        if own and isinstance(own, list):
-            served = [item for n, item in enumerate(own) if is_served(*place, n)]
-            marks[field] = _borne_out(served, wanted if isinstance(wanted, list) else [])
-        elif is_served(*place):
-            marks[f"{field} (empty)" if _is_empty(own) else field] = [is_same(own, wanted)]
-    is_right = all(chain(*marks.values())) if withheld else is_same(value, truth)
-    return {WHOLE: [is_right]} | {field: right for field, right in marks.items() if right}
-
-
-def _members(
-    value: Any, other: Any, place: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
-    """Each leaf of either, with its value in both. A list is one leaf."""
-    if not isinstance(value, dict):
-        yield place, value, other
-        return
-    other = other if isinstance(other, dict) else {}
-    for name in value | other:
-        yield from _members(value.get(name), other.get(name), (*place, name))
-
-
-def _borne_out(items: list[Any], wanted: list[Any]) -> list[bool]:
-    """Each that is wanted bears out one item."""
-    left, right = list(wanted), []
-    for item in items:
-        place = next((n for n, own in enumerate(left) if is_same(item, own)), None)
-        right.append(place is not None)
-        if place is not None:
-            del left[place]
-    return right
-
-
-def _is_empty(value: Any) -> bool:
-    return all(map(_is_empty, value.values())) if isinstance(value, dict) else value in (None, "", [])
-
-
-def is_same(first: Any, second: Any) -> bool:
-    """Letter for letter, since a person would not have changed what was right. A list's order is free."""
-    if _is_empty(first) or _is_empty(second):
-        return _is_empty(first) and _is_empty(second)
-    if isinstance(first, dict) and isinstance(second, dict):
-        return all(is_same(first.get(name), second.get(name)) for name in first | second)
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(_borne_out(first, second))
-    return isinstance(first, bool) == isinstance(second, bool) and bool(first == second)
-
-
-def _share(cases: Iterable[tuple[list[bool], bool]]) -> Json | None:
-    """With the Clopper-Pearson interval. What is not judged is wrong for its low end, and right for its high.
-
-    The items of one list may all go wrong together, so they count as fewer (Kish's effective number).
-    """
-    n = judged = right = squares = 0
-    for marks, is_judged in cases:
-        n, squares = n + len(marks), squares + len(marks) ** 2
-        judged, right = judged + is_judged * len(marks), right + is_judged * sum(marks)
-    if not judged:
-        return None
-    worth, wrong = n / squares, judged - right
-    low, high = _least(worth * right, worth * n), 1 - _least(worth * wrong, worth * n)
-    return {"count": right, "n": judged, "rate": right / judged, "low": low, "high": high}
-
-
-def _least(count: float, n: float) -> float:
-    return float(betaincinv(count, n - count + 1, TAIL)) if count else 0.0
-
-
-def _said(found: Json, promise: Promise | None) -> Iterator[str]:
-    """The figures in sentences, for the page and the terminal alike."""
-    n, unjudged, skipped = found["n"], found["unjudged"], found["skipped"]
-    few = " (there are no more)" * (n < found["asked"])
-    yield f"{n - unjudged:,} judged and {unjudged:,} unjudged, of a random sample of {n:,}{few}."
-    for who, name in ((HIVE, "hive"), (TEACHER, "The teacher")):
-        if share := found[who]:
-            yield f"{name} is right on {_in_words(share, '95% interval: ')}."
-    if skipped and found[HIVE]:
-        yield f"Intervals count {skipped:,} unjudged as wrong at the low end, and as right at the high end."
-    if n_differing := sum((differing := found["differing"]).values()):
-        yield (
-            f"They differ on {n_differing:,}: hive is right on {differing[HIVE]:,}, "
-            f"the teacher on {differing[TEACHER]:,}, and neither on {differing['neither']:,}."
-        )
-    if promise and found[HIVE]:
-        yield from _against(promise, found)
-
-
-def _against(promise: Promise, found: Json) -> Iterator[str]:
-    least, each = f"{100 * promise.precision:g}%", " in each field" * promise.is_by_field
-    if promise.is_agreement:
-        yield f"The promise was only that {least} agree with the teacher{each}, not that they are right."
-    else:
-        yield f"The promise is that at least {least} are right{each}."
-    fields = defaultdict(list)
-    for field, shares in found["fields"].items() if promise.is_by_field else [(WHOLE, found)]:
-        if share := shares[HIVE]:
-            is_over, is_under = share["low"] >= promise.precision, share["high"] < promise.precision
-            fields["under" if is_under else "over" if is_over else "unclear"].append(field)
-    broken = "" if promise.is_agreement else ", so the promise does not hold for these inputs"
-    served = f"{least} of what hive served is right"
-    findings = {
-        "under": f"shows that under {served}{broken}",
-        "over": f"shows that at least {served}",
-        "unclear": f"is too small to tell whether {served}",
-    }
-    opening = "So far, the sample" if found["unjudged"] else "The sample"
-    for finding, words in findings.items():
-        if names := fields[finding]:
-            yield f"{opening} {words}" + f" (in {', '.join(names)})" * promise.is_by_field + "."
-
-
-def _table(found: Json) -> list[list[str]]:
-    """Each field's figures as text, under a row of headings. Empty if there are no fields."""
-    columns = [who for who in (HIVE, TEACHER) if found[who]]
-    rows = [
-        [field, *(_in_words(shares[who]) if shares[who] else "-" for who in columns)]
-        for field, shares in found["fields"].items()
-        if any(shares.values())
-    ]
-    return rows and [["field", *(f"{who} is right on" for who in columns)], *rows]
-
-
-def _in_words(share: Json, lead: str = "") -> str:
-    return "{count:,} of {n:,}, or {rate:.1%} ({lead}{low:.1%} to {high:.1%})".format(**share, lead=lead)

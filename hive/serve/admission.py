@@ -7,14 +7,13 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hive.core.settings import is_loopback
+from hive.core.sockets import names_loopback
 from hive.serve.tools import BadArguments
 
 MOST_TEXT, MOST_BYTES = 1 << 20, 32 << 20  # in a body, without its images and with them
@@ -95,8 +94,7 @@ class Admission:
         if "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}"):
             raise Refusal(403, "foreign_origin", "a page from another origin may not use this server")
         if not self._key:
-            # A page can point its own name at this machine, and would then be of the same origin.
-            if not is_loopback(_name_in(host)):
+            if not names_loopback(host):
                 raise Refusal(
                     403, "foreign_host", "without a key, hive answers only as localhost or 127.0.0.1"
                 )
@@ -143,10 +141,3 @@ async def _body_of(request: Request) -> bytes:
     raise Refusal(
         413, "body_too_large", f"a body may have {MOST_TEXT >> 20} MiB, or {MOST_BYTES >> 20} with its images"
     )
-
-
-def _name_in(host: str) -> str | None:
-    try:
-        return urlsplit(f"//{host}").hostname
-    except ValueError:
-        return None

@@ -22,6 +22,7 @@ from starlette.types import ASGIApp
 from hive.api import Hive
 from hive.core.errors import HiveError
 from hive.core.settings import KEY_VARIABLE, is_loopback
+from hive.core.sockets import listen
 from hive.serve import responses
 from hive.serve.admission import Admission, Json, Refusal, as_refusal
 from hive.serve.answering import Answering
@@ -141,18 +142,7 @@ def listening(host: str, port: int, key: str) -> socket.socket:
         raise HiveError(
             f"other machines could reach {host!r}, so set {KEY_VARIABLE} to a key for clients to send"
         )
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise HiveError(f"cannot listen on {host}, port {port}: {error.strerror}. See --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or each reply waits 40 ms for an ACK
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return listen(host, port)
 
 
 class Server(uvicorn.Server):

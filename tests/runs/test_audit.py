@@ -11,7 +11,8 @@ from scipy.stats import binomtest
 
 from hive.core.records import Decision
 from hive.offline import learn
-from hive.runs.audit import RunAudit, Served, is_same, tallied
+from hive.runs.audit import RunAudit
+from hive.runs.precision import Served, is_same, tallied
 from hive.runs.review import Review
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -90,6 +91,16 @@ def test_a_correction_reaches_the_table_and_the_next_fit_until_it_is_undone(
         audit.undo(), audit.undo()
         assert audit.waiting == [first, second] and audit.figures["hive"] is None
     assert read_table(run / "results.csv") == before
+
+
+def test_only_another_routine_draws_another_sample(run, routine, cli, tmp_path):
+    learn(tickets(300, vague=0.1), tmp_path / "other", 0.9)
+    samples = []
+    for name, own in {"run": routine, "again": routine, "new": tmp_path / "other"}.items():
+        cli("run", tmp_path / "inbox.csv", "--routine", own, "--out", tmp_path / name)
+        with closing(RunAudit(tmp_path / name, 5)) as audit:
+            samples.append(set(audit.waiting))
+    assert samples[0] == samples[1] and len(samples[0] & samples[2]) < 3
 
 
 def test_a_skipped_case_widens_the_interval_at_both_ends(run):
