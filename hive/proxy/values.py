@@ -27,7 +27,10 @@ STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 FIT = 0.8  # of the answers, for a job to be learnable
 RECURRING, FOUND = 0.5, 0.7  # of a field's values, for them to be labels or spans, as the learner has it
 RECURRING_SUMS = 0.95  # the results of sums recur too, so numbers among texts with numbers need more
-SAMPLE, SAMPLE_CHARACTERS, SAMPLE_VALUES = 64, 400_000, 1_500  # that are looked for in their texts
+LONE_SPAN = 48  # characters. A longer piece of the text, as a whole answer, is a summary
+SAMPLE, MOST_VALUES = 64, 500  # answers that are judged, and their values
+MOST_COUNTED = 4_000  # values of earlier answers, among which to see what recurs
+MOST_READ = 2_000_000  # characters, counted once for each value that is looked for in them
 NUMERAL, DATE = re.compile(r"-?[\d.,]+"), re.compile(r"\d\d(\d\d)-\d\d-0?(\d\d?)")
 IGNORED = (string.punctuation + string.whitespace).encode()
 
@@ -123,30 +126,34 @@ def style_of(saids: Sequence[str]) -> Style:
 def is_learnable(pairs: Sequence[tuple[str, Any]]) -> bool:
     """Whether most answers are of one sort, and have only fields whose values recur or are in their texts.
 
-    The texts must be distinct. The latest are judged, and all of them show what recurs.
+    The texts must be distinct. The latest are judged, and earlier ones show what recurs.
     """
-    sort = _commonest((type(value) for _, value in pairs[-SAMPLE:]), type(None))
-    sample, given = list(_sample(pairs)), defaultdict[Place, list[tuple[int, Any]]](list)
-    unfit = {row for row, (_, value) in enumerate(sample) if value is None or type(value) is not sort}
-    for row, (_, value) in enumerate(sample):
-        for place, member in _fields(value) if row not in unfit else ():
-            given[place] += [(row, item) for item in _items(member)]
+    latest = pairs[: -SAMPLE - 1 : -1]
+    sort = _commonest((type(value) for _, value in latest), type(None))
+    sample = [(text, value) for text, value in latest if value is not None and type(value) is sort]
+    if not sample or len(sample) < FIT * len(latest):
+        return False
+    given, n_rows, n_read = _given(sample)
+    n_values = sum(len(items) or 1 for rows in given.values() for items in rows.values())
+    earlier = pairs[-(MOST_COUNTED * n_rows // n_values + 1) :] if given else []
     bare = cache(lambda row: _bare(sample[row][0]))
 
-    def is_fit(place: Place, items: list[tuple[int, Any]]) -> bool:
-        numbered = sum(bool(NUMERAL.fullmatch(str(item)) and _has_digit(bare(row))) for row, item in items)
-        least = RECURRING_SUMS if 2 * numbered > len(items) else RECURRING
+    def is_fit(place: Place, rows: dict[int, list[Any]]) -> bool:
+        read = [(item, bare(row)) for row, items in rows.items() if row < n_read for item in items]
+        n_sums = sum(bool(NUMERAL.fullmatch(str(item)) and _has_digit(text)) for item, text in read)
+        least = RECURRING_SUMS if 2 * n_sums > len(read) else RECURRING
+        spans = (_is_span(item, text) for item, text in read if place or len(str(item)) <= LONE_SPAN)
         return (
-            _recur([item for _, item in items], least)
-            or sum(_is_span(item, bare(row)) for row, item in items) >= max(2, FOUND * len(items))
-            or _recur([item for _, value in pairs for item in _items(_at(place, value))], least)
+            _recur([item for items in rows.values() for item in items], least)
+            or (len(rows) > 1 and sum(spans) >= FOUND * len(read))  # a name that comes once is no field
+            or _recur([item for _, value in earlier for item in _items(_at(place, value))], least)
         )
 
-    most = (1 - FIT) * len(sample)
-    for place, items in given.items():
-        if len(unfit) <= most and items and not is_fit(place, items):
-            unfit.update(row for row, _ in items)
-    return len(unfit) <= most and len(given) <= MOST_FIELDS and any(given.values())
+    unfit, most = set[int](), n_rows * (1 - FIT * len(latest) / len(sample))
+    for place, rows in given.items():
+        if len(unfit) <= most and not is_fit(place, rows):
+            unfit.update(row for row, items in rows.items() if items)
+    return len(unfit) <= most and len(given) <= MOST_FIELDS and any(any(r.values()) for r in given.values())
 
 
 def _parts(said: str, is_label: bool = False) -> tuple[str, str, str]:
@@ -236,15 +243,22 @@ def _arranged(value: dict[str, Any], place: Place, blanks: dict[Place, Blank]) -
     return arranged if blanks else value
 
 
-def _sample(pairs: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """The latest, and fewer if they are large."""
-    characters = values = 0
-    for text, value in islice(reversed(pairs), SAMPLE):
-        yield text, value
-        found = sum(len(_items(member)) for _, member in _fields(value))
-        characters, values = characters + len(text), values + found
-        if characters > SAMPLE_CHARACTERS or values > SAMPLE_VALUES:
-            return
+def _given(sample: list[tuple[str, Any]]) -> tuple[dict[Place, dict[int, list[Any]]], int, int]:
+    """Each field's items by row, how many rows were taken, and of how many to read the texts.
+
+    Large answers and long texts make them fewer.
+    """
+    given, n_values, work, n_read = defaultdict[Place, dict[int, list[Any]]](dict), 0, 0, 0
+    for row, (text, value) in enumerate(sample):
+        count = 0
+        for place, member in _fields(value):
+            given[place][row] = _items(member)
+            count += len(given[place][row]) or 1
+        n_read += work < MOST_READ
+        n_values, work = n_values + count, work + len(text) * (count + 10)
+        if n_values > MOST_VALUES and row > 0:
+            break
+    return given, row + 1, n_read
 
 
 def _recur(items: list[Any], least: float) -> bool:

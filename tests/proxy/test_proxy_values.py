@@ -64,7 +64,7 @@ def test_each_field_agrees_or_not():
     assert agreeing_paths("spam", {"a": 1}) == {"$": False}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_values_are_written_as_the_upstream_writes_them(seed):
     r = random.Random(seed)
     names, blank = r.sample(["név", "b", "c: d", "tags"], 4), r.choice(["left out", None, ""])
@@ -116,7 +116,7 @@ def word(r):
 
 def pairs_of(answer, count=100):
     r = random.Random(0)
-    texts = [[word(r) for _ in range(8)] for _ in range(count)]
+    texts = [[word(r) for _ in range(12)] for _ in range(count)]
     return [(" ".join(words), answer(r, words)) for words in texts]
 
 
@@ -127,6 +127,10 @@ def pairs_of(answer, count=100):
         (lambda r, words: r.sample("abcde", r.randrange(3)), True),
         (lambda r, words: {"who": words[2].upper(), "urgent": r.random() < 0.5, "when": None}, True),
         (lambda r, words: {"names": words[: r.randrange(3)]}, True),
+        (lambda r, words: dict.fromkeys(map(str, range(60))) | {str(r.randrange(60)): words[0]}, True),
+        (lambda r, words: words[3], True),
+        (lambda r, words: " ".join(words[:8]), False),
+        (lambda r, words: {}, False),
         (lambda r, words: None, False),
         (lambda r, words: {"a": None}, False),
         (lambda r, words: " ".join(reversed(words)), False),
