@@ -1,11 +1,13 @@
 """Passes a request to the upstream, once, and its reply back. Only what belongs to one connection changes."""
 
 import asyncio
+import select
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
 
 import aiohttp
 from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientWebSocketResponse, WSMsgType, web
@@ -87,12 +89,30 @@ class _Declined(Exception):
         self.answer = answer
 
 
+class _Connector(aiohttp.TCPConnector):
+    """It passes over an idle connection that the upstream has closed, before the event loop has noticed."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS)
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *given: Any, **named: Any) -> aiohttp.connector.Connection:
+        while (connection := await super().connect(*given, **named)).protocol in self._used:
+            if connection.transport and (own := connection.transport.get_extra_info("socket")):
+                (events := select.poll()).register(own, select.POLLIN)
+                if not events.poll(0):
+                    break
+            connection.close()
+        self._used.add(connection.protocol)
+        return connection
+
+
 class Upstream:
     def __init__(self, url: str) -> None:
         self._url = base = URL(url, encoded=True)
         is_direct = is_loopback(base.host) or proxy_bypass(base.host or "")
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
+            connector=_Connector(),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
             proxy=None if is_direct else getproxies().get(base.scheme),  # `trust_env` would add .netrc's keys
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -55,7 +55,7 @@ def known(proxy):
 def bare():
     """A proxy, and the socket at which the test itself is its upstream."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.settimeout(20)
+        listener.settimeout(10)
         with Relayed(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", ScriptedDesk()) as proxy:
             yield proxy, listener
 
@@ -160,6 +160,32 @@ def test_a_hang_up_is_a_502_and_nothing_is_sent_twice(known, upstream, method):
     assert (reply.status, reply.served_by, upstream.requests) == (502, "upstream", 2)
     assert json.loads(reply.body)["error"]["code"] == "upstream_unreachable" and b"secret" not in reply.body
     assert ask(known).status == 200
+
+
+def test_a_connection_that_the_upstream_has_just_closed_is_not_used(bare, monkeypatch):
+    (proxy, listener), key_of = bare, bare[0].keys.key_of
+    for _ in range(2):
+        with closing(begin(proxy)) as client:
+            served = listener.accept()[0]
+            served.recv(1000)
+            served.sendall(b"HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n")
+            assert client.getresponse().status == 404
+        # It closes while the relay is busy with the next call, and so cannot have noticed.
+        monkeypatch.setattr(proxy.keys, "key_of", lambda *given, old=served: old.close() or key_of(*given))
+    served.close()
+
+
+def test_the_environments_proxy_is_used_for_all_but_loopback(monkeypatch):
+    with Upstream() as gateway, Upstream() as near:
+        monkeypatch.setattr("hive.proxy.forwarding.getproxies", lambda: {"http": gateway.origin})
+        monkeypatch.setattr("hive.proxy.forwarding.proxy_bypass", lambda _: False)
+        for url in ("http://far.invalid/v1", near.url):
+            with Relayed(url, ScriptedDesk()) as proxy:
+                ask(proxy, None, "/v1/models?a=%7e", "GET")
+    assert ([seen.target for seen in gateway.seen], near.requests) == (
+        ["http://far.invalid/v1/models?a=%7e"],
+        1,
+    )
 
 
 def test_an_upstream_that_cannot_be_reached_is_a_502():
