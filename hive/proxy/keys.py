@@ -15,8 +15,8 @@ ACCEPTED_SECONDS = 300
 MOST_KEYS = 4096  # the least lately used go first
 MOST_WAITING = 64  # calls that wait for their owners to be worked out
 SCRYPT = {"n": 2**14, "r": 8, "p": 1, "dklen": 16}  # a store names its owners by these
-CREDENTIAL = re.compile(rb"auth|(?<!idempotency-)key|token|secret|cookie")
-ACCOUNT = re.compile(rb"organization|project")  # part of a key, but never all of one
+CREDENTIAL = re.compile(rb"auth|(?<!idempotency-)key|token|secret")
+ACCOUNT = re.compile(rb"organization|project|cookie")  # part of a key, but never all of one
 
 
 class Key(NamedTuple):
@@ -69,7 +69,7 @@ class Keys:
         return known.name, known.is_accepted
 
     def accept(self, key: Key, sent: float) -> None:
-        """The upstream has taken a call that was sent at that time. A refusal since then stands."""
+        """The upstream has answered a call that was sent at that time. A refusal since then stands."""
         known = self._entry(key)
         known.accepted = max(known.accepted, sent) if known.is_accepted else sent
 

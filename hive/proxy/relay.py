@@ -21,7 +21,7 @@ from aiohttp.typedefs import Handler
 from hive.core.settings import is_loopback
 from hive.core.sockets import names_loopback
 from hive.proxy.calls import ROUTES, call_of, earlier_reply
-from hive.proxy.desk import Desk
+from hive.proxy.desk import Desk, Ticket
 from hive.proxy.forwarding import HEADER_LIMITS, SERVED_BY, Passed, Upstream
 from hive.proxy.keys import Key, Keys
 from hive.proxy.reading import Reader
@@ -89,9 +89,8 @@ class Relay:
         except (aiohttp.ClientError, TimeoutError) as error:
             # Its message may quote the URL, whose query may hold a key.
             why = getattr(error, "strerror", None) or type(error).__name__
-            return _error(
-                502, "upstream_unreachable", f"hive got no reply from {self._url}: {why}", "upstream"
-            )
+            message = f"hive got no reply from {self._url}: {why}"
+            return _error(502, "upstream_unreachable", message, served_by="upstream")
 
     async def _relay(self, request: web.Request) -> web.StreamResponse:
         path, call, ticket = request.rel_url.raw_path, None, None
@@ -117,25 +116,27 @@ class Relay:
         passed = Passed(answer)
         if answer.status in REFUSALS:
             self._keys.refuse(key)
-        elif call and 200 <= answer.status < 300:  # another route may need no key
-            self._keys.accept(key, sent)
         if call:
-            settle = ticket.settle if ticket else partial(self._settle_late, key, call)
+            settle = partial(self._settle, key, sent, call, ticket)
             await _pass_and_read(request, passed, Reader(call, answer.status, answer.headers), settle)
         else:
             await passed.send(request)
         return passed
 
-    def _settle_late(self, key: Key, call: Call, reply: Reply) -> None:
+    def _settle(self, key: Key, sent: float, call: Call, ticket: Ticket | None, reply: Reply) -> None:
+        # Only an answer shows that a key is good. Other routes may need none, and a 200 may hold an error.
+        if reply.said is not None:
+            self._keys.accept(key, sent)
+        if ticket:
+            ticket.settle(reply)
+        else:
+            self._keep(asyncio.create_task(self._settle_late(key, call, reply)))
+
+    async def _settle_late(self, key: Key, call: Call, reply: Reply) -> None:
         """A key's first calls have no ticket, since they came before it had an owner."""
-
-        async def settle() -> None:
-            with _unless_it_fails():
-                if owner := await self._keys.owner_of(key):
-                    ticket = await self._desk.take(owner, call, False)
-                    ticket.settle(reply)
-
-        self._keep(asyncio.create_task(settle()))
+        with _unless_it_fails():
+            if owner := await self._keys.owner_of(key):
+                (await self._desk.take(owner, call, False)).settle(reply)
 
     def _keep(self, task: asyncio.Task[object] | None) -> None:
         if task:

@@ -33,7 +33,7 @@ def test_every_credential_is_part_of_a_key_and_no_other_header_is():
 
 def test_with_no_known_credential_every_header_but_the_length_counts():
     def key(password, length):
-        headers = [(b"x-project", b"p"), (b"x-open-sesame", password), (b"Content-Length", length)]
+        headers = [(b"cookie", b"c"), (b"x-open-sesame", password), (b"Content-Length", length)]
         return Keys(b"salt").key_of("", headers)
 
     assert key(b"a", b"1") == key(b"a", b"2") != key(b"b", b"1")

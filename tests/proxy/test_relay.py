@@ -309,7 +309,9 @@ def test_only_an_error_that_depends_on_the_text_is_settled(known, upstream, stat
 def test_a_key_that_the_upstream_has_not_taken_for_a_call_never_reaches_the_desk(known, upstream):
     known.desk.local, upstream.keys, wrong = LOCAL, {"sk-a"}, [("Authorization", "Bearer sk-b")]
     assert ask(known, None, "/health", "GET", wrong).status == 200
-    assert [ask(known, headers=wrong).status for _ in range(3)] == [401] * 3
+    upstream.script.extend([whole(b'{"error": {"code": 401}}'), whole(b"<html>Log in</html>")])
+    assert [ask(known, headers=wrong).status for _ in range(4)] == [200, 200, 401, 401]
+    assert known.keys.standing(known.keys.key_of("", [(b"authorization", b"Bearer sk-b")])) == (None, False)
     assert ask(known, headers=[]).status == 401 and not known.desk.taken
 
 
