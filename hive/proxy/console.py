@@ -125,6 +125,8 @@ class Console:
         return [found for book in self._visible(owners).values() if (found := summary(book, self._price))]
 
     def _visible(self, owners: Owners) -> dict[str, Book]:
+        if owners is not None and not owners:  # a stranger's requests cost no reading
+            return {}
         self._books = {book.name: self._books.get(book.name, book) for book in self._store.books()}
         return {name: book for name, book in self._books.items() if owners is None or _owner(book) in owners}
 
