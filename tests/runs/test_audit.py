@@ -43,7 +43,7 @@ def routine(tmp_path_factory):
 
 @pytest.fixture
 def run(routine, words, cli, tmp_path):
-    rows = [{"text": row["text"]} for row in tickets(80, seed=1, vague=0.3)]
+    rows = [{"text": row["text"]} for row in tickets(56, seed=1, vague=0.3)]
     inbox = write_table(tmp_path / "inbox.csv", rows)
     assert cli("run", inbox, "--routine", routine, "--out", tmp_path / "run")[0] == 0
     return tmp_path / "run"

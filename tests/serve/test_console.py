@@ -358,7 +358,9 @@ def test_a_job_is_audited_with_the_key_in_the_address(serve, visit, tmp_path):
         page = visit(server := serve([], review=audit, key="made-up"))
         page.goto(f"{server.url}/cascade#key=made-up")
         expect(page.locator(".choice span:not(.note)")).to_have_text(["card", "post"])
-        expect(page.locator("#instruction")).to_contain_text("Sort <b>tickets</b>. Ticket: ⟨the text⟩ Queue?")
+        expect(page.locator("#instruction")).to_contain_text(
+            "Sort <b>tickets</b>. Ticket: ⟨the text⟩ Intent?"
+        )
         page.click(".choice >> text=post")
         expect(page.locator("#audit")).to_contain_text("hive is right on 1, the teacher on 0")
         page.fill("#typed", "car")
