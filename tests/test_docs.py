@@ -46,6 +46,7 @@ ONLY_PARSED = {"measurements.md": "its commands take hours, on public sets that 
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 ORIGIN, OWN_SERVER = re.compile(r"https?://[\w.-]+(:\d+)?"), "http://127.0.0.1:8799"
 LAYERS, WIDTH = 24, 8
+LABELS = ["account", "billing", "delivery"]
 
 SUMS = {f"What is {n + 7} - {n}?": 7 for n in range(300)}  # enough to certify a judge
 EXAMPLES = [
@@ -80,6 +81,11 @@ def reply_to(asked, model):
     if slips and isinstance(KEYS[question], int):
         return "Final answer: 1" if question in SUMS else "2 + 2 = 5\nFinal answer: 5", False
     return f"Final answer: {KEYS.get(question, 408)}", True
+
+
+def reply_of_endpoint(body):
+    asked = str(body["messages"][-1]["content"])
+    return LABELS[len(asked) % len(LABELS)] if "Classify the text" in asked else "Final answer: 408"
 
 
 class StandIn(ScriptedTier):
@@ -128,6 +134,7 @@ def write_readers_files():
     shutil.copy(ROOT / "docs/console.png", "docs")
     Path("docs/cache.md").write_text("A cached answer that fails its check is solved afresh.")
     Path("new-tickets.csv").write_text("text,label\nMy password is refused.,account\n")
+    Path("labels.txt").write_text("\n".join(LABELS))
     Path("tests.py").write_text("assert slugify('A b') == 'a-b'")
     rows = [{"prompt": prompt, "kind": "number", "expect": key} for prompt, key in SUMS.items()]
     lines = [f"{json.dumps(row)}\n" for row in rows]
@@ -237,7 +244,7 @@ def test_the_examples_run(page, results, endpoint, cli, capsys, monkeypatch, tmp
     monkeypatch.setenv("EXAMPLE_KEY", "example")
     write_readers_files()
     reader, text = Reader(page, cli, capsys, monkeypatch), page.read_text(encoding="utf-8")
-    mock = endpoint("Final answer: 408").url.removesuffix("/v1")
+    mock = endpoint(reply_of_endpoint).url.removesuffix("/v1")
     with ExitStack() as stack:
         served = stack.enter_context(Served()).url if OWN_SERVER in text else None
         text = ORIGIN.sub(lambda found: served if found[0] == OWN_SERVER else mock, text)

@@ -66,6 +66,8 @@ class Budget:
                 raise refusal
             taken = None  # the most that it could take, unless it turns out to be less
             try:
+                if requests[0].on_send:
+                    requests[0].on_send()
                 drafts = yield tier, requests
                 if tier not in self._endpoints or all(map(_is_counted, drafts)):
                     taken = sum([draft.usage for draft in drafts], FREE)
@@ -122,7 +124,7 @@ class Budget:
 
 def _is_retried(error: TaskError, request: Request) -> bool:
     is_read = request.has_sent and request.has_sent()
-    return isinstance(error, EndpointFault) and not error.unbilled and not is_read
+    return isinstance(error, EndpointFault) and not (error.unbilled or is_read or request.on_send)
 
 
 def _is_counted(draft: Draft) -> bool:

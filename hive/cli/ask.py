@@ -16,6 +16,7 @@ from hive.core.errors import HiveError, brief
 from hive.core.records import Field
 from hive.core.result import Result
 from hive.core.task import Task
+from hive.runs.manifest import teacher_of
 
 CLAIMS = {
     "arithmetic": "its equations are true",
@@ -105,11 +106,14 @@ def ask(
         options.warn_of_unread(hive, [task.kind])
         result = hive.ask(task if as_json else replace(task, on_text=write))
         task = task if result.error else hive.runtime.cascade.framed(task)
-    finish(result, as_json, task, "".join(written))
+    teacher = teacher_of(settings["routine"]) if settings.get("routine") else None
+    finish(result, as_json, task, "".join(written), teacher)
 
 
-def finish(result: Result, as_json: bool, task: Task, written: str = "", **more: Any) -> None:
-    """`written` is the start of the answer, if that has been shown already."""
+def finish(
+    result: Result, as_json: bool, task: Task, written: str = "", teacher: str | None = None, **more: Any
+) -> None:
+    """`written` is the start of the answer, if that has been shown already. `teacher` is a routine's."""
     if as_json or result.ok or written:
         rest = json.dumps(result.to_dict() | more) if as_json else (result.answer or "").removeprefix(written)
         sys.stdout.write(f"{rest}\n")
@@ -117,11 +121,11 @@ def finish(result: Result, as_json: bool, task: Task, written: str = "", **more:
     if not as_json:
         for line in marked(result.fields, task.source) if task.source else ():
             say(line)
-        _explain(result, task)
+        _explain(result, task, teacher)
     raise Exit(0 if result.ok else 1)
 
 
-def _explain(result: Result, task: Task) -> None:
+def _explain(result: Result, task: Task, teacher: str | None) -> None:
     doubts = [] if result.leader is None else result.attempts[result.leader].report.doubts
     for passage in result.passages:
         say(f"shown to the model: {passage.file}, lines {passage.lines[0]} to {passage.lines[1]}")
@@ -172,8 +176,9 @@ def _explain(result: Result, task: Task) -> None:
         say(f"{result.verdict}: {outcome[result.status]}")
     if result.ok and result.confidence is not None:
         is_chance = result.p_correct is not None and result.typicality is not None
+        of = f"agreeing with {teacher}" if teacher else "being right"
         about = (
-            "its chance of being right, on inputs like the routine's examples"
+            f"its chance of {of}, on inputs like the routine's examples"
             if is_chance
             else "on a scale from 0 to 1"
         )

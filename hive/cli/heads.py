@@ -12,6 +12,7 @@ from hive.cli import options
 from hive.cli.collect import collect
 from hive.cli.output import say, show, show_table, showing_progress
 from hive.core.errors import HiveError
+from hive.runs.manifest import TRUE_PRECISION
 
 app = Typer(
     help="Fit judges, which catch wrong answers that pass the checks. Verify judges and routines.",
@@ -151,16 +152,19 @@ def _show_routine(found: dict[str, Any], on: Path | None) -> None:
     if "on" in found:
         parts[f"On {on}, less {found['on']['left_out']} rows that are not new"] = found["on"]
     for title, part in parts.items():
-        show(f"\n{title}")
+        word = card.word_for(part if "teacher" in part else found)
+        show(f"\n{title}" + (f": how often it agrees with {part['teacher']}" if "teacher" in part else ""))
         show_table(
-            ["served", "right", "right, served or not"], [[*card.tallied(part), rate(part["accuracy"])]]
+            ["served", word, f"{word}, served or not"], [[*card.tallied(part), rate(part["accuracy"])]]
         )
         if "fields" in part:
-            show_table(*card.fields_table(part["fields"]))
+            show_table(*card.fields_table(part["fields"], word))
         for line in card.on_lists(part):
             show(line)
         if part.get("drift"):
             say(part["drift"])
+    if "teacher" in found:
+        say(TRUE_PRECISION)
 
 
 @app.command("import", cls=options.Command)

@@ -28,10 +28,19 @@ MODELS = {
 )
 def learn(
     settings: options.Flags,
-    examples: Annotated[list[Path], Argument(help="CSV, TSV or JSONL; or a harvest, or a run with --human.")],
+    examples: Annotated[
+        list[Path],
+        Argument(
+            help="CSV, TSV or JSONL; or a harvest, a run, a proxy's store or a taught routine's folder."
+        ),
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the routine.")],
     precision: Annotated[
-        float | None, Option(metavar="P", help="Promise that this share of what is served is right.")
+        float | None,
+        Option(
+            metavar="P",
+            help="Promise that this share of what is served is right, or agrees with the teacher.",
+        ),
     ] = None,
     recall: Annotated[
         list[str] | None,
@@ -49,8 +58,16 @@ def learn(
         str | None, Option(metavar="COLUMN", help="Rows that share this are never split apart.")
     ] = None,
     instruction: Annotated[
-        str | None, Option(metavar="TEXT", help="With -m, the question that the labels answer.")
+        str | None, Option(metavar="TEXT", help="The question, for a --teacher or a head with -m.")
     ] = None,
+    teacher: Annotated[
+        str | None,
+        Option(
+            metavar="SPEC",
+            help="An endpoint or a model that gives the missing keys, by --labels or --schema.",
+        ),
+    ] = None,
+    labels: options.Labels = None,
     kind: options.Kind = None,
     schema: options.Schema = None,
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
@@ -63,6 +80,8 @@ def learn(
         "key": key,
         "group": group,
         "instruction": instruction,
+        "teacher": teacher,
+        "labels": labels and inputs.read_labels(labels),
         "kind": inputs.read_kind(kind),
     }
     settings |= named | {
@@ -85,8 +104,10 @@ def learn(
             show_table(*card.rungs_table(report))
         if fields := report["test"].get("fields"):
             sys.stdout.write("\n")
-            show_table(*card.fields_table(fields))
+            show_table(*card.fields_table(fields, card.word_for(report)))
     say(f"The routine is in {out}, with its card. Use it with --routine {out}")
+    if report.get("taught", {}).get("kept"):
+        say(f"To learn again without paying for these answers, add {out} to the examples, with a new --out.")
 
 
 def _recall(given: str) -> tuple[str, float]:

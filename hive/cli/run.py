@@ -20,7 +20,7 @@ from hive.offline import scoring
 from hive.offline.taskset import TaskSet
 from hive.runs.bundle import CURVE, SCORES, Bundle
 from hive.runs.journal import Record
-from hive.runs.manifest import make_manifest
+from hive.runs.manifest import make_manifest, on_teacher
 
 if TYPE_CHECKING:
     from hive.serve.cluster import Cluster
@@ -96,8 +96,8 @@ def run(
             ["tasks", "served", *summary["verdicts"]],
             [[summary["n"], summary["served"], *summary["verdicts"].values()]],
         )
-        if summary.get("drift"):
-            say(summary["drift"])
+        for line in filter(None, [on_teacher(bundle.manifest), summary.get("drift")]):
+            say(line)
         if summary["cached"]:
             say(f"{summary['cached']} of the accepted answers are from the cache.")
         if isinstance(hive, Hive) and (spent := hive.runtime.budget.spent).usd:

@@ -128,6 +128,7 @@ class Request:
     seed: int = 0
     sampling: Mapping[str, Any] = field(default_factory=dict)  # `top_p`, and those of sampling.py
     patient: bool = True  # no tier is above, so an endpoint that fails is worth waiting for
+    on_send: Callable[[], None] | None = None  # told once a budget has room. It is then never paid for twice
 
     # How the draft begins
     opening: str = ""  # with this, which the model reads as the end of the prompt

@@ -44,7 +44,7 @@ def shown(ranking: dict[str, Any] | None) -> str:
     return "{value:.2f} ({low:.2f} to {high:.2f})".format(**interval) if interval else ""
 
 
-def chart(rankings: Mapping[str, dict[str, Any] | None]) -> str:
+def chart(rankings: Mapping[str, dict[str, Any] | None], word: str = "right") -> str:
     """Precision against the share served, as SVG."""
     from matplotlib.figure import Figure  # slow to import
 
@@ -55,7 +55,7 @@ def chart(rankings: Mapping[str, dict[str, Any] | None]) -> str:
             x, y = ([100 * point[key] for point in ranking["curve"]] for key in ("share_served", "precision"))
             axes.plot(x, y, marker=".", label=name.replace("$", r"\$"))
     axes.set(
-        xlabel="served, surest first, %", ylabel="right, of those served, %", xlim=(0, 102), ylim=(0, 102)
+        xlabel="served, surest first, %", ylabel=f"{word}, of those served, %", xlim=(0, 102), ylim=(0, 102)
     )
     return as_svg(figure)
 

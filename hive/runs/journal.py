@@ -159,6 +159,12 @@ def decisions_in(path: Path) -> dict[str, Record]:
     return found
 
 
+def last_lines(path: Path) -> dict[str, Record]:
+    """Of every task. Another process may hold the journal."""
+    with path.open("rb") as file:
+        return {name: record for name, record, _ in _parsed(file, path)}
+
+
 def _parsed(lines: Iterable[bytes], path: object) -> Iterator[tuple[str, Record, int]]:
     """The id, record and length of each whole line."""
     for number, line in enumerate(lines, 1):

@@ -13,6 +13,9 @@ from hive.core.settings import FIELDS
 
 FORMAT = 1  # of every file in a run's folder
 PACKAGE = Path(__file__).parents[1]
+TRUE_PRECISION = (
+    "The teacher may be mistaken. For the true precision, use `hive review RUN --audit N` on a run."
+)
 
 
 def versions() -> dict[str, str]:
@@ -37,6 +40,8 @@ def commit() -> str | None:
 
 
 def make_manifest(setup: dict[str, Any], task_set: dict[str, Any], trace: bool) -> dict[str, Any]:
+    if (about := routine_in(setup)) and (teacher := teacher_of(about["routine"])):
+        setup = setup | {"gates": [about | {"teacher": teacher}]}
     return {
         "version": FORMAT,
         **setup,
@@ -83,6 +88,22 @@ def routine_in(manifest: dict[str, Any]) -> dict[str, Any] | None:
     return next((gate for gate in manifest.get("gates", []) if "routine" in gate), None)
 
 
+def teacher_of(routine: str | Path) -> str | None:
+    """The model whose answers were a routine's keys, by the report in its folder."""
+    with suppress(OSError, ValueError, AttributeError):
+        folder = path if (path := Path(routine).expanduser()).is_dir() else path.parent
+        return str(json.loads((folder / "report.json").read_bytes()).get("teacher") or "") or None
+    return None
+
+
+def on_teacher(manifest: dict[str, Any]) -> str:
+    """What a taught routine's run can claim, or ""."""
+    if not (teacher := (about := routine_in(manifest) or {}).get("teacher")):
+        return ""
+    promise = f"The routine's promise is that what it serves agrees with {teacher}."
+    return f"{promise if about['precision'] else f'The routine was taught by {teacher}.'} {TRUE_PRECISION}"
+
+
 def _hash(value: Any) -> str | None:
     return None if value is None else hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
 
@@ -111,7 +132,7 @@ def model_card(manifest: dict[str, Any], summary: dict[str, Any]) -> str:
         *(["## Gates", markdown_table(list(gates[0]), [gate.values() for gate in gates])] if gates else []),
         "## Outcomes",
         *([f"{n} answers are from a cache, and count as accepted."] if (n := summary["cached"]) else []),
-        *filter(None, [summary.get("drift")]),
+        *filter(None, [as_text(on_teacher(manifest)), summary.get("drift")]),
         markdown_table(["verdict", "tasks"], summary["verdicts"].items()),
         markdown_table(["status", "tasks"], summary["statuses"].items()),
         "## Settings",

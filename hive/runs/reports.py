@@ -51,6 +51,7 @@ class Summary:
         self._findings, self._paths, self._usage = Counter[str](), Counter[str](), FREE.to_dict()
         self._served = self._cached = 0
         self._drift = Tally(routine) if routine else None
+        self._teacher = routine and routine.get("teacher")
 
     def add(self, item: Item) -> None:
         self._verdicts[item["verdict"]] += 1
@@ -78,6 +79,7 @@ class Summary:
             "findings": self._findings,
             "usage": self._usage,
             **({"drift": self._drift.in_words()} if self._drift else {}),
+            **({"teacher": self._teacher} if self._teacher else {}),
         }
 
 

@@ -10,11 +10,13 @@ from hive.offline import learn
 from hive.offline.columns import Columns
 from hive.offline.formats import split_row
 from hive.offline.routines.aligning import runs_of
+from hive.offline.routines.examples import rows_of
+from hive.offline.routines.merging import Merged
 from hive.offline.routines.preparing import prepared
 
 
 def read(given, *keys):
-    return prepared(given, Columns(keys=keys), None, None, None, None)
+    return prepared(Merged(rows_of(given, Columns(keys=keys))), Columns(keys=keys), None, None, None, None)
 
 
 def labelled(*labels):
@@ -71,7 +73,10 @@ def test_an_item_that_is_no_row_is_left_out():
 
 def test_a_key_that_is_generated_may_look_like_a_list():
     rows = [{"text": f"Split a{n}", "expect": f"['a', '{n}']"} for n in range(9)]
-    assert prepared(rows, Columns(), None, "text", None, None).examples[0].key == "['a', '0']"
+    assert (
+        prepared(Merged(rows_of(rows, Columns())), Columns(), None, "text", None, None).examples[0].key
+        == "['a', '0']"
+    )
 
 
 def test_a_few_broken_lines_are_left_out_but_many_would_leave_no_fair_sample(tmp_path):

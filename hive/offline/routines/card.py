@@ -9,14 +9,22 @@ from hive.offline.learner.card import Report, Table, markdown, rate
 from hive.offline.learner.certificate import percent
 from hive.offline.learner.labels import MOST_WRONG
 from hive.offline.routines import strangers
+from hive.offline.routines.taught import FILE
 from hive.routine.classifier import MOST_PREFILLED
+from hive.runs.manifest import TRUE_PRECISION
 
 CURVE = "precision.svg"
 LITTLE, WEAK = 0.6, 0.8  # a share served, and an accuracy, under which a head is suggested
 
 
+def word_for(report: Report) -> str:
+    """Only a person's key shows an answer to be right."""
+    return "agrees" if report.get("teacher") else "right"
+
+
 def promise(report: Report) -> str:
     test, precision, fields = report["test"], report["precision"], report["test"].get("fields", ["$"])
+    teacher = report.get("teacher")
     if len(report["unlearnt"]) == len(fields):
         commonest = report["labels"].get("$", {}).get("commonest")
         answer = f"{commonest['label']!r}" if commonest else "the commonest value"
@@ -25,20 +33,21 @@ def promise(report: Report) -> str:
             f"{answer}. So it serves nothing, and gives only its guess. Add examples of every label."
         )
     if report["outcome"] == "UNCERTIFIED":
-        right = rate(test["accuracy"])
-        what = "the values that it gave were" if "lists" in test else "it was"
-        return f"Nothing is promised. On the examples, each left out in turn, {what} right for {right}."
+        what, was = ("the values that it gave", "were") if "lists" in test else ("it", "was")
+        fared, share = f"agreed with {teacher}" if teacher else f"{was} right", rate(test["accuracy"])
+        return f"Nothing is promised. On the examples, each left out in turn, {what} {fared} for {share}."
     if report["outcome"] == "ON":
         what, each = ("the values in inputs", "In each field, at") if "fields" in test else ("inputs", "At")
         what = "the values that it finds in inputs" if "lists" in test else what
         return (
             f"Serves {test['served']['rate']:.0%} of {what} like these{_shares(report)}. {each} least "
-            f"{percent(precision)} of what it serves is right ({percent(report['confidence'])} confidence, "
-            f"{test['n']:,} held-out examples)."
+            f"{percent(precision)} of what it serves {f'agrees with {teacher}' if teacher else 'is right'} "
+            f"({percent(report['confidence'])} confidence, {test['n']:,} held-out examples)."
         )
     lesser, recalls = report["can_promise"], report["registration"].get("recall", {})
     can = f"can promise about {percent(lesser)}" if lesser else "can promise nothing yet"
-    also = "".join(f" and a recall of {percent(share)} for {name!r}" for name, share in recalls.items())
+    also = f" agreement with {teacher}" * bool(teacher)
+    also += "".join(f" and a recall of {percent(share)} for {name!r}" for name, share in recalls.items())
     return (
         f"Cannot promise {percent(precision)}{also} on {test['n']:,} held-out examples, so it abstains and "
         f"gives only its guess. It {can}{' without a recall' * bool(recalls)}. For what you asked, it "
@@ -116,6 +125,26 @@ def _on_labels(report: Report) -> list[str]:
     return said
 
 
+def _on_teaching(report: Report) -> list[str]:
+    if not (taught := report.get("taught")):
+        return []
+    said = [TRUE_PRECISION]
+    if n := taught.get("unasked"):
+        said.append(f"The budget is spent, so it learnt from what it had. {n:,} texts were not asked about.")
+    if tokens := taught.get("tokens"):
+        said.append(
+            f"The teacher took {tokens:,} tokens" + (f" and ${usd:.4g}." if (usd := taught["usd"]) else ".")
+        )
+    if n := taught["unusable"]:
+        held_out = ", and those that are held out count as disagreements" * bool(report["precision"])
+        said.append(f"The teacher gave no usable answer for {n:,} rows. They do not train{held_out}.")
+    if n := taught["by_people"]:
+        said.append(f"{n:,} rows have a person's key, which takes the place of the teacher's.")
+    if unread := ", ".join(taught["unread"]):
+        said.append(f"These members are neither labels nor spans, so it leaves them out: {unread}.")
+    return said
+
+
 def on_lists(test: dict[str, Any]) -> list[str]:
     if not (lists := test.get("lists")):
         return []
@@ -126,7 +155,7 @@ def on_lists(test: dict[str, Any]) -> list[str]:
 
 
 def remarks(report: Report) -> list[str]:
-    said, counts = [promise(report), *on_lists(report["test"])], report["examples"]
+    said, counts = [promise(report), *_on_teaching(report), *on_lists(report["test"])], report["examples"]
     said += _on_labels(report) if len(report["unlearnt"]) < len(report["test"].get("fields", ["$"])) else []
     lacking = {
         p: n
@@ -160,7 +189,8 @@ def remarks(report: Report) -> list[str]:
             "counts each once, and the promise is also tested over all their rows."
         )
     if counts["hard"]:
-        said.append(f"{counts['hard']:,} answers from people or a harvest train, and certify nothing.")
+        hard = "hard cases" if report.get("teacher") else "answers from people or a harvest"
+        said.append(f"{counts['hard']:,} {hard} train, and certify nothing.")
     if report.get("spans_fitted_on", counts["train"]) < counts["train"]:
         said.append(f"The tagger had room for {report['spans_fitted_on']:,} of the training examples.")
     if report["stored_texts"]:
@@ -174,14 +204,14 @@ def tallied(group: dict[str, Any]) -> list[str]:
     return [rate(group["served"]), rate(group["right"])]
 
 
-def fields_table(fields: dict[str, Any]) -> Table:
+def fields_table(fields: dict[str, Any], word: str) -> Table:
     """The weakest first."""
 
     def strength(path: str) -> float:
         values = fields[path]["values"]
         return values["right"]["count"] / values["served"]["n"] if values["right"] else 0
 
-    head = ["field", "values served", "right", "nulls served", "right"]
+    head = ["field", "values served", word, "nulls served", word]
     return head, [
         [p, *tallied(fields[p]["values"]), *tallied(fields[p]["nulls"])] for p in sorted(fields, key=strength)
     ]
@@ -195,62 +225,65 @@ def rungs_table(report: Report) -> Table:
             [f"{1000 * own['seconds']:,.3g} ms" if own["seconds"] < 1 else f"{own['seconds']:.1f} s", *more]
         )
 
-    return ["rung", "served", "right", "cost of an input"], [
+    return ["rung", "served", word_for(report), "cost of an input"], [
         [r["name"], *tallied(r), cost(c)] for r, c in rungs_of(report)
     ]
 
 
-def _labels_table(each: dict[str, Any]) -> Table:
+def _labels_table(each: dict[str, Any], word: str) -> Table:
     """The least served first."""
     names = sorted(each, key=lambda name: each[name]["recall"]["rate"] if each[name]["recall"] else 2)
-    head = ["label", "precision: right when served", "recall: served rightly", "served as another"]
+    head = ["label", f"precision: {word} when served", "recall: served as itself", "served as another"]
     return head, [[name, *map(rate, each[name].values())] for name in names]
 
 
 def tables(report: Report) -> dict[str, Table]:
-    test = report["test"]
+    test, word = report["test"], word_for(report)
     curve = [[f"{point['bar']:.3f}", *tallied(point)] for point in test["curve"]]
     curve += [["as certified", *tallied(test)]] * (report["outcome"] == "ON")
     found: dict[str, Table] = {
-        "Precision against the share served": (["confidence from", "served", "right"], curve)
+        "Precision against the share served": (["confidence from", "served", word], curve)
     }
     found["Rungs"] = rungs_table(report)
     for path, own in report["labels"].items():
-        found["Labels" if path == "$" else f"Labels of {path}"] = _labels_table(own["each"])
+        found["Labels" if path == "$" else f"Labels of {path}"] = _labels_table(own["each"], word)
     if "fields" in test:
-        found["Fields, the weakest first"] = fields_table(test["fields"])
+        found["Fields, the weakest first"] = fields_table(test["fields"], word)
     if lists := test.get("lists"):
         rows = [
             [name, rate(own["right"]), rate(own["missed"]), own["f1"]] for name, own in lists["each"].items()
         ]
-        found["Lists"] = (["items", "right when served", "missed", "F1 of the guesses"], rows)
+        found["Lists"] = (["items", f"{word} when served", "missed", "F1 of the guesses"], rows)
     if weak := report.get("weakest"):
         rows = [[label["label"], rate(label["right"]), label["taken_for"]] for label in weak]
-        found["The weakest labels"] = (["label", "right", "most often taken for"], rows)
+        found["The weakest labels"] = (["label", word, "most often taken for"], rows)
     return found
 
 
 def card(report: Report) -> str:
-    counts, suspects = report["examples"], report["suspects"]
+    counts, suspects, word = report["examples"], report["suspects"], word_for(report)
     tried = ", ".join(f"{name}: {share:.1%}" for name, share in report.get("cross_validation", {}).items())
     about = {
         "kind": ", ".join(report["kinds"]),
+        **({"teacher": teacher} if (teacher := report.get("teacher")) else {}),
         "tiers": " → ".join(report["tiers"]),
         "encoder": f"{report['encoder']}, reading {report['reach']['tokens']:,} tokens of each input column",
         "examples": f"{counts['n']:,} in {counts['groups']:,} groups; {counts['train']:,} train",
-        "right, served or not": rate(report["test"]["accuracy"]),
+        f"{word}, served or not": rate(report["test"]["accuracy"]),
         **{
-            f"right, by always answering {own['commonest']['label']}{f' at {path}' * (path != '$')}": rate(
+            f"{word}, by always answering {own['commonest']['label']}{f' at {path}' * (path != '$')}": rate(
                 own["commonest"]["right"]
             )
             for path, own in report["labels"].items()
         },
         **strangers.card_rows(report),
         **({"the head's prompt": asked} if (asked := report.get("head", {}).get("instruction")) else {}),
-    } | ({"right in cross-validation": tried} if tried else {})
+    } | ({f"{word} in cross-validation": tried} if tried else {})
     names = list(dict.fromkeys(name for suspect in suspects for name in suspect))
     listed = [[suspect.get(name, "") for name in names] for suspect in suspects]
     texts = "Besides the texts of examples," if report["stored_texts"] else "It has no example's text, but"
+    if report.get("taught", {}).get("kept"):
+        texts = f"{FILE} has each text with the teacher's answer, and is not packed. Besides any texts,"
     sections: dict[str, Table | str] = {
         **tables(report),
         "Examples that look mislabelled": (names, listed) if suspects else "None.",
@@ -269,4 +302,7 @@ def chart(report: Report) -> str:
     curve = [
         {"share_served": point["served"]["rate"], "precision": point["right"]["rate"]} for point in points
     ]
-    return ranking.chart({"held out" if report["precision"] else "left out in turn": {"curve": curve}})
+    rows = "held out" if report["precision"] else "left out in turn"
+    return ranking.chart(
+        {rows: {"curve": curve}}, "agrees with the teacher" if report.get("teacher") else "right"
+    )

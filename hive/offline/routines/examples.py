@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 from hive.checks.leaves import leaves
 from hive.core import frames, validate
 from hive.core.errors import HiveError, brief
-from hive.core.files import JSONError, parse_json
+from hive.core.files import JSONError, parse_json, read_text
 from hive.core.kind import kind_of
 from hive.core.records import Place
+from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.columns import Columns, Fields, Row, field_name, is_blank, keyword, names_in, value_of
 from hive.offline.formats import Entry, split_example
 from hive.offline.harvest import NAMES, persons_example
+from hive.offline.routines import taught
 from hive.offline.routines.literals import as_data
 from hive.offline.rows import as_row, read_rows, reading
 from hive.routine.framing import text_of
@@ -29,7 +31,7 @@ from hive.runs import escalations
 MOST_EXAMPLES, MOST_CHARACTERS = 1_000_000, 100_000  # and of an input
 MOST_FAULTY = 0.1  # of the rows. Past that, the rest would be no fair sample of the inputs
 MOST_NAMED, MOST_ITEMS = 10, 500  # rows in warnings, and values in a list
-FAULT = "a fault"
+FAULT, RULED_OUT = "a fault", "ruled_out_by_a_person"
 OPENS_DATA = re.compile(r"""\s*["']?[\[{]\s*[\[{("']""")  # as JSON, or Python's form of it, does
 
 
@@ -73,20 +75,27 @@ class LeftOut:
             warnings.warn(f"{message} (left out)", stacklevel=2)
 
 
-def rows_of(given: Any, columns: Columns) -> list[Given]:
-    """`given` is a path, a frame, or a list of paths, frames or rows."""
+def rows_of(given: Any, columns: Columns, takes_texts: bool = False) -> list[Given]:
+    """`given` is a path, a frame, or a list of paths, frames or rows.
+
+    With `takes_texts`, a .txt file's lines are texts, and so are a list's strings unless all name files.
+    """
     items = [given] if isinstance(given, str | os.PathLike) or frames.is_frame(given) else given
     wanted = "a file's path, a data frame, or a list of rows such as {'text': ..., 'label': ...}"
     validate.require(
         isinstance(items, Iterable) and not isinstance(items, Mapping), "examples", wanted, given
     )
+    if takes_texts and items is given:
+        items = _with_texts(list(items))
     rows: list[Given] = []
     for number, item in enumerate(items, 1):
-        for row in _rows_in(item, number, columns):
+        is_lines = takes_texts and isinstance(item, str | os.PathLike) and Path(item).suffix.lower() == ".txt"
+        for row in _of_lines(Path(item)) if is_lines else _rows_in(item, number, columns):
             if row.keys() >= {"version", "task", "resolution"}:
-                rows.append(Given(as_row(persons_example(row) or {}, row.place), True))
+                rows.append(Given(as_row(persons_example(row) or _ruled_out(row), row.place), True))
             else:
-                rows.append(Given(row, row.keys() >= {"verified_by", "origin"}))
+                is_hard = row.keys() >= {"verified_by", "origin"} or "is_hard" in taught.notes_of(row)
+                rows.append(Given(row, is_hard))
             if len(rows) > MOST_EXAMPLES:
                 raise HiveError(f"there are over {MOST_EXAMPLES:,} examples. Learn from a sample of them.")
     if not any(row or row.fault for row, _ in rows):
@@ -94,6 +103,32 @@ def rows_of(given: Any, columns: Columns) -> list[Given]:
     for names in (columns_of(rows), *{names_in(row) for row, _ in rows if row.header}):  # and each table's
         columns.require_inputs(names)
     return rows
+
+
+def _ruled_out(line: Row) -> Fields:
+    """An answer that a person found wrong, and gave no other for."""
+    if [decision["action"] for decision in line["resolution"]["decisions"] or ()][-1:] != ["wrong"]:
+        return {}
+    return {
+        RULED_OUT: (line["task"].get("source") or Task(**line["task"]).question, line["attempts"][-1]["text"])
+    }
+
+
+def is_settled(row: Row) -> bool:
+    """Of a hard case: whether a person has given it an answer."""
+    return bool(row) and RULED_OUT not in row
+
+
+def _with_texts(items: list[Any]) -> list[Any]:
+    if all(os.path.exists(item) for item in items if isinstance(item, str)):  # noqa: PTH110  (it never raises)
+        return items
+    return [{"text": item} if isinstance(item, str) else item for item in items]
+
+
+def _of_lines(path: Path) -> Iterator[Row]:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip():
+            yield as_row({"text": line.strip()}, f"{path.name}, line {number}")
 
 
 def _rows_in(item: Any, number: int, columns: Columns) -> Iterable[Row]:
@@ -127,9 +162,16 @@ def _plain_cell(cell: Any) -> Any:
 
 
 def _of_file(given: str | os.PathLike[str], columns: Columns) -> Iterator[Row]:
-    if (path := Path(given)).is_dir():  # of a harvest, or of a run
-        files = path / NAMES[0], path / escalations.LOG
+    if (path := Path(given)).is_dir():  # of a store, a harvest, a run or a routine
+        if job := taught.job_at(path):
+            yield from taught.rows_of_job(job)
+            return
+        yield from taught.rows_of_run(path)
+        files = path / NAMES[0], path / escalations.LOG, path / taught.FILE
         path = next((file for file in files if file.exists() or escalations.journals_of(file)), path)
+    if path.name == taught.FILE and path.is_file():
+        yield from taught.kept_rows(path).values()
+        return
     needed = [*map(field_name, columns.inputs)] or [*columns.input_names, "messages"]
     try:
         for row in _of_log(path) if escalations.journals_of(path) else read_rows(path, needed):
@@ -165,7 +207,7 @@ def examples_of(
     """
     examples, left_out = list[Example](), LeftOut()
     for row, is_hard in rows:
-        if is_hard and not row:
+        if is_hard and not is_settled(row):
             left_out.add("no answer from a person")
             continue
         try:

@@ -18,6 +18,7 @@ from hive.routine.fields import FieldSpec, name_of
 MOST_FIELDS, MOST_DEPTH = 100, 8
 SAMPLE = 300  # keys, that are looked for in their texts to tell their form
 ALIGNED = 0.7  # of those, for them to be spans
+FREE = 0.5  # and under this share, they are in a teacher's own words
 RECURRING = 0.5  # of the keys, for them to be labels
 FEW = 5  # distinct numbers, which are then labels, as stars are
 OPTIONS = re.compile(r"(?:^|\s)\(?A[.):] .*\s\(?B[.):] ", re.DOTALL)
@@ -67,6 +68,32 @@ def fields_of(examples: Sequence[Example], train: list[int], kind: str) -> tuple
     if len(labels := _labels(given[()])) < 2:  # a choice needs two
         labels += tuple(label for label in known if label_gist(label) != label_gist(labels[0]))[:1]
     return (replace(blank(()), form="label", labels=labels),)
+
+
+def without_free_members(examples: list[Example]) -> tuple[list[Example], list[str]]:
+    """And their paths. A teacher may write members in its own words, which no reader could give."""
+    if not isinstance(examples[0].key, dict):
+        return examples, []
+
+    def is_free(place: Place, pairs: list[Pair]) -> bool:
+        field = _field(FieldSpec(tuple(map(str, place)), "text"), pairs)
+        return field.is_span and best_span(field, sample_of(pairs))[1] < FREE
+
+    def without(key: Any, place: Place) -> Any:
+        if not isinstance(key, dict):
+            return key
+        kept = {
+            name: without(part, (*place, name)) for name, part in key.items() if (*place, name) not in free
+        }
+        return {name: part for name, part in kept.items() if part != {}}
+
+    given = _by_place(examples)
+    free = [place for place, pairs in given.items() if is_free(place, pairs)]
+    if len(free) == len(given):
+        raise HiveError(
+            "no member of the answers is a label or a span. Give --schema, to have them generated"
+        )
+    return [replace(one, key=without(one.key, ())) for one in examples], list(map(json_path, free))
 
 
 def key_at(field: FieldSpec, key: Any) -> Any:

@@ -1,11 +1,12 @@
 """From examples to a routine's folder: read, split, fit, certify, and write."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,7 +16,7 @@ from hive.checks.schema import as_json_schema
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.interfaces import Progress
-from hive.core.kind import KINDS
+from hive.core.kind import KINDS, taking
 from hive.core.settings import DEFAULT_ENCODER, Settings, is_url
 from hive.models.embedder import Embedder
 from hive.models.store import DEFAULT_MODEL, DEFAULT_READER
@@ -25,14 +26,18 @@ from hive.offline.learner import folder as files
 from hive.offline.learner.card import Report
 from hive.offline.learner.certificate import RISK, require_precision
 from hive.offline.learner.certifying import RISK_ABOVE
-from hive.offline.routines import card, figures, rungs, strangers
+from hive.offline.routines import answers, card, figures, rungs, strangers
 from hive.offline.routines.climbing import Climber
 from hive.offline.routines.dataset import Dataset
+from hive.offline.routines.examples import Given
 from hive.offline.routines.labelling import Labelled
+from hive.offline.routines.merging import merged, only_teacher
 from hive.offline.routines.models import Models, Work
-from hive.offline.routines.preparing import Prepared, prepared, recalls_of
+from hive.offline.routines.preparing import Prepared, checked_rows, prepared, recalls_of, warn_of_body
 from hive.offline.routines.reaching import reach_of
 from hive.offline.routines.reading import fit_reader
+from hive.offline.routines.taught import FILE, teacher_of
+from hive.offline.routines.teaching import ONE_DRAFT, Asking, Question, require_another, texts_to_ask
 from hive.routine.classifier import label_names
 from hive.routine.fields import FieldSpec, name_of
 from hive.routine.file import to_bytes
@@ -43,6 +48,33 @@ from hive.routine.solvers import Fitted
 
 MOST_INSTRUCTED = 4000
 SAMPLE = 2000  # examples, that tell how many texts are cut
+
+
+class Plan(NamedTuple):
+    """What `learn` was given."""
+
+    folder: Path
+    columns: Columns
+    group: str | None
+    precision: float | None
+    recall: Mapping[str, float]
+    model: Spec | None
+    above: list[Any]
+    solvers: Sequence[type[Fitted]]
+    settings: Settings
+    progress: Progress
+
+    def fetching(self, label: str, done: int, total: int) -> None:
+        self.progress(f"{label}, in MB", done // 10**6, total // 10**6)
+
+    def recalls_by_name(self, fields: Sequence[FieldSpec]) -> dict[str, Any]:
+        """For the registration."""
+        recalls = recalls_of(self.recall, fields, self.precision).items()
+        return (
+            {"recall": {name_of(fields[0].labels[place]): share for place, share in recalls}}
+            if recalls
+            else {}
+        )
 
 
 def learn(
@@ -58,6 +90,8 @@ def learn(
     kind: str | None = None,
     instruction: str | None = None,
     schema: Any = None,
+    teacher: Spec | None = None,
+    labels: Any = None,
     recall: Mapping[str, float] | None = None,
     solvers: Sequence[type[Fitted]] = (),
     progress: Progress | None = None,
@@ -71,35 +105,113 @@ def learn(
     validate.require(kind is None or kind in KINDS, "kind", f"one of {', '.join(KINDS)}", kind)
     for name in (*columns.inputs, *columns.keys, group or ""):
         validate.text("a column's name", name)
+    if instruction is not None:
+        _require_short(instruction)
+    if labels is not None and not teacher:
+        raise HiveError("--labels are what a --teacher chooses from. Name one, or leave them out.")
     _require_unfinished(folder)
-    given = prepared(examples, columns, group, kind, schema and as_json_schema(schema), precision)
-    above: list[Any] = (
+    above = (
         list(escalate_to) if isinstance(escalate_to, list | tuple) else [escalate_to] if escalate_to else []
     )
-    if (above or solvers) and any(field.is_list for field in given.fields):
+    schema, promised = schema and as_json_schema(schema), registration(precision, group)
+    plan = Plan(folder, columns, group, precision, recall or {}, model, above, solvers, chosen, progress)
+    rows, asked = checked_rows(examples, columns, group, takes_texts=bool(teacher)), Report()
+    if teacher:
+        question = Question.of(labels, schema, instruction)
+        wanted = ["label"] if labels else taking("schema")
+        validate.require(kind in (None, *wanted), "kind", f"{' or '.join(wanted)}, or left out", kind)
+        promised |= plan.recalls_by_name(question.fields)
+        rows, asked = _taught(plan, teacher, question, rows, promised)
+        plan = plan._replace(settings=_after_teaching(plan))
+    with answers.pointing_to(folder):
+        given = prepared(merged(rows, columns, group, bool(teacher)), columns, group, kind, schema, precision)
+        has_head = bool(model) and all(field.is_choice for field in given.fields)
+        if instruction is not None and not (has_head or teacher):
+            raise HiveError(
+                "an instruction is for a head that chooses labels, or for a --teacher. "
+                "Name its model with -m, or leave it out."
+            )
+        promised = promised if teacher else promised | plan.recalls_by_name(given.fields)
+        return _learnt(plan, given, (instruction or "") if has_head else None, promised, asked)
+
+
+def _taught(
+    plan: Plan, teacher: Spec, question: Question, rows: list[Given], promised: dict[str, Any]
+) -> tuple[list[Given], Report]:
+    """The rows with the teacher's answers. All that can be refused is, before the first is paid for."""
+    texts, settings = texts_to_ask(rows, plan.columns, plan.group, question), plan.settings
+    earlier = set(filter(None, (teacher_of(row) for row, _ in rows)))
+    if not (texts or earlier):
+        warnings.warn("Every row has a key, so the teacher is not asked.", stacklevel=3)
+    warn_of_body(rows, plan.columns)
+    _first_model(question.fields, plan.model)
+    Embedder(lasting(settings.encoder or DEFAULT_ENCODER), settings.threads, plan.fetching)
+    # The routine's own models are opened beside the teacher, so that a bad one fails now.
+    own = [plan.model] if plan.model and not _tags_by_encoder(question.fields, plan.model, settings) else []
+    left = replace(answers.with_less(settings, answers.spent_in(plan.folder)), **ONE_DRAFT)
+    with ExitStack() as stack:
+        beside = [lasting(spec) for spec in (*plan.above, *own)]
+        hive = stack.enter_context(Hive(lasting(teacher), beside, progress=plan.fetching, **vars(left)))
+        asking = Asking(hive.runtime, question, plan.columns, plan.group)
+        require_another(
+            only_teacher({asking.teacher, *earlier}).model, hive.runtime, range(1, len(plan.above) + 1)
+        )
+        with answers.pointing_to(plan.folder):
+            files.register(plan.folder, promised)
+        kept = stack.enter_context(closing(answers.Answers(plan.folder)))
+        stack.callback(hive.close)  # first, so that nothing more is written
+        rows = asking.rows(rows, texts, kept, plan.progress)
+    spent = answers.spent_in(plan.folder)
+    return rows, {
+        "kept": len(kept.rows),
+        "unasked": asking.n_unasked,
+        "tokens": spent.tokens,
+        "usd": spent.usd,
+    }
+
+
+def _after_teaching(plan: Plan) -> Settings:
+    """A spent budget must not keep local models from reading the answers. An endpoint gets what is left."""
+    if any(map(is_url, plan.above)):
+        return answers.with_less(plan.settings, answers.spent_in(plan.folder))
+    return replace(plan.settings, budget_usd=None, budget_tokens=None, budget_seconds=None)
+
+
+def _learnt(
+    plan: Plan, given: Prepared, instruction: str | None, promised: dict[str, Any], asked: Report
+) -> Report:
+    columns, chosen = plan.columns, plan.settings
+    if (plan.above or plan.solvers) and any(field.is_list for field in given.fields):
         raise HiveError(ONE_RUNG)
-    recalls = recalls_of(recall or {}, given.fields, precision)
-    first, instruction = _first_model(given.fields, model), _instruction(given.fields, model, instruction)
-    if tags_by_encoder := _tags_by_encoder(given.fields, model, chosen):
+    recalls, first = (
+        recalls_of(plan.recall, given.fields, plan.precision),
+        _first_model(given.fields, plan.model),
+    )
+    if tags_by_encoder := _tags_by_encoder(given.fields, plan.model, chosen):
         first = []
-    specs, promised = [*first, *above], registration(precision, group)
-    if recalls:
-        promised["recall"] = {
-            name_of(given.fields[0].labels[place]): share for place, share in recalls.items()
-        }
-    with _opened(folder, promised, specs, chosen, progress) as opened:
+    specs, generates = [*first, *plan.above], given.fields[0].form == "generated"
+    tiers = range(0 if generates else len(first), len(specs))
+    with _opened(plan, promised, specs) as opened:
         models = replace(opened, tags_by_encoder=tags_by_encoder)
-        dataset, read = first_rung(given, models, precision, instruction, max(len(columns.inputs), 1))
+        if given.taught and tiers:
+            require_another(given.taught.teacher, models.ladder, tiers)
+        dataset, read = first_rung(given, models, plan.precision, instruction, max(len(columns.inputs), 1))
         named = columns.inputs if len(columns.inputs) > 1 else next(iter(columns.inputs), None)
         routine = replace(read.routine, input=named, keys=columns.keys)
-        if routine.generates or above or instruction is not None:
+        if tiers or instruction is not None:
             routine = replace(routine, settings={name: getattr(chosen, name) for name in PINNED})
-        tiers = range(0 if routine.generates else len(first), len(specs))
-        climber, report = _climbed(read._replace(routine=routine), dataset, recalls, solvers, models, tiers)
+        climber, report = _climbed(
+            read._replace(routine=routine), dataset, recalls, plan.solvers, models, tiers
+        )
         texts = [one.text for one in given.examples[:SAMPLE]]
         report["reach"] = figures.of_reach(climber.routine, models.embedder, texts)
         report["examples"] |= {"left_out": given.left_out, "alike_labels": given.alike_labels}
-        report = write_folder(folder, climber, report | {"registration": promised})
+        if given.taught:
+            if asked.get("unasked"):  # which says why those rows have no key
+                del given.left_out["no key"]
+            taught = given.taught._asdict() | asked
+            report = {"teacher": taught.pop("teacher"), "taught": taught} | report
+        report = write_folder(plan.folder, climber, report | {"registration": promised})
         models.work.discard()
     return report
 
@@ -140,9 +252,9 @@ def _settings(given: dict[str, Any]) -> Settings:
 
 def _require_unfinished(folder: Path) -> None:
     if (folder / files.REPORT).exists():
-        raise HiveError(
-            f"{folder} already holds a routine, a judge or a run. Use another --out, or delete it."
-        )
+        way_out = "Use another --out" + ", or delete it" * (not (folder / FILE).exists())
+        with answers.pointing_to(folder):
+            raise HiveError(f"{folder} already holds a routine, a judge or a run. {way_out}.")
 
 
 def _first_model(fields: Sequence[FieldSpec], model: Spec | None) -> list[Spec]:
@@ -166,33 +278,16 @@ def _tags_by_encoder(fields: Sequence[FieldSpec], model: Spec | None, settings: 
     return bool(is_encoder) and any(field.is_span for field in fields)
 
 
-def _instruction(fields: Sequence[FieldSpec], model: Spec | None, given: str | None) -> str | None:
-    """None, unless there is to be a head."""
-    has_head = model and all(field.is_choice for field in fields)
-    if given is not None:
-        validate.text("instruction", given)
-        validate.require(
-            len(given) <= MOST_INSTRUCTED,
-            "instruction",
-            f"{MOST_INSTRUCTED:,} characters at most",
-            len(given),
-        )
-        if not has_head:
-            raise HiveError(
-                "an instruction is for a head that chooses labels. Name its model with -m, or leave it out."
-            )
-    return (given or "") if has_head else None
+def _require_short(instruction: str) -> None:
+    validate.text("instruction", instruction)
+    size = len(instruction)
+    validate.require(size <= MOST_INSTRUCTED, "instruction", f"{MOST_INSTRUCTED:,} characters at most", size)
 
 
 @contextmanager
-def _opened(
-    folder: Path, promised: dict[str, Any], specs: list[Spec], settings: Settings, progress: Progress
-) -> Iterator[Models]:
+def _opened(plan: Plan, promised: dict[str, Any], specs: list[Spec]) -> Iterator[Models]:
     """The folder is made only once every model has opened."""
-
-    def fetching(label: str, done: int, total: int) -> None:
-        progress(f"{label}, in MB", done // 10**6, total // 10**6)
-
+    folder, settings, fetching, progress = plan.folder, plan.settings, plan.fetching, plan.progress
     with ExitStack() as stack:
         embedder, runtime = (
             Embedder(lasting(settings.encoder or DEFAULT_ENCODER), settings.threads, fetching),

@@ -18,8 +18,17 @@ from hive.offline.formats import split_example
 from hive.offline.learner.certificate import require_precision
 from hive.offline.learner.splitting import Split, split
 from hive.offline.routines.aligning import label_gist
-from hive.offline.routines.examples import MOST_FAULTY, Example, columns_of, examples_of, rows_of
-from hive.offline.routines.keys import fields_of, kind_of_keys
+from hive.offline.routines.examples import (
+    MOST_FAULTY,
+    Example,
+    Given,
+    columns_of,
+    examples_of,
+    members,
+    rows_of,
+)
+from hive.offline.routines.keys import fields_of, kind_of_keys, without_free_members
+from hive.offline.routines.merging import Merged, disagreeing
 from hive.offline.routines.spellings import (
     alike_labels,
     joined_label,
@@ -36,6 +45,13 @@ READ = ("label", "extract")  # the kinds that the reader can answer
 SHARED = ("schema", "tools", "tool_choice", "system")  # options that a routine keeps, if all its tasks agree
 
 
+class Taught(NamedTuple):
+    teacher: str
+    unusable: int  # rows to which it gave no key
+    by_people: int
+    unread: list[str]  # members of its answers that are neither labels nor spans
+
+
 class Prepared(NamedTuple):
     examples: list[Example]
     left_out: Counter[str]
@@ -43,15 +59,25 @@ class Prepared(NamedTuple):
     fields: tuple[FieldSpec, ...]
     tasks: Tasks
     alike_labels: list[tuple[str, str]]
+    taught: Taught | None = None
+
+
+def checked_rows(given: Any, columns: Columns, group: str | None, takes_texts: bool = False) -> list[Given]:
+    """They have the columns that the user named."""
+    rows = rows_of(given, columns, takes_texts)
+    if any(not (is_hard or row.fault) for row, is_hard in rows):
+        require_columns(columns_of(rows), filter(None, [*columns.inputs, *columns.keys, group]))
+    return rows
 
 
 def prepared(
-    given: Any, columns: Columns, group: str | None, kind: str | None, schema: Any, precision: float | None
+    keyed: Merged, columns: Columns, group: str | None, kind: str | None, schema: Any, precision: float | None
 ) -> Prepared:
-    rows = rows_of(given, columns)
-    if plain := [row for row, is_hard in rows if not (is_hard or row.fault)]:
-        require_columns(columns_of(rows), filter(None, [*columns.inputs, *columns.keys, group]))
-    plain = plain or [row for row, _ in rows]
+    rows, unread = keyed.rows, list[str]()
+    if keyed.teacher and kind in (None, *READ):  # its schema need not mean that answers are generated
+        read_as = "label" if keyed.has_labels else schema and _kind_for_reader(rows, columns)
+        kind, schema = (kind or read_as, None) if read_as else (kind, schema)
+    plain = [row for row, is_hard in rows if not (is_hard or row.fault)] or [row for row, _ in rows]
     kind = kind or (taking("source")[0] if schema else _stated_kind(plain[:SAMPLE], columns))
     if is_read := not (schema or _is_generated(kind, plain, columns)):
         examples, left_out = examples_of(rows, columns, group, None, None)
@@ -60,26 +86,56 @@ def prepared(
             _warn_of_joined_labels(examples)
         kind = "extract" if kind in taking("schema") else kind
         kind = kind or kind_of_keys([example for example in examples if not example.is_hard] or examples)
+    shared = None
     if not (is_read := is_read and kind in READ):
-        examples, left_out = examples_of(rows, columns, group, kind, {"schema": schema} if schema else {})
+        shared = {"schema": schema} if schema else {}
+        examples, left_out = examples_of(rows, columns, group, kind, shared)
     elif kind == "label":
         examples = with_usual_labels(
             left_out.sound(examples, [_label_fault(example.key) for example in examples])
         )
+    elif keyed.teacher:
+        examples, unread = without_free_members(examples)
     left_out.warn()
-    if is_read and not columns.inputs and "body" in columns_of(rows):
-        both = " ".join(f"--input {name}" for name in (*columns.input_columns(plain[0]), "body"))
-        warnings.warn(f"The column body is not read. To learn from it too, give {both}", stacklevel=2)
-    parts = split(
-        [e.text for e in examples], [e.group for e in examples], [e.is_hard for e in examples], precision
-    )
-    if (n := len(set(parts.groups.tolist()))) < FEWEST:
-        raise HiveError(f"a routine needs {FEWEST} distinct examples or groups at least, and there are {n}")
+    if is_read:
+        warn_of_body(rows, columns)
+    unusable = keyed.unusable_examples(columns, group, kind, shared)
+    parts = _split(examples, unusable, precision)
     if is_read:
         fields, tasks = fields_of(examples, parts.train.tolist(), str(kind)), Tasks((str(kind),))
     else:
         fields, tasks = (FieldSpec((), "generated"),), _in_common([e.entry.task for e in examples if e.entry])
-    return Prepared(examples, left_out.counts, parts, fields, tasks, alike_labels(examples, fields))
+    alike, counts = alike_labels(examples, fields), left_out.counts + Counter(keyed.left_out)
+    taught = Taught(keyed.teacher, len(unusable), keyed.by_people, unread) if keyed.teacher else None
+    return Prepared(examples + disagreeing(unusable, fields), counts, parts, fields, tasks, alike, taught)
+
+
+def _split(examples: list[Example], unusable: list[Example], precision: float | None) -> Split:
+    """The `unusable` ones come last. They are held out as often as the others, and never train."""
+    every = examples + unusable
+    parts = split([e.text for e in every], [e.group for e in every], [e.is_hard for e in every], precision)
+    train, fair, mates = (rows[rows < len(examples)] for rows in (parts.train, parts.fair, parts.mates))
+    if (n := len(set(parts.groups[: len(examples)].tolist()))) < FEWEST or len(train) < 2:
+        raise HiveError(f"a routine needs {FEWEST} distinct examples or groups at least, and there are {n}")
+    return parts._replace(train=train, fair=fair, mates=mates)
+
+
+def _kind_for_reader(rows: list[Given], columns: Columns) -> str | None:
+    """None, if the reader cannot give such keys."""
+    lists = (part for row, _ in rows for _, part in members(row.get("expect")) if isinstance(part, list))
+    with suppress(HiveError):
+        if not any(isinstance(item, list | dict) for items in lists for item in items):
+            examples = with_plain_values(examples_of(rows, columns, None, None, None)[0])
+            kind = kind_of_keys(without_free_members(examples)[0])
+            return kind if kind in READ else None
+    return None
+
+
+def warn_of_body(rows: list[Given], columns: Columns) -> None:
+    if not columns.inputs and "body" in columns_of(rows):
+        first = next((row for row, is_hard in rows if not (is_hard or row.fault)), rows[0].row)
+        both = " ".join(f"--input {name}" for name in (*columns.input_columns(first), "body"))
+        warnings.warn(f"The column body is not read. To learn from it too, give {both}", stacklevel=3)
 
 
 def recalls_of(

@@ -26,6 +26,7 @@ from hive.offline.routines.dataset import is_right
 from hive.offline.routines.examples import Example, examples_of, rows_of
 from hive.offline.routines.list_figures import Listed
 from hive.offline.routines.listing import are_right
+from hive.offline.routines.merging import disagreeing, merged
 from hive.offline.routines.preparing import recalls_of
 from hive.offline.routines.spellings import with_plain_values, with_usual_labels
 from hive.routine.drift import drift
@@ -34,6 +35,7 @@ from hive.routine.file import read_routine
 from hive.routine.framing import mark
 from hive.routine.policy import VALUE
 from hive.routine.routine import Routine
+from hive.runs.manifest import teacher_of
 
 
 def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -64,7 +66,8 @@ def recomputed(folder: Path, report: dict[str, Any]) -> tuple[dict[str, Any], li
         name: (report["test"].get(name), value) for name, value in found["test"].items() if name != "auc"
     }
     claims |= {name: (report.get(name), found[name]) for name in ("rungs", "labels") if "keys" in frozen}
-    return found["test"], problems + files.misreported(claims)
+    taught = {"teacher": report["teacher"]} if report.get("teacher") else {}
+    return found["test"] | taught, problems + files.misreported(claims)
 
 
 def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[str, Any], list[str]]:
@@ -75,11 +78,15 @@ def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[
     routine = read_routine(folder)
     columns, kind = Columns.named(routine.input, routine.keys), routine.tasks.kinds[0]
     shared = routine.tasks.shared if routine.generates else None
-    given, left_out = examples_of(rows_of(on, columns), columns, None, kind, shared)
+    keyed = merged(rows_of(on, columns), columns, None)
+    given, left_out = examples_of(keyed.rows, columns, None, kind, shared)
     left_out.warn()
     fields = routine.fields
     are_labels = fields[0].labels and not fields[0].place
     given = with_usual_labels(given, fields[0].labels) if are_labels else with_plain_values(given, fields)
+    given += disagreeing(keyed.unusable_examples(columns, None, kind, shared), fields)
+    # Nothing tells whose keys a file has, so for a taught routine they are not called right.
+    fared = "agree with these keys" if keyed.teacher or teacher_of(folder) else "are right"
     fair, seen = [example for example in given if not example.is_hard], files.frozen(folder)["fitted_on"]
     texts = {example.text: example for example in fair}
     results: dict[str, Result] = {}
@@ -95,19 +102,20 @@ def audit(folder: Path, on: Path, hive: Hive, progress: Progress) -> tuple[dict[
     new = firsts[~np.isin(marks, seen)]
     recalls = files.read_json(folder / files.REGISTRATION).get("recall", {})
     unseen = _judged(routine, [fair[row] for row in new], [results[fair[row].text] for row in new])
-    problems = _broken(routine, unseen, recalls) if len(new) else []
+    problems = _broken(routine, unseen, recalls, fared) if len(new) else []
     if len(new) < len(fair) and not problems:
         problems = [
             f"with the repeated and the learnt texts, {problem}"
             for problem in _broken(
-                routine, _judged(routine, fair, [results[one.text] for one in fair]), recalls
+                routine, _judged(routine, fair, [results[one.text] for one in fair]), recalls, fared
             )
         ]
     if not (len(new) or problems):
         raise HiveError(
             f"{on} has no new examples. Those that were learnt from, and hard cases, prove nothing."
         )
-    found = {"n": len(new), "left_out": len(given) - len(new)}
+    found: dict[str, Any] = {"n": len(new), "left_out": len(given) - len(new)}
+    found |= {"teacher": keyed.teacher} if keyed.teacher else {}
     drifted = drift((results[fair[row].text].to_dict() for row in new), routine.baseline())
     listed = Listed.of(fields, unseen.is_further, unseen.keys, unseen.values) if routine.has_lists else None
     is_value, served, right = unseen.marks
@@ -156,7 +164,7 @@ def _cells(
     return cells or [(None, not field.is_list, False, False)]
 
 
-def _broken(routine: Routine, judged: Judged, recalls: dict[str, float]) -> list[str]:
+def _broken(routine: Routine, judged: Judged, recalls: dict[str, float], fared: str) -> list[str]:
     """Only where there are more errors than chance would give if the promise held."""
     (is_value, served, right), texts = judged.marks, np.cumsum(~judged.is_further)
     claims, problems = list(Promise(routine.fields, routine.precision).certifiers()), []
@@ -169,7 +177,7 @@ def _broken(routine: Routine, judged: Judged, recalls: dict[str, float]) -> list
         if n and binom.cdf(math.ceil(worth * n_right), int(worth * n), certifier.precision) < risk:
             where = f" at {json_path(place)}" if (place := routine.fields[field].place) else ""
             problems.append(
-                f"{n_right} of {n} served{where} are right, which is under {percent(certifier.precision)}"
+                f"{n_right} of {n} served{where} {fared}, which is under {percent(certifier.precision)}"
             )
     for name, recall in recalls.items():
         is_missed = (served & ~right)[[label_gist(key) == label_gist(name) for key in judged.keys], 0]
