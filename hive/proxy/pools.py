@@ -15,7 +15,8 @@ from hive.proxy.records import Reply, Template
 from hive.proxy.templates import LONG, End, ends_of, narrowed, varying
 from hive.proxy.values import is_learnable, value_of
 
-MOST_TEXTS, MOST_ENDS = 600, 32  # that a pool has notes of, and that it looks into
+MOST_TEXTS, MOST_ENDS = 600, 64  # that a pool has notes of, and that it looks into. A template has four
+RARE = 0.03  # of the texts. An end that is rarer is no reason to hold one
 HELD = 128  # texts, while no answers recur
 LONGEST = 100_000  # characters of a text, that the learner takes
 NOTE_BYTES = 1_100  # beside its text and answer
@@ -90,11 +91,11 @@ class Pool:
         return groups
 
     def split(self, groups: Groups) -> "Pool | None":
-        """A pool for a narrower template, with the texts that have it."""
-        self.fresh = 0
+        """A pool for a narrower template, with the texts that have it. If there is one, this stays due."""
         for end in self._fixed_ends(groups):
             if (template := self._template(end, groups[end])) != self.template:
                 return self._moved(template, end)
+        self.fresh = 0
         ripe = [end for end, count in self.suspects.items() if count >= SHARING]
         self.suspects = {end: count for end, count in self.suspects.items() if end not in ripe}
         self.habits = [*self.habits, *ripe][-MOST_ENDS:]
@@ -128,15 +129,17 @@ class Pool:
         covering, every = self._covering(clauses), _gists(self.notes.values())
         loose = _gists(self._without(clauses.values()))
         for end, group in large.items():
+            own = _gists(group)
+            rest = loose if end.is_clause else [a - b for a, b in zip(every, own, strict=True)]
+            is_apart, is_new = _differ(own, rest, SHARING // 2), end.is_clause and self._is_new(group)
             is_total = self._count(end, run := LATEST if end in self.habits else SHARING) == run
-            if is_total and end.is_clause:
+            if _is_constant(group):  # the end may be what decides the answer, as in an alert's text
+                is_fixed = end.is_clause and (is_total or (is_new and is_apart))
+            else:
+                is_common = end.is_clause and self._is_common(end, group, is_new)
+                is_fixed = is_total or is_apart or is_common or end in covering
+            if is_fixed:
                 yield end
-            elif not _is_constant(group):
-                own = _gists(group)
-                rest = loose if end.is_clause else [a - b for a, b in zip(every, own, strict=True)]
-                is_apart = _differ(own, rest, SHARING // 2)
-                if is_total or is_apart or end in covering or self._stands_out(end, group):
-                    yield end
 
     def _covering(self, clauses: Groups) -> set[End]:
         """Ends that share out nearly all of the latest texts. Greetings and farewells overlap instead."""
@@ -147,13 +150,17 @@ class Pool:
                 ends.add(end)
         return ends if len(latest & covered) >= COVERED * len(latest) else set()
 
-    def _stands_out(self, end: End, group: list[Note]) -> bool:
-        """Whether it is common, and either new or long."""
-        if not end.is_clause or (count := self._count(end, LATEST)) < SHARING:
-            return False
-        is_new = count == len(group) and len(self.notes) >= 2 * LATEST
+    def _is_new(self, group: list[Note]) -> bool:
+        """Whether many of the texts before its first would have had this end, were it as common then."""
+        before = list(self.notes.values()).index(group[0])
+        return before * len(group) >= SHARING * (len(self.notes) - before)
+
+    def _is_common(self, end: End, group: list[Note], is_new: bool) -> bool:
+        """Enough so to be a template's. Unless it is new, it must also be long."""
+        if (count := self._count(end, LATEST)) < SHARING or is_new:
+            return count >= SHARING
         added = _length(self._template(end, group)) - _length(self.template)
-        return is_new or (3 * count >= min(LATEST, len(self.notes)) and added >= LONG)
+        return 3 * count >= min(LATEST, len(self.notes)) and added >= LONG
 
     def _template(self, end: End, group: list[Note]) -> Template:
         texts = [note.text for note in group if note.text]
@@ -182,7 +189,7 @@ class Pool:
         """A repeat has the note that it had, so it proves nothing."""
         if not (note := self.notes.get(key := hash(part))):
             self._put(key, note := Note(ends_of(part)))
-            if any(self.counts[end] >= FEW + len(self.notes) // MOST_ENDS for end in note.ends):
+            if any(self.counts[end] >= max(FEW, RARE * len(self.notes)) for end in note.ends):
                 self._hold(note, text)
         return note
 
@@ -230,7 +237,7 @@ def _bytes(value: Any) -> int:
 
 
 def _is_constant(notes: Iterable[Note]) -> bool:
-    """Whether they all have one answer. Then the words that they share may decide it, and be no prompt."""
+    """Whether they all have one answer. Prose never counts as one."""
     values = {note.gist[1] for note in notes if note.gist}
     return len(values) < 2 and None not in values
 

@@ -131,6 +131,14 @@ def test_templates_are_told_apart_though_their_labels_are_the_same(seed, count):
     assert len(traffic.found) == count and all(map(traffic.has_job_for, prompts))
 
 
+def test_a_dozen_templates_with_both_ends_are_told_apart():
+    traffic = Traffic()
+    prompts = [f"{traffic.words(2)}: %s\n{traffic.words(2)}:" for _ in range(12)]
+    for prompt in prompts * 60:
+        traffic.call(prompt % traffic.words(), traffic.label())
+    assert len(traffic.found) == 12 and all(map(traffic.has_job_for, prompts))
+
+
 @seeds
 @pytest.mark.parametrize("is_chat", [False, True])
 def test_templates_are_found_beside_bare_texts_or_chat(seed, is_chat):
@@ -189,6 +197,13 @@ def test_a_prompt_that_only_some_clients_change_is_a_new_job():
     for prompt in traffic.r.choices(["%s", "Be strict.\n%s"], k=200):
         traffic.send(1, prompt, is_local=True)
     assert len(traffic.found) == 2 and traffic.has_job_for("Be strict.\n%s")
+
+
+def test_a_new_prompt_with_one_answer_of_its_own_is_not_the_old_jobs():
+    traffic = Traffic()
+    traffic.send(300)
+    jobs = [traffic.call(f"Fraud? {traffic.words()}", "no") for _ in range(60) if traffic.send(4)]
+    assert set(jobs[5:]) == {None}
 
 
 def test_repeats_prove_nothing():
