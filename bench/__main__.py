@@ -18,6 +18,7 @@ from bench import (
     serving,
     soak,
     structured,
+    takeover,
     tasks,
 )
 from hive import HiveError
@@ -30,6 +31,7 @@ COMMANDS = (
     *(serving.throughput, serving.peer, serving.serve, serving.cache, soak.soak, doors.doors),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
     *(labels.labels, labels.labels_speed, routines.learn_labels, routines.learn_fields, lists.learn_lists),
+    *(takeover.takeover, takeover.refits),
 )
 
 app = typer.Typer(

@@ -1,26 +1,153 @@
-"""Hands each call to its job, and finds new jobs among the others."""
+"""Hands each call to its job, and finds new jobs among the others. Whatever fails here, the call passes."""
 
-from typing import Protocol
+import asyncio
+import time
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
 
-from hive.proxy.records import Call, Reply
+from hive.core.errors import brief
+from hive.proxy.calls import instruction_of, schema_of
+from hive.proxy.finding import Finder, Found
+from hive.proxy.job import Job, Ticket
+from hive.proxy.lessons import Learner, School
+from hive.proxy.pupil import Senses, Setup
+from hive.proxy.records import About, Call, Reply, Template
+from hive.proxy.store import Book, Store
+from hive.proxy.templates import varying
+
+__all__ = ["Desk", "Setup", "Ticket"]
+
+MOST_JOBS, IDLE = 64, 24 * 3600  # a full store makes room only by a job with no call for so many seconds
+MOST_CHARACTERS = 100_000  # of a call's text
+MOST_NAMED = 10_000  # replies that a later request may name
+
+Name = tuple[str, str, Template]  # the owner, the family and the template
 
 
-class Ticket(Protocol):
-    """One call, from its arrival to its answer."""
+class Desk:
+    def __init__(self, store: Store, setup: Setup, learner: Learner) -> None:
+        self._store, self._senses, self._school = store, Senses(setup), School(learner)
+        self._finder, self._jobs = Finder(), dict[Name, Job | None]()  # None while it is being made
+        self._replies, self._tasks = OrderedDict[tuple[str, str], Name](), set[asyncio.Task[None]]()
 
-    local: Reply | None  # hive's own answer. With none, the call goes upstream
+    async def __aenter__(self) -> Self:
+        """A model that the user has named is opened now, so that a bad name is refused at once."""
+        setup, senses = self._senses.setup, self._senses
+        await asyncio.to_thread(
+            lambda: (setup.encoder and senses.embedder, setup.model and setup.reader and senses.runtime)
+        )
+        for book in self._store.books():
+            with _passing(f"The job {book.name} cannot be opened"):
+                self._admit(await asyncio.to_thread(Job, book, self._senses, self._school))
+        return self
 
-    def settle(self, reply: Reply) -> None:
-        """With the upstream's answer, if it gave one. It returns at once, and never raises."""
-
-
-class Desk(Protocol):
-    async def __aenter__(self) -> "Desk": ...
-
-    async def __aexit__(self, *_: object) -> None: ...
+    async def __aexit__(self, *_: object) -> None:
+        jobs = list(filter(None, self._jobs.values()))
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for job in jobs:
+            job.ledger.has_changed = True
+            await job.save()
+        self._school.close()
+        self._senses.close()
 
     async def take(self, owner: str, call: Call, may_answer: bool) -> Ticket:
-        """It never raises. `may_answer` only if the upstream has lately accepted the owner's key."""
+        """`may_answer` only if the upstream has lately accepted the owner's key."""
+        ticket, name = Ticket(), None
+        if len(call.text) > MOST_CHARACTERS:
+            return ticket
+        with _passing("A call could not be learnt from"):
+            if (template := self._finder.match(owner, call)) is not None:
+                job, text = (
+                    self._jobs.get(name := (owner, call.family, template)),
+                    varying(template, call.text),
+                )
+                ticket = await job.take(text, may_answer) if job and text else ticket
+        return Ticket(ticket.local, partial(self._settle, owner, call, name, ticket.settle))
 
     def refer(self, owner: str, reply_id: str) -> None:
         """A request has named an earlier reply. The upstream would not know one of hive's."""
+        if (name := self._replies.get((owner, reply_id))) and (job := self._jobs.get(name)):
+            job.stop_serving()
+
+    def _settle(
+        self, owner: str, call: Call, name: Name | None, settle: Callable[[Reply], None], reply: Reply
+    ) -> None:
+        with _passing("An answer could not be learnt from"):
+            settle(reply)
+            if name and reply.id and call.route == "responses":
+                self._replies[owner, reply.id] = name
+                if len(self._replies) > MOST_NAMED:
+                    self._replies.popitem(last=False)
+            for found in self._finder.see(owner, call, reply):
+                if (name := (owner, call.family, found.template)) not in self._jobs and self._has_room():
+                    self._jobs[name] = None
+                    self._start(self._make(owner, call, found))
+
+    def _has_room(self) -> bool:
+        if len(self._jobs) < MOST_JOBS:
+            return True
+        idlest = min(
+            filter(None, self._jobs.values()), key=lambda job: job.ledger.status.last_call, default=None
+        )
+        if not idlest or time.time() - idlest.ledger.status.last_call < IDLE:
+            warnings.warn(
+                f"The store holds {MOST_JOBS} jobs, so no more are learnt. See `hive store`.", stacklevel=1
+            )
+            return False
+        idlest.ledger.status.last_call = time.time()  # so that it makes room only once
+        self._start(asyncio.to_thread(idlest.book.forget))
+        return True
+
+    async def _make(self, owner: str, call: Call, found: Found) -> None:
+        def made(book: Book) -> Job:
+            book.create(about)
+            return Job(book, self._senses, self._school)
+
+        with _passing("A job could not be stored"):
+            try:
+                own = (
+                    call.route,
+                    call.frame,
+                    call.family,
+                    found.template,
+                    instruction_of(call),
+                    schema_of(call),
+                )
+                job = await asyncio.to_thread(made, self._store.book_for(about := About(owner, *own)))
+            finally:
+                del self._jobs[owner, call.family, found.template]
+            for text, reply in found.pairs:
+                job.ledger.called(text)
+                job.learn(text, reply)
+            self._admit(job)
+
+    def _admit(self, job: Job) -> None:
+        async def run() -> None:
+            with _passing(f"The job {job.book.name} has stopped"):
+                try:
+                    await job.run()
+                finally:
+                    del self._jobs[name]
+                    self._finder.remove(*name)
+
+        self._jobs[name := (job.about.owner, job.about.family, job.about.template)] = job
+        self._finder.add(*name)
+        self._start(run())
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+
+@contextmanager
+def _passing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warnings.warn(f"{what}, so its calls only pass: {brief(str(error) or repr(error))}", stacklevel=1)

@@ -28,6 +28,7 @@ TABLES = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE parts (name TEXT PRIMARY KEY, json TEXT);
 CREATE TABLE answers (text TEXT UNIQUE, value TEXT, weight REAL, is_fair INT, number INTEGER PRIMARY KEY);
+CREATE INDEX unread ON answers (number) WHERE value = 'null';
 CREATE TABLE drawn (draw REAL PRIMARY KEY, text TEXT, ours TEXT, theirs TEXT, is_audited INT);
 CREATE TABLE judged (text TEXT PRIMARY KEY, value TEXT);
 """
@@ -127,16 +128,16 @@ class Book:
             [stored] = db.execute("SELECT json FROM parts WHERE name = ?", [name]).fetchone() or ["{}"]
         return str(stored)
 
-    def answers(self, after: int = 0) -> list[Answer]:
+    def answers(self, after: int = 0, most: int = -1) -> list[Answer]:
         with self._open() as db:
-            rows = db.execute("SELECT * FROM answers WHERE number > ? ORDER BY number", [after])
+            rows = db.execute("SELECT * FROM answers WHERE number > ? ORDER BY number LIMIT ?", [after, most])
             return [Answer(text, json.loads(value), w, bool(fair), n) for text, value, w, fair, n in rows]
 
     def drawn(self) -> list[Drawn]:
         """The lowest draws first, so that any number of the first are a fair sample."""
         with self._open() as db:
             rows = db.execute("SELECT * FROM drawn ORDER BY draw")
-            return [Drawn(draw, text, *map(json.loads, both), bool(own)) for draw, text, *both, own in rows]
+            return [Drawn(d, text, json.loads(a), json.loads(b), bool(own)) for d, text, a, b, own in rows]
 
     def judged(self) -> dict[str, Any]:
         """People's values, by their texts."""
@@ -164,13 +165,17 @@ class Book:
         answers: Sequence[Answer] = (),
         drawn: Sequence[Drawn] = (),
         oldest: int = 0,
+        tested: int = 0,
     ) -> None:
-        """All of it or none. The answers before the number `oldest` are deleted."""
+        """All of it or none. It deletes the answers before the number `oldest`, and those up to `tested`
+        that had no value, since nothing can be learnt from their texts.
+        """
         with self._open() as db:
             db.executemany("REPLACE INTO parts VALUES (?, ?)", parts.items())
             rows = (one._replace(value=json.dumps(one.value)) for one in answers)
             db.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", rows)
             db.execute("DELETE FROM answers WHERE number < ?", [oldest])
+            db.execute("DELETE FROM answers WHERE value = 'null' AND number <= ?", [tested])
             kept = (one._replace(ours=json.dumps(one.ours), theirs=json.dumps(one.theirs)) for one in drawn)
             db.executemany("REPLACE INTO drawn VALUES (?, ?, ?, ?, ?)", kept)
             last = "SELECT draw FROM drawn ORDER BY draw LIMIT 1 OFFSET ?"

@@ -86,7 +86,9 @@ class ReaderTier:
     rewinds = scores = False
     capacity = 256
 
-    def __init__(self, routine: Routine, embedder: Embedder) -> None:
+    def __init__(self, routine: Routine, embedder: Embedder, watches: bool = True) -> None:
+        """Unless it `watches` for drift, a text's reading does not depend on the texts before it."""
+        self._watches = watches
         self.name, self._routine, self._embedder = embedder.model.spec, routine, embedder
         self._watch, self._echoes, self._waiting = Watch(routine), Echoes(), list[Request]()
         self._alarm, self._influx = Alarm(routine), Influx()
@@ -111,7 +113,7 @@ class ReaderTier:
 
     def step(self) -> list[tuple[Request, Draft | Exception]]:
         requests, self._waiting, start = self._waiting, [], time.perf_counter()
-        readings = self._read([str(request.prompt) for request in requests])
+        readings = self.read([str(request.prompt) for request in requests])
         usage = Usage(seconds=(time.perf_counter() - start) / len(requests))
         return [(r, Draft("", usage=usage, states=one)) for r, one in zip(requests, readings, strict=True)]
 
@@ -124,7 +126,7 @@ class ReaderTier:
     def close(self) -> None:
         self._waiting = []
 
-    def _read(self, texts: list[str]) -> list[Reading]:
+    def read(self, texts: list[str]) -> list[Reading]:
         routine, n, letters = self._routine, len(texts), list(map(letters_of, texts))
         below, seen = np.zeros((n, 1), np.float32), None
         if routine.classifier and (ngrams := routine.classifier.ngrams):
@@ -143,7 +145,7 @@ class ReaderTier:
             found = found.with_rows(rows[climbs := ~is_settled[rows]], encoded.where(climbs))
         watched, strange = set(np.flatnonzero(is_watched).tolist()), set()
         is_in_influx = list(map(self._influx.lasts, found.is_stranger.tolist()))
-        if len(rows := np.flatnonzero(is_settled & is_in_influx)):
+        if len(rows := np.flatnonzero(is_settled & is_in_influx & self._watches)):
             encoded, more = self._encoded(texts, below, rows)
             sightings |= more
             watched |= more.keys()
@@ -176,7 +178,10 @@ class ReaderTier:
         rows = zip(*(part.tolist() for part in plain), strict=True)
         for row, (stage, is_enough, oddity, typicality, is_stranger) in enumerate(rows):
             sighting, guess = sightings.get(row), guess_of(offers[row])
-            doubt = self._watch.see(letters[row], guess, sighting if row in watched else None)
+            doubt, drift = "", None
+            if self._watches:
+                doubt = self._watch.see(letters[row], guess, sighting if row in watched else None)
+                drift = self._alarm.drift(guess, self._watch.has_drifted or row in strange)
             doubt = UNLIKE if is_stranger else DRIFTED if row in strange else doubt
             yield Reading(
                 offers[row],
@@ -187,7 +192,7 @@ class ReaderTier:
                 oddity,
                 typicality,
                 doubt,
-                self._alarm.drift(guess, self._watch.has_drifted or row in strange),
+                drift,
                 ruled[row],
             )
 

@@ -45,6 +45,7 @@ class Promise(NamedTuple):
     recalls: Mapping[int, float] = {}  # by a label's place
     risk: float = RISK
     unlearnt: Sequence[int] = ()  # the lists that are known to be no better than one answer for every text
+    by_luck: float = 1  # as in `labels.own_thresholds`
 
     def certifiers(self, is_above: bool = False) -> Iterator[tuple[int, int, Certifier]]:
         """A field that is mostly null would seem right whatever its values, so each is held apart."""
@@ -157,7 +158,7 @@ def _with_labels(promise: Promise, trained: Trials, below: Thresholds | None) ->
     limit = labels.most_wrong(precision)
     limits = {label: min((1 - recall) / 2, limit) for label, recall in promise.recalls.items()}
     for n, (field, choices, keys) in enumerate(zip(fields, replay.choices.T, trained.keys.T, strict=True)):
-        own = labels.own_thresholds(chances[n], choices, keys, width, limit, limits)
+        own = labels.own_thresholds(chances[n], choices, keys, width, limit, limits, promise.by_luck)
         thresholds.choices[-1, n], right, is_sure = own.thresholds, replay.right[:, n], chances[n] > 0
         owns.append(own)
         either = right[is_sure], right[is_sure & (chances[n] >= own.thresholds[choices])]

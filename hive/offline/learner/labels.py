@@ -29,19 +29,26 @@ class Own(NamedTuple):
 
 
 def own_thresholds(
-    chances: Array, choices: Array, keys: Array, width: int, limit: float, limits: Mapping[int, float]
+    chances: Array,
+    choices: Array,
+    keys: Array,
+    width: int,
+    limit: float,
+    limits: Mapping[int, float],
+    by_luck: float = 1,
 ) -> Own:
     """The lowest at which no label is wrong, or is served as another, over `limit` of the time.
 
     The rows are one field's. A chance is 0 where nothing is served, and infinite where a rung below serves.
-    `limits` has those of labels whose recall is to be certified.
+    `limits` has those of labels whose recall is to be certified. A label is over its limit only if
+    one that is at it would show so many errors with a chance of at most `by_luck`.
     """
     (thresholds, costs, unprotected) = found = Own(np.zeros(width, np.float32), {}, [])
     is_wrong, is_served = choices != keys, chances > 0
     for key in np.unique(keys[is_wrong]).tolist():
         errors = np.flatnonzero((keys == key) & is_wrong & is_served)
         n, own = int((keys == key).sum()), limits.get(key, limit)
-        if not _is_over(len(errors), n, own):
+        if not _is_over(len(errors), n, own, by_luck):
             continue
         raised = np.zeros_like(thresholds)
         allowed = _is_well_under(np.arange(1, len(errors)), n, own).sum()
@@ -54,7 +61,7 @@ def own_thresholds(
     for label in np.unique(choices[is_wrong]).tolist():
         rows = np.flatnonzero((choices == label) & (chances > thresholds[label]))
         rows = rows[np.argsort(-chances[rows], kind="stable")]
-        if _is_over((wrong := is_wrong[rows].cumsum()).max(initial=0), len(rows), limit):
+        if _is_over((wrong := is_wrong[rows].cumsum()).max(initial=0), len(rows), limit, by_luck):
             # Rows with equal chances are served together, so only the last of them ends a set.
             is_last = np.r_[chances[rows][1:] < chances[rows][:-1], True]
             sound = np.flatnonzero(is_last & _is_well_under(wrong, np.arange(1, len(rows) + 1), limit))
@@ -62,9 +69,9 @@ def own_thresholds(
     return found
 
 
-def _is_over(errors: int, n: int, limit: float) -> bool:
+def _is_over(errors: int, n: int, limit: float, by_luck: float) -> bool:
     """As in conformal risk control, the next row counts as an error. One error alone shows nothing."""
-    return errors > 1 and errors + 1 > limit * (n + 1)
+    return errors > 1 and errors + 1 > limit * (n + 1) and binom.sf(errors - 1, n, limit) <= by_luck
 
 
 def _is_well_under(errors: Array, n: Array | int, limit: float) -> Array:

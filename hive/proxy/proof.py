@@ -1,0 +1,210 @@
+"""Proves from a stream of the upstream's answers that a frozen routine agrees with it, and audits that.
+
+A trial is a betting test (an e-process), so it may be looked at after every answer. It bets that the answers
+over a threshold agree more often than the precision, and passes if its stake grows to 1. If they do not, that
+happens with a chance of at most the stake (Ville's inequality). Its thresholds pass in a fixed sequence.
+
+The stakes come out of one account of risk. A trial that ends pays back what is left of its stake, and never
+more. So the account bounds the chance that any routine ever passes falsely, however many are fitted.
+
+What is expected of a routine chooses the bets and the audit's rate. It has no bearing on that bound.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from hive.routine.arrays import Array
+
+BETS = np.array([0.1, 0.25, 0.45, 0.65, 0.85])  # the share of its wealth that one disagreement loses
+FAVOURED = 8  # times the others' wealth goes on the bet that is expected to do best
+RATES = np.array([0.03, 0.06, 0.12, 0.25, 0.5, 1])  # of the audit. The first is its rate at rest
+HORIZON = 5000  # calls that a job is expected to go on for, or as many again as it has had
+REFUTED = math.log(1000)  # the log likelihood ratio at which an audit withdraws a promise
+STEPS = 40  # thresholds in a curve
+STAKED = 0.4  # of a full account, on one trial
+WORTH = 0.3  # of the quickest threshold's pace, for a more lenient one to be tested too
+SUREST = 0.98  # so that no single answer weighs too much
+
+
+class Curve(NamedTuple):
+    """What is expected at each threshold, the strictest first. Both are shares of all the calls."""
+
+    thresholds: list[float]
+    served: list[float]
+    wrong: list[float]
+
+
+class Certificate(NamedTuple):
+    routine: int
+    threshold: float
+    served: float  # the share that is expected to meet it
+
+
+@dataclass
+class Trial:
+    routine: int
+    curve: Curve
+    stake: float
+    first: int  # the place in the curve of the first threshold that has yet to pass
+    wealth: list[list[float]]  # [thresholds, bets]
+    tested: int  # the number of the last answer that it has seen, or that its routine was fitted on
+
+    @property
+    def is_over(self) -> bool:
+        return self.first == len(self.wealth)
+
+    @property
+    def left(self) -> float:
+        """Any threshold that has yet to pass may be the first false one."""
+        return min([self.stake, *map(sum, self.wealth[self.first :])])
+
+    @property
+    def progress(self) -> float:
+        """Towards its next threshold, from 0 to 1."""
+        return max(1 - math.log(max(sum(self.wealth[self.first]), self.stake)) / math.log(self.stake), 0)
+
+
+@dataclass
+class Proof:
+    """For one sort of call in one job."""
+
+    precision: float
+    risk: float  # in all
+    lost: float = 0  # of that, by the trials that have ended
+    calls: int = 0
+    certificate: Certificate | None = None
+    trial: Trial | None = None
+    planned_rate: float = float(RATES[0])
+    doubts: list[float] = field(
+        default_factory=lambda: [0.0, 0.0]
+    )  # Page's CUSUMs: a slight fall, a steep one
+    surprise: float = 0  # likewise, from the routine's own chances. It only quickens the audit
+
+    @property
+    def rate(self) -> float:
+        """The chance that a call is audited. It never depends on the call, or the trial would be unfair."""
+        return min(
+            max(self.planned_rate, float(RATES[0]) * math.exp(max(self.doubts[1], self.surprise - 1))), 1
+        )
+
+    def offer(self, routine: int, curve: Curve, fitted_on: int) -> bool:
+        """Puts a routine on trial, if that is expected to save more calls than the present trial."""
+        account = self.risk - self.lost - (self.trial.stake - self.trial.left if self.trial else 0)
+        # The less is left, the smaller the part that is staked, so that failures never use it up.
+        stake = account * math.sqrt(account / self.risk) * STAKED
+        growth = self._growth(curve)[-3]  # at a middling rate
+        best = np.where(np.array(curve.served) > self._served, growth.max(1), 0)
+        if not best.max(initial=0) > 0:
+            return False
+        first, end = int(best.argmax()), int(np.flatnonzero(best > WORTH * best.max())[-1]) + 1
+        shares = np.where(growth == growth.max(1, keepdims=True), FAVOURED, 1)[:end]
+        wealth = stake * shares / shares.sum(1, keepdims=True)
+        trial = Trial(
+            routine, Curve(*(part[:end] for part in curve)), stake, first, wealth.tolist(), fitted_on
+        )
+        if self._outlook(trial)[0] <= max(self._outlook(self.trial)[0], 0):
+            return False
+        self._end_trial()
+        self.trial = trial
+        self.plan()
+        return True
+
+    def test(self, chance: float, agrees: bool, weight: float = 1) -> None:
+        """With an answer that the routine on trial was not fitted on.
+
+        `weight` is the audit's rate over the chance that this call had of going upstream.
+        """
+        if not (trial := self.trial):
+            return
+        factors = (1 + BETS * weight * (1 / self.precision - 1 if agrees else -1)).tolist()
+        for place in range(trial.first, len(trial.wealth)):
+            own = trial.wealth[place]
+            if chance >= trial.curve.thresholds[place] and sum(own) < 1:
+                own[:] = [part * factor for part, factor in zip(own, factors, strict=True)]
+        while not trial.is_over and sum(trial.wealth[trial.first]) >= 1:
+            threshold, served, _ = (part[trial.first] for part in trial.curve)
+            self.certificate = Certificate(trial.routine, threshold, served)
+            trial.first += 1
+        if trial.is_over:
+            self._end_trial()
+
+    def plan(self) -> None:
+        """Sets the audit's rate by what the trial still needs."""
+        saved, rate = self._outlook(self.trial)
+        self.planned_rate = rate if saved > 0 else float(RATES[0])
+
+    def audit(self, chance: float, agrees: bool, is_served: bool) -> bool:
+        """With any answer that the certified routine guessed at. Returns whether the promise is refuted."""
+        sure, allowed = min(chance, SUREST), 1 - self.precision
+        self.surprise = _summed(self.surprise, agrees, sure, sure / 2)
+        if is_served:
+            falls = self.precision - min(allowed, self.precision / 4), self.precision / 2
+            self.doubts = [
+                _summed(d, agrees, self.precision, p) for d, p in zip(self.doubts, falls, strict=True)
+            ]
+        return max(self.doubts) >= REFUTED
+
+    def alert(self) -> None:
+        """Audits every call until a few have agreed."""
+        self.surprise = REFUTED
+
+    def withdraw(self) -> None:
+        self._end_trial()
+        self.certificate, self.doubts, self.surprise, self.calls = None, [0.0, 0.0], 0, 0
+
+    def _end_trial(self) -> None:
+        if self.trial:
+            self.lost += self.trial.stake - self.trial.left
+        self.trial, self.planned_rate = None, float(RATES[0])
+
+    @property
+    def _served(self) -> float:
+        return self.certificate.served if self.certificate else 0
+
+    def _growth(self, curve: Curve) -> Array:
+        """[rates, thresholds, bets]: the log of wealth that each call is expected to add.
+
+        The calls that the certified routine serves are seen only if audited, and the rest weigh less.
+        """
+        served, wrong = (np.array(part)[:, None] for part in curve[1:])
+        inner = np.minimum(served, self._served)
+        inner_wrong, rates = np.interp(inner, [0, *curve.served], [0, *curve.wrong]), RATES[:, None, None]
+
+        def of(served: Array, wrong: Array, bets: Array) -> Array:
+            won = np.log1p(bets * (1 / self.precision - 1))
+            return np.asarray((served - wrong) * won + wrong * np.log1p(-bets))
+
+        outer = of(served - inner, wrong - inner_wrong, rates * BETS)
+        return np.asarray(rates * of(inner, inner_wrong, BETS) + outer)
+
+    def _outlook(self, trial: Trial | None) -> tuple[float, float]:
+        """The calls that a trial is expected to save, less those of its audit, at the best rate for it."""
+        if not trial:
+            return 0, 0
+        growth, wealth = self._growth(trial.curve)[:, trial.first :], np.array(trial.wealth[trial.first :])
+        needed = -np.log(np.maximum(wealth, 1e-300)) * (wealth.sum(1, keepdims=True) < 1)
+        calls = np.maximum.accumulate((needed / np.maximum(growth, 1e-12)).min(2), 1)
+        gains = np.array(trial.curve.served[trial.first :]) - self._served
+        saved = (
+            gains * (max(HORIZON, self.calls) - calls) - (RATES - RATES[0])[:, None] * self._served * calls
+        )
+        return float(saved.max()), float(RATES[saved.max(1).argmax()])
+
+
+def _summed(total: float, agrees: bool, usual: float, fallen: float) -> float:
+    ratio = fallen / usual if agrees else (1 - fallen) / (1 - usual)
+    return min(max(total + math.log(ratio), 0), REFUTED)
+
+
+def curve_of(chances: Array, agrees: Array) -> Curve:
+    """From a rehearsal, in which a chance of 0 is never served. Its own errors alone are too few to go by."""
+    if not len(order := np.argsort(-chances)[: (chances > 0).sum()]):
+        return Curve([], [], [])
+    chances, wrong, n = chances[order], np.cumsum(~agrees[order]), len(agrees)
+    thresholds = np.unique(chances[np.linspace(0, len(order) - 1, STEPS + 1)[1:].astype(int)])[::-1]
+    last = np.searchsorted(-chances, -thresholds, "right") - 1
+    expected = (wrong[last] + np.cumsum(1 - chances)[last]) / 2 + 0.5
+    return Curve(thresholds.tolist(), ((last + 1) / n).tolist(), (expected / n).tolist())
