@@ -18,6 +18,7 @@ from hive.cli.models import models, pack, pull
 from hive.cli.options import Command
 from hive.cli.output import say
 from hive.cli.plan import plan
+from hive.cli.proxy import proxy
 from hive.cli.run import run
 from hive.cli.serve import drive, mcp, review, serve
 from hive.cli.store import store
@@ -33,6 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    proxy,
     learn,
     ask,
     run,
