@@ -54,6 +54,8 @@ def store(
             for job in jobs:
                 if said := _sentences(job):
                     say(f"\n{job['name']}: {said}")
+            if price is None:
+                say("\nTo see the money saved, add --price IN/OUT, in dollars for a million tokens.")
         else:
             say("There are no jobs yet. One appears once calls recur with one prompt around a varying text.")
 
@@ -68,12 +70,15 @@ def _sentences(job: dict[str, Any]) -> str:
 def _row(job: dict[str, Any]) -> list[str]:
     if job["stage"] == "damaged":
         return [job["name"], "damaged", "-", "-", "-", "-"]
-    usd, title = (job["estimated_saving"] or {}).get("usd"), job["title"]
+    saved, title = f"{job['local'] / max(job['calls'], 1):.0%}", job["title"]
+    if job["local"] and (estimate := job["estimated_saving"]):
+        usd, tokens = estimate["usd"], estimate["prompt_tokens"] + estimate["completion_tokens"]
+        saved += f", about {tokens:,} tokens" if usd is None else f", about ${usd:,.2f}"
     return [
         job["name"],
         f"{job['stage']}, held" if job["held"] else job["stage"],
         f"{job['calls']:,}",
-        f"{job['local'] / max(job['calls'], 1):.0%}" + ("" if usd is None else f", about ${usd:,.2f}"),
+        saved,
         f"{job['agreed']:,} of {job['audited']:,} agree" if job["audited"] else "-",
         title if len(title) <= PROMPT else f"{title[: PROMPT - 1]}…",
     ]

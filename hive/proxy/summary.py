@@ -67,7 +67,7 @@ def _saving(status: Status, price: Price | None) -> Json | None:
 def _title(about: About) -> str:
     """The start of its fixed text, on one line."""
     before, after = about.template
-    fixed = f"{about.instruction[: 10 * TITLE]} {before[: 10 * TITLE]}… {after[: 10 * TITLE]}"
+    fixed = f"{about.instruction[: 10 * TITLE]} {before[: 10 * TITLE]} … {after[: 10 * TITLE]}"
     line = " ".join("".join(letter if letter.isprintable() else " " for letter in fixed).split())
     return line if len(line) <= TITLE else f"{line[: TITLE - 1]}…"
 

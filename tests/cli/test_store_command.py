@@ -28,6 +28,12 @@ def test_the_jobs_are_listed_with_the_busiest_first(cli, store):
     ]
 
 
+def test_without_a_price_it_gives_tokens_and_says_how_to_get_money(cli, store):
+    add_job(store)
+    _, table, said = cli("store", store.folder)
+    assert "40%, about 408,000 tokens" in table and "--price IN/OUT" in said
+
+
 def test_json_has_the_whole_prompt_and_no_money_without_a_price(cli, store):
     call = {"type": "function_call", "name": "f", "arguments": "{}"}
     example = {"role": "user", "content": [{"type": "input_text", "text": "Oslo?"}]}

@@ -124,7 +124,7 @@ function saving(job) {
     "Saved",
     shown,
     note(
-      `The estimate is ${count(prompt_tokens)} tokens in and ${count(completion_tokens)} out: the calls that hive answered, times the mean of those that the upstream reported. `,
+      `The estimate is ${count(prompt_tokens)} tokens in and ${count(completion_tokens)} out: the calls that hive answered, times the mean tokens of the upstream's latest calls. `,
       ...(usd === null ? ["To see it in money, start the proxy with ", code("--price IN/OUT"), ", in dollars for a million tokens."] : []),
     ),
   );
@@ -147,7 +147,7 @@ function audit({ audited, agreed, agreed_by_field }) {
   return card(
     "Audit",
     make("p", "", `hive agreed with the upstream on ${count(agreed)} of ${counted(audited, "audited call")}.`),
-    rows.length && table(["field", "agreed"], rows),
+    table(["field", "in both answers, and agreed"], rows),
     note(`${how} These counts cover the job's whole life, with its earlier routines, and that share varies. So they are not the proof, and do not measure the routine that serves now.`),
   );
 }
