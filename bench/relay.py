@@ -69,7 +69,8 @@ def reply_of(number: int, way: str, body: dict[str, Any]) -> Any:
         "hangs up": upstream.HANG_UP,
         "breaks off": raw._replace(pieces=(half,), breaks_off=True),
         "leaves": raw._replace(pieces=(half, 600.0)),
-        "slow": raw._replace(pieces=(0.05, *raw.pieces)),
+        # With one delay for all, the clients would move in step, and each would queue behind the rest.
+        "slow": raw._replace(pieces=(0.025 + zlib.crc32(b"%d" % number) % 50 / 1000, *raw.pieces)),
     }.get(way, raw)
 
 
@@ -148,7 +149,7 @@ def relay(calls: Count = 1000) -> None:
         "32 KiB": ("prose", False, 32 << 10, 1),
         "250 KiB": ("prose", False, 250 << 10, 1),
         "2 MiB, unread": ("prose", False, 2 << 20, 1),
-        f"{CLIENTS} clients, 50 ms upstream": ("slow", False, 0, CLIENTS),
+        f"{CLIENTS} clients, 25 to 75 ms upstream": ("slow", False, 0, CLIENTS),
         "of a job that is being learnt": ("coin", False, 0, 1),
     }
     print(f"{hardware()}\n| call | n | direct, ms | added: median | p95 | the proxy's CPU a call |")
