@@ -212,7 +212,7 @@ class Job:
 
     def _try_repeats(self) -> None:
         if not (proof := self._own.repeats).certificate:
-            proof.offer(STORE, Curve([1], [1], [(1 - proof.precision) / 10]), 0)
+            proof.offer(STORE, Curve([1], [1], [(1 - proof.precision) / 10], FEWEST), 0)
 
     async def _study(self) -> None:
         """Each answer first tests the routine on trial, and then trains the next."""

@@ -35,6 +35,15 @@ class Curve(NamedTuple):
     thresholds: list[float]
     served: list[float]
     wrong: list[float]
+    n: float  # the calls that it rests on
+
+    def learning(self, chance: float, agrees: bool, weight: float) -> "Curve":
+        share, is_served = weight / (self.n + weight), [chance >= each for each in self.thresholds]
+        served = [own + share * (new - own) for own, new in zip(self.served, is_served, strict=True)]
+        wrong = [
+            own + share * ((new and not agrees) - own) for own, new in zip(self.wrong, is_served, strict=True)
+        ]
+        return Curve(self.thresholds, served, wrong, self.n + weight)
 
 
 class Certificate(NamedTuple):
@@ -99,11 +108,17 @@ class Proof:
         best = np.where(np.array(curve.served) > self._served, growth.max(1), 0)
         if not best.max(initial=0) > 0:
             return False
-        first, end = int(best.argmax()), int(np.flatnonzero(best > WORTH * best.max())[-1]) + 1
+        first = int(best.argmax())
+        end = int(np.flatnonzero(best > WORTH * best.max())[-1]) + 1
         shares = np.where(growth == growth.max(1, keepdims=True), FAVOURED, 1)[:end]
         wealth = stake * shares / shares.sum(1, keepdims=True)
         trial = Trial(
-            routine, Curve(*(part[:end] for part in curve)), stake, first, wealth.tolist(), fitted_on
+            routine,
+            Curve(curve.thresholds[:end], curve.served[:end], curve.wrong[:end], curve.n),
+            stake,
+            first,
+            wealth.tolist(),
+            fitted_on,
         )
         if self._outlook(trial)[0] <= max(self._outlook(self.trial)[0], 0):
             return False
@@ -119,13 +134,14 @@ class Proof:
         """
         if not (trial := self.trial):
             return
+        trial.curve = trial.curve.learning(chance, agrees, weight)
         factors = (1 + BETS * weight * (1 / self.precision - 1 if agrees else -1)).tolist()
         for place in range(trial.first, len(trial.wealth)):
             own = trial.wealth[place]
             if chance >= trial.curve.thresholds[place] and sum(own) < 1:
                 own[:] = [part * factor for part, factor in zip(own, factors, strict=True)]
         while not trial.is_over and sum(trial.wealth[trial.first]) >= 1:
-            threshold, served, _ = (part[trial.first] for part in trial.curve)
+            threshold, served = trial.curve.thresholds[trial.first], trial.curve.served[trial.first]
             self.certificate = Certificate(trial.routine, threshold, served)
             trial.first += 1
         if trial.is_over:
@@ -169,7 +185,7 @@ class Proof:
 
         The calls that the certified routine serves are seen only if audited, and the rest weigh less.
         """
-        served, wrong = (np.array(part)[:, None] for part in curve[1:])
+        served, wrong = (np.array(part)[:, None] for part in (curve.served, curve.wrong))
         inner = np.minimum(served, self._served)
         inner_wrong, rates = np.interp(inner, [0, *curve.served], [0, *curve.wrong]), RATES[:, None, None]
 
@@ -202,9 +218,9 @@ def _summed(total: float, agrees: bool, usual: float, fallen: float) -> float:
 def curve_of(chances: Array, agrees: Array) -> Curve:
     """From a rehearsal, in which a chance of 0 is never served. Its own errors alone are too few to go by."""
     if not len(order := np.argsort(-chances)[: (chances > 0).sum()]):
-        return Curve([], [], [])
+        return Curve([], [], [], 1)
     chances, wrong, n = chances[order], np.cumsum(~agrees[order]), len(agrees)
     thresholds = np.unique(chances[np.linspace(0, len(order) - 1, STEPS + 1)[1:].astype(int)])[::-1]
     last = np.searchsorted(-chances, -thresholds, "right") - 1
     expected = (wrong[last] + np.cumsum(1 - chances)[last]) / 2 + 0.5
-    return Curve(thresholds.tolist(), ((last + 1) / n).tolist(), (expected / n).tolist())
+    return Curve(thresholds.tolist(), ((last + 1) / n).tolist(), (expected / n).tolist(), n)

@@ -77,10 +77,12 @@ def _rehearsed(examples: list[Example], about: About, lesson: Lesson, work: Work
     is_read = has_head or (setup.reader and any(field.is_span for field in given.fields))
     models = Models(senses.embedder, senses.runtime if is_read else None, work, not setup.reader)
     asked = "\n".join(filter(None, map(str.strip, [about.instruction, *about.template])))[:MOST_INSTRUCTED]
-    dataset, read = first_rung(given, models, setup.precision, asked if has_head else None)
+    # A trial needs far fewer errors than the precision allows, so the encoder leaves more texts to a head.
+    precision = 1 - (1 - setup.precision) / 3 if has_head else setup.precision
+    dataset, read = first_rung(given, models, precision, asked if has_head else None)
     climber = climber_of(read, dataset, {})
     # With few fair examples of each label, a tenth of the labels would seem sacrificed by luck.
-    climber.promise = climber.promise._replace(by_luck=BY_LUCK)
+    climber.promise = climber.promise._replace(precision=setup.precision, by_luck=BY_LUCK)
     rungs.add_reader(climber, models, read)
     # Each label keeps its own threshold. The common one is the trial's to set, for the whole answer.
     claims = climber.routine.rungs[0].thresholds.claims
