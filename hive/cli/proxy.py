@@ -49,7 +49,7 @@ def proxy(
         from hive.proxy.store import Store
 
     url = base_url(url)
-    validate.require(0 < precision < 1, "--precision", "above 0 and below 1, as 0.95", precision)
+    validate.precision(precision, "--precision")
     if price is not None:
         validate.price(price)
 

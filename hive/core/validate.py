@@ -55,6 +55,11 @@ def price(written: str) -> tuple[float, float]:
     return of_prompt, of_answer
 
 
+def precision(value: object, name: str = "precision") -> None:
+    holds = isinstance(value, float) and 0.5 <= value <= 0.9999
+    require(holds, name, "from 0.5 to 0.9999 (write 0.95 for 95%)", value)
+
+
 def many(name: str, items: object) -> None:
     holds = isinstance(items, Iterable | AsyncIterable) and not isinstance(items, str | Mapping)
     require(holds and not is_frame(items), name, f"a list of {name}", items)

@@ -1,6 +1,7 @@
 """Hands each call to its job, and finds new jobs among the others. Whatever fails here, the call passes."""
 
 import asyncio
+import secrets
 import time
 import warnings
 from collections import OrderedDict
@@ -68,6 +69,9 @@ class Desk:
                     varying(template, call.text),
                 )
                 ticket = await job.take(text, may_answer) if job and text else ticket
+        if name and ticket.local and call.route == "responses":
+            ticket.local = ticket.local._replace(id=f"resp_{secrets.token_hex(12)}")
+            self._remember(ticket.local, name)
         return Ticket(ticket.local, partial(self._settle, owner, call, name, ticket.settle))
 
     def refer(self, owner: str, reply_id: str) -> None:
@@ -80,14 +84,17 @@ class Desk:
     ) -> None:
         with _passing("An answer could not be learnt from"):
             settle(reply)
-            if name and reply.id and call.route == "responses":
-                self._replies[owner, reply.id] = name
-                if len(self._replies) > MOST_NAMED:
-                    self._replies.popitem(last=False)
+            if name and call.route == "responses":
+                self._remember(reply, name)
             for found in self._finder.see(owner, call, reply):
                 if (name := (owner, call.family, found.template)) not in self._jobs and self._has_room():
                     self._jobs[name] = None
                     self._start(self._make(owner, call, found))
+
+    def _remember(self, reply: Reply, name: Name) -> None:
+        self._replies[name[0], reply.id] = name
+        if len(self._replies) > MOST_NAMED:
+            self._replies.popitem(last=False)
 
     def _has_room(self) -> bool:
         if len(self._jobs) < MOST_JOBS:

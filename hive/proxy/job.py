@@ -123,7 +123,9 @@ class Job:
                 studying = group.create_task(self._study())
                 while self.book.exists:
                     await self.ledger.pause()
-                    self.is_held = self.book.is_held
+                    if self.is_held != self.book.is_held:
+                        self.is_held = not self.is_held
+                        self.ledger.note("It is held in shadow." if self.is_held else "It is released.")
                     await self.save()
                 studying.cancel()
         finally:

@@ -74,6 +74,8 @@ class Ledger:
         self._oldest = max(self._oldest, number)
 
     def paid(self, reply: Reply) -> None:
+        if not reply.prompt_tokens:  # as in a stream that was not asked for its usage
+            return
         share, (prompt, completion) = FADING if any(self.status.usage) else 1, self.status.usage
         self.status.usage = (
             prompt + share * (reply.prompt_tokens - prompt),

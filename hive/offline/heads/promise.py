@@ -14,7 +14,7 @@ from hive.offline.heads import figures
 from hive.offline.heads.examples import Examples
 from hive.offline.heads.training import FOLDS
 from hive.offline.learner import certifying
-from hive.offline.learner.certificate import Certifier, require_precision
+from hive.offline.learner.certificate import Certifier
 from hive.offline.learner.certifying import Evidence, Traffic
 from hive.offline.learner.splitting import by_shares, one_of_each
 from hive.offline.learner.trials import Trials
@@ -36,7 +36,7 @@ class Promise:
 
     def __post_init__(self) -> None:
         if self.precision is not None:
-            require_precision(self.precision)
+            validate.precision(self.precision)
         for name in ("budget", "confidence"):
             holds = isinstance(value := getattr(self, name), int | float) and 1e-6 <= value <= 1 - 1e-6
             validate.require(holds, name, "between 0 and 1 (write 0.05 for 5%)", value)

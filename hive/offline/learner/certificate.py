@@ -15,7 +15,6 @@ import numpy as np
 from scipy.special import betainc, expit, logit
 from scipy.stats import binom
 
-from hive.core import validate
 from hive.offline.ranking import Array
 
 RISK = 0.05
@@ -107,11 +106,6 @@ class Claim(NamedTuple):
             if self.certifier.power(likely * scale_at(total), error).max() >= LIKELY:
                 return int(total - n)
         return n
-
-
-def require_precision(precision: Any, name: str = "precision") -> None:
-    holds = isinstance(precision, float) and 0.5 <= precision <= 0.9999
-    validate.require(holds, name, "from 0.5 to 0.9999 (write 0.95 for 95%)", precision)
 
 
 def thresholds_for(precision: float) -> Array:

@@ -24,7 +24,7 @@ from hive.offline import scoring
 from hive.offline.columns import Columns
 from hive.offline.learner import folder as files
 from hive.offline.learner.card import Report
-from hive.offline.learner.certificate import RISK, require_precision
+from hive.offline.learner.certificate import RISK
 from hive.offline.learner.certifying import RISK_ABOVE
 from hive.offline.routines import answers, card, figures, rungs, strangers
 from hive.offline.routines.climbing import Climber
@@ -101,7 +101,7 @@ def learn(
     folder, progress, chosen = Path(out).expanduser(), progress or (lambda *_: None), _settings(settings)
     columns = Columns.named(input, key)
     if precision is not None:
-        require_precision(precision)
+        validate.precision(precision)
     validate.require(kind is None or kind in KINDS, "kind", f"one of {', '.join(KINDS)}", kind)
     for name in (*columns.inputs, *columns.keys, group or ""):
         validate.text("a column's name", name)

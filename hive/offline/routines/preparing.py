@@ -15,7 +15,6 @@ from hive.core.task import DEFAULT_KIND, Task
 from hive.kinds.label import MOST_CHARACTERS
 from hive.offline.columns import ROLES, Columns, Row, require_columns
 from hive.offline.formats import split_example
-from hive.offline.learner.certificate import require_precision
 from hive.offline.learner.splitting import Split, split
 from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.examples import (
@@ -149,7 +148,7 @@ def recalls_of(
         )
     places = {label_gist(label): place for place, label in enumerate(fields[0].labels)}
     for name, share in given.items():
-        require_precision(share, f"the recall of {name}")
+        validate.precision(share, f"the recall of {name}")
         if label_gist(name) not in places:
             known = brief(", ".join(map(name_of, fields[0].labels)), 300)
             raise HiveError(f"no training example has the label {name}. These exist: {known}")
