@@ -2,26 +2,26 @@
 
 import numpy as np
 
-from hive.proxy.job import RISK_OF_NEW
 from hive.proxy.proof import Proof, curve_of
+from hive.proxy.study import RISK_OF_NEW
 
 N = 1000  # sorts of call, the easiest first
 PLACES = (np.arange(N) + 0.5) / N
 
 
-def on_the_edge(number, allowed, random):
+def on_the_edge(is_serving, number, allowed, random):
     """Every threshold of every routine falls just short, though its rehearsal says otherwise."""
     return 1 - PLACES * allowed / 2, np.full(N, allowed * 1.01)
 
 
-def hiding(number, allowed, random):
-    """The first routine is sound. The later ones fall just short, where its audit seldom looks."""
-    if not number:
+def hiding(is_serving, number, allowed, random):
+    """The first that serves is sound. The later ones fall just short, where its audit seldom looks."""
+    if not is_serving:
         return np.where(PLACES < 0.5, 1 - PLACES * allowed / 2, 0), np.full(N, allowed / 10)
     return np.full(N, 1 - allowed / 4), np.where(PLACES < 0.5, allowed * 2.02, 0)
 
 
-def improving(number, allowed, random):
+def improving(is_serving, number, allowed, random):
     """Each is better than the last, and overrates itself, so that its lenient thresholds cross the edge."""
     errors = np.minimum(allowed * 12 * (PLACES * random.uniform(0.9, 1.1, N)) ** (2 + number / 2), 0.7)
     return 1 - errors * 0.6, errors
@@ -56,7 +56,7 @@ def simulated(routine_at, precision, calls, seed):
         if (n_answers := n_answers + 1) % 50 == 0:
             proof.plan()
         if n_answers >= due:
-            chances, errors = routine_at(len(routines), 1 - precision, random)
+            chances, errors = routine_at(bool(certificate), len(routines), 1 - precision, random)
             routines.append((chances, errors, (chances.tolist(), errors.tolist())))
             due = n_answers * 1.2 + 50
             proof.offer(len(routines) - 1, curve_of(chances, random.random(N) < chances), 0)

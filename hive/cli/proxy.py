@@ -1,7 +1,9 @@
 """`hive proxy`: stands in front of an endpoint, and takes over the calls that it can prove."""
 
 import asyncio
+import logging
 import socket
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,6 +47,7 @@ def proxy(
         from hive.proxy.desk import Desk, Setup
         from hive.proxy.forwarding import base_url
         from hive.proxy.keys import Keys
+        from hive.proxy.ledger import LOG
         from hive.proxy.relay import Relay, signalled
         from hive.proxy.store import Store
 
@@ -52,6 +55,10 @@ def proxy(
     validate.precision(precision, "--precision")
     if price is not None:
         validate.price(price)
+
+    LOG.addHandler(logging.StreamHandler())
+    LOG.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", module="hive.routine")  # its advice on drift is for a run
 
     async def run(listener: socket.socket, opened: Store) -> None:
         keys, address = Keys(opened.salt), sockets.address_of(listener)

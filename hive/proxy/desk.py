@@ -32,7 +32,8 @@ Name = tuple[str, str, Template]  # the owner, the family and the template
 class Desk:
     def __init__(self, store: Store, setup: Setup, learner: Learner) -> None:
         self._store, self._senses, self._school = store, Senses(setup), School(learner)
-        self._finder, self._jobs = Finder(), dict[Name, Job | None]()  # None while it is being made
+        self._finder, self._jobs = Finder(), dict[Name, Job]()
+        self._making = dict[Name, Found]()  # the jobs whose books are being made
         self._replies, self._tasks = OrderedDict[tuple[str, str], Name](), set[asyncio.Task[None]]()
 
     async def __aenter__(self) -> Self:
@@ -47,13 +48,12 @@ class Desk:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        jobs = list(filter(None, self._jobs.values()))
+        jobs = list(self._jobs.values())
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         for job in jobs:
-            job.ledger.has_changed = True
-            await job.save()
+            await job.study.save()
         self._school.close()
         self._senses.close()
 
@@ -86,9 +86,12 @@ class Desk:
             settle(reply)
             if name and call.route == "responses":
                 self._remember(reply, name)
+            for (*whose, template), found in () if name else self._making.items():
+                if whose == [owner, call.family] and (text := varying(template, call.text)):
+                    found.pairs.append((text, reply))
             for found in self._finder.see(owner, call, reply):
-                if (name := (owner, call.family, found.template)) not in self._jobs and self._has_room():
-                    self._jobs[name] = None
+                if (name := (owner, call.family, found.template)) not in self._making and self._has_room():
+                    self._making[name] = found
                     self._start(self._make(owner, call, found))
 
     def _remember(self, reply: Reply, name: Name) -> None:
@@ -97,11 +100,9 @@ class Desk:
             self._replies.popitem(last=False)
 
     def _has_room(self) -> bool:
-        if len(self._jobs) < MOST_JOBS:
+        if len(self._jobs) + len(self._making) < MOST_JOBS:
             return True
-        idlest = min(
-            filter(None, self._jobs.values()), key=lambda job: job.ledger.status.last_call, default=None
-        )
+        idlest = min(self._jobs.values(), key=lambda job: job.ledger.status.last_call, default=None)
         if not idlest or time.time() - idlest.ledger.status.last_call < IDLE:
             warnings.warn(
                 f"The store holds {MOST_JOBS} jobs, so no more are learnt. See `hive store`.", stacklevel=1
@@ -128,10 +129,11 @@ class Desk:
                 )
                 job = await asyncio.to_thread(made, self._store.book_for(about := About(owner, *own)))
             finally:
-                del self._jobs[owner, call.family, found.template]
+                del self._making[owner, call.family, found.template]
             for text, reply in found.pairs:
                 job.ledger.called(text)
                 job.learn(text, reply)
+            job.ledger.note("It is found.")
             self._admit(job)
 
     def _admit(self, job: Job) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import logging
 import time
 import warnings
 from collections import OrderedDict
@@ -15,6 +16,7 @@ from hive.proxy.records import Answer, Drawn, Reply
 from hive.proxy.store import MOST_ANSWERS, MOST_CHARACTERS, MOST_DRAWN, STATUS, Book
 from hive.proxy.values import agreeing_paths, agrees
 
+LOG = logging.getLogger("hive.proxy")
 PAUSE = 0.2  # seconds between writes
 MOST_POINTS, MOST_EVENTS, MOST_UNSAVED = 200, 50, 1000
 FADING = 0.02  # the weight of the newest reply in the mean usage
@@ -26,7 +28,7 @@ class Ledger:
         # By the hash of its text: each answer without that text, and the text's length. The oldest is first.
         self._known = OrderedDict((hash(one.text), (one._replace(text=""), len(one.text))) for one in answers)
         self._characters = sum(len(one.text) for one in answers)
-        self.last = self.last_saved = int(book.part("last").strip("{}") or 0)  # the number of an answer
+        self.last = self.last_saved = int(book.part("last") or 0)  # the number of an answer
         self._draws = sorted(-one.draw for one in book.drawn())  # a heap, of the highest that is kept
         self._answers, self._drawn, self._oldest = list[Answer](), list[Drawn](), 0  # still to be saved
         self.has_changed, self.problem = True, ""  # the latter is why the store fails, while it does
@@ -97,6 +99,7 @@ class Ledger:
             self.hurry()
 
     def note(self, event: str) -> None:
+        LOG.info("Job %s, at call %d: %s", self._book.name, self.status.counts.calls, event)
         self.status.events = [
             *self.status.events[1 - MOST_EVENTS :],
             (time.time(), self.status.counts.calls, event),

@@ -165,7 +165,7 @@ class Proof:
 
     def alert(self) -> None:
         """Audits every call until a few have agreed."""
-        self.surprise = REFUTED
+        self.surprise = REFUTED if self.certificate else 0
 
     def withdraw(self) -> None:
         self._end_trial()

@@ -121,11 +121,11 @@ class Book:
         return ABOUT.validate_json(self.part("about"))
 
     def status(self) -> Status:
-        return STATUS.validate_json(self.part("status"))
+        return STATUS.validate_json(self.part("status") or "{}")
 
     def part(self, name: str) -> str:
         with self._open() as db:
-            [stored] = db.execute("SELECT json FROM parts WHERE name = ?", [name]).fetchone() or ["{}"]
+            [stored] = db.execute("SELECT json FROM parts WHERE name = ?", [name]).fetchone() or [""]
         return str(stored)
 
     def answers(self, after: int = 0, most: int = -1) -> list[Answer]:

@@ -28,7 +28,10 @@ BRIEF = TypeAdapter(_Brief)
 def summary(book: Book, price: Price | None, *, whole: bool = False) -> Json | None:
     """Its figures, and if `whole`, its prompt and history too. None if it has just been forgotten."""
     try:
-        about, status = book.about, book.status() if whole else BRIEF.validate_json(book.part("status"))
+        about, status = (
+            book.about,
+            book.status() if whole else BRIEF.validate_json(book.part("status") or "{}"),
+        )
     except (HiveError, ValidationError):
         return {"name": book.name, "stage": "damaged"} if book.exists else None
     figures = {

@@ -17,6 +17,7 @@ const CLAIMS = {
 const OUTCOMES = { pass: "passed", fail: "failed", unknown: "checked nothing" };
 const MOST_UNFOLDED = 20; // tests or fields
 
+export const wording = { right: "being right" }; // or agreeing, for a routine that was taught
 export const names = {}; // of the server's models, by their specs
 
 export function modelName(spec) {
@@ -50,7 +51,7 @@ function headline(task) {
 
 function trustView(task) {
   const checked = task.status === "pass" ? task.checks_run.map((check) => CLAIMS[check] ?? `it passed ${check}`) : [];
-  const sure = task.p_correct != null ? `Chance of being right ${Math.min(task.p_correct, 0.99).toFixed(2)}` : task.confidence != null && `Confidence ${task.confidence.toFixed(2)}`;
+  const sure = task.p_correct != null ? `Chance of ${wording.right} ${Math.min(task.p_correct, 0.99).toFixed(2)}` : task.confidence != null && `Confidence ${task.confidence.toFixed(2)}`;
   const lines = [
     sure && `${sure}.`,
     checked.length ? `Checked: ${checked.join("; ")}.` : task.status === "unknown" && "Nothing in it could be checked.",

@@ -1,6 +1,6 @@
 // The page as a whole: the form, the tasks, a run's report, and the polling.
 
-import { modelName, names, taskView } from "./cards.js";
+import { modelName, names, taskView, wording } from "./cards.js";
 import { $, call, parsed, reporting, show } from "./page.js";
 import { pollQueue } from "./review.js";
 import { routineView } from "./routines.js";
@@ -16,6 +16,7 @@ async function introduce() {
   const found = await call("/cascade/about");
   $("key").blur(); // it is accepted, so the keys are the queue's again
   Object.assign(names, found.names);
+  if (Object.values(found.routines).some((report) => report.teacher)) wording.right = "agreeing";
   const models = Object.keys(found.models);
   $("ask").model.replaceChildren(...models.map((name) => new Option(name)));
   $("ask").model.parentNode.hidden = models.length < 2;
@@ -81,7 +82,8 @@ function showRun(report) {
   $("live").hidden = !!report;
   Object.assign($("report"), { value: "" }).blur();
   if (!report) return;
-  const { n, served, verdicts } = report.summary;
+  const { n, served, verdicts, teacher } = report.summary;
+  if (teacher) wording.right = "agreeing";
   const counts = Object.entries(verdicts).map(([verdict, count]) => new Option(`${verdict} (${count})`, verdict));
   $("run-title").textContent = `A finished run: ${served} of ${n} served`;
   $("filter").replaceChildren(new Option(`all (${n})`, ""), ...counts);
