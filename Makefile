@@ -31,10 +31,10 @@ verifiers: .venv/verifiers/installed
 
 demo: all
 	rm -rf runs/demo
+	$(BIN)/python examples/takeover.py runs/demo/calls
+	$(BIN)/hive store runs/demo/calls
 	$(BIN)/hive learn examples/tickets.csv --precision 0.9 --out runs/demo/tickets
 	$(BIN)/hive run examples/inbox.csv --routine runs/demo/tickets --out runs/demo/sorted
-	$(BIN)/hive ask "Write unique(xs), which drops repeats and keeps the order." --tests examples/unique.txt \
-		-m hf:HuggingFaceTB/SmolLM2-360M-Instruct --effort high
 
 test: all
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile

@@ -37,7 +37,8 @@ LINKING = [*PAGES, ROOT / "CHANGELOG.md", ROOT / "heads/README.md"]
 # All that is not run. A `hive` command among it is still parsed by the real command line.
 NOT_RUN = {
     r"make\b|pip install|\. \.venv/bin/activate": "builds or installs",
-    r"hive (serve|review)\b": "never returns; a page's client gets a server in this process",
+    r"hive store ": "needs a proxy's store, as in tests/proxy",
+    r"hive (serve|review|proxy)\b": "never returns; a page's client gets a server in this process",
     r"ray |hive run .* --ray ": "needs a cluster, as in test_cluster.py",
     r"vf-eval ": "needs `make verifiers`, as in test_router.py",
 }
