@@ -149,5 +149,6 @@ def _embeds_as_it_did(routine: Routine, embedder: Embedder) -> bool:
         return False
     if routine.encoder.name == DEFAULT_ENCODER and embedder.recipe != Recipe("mean", USUAL_TOKENS):
         return False
-    now, memory = embedder.embed(label_names(routine.fields)[:PROBES]), routine.memory
-    return bool(((now * memory.vectors[memory.size :][: len(now)]).sum(1) > LEAST_COSINE).all())
+    then = routine.memory.vectors[routine.memory.size :][:PROBES]
+    now = embedder.embed(label_names(routine.fields)[: len(then)])
+    return bool(((now * then).sum(1) > LEAST_COSINE).all())
