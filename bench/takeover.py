@@ -18,7 +18,7 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from bench.common import Count, Limit, hardware, rate
+from bench.common import Count, Limit, hardware, percentiles, rate, timed
 from bench.labels import Jobs
 from bench.structured_sets import Row, read_rows
 
@@ -138,27 +138,24 @@ def replayed(url: str, calls: Sequence[Recorded], pace: float) -> list[str | Non
         time.sleep(max(began + number / pace - time.monotonic(), 0))
         call = calls[number]
         messages: Any = [{"role": "system", "content": call.system}, {"role": "user", "content": call.text}]
-        reply = client.chat.completions.with_raw_response.create(
-            model="teacher", messages=messages, user=str(number)
-        )
-        return (
-            reply.parse().choices[0].message.content if reply.headers["x-hive-served-by"] == "local" else None
-        )
+        create = client.chat.completions.with_raw_response.create
+        seconds, reply = timed(create, model="teacher", messages=messages, user=str(number))
+        times[served_by := reply.headers["x-hive-served-by"]].append(seconds)
+        return reply.parse().choices[0].message.content if served_by == "local" else None
 
-    with (
-        OpenAI(base_url=url, api_key="recorded", max_retries=0) as client,
-        ThreadPoolExecutor(CLIENTS) as pool,
-    ):
+    client, times = OpenAI(base_url=url, api_key="recorded", max_retries=0), defaultdict(list)
+    with client, ThreadPoolExecutor(CLIENTS) as pool:
         began = time.monotonic()
-        return list(pool.map(ask, range(len(calls))))
+        ours = list(pool.map(ask, range(len(calls))))
+    for served_by, own in times.items():
+        print(f"{served_by}, at the client: {percentiles(own)}")
+    return ours
 
 
 def report(calls: Sequence[Recorded], ours: Sequence[str | None], change_at: int | None) -> None:
-    n, seen = len(calls), set[tuple[str, str]]()
-    is_local, is_new = (
-        [said is not None for said in ours],
-        [not (c[:2] in seen or seen.add(c[:2])) for c in calls],
-    )
+    n, firsts = len(calls), {call[:2]: number for number, call in reversed(list(enumerate(calls)))}
+    is_local = [said is not None for said in ours]
+    is_new = [firsts[call[:2]] == number for number, call in enumerate(calls)]
     served = [(call, said) for call, said in zip(calls, ours, strict=True) if said is not None]
     print(f"first answered by hive: call {is_local.index(True) + 1:,}" if served else "hive answered no call")
     print(f"saved: {rate(is_local)}\n  of the second half: {rate(is_local[n // 2 :])}")
