@@ -239,3 +239,14 @@ def batches(monkeypatch):
         lambda self, chunks, *rest: seen.append(chunks) or decode(self, chunks, *rest),
     )
     return seen
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """It can reach only this machine."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=offline)

@@ -187,6 +187,8 @@ class Study:
             said.append(f"{promise} It answers only texts that the upstream has answered before.")
         if new.trial:
             said.append(f"Routine {new.trial.routine} is on trial, and {new.trial.progress:.0%} of the way.")
+        elif self._is_fitting:
+            said.append(f"Routine {own.n_fits} is being fitted.")
         elif not new.certificate:
             said.append("No routine agrees often enough yet." if own.n_fits else "It is collecting answers.")
         if own.is_named:

@@ -148,6 +148,7 @@ def label_offers(fields: Sequence[FieldSpec], scores: Array, evidence: Array) ->
 
 
 def label_names(fields: Sequence[FieldSpec]) -> list[str]:
-    """As words, so that `cardArrival` is an example of itself."""
-    labels = fields[0].labels if len(fields) == 1 else ()
+    """As words, so that `cardArrival` is an example of itself. Only if just one field has labels."""
+    each = [field.labels for field in fields if field.labels]
+    labels = each[0] if len(each) == 1 else ()
     return [re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name_of(label)).lower() for label in labels]

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
-from conftest import program, until
-from playwright.sync_api import expect, sync_playwright
+from conftest import until
+from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 from stores import add_job, judge, new_store, serving, write_status
 
@@ -22,7 +22,6 @@ from hive.proxy.records import Status, Template
 from hive.proxy.store import BOOK, Book
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 @pytest.fixture
@@ -154,13 +153,6 @@ def test_calls_pass_while_the_store_is_read_and_a_job_forgotten_meanwhile_is_lef
 def test_a_bad_price_is_refused_at_the_start(tmp_path):
     with pytest.raises(HiveError, match="price must be"):
         console.routes(new_store(tmp_path), Keys(b""), "cheap", int)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 from audited import job_in
-from conftest import program, until
-from playwright.sync_api import expect, sync_playwright
+from conftest import until
+from playwright.sync_api import expect
 from routines import orders, read_table, tickets, write_table
 
 from hive.core.records import Draft
@@ -24,14 +24,6 @@ from hive.runs.review import Review
 RIGHT, WRONG = "2 + 2 = 4\nFinal answer: 4", "🐝 So 2 + 2 = 5\nFinal answer: 5"
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 PHONE = {"viewport": {"width": 390, "height": 720}}
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
 
 
 @pytest.fixture
