@@ -3,7 +3,7 @@
 import numpy as np
 
 from hive.proxy.proof import Proof, curve_of
-from hive.proxy.study import RISK_OF_NEW
+from hive.proxy.proving import RISK_OF_NEW
 
 N = 1000  # sorts of call, the easiest first
 PLACES = (np.arange(N) + 0.5) / N
@@ -44,6 +44,7 @@ def simulated(routine_at, precision, calls, seed):
                 is_broken |= errors[chances >= certificate.threshold].mean() > 1 - precision
                 checked = certificate
             is_served, rate = own[sort] >= certificate.threshold, proof.rate
+            certificate.count(is_served)
             if is_served and draw >= rate:
                 n_served += 1
                 continue
@@ -59,5 +60,6 @@ def simulated(routine_at, precision, calls, seed):
             chances, errors = routine_at(bool(certificate), len(routines), 1 - precision, random)
             routines.append((chances, errors, (chances.tolist(), errors.tolist())))
             due = n_answers * 1.2 + 50
-            proof.offer(len(routines) - 1, curve_of(chances, random.random(N) < chances), 0)
+            if trial := proof.trial_for(len(routines) - 1, curve_of(chances, random.random(N) < chances)):
+                proof.begin(trial)
     return is_broken, n_served / calls

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import openai
@@ -15,6 +16,7 @@ class ScriptedDesk:
     """Answers each call that it may with `local`, and remembers what it was told."""
 
     def __init__(self, local=None):
+        self.ended = []
         self.local, self.taken, self.settled, self.referred = local, [], [], []
 
     async def __aenter__(self):
@@ -25,7 +27,11 @@ class ScriptedDesk:
 
     async def take(self, owner, call, may_answer):
         self.taken.append(SimpleNamespace(owner=owner, call=call, may_answer=may_answer))
-        return SimpleNamespace(local=self.local if may_answer else None, settle=self.settled.append)
+        return SimpleNamespace(
+            local=self.local if may_answer else None,
+            settle=self.settled.append,
+            end=partial(self.ended.append, call),
+        )
 
     def refer(self, owner, reply_id):
         self.referred.append((owner, reply_id))

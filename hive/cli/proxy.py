@@ -19,7 +19,7 @@ from hive.core.errors import HiveError
 from hive.core.settings import is_loopback
 
 if TYPE_CHECKING:
-    from hive.proxy.lessons import Learnt, Lesson
+    from hive.proxy.fitter import FitRequest, FitResult
 
 LOCK = "proxy.lock"
 PROMISE = "Promise that this share of hive's answers agrees with the upstream's."
@@ -79,11 +79,11 @@ def proxy(
             raise Exit(130) from None
 
 
-def _fit(lesson: "Lesson") -> "Learnt":
+def _fit(request: "FitRequest") -> "FitResult":
     """In the learner's own process, so that the one which passes calls never loads what fitting needs."""
-    from hive.offline.routines.tutoring import fit
+    from hive.offline.routines.refitting import fit
 
-    return fit(lesson)
+    return fit(request)
 
 
 def _refuse_own(url: str, listener: socket.socket) -> None:

@@ -13,9 +13,9 @@ from typing import Any, Self
 from hive.core.errors import brief
 from hive.proxy.calls import instruction_of, schema_of
 from hive.proxy.finding import Finder, Found
+from hive.proxy.fitter import Fitter, Learner
+from hive.proxy.guessing import Setup, SharedModels
 from hive.proxy.job import Job, Ticket
-from hive.proxy.lessons import Learner, School
-from hive.proxy.pupil import Senses, Setup
 from hive.proxy.records import About, Call, Reply, Template
 from hive.proxy.store import Book, Store
 from hive.proxy.templates import varying
@@ -31,20 +31,20 @@ Name = tuple[str, str, Template]  # the owner, the family and the template
 
 class Desk:
     def __init__(self, store: Store, setup: Setup, learner: Learner) -> None:
-        self._store, self._senses, self._school = store, Senses(setup), School(learner)
+        self._store, self._shared, self._fitter = store, SharedModels(setup), Fitter(learner)
         self._finder, self._jobs = Finder(), dict[Name, Job]()
         self._making = dict[Name, Found]()  # the jobs whose books are being made
         self._replies, self._tasks = OrderedDict[tuple[str, str], Name](), set[asyncio.Task[None]]()
 
     async def __aenter__(self) -> Self:
         """A model that the user has named is opened now, so that a bad name is refused at once."""
-        setup, senses = self._senses.setup, self._senses
+        setup, shared = self._shared.setup, self._shared
         await asyncio.to_thread(
-            lambda: (setup.encoder and senses.embedder, setup.model and setup.reader and senses.runtime)
+            lambda: (setup.encoder and shared.embedder, setup.model and setup.reader and shared.runtime)
         )
         for book in self._store.books():
             with _passing(f"The job {book.name} cannot be opened"):
-                self._admit(await asyncio.to_thread(Job, book, self._senses, self._school))
+                self._admit(await asyncio.to_thread(Job, book, self._shared, self._fitter))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -53,9 +53,9 @@ class Desk:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         for job in jobs:
-            await job.study.save()
-        self._school.close()
-        self._senses.close()
+            await job.prover.save()
+        self._fitter.close()
+        self._shared.close()
 
     async def take(self, owner: str, call: Call, may_answer: bool) -> Ticket:
         """`may_answer` only if the upstream has lately accepted the owner's key."""
@@ -72,7 +72,7 @@ class Desk:
         if name and ticket.local and call.route == "responses":
             ticket.local = ticket.local._replace(id=f"resp_{secrets.token_hex(12)}")
             self._remember(ticket.local, name)
-        return Ticket(ticket.local, partial(self._settle, owner, call, name, ticket.settle))
+        return Ticket(ticket.local, partial(self._settle, owner, call, name, ticket.settle), ticket.end)
 
     def refer(self, owner: str, reply_id: str) -> None:
         """A request has named an earlier reply. The upstream would not know one of hive's."""
@@ -114,8 +114,9 @@ class Desk:
 
     async def _make(self, owner: str, call: Call, found: Found) -> None:
         def made(book: Book) -> Job:
-            book.create(about)
-            return Job(book, self._senses, self._school)
+            if not book.exists:  # or else it could not be opened earlier, and its risk and hold still stand
+                book.create(about)
+            return Job(book, self._shared, self._fitter)
 
         with _passing("A job could not be stored"):
             try:
@@ -131,8 +132,7 @@ class Desk:
             finally:
                 del self._making[owner, call.family, found.template]
             for text, reply in found.pairs:
-                job.ledger.called(text)
-                job.learn(text, reply)
+                job.learn(text, reply, not job.ledger.called(text))
             job.ledger.note("It is found.")
             self._admit(job)
 

@@ -1,26 +1,30 @@
 """One recurring job, and who answers each of its calls. All of this runs on the event loop.
 
-A text that the upstream has answered is a repeat, and is answered from the store. Repeats have a proof of
-their own, so that they cannot vouch for new texts.
+A routine guesses only at a text's first call, and is tested only on those. If the text comes again, the
+upstream answers it once, and from then on the store does. Such repeats have a proof of their own, so that
+they can neither vouch for new texts nor multiply a routine's mistake.
 """
 
 import asyncio
 import random
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from hive.proxy.ledger import Ledger
-from hive.proxy.lessons import School
+from hive.proxy.backlog import Case
+from hive.proxy.fitter import Fitter
+from hive.proxy.guessing import Guess, Guesser, SharedModels
+from hive.proxy.ledger import Known, Ledger
 from hive.proxy.proof import Certificate, Proof
-from hive.proxy.pupil import Guess, Pupil, Senses
-from hive.proxy.records import Answer, Drawn, Reply
+from hive.proxy.proving import Prover
+from hive.proxy.records import Drawn, Reply
 from hive.proxy.store import Book
-from hive.proxy.study import Study
 from hive.proxy.values import agrees, value_of
 
 PATIENCE = 5  # seconds that a call waits for a guess
+MOST_SEEN = 100_000  # texts, by their hashes
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Ticket:
 
     local: Reply | None = None  # hive's own answer. With none, the call goes upstream
     settle: Callable[[Reply], None] = lambda _: None  # with the upstream's answer, if it gives one
+    end: Callable[[], None] = lambda: None  # once the call is over, in any way
 
 
 class Terms(NamedTuple):
@@ -48,88 +53,109 @@ class Terms(NamedTuple):
 
 
 class Job:
-    def __init__(self, book: Book, senses: Senses, school: School) -> None:
+    def __init__(self, book: Book, shared: SharedModels, fitter: Fitter) -> None:
         """It reads the store, so make it on another thread."""
         self.book, self.about, self.ledger, self._is_held = book, book.about, Ledger(book), book.is_held
-        self.study = Study(book, self.ledger, senses, school)
+        self.prover = Prover(book, self.ledger, shared, fitter)
+        self._seen = OrderedDict[int, None]()
 
     async def take(self, text: str, may_answer: bool) -> Ticket:
-        own, known = self.study.progress, self.ledger.called(text)
-        if known and known.number < own.since:  # the routine may know it by heart, so it tests nothing
-            return Ticket(settle=partial(self.learn, text, weight=0, is_fair=False))
-        proof, guess = (own.repeats, self._from_store(known)) if known else (own.new, Guess())
+        state, known, is_seen = self.prover.state, self.ledger.called(text), self._has_seen(text)
+        if known and known.number >= state.since:
+            proof, backlog, case = state.repeats, self.prover.repeats, Case("", self._from_store(known))
+        elif known or is_seen:
+            return Ticket(settle=partial(self.learn, text, is_fair=False))
+        else:
+            proof, backlog, case = state.new, self.prover.new, Case(text)
         proof.calls += 1
-        pupil = proof.certificate and self.study.pupils.get(proof.certificate.routine)
-        if not (proof.certificate and (known or (pupil and not pupil.is_busy))):
-            return Ticket(settle=partial(self._settle, text, Terms(proof), guess))
-        is_free = may_answer and not (self._is_held or own.is_named or self.ledger.problem)
-        terms = Terms(proof, proof.certificate, proof.rate if is_free else 1, random.random())
-        if pupil and terms.is_audited:  # so the call need not wait for the guess
-            guessing = asyncio.ensure_future(self._guess(pupil, text))
-            return Ticket(settle=partial(self._settle_when_guessed, text, terms, guessing))
-        guess = await self._guess(pupil, text) if pupil else guess
-        if terms.is_audited or not (terms.covers(guess) and proof.certificate):
-            return Ticket(settle=partial(self._settle, text, terms, guess))
-        self.ledger.served(Drawn(terms.draw, text, guess.value, None, False))
-        return Ticket(Reply(guess.said, own.form))
+        backlog.add(case)
+        guesser = self.prover.guessers.get(proof.certificate.routine) if proof.certificate else None
+        terms, guess = Terms(proof), asyncio.Future[Guess]()
+        if proof.certificate and (case.guess or (guesser and not guesser.is_busy)):
+            is_free = may_answer and not (self._is_held or state.is_named or self.ledger.problem)
+            terms = Terms(proof, proof.certificate, proof.rate if is_free else 1, random.random())
+        if guesser and terms.certificate:
+            guess = asyncio.ensure_future(self._guess(guesser, text, terms.certificate))
+        else:
+            guess.set_result(case.guess or Guess())
 
-    def learn(self, text: str, reply: Reply, weight: float = 1, is_fair: bool = True) -> None:
-        """Keeps the upstream's answer to a text that is not a repeat."""
+        def when_guessed(work: Callable[[], None]) -> None:
+            if not guess.done():
+                guess.add_done_callback(lambda _: when_guessed(work))
+            elif not guess.cancelled():
+                work()
+
+        def settle(reply: Reply) -> None:
+            when_guessed(lambda: self._settle(text, case, terms, guess.result(), reply))
+
+        def end() -> None:
+            when_guessed(lambda: setattr(case, "is_over", True))
+
+        if terms.is_audited:  # so it need not wait for the guess
+            return Ticket(None, settle, end)
+        try:
+            ours = await asyncio.shield(guess)
+        except asyncio.CancelledError:
+            end()
+            raise
+        if not (terms.covers(ours) and proof.certificate):
+            return Ticket(None, settle, end)
+        self.ledger.served(Drawn(terms.draw, text, ours.value, None, False))
+        end()
+        return Ticket(Reply(ours.said, state.form))
+
+    def learn(self, text: str, reply: Reply, is_fair: bool = True) -> None:
         self.ledger.paid(reply)
-        self.ledger.keep(Answer(text, self.study.read(reply), weight, is_fair))
+        self.ledger.keep(text, self.prover.read(reply), is_fair, self.prover.state.since)
 
     def stop_serving(self) -> None:
-        if not self.study.progress.is_named:
-            self.study.progress.is_named = True
+        if not self.prover.state.is_named:
+            self.prover.state.is_named = True
             self.ledger.note("A request named one of its replies, and the upstream would not know hive's.")
 
     async def run(self) -> None:
         """Until the job is forgotten."""
         async with asyncio.TaskGroup() as group:
-            studying = group.create_task(self.study.run())
+            proving = group.create_task(self.prover.run())
             while self.book.exists:
                 if self._is_held != self.book.is_held:
                     self._is_held = not self._is_held
                     self.ledger.note("It is held in shadow." if self._is_held else "It is released.")
                 if self.ledger.has_changed:
-                    await self.study.save()
+                    await self.prover.save()
                 await self.ledger.pause()
-            studying.cancel()
+            proving.cancel()
 
-    def _from_store(self, known: Answer) -> Guess:
-        said = "" if known.value is None else self.study.progress.style.written(known.value)
-        return Guess(said, value := value_of(said), float(value is not None))
+    def _has_seen(self, text: str) -> bool:
+        is_seen = (key := hash(text)) in self._seen
+        self._seen[key] = None
+        self._seen.move_to_end(key)
+        if len(self._seen) > MOST_SEEN:
+            self._seen.popitem(last=False)
+        return is_seen
 
-    async def _guess(self, pupil: Pupil, text: str) -> Guess:
+    def _from_store(self, known: Known) -> Guess:
+        return Guess(said := self.prover.state.style.written(known.value), value_of(said), 1)
+
+    async def _guess(self, guesser: Guesser, text: str, certificate: Certificate) -> Guess:
         try:
             async with asyncio.timeout(PATIENCE):
-                guess = await pupil.guess(text)
+                guess = await guesser.guess(text)
         except Exception as error:  # the upstream can still answer
-            self.study.problem = f"A text could not be read ({type(error).__name__})."
+            self.prover.problem = f"A text could not be read ({type(error).__name__})."
             return Guess()
-        if guess.drift and pupil in self.study.pupils.values():
-            self.study.withdraw("The inputs have drifted from those that the routine was proved on.")
+        certificate.count(guess.chance >= certificate.threshold)
+        if guess.drift and guesser in self.prover.guessers.values():
+            self.prover.withdraw("The inputs have drifted from those that the routine was proved on.")
         return guess
 
-    def _settle_when_guessed(
-        self, text: str, terms: Terms, guessing: asyncio.Future[Guess], reply: Reply
-    ) -> None:
-        def settle(_: object) -> None:
-            if not guessing.cancelled():
-                self._settle(text, terms, guessing.result(), reply)
-
-        guessing.add_done_callback(settle)
-
-    def _settle(self, text: str, terms: Terms, guess: Guess, reply: Reply) -> None:
+    def _settle(self, text: str, case: Case, terms: Terms, guess: Guess, reply: Reply) -> None:
         proof, is_covered, value = terms.proof, terms.covers(guess), value_of(reply.said)
-        weight = 1 if is_covered else terms.rate
-        if proof is self.study.progress.new:
-            self.learn(text, reply, weight, terms.is_audited)
-        else:
-            self.ledger.correct(text, self.study.read(reply))
-            self.study.test(proof, guess, value, weight)
+        # A call that had to go upstream counts for as much as the audit's rate.
+        case.value, case.weight, case.is_over = value, 1 if is_covered else terms.rate, True
+        self.learn(text, reply, terms.is_audited)
         if is_covered:
             self.ledger.audited(Drawn(terms.draw, text, guess.value, value, True))
         is_watched = terms.certificate and proof.certificate and guess.chance
         if is_watched and proof.audit(guess.chance, agrees(guess.value, value), is_covered):
-            self.study.withdraw("The audit has refuted the promise.")
+            self.prover.withdraw("The audit has refuted the promise.")

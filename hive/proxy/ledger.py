@@ -7,9 +7,11 @@ import time
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
 from hive.proxy.records import Answer, Drawn, Reply
@@ -22,12 +24,24 @@ MOST_POINTS, MOST_EVENTS, MOST_UNSAVED = 200, 50, 1000
 FADING = 0.02  # the weight of the newest reply in the mean usage
 
 
+class Known(NamedTuple):
+    """An answer, without its text."""
+
+    value: Any
+    is_fair: bool
+    number: int
+    length: int
+
+
 class Ledger:
     def __init__(self, book: Book) -> None:
         self._book, self.status, answers = book, book.status(), book.answers()
-        # By the hash of its text: each answer without that text, and the text's length. The oldest is first.
-        self._known = OrderedDict((hash(one.text), (one._replace(text=""), len(one.text))) for one in answers)
+        # By the hash of its text, the oldest first.
+        self._known = OrderedDict(
+            (hash(one.text), Known(one.value, one.is_fair, one.number, len(one.text))) for one in answers
+        )
         self._characters = sum(len(one.text) for one in answers)
+        self._writer = ThreadPoolExecutor(1)  # so that no write overtakes another
         self.last = self.last_saved = int(book.part("last") or 0)  # the number of an answer
         self._draws = sorted(-one.draw for one in book.drawn())  # a heap, of the highest that is kept
         self._answers, self._drawn, self._oldest = list[Answer](), list[Drawn](), 0  # still to be saved
@@ -37,7 +51,7 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._known)
 
-    def called(self, text: str) -> Answer | None:
+    def called(self, text: str) -> Known | None:
         """Counts a call, and returns the upstream's earlier answer to its text."""
         status = self.status
         status.counts.calls += 1
@@ -45,34 +59,28 @@ class Ledger:
         if status.counts.calls % (10 << (status.counts.calls // (10 * MOST_POINTS)).bit_length()) == 0:
             points = [*status.history, (status.last_call, replace(status.counts))]
             status.history = points[1::2] if len(points) >= MOST_POINTS else points
-        return known[0] if (known := self._known.get(hash(text))) else None
+        return self._known.get(hash(text))
 
-    def keep(self, answer: Answer) -> None:
-        if len(self._answers) >= MOST_UNSAVED:
+    def keep(self, text: str, value: Any, is_fair: bool, since: int) -> None:
+        """A text keeps its latest value. It also keeps its number, unless that is from before `since`."""
+        self.has_changed, known = True, self._known.get(key := hash(text))
+        if value is None or len(self._answers) >= MOST_UNSAVED:
             return
-        self.last += 1
-        self._answers.append(answer := answer._replace(number=self.last))
-        if known := self._known.pop(
-            hash(answer.text), None
-        ):  # two calls with one text were under way at once
-            self._characters -= known[1]
-            self._answers[-1] = answer = answer._replace(weight=0)
-        self._known[hash(answer.text)] = answer._replace(text=""), len(answer.text)
-        self._characters += len(answer.text)
+        if known and known.number >= since:
+            if agrees(known.value, value):
+                return
+            self._known[key] = known = known._replace(value=value)
+        else:
+            self._characters += 0 if self._known.pop(key, None) else len(text)
+            self.last += 1
+            self._known[key] = known = Known(value, is_fair, self.last, len(text))
+        self._answers.append(Answer(text, value, known.is_fair, known.number))
         while len(self._known) > MOST_ANSWERS or self._characters > MOST_CHARACTERS:
-            self.forget_before(next(iter(self._known.values()))[0].number + 1)
-        self.has_changed = True
-
-    def correct(self, text: str, value: object) -> None:
-        """The upstream's latest answer to a text is the one that is kept."""
-        known = self._known.get(hash(text))
-        if known and not agrees(known[0].value, value) and len(self._answers) < MOST_UNSAVED:
-            self._known[hash(text)] = known[0]._replace(value=value), known[1]
-            self._answers.append(known[0]._replace(text=text, value=value))
+            self.forget_before(next(iter(self._known.values())).number + 1)
 
     def forget_before(self, number: int) -> None:
-        while self._known and next(iter(self._known.values()))[0].number < number:
-            self._characters -= self._known.popitem(last=False)[1][1]
+        while self._known and next(iter(self._known.values())).number < number:
+            self._characters -= self._known.popitem(last=False)[1].length
         self._oldest = max(self._oldest, number)
 
     def paid(self, reply: Reply) -> None:
@@ -112,26 +120,27 @@ class Ledger:
 
     async def pause(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._is_urgent.wait(), PAUSE)
+            async with asyncio.timeout(PAUSE):  # `wait_for` may swallow a cancellation
+                await self._is_urgent.wait()
         self._is_urgent.clear()
 
     async def saved(self) -> None:
         await self._is_saved.wait()
         self._is_saved.clear()
 
-    async def save(self, progress: str, unused: Iterable[Path], tested: int) -> None:
+    async def save(self, state: str, unused: Iterable[Path]) -> None:
         """`unused` files are deleted once the store no longer names them."""
         answers, drawn, last = self._answers[:], self._drawn[:], self.last
         self.status.examples, self.has_changed = len(self), False
-        parts = {"status": STATUS.dump_json(self.status).decode(), "progress": progress, "last": str(last)}
+        parts = {"status": STATUS.dump_json(self.status).decode(), "state": state, "last": str(last)}
 
         def write() -> None:
-            self._book.write(parts, answers, drawn, self._oldest, tested)
+            self._book.write(parts, answers, drawn, self._oldest)
             for file in unused:
-                file.unlink()
+                file.unlink(missing_ok=True)
 
         try:
-            await asyncio.to_thread(write)
+            await asyncio.wrap_future(self._writer.submit(write))
         except (HiveError, OSError) as error:
             if not self.problem and self._book.exists:
                 warnings.warn(f"Calls go upstream until the store works again: {error}", stacklevel=2)

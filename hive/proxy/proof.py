@@ -11,7 +11,7 @@ What is expected of a routine chooses the bets and the audit's rate. It has no b
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ REFUTED = math.log(1000)  # the log likelihood ratio at which an audit withdraws
 STEPS = 40  # thresholds in a curve
 STAKED = 0.4  # of a full account, on one trial
 WORTH = 0.3  # of the quickest threshold's pace, for a more lenient one to be tested too
+FADING = 0.002  # the weight of the newest call, in the share that a certificate covers
+MIDDLING = 3  # the place of the rate at which thresholds and bets are chosen
 SUREST = 0.98  # so that no single answer weighs too much
 
 
@@ -37,6 +39,11 @@ class Curve(NamedTuple):
     wrong: list[float]
     n: float  # the calls that it rests on
 
+    def spoilt(self, share: float) -> "Curve":
+        """If the upstream gives no usable answer to this share of the calls."""
+        pairs = zip(self.served, self.wrong, strict=True)
+        return self._replace(wrong=[wrong + share * (served - wrong) for served, wrong in pairs])
+
     def learning(self, chance: float, agrees: bool, weight: float) -> "Curve":
         share, is_served = weight / (self.n + weight), [chance >= each for each in self.thresholds]
         served = [own + share * (new - own) for own, new in zip(self.served, is_served, strict=True)]
@@ -46,10 +53,14 @@ class Curve(NamedTuple):
         return Curve(self.thresholds, served, wrong, self.n + weight)
 
 
-class Certificate(NamedTuple):
+@dataclass
+class Certificate:
     routine: int
     threshold: float
-    served: float  # the share that is expected to meet it
+    served: float  # the share of the latest calls that met it
+
+    def count(self, is_met: bool) -> None:
+        self.served += FADING * (is_met - self.served)
 
 
 @dataclass
@@ -59,7 +70,6 @@ class Trial:
     stake: float
     first: int  # the place in the curve of the first threshold that has yet to pass
     wealth: list[list[float]]  # [thresholds, bets]
-    tested: int  # the number of the last answer that it has seen, or that its routine was fitted on
 
     @property
     def is_over(self) -> bool:
@@ -87,45 +97,42 @@ class Proof:
     certificate: Certificate | None = None
     trial: Trial | None = None
     planned_rate: float = float(RATES[0])
-    doubts: list[float] = field(
-        default_factory=lambda: [0.0, 0.0]
-    )  # Page's CUSUMs: a slight fall, a steep one
-    surprise: float = 0  # likewise, from the routine's own chances. It only quickens the audit
+    # Page's CUSUMs of the audit: for a slight fall in agreement, and for a steep one.
+    slight: float = 0
+    steep: float = 0
+    surprise: float = 0  # likewise, by the routine's own chances. It only quickens the audit
 
     @property
     def rate(self) -> float:
         """The chance that a call is audited. It never depends on the call, or the trial would be unfair."""
-        return min(
-            max(self.planned_rate, float(RATES[0]) * math.exp(max(self.doubts[1], self.surprise - 1))), 1
-        )
+        quickened = float(RATES[0]) * math.exp(max(self.steep, self.surprise - 1))
+        return min(max(self.planned_rate, quickened), 1)
 
-    def offer(self, routine: int, curve: Curve, fitted_on: int) -> bool:
-        """Puts a routine on trial, if that is expected to save more calls than the present trial."""
+    def trial_for(self, routine: int, curve: Curve) -> Trial | None:
+        """If it is expected to save more calls than the present one.
+
+        Nothing about it may depend on the answers that it will see. So ask a copy of the proof that was
+        taken before their calls arrived.
+        """
         account = self.risk - self.lost - (self.trial.stake - self.trial.left if self.trial else 0)
-        # The less is left, the smaller the part that is staked, so that failures never use it up.
+        # The less is left, the smaller the part that is staked, so that failures never use it up. It is
+        # under half, so the account covers it even if the present trial goes on to lose all of its own.
         stake = account * math.sqrt(account / self.risk) * STAKED
-        growth = self._growth(curve)[-3]  # at a middling rate
+        growth = self._growth(curve)[MIDDLING]
         best = np.where(np.array(curve.served) > self._served, growth.max(1), 0)
         if not best.max(initial=0) > 0:
-            return False
-        first = int(best.argmax())
+            return None
         end = int(np.flatnonzero(best > WORTH * best.max())[-1]) + 1
         shares = np.where(growth == growth.max(1, keepdims=True), FAVOURED, 1)[:end]
         wealth = stake * shares / shares.sum(1, keepdims=True)
-        trial = Trial(
-            routine,
-            Curve(curve.thresholds[:end], curve.served[:end], curve.wrong[:end], curve.n),
-            stake,
-            first,
-            wealth.tolist(),
-            fitted_on,
-        )
-        if self._outlook(trial)[0] <= max(self._outlook(self.trial)[0], 0):
-            return False
+        curve = Curve(curve.thresholds[:end], curve.served[:end], curve.wrong[:end], curve.n)
+        trial = Trial(routine, curve, stake, int(best.argmax()), wealth.tolist())
+        return trial if self._outlook(trial)[0] > max(self._outlook(self.trial)[0], 0) else None
+
+    def begin(self, trial: Trial) -> None:
         self._end_trial()
         self.trial = trial
         self.plan()
-        return True
 
     def test(self, chance: float, agrees: bool, weight: float = 1) -> None:
         """With an answer that the routine on trial was not fitted on.
@@ -137,12 +144,13 @@ class Proof:
         trial.curve = trial.curve.learning(chance, agrees, weight)
         factors = (1 + BETS * weight * (1 / self.precision - 1 if agrees else -1)).tolist()
         for place in range(trial.first, len(trial.wealth)):
-            own = trial.wealth[place]
-            if chance >= trial.curve.thresholds[place] and sum(own) < 1:
-                own[:] = [part * factor for part, factor in zip(own, factors, strict=True)]
+            wealth = trial.wealth[place]
+            if chance >= trial.curve.thresholds[place] and sum(wealth) < 1:
+                wealth[:] = [part * factor for part, factor in zip(wealth, factors, strict=True)]
         while not trial.is_over and sum(trial.wealth[trial.first]) >= 1:
             threshold, served = trial.curve.thresholds[trial.first], trial.curve.served[trial.first]
-            self.certificate = Certificate(trial.routine, threshold, served)
+            if not self.certificate or self.certificate.routine == trial.routine or served > self._served:
+                self.certificate = Certificate(trial.routine, threshold, served)
             trial.first += 1
         if trial.is_over:
             self._end_trial()
@@ -154,14 +162,12 @@ class Proof:
 
     def audit(self, chance: float, agrees: bool, is_served: bool) -> bool:
         """With any answer that the certified routine guessed at. Returns whether the promise is refuted."""
-        sure, allowed = min(chance, SUREST), 1 - self.precision
+        sure, precision = min(chance, SUREST), self.precision
         self.surprise = _summed(self.surprise, agrees, sure, sure / 2)
         if is_served:
-            falls = self.precision - min(allowed, self.precision / 4), self.precision / 2
-            self.doubts = [
-                _summed(d, agrees, self.precision, p) for d, p in zip(self.doubts, falls, strict=True)
-            ]
-        return max(self.doubts) >= REFUTED
+            self.slight = _summed(self.slight, agrees, precision, max(2 * precision - 1, 0.75 * precision))
+            self.steep = _summed(self.steep, agrees, precision, precision / 2)
+        return max(self.slight, self.steep) >= REFUTED
 
     def alert(self) -> None:
         """Audits every call until a few have agreed."""
@@ -169,7 +175,8 @@ class Proof:
 
     def withdraw(self) -> None:
         self._end_trial()
-        self.certificate, self.doubts, self.surprise, self.calls = None, [0.0, 0.0], 0, 0
+        self.certificate = None
+        self.slight = self.steep = self.surprise = self.calls = 0
 
     def _end_trial(self) -> None:
         if self.trial:

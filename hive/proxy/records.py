@@ -40,8 +40,7 @@ class Answer(NamedTuple):
     """The upstream's, for one text."""
 
     text: str  # the part that varies
-    value: Any  # a label or an object. None if it was neither
-    weight: float = 1  # in a test. A call that had to go upstream counts for as much as the audit's rate
+    value: Any  # a label, a list or an object
     is_fair: bool = True  # chance alone sent it upstream
     number: int = 0  # among its job's, in the order of their arrival
 

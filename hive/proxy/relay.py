@@ -112,6 +112,15 @@ class Relay:
                 if owner:
                     self._desk.refer(owner, earlier)
         self.passed += 1
+        try:
+            return await self._pass(request, body, key, call, ticket)
+        finally:
+            if ticket:
+                ticket.end()
+
+    async def _pass(
+        self, request: web.Request, body: bytes, key: Key, call: Call | None, ticket: Ticket | None
+    ) -> web.StreamResponse:
         sent, answer = time(), await self._upstream.ask(request, body)
         passed = Passed(answer)
         if answer.status in REFUSALS:

@@ -5,6 +5,7 @@ The proxy writes a job's answers and state in one transaction. Other commands ma
 
 import hashlib
 import json
+import math
 import secrets
 import shutil
 import sqlite3
@@ -27,8 +28,7 @@ MOST_DRAWN = 500
 TABLES = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE parts (name TEXT PRIMARY KEY, json TEXT);
-CREATE TABLE answers (text TEXT UNIQUE, value TEXT, weight REAL, is_fair INT, number INTEGER PRIMARY KEY);
-CREATE INDEX unread ON answers (number) WHERE value = 'null';
+CREATE TABLE answers (text TEXT UNIQUE, value TEXT, is_fair INT, number INTEGER PRIMARY KEY);
 CREATE TABLE drawn (draw REAL PRIMARY KEY, text TEXT, ours TEXT, theirs TEXT, is_audited INT);
 CREATE TABLE judged (text TEXT PRIMARY KEY, value TEXT);
 """
@@ -88,7 +88,7 @@ class Book:
         self.folder, self.name = folder, folder.name
 
     def create(self, about: About) -> None:
-        self.forget()  # what a kill may have left
+        self.forget()  # whatever a kill left of an earlier one
         self.folder.mkdir(0o700)
         (partial := self.folder / f"{BOOK}.part").touch(0o600)
         with closing(sqlite3.connect(partial)) as db, db:
@@ -128,10 +128,10 @@ class Book:
             [stored] = db.execute("SELECT json FROM parts WHERE name = ?", [name]).fetchone() or [""]
         return str(stored)
 
-    def answers(self, after: int = 0, most: int = -1) -> list[Answer]:
+    def answers(self) -> list[Answer]:
         with self._open() as db:
-            rows = db.execute("SELECT * FROM answers WHERE number > ? ORDER BY number LIMIT ?", [after, most])
-            return [Answer(text, json.loads(value), w, bool(fair), n) for text, value, w, fair, n in rows]
+            rows = db.execute("SELECT * FROM answers ORDER BY number")
+            return [Answer(text, json.loads(value), bool(is_fair), n) for text, value, is_fair, n in rows]
 
     def drawn(self) -> list[Drawn]:
         """The lowest draws first, so that any number of the first are a fair sample."""
@@ -151,13 +151,12 @@ class Book:
             if value is not None:
                 db.execute("INSERT INTO judged VALUES (?, ?)", [text, json.dumps(value)])
 
-    def examples(self) -> list[Answer]:
-        """What there is to learn from. A person's value takes the place of the upstream's."""
-        judged, answers = self.judged(), self.answers()
-        last = answers[-1].number if answers else 0
+    def examples(self, last: float = math.inf) -> list[Answer]:
+        """What there is to learn from, up to a number. A person's value takes the place of the upstream's."""
+        judged, answers = self.judged(), [one for one in self.answers() if one.number <= last]
+        number = answers[-1].number if answers else 0
         own = [one._replace(value=judged.pop(one.text, one.value)) for one in answers]
-        own += [Answer(text, value, 0, False, last) for text, value in judged.items()]
-        return [one for one in own if one.value is not None]
+        return own + [Answer(text, value, False, number) for text, value in judged.items()]
 
     def write(
         self,
@@ -165,17 +164,13 @@ class Book:
         answers: Sequence[Answer] = (),
         drawn: Sequence[Drawn] = (),
         oldest: int = 0,
-        tested: int = 0,
     ) -> None:
-        """All of it or none. It deletes the answers before the number `oldest`, and those up to `tested`
-        that had no value, since nothing can be learnt from their texts.
-        """
+        """All of it or none. It deletes the answers before the number `oldest`."""
         with self._open() as db:
             db.executemany("REPLACE INTO parts VALUES (?, ?)", parts.items())
             rows = (one._replace(value=json.dumps(one.value)) for one in answers)
-            db.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", rows)
+            db.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?)", rows)
             db.execute("DELETE FROM answers WHERE number < ?", [oldest])
-            db.execute("DELETE FROM answers WHERE value = 'null' AND number <= ?", [tested])
             kept = (one._replace(ours=json.dumps(one.ours), theirs=json.dumps(one.theirs)) for one in drawn)
             db.executemany("REPLACE INTO drawn VALUES (?, ?, ?, ?, ?)", kept)
             last = "SELECT draw FROM drawn ORDER BY draw LIMIT 1 OFFSET ?"

@@ -14,9 +14,15 @@ STREAMS = runpy.run_path(str(Path(__file__).parents[2] / "bench/streams.py"))
 SOUND = Curve([0.9, 0.6], [0.5, 0.8], [0.002, 0.008], 1000)
 
 
+def offer(proof, routine, curve):
+    if trial := proof.trial_for(routine, curve):
+        proof.begin(trial)
+    return trial
+
+
 def on_trial(curve=SOUND, precision=0.95):
     proof = Proof(precision, 0.05)
-    assert proof.offer(1, curve, 0)
+    assert offer(proof, 1, curve)
     return proof
 
 
@@ -68,7 +74,7 @@ def test_a_trial_that_passes_costs_no_risk_and_one_that_fails_costs_its_stake():
 def test_failures_never_stake_more_than_the_risk_nor_use_it_up():
     proof, stakes = Proof(0.95, 0.05), []
     for number in range(100):
-        assert proof.offer(number, SOUND, 0)
+        assert offer(proof, number, SOUND)
         stakes.append(proof.trial.stake)
         for _ in range(60):
             proof.test(0.99, False)
@@ -76,9 +82,9 @@ def test_failures_never_stake_more_than_the_risk_nor_use_it_up():
 
 
 def test_a_routine_that_would_save_nothing_is_not_tried():
-    assert not Proof(0.95, 0.05).offer(1, Curve([0.5], [1], [0.06], 1000), 0)
-    assert not Proof(0.95, 0.05).offer(1, curve_of(np.zeros(9), np.ones(9, bool)), 0)
-    assert not proved().offer(2, SOUND._replace(served=[0.3, 0.6]), 0)
+    assert not Proof(0.95, 0.05).trial_for(1, Curve([0.5], [1], [0.06], 1000))
+    assert not Proof(0.95, 0.05).trial_for(1, curve_of(np.zeros(9), np.ones(9, bool)))
+    assert not proved().trial_for(2, SOUND._replace(served=[0.3, 0.6]))
 
 
 @pytest.mark.parametrize("sort", STREAMS["SORTS"])

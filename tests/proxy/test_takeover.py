@@ -16,12 +16,12 @@ from routines import NAMES, TOPICS, Words, label_of, tickets
 from upstream import Upstream
 
 from hive.core.errors import HiveError
-from hive.offline.routines import tutoring
+from hive.offline.routines import refitting
 from hive.proxy import desk as desks
-from hive.proxy import ledger, lessons, study
+from hive.proxy import fitter, ledger, proving
 from hive.proxy.calls import call_of
 from hive.proxy.desk import Desk, Setup
-from hive.proxy.pupil import Senses
+from hive.proxy.guessing import SharedModels
 from hive.proxy.records import Reply
 from hive.proxy.store import Book, Store
 
@@ -32,12 +32,12 @@ FORM = {"model": "teacher"}
 def use_words(patch):
     """And fits in line, so that no test depends on how long one takes."""
 
-    async def learnt(_, lesson):
-        return tutoring.fit(lesson)
+    async def learnt(_, request):
+        return refitting.fit(request)
 
-    patch.setattr(Senses, "embedder", Words("words"))
-    patch.setattr(lessons.School, "learnt", learnt)
-    patch.setattr(study, "AFTER_FAULT", 0)
+    patch.setattr(SharedModels, "embedder", Words("words"))
+    patch.setattr(fitter.Fitter, "learnt", learnt)
+    patch.setattr(proving, "AFTER_FAULT", 0)
     patch.setattr(ledger, "PAUSE", 0.01)
     random.seed(0)
 
@@ -77,9 +77,9 @@ class Client:
         """Until every answer is saved, and has tested what is on trial."""
 
         def is_behind(job):
-            if job.study._wanted - job.study.pupils.keys():
+            if job.prover._wanted - job.prover.guessers.keys():
                 return True
-            trial, own = job.study.progress.new.trial, job.ledger
+            trial, own = job.prover.progress.new.trial, job.ledger
             return not own.problem and (own.has_changed or (trial and trial.tested < own.last))
 
         for _ in range(2):
@@ -100,7 +100,7 @@ class Client:
 def at_desk(folder, script, setup=SETUP):
     async def run():
         store = Store.made(folder, "http://upstream/v1")
-        async with Desk(store, setup, tutoring.fit) as desk:
+        async with Desk(store, setup, refitting.fit) as desk:
             return await script(Client(desk, store))
 
     return asyncio.run(run())
@@ -223,7 +223,7 @@ def test_a_damaged_routine_is_fitted_and_proved_again(serving):
 
 
 def test_calls_pass_when_a_fit_fails(tmp_path, words, monkeypatch):
-    monkeypatch.setattr(tutoring, "fit", lambda _: 1 / 0)
+    monkeypatch.setattr(refitting, "fit", lambda _: 1 / 0)
     assert not any(at_desk(tmp_path / "calls", lambda client: client.send(labelled(120, 0))))
     assert "fit failed: division by zero" in Store(tmp_path / "calls").books()[0].status().why
 
@@ -282,15 +282,15 @@ def test_a_persons_answer_outranks_the_teachers_in_the_next_fit(serving):
     [book] = Store(serving).books()
     for one in book.answers():
         book.judge(one.text, "money" if one.value == "billing" else None)
-    tutoring.fit(lessons.Lesson(SETUP, book.folder, file := serving / "next", study.style_of([]), 0))
+    refitting.fit(fitter.FitRequest(SETUP, book.folder, file := serving / "next", proving.style_of([]), 0))
     assert b'"labels": ["account", "delivery", "money"]' in file.read_bytes().replace(b'\\"', b'"')
 
 
 def test_an_odd_answer_does_not_stop_the_rest_from_being_learnt():
     keys = [{"a": "x", "b": None}] * 3 + [{"a": "y", "b": "z"}] * 2
     odd = [{"a": ["x"]}, {"a": {"deep": 1}}, "sorry", {"a": "x", "note": "once"}]
-    examples = [tutoring.Example("", "text", key) for key in keys + odd]
-    assert [one.key for one in tutoring._usual(examples)] == keys
+    examples = [refitting.Example("", "text", key) for key in keys + odd]
+    assert [one.key for one in refitting._usual(examples)] == keys
 
 
 def test_the_command_takes_over_json_for_the_real_client_and_survives_a_kill(tmp_path):

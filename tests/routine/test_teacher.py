@@ -319,7 +319,7 @@ def test_a_stores_one_job_is_learnt_and_several_are_never_mixed(tmp_path, monkey
         learn(store.folder, tmp_path / "r")
     first, second = (About("o", "chat", {"model": "big"}, name, Template(), f"Sort {name}.") for name in "ab")
     (book := store.book_for(first)).create(first)
-    answers = [Answer(text, label(text) if n else None, 1, n < 60, n + 1) for n, text in enumerate(TEXTS)]
+    answers = [Answer(text, label(text), n < 60, n + 1) for n, text in enumerate(TEXTS) if n]
     book.write({}, answers)
     book.judge(TEXTS[1], "other")
     report, keys = keys_of(monkeypatch, store.folder, tmp_path / "r", 0.8)

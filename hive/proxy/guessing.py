@@ -1,4 +1,4 @@
-"""A job's frozen routine. What a trial tests and what serves are the same guesses."""
+"""A job's frozen routine. A trial tests the guesses that serve, but for those that drift withholds."""
 
 import asyncio
 import threading
@@ -6,13 +6,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from hive.api import Hive
 from hive.checks.schema import fits
 from hive.core.errors import HiveError, TaskError
-from hive.core.interfaces import T
-from hive.core.records import Attempt
+from hive.core.interfaces import Steps, T, single
+from hive.core.records import Attempt, Draft
 from hive.core.settings import DEFAULT_ENCODER
 from hive.core.task import plain_task
 from hive.models.embedder import Embedder
@@ -28,6 +28,7 @@ from hive.routine.solvers import NO_REPORT, NOTHING
 from hive.runtime import Runtime
 
 MOST_WAITING = 8  # texts for the language model. More would wait longer than for the upstream
+MOST_REMEMBERED = 32 << 20  # bytes of its latest states
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,14 @@ class Guess(NamedTuple):
     drift: str | None = None
 
 
-class Senses:
+class SharedModels:
     """The models that all the jobs share. Each is opened when it is first needed."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.waiting = setup, 0
         self._opening, self._thread = threading.Lock(), ThreadPoolExecutor(1, "hive-reader")
         self._hive: Hive | None = None
+        self._read: dict[object, Draft] = {}
         self._encoder = Hive(encoder=setup.encoder or DEFAULT_ENCODER, threads=setup.threads)
 
     @property
@@ -74,6 +76,20 @@ class Senses:
     async def in_turn(self, work: Callable[..., T], *arguments: Any) -> T:
         """A reader remembers its latest inputs, so one thread does all the reading."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+
+    def remembering(self, steps: Steps[T], job: Path) -> Steps[T]:
+        """For steps with one request at most. A job's two routines read a text alike, so it is read once."""
+        try:
+            tier, [request] = next(steps)
+            if not (draft := self._read.pop(key := (job, repr(request.prompt), request.layers), None)):
+                draft = yield from single(tier, request)
+            self._read[key] = draft
+            while sum(one.states.nbytes for one in self._read.values()) > MOST_REMEMBERED:
+                del self._read[next(iter(self._read))]
+            steps.send([draft])
+        except StopIteration as done:
+            return cast(T, done.value)
+        raise RuntimeError("a routine's reader made a second request")
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -97,33 +113,36 @@ class Writer:
         return Guess(said, value, (attempt.sureness or 0) * is_whole, reading.drift)
 
 
-class Pupil:
-    def __init__(self, file: Path, style: Style, schema: Json | None, senses: Senses) -> None:
+class Guesser:
+    def __init__(self, file: Path, style: Style, schema: Json | None, shared: SharedModels) -> None:
         self._routine = routine = read_routine(file)
-        self._runtime, self._senses = senses.runtime if routine.reads_model else None, senses
-        found = self._runtime.models[0] if self._runtime else senses.embedder.fingerprint
-        if not (routine.encoder.matches(senses.embedder.fingerprint) and routine.models[0].matches(found)):
+        self._runtime, self._shared = shared.runtime if routine.reads_model else None, shared
+        found = self._runtime.models[0] if self._runtime else shared.embedder.fingerprint
+        if not (routine.encoder.matches(shared.embedder.fingerprint) and routine.models[0].matches(found)):
             raise HiveError("its routine was learnt with other models")
+        self._job = file.parent
         self._writer = Writer(routine, style, schema)
-        self._live, self._on_trial = (ReaderTier(routine, senses.embedder, each) for each in (True, False))
+        self._live, self._on_trial = (ReaderTier(routine, shared.embedder, each) for each in (True, False))
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._runtime) and self._senses.waiting >= MOST_WAITING
+        return bool(self._runtime) and self._shared.waiting >= MOST_WAITING
 
     async def guess(self, text: str, is_live: bool = True) -> Guess:
         """A trial sees mostly hard texts, which are no sign of drift. So only live ones are watched."""
         reader, routine = self._live if is_live else self._on_trial, self._routine
-        [reading] = await self._senses.in_turn(reader.read, [text])
+        [reading] = await self._shared.in_turn(reader.read, [text])
         if not (runtime := self._runtime):
             return self._writer.guess(text, reading, routine.in_order(reading.labels, reading.spans))
         steps = routine.rungs[0].solver.propose(
             Input(routine, plain_task(text), reading, [], runtime.cascade, 0)
         )
-        self._senses.waiting += 1
+        self._shared.waiting += 1
         try:
-            return self._writer.guess(text, reading, (await runtime.awork(steps))[1])
+            return self._writer.guess(
+                text, reading, (await runtime.awork(self._shared.remembering(steps, self._job)))[1]
+            )
         except TaskError:  # such as a text that is too long
             return Guess(drift=reading.drift)
         finally:
-            self._senses.waiting -= 1
+            self._shared.waiting -= 1

@@ -22,9 +22,9 @@ from hive.offline.routines.keys import fields_of, kind_of_keys
 from hive.offline.routines.learning import MOST_INSTRUCTED, climber_of, first_rung
 from hive.offline.routines.models import FILE, Models, Work
 from hive.offline.routines.preparing import Prepared
-from hive.proxy.lessons import Learnt, Lesson
+from hive.proxy.fitter import FitRequest, FitResult
+from hive.proxy.guessing import SharedModels, Writer
 from hive.proxy.proof import curve_of
-from hive.proxy.pupil import Senses, Writer
 from hive.proxy.records import About
 from hive.proxy.store import Book
 from hive.proxy.values import agrees
@@ -37,7 +37,7 @@ from hive.routine.scope import UNLIKE
 MOST_WORK = 128 << 20  # bytes of the models' work that are kept for the next fit
 HARM = 0.02  # of agreement, that older answers must cost for them to be forgotten
 BLANK = Reading([], [], 0, None, None, 0, 0, "", None, None)
-_senses = cache(Senses)
+_shared = cache(SharedModels)
 
 
 class Rehearsed(NamedTuple):
@@ -46,36 +46,36 @@ class Rehearsed(NamedTuple):
     agrees: Array
 
 
-def fit(lesson: Lesson) -> Learnt:
+def fit(request: FitRequest) -> FitResult:
     """After a withdrawal, the older answers still train unless they do harm on the newer."""
-    book = Book(lesson.folder)
-    answers = book.examples()
+    book = Book(request.folder)
+    answers = book.examples(request.last)
     examples = [
-        Example(str(one.number), one.text, one.value, is_hard=not one.is_fair or one.number < lesson.since)
+        Example(str(one.number), one.text, one.value, is_hard=not one.is_fair or one.number < request.since)
         for one in answers
     ]
-    newer = [example for example, one in zip(examples, answers, strict=True) if one.number >= lesson.since]
+    newer = [example for example, one in zip(examples, answers, strict=True) if one.number >= request.since]
     with (
         closing(Work(book.folder, lambda *_: None)) as work,
-        threadpool_limits(lesson.setup.threads, "blas"),
+        threadpool_limits(request.setup.threads, "blas"),
         warnings.catch_warnings(action="ignore"),
     ):
-        best, forgets = _rehearsed(newer, book.about, lesson, work), len(newer) < len(examples)
+        best, forgets = _rehearsed(newer, book.about, request, work), len(newer) < len(examples)
         if forgets:
-            whole = _rehearsed(examples, book.about, lesson, work)
+            whole = _rehearsed(examples, book.about, request, work)
             forgets = whole.agrees.mean() < best.agrees.mean() - HARM
             best = best if forgets else whole
         if (book.folder / FILE).stat().st_size > MOST_WORK:
             work.discard()
-    write_whole(lesson.file, to_bytes(best.routine))
-    return Learnt(curve_of(best.chances, best.agrees), max(one.number for one in answers), bool(forgets))
+    write_whole(request.file, to_bytes(best.routine))
+    return FitResult(curve_of(best.chances, best.agrees), bool(forgets))
 
 
-def _rehearsed(examples: list[Example], about: About, lesson: Lesson, work: Work) -> Rehearsed:
-    setup, given, senses = lesson.setup, _prepared(examples), _senses(lesson.setup)
+def _rehearsed(examples: list[Example], about: About, request: FitRequest, work: Work) -> Rehearsed:
+    setup, given, shared = request.setup, _prepared(examples), _shared(request.setup)
     has_head = setup.model and setup.reader and all(field.is_choice for field in given.fields)
     is_read = has_head or (setup.reader and any(field.is_span for field in given.fields))
-    models = Models(senses.embedder, senses.runtime if is_read else None, work, not setup.reader)
+    models = Models(shared.embedder, shared.runtime if is_read else None, work, not setup.reader)
     asked = "\n".join(filter(None, map(str.strip, [about.instruction, *about.template])))[:MOST_INSTRUCTED]
     # A trial needs far fewer errors than the precision allows, so the encoder leaves more texts to a head.
     precision = 1 - (1 - setup.precision) / 3 if has_head else setup.precision
@@ -88,7 +88,7 @@ def _rehearsed(examples: list[Example], about: About, lesson: Lesson, work: Work
     claims = climber.routine.rungs[0].thresholds.claims
     claims[:] = 0
     claims[:, climber.found[0].unlearnt] = NEVER
-    writer, strangers, found = Writer(climber.routine, lesson.style, about.schema), set(read.strangers), []
+    writer, strangers, found = Writer(climber.routine, request.style, about.schema), set(read.strangers), []
     for row in filter(read.offers.__contains__, dataset.split.fair.tolist()):
         one, reading = given.examples[row], BLANK._replace(doubt=UNLIKE * (row in strangers))
         guess = writer.guess(one.text, reading, read.offers[row])

@@ -11,52 +11,60 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hive.core.errors import HiveError
+from hive.proxy.guessing import Setup
 from hive.proxy.proof import Curve
-from hive.proxy.pupil import Setup
 from hive.proxy.values import Style
 
+MOST_HOURS = 2  # for one fit. The models' work is kept, so the next goes on from it
 
-class Lesson(NamedTuple):
+
+class FitRequest(NamedTuple):
     setup: Setup
     folder: Path  # the job's
     file: Path  # for the routine
     style: Style
     since: int  # the number of the first answer after the latest withdrawal
+    last: int  # and of the last that it may learn from
 
 
-class Learnt(NamedTuple):
+class FitResult(NamedTuple):
     curve: Curve
-    last: int  # the number of the last answer that it was fitted on
     forgets: bool  # the answers before `since` did harm
 
 
-Learner = Callable[[Lesson], Learnt]  # a function that pickle can name
+Learner = Callable[[FitRequest], FitResult]  # a function that pickle can name
 
 
-class School:
-    """One lesson at a time."""
+class Fitter:
+    """One fit at a time."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._turn = learner, asyncio.Lock()
         self._pool: ProcessPoolExecutor | None = None
 
-    async def learnt(self, lesson: Lesson) -> Learnt:
+    async def fit(self, request: FitRequest) -> FitResult:
         async with self._turn:
             context = multiprocessing.get_context("spawn")  # this process has threads
-            self._pool = self._pool or ProcessPoolExecutor(1, context, _begin)
+            self._pool = pool = self._pool or ProcessPoolExecutor(1, context, _begin)
             try:
-                return await asyncio.wrap_future(
-                    await asyncio.to_thread(self._pool.submit, self._learner, lesson)
-                )
+                async with asyncio.timeout(MOST_HOURS * 3600):
+                    return await asyncio.wrap_future(pool.submit(self._learner, request))
             except BrokenExecutor:
-                self._pool = None
+                self.close()
                 raise HiveError("its process ended, perhaps for want of memory") from None
+            except TimeoutError:
+                self.close()
+                raise HiveError(f"it took over {MOST_HOURS} hours") from None
+            except asyncio.CancelledError:  # as its job has been forgotten
+                self.close()
+                raise
 
     def close(self) -> None:
-        if self._pool:
-            for process in list(self._pool._processes.values()):  # Python 3.14 has `kill_workers`
+        if pool := self._pool:
+            self._pool = None
+            for process in list(pool._processes.values()):  # Python 3.14 has `kill_workers`
                 process.kill()
-            self._pool.shutdown()
+            pool.shutdown()
 
 
 def _begin() -> None:
