@@ -17,14 +17,14 @@ from hive.proxy.fitter import Fitter, Learner
 from hive.proxy.guessing import Setup, SharedModels
 from hive.proxy.job import Job, Ticket
 from hive.proxy.records import About, Call, Reply, Template
-from hive.proxy.store import Book, Store
+from hive.proxy.store import Store
 from hive.proxy.templates import varying
 
 __all__ = ["Desk", "Setup", "Ticket"]
 
 MOST_JOBS, IDLE = 64, 24 * 3600  # a full store makes room only by a job with no call for so many seconds
 MOST_CHARACTERS = 100_000  # of a call's text
-MOST_NAMED = 10_000  # replies that a later request may name
+MOST_NAMED = 10_000  # of the upstream's replies, that a later request may name
 
 Name = tuple[str, str, Template]  # the owner, the family and the template
 
@@ -34,7 +34,7 @@ class Desk:
         self._store, self._shared, self._fitter = store, SharedModels(setup), Fitter(learner)
         self._finder, self._jobs = Finder(), dict[Name, Job]()
         self._making = dict[Name, Found]()  # the jobs whose books are being made
-        self._replies, self._tasks = OrderedDict[tuple[str, str], Name](), set[asyncio.Task[None]]()
+        self._replies, self._tasks = OrderedDict[str, Name](), set[asyncio.Task[None]]()
 
     async def __aenter__(self) -> Self:
         """A model that the user has named is opened now, so that a bad name is refused at once."""
@@ -59,25 +59,25 @@ class Desk:
 
     async def take(self, owner: str, call: Call, may_answer: bool) -> Ticket:
         """`may_answer` only if the upstream has lately accepted the owner's key."""
-        ticket, name = Ticket(), None
+        ticket, name, job = Ticket(), None, None
         if len(call.text) > MOST_CHARACTERS:
             return ticket
         with _passing("A call could not be learnt from"):
             if (template := self._finder.match(owner, call)) is not None:
-                job, text = (
-                    self._jobs.get(name := (owner, call.family, template)),
-                    varying(template, call.text),
-                )
+                name, text = (owner, call.family, template), varying(template, call.text)
+                job = self._jobs.get(name)
                 ticket = await job.take(text, may_answer) if job and text else ticket
-        if name and ticket.local and call.route == "responses":
-            ticket.local = ticket.local._replace(id=f"resp_{secrets.token_hex(12)}")
-            self._remember(ticket.local, name)
+        if job and ticket.local and call.route == "responses":
+            ticket.local = ticket.local._replace(id=_prefix(job) + secrets.token_hex(12))
         return Ticket(ticket.local, partial(self._settle, owner, call, name, ticket.settle), ticket.end)
 
     def refer(self, owner: str, reply_id: str) -> None:
         """A request has named an earlier reply. The upstream would not know one of hive's."""
-        if (name := self._replies.get((owner, reply_id))) and (job := self._jobs.get(name)):
-            job.stop_serving()
+        for name, job in self._jobs.items():
+            if name[0] == owner and (
+                reply_id.startswith(_prefix(job)) or self._replies.get(reply_id) == name
+            ):
+                job.hold_for_being_named()
 
     def _settle(
         self, owner: str, call: Call, name: Name | None, settle: Callable[[Reply], None], reply: Reply
@@ -95,7 +95,7 @@ class Desk:
                     self._start(self._make(owner, call, found))
 
     def _remember(self, reply: Reply, name: Name) -> None:
-        self._replies[name[0], reply.id] = name
+        self._replies[reply.id] = name
         if len(self._replies) > MOST_NAMED:
             self._replies.popitem(last=False)
 
@@ -113,22 +113,17 @@ class Desk:
         return True
 
     async def _make(self, owner: str, call: Call, found: Found) -> None:
-        def made(book: Book) -> Job:
+        def made() -> Job:
+            asked = instruction_of(call), schema_of(call)
+            about = About(owner, call.route, call.frame, call.family, found.template, *asked)
+            book = self._store.book_for(about)
             if not book.exists:  # or else it could not be opened earlier, and its risk and hold still stand
                 book.create(about)
             return Job(book, self._shared, self._fitter)
 
         with _passing("A job could not be stored"):
             try:
-                own = (
-                    call.route,
-                    call.frame,
-                    call.family,
-                    found.template,
-                    instruction_of(call),
-                    schema_of(call),
-                )
-                job = await asyncio.to_thread(made, self._store.book_for(about := About(owner, *own)))
+                job = await asyncio.to_thread(made)
             finally:
                 del self._making[owner, call.family, found.template]
             for text, reply in found.pairs:
@@ -152,6 +147,11 @@ class Desk:
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
+
+
+def _prefix(job: Job) -> str:
+    """Of the ids of hive's own replies."""
+    return f"resp_{job.book.name}"
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from hive.routine.selection import Selection
 from hive.routine.solvers import NO_REPORT, NOTHING
 from hive.runtime import Runtime
 
-MOST_WAITING = 8  # texts for the language model. More would wait longer than for the upstream
+MOST_WAITING = 4  # texts for the language model. More would wait longer than for the upstream
 MOST_REMEMBERED = 32 << 20  # bytes of its latest states
 
 

@@ -19,12 +19,13 @@ from hive.proxy.guessing import Guess, Guesser, SharedModels
 from hive.proxy.ledger import Known, Ledger
 from hive.proxy.proof import Certificate, Proof
 from hive.proxy.proving import Prover
-from hive.proxy.records import Drawn, Reply
+from hive.proxy.records import Answer, Drawn, Reply
 from hive.proxy.store import Book
-from hive.proxy.values import agrees, value_of
+from hive.proxy.values import agrees, parts_of, value_of
 
 PATIENCE = 5  # seconds that a call waits for a guess
 MOST_SEEN = 100_000  # texts, by their hashes
+MOST_DISPUTED = 200  # values
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Job:
         self.book, self.about, self.ledger, self._is_held = book, book.about, Ledger(book), book.is_held
         self.prover = Prover(book, self.ledger, shared, fitter)
         self._seen = OrderedDict[int, None]()
+        self._disputed = dict[object, None]()  # values that hive gave, where the upstream last gave another
 
     async def take(self, text: str, may_answer: bool) -> Ticket:
         state, known, is_seen = self.prover.state, self.ledger.called(text), self._has_seen(text)
@@ -72,7 +74,7 @@ class Job:
         guesser = self.prover.guessers.get(proof.certificate.routine) if proof.certificate else None
         terms, guess = Terms(proof), asyncio.Future[Guess]()
         if proof.certificate and (case.guess or (guesser and not guesser.is_busy)):
-            is_free = may_answer and not (self._is_held or state.is_named or self.ledger.problem)
+            is_free = may_answer and not (self._is_held or self.ledger.problem)
             terms = Terms(proof, proof.certificate, proof.rate if is_free else 1, random.random())
         if guesser and terms.certificate:
             guess = asyncio.ensure_future(self._guess(guesser, text, terms.certificate))
@@ -98,7 +100,7 @@ class Job:
         except asyncio.CancelledError:
             end()
             raise
-        if not (terms.covers(ours) and proof.certificate):
+        if not (terms.covers(ours) and proof.certificate) or self._is_disputed(ours):
             return Ticket(None, settle, end)
         self.ledger.served(Drawn(terms.draw, text, ours.value, None, False))
         end()
@@ -106,12 +108,15 @@ class Job:
 
     def learn(self, text: str, reply: Reply, is_fair: bool = True) -> None:
         self.ledger.paid(reply)
-        self.ledger.keep(text, self.prover.read(reply), is_fair, self.prover.state.since)
+        self.ledger.keep(Answer(text, self.prover.read(reply), is_fair), self.prover.state.since)
 
-    def stop_serving(self) -> None:
-        if not self.prover.state.is_named:
-            self.prover.state.is_named = True
-            self.ledger.note("A request named one of its replies, and the upstream would not know hive's.")
+    def hold_for_being_named(self) -> None:
+        if not self._is_held:
+            self.book.hold(True)
+            self._is_held = True
+            self.ledger.note(
+                "It is held in shadow: a request named a reply, and the upstream has none of hive's."
+            )
 
     async def run(self) -> None:
         """Until the job is forgotten."""
@@ -134,6 +139,15 @@ class Job:
             self._seen.popitem(last=False)
         return is_seen
 
+    def _is_disputed(self, guess: Guess) -> bool:
+        return bool(self._disputed) and not self._disputed.keys().isdisjoint(parts_of(guess.value))
+
+    def _dispute(self, ours: object, theirs: object) -> None:
+        """So a label that the upstream has dropped is not served while the audit slowly finds out."""
+        parts, others = parts_of(ours), parts_of(theirs)
+        kept = [part for part in self._disputed if part not in parts]
+        self._disputed = dict.fromkeys([*kept, *(parts - others)][-MOST_DISPUTED:])
+
     def _from_store(self, known: Known) -> Guess:
         return Guess(said := self.prover.state.style.written(known.value), value_of(said), 1)
 
@@ -151,11 +165,15 @@ class Job:
 
     def _settle(self, text: str, case: Case, terms: Terms, guess: Guess, reply: Reply) -> None:
         proof, is_covered, value = terms.proof, terms.covers(guess), value_of(reply.said)
-        # A call that had to go upstream counts for as much as the audit's rate.
-        case.value, case.weight, case.is_over = value, 1 if is_covered else terms.rate, True
+        # A call under the threshold always goes upstream, so it counts for as much as the audit's rate.
+        is_sampled = is_covered and terms.is_audited
+        weight = 1 if is_sampled else 0 if is_covered else terms.rate
+        case.value, case.weight, case.is_over = value, weight, True
         self.learn(text, reply, terms.is_audited)
         if is_covered:
+            self._dispute(guess.value, value)
+        if is_sampled:
             self.ledger.audited(Drawn(terms.draw, text, guess.value, value, True))
         is_watched = terms.certificate and proof.certificate and guess.chance
-        if is_watched and proof.audit(guess.chance, agrees(guess.value, value), is_covered):
+        if is_watched and proof.audit(guess.chance, agrees(guess.value, value), is_sampled):
             self.prover.withdraw("The audit has refuted the promise.")

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from hive.core.errors import HiveError
 from hive.proxy.records import Answer, Drawn, Reply
+from hive.proxy.screen import Screen
 from hive.proxy.store import MOST_ANSWERS, MOST_CHARACTERS, MOST_DRAWN, STATUS, Book
 from hive.proxy.values import agreeing_paths, agrees
 
@@ -41,6 +42,7 @@ class Ledger:
             (hash(one.text), Known(one.value, one.is_fair, one.number, len(one.text))) for one in answers
         )
         self._characters = sum(len(one.text) for one in answers)
+        self._screen = Screen(answers)
         self._writer = ThreadPoolExecutor(1)  # so that no write overtakes another
         self.last = self.last_saved = int(book.part("last") or 0)  # the number of an answer
         self._draws = sorted(-one.draw for one in book.drawn())  # a heap, of the highest that is kept
@@ -61,11 +63,15 @@ class Ledger:
             status.history = points[1::2] if len(points) >= MOST_POINTS else points
         return self._known.get(hash(text))
 
-    def keep(self, text: str, value: Any, is_fair: bool, since: int) -> None:
+    def keep(self, answer: Answer, since: int) -> None:
         """A text keeps its latest value. It also keeps its number, unless that is from before `since`."""
-        self.has_changed, known = True, self._known.get(key := hash(text))
-        if value is None or len(self._answers) >= MOST_UNSAVED:
-            return
+        self.has_changed = True
+        if answer.value is not None and len(self._answers) < MOST_UNSAVED:
+            for one in self._screen.passed(answer):
+                self._keep(one.text, one.value, one.is_fair, since)
+
+    def _keep(self, text: str, value: Any, is_fair: bool, since: int) -> None:
+        known = self._known.get(key := hash(text))
         if known and known.number >= since:
             if agrees(known.value, value):
                 return

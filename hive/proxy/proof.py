@@ -150,7 +150,7 @@ class Proof:
         while not trial.is_over and sum(trial.wealth[trial.first]) >= 1:
             threshold, served = trial.curve.thresholds[trial.first], trial.curve.served[trial.first]
             if not self.certificate or self.certificate.routine == trial.routine or served > self._served:
-                self.certificate = Certificate(trial.routine, threshold, served)
+                self._certify(Certificate(trial.routine, threshold, served))
             trial.first += 1
         if trial.is_over:
             self._end_trial()
@@ -177,6 +177,11 @@ class Proof:
         self._end_trial()
         self.certificate = None
         self.slight = self.steep = self.surprise = self.calls = 0
+
+    def _certify(self, certificate: Certificate) -> None:
+        before, self.certificate = self.certificate, certificate
+        if not (before and before.routine == certificate.routine):
+            self.alert()  # the answers that proved it may be old
 
     def _end_trial(self) -> None:
         if self.trial:

@@ -41,7 +41,6 @@ class State:
     n_fits: int = 0
     fitted_at: int = 0  # the number of the last answer when the latest fit began
     since: int = 0  # and of the first after the latest withdrawal
-    is_named: bool = False  # a later request has named one of its replies
 
 
 STATE = TypeAdapter(State)
@@ -212,9 +211,7 @@ class Prover:
             said.append(
                 "No routine agrees often enough yet." if state.n_fits else "It is collecting answers."
             )
-        if state.is_named:
-            said = ["Later requests name its replies, so the upstream answers every call."]
-        is_serving = (new.certificate or state.repeats.certificate) and not state.is_named
+        is_serving = new.certificate or state.repeats.certificate
         status.stage = "serving" if is_serving else "proving" if new.trial else "learning"
         status.why, status.precision = " ".join(filter(None, [*said, self.problem])), new.precision
 

@@ -67,6 +67,18 @@ def agreeing_paths(ours: Any, theirs: Any) -> dict[str, bool]:
     return {json_path(at): at in own and at in other and agrees(own[at], other[at]) for at in places}
 
 
+def parts_of(value: Any) -> set[tuple[Any, str]]:
+    """Each field's place, with its value as text."""
+    return {(place, repr(member)) for place, member in _fields(value)}
+
+
+def unsourced(text: str, value: Any) -> set[tuple[Any, Any]]:
+    """Each label, or other item that the text does not hold, with its field's place."""
+    bare = _bare(text)
+    items = ((place, item) for place, member in _fields(value) for item in _items(member))
+    return {(place, item) for place, item in items if not _is_span(item, bare)}
+
+
 @dataclass(frozen=True)
 class Style:
     """How an upstream writes values."""

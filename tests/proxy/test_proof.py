@@ -30,6 +30,9 @@ def proved():
     proof = on_trial()
     while proof.trial:
         proof.test(0.99, True)
+    assert proof.rate == 1  # until fresh answers have agreed too
+    for _ in range(10):
+        proof.audit(0.99, True, True)
     return proof
 
 

@@ -21,7 +21,7 @@ from hive.proxy import desk as desks
 from hive.proxy import fitter, ledger, proving
 from hive.proxy.calls import call_of
 from hive.proxy.desk import Desk, Setup
-from hive.proxy.guessing import SharedModels
+from hive.proxy.guessing import Guesser, SharedModels
 from hive.proxy.records import Reply
 from hive.proxy.store import Book, Store
 
@@ -32,11 +32,11 @@ FORM = {"model": "teacher"}
 def use_words(patch):
     """And fits in line, so that no test depends on how long one takes."""
 
-    async def learnt(_, request):
+    async def fit(_, request):
         return refitting.fit(request)
 
     patch.setattr(SharedModels, "embedder", Words("words"))
-    patch.setattr(fitter.Fitter, "learnt", learnt)
+    patch.setattr(fitter.Fitter, "fit", fit)
     patch.setattr(proving, "AFTER_FAULT", 0)
     patch.setattr(ledger, "PAUSE", 0.01)
     random.seed(0)
@@ -51,6 +51,12 @@ def labelled(n, seed, changed=None):
     return [(row["text"], (changed or {}).get(row["label"], row["label"])) for row in tickets(n, seed)]
 
 
+def call_for(text, system="Which team?", route="chat"):
+    turns = [{"role": "system", "content": system}, {"role": "user", "content": text}]
+    path, member = ("chat/completions", "messages") if route == "chat" else ("responses", "input")
+    return call_of(f"/v1/{path}", json.dumps({"model": "m", member: turns}).encode())
+
+
 class Client:
     def __init__(self, desk, store):
         self.desk, self.store = desk, store
@@ -60,13 +66,12 @@ class Client:
         ours = []
         await self.quiet()
         for number, (text, said) in enumerate(pairs):
-            turns = [{"role": "system", "content": system}, {"role": "user", "content": text}]
-            path, member = ("chat/completions", "messages") if route == "chat" else ("responses", "input")
-            call = call_of(f"/v1/{path}", json.dumps({"model": "m", member: turns}).encode())
+            call = call_for(text, system, route)
             self.ticket = ticket = await self.desk.take(owner, call, may_answer)
             ours.append(ticket.local and ticket.local.said)
             if not ticket.local:
                 ticket.settle(Reply(said, FORM, 20, 1, f"resp_{number}"))
+                ticket.end()
             await (self.quiet() if number % 20 == 19 else asyncio.sleep(0))
             while any(task.get_coro().__name__ == "_guess" for task in asyncio.all_tasks()):
                 await asyncio.sleep(0)
@@ -79,13 +84,19 @@ class Client:
         def is_behind(job):
             if job.prover._wanted - job.prover.guessers.keys():
                 return True
-            trial, own = job.prover.progress.new.trial, job.ledger
-            return not own.problem and (own.has_changed or (trial and trial.tested < own.last))
+            backlogs = job.prover.new, job.prover.repeats
+            is_due = any(one.next < one.end and one._cases[one.next - one._first].is_over for one in backlogs)
+            return not job.ledger.problem and (job.ledger.has_changed or is_due)
 
         for _ in range(2):
             await asyncio.sleep(0.003)
             while self.desk._making or any(map(is_behind, self.desk._jobs.values())):
                 await asyncio.sleep(0.003)
+
+    @property
+    def job(self):
+        [job] = self.desk._jobs.values()
+        return job
 
     @property
     def book(self):
@@ -247,18 +258,135 @@ def test_refusals_count_against_a_routine_and_their_texts_are_not_kept(tmp_path,
     assert all(one.value in TOPICS for one in Store(tmp_path / "calls").books()[0].answers())
 
 
-def test_a_job_whose_replies_are_named_is_no_longer_answered(tmp_path, words):
-    async def script(client):
+def test_a_job_whose_reply_is_named_is_held_even_after_a_restart(tmp_path, words):
+    async def first(client):
         await client.send(labelled(300, 0), route="responses")
         for pair in labelled(50, 1):
             if any(await client.send([pair], route="responses")):
-                break
-        client.desk.refer("bo", client.ticket.local.id)
-        assert "named" not in client.events
-        client.desk.refer("ann", client.ticket.local.id)
-        assert not any(await client.send(labelled(30, 2), route="responses"))
+                return client.ticket.local.id
+
+    async def second(client):
+        client.desk.refer("bo", named)
+        assert not client.book.is_held
+        client.desk.refer("ann", named)
+        assert client.book.is_held and not any(await client.send(labelled(40, 2), route="responses"))
+
+    named = at_desk(tmp_path / "calls", first)
+    at_desk(tmp_path / "calls", second)
+
+
+def test_a_retry_does_not_erase_a_refusal(tmp_path, words):
+    pairs = [
+        own
+        for n, (text, said) in enumerate(labelled(300, 0))
+        for own in [(text, None)] * (n % 5 == 0) + [(text, said)]
+    ]
+    assert not any(at_desk(tmp_path / "calls", lambda client: client.send(pairs)))
+
+
+def test_quick_answers_cannot_outrun_the_slow_ones_that_disagree(tmp_path, words):
+    async def script(client):
+        await client.send(labelled(60, 0))
+        assert client.job.prover.state.new.trial
+        tickets = [
+            (await client.desk.take("ann", call_for(text), True), said) for text, said in labelled(200, 1)
+        ]
+        for is_slow in (False, True):
+            for n, (ticket, said) in enumerate(tickets):
+                if is_slow == (n % 6 == 0):
+                    ticket.settle(Reply(None if is_slow else said, FORM))
+            await client.quiet()
+        assert "proved" not in client.events
 
     at_desk(tmp_path / "calls", script)
+
+
+def test_a_routine_is_tried_only_on_calls_after_those_that_it_learnt(tmp_path, words, monkeypatch):
+    tried, real = [], Guesser.guess
+
+    async def guess(self, text, is_live=True):
+        tried.append((text, self._routine.memory.size))
+        return await real(self, text, is_live)
+
+    monkeypatch.setattr(Guesser, "guess", guess)
+    at_desk(tmp_path / "calls", lambda client: client.send(labelled(100, 0)))
+    assert tried and all(int(text[-7:]) >= n_learnt for text, n_learnt in tried)
+
+
+def test_a_call_under_the_threshold_weighs_as_much_as_the_audits_rate(serving):
+    async def script(client):
+        await client.send(labelled(60, 1))
+        (proof := client.job.prover.state.new).certificate.threshold = 2
+        rate, client.job.prover.new.kept = proof.rate, client.job.prover.new.end
+        await client.send(labelled(1, 2))
+        assert client.job.prover.new._cases[-1].weight == rate < 1
+
+    at_desk(serving, script)
+
+
+def test_the_risk_that_was_lost_stays_lost_after_a_restart(tmp_path, words):
+    async def lose(client):
+        await client.send(labelled(60, 0))
+        await client.send([(text, None) for text, _ in labelled(30, 1)])
+        client.job.prover.withdraw("")
+
+    async def lost(client):
+        return client.job.prover.state.new.lost
+
+    at_desk(tmp_path / "calls", lose)
+    assert at_desk(tmp_path / "calls", lost) == pytest.approx(0.016, abs=1e-3)
+
+
+def test_a_routine_answers_a_text_once_and_then_the_upstream_and_the_store_do(serving):
+    async def script(client):
+        await client.send(labelled(60, 1))
+        pairs = labelled(20, 2)
+        assert share(await client.send(pairs)) > 0.7
+        assert not any(await client.send(pairs))
+        assert {text[-7:] for text, _ in pairs} <= {one.text[-7:] for one in client.book.answers()}
+
+    at_desk(serving, script)
+
+
+def test_a_label_that_the_upstream_disputes_is_not_served_until_it_agrees_again(serving):
+    async def script(client):
+        await client.send(labelled(60, 1))
+        client.job.prover.state.new.alert()
+        [(text, _), *_] = billing = [pair for pair in labelled(30, 2) if pair[1] == "billing"]
+        await client.send([(text, "money")])
+        proof = client.job.prover.state.new
+        proof.surprise = proof.steep = 0
+        assert any(await client.send([pair for pair in labelled(6, 3) if pair[1] != "billing"]))
+        ours = await client.send(billing[1:])
+        assert not ours[0] and any(ours)
+
+    at_desk(serving, script)
+
+
+def test_stray_free_text_never_reaches_the_disk(serving):
+    pairs = [
+        (f"please help with my secret {n} now", f"Dear {n}, {said}")
+        for n, said in enumerate(["well", "a\nb"] * 2)
+    ]
+    at_desk(serving, lambda client: client.send(pairs, may_answer=False))
+    [book] = Store(serving).books()
+    assert book.status().counts.calls == 404 and not any("secret" in one.text for one in book.answers())
+
+
+def test_a_job_that_could_not_be_opened_keeps_its_hold(serving, monkeypatch):
+    Store(serving).books()[0].hold(True)
+    faults, real = [HiveError("the database is locked")], Book.answers
+
+    def answers(book):
+        if faults:
+            raise faults.pop()
+        return real(book)
+
+    monkeypatch.setattr(Book, "answers", answers)
+    with pytest.warns(UserWarning, match="cannot be opened"):
+        assert not any(at_desk(serving, lambda client: client.send(labelled(120, 1))))
+    [book] = Store(serving).books()
+    assert book.is_held and book.status().counts.calls == 520
 
 
 def test_a_store_is_bounded_in_jobs_and_in_answers(tmp_path, words, monkeypatch):
@@ -282,7 +410,9 @@ def test_a_persons_answer_outranks_the_teachers_in_the_next_fit(serving):
     [book] = Store(serving).books()
     for one in book.answers():
         book.judge(one.text, "money" if one.value == "billing" else None)
-    refitting.fit(fitter.FitRequest(SETUP, book.folder, file := serving / "next", proving.style_of([]), 0))
+    refitting.fit(
+        fitter.FitRequest(SETUP, book.folder, file := serving / "next", proving.style_of([]), 0, 10**6)
+    )
     assert b'"labels": ["account", "delivery", "money"]' in file.read_bytes().replace(b'\\"', b'"')
 
 
