@@ -93,7 +93,7 @@ def review(
     )  # a store is private, and any local user can reach a port
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # closing the terminal ends a review in order too
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    with server.listening(host, port, key) as listener, closing(_queue(run, audit, bool(store))) as cases:
+    with server.listening(host, port, key) as listener, closing(_queue(run, audit)) as cases:
         address = f"{sockets.address_of(listener)}/cascade"
         where = f"{address}#key={token} (the key is part of the address)" if token else address
         say(f"{len(cases)} cases wait at {where}. Ctrl-C stops.")
@@ -106,16 +106,17 @@ def review(
                     show_table(table[0], table[1:])
 
 
-def _queue(folder: Path, audit: int | None, is_of_proxy: bool) -> "Queue":
+def _queue(folder: Path, audit: int | None) -> "Queue":
     """An audit loads SciPy, which a review can do without."""
     if not audit:
         from hive.runs.review import Review
 
         return Review(folder)
-    from hive.proxy.audit import JobAudit, book_at
+    from hive.proxy.audit import JobAudit
+    from hive.proxy.folders import book_at
     from hive.runs.audit import RunAudit
 
-    return JobAudit(book_at(folder), audit) if is_of_proxy else RunAudit(folder, audit)
+    return JobAudit(book, audit) if (book := book_at(folder)) else RunAudit(folder, audit)
 
 
 def _models(settings: options.Flags, routines: list[Path]) -> Iterator[tuple[str, options.Flags]]:

@@ -8,7 +8,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import Any
 
 from hive.checks.leaves import leaves
@@ -19,7 +18,7 @@ from hive.core.records import Decision, Field, json_path
 from hive.core.task import Task
 from hive.kinds.json import DECODER
 from hive.proxy.records import Drawn
-from hive.proxy.store import Book, Store, is_store
+from hive.proxy.store import Book
 from hive.proxy.values import value_of
 from hive.routine.fields import name_of
 from hive.runs.audit import Audit
@@ -43,22 +42,6 @@ def figures(book: Book) -> Json | None:
         if (found := json.loads((book.folder / FIGURES).read_bytes()))[HIVE]:
             return dict(found)
     return None
-
-
-def book_at(path: Path) -> Book:
-    """The path is a job's folder, or a store that has only one."""
-    if not is_store(path):
-        return Store(path.resolve().parent).book(path.resolve().name)
-    if not (books := Store(path).books()):
-        raise HiveError(f"{path} has no jobs yet. Send more calls through its proxy.")
-    if len(books) > 1:
-        lines = (f"\n  {book.folder}  {_described(book)}" for book in books)
-        raise HiveError(f"{path} has {len(books)} jobs. Name the one to audit:{''.join(lines)}")
-    return books[0]
-
-
-def _described(book: Book) -> str:
-    return " ".join(" ".join([book.about.instruction, *book.about.template]).split())[:70]
 
 
 class JobAudit(Audit):

@@ -67,6 +67,15 @@ class About:
     instruction: str = ""  # the system prompt
     schema: Json | None = None  # that its answers must fit
 
+    @property
+    def title(self) -> str:
+        """The start of its fixed text, on one line."""
+        most = 80  # characters
+        instruction, before, after = (part[: 10 * most] for part in (self.instruction, *self.template))
+        fixed = f"{instruction} {before} … {after}"
+        line = " ".join("".join(letter if letter.isprintable() else " " for letter in fixed).split())
+        return line if len(line) <= most else f"{line[: most - 1]}…"
+
 
 @dataclass
 class Counts:

@@ -11,7 +11,6 @@ from hive.proxy.records import About, Counts, Json, Status
 from hive.proxy.store import Book
 
 Price = tuple[float, float]  # dollars for a million tokens in, and out
-TITLE = 80  # characters
 APART = {"model", "messages", "input", "instructions"}  # a frame's other members are its settings
 
 
@@ -36,7 +35,7 @@ def summary(book: Book, price: Price | None, *, whole: bool = False) -> Json | N
         return {"name": book.name, "stage": "damaged"} if book.exists else None
     figures = {
         "name": book.name,
-        "title": _title(about),
+        "title": about.title,
         "model": about.frame.get("model"),
         "stage": status.stage,
         "why": status.why,
@@ -65,14 +64,6 @@ def _saving(status: Status, price: Price | None) -> Json | None:
     prompts, answers = (round(status.counts.local * mean) for mean in status.usage)
     usd = (prompts * price[0] + answers * price[1]) / 1e6 if price else None
     return {"prompt_tokens": prompts, "completion_tokens": answers, "usd": usd}
-
-
-def _title(about: About) -> str:
-    """The start of its fixed text, on one line."""
-    before, after = about.template
-    fixed = f"{about.instruction[: 10 * TITLE]} {before[: 10 * TITLE]} … {after[: 10 * TITLE]}"
-    line = " ".join("".join(letter if letter.isprintable() else " " for letter in fixed).split())
-    return line if len(line) <= TITLE else f"{line[: TITLE - 1]}…"
 
 
 def _prompt(about: About) -> Json:

@@ -328,7 +328,7 @@ def test_a_stores_one_job_is_learnt_and_several_are_never_mixed(tmp_path, monkey
 
     (other := store.book_for(second)).create(second)
     other.write({}, answers)
-    with pytest.raises(HiveError, match=f"(?s)has 2 jobs.*{book.name}  'Sort a"):
+    with pytest.raises(HiveError, match=f"(?s)has 2 jobs.*{book.name}  Sort a"):
         learn(store.folder, tmp_path / "s")
     with pytest.raises(HiveError, match="several questions"):
         learn([book.folder, other.folder], tmp_path / "s")

@@ -24,6 +24,7 @@ from hive.offline.harvest import NAMES, persons_example
 from hive.offline.routines import taught
 from hive.offline.routines.literals import as_data
 from hive.offline.rows import as_row, read_rows, reading
+from hive.proxy.folders import book_at
 from hive.routine.framing import text_of
 from hive.routine.rows import by_name
 from hive.runs import escalations
@@ -163,8 +164,8 @@ def _plain_cell(cell: Any) -> Any:
 
 def _of_file(given: str | os.PathLike[str], columns: Columns) -> Iterator[Row]:
     if (path := Path(given)).is_dir():  # of a store, a harvest, a run or a routine
-        if job := taught.job_at(path):
-            yield from taught.rows_of_job(job)
+        if book := book_at(path):
+            yield from taught.rows_of_job(book)
             return
         yield from taught.rows_of_run(path)
         files = path / NAMES[0], path / escalations.LOG, path / taught.FILE

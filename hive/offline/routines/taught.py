@@ -16,12 +16,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hive.core.errors import HiveError, brief
+from hive.core.errors import HiveError
 from hive.core.settings import is_url
 from hive.core.task import Task
 from hive.offline.columns import Row
 from hive.offline.rows import as_row
-from hive.proxy.store import Book, Store, is_store
+from hive.proxy.store import Book, Store
 from hive.runs.journal import JOURNAL, last_lines
 from hive.runs.manifest import routine_in
 from hive.runs.results import is_open
@@ -98,23 +98,6 @@ def rows_of_run(folder: Path) -> Iterator[Row]:
                 cells, key = {"text": task.source or task.question}, None if outcome else item["value"]
                 notes = {"kind": task.labels and "label", "outcome": outcome, "is_of_run": True}
                 yield teacher.row(cells, key, f"{folder.name}, task {name}", **notes)
-
-
-def job_at(folder: Path) -> Book | None:
-    """If the folder is a store's job, or a store."""
-    if not is_store(folder):
-        parent = folder.resolve().parent
-        return Store(parent).book(folder.resolve().name) if is_store(parent) else None
-    if len(books := Store(folder).books()) == 1:
-        return books[0]
-    if not books:
-        raise HiveError(f"{folder} has no job yet, so there is nothing to learn from")
-    listed = "".join(f"\n  {book.folder}  {brief(_prompt_of(book), 80)!r}" for book in books)
-    raise HiveError(f"{folder} has {len(books)} jobs, and a routine learns one. Name its folder:{listed}")
-
-
-def _prompt_of(book: Book) -> str:
-    return " ".join(f"{book.about.instruction} {'…'.join(book.about.template)}".split())
 
 
 def rows_of_job(book: Book) -> Iterator[Row]:
