@@ -1,12 +1,14 @@
 """The parts of a JSON value, and where a text writes each."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from hive.core.records import Place
 
+Names = tuple[str, ...]
 LEXEME = re.compile(r'(?P<key>"(?:[^"\\]|\\.)*+")\s*+:|"(?:[^"\\]|\\.)*+"|[-+.\w]++|[\[\]{}]|(?P<cut>")')
 
 
@@ -17,6 +19,20 @@ def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
             yield from leaves(inner, (*place, step))
     else:
         yield place, value
+
+
+def members(value: Any, depth: float = math.inf, place: Names = ()) -> Iterator[tuple[Names, Any]]:
+    """Its leaves, where a list is one leaf, and so is an object that lies `depth` names down."""
+    if value and isinstance(value, dict) and len(place) < depth:
+        for name, member in value.items():
+            yield from members(member, depth, (*place, name))
+    else:
+        yield place, value
+
+
+def is_empty(value: Any) -> bool:
+    """An object is empty if all of its members are."""
+    return all(map(is_empty, value.values())) if isinstance(value, dict) else value in (None, "", [])
 
 
 def written_at(text: str) -> Iterator[tuple[Place, int, int]]:

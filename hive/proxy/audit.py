@@ -23,7 +23,7 @@ from hive.proxy.values import value_of
 from hive.routine.fields import name_of
 from hive.runs.audit import Audit
 from hive.runs.journal import Journal, Record
-from hive.runs.precision import HIVE, TEACHER, Json, Promise, Served, Truth, is_same
+from hive.runs.precision import HIVE, TEACHER, Json, Promise, Served, Truth, is_verbatim
 from hive.runs.queue import Item
 
 JOURNAL, FIGURES = "audit.jsonl", "audit.json"  # in the job's folder
@@ -158,7 +158,7 @@ def _offers(sample: list[Served]) -> dict[str, list[Any]]:
     offers = defaultdict[str, list[Any]](list)
     for name, values, _ in sample:
         for value in values.values():
-            if type(value) is type(values[HIVE]) and not any(is_same(value, one) for one in offers[name]):
+            if type(value) is type(values[HIVE]) and not any(is_verbatim(value, one) for one in offers[name]):
                 offers[name].append(value)
     return {name: sorted(own, key=name_of) for name, own in offers.items()}
 

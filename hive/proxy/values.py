@@ -11,6 +11,7 @@ from functools import cache
 from itertools import islice, pairwise
 from typing import Any, Literal, TypeVar
 
+from hive.checks.leaves import is_empty, members
 from hive.core.records import json_path
 from hive.kinds.label import MOST_CHARACTERS, MOST_LABELS
 
@@ -20,7 +21,6 @@ T = TypeVar("T")
 
 MOST_FIELDS, MOST_DEPTH, MOST_ITEMS = 100, 8, 500  # the learner's limits
 LONGEST = 20_000  # characters of an answer
-NOTHING: tuple[Any, ...] = (None, "", [], {})
 FENCE = re.compile(r"```\w*\s*")
 STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
@@ -103,8 +103,8 @@ class Style:
         inner, is_list = margin + (self.indent or ""), isinstance(value, list)
         parts = [self._json(item, inner) for item in value]
         if isinstance(value, dict):
-            members = zip(parts, value.values(), strict=True)
-            parts = [name + self.colon + self._json(member, inner) for name, member in members]
+            named = zip(parts, value.values(), strict=True)
+            parts = [name + self.colon + self._json(member, inner) for name, member in named]
         is_flat = self.indent is None or (is_list and self.has_flat_lists)
         body = self.comma.join(parts) if is_flat else inner + f",{inner}".join(parts) + margin
         return f"[{body}]" if is_list else f"{{{body}}}"
@@ -131,7 +131,7 @@ def style_of(saids: Sequence[str]) -> Style:
         indent=_commonest(shown(r"^.(?:\r?\n([ \t]*)|[^\]}])"), None),
         has_flat_lists=_commonest(shown(r"\[([^\]])"), "\n") not in "\r\n",
         is_ascii=_commonest(escapes, False),
-        members=_members([value for value in values.values() if isinstance(value, dict)]),
+        members=_blanks([value for value in values.values() if isinstance(value, dict)]),
     )
 
 
@@ -176,12 +176,8 @@ def _parts(said: str, is_label: bool = False) -> tuple[str, str, str]:
     return said[:start], body, said[start + len(body) :]
 
 
-def _fields(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    if isinstance(value, dict) and (value or not place) and len(place) < MOST_DEPTH:
-        for name, member in value.items():
-            yield from _fields(member, (*place, name))
-    else:
-        yield place, value
+def _fields(value: Any) -> Iterable[tuple[Place, Any]]:
+    return () if value == {} else members(value, MOST_DEPTH)
 
 
 def _is_field(place: Place, member: Any) -> bool:
@@ -211,22 +207,18 @@ def _commonest(seen: Iterable[T], default: T) -> T:
     return max(counts, key=counts.__getitem__, default=default)
 
 
-def _is_empty(value: Any) -> bool:
-    return all(map(_is_empty, value.values())) if isinstance(value, dict) else value in NOTHING
-
-
-def _members(objects: list[dict[str, Any]], place: Place = ()) -> tuple[tuple[Place, Blank], ...]:
-    members: list[tuple[Place, Blank]] = []
+def _blanks(objects: list[dict[str, Any]], place: Place = ()) -> tuple[tuple[Place, Blank], ...]:
+    found: list[tuple[Place, Blank]] = []
     for name in _in_order(objects):
         given = [one[name] for one in objects if name in one]
-        blanks: list[Any] = ["each member" if one else json.dumps(one) for one in given if _is_empty(one)]
+        blanks: list[Any] = ["each member" if one else json.dumps(one) for one in given if is_empty(one)]
         blanks += ["left out"] * (len(objects) - len(given))
         usual: Blank = (
             "[]" if isinstance(given[0], list) else "each member" if isinstance(given[0], dict) else "null"
         )
-        members.append(((*place, name), _commonest(blanks, usual)))
-        members += _members([one for one in given if one and isinstance(one, dict)], (*place, name))
-    return tuple(members)
+        found.append(((*place, name), _commonest(blanks, usual)))
+        found += _blanks([one for one in given if one and isinstance(one, dict)], (*place, name))
+    return tuple(found)
 
 
 def _in_order(objects: list[dict[str, Any]]) -> list[str]:
@@ -248,7 +240,7 @@ def _arranged(value: dict[str, Any], place: Place, blanks: dict[Place, Blank]) -
     arranged = {}
     for name in dict.fromkeys([*(known[-1] for known in blanks if known[:-1] == place), *value]):
         member, blank = value.get(name), blanks.get(at := (*place, name), "left out")
-        if not _is_empty(member):
+        if not is_empty(member):
             arranged[name] = _arranged(member, at, blanks) if isinstance(member, dict) else member
         elif blank != "left out":
             arranged[name] = _arranged({}, at, blanks) if blank == "each member" else json.loads(blank)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from scipy.special import betaincinv
 
+from hive.checks.leaves import Names, is_empty
 from hive.core.records import json_path
 
 TAIL = 0.025  # beyond each end of a 95% interval
@@ -63,7 +64,7 @@ def tallied(sample: Sequence[Served], truths: Mapping[str, Truth]) -> Json:
         for who, own in marks.items():
             for field, right in own.items():
                 cases[field][who].append((right, is_judged))
-        if is_judged and TEACHER in marks and not is_same(*one.values.values()):
+        if is_judged and TEACHER in marks and not is_verbatim(*one.values.values()):
             differing[next((who for who, own in marks.items() if all(own[WHOLE])), "neither")] += 1
     shares = {field: {who: _share(own[who]) for who in (HIVE, TEACHER)} for field, own in cases.items()}
     whole = shares.pop(WHOLE, dict.fromkeys((HIVE, TEACHER)))
@@ -81,50 +82,44 @@ def _marks(value: Any, truth: Any, withheld: Sequence[str]) -> Marks:
         return not any(own == path or own.startswith((f"{path}.", f"{path}[")) for own in withheld)
 
     marks: Marks = {}
-    for place, own, wanted in _members(value, truth) if isinstance(value, dict | list) else ():
+    for place, own, wanted in _paired(value, truth) if isinstance(value, dict | list) else ():
         field = ".".join(place) or "the list"
         if own and isinstance(own, list):
             served = [item for n, item in enumerate(own) if is_served(*place, n)]
             marks[field] = _borne_out(served, wanted if isinstance(wanted, list) else [])
         elif is_served(*place):
-            marks[f"{field} (empty)" if _is_empty(own) else field] = [is_same(own, wanted)]
-    is_right = all(chain(*marks.values())) if withheld else is_same(value, truth)
+            marks[f"{field} (empty)" if is_empty(own) else field] = [is_verbatim(own, wanted)]
+    is_right = all(chain(*marks.values())) if withheld else is_verbatim(value, truth)
     return {WHOLE: [is_right]} | {field: right for field, right in marks.items() if right}
 
 
-def _members(
-    value: Any, other: Any, place: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
+def _paired(value: Any, other: Any, place: Names = ()) -> Iterator[tuple[Names, Any, Any]]:
     """Each leaf of either, with its value in both. A list is one leaf."""
     if not isinstance(value, dict):
         yield place, value, other
         return
     other = other if isinstance(other, dict) else {}
     for name in value | other:
-        yield from _members(value.get(name), other.get(name), (*place, name))
+        yield from _paired(value.get(name), other.get(name), (*place, name))
 
 
 def _borne_out(items: list[Any], wanted: list[Any]) -> list[bool]:
     """Each that is wanted bears out one item."""
     left, right = list(wanted), []
     for item in items:
-        place = next((n for n, own in enumerate(left) if is_same(item, own)), None)
+        place = next((n for n, own in enumerate(left) if is_verbatim(item, own)), None)
         right.append(place is not None)
         if place is not None:
             del left[place]
     return right
 
 
-def _is_empty(value: Any) -> bool:
-    return all(map(_is_empty, value.values())) if isinstance(value, dict) else value in (None, "", [])
-
-
-def is_same(first: Any, second: Any) -> bool:
+def is_verbatim(first: Any, second: Any) -> bool:
     """Letter for letter, since a person would not have changed what was right. A list's order is free."""
-    if _is_empty(first) or _is_empty(second):
-        return _is_empty(first) and _is_empty(second)
+    if is_empty(first) or is_empty(second):
+        return is_empty(first) and is_empty(second)
     if isinstance(first, dict) and isinstance(second, dict):
-        return all(is_same(first.get(name), second.get(name)) for name in first | second)
+        return all(is_verbatim(first.get(name), second.get(name)) for name in first | second)
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(_borne_out(first, second))
     return isinstance(first, bool) == isinstance(second, bool) and bool(first == second)

@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 from hive.core.records import Decision
 from hive.offline import learn
 from hive.runs.audit import RunAudit
-from hive.runs.precision import Served, is_same, tallied
+from hive.runs.precision import Served, is_verbatim, tallied
 from hive.runs.review import Review
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -150,8 +150,10 @@ def test_each_field_is_counted_where_it_was_served_and_its_nulls_apart():
 
 
 def test_any_change_but_of_order_is_a_correction():
-    assert is_same({"a": [1, 2], "b": None}, {"a": [2.0, 1], "c": []})
-    assert not any(is_same(*pair) for pair in [("C#", "C"), (True, 1), (0, None), ([1, 1], [1, 2]), ([1], 1)])
+    assert is_verbatim({"a": [1, 2], "b": None}, {"a": [2.0, 1], "c": []})
+    assert not any(
+        is_verbatim(*pair) for pair in [("C#", "C"), (True, 1), (0, None), ([1, 1], [1, 2]), ([1], 1)]
+    )
 
 
 def test_a_run_of_a_model_can_be_audited_and_has_no_promise(script, cli, tmp_path):

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hive.checks.leaves import leaves
+from hive.checks.leaves import members as members
 from hive.core import frames, validate
 from hive.core.errors import HiveError, brief
 from hive.core.files import JSONError, parse_json, read_text
 from hive.core.kind import kind_of
-from hive.core.records import Place
 from hive.core.task import Task
 from hive.offline import scoring
 from hive.offline.columns import Columns, Fields, Row, field_name, is_blank, keyword, names_in, value_of
@@ -254,15 +254,6 @@ def key_in(row: Row, columns: Columns) -> Any:
     """For the reader, which also takes a cell in Python's form."""
     key, is_of_columns = columns.key(row), len(columns.key_columns(row)) > 1
     return {name: as_data(cell) for name, cell in key.items()} if is_of_columns else as_data(key)
-
-
-def members(key: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    """A key's leaves, where a list is one leaf."""
-    if key and isinstance(key, dict):
-        for name, member in key.items():
-            yield from members(member, (*place, name))
-    else:
-        yield place, key
 
 
 def _require_readable(key: Any) -> None:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from hive.checks.leaves import members
 from hive.checks.source.numbers import numbers_in
 from hive.core.errors import HiveError
 from hive.core.records import Place, json_path
 from hive.kinds.label import MOST_LABELS, as_labels
 from hive.offline.columns import is_blank
 from hive.offline.routines.aligning import amount, label_gist, runs_of
-from hive.offline.routines.examples import Example, members
+from hive.offline.routines.examples import Example
 from hive.routine.fields import FieldSpec, name_of
 
 MOST_FIELDS, MOST_DEPTH = 100, 8
@@ -118,9 +119,9 @@ def _lists(examples: Sequence[Example]) -> set[Place]:
         for place, member in members(example.key):
             if isinstance(member, list) or not is_blank(member):
                 (lists if isinstance(member, list) else plain).setdefault(place, example.place)
-    for place in lists.keys() & plain.keys():
+    for both in lists.keys() & plain.keys():
         raise HiveError(
-            f"{json_path(place)} is a list in {lists[place]}, and a plain value in {plain[place]}. "
+            f"{json_path(both)} is a list in {lists[both]}, and a plain value in {plain[both]}. "
             'Write every one as a list, such as ["Ann"].'
         )
     return set(lists)

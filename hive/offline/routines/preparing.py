@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from hive.checks.leaves import leaves
+from hive.checks.leaves import leaves, members
 from hive.checks.schema import as_json_schema
 from hive.core import validate
 from hive.core.errors import HiveError, brief
@@ -17,15 +17,7 @@ from hive.offline.columns import ROLES, Columns, Row, require_columns
 from hive.offline.formats import split_example
 from hive.offline.learner.splitting import Split, split
 from hive.offline.routines.aligning import label_gist
-from hive.offline.routines.examples import (
-    MOST_FAULTY,
-    Example,
-    Given,
-    columns_of,
-    examples_of,
-    members,
-    rows_of,
-)
+from hive.offline.routines.examples import MOST_FAULTY, Example, Given, columns_of, examples_of, rows_of
 from hive.offline.routines.keys import fields_of, kind_of_keys, without_free_members
 from hive.offline.routines.merging import Merged, disagreeing
 from hive.offline.routines.spellings import (
