@@ -13,7 +13,7 @@ from hive.core.files import append_whole, write_whole, writing
 from hive.core.records import FREE, Usage
 from hive.core.settings import Settings
 from hive.offline.columns import Row
-from hive.offline.routines.taught import FILE, Outcome, kept_rows, notes_of
+from hive.offline.routines.teacher_rows import FILE, Outcome, kept_rows, notes_of
 
 
 class Answers:

@@ -9,7 +9,7 @@ from hive.offline.learner.card import Report, Table, markdown, rate
 from hive.offline.learner.certificate import percent
 from hive.offline.learner.labels import MOST_WRONG
 from hive.offline.routines import strangers
-from hive.offline.routines.taught import FILE
+from hive.offline.routines.teacher_rows import FILE
 from hive.routine.classifier import MOST_PREFILLED
 from hive.runs.manifest import TRUE_PRECISION
 

@@ -21,7 +21,7 @@ from hive.offline import scoring
 from hive.offline.columns import Columns, Fields, Row, field_name, is_blank, keyword, names_in, value_of
 from hive.offline.formats import Entry, split_example
 from hive.offline.harvest import NAMES, persons_example
-from hive.offline.routines import taught
+from hive.offline.routines import teacher_rows
 from hive.offline.routines.literals import as_data
 from hive.offline.rows import as_row, read_rows, reading
 from hive.proxy.folders import book_at
@@ -95,7 +95,7 @@ def rows_of(given: Any, columns: Columns, takes_texts: bool = False) -> list[Giv
             if row.keys() >= {"version", "task", "resolution"}:
                 rows.append(Given(as_row(persons_example(row) or _ruled_out(row), row.place), True))
             else:
-                is_hard = row.keys() >= {"verified_by", "origin"} or "is_hard" in taught.notes_of(row)
+                is_hard = row.keys() >= {"verified_by", "origin"} or "is_hard" in teacher_rows.notes_of(row)
                 rows.append(Given(row, is_hard))
             if len(rows) > MOST_EXAMPLES:
                 raise HiveError(f"there are over {MOST_EXAMPLES:,} examples. Learn from a sample of them.")
@@ -165,13 +165,13 @@ def _plain_cell(cell: Any) -> Any:
 def _of_file(given: str | os.PathLike[str], columns: Columns) -> Iterator[Row]:
     if (path := Path(given)).is_dir():  # of a store, a harvest, a run or a routine
         if book := book_at(path):
-            yield from taught.rows_of_job(book)
+            yield from teacher_rows.rows_of_job(book)
             return
-        yield from taught.rows_of_run(path)
-        files = path / NAMES[0], path / escalations.LOG, path / taught.FILE
+        yield from teacher_rows.rows_of_run(path)
+        files = path / NAMES[0], path / escalations.LOG, path / teacher_rows.FILE
         path = next((file for file in files if file.exists() or escalations.journals_of(file)), path)
-    if path.name == taught.FILE and path.is_file():
-        yield from taught.kept_rows(path).values()
+    if path.name == teacher_rows.FILE and path.is_file():
+        yield from teacher_rows.kept_rows(path).values()
         return
     needed = [*map(field_name, columns.inputs)] or [*columns.input_names, "messages"]
     try:

@@ -27,6 +27,7 @@ from hive.offline.learner.card import Report
 from hive.offline.learner.certificate import RISK
 from hive.offline.learner.certifying import RISK_ABOVE
 from hive.offline.routines import answers, card, figures, rungs, strangers
+from hive.offline.routines.asking import ONE_DRAFT, Asking, Question, require_another, texts_to_ask
 from hive.offline.routines.climbing import Climber
 from hive.offline.routines.dataset import Dataset
 from hive.offline.routines.examples import Given
@@ -36,8 +37,7 @@ from hive.offline.routines.models import Models, Work
 from hive.offline.routines.preparing import Prepared, checked_rows, prepared, recalls_of, warn_of_body
 from hive.offline.routines.reaching import reach_of
 from hive.offline.routines.reading import fit_reader
-from hive.offline.routines.taught import FILE, teacher_of
-from hive.offline.routines.teaching import ONE_DRAFT, Asking, Question, require_another, texts_to_ask
+from hive.offline.routines.teacher_rows import FILE, teacher_of
 from hive.routine.classifier import label_names
 from hive.routine.fields import FieldSpec, name_of
 from hive.routine.file import to_bytes

@@ -12,7 +12,7 @@ from hive.core.errors import HiveError
 from hive.offline.columns import Columns, Fields, Row, field_name
 from hive.offline.routines.aligning import label_gist
 from hive.offline.routines.examples import RULED_OUT, Example, Given, examples_of, is_settled, key_in
-from hive.offline.routines.taught import MARK, Outcome, Teacher, notes_of, teacher_of
+from hive.offline.routines.teacher_rows import MARK, Outcome, Teacher, notes_of, teacher_of
 from hive.offline.rows import as_row, reading
 from hive.routine.fields import FieldSpec, assembled
 from hive.routine.framing import mark

@@ -25,7 +25,7 @@ from hive.offline.routines.answers import Answers
 from hive.offline.routines.examples import Given, examples_of
 from hive.offline.routines.merging import Line, cells_of, lines_of
 from hive.offline.routines.preparing import FEWEST
-from hive.offline.routines.taught import (
+from hive.offline.routines.teacher_rows import (
     AND,
     MARK,
     Outcome,
