@@ -18,7 +18,6 @@ from hive.proxy.values import is_learnable, value_of
 MOST_TEXTS, MOST_ENDS = 600, 64  # that a pool has notes of, and that it looks into. A template has four
 RARE = 0.03  # of the texts. An end that is rarer is no reason to hold one
 HELD = 128  # texts, while no answers recur
-LONGEST = 100_000  # characters of a text, that the learner takes
 NOTE_BYTES = 1_100  # beside its text and answer
 
 LEAST_ANSWERS, LEAST_SURE = 48, 32  # for a job, and of those, with no end that may yet be a template's
@@ -71,7 +70,7 @@ class Pool:
         note.gist = hash(shape), None if value is None else hash(repr(value))
         for end in suspects:
             self.suspects[end] += 1
-        if value is not None and len(part) <= LONGEST and (note.text or suspects or not is_job):
+        if value is not None and (note.text or suspects or not is_job):
             self._hold(note, text, reply, value)
         elif suspects:
             self._hold(note, text)
@@ -128,18 +127,23 @@ class Pool:
         clauses = {end: group for end, group in groups.items() if end.is_clause}
         covering, every = self._covering(clauses), _gists(self.notes.values())
         loose = _gists(self._without(clauses.values()))
-        for end, group in large.items():
-            own = _gists(group)
+
+        def answers_differ(end: End) -> bool:
+            own = _gists(groups[end])
             rest = loose if end.is_clause else [a - b for a, b in zip(every, own, strict=True)]
-            is_apart, is_new = _differ(own, rest, SHARING // 2), end.is_clause and self._is_new(group)
-            is_total = self._count(end, run := LATEST if end in self.habits else SHARING) == run
+            return _differ(own, rest, SHARING // 2)
+
+        for end, group in large.items():
             if _is_constant(group):  # the end may be what decides the answer, as in an alert's text
-                is_fixed = end.is_clause and (is_total or (is_new and is_apart))
-            else:
-                is_common = end.is_clause and self._is_common(end, group, is_new)
-                is_fixed = is_total or is_apart or is_common or end in covering
-            if is_fixed:
+                if end.is_clause and (self._all_have(end) or (self._is_new(group) and answers_differ(end))):
+                    yield end
+            elif self._all_have(end) or end in covering or self._is_common(end, group) or answers_differ(end):
                 yield end
+
+    def _all_have(self, end: End) -> bool:
+        """Of the latest texts. A habit needs a longer run."""
+        run = LATEST if end in self.habits else SHARING
+        return self._count(end, run) == run
 
     def _covering(self, clauses: Groups) -> set[End]:
         """Ends that share out nearly all of the latest texts. Greetings and farewells overlap instead."""
@@ -155,10 +159,12 @@ class Pool:
         before = list(self.notes.values()).index(group[0])
         return before * len(group) >= SHARING * (len(self.notes) - before)
 
-    def _is_common(self, end: End, group: list[Note], is_new: bool) -> bool:
-        """Enough so to be a template's. Unless it is new, it must also be long."""
-        if (count := self._count(end, LATEST)) < SHARING or is_new:
-            return count >= SHARING
+    def _is_common(self, end: End, group: list[Note]) -> bool:
+        """Whether it is a common clause, and either new or long."""
+        if not end.is_clause or (count := self._count(end, LATEST)) < SHARING:
+            return False
+        if self._is_new(group):
+            return True
         added = _length(self._template(end, group)) - _length(self.template)
         return 3 * count >= min(LATEST, len(self.notes)) and added >= LONG
 
