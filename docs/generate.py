@@ -26,6 +26,7 @@ from hive.offline.router.problems import Source
 from hive.offline.router.rewards import Outcome, Reading, Rules
 from hive.offline.scoring import COUNTS, of_fields
 from hive.proxy.metrics import Metrics as ProxyMetrics
+from hive.proxy.passes import Passes
 from hive.serve.chat import Chat, Extension
 from hive.serve.metrics import Metrics
 from hive.serve.tools import SUMMARY, schemas
@@ -261,7 +262,7 @@ def server() -> list[str]:
         "### Metrics",
         metrics(Metrics([], lambda: 0).registry),
         "`hive proxy` has these. Each but the first has the label `name`, which is the job's.",
-        metrics(ProxyMetrics([], 0)),
+        metrics(ProxyMetrics([], Passes())),
     ]
 
 

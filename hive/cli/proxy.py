@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 LOCK = "proxy.lock"
 PROMISE = "Promise that this share of hive's answers agrees with the upstream's."
+MODEL = "Adds a head on this model for labels, and reads spans with it. It may be the encoder."
 PRICE = "The upstream's dollars for a million tokens in and out, as 0.15/0.60, to show the money saved."
 
 
@@ -34,9 +35,7 @@ def proxy(
         int, Option(min=0, max=65535, help="The port to listen on. 0 takes any free one.")
     ] = 8798,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    model: Annotated[
-        str | None, Option("--model", "-m", metavar="SPEC", help="For labels, adds a head on this model.")
-    ] = None,
+    model: Annotated[str | None, Option("--model", "-m", metavar="SPEC", help=MODEL)] = None,
     encoder: Annotated[str | None, Option(metavar="SPEC", help="Default: all-MiniLM-L6-v2.")] = None,
     threads: Annotated[int | None, Option(min=1, max=512, help="CPU threads for the models.")] = None,
     price: Annotated[str | None, Option(metavar="IN/OUT", help=PRICE)] = None,
@@ -64,7 +63,7 @@ def proxy(
         keys, address = Keys(opened.salt), sockets.address_of(listener)
         async with Desk(opened, Setup(precision, model, encoder, threads), _fit) as desk:
             relay, stop = Relay(url, keys, desk), signalled()
-            async with relay.serving(listener, console.routes(opened, keys, price, lambda: relay.passed)):
+            async with relay.serving(listener, console.routes(opened, keys, price, relay.passes)):
                 say(f"Give your clients the base URL {address}/v1, in place of {url}")
                 say(f"The console is at {address}/cascade#{opened.token}")
                 await stop.wait()

@@ -160,6 +160,11 @@ class Request:
         return [image for message in messages for image in message.get("images", ())]
 
     @property
+    def reading(self) -> str:
+        """Names the states that a request which writes nothing asks for."""
+        return repr([self.prompt, self.opening, self.layers, self.every])
+
+    @property
     def most(self) -> Usage:
         """The most that it can take, since no token is shorter than a byte."""
         read = repr([self.prompt, self.opening, self.schema, self.tools, self.choices])

@@ -22,6 +22,7 @@ from hive.core.errors import HiveError
 from hive.core.settings import is_loopback
 from hive.proxy.keys import CREDENTIAL, Keys
 from hive.proxy.metrics import Metrics
+from hive.proxy.passes import Passes
 from hive.proxy.records import Json
 from hive.proxy.store import Book, Store
 from hive.proxy.summary import summary
@@ -41,9 +42,9 @@ HEADERS = {
 FORWARDED = (b"forwarded", b"x-forwarded-for")  # headers that a proxy in front adds
 
 
-def routes(store: Store, keys: Keys, prices: str | None, passed: Callable[[], int]) -> list[web.RouteDef]:
+def routes(store: Store, keys: Keys, prices: str | None, passes: Passes) -> list[web.RouteDef]:
     """They take every method, so that the relay's own route gets none of their requests."""
-    answer = Console(store, keys, prices, passed).answer
+    answer = Console(store, keys, prices, passes).answer
     return [web.route("*", path, answer) for path in ("/cascade", "/cascade/{rest:(?s:.*)}", "/metrics")]
 
 
@@ -53,8 +54,8 @@ class Refusal(Exception):
 
 
 class Console:
-    def __init__(self, store: Store, keys: Keys, prices: str | None, passed: Callable[[], int]) -> None:
-        self._store, self._keys, self._passed = store, keys, passed
+    def __init__(self, store: Store, keys: Keys, prices: str | None, passes: Passes) -> None:
+        self._store, self._keys, self._passes = store, keys, passes
         self._price = None if prices is None else validate.price(prices)
         self._books: dict[str, Book] = {}  # each remembers its `about`, which its name is a digest of
         self._thread = ThreadPoolExecutor(1, "console")  # its own, so that no call waits behind a reader
@@ -101,7 +102,7 @@ class Console:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     def _metrics(self, owners: Owners) -> web.Response:
-        metrics = Metrics(self._summaries(owners), self._passed() if owners is None else None)
+        metrics = Metrics(self._summaries(owners), self._passes if owners is None else None)
         return web.Response(body=generate_latest(metrics), headers={"content-type": CONTENT_TYPE_LATEST})
 
     def _jobs(self, owners: Owners) -> web.Response:
@@ -119,7 +120,8 @@ class Console:
 
     def _overview(self, owners: Owners) -> Json:
         """What only the token may see. The page names the store in the commands that it suggests."""
-        return {"passed": self._passed(), "store": quote(str(self._store.folder))} if owners is None else {}
+        passed = sum(self._passes.counts.values())
+        return {"passed": passed, "store": quote(str(self._store.folder))} if owners is None else {}
 
     def _summaries(self, owners: Owners) -> list[Json]:
         return [found for book in self._visible(owners).values() if (found := summary(book, self._price))]

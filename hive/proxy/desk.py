@@ -7,6 +7,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -59,7 +60,7 @@ class Desk:
 
     async def take(self, owner: str, call: Call, may_answer: bool) -> Ticket:
         """`may_answer` only if the upstream has lately accepted the owner's key."""
-        ticket, name, job = Ticket(), None, None
+        ticket, name, job = Ticket(has_job=False), None, None
         if len(call.text) > MOST_CHARACTERS:
             return ticket
         with _passing("A call could not be learnt from"):
@@ -69,7 +70,7 @@ class Desk:
                 ticket = await job.take(text, may_answer) if job and text else ticket
         if job and ticket.local and call.route == "responses":
             ticket.local = ticket.local._replace(id=_prefix(job) + secrets.token_hex(12))
-        return Ticket(ticket.local, partial(self._settle, owner, call, name, ticket.settle), ticket.end)
+        return replace(ticket, settle=partial(self._settle, owner, call, name, ticket.settle))
 
     def refer(self, owner: str, reply_id: str) -> None:
         """A request has named an earlier reply. The upstream would not know one of hive's."""

@@ -5,12 +5,13 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from hive.core.errors import HiveError
+from hive.core.records import Draft
 from hive.proxy.guessing import Setup
 from hive.proxy.proof import Curve
 from hive.proxy.values import Style
@@ -25,6 +26,7 @@ class FitRequest(NamedTuple):
     style: Style
     since: int  # the number of the first answer after the latest withdrawal
     last: int  # and of the last that it may learn from
+    read: Mapping[str, Draft] = {}  # by `Request.reading`: what a routine has had the language model read
 
 
 class FitResult(NamedTuple):

@@ -58,7 +58,7 @@ class SharedModels:
         self.setup, self.waiting = setup, 0
         self._opening, self._thread = threading.Lock(), ThreadPoolExecutor(1, "hive-reader")
         self._hive: Hive | None = None
-        self._read: dict[object, Draft] = {}
+        self._read: dict[tuple[Path, str], Draft] = {}
         self._encoder = Hive(encoder=setup.encoder or DEFAULT_ENCODER, threads=setup.threads)
 
     @property
@@ -81,7 +81,7 @@ class SharedModels:
         """For steps with one request at most. A job's two routines read a text alike, so it is read once."""
         try:
             tier, [request] = next(steps)
-            if not (draft := self._read.pop(key := (job, repr(request.prompt), request.layers), None)):
+            if not (draft := self._read.pop(key := (job, request.reading), None)):
                 draft = yield from single(tier, request)
             self._read[key] = draft
             while sum(one.states.nbytes for one in self._read.values()) > MOST_REMEMBERED:
@@ -90,6 +90,9 @@ class SharedModels:
         except StopIteration as done:
             return cast(T, done.value)
         raise RuntimeError("a routine's reader made a second request")
+
+    def read_for(self, job: Path) -> dict[str, Draft]:
+        return {asked: draft for (own, asked), draft in list(self._read.items()) if own == job}
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

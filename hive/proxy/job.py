@@ -35,6 +35,7 @@ class Ticket:
     local: Reply | None = None  # hive's own answer. With none, the call goes upstream
     settle: Callable[[Reply], None] = lambda _: None  # with the upstream's answer, if it gives one
     end: Callable[[], None] = lambda: None  # once the call is over, in any way
+    has_job: bool = True
 
 
 class Terms(NamedTuple):

@@ -9,10 +9,15 @@ from prometheus_client.core import CounterMetricFamily as Counter
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 
+from hive.proxy.passes import Passes
 from hive.proxy.records import Json, Stage
 from hive.runs.precision import HIVE, TEACHER
 
 STAGES = (*get_args(Stage), "damaged")
+PASSED = (
+    "Requests sent upstream since the proxy started. `why` is unread, if hive could not answer in that form; "
+    "new_key; no_job; or job, for the calls of one."
+)
 # Each has a member of a summary, the metric's type and name, and its meaning.
 FIGURES = (
     ("calls", Counter, "calls", "A job's calls."),
@@ -31,17 +36,18 @@ FIGURES = (
 
 
 class Metrics(Collector):
-    """`passed` counts every key's requests, so it is None for one key's view."""
+    """`passes` counts every key's requests, so it is None for one key's view."""
 
-    def __init__(self, summaries: list[Json], passed: int | None) -> None:
+    def __init__(self, summaries: list[Json], passes: Passes | None) -> None:
         self._jobs = [job | (job.get("estimated_saving") or {}) for job in summaries]
-        self._passed = passed
+        self._passes = passes
 
     def collect(self) -> Iterator[Metric]:
-        if self._passed is not None:
-            yield Counter(
-                "hive_proxy_passed", "Requests sent upstream since the proxy started.", self._passed
-            )
+        if self._passes:
+            passed = Counter("hive_proxy_passed", PASSED, labels=["why"])
+            for why, count in self._passes.counts.items():
+                passed.add_metric([why], count)
+            yield passed
         stages = Gauge("hive_proxy_stage", "1 for the `stage` that a job is in.", labels=["name", "stage"])
         for job in self._jobs:
             for stage in STAGES:

@@ -23,7 +23,7 @@ NOTE_BYTES = 1_100  # beside its text and answer
 LEAST_ANSWERS, LEAST_SURE = 48, 32  # for a job, and of those, with no end that may yet be a template's
 SHARING, FEW = 24, 3  # texts with one end: for a template, and for it to be looked into
 LATEST, COVERED = 96, 0.95
-SUSPECT = {True: (6, 64), False: (12, 12)}  # so many of the latest so many, for a clause and for other ends
+SUSPECT = {True: (6, 200), False: (12, 12)}  # so many of the latest so many, for a clause and for other ends
 
 
 @dataclass(slots=True, eq=False)
@@ -122,7 +122,9 @@ class Pool:
         self._pop(next(iter(self.notes)))
 
     def _fixed_ends(self, groups: Groups) -> Iterator[End]:
-        if not (large := {end: group for end, group in groups.items() if len(group) >= SHARING}):
+        # An uncommon suspect's first texts may have left the pool by the time that it has its answers.
+        least = {end: SHARING // 2 for end, count in self.suspects.items() if count >= SHARING}
+        if not (large := {end: own for end, own in groups.items() if len(own) >= least.get(end, SHARING)}):
             return
         clauses = {end: group for end, group in groups.items() if end.is_clause}
         covering, every = self._covering(clauses), _gists(self.notes.values())

@@ -133,8 +133,9 @@ class Prover:
         state.n_fits, state.fitted_at = state.n_fits + 1, self._ledger.last_saved
         if len(self._latest) >= FEWEST_STYLED:
             state.style = style_of(self._latest)
-        file = self._file(state.n_fits)
-        return FitRequest(state.setup, self._book.folder, file, state.style, state.since, state.fitted_at)
+        folder, file = self._book.folder, self._file(state.n_fits)
+        read = self._shared.read_for(folder)
+        return FitRequest(state.setup, folder, file, state.style, state.since, state.fitted_at, read)
 
     async def _fit(self, request: FitRequest, before: Proof) -> None:
         # A rehearsal has only usable answers. The others matter only if the routine would be sure of them.

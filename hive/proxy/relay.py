@@ -24,6 +24,7 @@ from hive.proxy.calls import ROUTES, call_of, earlier_reply
 from hive.proxy.desk import Desk, Ticket
 from hive.proxy.forwarding import HEADER_LIMITS, SERVED_BY, Passed, Upstream
 from hive.proxy.keys import Key, Keys
+from hive.proxy.passes import Passes, Why
 from hive.proxy.reading import Reader
 from hive.proxy.records import Call, Reply
 from hive.proxy.replies import written
@@ -35,7 +36,7 @@ SILENT = logging.Logger(__name__, logging.CRITICAL)  # aiohttp quotes a malforme
 
 class Relay:
     def __init__(self, url: str, keys: Keys, desk: Desk) -> None:
-        self.passed = 0  # requests that went upstream
+        self.passes = Passes()
         self._url, self._keys, self._desk = url, keys, desk
         self._working: set[asyncio.Task[object]] = set()  # what a drain waits for
         self._is_draining = False
@@ -81,7 +82,7 @@ class Relay:
             if request.headers.get("Upgrade", "").lower() != "websocket":
                 self._keep(asyncio.current_task())
                 return await self._relay(request)
-            self.passed += 1
+            self.passes.count("unread")
             if isinstance(joined := await self._upstream.join(request), web.WebSocketResponse):
                 return joined
             await (declined := Passed(joined)).send(request)
@@ -111,7 +112,7 @@ class Relay:
                 owner = owner or self._keys.standing(self._keys.key_of("", request.raw_headers))[0]
                 if owner:
                     self._desk.refer(owner, earlier)
-        self.passed += 1
+        self.passes.count(_why_passed(call, ticket))
         try:
             return await self._pass(request, body, key, call, ticket)
         finally:
@@ -159,6 +160,12 @@ def signalled() -> asyncio.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: caller.cancel() if caller and heard.is_set() else heard.set())
     return heard
+
+
+def _why_passed(call: Call | None, ticket: Ticket | None) -> Why:
+    if ticket:
+        return "job" if ticket.has_job else "no_job"
+    return "new_key" if call else "unread"
 
 
 async def _read(request: web.Request) -> bytes:

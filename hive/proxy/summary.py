@@ -37,6 +37,7 @@ def summary(book: Book, price: Price | None, *, whole: bool = False) -> Json | N
         "name": book.name,
         "title": about.title,
         "model": about.frame.get("model"),
+        "key": about.owner[:6],  # only to tell keys apart
         "stage": status.stage,
         "why": status.why,
         "held": book.is_held,

@@ -21,11 +21,17 @@ def test_the_jobs_are_listed_with_the_busiest_first(cli, store):
     new, busy = add_job(store, "Is it spam?", status=Status()), add_job(store)
     judge(busy)
     code, table, said = cli("store", store.folder, "--price", "2/10")
-    assert f"{busy.name}: The routine is proved." in said and "teacher is right on 2 of 3" in said
+    assert f"{busy.name}: Name the intent. Ticket: … Intent?" in said and f"{new.name}: Is it spam?" in said
+    assert "with key ann. The routine is proved." in said and "teacher is right on 2 of 3" in said
     assert code == 0 and [" ".join(line.split()) for line in table.splitlines()[1:]] == [
-        f"{busy.name} serving 2,000 40%, about $0.88 194 of 200 agree Name the intent. Ticket: … Intent?",
-        f"{new.name} learning 0 0% - Is it spam? Ticket: … Intent?",
+        f"{busy.name} serving 2,000 40%, about $0.88 194 of 200 agree",
+        f"{new.name} learning 0 0% -",
     ]
+
+
+def test_a_jobs_folder_lists_that_job_alone(cli, store):
+    book, _ = add_job(store), add_job(store, owner="bob")
+    assert [job["name"] for job in json.loads(cli("store", book.folder, "--json")[1])] == [book.name]
 
 
 def test_without_a_price_it_gives_tokens_and_says_how_to_get_money(cli, store):

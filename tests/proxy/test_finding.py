@@ -199,6 +199,16 @@ def test_a_prompt_that_only_some_clients_change_is_a_new_job():
     assert len(traffic.found) == 2 and traffic.has_job_for("Be strict.\n%s")
 
 
+@seeds
+def test_an_uncommon_prompt_with_other_answers_is_not_the_old_jobs(seed):
+    traffic, jobs = Traffic(seed), []
+    traffic.send(300)
+    for _ in range(90):
+        traffic.send(27)
+        jobs.append(traffic.call(f"In French.\n{traffic.words()}", traffic.label("fr"), is_local=True))
+    assert Template() not in jobs[5:] and jobs[-1] == Template("In French.\n")
+
+
 def test_a_new_prompt_with_one_answer_of_its_own_is_not_the_old_jobs():
     traffic = Traffic()
     traffic.send(300)

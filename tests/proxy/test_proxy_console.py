@@ -18,6 +18,7 @@ from hive.core.errors import HiveError
 from hive.proxy import console
 from hive.proxy.keys import Keys
 from hive.proxy.metrics import STAGES
+from hive.proxy.passes import Passes
 from hive.proxy.records import Status, Template
 from hive.proxy.store import BOOK, Book
 
@@ -35,7 +36,8 @@ def site(tmp_path):
         return web.Response(status=418)
 
     async def start():
-        app.add_routes([*console.routes(store, keys, "2/10", lambda: 4321), web.route("*", "/{_:.*}", relay)])
+        (passes := Passes()).counts |= {"job": 4000, "unread": 321}
+        app.add_routes([*console.routes(store, keys, "2/10", passes), web.route("*", "/{_:.*}", relay)])
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
 

@@ -16,7 +16,7 @@ from relays import Relayed, ScriptedDesk
 from upstream import EVENTS, HANG_UP, MODEL, Raw, Upstream, reply_to, whole
 
 from hive import HiveError
-from hive.proxy import keys
+from hive.proxy import keys, passes
 from hive.proxy.forwarding import base_url
 from hive.proxy.records import Reply
 from hive.proxy.relay import MOST_BYTES
@@ -283,7 +283,15 @@ def test_a_keys_first_call_is_learnt_from_and_never_answered(proxy):
     assert ask(proxy).served_by == "upstream"
     until(lambda: proxy.desk.settled)
     assert proxy.desk.settled == [Reply("yes", LOCAL.form, 20, 3, "chatcmpl-1")]
-    assert (ask(proxy).served_by, proxy.relay.passed) == ("local", 1)
+    assert ask(proxy).served_by == "local"
+    assert proxy.relay.passes.counts == {"unread": 0, "new_key": 1, "no_job": 0, "job": 0}
+
+
+def test_a_key_that_changes_with_every_call_is_named_as_the_cause(proxy, monkeypatch):
+    monkeypatch.setattr(passes, "LONG_RUN", 3)
+    with pytest.warns(UserWarning, match="each had a new key"):
+        for number in range(3):
+            ask(proxy, headers=[*KEY, ("Cookie", f"node={number}")])
 
 
 @pytest.mark.parametrize("body", [ASKED, STREAMED, {"input": "Is it?"}, {"input": "Is it?", "stream": True}])

@@ -4,9 +4,9 @@ import hashlib
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress, islice
 from pathlib import Path
 
@@ -97,6 +97,7 @@ class Models:
     runtime: Runtime | None  # of the language models
     work: Work
     tags_by_encoder: bool = False  # a tagger reads its states, and not the first language model's
+    read: Mapping[str, Draft] = field(default_factory=dict)  # elsewhere, by `Request.reading`
 
     @property
     def ladder(self) -> Runtime:
@@ -153,7 +154,8 @@ class Models:
 
         def read(place: int) -> Steps[tuple[int, bytes]]:
             try:
-                return place, packed(place, (yield from single(0, requests[place]))).tobytes()
+                draft = self.read.get(requests[place].reading) or (yield from single(0, requests[place]))
+                return place, packed(place, draft).tobytes()
             except TaskError as error:
                 _require_lasting(error)
                 return place, b""

@@ -75,7 +75,9 @@ def _rehearsed(examples: list[Example], about: About, request: FitRequest, work:
     setup, given, shared = request.setup, _prepared(examples), _shared(request.setup)
     has_head = setup.model and setup.reader and all(field.is_choice for field in given.fields)
     is_read = has_head or (setup.reader and any(field.is_span for field in given.fields))
-    models = Models(shared.embedder, shared.runtime if is_read else None, work, not setup.reader)
+    models = Models(
+        shared.embedder, shared.runtime if is_read else None, work, not setup.reader, request.read
+    )
     asked = "\n".join(filter(None, map(str.strip, [about.instruction, *about.template])))[:MOST_INSTRUCTED]
     # A trial needs far fewer errors than the precision allows, so the encoder leaves more texts to a head.
     precision = 1 - (1 - setup.precision) / 3 if has_head else setup.precision

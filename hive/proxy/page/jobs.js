@@ -4,7 +4,7 @@ import { chart, when } from "./chart.js";
 import { $, folded, make, percent, table, written } from "./page.js";
 
 const TONES = { serving: "good", proving: "warn", damaged: "bad" };
-const HEADING = ["name", "title", "model", "stage", "held"];
+const HEADING = ["name", "title", "model", "key", "stage", "held"];
 const PADDING = 32; // of a card, in pixels
 
 const count = (number) => number.toLocaleString("en");
@@ -88,7 +88,7 @@ function savings({ calls, local, estimated_saving: saved }) {
 }
 
 function heading(job, title = make("h2", "title", job.title)) {
-  return make("div", "row heading", Object.assign(title, { dir: "auto" }), ...badges(job), note(job.model && `${written(job.model)} · `, code(job.name)));
+  return make("div", "row heading", Object.assign(title, { dir: "auto" }), ...badges(job), note(job.model && `${written(job.model)} · `, job.key && `key ${job.key} · `, code(job.name)));
 }
 
 function link(job) {
