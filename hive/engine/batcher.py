@@ -17,7 +17,7 @@ from hive.core.errors import HiveError
 from hive.core.records import Layer
 from hive.engine.context import Chunk, Context, Output, Show
 from hive.engine.guide import Guide
-from hive.engine.lookup import FULL_BATCH, LARGEST, fill, look_up
+from hive.engine.lookup import CERTAIN, FULL_BATCH, LARGEST, Guess, fill, look_up
 from hive.engine.sampler import Sampler
 from hive.engine.slots import Slots, common_length
 
@@ -68,6 +68,11 @@ class Sequence:
         self.logprobs.append(logprob + self.ending)
         self.ending = 0
         self.stopped = bool(self.enough and self.enough(self.tokens))
+
+    def guess(self, most: int) -> Guess:
+        if self.dictated is None:
+            return look_up([*self.earlier, *self.tokens], most)
+        return Guess(CERTAIN, self.dictated[:most])
 
     def skip_ahead(self, now: float, most: int) -> None:
         """Writes what its guide forces, to be decoded in one batch. A trace needs a state for each token."""
@@ -122,14 +127,14 @@ class Batcher:
 
         ended, now = [], time.perf_counter()
         for sequence, output in zip((s for s in plan if plan[s].output or s.every), outputs, strict=True):
-            if plan[sequence].layers:
+            if plan[sequence].layers and not plan[sequence].guessed:
                 sequence.states.extend(output.states)
             if not plan[sequence].output:
                 continue
             if sequence.keeps_logits:
                 sequence.logits = self._context.logits(output.row)
             if plan[sequence].guessed:
-                self._write_while_guessed(sequence, output.row, now)
+                self._write_while_guessed(sequence, output, now)
             elif not sequence.is_over:
                 self._write(sequence, output.row, now)
             if sequence.is_over:
@@ -150,11 +155,13 @@ class Batcher:
             self._slots.rewind(chunks[0].slot, chunks[0].position)
         return outputs
 
-    def _write_while_guessed(self, sequence: Sequence, row: int, now: float) -> None:
+    def _write_while_guessed(self, sequence: Sequence, output: Output, now: float) -> None:
         """Samples each token in the usual way. If it was guessed, the next one's logits are there."""
         tokens, held, first = sequence.tokens, self._slots.held[sequence.slot], len(sequence.tokens)
         while not sequence.is_over and tokens[first:] == held[first : len(tokens)]:
-            self._write(sequence, row + len(tokens) - first, now)
+            if sequence.traced and sequence.layers:
+                sequence.states.append(output.states[len(tokens) - first])
+            self._write(sequence, output.row + len(tokens) - first, now)
         if (right := common_length(held, tokens)) < len(held):
             self._slots.rewind(sequence.slot, right)
             self._guesses &= bool(self._slots.held[sequence.slot])
@@ -258,10 +265,8 @@ class Batcher:
         tile, most = self._context.tile, self._context.batch_size
         if (n_known >= FULL_BATCH and not n_known % tile) or not self._guesses or self._is_reading(due[0]):
             return {}
-        writing = [s for s in due if s.n_given < len(s.tokens) < s.limit and not (s.pieces or s.traced)]
-        guesses = [
-            look_up([*s.earlier, *s.tokens], min(s.limit - len(s.tokens), LARGEST) - 1) for s in writing
-        ]
+        writing = [s for s in due if s.n_given < len(s.tokens) < s.limit and not s.pieces]
+        guesses = [s.guess(min(s.limit - len(s.tokens), LARGEST) - 1) for s in writing]
         return {s: part for s, part in zip(writing, fill(guesses, n_known, tile, most), strict=True) if part}
 
     def _make_room(self) -> None:

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ def tensor_name(layer: Layer) -> str:
 
 class Rows(NamedTuple):
     rows: range  # in the batch
-    output: int  # the last row's place among those that asked for output, or -1
+    outputs: dict[int, int]  # the place of each of them among the rows that asked for output
     layers: tuple[Layer, ...]
 
 
@@ -56,8 +57,8 @@ class Tap:
         """For each, an array [rows, layers, width] that decoding will fill. What is not read stays NaN."""
         states = [np.full((len(w.rows), len(w.layers), self._tap.width), np.nan, np.float32) for w in wanted]
         reads = [
-            (tensor_name(layer).encode(), row, output if row == rows[-1] else -1, ffi.cast("float *", at))
-            for (rows, output, layers), array in zip(wanted, states, strict=True)
+            (tensor_name(layer).encode(), row, outputs.get(row, -1), ffi.cast("float *", at))
+            for (rows, outputs, layers), array in zip(wanted, states, strict=True)
             for row, state in zip(rows, array, strict=True)
             for layer, at in zip(layers, (into.ctypes.data for into in state), strict=True)
         ]
@@ -83,7 +84,7 @@ class Chunk(NamedTuple):
     layers: tuple[Layer, ...] = ()  # and these of its states
     show: Show | None = None  # of the piece of an image that they stand for
     every: bool = False  # the states of every token are wanted, and not only the last one's
-    guessed: tuple[int, ...] = ()  # tokens that may come next, whose logits follow in the next rows
+    guessed: tuple[int, ...] = ()  # tokens that may come next, whose logits and states follow
 
 
 class Output(NamedTuple):
@@ -181,17 +182,18 @@ class Context:
                 tokens[row], positions[row], counts[row], slots[row][0] = token, position, 1, chunk.slot
                 logits[row] = chunk.output and row >= end - 1
                 row += 1
+            outputs = dict(zip(range(end - chunk.output, row), count(n_outputs)))
             if chunk.output or chunk.every:
-                rows = range(end - (len(chunk.tokens) if chunk.every else 1), end)
-                wanted.append(Rows(rows, n_outputs if chunk.output else -1, chunk.layers))
-            n_outputs += chunk.output + len(chunk.guessed)
+                rows = range(end - (len(chunk.tokens) if chunk.every else 1), row)
+                wanted.append(Rows(rows, outputs, chunk.layers))
+            n_outputs += len(outputs)
         batch.n_tokens = row
         states = self.tap.aim(wanted, row, n_outputs)
         self.tap.leave_after(depth - 1 if depth and depth < self.full_depth else None)
         with self._threads.working(self._context):
             if not _had_room(api.llama_decode(self._context, batch)):
                 return None
-        return [Output(read.rows[-1], state) for read, state in zip(wanted, states, strict=True)]
+        return [Output(min(read.outputs, default=-1), own) for read, own in zip(wanted, states, strict=True)]
 
     def _show(self, chunk: Chunk) -> list[Output] | None:
         assert chunk.show

@@ -15,6 +15,7 @@ import numpy as np
 SIZES = {10: 8, 16: 16, 32: 64}
 LONGEST_MATCH, LARGEST = max(SIZES.items())
 FULL_BATCH = 16  # known tokens, beside which a guess costs as much as it could save
+CERTAIN = 10**6  # in place of a match, for tokens that are known
 DOUBT = 2.5  # a match of n tokens goes on about n times in n + DOUBT
 
 

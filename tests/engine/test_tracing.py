@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import log_softmax
-from test_engine import LAYERS, drain, every_architecture, open_tier, words  # noqa: F401
+from test_engine import LAYERS, drain, every_architecture, n_guessed, open_tier, words  # noqa: F401
 from toys import assert_greedy, distance, forward
 
 from hive.core.records import Request
+from hive.engine.batcher import Sequence
 from hive.engine.context import Tap
+from hive.engine.sampler import Sampler
 
 # ruff: noqa: F811  (the fixture is imported, and then named as an argument)
 
@@ -46,6 +48,30 @@ def test_dictated_text_is_read_as_if_the_model_had_written_it(open_tier, dictate
     [draft] = drain(open_tier(), Request("ask", 99, layers=tuple(LAYERS), traced=True, dictated=dictated))
     assert (draft.text, draft.truncated) == ("it is 42", False)
     assert_trail("llama", "ask", draft, rows=9)
+
+
+def test_dictated_texts_are_read_many_tokens_at_a_time(open_tier, batches):
+    texts = [words(150), words(70, 1)]
+    requests = [Request(text[:9], 999, layers=tuple(LAYERS), traced=True, dictated=text) for text in texts]
+    for text, draft in zip(texts, drain(open_tier(), *requests), strict=True):
+        assert_trail("llama", text[:9], draft, rows=len(text) + 1)
+    assert len(batches) < 12
+
+
+def test_a_wrong_guess_leaves_no_state_in_a_trail(open_tier, batches):
+    tier, text = open_tier(), words(30)
+    [plain] = drain(tier, Request(text, 60))
+    sequence = Sequence(
+        list(text.encode()), 90, Sampler(0, 1), tier.load()[0].full_depth, tuple(LAYERS), True
+    )
+    sequence.earlier = [*plain.tokens[:40], 7, 7, *plain.tokens[40:]]
+    (batcher := tier.load().batcher).add(sequence)
+    batches.clear()
+    while not batcher.step():
+        pass
+    assert n_guessed(batches) > 60 - len(batches) > 20
+    traced = replace(plain, states=np.stack(sequence.states), logprobs=sequence.logprobs)
+    assert_trail("llama", text, traced, rows=60)
 
 
 @every_architecture
