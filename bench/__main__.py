@@ -10,6 +10,7 @@ from bench import (
     doors,
     engine,
     inputs,
+    judges,
     labels,
     lead,
     lists,
@@ -33,7 +34,7 @@ COMMANDS = (
     *(relay.relay, relay.relay_soak),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
     *(labels.labels, labels.labels_speed, routines.learn_labels, routines.learn_fields, lists.learn_lists),
-    *(takeover.takeover, takeover.refits),
+    *(takeover.takeover, takeover.refits, judges.judge_rows),
 )
 
 app = typer.Typer(
