@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import openai
 
 from hive.core.sockets import address_of, listen
+from hive.proxy.desk import Ticket
 from hive.proxy.keys import Keys
 from hive.proxy.relay import Relay
 
@@ -27,7 +28,7 @@ class ScriptedDesk:
 
     async def take(self, owner, call, may_answer):
         self.taken.append(SimpleNamespace(owner=owner, call=call, may_answer=may_answer))
-        return SimpleNamespace(
+        return Ticket(
             local=self.local if may_answer else None,
             settle=self.settled.append,
             end=partial(self.ended.append, call),

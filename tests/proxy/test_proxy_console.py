@@ -124,7 +124,9 @@ def test_metrics_have_the_figures_and_no_text_of_an_owner(site):
     assert status == 200 and {key: samples(text)[f"hive_proxy_{key}", name] for key in wanted} == wanted
     assert samples(text)["hive_proxy_stage", name, "serving"] == 1
     assert [samples(text)["hive_proxy_judged_right", name, who] for who in ("hive", "teacher")] == [3, 2]
-    assert {label for _, *labels in samples(text) for label in labels} == {name, *STAGES, "hive", "teacher"}
+    assert samples(text)["hive_proxy_passed_total", "unread"] == 321
+    known = {name, *STAGES, *Passes().counts, "hive", "teacher"}
+    assert {label for _, *labels in samples(text) for label in labels} == known
 
 
 @pytest.mark.parametrize("header", ["host", "x-forwarded-for", "x-api-key"])

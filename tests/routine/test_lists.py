@@ -177,6 +177,12 @@ def test_a_list_of_numbers_is_read_whatever_their_format(tmp_path):
     assert answers(tmp_path, [bill(205, 103)["text"]])[0].guess == {"sums": [205, 103]}
 
 
+@pytest.mark.parametrize("rows", [tickets(30), topics(30)])
+def test_naming_the_encoder_as_the_model_changes_nothing_for_labels(tmp_path, rows):
+    _, report = learnt_from(rows, tmp_path, model=ENCODER)
+    assert [rung["name"] for rung in report["rungs"]] == [ENCODER]
+
+
 def test_a_language_models_states_give_lists_too(tmp_path, toy):
     learnt_from(trips(12), tmp_path, model=toy)
     text = "Trip 9 of Eve, Ivo to Rome"

@@ -310,7 +310,7 @@ def test_a_models_run_teaches_and_a_routines_run_gives_only_peoples_answers(
     _, kept, changed, wrong = decide(files / "own", "keep", "keep", "answer", "wrong")
     report, keys = keys_of(monkeypatch, ["paid", "own"], "again", 0.8)
     assert keys[kept] == [label(kept)] and keys[wrong] == ["(no usable answer)"]
-    assert len(keys[changed]) == 1 and keys[changed] != [label(changed)] and report["examples"]["n"] == 90
+    assert len(keys[changed]) == 1 and keys[changed] != [label(changed)] and report["examples"]["n"] == len(answers)
 
 
 def test_a_stores_one_job_is_learnt_and_several_are_never_mixed(tmp_path, monkeypatch):
@@ -324,7 +324,7 @@ def test_a_stores_one_job_is_learnt_and_several_are_never_mixed(tmp_path, monkey
     book.judge(TEXTS[1], "other")
     report, keys = keys_of(monkeypatch, store.folder, tmp_path / "r", 0.8)
     assert report["teacher"] == "https://api.example.com/v1#big" and keys[TEXTS[1]] == ["other"]
-    assert (report["examples"]["hard"], report["test"]["n"], report["taught"]["unusable"]) == (30, 28, 1)
+    assert (report["examples"]["hard"], report["test"]["n"]) == (30, 28)
 
     (other := store.book_for(second)).create(second)
     other.write({}, answers)
@@ -332,4 +332,4 @@ def test_a_stores_one_job_is_learnt_and_several_are_never_mixed(tmp_path, monkey
         learn(store.folder, tmp_path / "s")
     with pytest.raises(HiveError, match="several questions"):
         learn([book.folder, other.folder], tmp_path / "s")
-    assert learn(other.folder, tmp_path / "s")["examples"]["n"] == 90
+    assert learn(other.folder, tmp_path / "s")["examples"]["n"] == len(answers)

@@ -125,7 +125,7 @@ def learn(
         plan = plan._replace(settings=_after_teaching(plan))
     with answers.pointing_to(folder):
         given = prepared(merged(rows, columns, group, bool(teacher)), columns, group, kind, schema, precision)
-        has_head = bool(model) and all(field.is_choice for field in given.fields)
+        has_head = _first_model(given.fields, plan) and all(field.is_choice for field in given.fields)
         if instruction is not None and not (has_head or teacher):
             raise HiveError(
                 "an instruction is for a head that chooses labels, or for a --teacher. "
@@ -144,13 +144,12 @@ def _taught(
     if not (texts or earlier):
         warnings.warn("Every row has a key, so the teacher is not asked.", stacklevel=3)
     warn_of_body(rows, plan.columns)
-    _first_model(question.fields, plan.model)
+    first = _first_model(question.fields, plan)
     Embedder(lasting(settings.encoder or DEFAULT_ENCODER), settings.threads, plan.fetching)
     # The routine's own models are opened beside the teacher, so that a bad one fails now.
-    own = [plan.model] if plan.model and not _tags_by_encoder(question.fields, plan.model, settings) else []
     left = replace(answers.with_less(settings, answers.spent_in(plan.folder)), **ONE_DRAFT)
     with ExitStack() as stack:
-        beside = [lasting(spec) for spec in (*plan.above, *own)]
+        beside = [lasting(spec) for spec in (*plan.above, *(first if plan.model else ()))]
         hive = stack.enter_context(Hive(lasting(teacher), beside, progress=plan.fetching, **vars(left)))
         asking = Asking(hive.runtime, question, plan.columns, plan.group)
         require_another(
@@ -183,16 +182,11 @@ def _learnt(
     columns, chosen = plan.columns, plan.settings
     if (plan.above or plan.solvers) and any(field.is_list for field in given.fields):
         raise HiveError(ONE_RUNG)
-    recalls, first = (
-        recalls_of(plan.recall, given.fields, plan.precision),
-        _first_model(given.fields, plan.model),
-    )
-    if tags_by_encoder := _tags_by_encoder(given.fields, plan.model, chosen):
-        first = []
+    recalls, first = recalls_of(plan.recall, given.fields, plan.precision), _first_model(given.fields, plan)
     specs, generates = [*first, *plan.above], given.fields[0].form == "generated"
     tiers = range(0 if generates else len(first), len(specs))
     with _opened(plan, promised, specs) as opened:
-        models = replace(opened, tags_by_encoder=tags_by_encoder)
+        models = replace(opened, tags_by_encoder=not first)
         if given.taught and tiers:
             require_another(given.taught.teacher, models.ladder, tiers)
         dataset, read = first_rung(given, models, plan.precision, instruction, max(len(columns.inputs), 1))
@@ -257,11 +251,14 @@ def _require_unfinished(folder: Path) -> None:
             raise HiveError(f"{folder} already holds a routine, a judge or a run. {way_out}.")
 
 
-def _first_model(fields: Sequence[FieldSpec], model: Spec | None) -> list[Spec]:
+def _first_model(fields: Sequence[FieldSpec], plan: Plan) -> list[Spec]:
     """None, where the encoder is the first tier."""
+    model = plan.model
     if fields[0].form == "generated":
         scoring.require_scorer()
         return [model or DEFAULT_MODEL]
+    if model and lasting(model) == lasting(plan.settings.encoder or DEFAULT_ENCODER):
+        return []
     if any(field.is_span for field in fields):
         if is_url(model):
             raise HiveError("fields are read from a local model's states. Give an endpoint to --escalate-to.")
@@ -271,11 +268,6 @@ def _first_model(fields: Sequence[FieldSpec], model: Spec | None) -> list[Spec]:
     if is_url(model):
         raise HiveError("a head reads a local model's states. Give an endpoint to --escalate-to.")
     return [model] if model else []
-
-
-def _tags_by_encoder(fields: Sequence[FieldSpec], model: Spec | None, settings: Settings) -> bool:
-    is_encoder = model and lasting(model) == lasting(settings.encoder or DEFAULT_ENCODER)
-    return bool(is_encoder) and any(field.is_span for field in fields)
 
 
 def _require_short(instruction: str) -> None:

@@ -104,14 +104,12 @@ def rows_of_job(book: Book) -> Iterator[Row]:
     """A call that went upstream because hive was unsure is a hard case."""
     model = {"spec": Store(book.folder.parent).upstream, "type": book.about.frame.get("model", "default")}
     teacher, judged = Teacher(model_name(model), book.name), book.judged()
-    unusable = [one for one in book.answers() if one.value is None and one.text not in judged]
-    for one in (*book.examples(), *unusable):
+    for one in book.examples():
         yield teacher.row(
             {"text": one.text},
             one.value,
             f"{book.name}, answer {one.number}",
             kind=isinstance(one.value, str) and "label",
-            outcome=one.value is None and Outcome.UNUSABLE,
             is_hard=not one.is_fair,
             is_judged=one.text in judged,
         )
