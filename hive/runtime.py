@@ -75,7 +75,7 @@ class Runtime:
         except HiveError:
             self._close()
             raise
-        if routine or gates or settings.seed is not None:
+        if routine or self.cascade.names_gates or settings.seed is not None:
             self.fix_date()
         api = self.tiers[len(ladder)] if settings.api else None
         human_gate = HumanGate(human, settings.human_timeout, api) if human else None

@@ -31,6 +31,7 @@ class Rules:
     samples: int = 0  # while the best is under `min_confidence`
     persists: bool = False  # or under `threshold`, for which the next solver is otherwise a better bet
     votes: int = 0  # sample until one answer has a majority of so many
+    picks: bool = False  # a judge reads every sample, so its doubt is a reason for more until most agree
     otherwise: Move = Move.ESCALATE  # when it has nothing more to try
 
 
@@ -44,10 +45,15 @@ def decide(attempts: Sequence[Attempt], first: int, rules: Rules) -> Move:
     if not (votes := answers(candidates)):
         return Move.REPAIR if len(candidates) <= rules.repairs else rules.otherwise
 
-    rated = [(confidence(candidates[place], attempts), candidates[place]) for place in votes]
-    sure, best = max(rated, key=lambda pair: pair[0] or 0)
+    rated = {place: confidence(candidates[place], attempts) for place in votes}
+    place = max(rated, key=lambda place: rated[place] or 0)
+    sure, best = rated[place], candidates[place]
     if best.report.is_tested and not best.report.is_withheld:  # confidence never overrules tests
         return Move.SERVE
+    if rules.picks:
+        is_doubted = _is_doubted(best) or (sure or 0) < max(rules.threshold, rules.min_confidence)
+        is_over = 2 * votes[place] > max(len(candidates), 2) or len(candidates) > rules.samples
+        return Move.SAMPLE if is_doubted and not is_over else Move.SERVE
     if _is_doubted(best):
         return Move.ESCALATE
 

@@ -79,8 +79,11 @@ def _by_judge(gate: Gate, task: Task, request: Request, candidate: Attempt, _: o
     assert isinstance(request.prompt, list)
     report, score = candidate.report, None
     # A repair copies from the draft before it, so its states look sure whether or not it is right.
-    if candidate.clean and not (candidate.mends and gate.prepare(request).traced):
-        score = yield from if_it_fits(gate.score(task, request.prompt, candidate.draft))
+    # A gate that picks reads its text afresh instead.
+    is_tainted = candidate.mends and gate.prepare(request).traced
+    if candidate.clean and (gate.picks or not is_tainted):
+        draft = Draft(candidate.text) if is_tainted else candidate.draft
+        score = yield from if_it_fits(gate.score(task, request.prompt, draft))
     if score and gate.withholds:
         report = replace(report, doubts=[])
         report = report if score.finding else replace(report, is_withheld=False, guess=None)

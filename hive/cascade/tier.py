@@ -53,7 +53,11 @@ class TierSolver(Drafter):
             otherwise = Move.SWITCH if goes_on else Move.ESCALATE
             threshold = 0 if suffices else effort.enough
             return Rules(threshold, least, repairs=more, samples=more, persists=True, otherwise=otherwise)
-        most = 1 if self.gate or kind.composes else effort.votes  # samples must not bypass a judge
+        if self._picks and self.is_last and kind.is_comparable:
+            samples = effort.votes - FORK_WIDTH
+            return Rules(effort.enough, least, repairs=self._repairs(), samples=samples, picks=True)
+        is_single = kind.composes or (self.gate and not self.gate.picks)  # samples must not bypass a judge
+        most = 1 if is_single else effort.votes
         if self._votes:
             votes = most if kind.is_comparable else 0
             return Rules(0, least, repairs=most - 1, samples=most - 1, votes=votes)
@@ -91,12 +95,18 @@ class TierSolver(Drafter):
         self.request = replace(self.request, until=kind.until())
         # A shortcut shows the question alone, leaves no room to think, and writes nothing that a judge reads.
         has_more = task.images or task.passages or task.stop or task.opening or task.sampling
-        if not (has_more or len(task.messages) > 1 or (self.gate and self.cascade.names_gates)):
+        if not (
+            has_more or len(task.messages) > 1 or self._picks or (self.gate and self.cascade.names_gates)
+        ):
             self.shortcut = kind.shortcut(task)
 
     @property
     def _votes(self) -> bool:
         return self.cascade.settings.strategy == "vote"
+
+    @property
+    def _picks(self) -> bool:
+        return bool(self.gate and self.gate.picks and self.cascade.settings.strategy == "auto")
 
     @property
     def _steers(self) -> bool:
@@ -129,7 +139,8 @@ class TierSolver(Drafter):
 
     def _samples(self) -> Steps[list[Attempt]]:
         width = FORK_WIDTH if kind_of(self.task).is_comparable else 1
-        return self.fork(self.request, width, self.request.temperature or VOTE_TEMPERATURE)
+        request = self.gate.prepare(self.request) if self.gate else self.request
+        return self.fork(request, width, self.request.temperature or VOTE_TEMPERATURE)
 
     def repair(self, last: Attempt) -> Steps[Attempt]:
         if kind_of(self.task).composes:

@@ -175,13 +175,10 @@ def _explain(result: Result, task: Task, teacher: str | None) -> None:
     else:
         say(f"{result.verdict}: {outcome[result.status]}")
     if result.ok and result.confidence is not None:
-        is_chance = result.p_correct is not None and result.typicality is not None
+        is_chance = result.p_correct is not None
         of = f"agreeing with {teacher}" if teacher else "being right"
-        about = (
-            f"its chance of {of}, on inputs like the routine's examples"
-            if is_chance
-            else "on a scale from 0 to 1"
-        )
+        like = "tasks like the judge's" if result.typicality is None else "inputs like the routine's examples"
+        about = f"its chance of {of}, on {like}" if is_chance else "on a scale from 0 to 1"
         figure = f"{result.confidence:.{2 + is_chance}g}"  # which must not round up to certainty
         say(f"confidence {'nearly 1' if figure == '1' else figure}, {about}")
 

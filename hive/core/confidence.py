@@ -1,8 +1,9 @@
-"""One number for how far to trust an answer, with nothing fitted. It ranks answers, and is no probability."""
+"""One number for how far to trust an answer. Unless a judge gave it, it only ranks, and is no probability."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
+from statistics import fmean
 
 from hive.core.records import Attempt
 
@@ -12,6 +13,7 @@ AGREEMENT_WEIGHT = 0.5  # the credit for passed tests, or for another method tha
 def answers(attempts: Sequence[Attempt]) -> dict[int, int]:
     """The votes for each clean answer of the highest tier that has one, by where it was first given.
 
+    Where a judge has read them, the draft that it trusts most stands for an answer instead.
     A short draft that was followed by one at length had too little confidence, so it has no vote.
     """
     clean: dict[int, Attempt] = {}
@@ -26,7 +28,9 @@ def answers(attempts: Sequence[Attempt]) -> dict[int, int]:
     for place, attempt in clean.items():
         if attempt.tier == top:
             first = next((first for first in votes if clean[first].agrees_with(attempt)), place)
-            votes[first] = votes.get(first, 0) + 1
+            best = place if (attempt.p_correct or 0) > (clean[first].p_correct or 0) else first
+            votes = {best if own == first else own: n for own, n in votes.items()}
+            votes[best] = votes.get(best, 0) + 1
     return votes
 
 
@@ -47,8 +51,8 @@ def leader(attempts: Sequence[Attempt], least: float = 0) -> int | None:
 
 def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
     """A calibrated probability if there is one. Else each method that gave this answer removes some doubt."""
-    if (calibrated := answer.p_correct) is not None:
-        return calibrated
+    if answer.p_correct is not None:
+        return chance(answer, attempts)
     if answer.stage == "cache":
         return answer.sureness
     ways = defaultdict(list)
@@ -69,6 +73,17 @@ def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
     total = reduce(lambda sure, more: sure + (1 - sure) * more, evidence)
     # A user's check may pass nearly anything, so it only doubles the odds.
     return 2 * total / (1 + total) if answer.report.verified and not answer.report.is_tested else total
+
+
+def chance(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
+    """The mean of its judge's chances over a first draft and its samples. Another answer counts as 0.
+
+    The highest alone would flatter the answer that was picked for having it.
+    """
+    read = [one for one in attempts if one.tier == answer.tier and one.p_correct is not None]
+    if not (any(one.stage == "sample" for one in read) and answer.p_correct is not None):
+        return answer.p_correct
+    return fmean((one.p_correct or 0) * one.agrees_with(answer) for one in read)
 
 
 def _support(answer: Attempt, drafts: list[Attempt]) -> float | None:

@@ -135,6 +135,10 @@ class Gate(Protocol):
     def withholds(self) -> bool:
         """Whether it promises a precision, so that its tier serves only what it has read and not flagged."""
 
+    @property
+    def picks(self) -> bool:
+        """Whether it reads every draft of its tier, samples and repairs too, and so chooses among them."""
+
     def covers(self, task: Task) -> bool: ...
 
     def describe(self) -> dict[str, Any]: ...

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from hive.core.confidence import confidence, leader
+from hive.core.confidence import chance, confidence, leader
 from hive.core.records import (
     FREE,
     Attempt,
@@ -157,7 +157,7 @@ class Result:
 
     @property
     def p_correct(self) -> float | None:
-        return deciding.p_correct if (deciding := self._deciding) else None
+        return chance(deciding, self.attempts) if (deciding := self._deciding) else None
 
     @property
     def typicality(self) -> float | None:

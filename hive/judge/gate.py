@@ -19,10 +19,11 @@ class HeadGate:
     name: str
     head: Head
     tier: int
-    judge: int  # the tier that reads the judge prompt, if the head has one
+    judge: int  # the tier that reads the judge prompt, and the answer too if the head has no writer
     flag_below: float
     escalate_below: float
     admits: Callable[[Task], bool] = lambda task: True
+    picks: bool = False
 
     @property
     def forecasts(self) -> bool:
@@ -39,13 +40,21 @@ class HeadGate:
         return not self.head.binding.kinds or kind in self.head.binding.kinds
 
     def describe(self) -> dict[str, Any]:
-        about = {name: getattr(self, name) for name in ("name", "tier", "flag_below", "escalate_below")}
-        return about | {"sha256": self.head.sha256()}
+        names = "name", "tier", "flag_below", "escalate_below", "picks"
+        return {name: getattr(self, name) for name in names} | {"sha256": self.head.sha256()}
 
     def prepare(self, request: Request) -> Request:
         request = replace(request, until=None)  # it was fitted on drafts that the model itself ended
+        return self._traced(request) if self._tracer == self.tier else request
+
+    @property
+    def _tracer(self) -> int | None:
+        """The tier whose states at the answer's tokens are read, if any are."""
         if not self.head.places & {*TRACED, LOGPROB}:
-            return request
+            return None
+        return self.tier if self.head.binding.writer else self.judge
+
+    def _traced(self, request: Request) -> Request:
         return replace(request, layers=layers_of(self.head.features, TRACED), traced=True)
 
     def score(self, task: Task, asked: list[Message], draft: Draft | None) -> Steps[Score]:
@@ -55,15 +64,11 @@ class HeadGate:
         finding = Finding("gate", doubt) if draft and p < self.flag_below else None
         return Score(self.tier, p, finding, p < self.escalate_below, usage)
 
-    def score_text(self, task: Task, asked: list[Message], answer: str) -> Steps[Score]:
-        """Of an answer that was written somewhere else."""
-        draft, request = Draft(answer), self.prepare(Request(asked))
-        if request.traced:
-            draft = yield from single(self.tier, dictating(request, answer))
-        return (yield from self.score(task, asked, draft))
-
     def read(self, task: Task, asked: list[Message], draft: Draft | None) -> Steps[tuple[Vector, Usage]]:
-        """The head's features in one row, and what they cost beyond the draft."""
+        """The head's features in one row, and what they cost beyond the draft.
+
+        A draft that has only its text, or is another model's, is dictated first.
+        """
         names, usage = self.head.features, Usage()
         if draft is None:
             # "final" keeps the graph whole, so that the draft can go on from this prefill.
@@ -71,11 +76,16 @@ class HeadGate:
             question = yield from single(self.tier, Request(asked, layers=layers))
             features, usage = of_prompt(question, layers, "question"), question.usage
         else:
-            features = of_traced(draft, layers_of(names, TRACED))
+            is_live = self._tracer == self.tier and (draft.logprobs or draft.states is not None)
+            if self._tracer is not None and not is_live:
+                answer = draft.text if self.head.binding.writer else reply_of(draft.text)
+                draft = yield from single(self._tracer, dictating(self._traced(Request(asked)), answer))
+                usage = draft.usage
+            features = of_traced(draft, layers_of(names, TRACED)) if self._tracer is not None else {}
             if (layers := layers_of(names, ["judge"])) and (prompt := self.head.binding.prompt):
                 request = prompt.request(asked, task.question, reply_of(draft.text), layers)
                 verdict = yield from single(self.judge, request)
-                features, usage = features | of_prompt(verdict, layers, "judge"), verdict.usage
+                features, usage = features | of_prompt(verdict, layers, "judge"), usage + verdict.usage
         return np.concatenate([features[name] for name in names]), usage
 
 

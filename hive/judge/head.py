@@ -33,9 +33,14 @@ class Binding:
     """Where a head's features come from. With neither model, it only reads arrays."""
 
     writer: Fingerprint | None = None  # whose drafts it reads; None stands for any model's
-    judge: Fingerprint | None = None  # the model that reads `prompt`
+    judge: Fingerprint | None = None  # the model that reads `prompt`, and any model's answers
     prompt: JudgePrompt | None = None
     kinds: dict[str, str] = field(default_factory=dict)  # with the words that asked for each; none is all
+
+    @property
+    def reader(self) -> Fingerprint | None:
+        """The model that a ladder must have."""
+        return self.writer or self.judge
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Binding":
@@ -153,7 +158,7 @@ def require_sound(head: Head) -> None:
         return
     size = 0
     for name in head.features:
-        model = (head.binding.prompt and judge) if place_of(name) == "judge" else writer
+        model = (head.binding.prompt and judge) if place_of(name) == "judge" else writer or judge
         if not model:
             raise ValueError(f"it names no model or prompt for {name}")
         for layer in layers_of([name], ("question", "judge", *TRACED)):

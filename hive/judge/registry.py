@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import NoReturn
 
@@ -63,8 +63,8 @@ def spec_of(model: Fingerprint, flag: str) -> str:
     from hive.models import hub
 
     for name in shipped():
-        if (writer := read_head(SHIPPED / name).binding.writer) and writer.same_weights(model):
-            return writer.name
+        if (reader := read_head(SHIPPED / name).binding.reader) and reader.same_weights(model):
+            return reader.name
     if is_url(model.name):
         raise HiveError(
             f"the judge names an endpoint, whose states cannot be read. Name a model with {flag}."
@@ -100,8 +100,9 @@ class Ladder:
 
     def gates(self, named: dict[str, Head]) -> list[HeadGate]:
         gates = [gate for name, head in named.items() for gate in self._place(name, head)]
-        if self.settings.gates is None:  # wherever a tier above can take over
-            gates = list(self._defaults(self.n_tiers if self.settings.shadow else self.n_tiers - 1))
+        if self.settings.gates is None:  # one that cannot pick is of use only under a tier that can take over
+            last = self.n_tiers - (not self.settings.shadow)
+            gates = [gate for gate in self._defaults() if gate.picks or gate.tier < last]
         for gate, other in combinations(gates, 2):
             shared = any(gate.knows(kind) and other.knows(kind) for kind in KINDS)
             if shared and (gate.tier, gate.forecasts) == (other.tier, other.forecasts):
@@ -111,19 +112,21 @@ class Ladder:
 
     def readers(self, gates: Sequence[HeadGate]) -> dict[str, HeadGate]:
         """The heads that can give a verdict on request: those named, or else any that ship for a tier."""
-        heads = self._defaults(self.n_tiers) if self.settings.gates is None else gates
+        heads = self._defaults() if self.settings.gates is None else gates
         return {gate.name: gate for gate in heads if not gate.forecasts}
 
-    def _defaults(self, n_tiers: int) -> Iterator[HeadGate]:
-        """Shipped heads that met their budget and judge a draft."""
-        tiers = range(n_tiers)
-        for name in shipped() if tiers else ():
-            head = read_head(SHIPPED / name)
-            if head.outcome == "ON" and not head.forecasts and (writer := head.binding.writer):
-                for tier in tiers:
-                    if writer.matches(self.models[tier]):
-                        gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
-                        yield replace(gate, admits=self._is_plain)
+    def _defaults(self) -> Iterator[HeadGate]:
+        """Shipped heads that met their budget and judge a draft, each on the tiers of its own model.
+
+        One that was fitted on any model's answers holds for samples and repairs too, so it picks.
+        """
+        heads = {name: read_head(SHIPPED / name) for name in shipped()}
+        for (name, head), tier in product(heads.items(), range(self.n_tiers)):
+            reader = head.binding.reader
+            if head.outcome == "ON" and not head.forecasts and reader and reader.matches(self.models[tier]):
+                gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
+                picks = not (head.binding.writer or self.settings.shadow)
+                yield replace(gate, admits=self._is_plain, picks=picks)
 
     def _is_plain(self, task: Task) -> bool:
         """Like the tasks that the shipped heads were certified on: one message, answered greedily."""
@@ -132,7 +135,7 @@ class Ladder:
 
     def _place(self, name: str, head: Head) -> list[HeadGate]:
         binding = head.binding
-        if not (binding.writer or binding.judge):
+        if not binding.reader:
             raise HiveError(f"the judge {name} is bound to no model. Fit it again with `model` and `prompt`.")
         for kind, words in binding.kinds.items():
             if kind not in KINDS or words != KINDS[kind].instruction:
@@ -141,7 +144,7 @@ class Ladder:
         if binding.writer:
             tiers = self._matching(name, binding.writer, self.n_tiers, "-m")
         judges = tiers
-        if binding.judge and "judge" in head.places:
+        if binding.judge and ("judge" in head.places or not binding.writer):
             judges = self._matching(name, binding.judge, len(self.models), "--judge")
         gates = [self._gate(name, head, tier, tier if tier in judges else judges[0]) for tier in tiers]
         if gates[0].forecasts and not self.settings.shadow and self._bar(head, tiers[0]) is None:

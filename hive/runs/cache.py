@@ -41,7 +41,7 @@ class Cache:
 
     def __init__(self, path: str | PathLike[str], ladder: Sequence[Fingerprint], cascade: Cascade) -> None:
         models = [astuple(replace(model, name="")) for model in ladder]
-        gates = [gate.describe().get("sha256") for gate in cascade.gates]
+        gates = [gate.describe().get("sha256") for gate in cascade.gates if not gate.picks]
         self._models = hashlib.sha256(repr((models, gates)).encode()).hexdigest()
         try:
             self._db = _connect(path)
@@ -125,10 +125,14 @@ class Cache:
             calls = [message.get("tool_calls") for message in task.messages]
             wanted += task.source, task.labels, task.tools, task.tool_choice, calls
         decoding = [*settings.stored("key").values(), *settings.stored("if changed").items()]
-        return [
+        keys = [
             hashlib.sha256(repr((self._models, decoding, asked, shown, wanted)).encode()).digest()
             for asked in _wordings(replace(task, passages=None) if task.passages else task)
         ]
+        if not any(gate.picks and gate.covers(task) for gate in cascade.gates):
+            return keys
+        # `min_confidence` is then a chance, which the confidence of an answer that no judge read is not.
+        return [b"judged" + keys[0], *([] if cascade.min_confidence(task) else keys)]
 
 
 def _wordings(task: Task) -> list[list[tuple[str, object]]]:

@@ -13,7 +13,7 @@ from hive.api import Hive
 from hive.checks.schema import as_json_schema
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.kind import KINDS, kind_of
-from hive.core.records import Message
+from hive.core.records import Draft, Message
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.kinds.checker import check
@@ -140,8 +140,8 @@ class RunChecker(Checked):
 
 
 class GetVerdict(Tool):
-    """A judge's probability that an answer is right. It is an estimate, fitted on the answers of
-    one model, and never overrules run_checker."""
+    """A judge's probability that an answer is right. It is an estimate, for tasks like those that
+    the judge was fitted on, and never overrules run_checker."""
 
     name, title = "get_verdict", "Estimate whether an answer is right"
     prompt: str | list[Message] = Field(description="What was asked.")
@@ -161,7 +161,7 @@ class GetVerdict(Tool):
             )
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
         try:
-            score = await runtime.awork(gate.score_text(task, task.asked_for_heads, self.answer))
+            score = await runtime.awork(gate.score(task, task.asked_for_heads, Draft(self.answer)))
         except TaskError as error:
             raise BadArguments(error) from None
         writer = gate.head.binding.writer

@@ -182,6 +182,78 @@ def test_a_shipped_head_is_on_where_there_is_a_next_step(
     assert (result.attempts[0].p_correct is not None, result.value) == (acts, 9 if acts else 7)
 
 
+@pytest.fixture
+def picking(tmp_path, monkeypatch):
+    """A shipped head that was fitted on any model's answers, as the first tier reads them."""
+    monkeypatch.setattr("hive.judge.registry.SHIPPED", tmp_path / "shipped")
+    scripted_head(tmp_path / "shipped/ours", writer=None, judge=scripted_model("tier0"), prompt=SUFFIX)
+
+
+def saying(*pairs):
+    return [believed(p, f"Final answer: {value}") for value, p in pairs]
+
+
+@pytest.mark.parametrize(
+    ("drafts", "value", "chance"),
+    [
+        ([(7, 0.5)], 7, 0.5),
+        ([(7, 0.3), (9, 0.9), (9, 0.6)], 9, 0.5),
+        ([(7, 0.1), (7, 0.1), (9, 0.8), (7, 0.1), (9, 0.7)], 9, 0.3),
+        ([(7, 0.1), (7, 0.4), (7, 0.4)], 7, 0.3),
+        ([(7, 0.3), (8, 0.3), (9, 0.6), (8, 0.5), (6, 0.1)], 8, 0.16),
+    ],
+)
+def test_a_judge_that_picks_takes_samples_only_while_it_doubts(ask, picking, drafts, value, chance):
+    result, tier = ask(saying(*drafts), kind="number")
+    assert (result.value, result.findings, len(tier.requests)) == (value, [], len(drafts))
+    assert result.p_correct == result.confidence == pytest.approx(chance)
+    assert all(request.traced and request.dictated is None for request in tier.requests)
+
+
+def test_under_a_judge_that_picks_min_confidence_is_a_chance(ask, picking):
+    result, _ = ask(saying((7, 0.7), (7, 0.7), (9, 0.7)), kind="number", min_confidence=0.8)
+    assert (result.verdict, result.guess, result.confidence) == ("abstained", 7, pytest.approx(1.4 / 3))
+
+
+def test_a_judge_that_picks_leaves_its_doubts_to_a_tier_above(ask, picking):
+    result, tier, _ = ask(saying((7, 0.3)), [UPPERS], kind="number")
+    assert (result.value, len(tier.requests)) == (9, 1)
+
+
+def test_a_judge_that_picks_reads_working_in_place_of_a_calculation(script, picking):
+    [tier] = script(saying((19, 0.9)))
+    with hive.Hive() as h:
+        assert h.ask("Ann has 31 pens and gives away 12. How many are left?", kind="number").p_correct
+    assert len(tier.requests[0].prompt) == 1
+
+
+def test_a_judge_that_picks_reads_a_repair_without_the_draft_before_it(ask, picking):
+    result, tier = ask([believed(0.9, FALSE_SUM), believed(0.1), believed(0.8)], kind="number")
+    first, _, read = tier.requests
+    assert (result.verdict, result.p_correct) == ("accepted_repaired", pytest.approx(0.8))
+    assert (read.prompt, read.dictated) == (first.prompt, "Final answer: 7")
+
+
+def test_a_judge_of_any_models_answers_has_them_dictated_to_its_own(gated):
+    head = {"writer": None, "judge": scripted_model("tier1"), "prompt": SUFFIX}
+    result, writer, judge = gated(["<think>hm</think>Final answer: 7"], [believed(0.6)], head=head, judge="j")
+    assert (writer.requests[0].traced, judge.requests[0].dictated) == (False, "Final answer: 7")
+    assert result.p_correct == pytest.approx(0.6)
+
+
+def test_what_was_stored_before_a_judge_shipped_goes_on(script, cli, picking, tmp_path):
+    (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "How many?", "kind": "number"}')
+    cache, command = tmp_path / "cache", ["run", tasks, "--out", tmp_path / "run"]
+    script([replace(believed(0.5), logprobs=(0.0,), pieces=("Final answer: 7",))])
+    assert cli(*command, "--gate", "off", "--cache", cache)[0] == 0
+    script([])
+    assert cli(*command, "--cache", cache)[0] == 0
+    script(saying((9, 0.9)))
+    with hive.Hive(cache=cache) as h:
+        results = [h.ask("How many?", kind="number", min_confidence=least) for least in (0, 0.8, 0.8)]
+    assert [(one.value, one.cached) for one in results] == [(7, True), (9, False), (9, True)]
+
+
 def test_a_run_scores_the_answer_served_and_does_not_resume_with_another_head(script, cli, tmp_path):
     (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "How many?", "kind": "number", "expect": 7}')
     (config := tmp_path / "hive.toml").write_text(f'gate = "{tmp_path / "head"}"\nlambda = 0.1')

@@ -310,11 +310,7 @@ def test_a_models_run_teaches_and_a_routines_run_gives_only_peoples_answers(
     _, kept, changed, wrong = decide(files / "own", "keep", "keep", "answer", "wrong")
     report, keys = keys_of(monkeypatch, ["paid", "own"], "again", 0.8)
     assert keys[kept] == [label(kept)] and keys[wrong] == ["(no usable answer)"]
-    assert (
-        len(keys[changed]) == 1
-        and keys[changed] != [label(changed)]
-        and report["examples"]["n"] == 90
-    )
+    assert len(keys[changed]) == 1 and keys[changed] != [label(changed)] and report["examples"]["n"] == 90
 
 
 def test_a_stores_one_job_is_learnt_and_several_are_never_mixed(tmp_path, monkeypatch):

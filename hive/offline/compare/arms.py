@@ -36,7 +36,9 @@ class Arm:
         if isinstance(self.checker, Unchecked) or self.settings == ONE_DRAFT:  # a baseline
             common["min_confidence"] = 0
         settings = replace(whole.settings, **common | self.settings)
-        tiers, gates = whole.tiers[self.tiers], whole.gates if self.gated else ()
+        is_default = not self.settings  # of which a judge that picks is a part
+        gates = [gate for gate in whole.gates if self.gated or (gate.picks and is_default)]
+        tiers = whole.tiers[self.tiers]
         return Cascade(tiers, self.checker, settings, gates, len(tiers) - 1 if self.starts_at_top else 0)
 
 

@@ -62,6 +62,11 @@ class Collector:
                 done.append(record)
 
     @property
+    def _traces(self) -> bool:
+        """A judge whose prompt follows the answer has to read that anyway."""
+        return self.writes or self.prompt.follows
+
+    @property
     def _judge(self) -> int:
         return len(self.runtime.models) - 1
 
@@ -99,8 +104,10 @@ class Collector:
             "prefill": computed / max(computed + len(draft.tokens), 1),
             "length": -len(draft.text),
         }
-        if self.writes:
-            features = of_prompt(draft, layers, "question") | of_traced(draft, layers)
+        if self._traces:
+            features = of_traced(draft, layers) | (
+                of_prompt(draft, layers, "question") if self.writes else {}
+            )
             item["logprob"] = sum(draft.logprobs)
             item["digit_logprob"] = sum(compress(draft.logprobs, holding(draft, DIGIT)))
         if not draft.truncated:
@@ -118,5 +125,6 @@ class Collector:
         if answer is None:
             draft, _ = yield from written(0, request, task.extend)
             return Attempt("solve", 0, "", draft, (yield from inspected(cascade.checker, task, draft)))
-        draft = (yield from single(0, dictating(request, answer))) if self.writes else Draft(answer)
+        dictated = dictating(request, answer if self.writes else reply_of(answer))
+        draft = (yield from single(0, dictated)) if self._traces else Draft(answer)
         return Attempt("solve", 0, "", draft, cascade.checker.inspect(task, draft))

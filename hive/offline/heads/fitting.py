@@ -103,7 +103,7 @@ def _has_own_judge(binding: Binding) -> bool:
 def _head(readout: Readout, platt: tuple[float, float], examples: Examples) -> Head:
     """With no threshold yet. It is bound to no judge that it does not read."""
     features, binding = readout.recipe.features, examples.binding
-    if "judge" not in map(place_of, features):
+    if binding.writer and "judge" not in map(place_of, features):
         binding = replace(binding, judge=None, prompt=None)
     offered = () if examples.sources else tuple(examples.features)
     head = Head(features, *readout.folded(platt), 0, "OFF", binding, offered=offered)

@@ -71,7 +71,7 @@ def live_options(folder: Path, model: str | None, judge: str | None) -> dict[str
     """The options of a `Hive` that runs this head."""
     _probes(folder)
     binding = read_head(folder).binding
-    if not (first := binding.writer or binding.judge):
+    if not (first := binding.reader):
         raise HiveError(f"{folder} is bound to no model")
     options: dict[str, Any] = {"gate": folder, "shadow": True}
     if binding.writer and binding.judge and not binding.writer.matches(binding.judge):
