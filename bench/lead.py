@@ -88,7 +88,7 @@ def busy(model: Model = MEDIUM, limit: Count = 3, rounds: Count = 1, cap: Cap = 
             other.kill()
 
 
-def memory(model: Model = MEDIUM, upper: str = LARGE, limit: Limit = 8) -> None:
+def memory(model: Model = MEDIUM, upper: str = LARGE, limit: Limit = 32) -> float:
     """A ladder's peak memory over its weights, where every task reaches both models."""
     paths = model_path(model), model_path(upper)
     script = (
@@ -99,11 +99,12 @@ def memory(model: Model = MEDIUM, upper: str = LARGE, limit: Limit = 8) -> None:
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     prompts = [task.question for task in read_tasks(WORD_PROBLEMS, limit)]
-    kib = subprocess.check_output(
-        [sys.executable, "-c", script, *paths], input=json.dumps(prompts), text=True
-    )
+    command = [sys.executable, "-c", script, *paths]
+    seconds, kib = timed(subprocess.check_output, command, input=json.dumps(prompts), text=True)
     peak, weights = int(kib) * 1024, sum(path.stat().st_size for path in paths)
-    print(f"{len(prompts)} tasks, {hardware()}: {peak / 1e9:.2f} GB, {peak / weights:.2f} of the weights")
+    print(f"{len(prompts)} tasks in {seconds:.0f} s, {hardware()}")
+    print(f"{peak / 1e9:.2f} GB, {peak / weights:.2f} of the weights")
+    return peak / weights
 
 
 def ternary(model: Model = LARGE, rounds: Count = 3, cap: Cap = 64, server: Server = "llama-server") -> None:

@@ -21,6 +21,7 @@ from starlette.routing import Route
 import hive
 from bench.common import LARGE, SMALL, model_path, plain_llama
 from bench.doors import READY, instant_hive
+from bench.lead import memory
 from bench.peers import INT8, MiniLM
 from hive.core.settings import DEFAULT_ENCODER
 from hive.core.task import plain_task
@@ -154,6 +155,10 @@ def test_three_drafts_of_4_bit_weights_over_four(latency_gate):
     tasks = [hive.Task(f"Tell a long story about {n} cats.", max_tokens=8, extend=False) for n in range(2, 6)]
     with hive.Hive(f"{LARGE}:Q4_0", strategy="reask", repairs=0) as h:
         latency_gate(lambda: list(h.map(tasks[:3])), reference=lambda: list(h.map(tasks)))
+
+
+def test_a_ladders_peak_memory_over_its_weights():
+    assert memory() <= 2
 
 
 def test_an_ask_beside_a_busy_process_over_one_thread(latency_gate, path):

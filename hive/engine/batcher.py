@@ -93,13 +93,15 @@ class Batcher:
         self._running: list[Sequence] = []  # oldest first
         self._steps = 0
         self._guesses = context.keeps_order  # only while the model's memory can forget a wrong guess
-        self._crowded = False  # the cache ran out, so nothing starts until something ends
+        self._fitting = float(most_running)  # sequences. It falls when the cache runs out, and rises slowly
 
     @property
     def is_empty(self) -> bool:
         return not (self._waiting or self._running)
 
     def add(self, sequence: Sequence) -> None:
+        if self.is_empty:
+            self._fitting = self._most_running
         self._waiting.append(sequence)
 
     def remove(self, sequence: Sequence) -> None:
@@ -110,7 +112,7 @@ class Batcher:
             if sequence.every:  # nothing will reuse its cells, and each that is held slows attention
                 self._slots.clear(sequence.slot)
             self._slots.release(sequence.slot)
-            self._crowded = False
+            self._fitting = min(self._fitting + 1 / self._fitting, self._most_running)
 
     def step(self) -> list[Sequence]:
         """Decodes one batch, and returns the sequences that ended."""
@@ -201,7 +203,7 @@ class Batcher:
         return self._backlog(sequence) > 1 + sequence.n_forced
 
     def _admit(self) -> None:
-        while self._waiting and len(self._running) < self._most_running and not self._crowded:
+        while self._waiting and len(self._running) < int(self._fitting):
             if sum(map(self._backlog, self._running)) >= self._context.batch_size:
                 return
             sequence = self._next_in_line()
@@ -217,7 +219,7 @@ class Batcher:
 
     def _next_in_line(self) -> Sequence:
         """With too few slots for all, the sequence that can reuse most of the next idle slot's tokens."""
-        if len(self._waiting) <= self._most_running - len(self._running):
+        if len(self._waiting) <= int(self._fitting) - len(self._running):
             return self._waiting[0]
         held = self._slots.held[self._slots.cheapest(self._slots.idle)]
         return max(self._waiting, key=lambda sequence: common_length(held, sequence.tokens))
@@ -270,14 +272,16 @@ class Batcher:
         return {s: part for s, part in zip(writing, fill(guesses, n_known, tile, most), strict=True) if part}
 
     def _make_room(self) -> None:
-        """Grows the cache; else drops an idle prefix; else sends the youngest back, to be computed again."""
-        if self._context.grow() or self._slots.evict():
+        """Grows the cache within its room; else drops an idle prefix; else sends the youngest back."""
+        if self._context.grow(is_needed=False) or self._slots.evict():
             return
         if len(self._running) == 1:
+            if self._context.grow(is_needed=True):
+                return
             raise HiveError(
                 f"the KV cache has no room for one sequence of {len(self._running[0].tokens)} tokens"
             )
         youngest = self._running[-1]
         self.remove(youngest)
         self._waiting.appendleft(youngest)
-        self._crowded = True
+        self._fitting = len(self._running)

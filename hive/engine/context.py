@@ -20,6 +20,7 @@ from hive.models.threads import Threads
 MOST_SLOTS = 256  # llama.cpp's limit
 SPARE_SLOTS = 2  # they keep a shared prefix while every running sequence has another
 FIRST_CELLS = 1024  # of the KV cache, which doubles when it is full
+ROOMY = 256 << 20  # bytes of it that any model may take, even if that is over half of its weights
 BATCH = 512  # tokens; it is the micro-batch too, so that the tap sees rows in the order they were given
 NO_ROOM = 1
 NEGLIGIBLE = 20  # nats below the best token; a whole vocabulary of such adds under 0.1% to the sum
@@ -113,6 +114,7 @@ class Context:
         # Some models choose their RoPE by the cache's size, and a GPU's memory is best claimed at once.
         is_fixed = self._on_gpu or any("original_context_length" in key for key in model.header.metadata)
         self._spec, self._most_cells, self._threads = model.spec, settings.context, Threads(settings.threads)
+        self._room = max(model.header.size // 2, ROOMY)
         with ExitStack() as owned:
             # A mapped file would stay in memory beside its repacked copy.
             mode = api.LLAMA_LOAD_MODE_NONE if self.tile > 1 else api.LLAMA_LOAD_MODE_MMAP
@@ -151,11 +153,12 @@ class Context:
             raise failure(f"no context of {cells} tokens for {self._spec} (try a smaller one)")
         self.memory = api.llama_get_memory(self._context)
 
-    def grow(self) -> bool:
-        """Doubles the KV cache, up to the `context` setting, and keeps all that it holds."""
-        if self._cells >= self._most_cells:
+    def grow(self, is_needed: bool) -> bool:
+        """Doubles the KV cache, and keeps all that it holds. It outgrows its room only if it `is_needed`."""
+        size = api.llama_state_get_size(self._context)
+        if self._cells >= self._most_cells or not (is_needed or 2 * size <= self._room):
             return False
-        state = (ctypes.c_uint8 * api.llama_state_get_size(self._context))()
+        state = (ctypes.c_uint8 * size)()
         size = api.llama_state_get_data(self._context, state, len(state))
         api.llama_free(self._context)
         self._open(min(2 * self._cells, self._most_cells))

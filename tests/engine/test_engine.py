@@ -425,3 +425,15 @@ def test_the_cache_grows_with_the_work_and_keeps_what_it_held(open_tier, archite
     assert drafts[0].usage.cached_tokens == 100
     for text, draft in zip(texts[1:], drafts, strict=True):
         assert_greedy(architecture, list(text.encode()), draft.tokens)
+
+
+@every_architecture
+def test_the_cache_outgrows_its_room_only_for_one_long_sequence(open_tier, architecture, monkeypatch):
+    monkeypatch.setattr(context, "FIRST_CELLS", 256)
+    tier, texts = open_tier(architecture), [words(60, n) for n in range(8)]
+    (loaded := tier.load().context)._room = 0
+    for some, cells in ((texts, 256), ([words(300), *texts[:2]], 512)):
+        drafts = drain(tier, *(Request(text, max_tokens=30) for text in some))
+        assert api.llama_n_ctx(loaded._context) == cells
+        for text, draft in zip(some, drafts, strict=True):
+            assert_greedy(architecture, list(text.encode()), draft.tokens)
