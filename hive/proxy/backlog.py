@@ -4,13 +4,15 @@ They are tested in the order of their arrival. Quick answers may agree more ofte
 order in which they end would flatter a routine.
 """
 
+import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hive.proxy.guessing import Guess
 
 MOST_CASES, MOST_CHARACTERS = 20_000, 16_000_000  # past these the oldest go untested, whatever they hold
+LONGEST_WAIT = 300  # seconds that one call may hold up the testing of those after it
 
 
 @dataclass(slots=True)
@@ -20,6 +22,11 @@ class Case:
     value: Any = None  # the upstream's
     weight: float = 0  # in a trial. It stays 0 unless the upstream answers
     is_over: bool = False
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def is_awaited(self) -> bool:
+        return not self.is_over and time.monotonic() - self.began < LONGEST_WAIT
 
 
 class Backlog:
@@ -43,7 +50,7 @@ class Backlog:
     def due(self) -> Case | None:
         """The next that the upstream answered, once every call before it is over."""
         self.next = max(self.next, self._first)
-        while self.next < self.end and (case := self._cases[self.next - self._first]).is_over:
+        while self.next < self.end and not (case := self._cases[self.next - self._first]).is_awaited:
             self.next += 1
             if case.weight:
                 return case

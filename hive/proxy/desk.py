@@ -81,7 +81,7 @@ class Desk:
                 job.hold_for_being_named()
 
     def _settle(
-        self, owner: str, call: Call, name: Name | None, settle: Callable[[Reply], None], reply: Reply
+        self, owner: str, call: Call, name: Name | None, settle: Callable[[Reply], object], reply: Reply
     ) -> None:
         with _passing("An answer could not be learnt from"):
             settle(reply)

@@ -21,11 +21,10 @@ from hive.proxy.proof import Certificate, Proof
 from hive.proxy.proving import Prover
 from hive.proxy.records import Answer, Drawn, Reply
 from hive.proxy.store import Book
-from hive.proxy.values import agrees, parts_of, value_of
+from hive.proxy.values import agrees, value_of
 
 PATIENCE = 5  # seconds that a call waits for a guess
 MOST_SEEN = 100_000  # texts, by their hashes
-MOST_DISPUTED = 200  # values
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Ticket:
     """One call, from its arrival to its answer."""
 
     local: Reply | None = None  # hive's own answer. With none, the call goes upstream
-    settle: Callable[[Reply], None] = lambda _: None  # with the upstream's answer, if it gives one
+    settle: Callable[[Reply], object] = lambda _: None  # with the upstream's answer, if it gives one
     end: Callable[[], None] = lambda: None  # once the call is over, in any way
     has_job: bool = True
 
@@ -60,7 +59,6 @@ class Job:
         self.book, self.about, self.ledger, self._is_held = book, book.about, Ledger(book), book.is_held
         self.prover = Prover(book, self.ledger, shared, fitter)
         self._seen = OrderedDict[int, None]()
-        self._disputed = dict[object, None]()  # values that hive gave, where the upstream last gave another
 
     async def take(self, text: str, may_answer: bool) -> Ticket:
         state, known, is_seen = self.prover.state, self.ledger.called(text), self._has_seen(text)
@@ -101,15 +99,17 @@ class Job:
         except asyncio.CancelledError:
             end()
             raise
-        if not (terms.covers(ours) and proof.certificate) or self._is_disputed(ours):
+        if not (terms.covers(ours) and proof.certificate) or self.prover.is_disputed(ours.value):
             return Ticket(None, settle, end)
         self.ledger.served(Drawn(terms.draw, text, ours.value, None, False))
         end()
         return Ticket(Reply(ours.said, state.form))
 
-    def learn(self, text: str, reply: Reply, is_fair: bool = True) -> None:
+    def learn(self, text: str, reply: Reply, is_fair: bool = True) -> object:
+        """Returns the reply's value."""
         self.ledger.paid(reply)
-        self.ledger.keep(Answer(text, self.prover.read(reply), is_fair), self.prover.state.since)
+        self.ledger.keep(Answer(text, value := self.prover.read(reply), is_fair), self.prover.state.since)
+        return value
 
     def hold_for_being_named(self) -> None:
         if not self._is_held:
@@ -140,15 +140,6 @@ class Job:
             self._seen.popitem(last=False)
         return is_seen
 
-    def _is_disputed(self, guess: Guess) -> bool:
-        return bool(self._disputed) and not self._disputed.keys().isdisjoint(parts_of(guess.value))
-
-    def _dispute(self, ours: object, theirs: object) -> None:
-        """So a label that the upstream has dropped is not served while the audit slowly finds out."""
-        parts, others = parts_of(ours), parts_of(theirs)
-        kept = [part for part in self._disputed if part not in parts]
-        self._disputed = dict.fromkeys([*kept, *(parts - others)][-MOST_DISPUTED:])
-
     def _from_store(self, known: Known) -> Guess:
         return Guess(said := self.prover.state.style.written(known.value), value_of(said), 1)
 
@@ -165,14 +156,13 @@ class Job:
         return guess
 
     def _settle(self, text: str, case: Case, terms: Terms, guess: Guess, reply: Reply) -> None:
-        proof, is_covered, value = terms.proof, terms.covers(guess), value_of(reply.said)
+        proof, is_covered, value = terms.proof, terms.covers(guess), self.learn(text, reply, terms.is_audited)
         # A call under the threshold always goes upstream, so it counts for as much as the audit's rate.
         is_sampled = is_covered and terms.is_audited
         weight = 1 if is_sampled else 0 if is_covered else terms.rate
         case.value, case.weight, case.is_over = value, weight, True
-        self.learn(text, reply, terms.is_audited)
         if is_covered:
-            self._dispute(guess.value, value)
+            self.prover.dispute(guess.value, value)
         if is_sampled:
             self.ledger.audited(Drawn(terms.draw, text, guess.value, value, True))
         is_watched = terms.certificate and proof.certificate and guess.chance

@@ -42,7 +42,7 @@ class Ledger:
             (hash(one.text), Known(one.value, one.is_fair, one.number, len(one.text))) for one in answers
         )
         self._characters = sum(len(one.text) for one in answers)
-        self._screen = Screen(answers)
+        self.screen = Screen(answers)
         self._writer = ThreadPoolExecutor(1)  # so that no write overtakes another
         self.last = self.last_saved = int(book.part("last") or 0)  # the number of an answer
         self._draws = sorted(-one.draw for one in book.drawn())  # a heap, of the highest that is kept
@@ -67,7 +67,7 @@ class Ledger:
         """A text keeps its latest value. It also keeps its number, unless that is from before `since`."""
         self.has_changed = True
         if answer.value is not None and len(self._answers) < MOST_UNSAVED:
-            for one in self._screen.passed(answer):
+            for one in self.screen.passed(answer):
                 self._keep(one.text, one.value, one.is_fair, since)
 
     def _keep(self, text: str, value: Any, is_fair: bool, since: int) -> None:
@@ -106,6 +106,8 @@ class Ledger:
         counts, by_field = self.status.counts, self.status.agreed_by_field
         counts.audited += 1
         counts.agreed += (is_agreed := agrees(drawn.ours, drawn.theirs))
+        if not (is_agreed or self.screen.allows(Answer(drawn.text, drawn.theirs))):
+            drawn = drawn._replace(theirs=None)
         for path, is_same in agreeing_paths(drawn.ours, drawn.theirs).items():
             by_field[path] = by_field.get(path, 0) + is_same
         self._draw(drawn)

@@ -1,7 +1,7 @@
 """What a job makes of its answers: each first tests the routine on trial, and then trains the next."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,7 +17,7 @@ from hive.proxy.ledger import Ledger
 from hive.proxy.proof import Curve, Proof
 from hive.proxy.records import Json, Reply
 from hive.proxy.store import Book
-from hive.proxy.values import Style, agrees, style_of, value_of
+from hive.proxy.values import Style, agrees, parts_of, style_of, value_of
 
 RISK_OF_NEW, RISK_OF_REPEATS = 0.04, 0.01
 FEWEST, GROWTH = 50, 0.2  # the new answers that a fit waits for, and their share of the examples
@@ -25,6 +25,7 @@ LATEST, FEWEST_STYLED = 100, 20  # answers, that show how the upstream writes
 AT_ONCE = 50  # answers that are tested, before the audit's rate is set anew
 AFTER_FAULT = 5  # seconds
 FADING = 0.01  # the weight of the newest answer, in a share that is unusable
+MOST_DISPUTED = 200
 STORE = 0  # in place of a routine's number
 
 
@@ -36,11 +37,12 @@ class State:
     new: Proof  # of a routine's answers to new texts
     repeats: Proof  # and of the store's, to texts that the upstream has answered
     style: Style
-    form: Json  # of the upstream's latest reply
+    form: Json  # the commonest among the upstream's latest replies
     styles: dict[int, Style] = field(default_factory=dict)  # of each routine, by its number
     n_fits: int = 0
     fitted_at: int = 0  # the number of the last answer when the latest fit began
     since: int = 0  # and of the first after the latest withdrawal
+    disputed: list[int] = field(default_factory=list)  # parts that hive gave, and the upstream then did not
 
 
 STATE = TypeAdapter(State)
@@ -54,7 +56,7 @@ class Prover:
         blank = State(setup, new, repeats, style_of([]), {})
         self.state = state = STATE.validate_json(stored) if stored else blank
         self.guessers, self.problem = dict[int, Guesser](), ""
-        self._latest = deque[str](maxlen=LATEST)
+        self._latest = deque[Reply](maxlen=LATEST)
         self.new, self.repeats = Backlog(), Backlog()
         self._unusable = self._unusable_if_sure = 0.0  # of all answers, and of those that a trial would serve
         for proof in (state.new, state.repeats):
@@ -66,19 +68,35 @@ class Prover:
         self._try_repeats()
 
     def read(self, reply: Reply) -> object:
-        """Its value. It also shows how hive's own replies should look."""
-        value = value_of(reply.said)
-        self._unusable += FADING * ((value is None) - self._unusable)
+        """Its value, if hive could have given it. It also shows how hive's own replies should look."""
+        state, value = self.state, value_of(reply.said)
         if value is not None:
-            self.state.form = reply.form
-            self._latest.append(str(reply.said))
+            self._latest.append(reply)
+        if len(self._latest) >= FEWEST_STYLED:
+            if not state.form:  # repeats may be proved before any fit
+                self._take_style()
+            [(usual, _)] = Counter(tuple(one.form.items()) for one in self._latest).most_common(1)
+            state.form = dict(usual)
+        if state.form and reply.form.get("tool") != state.form.get("tool"):
+            value = None
+        self._unusable += FADING * ((value is None) - self._unusable)
         return value
+
+    def is_disputed(self, value: object) -> bool:
+        return bool(self.state.disputed) and not parts_of(value).isdisjoint(self.state.disputed)
+
+    def dispute(self, ours: object, theirs: object) -> None:
+        """So a label that the upstream has dropped is not served while the audit slowly finds out."""
+        parts = parts_of(ours)
+        kept = [part for part in self.state.disputed if part not in parts]
+        self.state.disputed = [*kept, *(parts - parts_of(theirs))][-MOST_DISPUTED:]
 
     def withdraw(self, why: str) -> None:
         """The answers so far no longer speak for the calls to come."""
         self._start_again(why)
         self.state.since, self.state.fitted_at = self._ledger.last + 1, self._ledger.last
         self._latest.clear()
+        self._ledger.screen.forget_held()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as fits:
@@ -110,6 +128,9 @@ class Prover:
         self._try_repeats()
         self._ledger.note(f"{why} Every call goes upstream until a new routine is proved.")
 
+    def _take_style(self) -> None:
+        self.state.style = style_of([str(one.said) for one in self._latest])
+
     def _try_repeats(self) -> None:
         proof = self.state.repeats
         curve = Curve([1], [1], [(1 - proof.precision) / 10], FEWEST)
@@ -132,7 +153,7 @@ class Prover:
         state, self.new.kept = self.state, self.new.end
         state.n_fits, state.fitted_at = state.n_fits + 1, self._ledger.last_saved
         if len(self._latest) >= FEWEST_STYLED:
-            state.style = style_of(self._latest)
+            self._take_style()
         folder, file = self._book.folder, self._file(state.n_fits)
         read = self._shared.read_for(folder)
         return FitRequest(state.setup, folder, file, state.style, state.since, state.fitted_at, read)

@@ -51,7 +51,7 @@ class Drawn(NamedTuple):
     draw: float  # from 0 to 1, at random. The audit takes the lowest
     text: str
     ours: Any
-    theirs: Any  # the upstream's value
+    theirs: Any  # the upstream's value, or None if it gave none that may be stored
     is_audited: bool  # or else it has none
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import string
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -67,16 +68,16 @@ def agreeing_paths(ours: Any, theirs: Any) -> dict[str, bool]:
     return {json_path(at): at in own and at in other and agrees(own[at], other[at]) for at in places}
 
 
-def parts_of(value: Any) -> set[tuple[Any, str]]:
-    """Each field's place, with its value as text."""
-    return {(place, repr(member)) for place, member in _fields(value)}
+def parts_of(value: Any) -> set[int]:
+    """A checksum of each field, with its place."""
+    return {zlib.crc32(repr(field).encode()) for field in _fields(value)}
 
 
-def unsourced(text: str, value: Any) -> set[tuple[Any, Any]]:
-    """Each label, or other item that the text does not hold, with its field's place."""
+def unsourced(text: str, value: Any) -> set[tuple[Place, Any]]:
+    """What the text does not hold: each field's name, and each label or other item, with its place."""
     bare = _bare(text)
-    items = ((place, item) for place, member in _fields(value) for item in _items(member))
-    return {(place, item) for place, item in items if not _is_span(item, bare)}
+    items = ((place, item) for place, member in _fields(value) for item in [None, *_items(member)])
+    return {(place, item) for place, item in items if item is None or not _is_span(item, bare)}
 
 
 @dataclass(frozen=True)

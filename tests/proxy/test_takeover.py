@@ -17,12 +17,13 @@ from upstream import Upstream
 
 from hive.core.errors import HiveError
 from hive.offline.routines import refitting
+from hive.proxy import backlog, fitter, ledger, proving
 from hive.proxy import desk as desks
-from hive.proxy import fitter, ledger, proving
 from hive.proxy.calls import call_of
 from hive.proxy.desk import Desk, Setup
 from hive.proxy.guessing import Guesser, SharedModels
-from hive.proxy.records import Reply
+from hive.proxy.records import Answer, Reply
+from hive.proxy.screen import Screen
 from hive.proxy.store import Book, Store
 
 SETUP = Setup(0.9, threads=1)
@@ -61,7 +62,7 @@ class Client:
     def __init__(self, desk, store):
         self.desk, self.store = desk, store
 
-    async def send(self, pairs, owner="ann", may_answer=True, system="Which team?", route="chat"):
+    async def send(self, pairs, owner="ann", may_answer=True, system="Which team?", route="chat", form=FORM):
         """hive's answer to each, or None."""
         ours = []
         await self.quiet()
@@ -70,7 +71,7 @@ class Client:
             self.ticket = ticket = await self.desk.take(owner, call, may_answer)
             ours.append(ticket.local and ticket.local.said)
             if not ticket.local:
-                ticket.settle(Reply(said, FORM, 20, 1, f"resp_{number}"))
+                ticket.settle(Reply(said, form, 20, 1, f"resp_{number}"))
                 ticket.end()
             await (self.quiet() if number % 20 == 19 else asyncio.sleep(0))
             while any(task.get_coro().__name__ == "_guess" for task in asyncio.all_tasks()):
@@ -371,6 +372,60 @@ def test_stray_free_text_never_reaches_the_disk(serving):
     at_desk(serving, lambda client: client.send(pairs, may_answer=False))
     [book] = Store(serving).books()
     assert book.status().counts.calls == 404 and not any("secret" in one.text for one in book.answers())
+
+
+@pytest.mark.parametrize("said", ["Dear Pat, sorry", '{"Dear Pat": null}'])
+def test_nor_does_it_through_an_audit(serving, said):
+    async def script(client):
+        before = client.book.status().counts.audited
+        await client.send([(labelled(1, 1)[0][0], said)], may_answer=False)
+        assert client.book.status().counts.audited == before + 1
+
+    at_desk(serving, script)
+    assert not any(b"Dear Pat" in path.read_bytes() for path in serving.rglob("*") if path.is_file())
+
+
+def test_an_answer_that_was_held_back_never_replaces_a_later_one():
+    screen = Screen([Answer("first", "usual")])
+    answers = [Answer("second", "rare"), Answer("second", "usual"), Answer("third", "rare")]
+    assert [one for answer in answers for one in screen.passed(answer)] == [answers[1]]
+
+
+def test_one_odd_reply_does_not_change_the_form_of_hives_own(serving):
+    async def script(client):
+        await client.send(labelled(60, 1))
+        agreed = client.book.status().counts.agreed
+        await client.send(labelled(1, 2), may_answer=False, form={"model": "odd", "tool": "sort"})
+        assert client.book.status().counts.agreed == agreed
+        assert client.job.prover.state.form == FORM
+
+    at_desk(serving, script)
+
+
+def test_repeats_are_written_as_the_upstream_writes_even_before_a_fit(tmp_path, words):
+    pairs = [(text, json.dumps({"team": said}, indent=1)) for text, said in labelled(49, 0)] * 4
+    ours = at_desk(tmp_path / "calls", lambda client: client.send(pairs))
+    assert any(ours) and all(own in (None, said) for own, (_, said) in zip(ours, pairs, strict=True))
+
+
+def test_a_call_that_hangs_does_not_hold_up_a_trial_for_ever(tmp_path, words, monkeypatch):
+    async def script(client):
+        await client.send(labelled(60, 0))
+        await client.desk.take("ann", call_for(labelled(1, 1)[0][0]), True)
+        assert not any(await client.send(labelled(100, 2)))
+        monkeypatch.setattr(backlog, "LONGEST_WAIT", 0)
+        assert any(await client.send(labelled(100, 3)))
+
+    at_desk(tmp_path / "calls", script)
+
+
+def test_a_dispute_outlasts_a_restart(serving):
+    async def script(client):
+        return client.job.prover.is_disputed("billing"), client.job.prover.is_disputed("delivery")
+
+    text = next(text for text, said in labelled(30, 2) if said == "billing")
+    at_desk(serving, lambda client: client.send([(text, "money")], may_answer=False))
+    assert at_desk(serving, script) == (True, False)
 
 
 def test_a_job_that_could_not_be_opened_keeps_its_hold(serving, monkeypatch):
