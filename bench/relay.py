@@ -112,6 +112,7 @@ class Proxy:
 def started() -> Iterator[tuple[Proxy, Any]]:
     pipe, theirs = PROCESSES.Pipe()
     (upstream := PROCESSES.Process(target=run_upstream, args=[theirs], daemon=True)).start()
+    theirs.close()  # or a stand-in that failed to start would be awaited for ever
     with TemporaryDirectory() as folder:
         (proxy := Proxy(pipe.recv(), f"{folder}/store")).start()
         try:
