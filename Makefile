@@ -26,7 +26,7 @@ verifiers: .venv/verifiers/installed
 
 .venv/verifiers/installed: .venv/installed
 	rm -rf $(@D)
-	$(BIN)/pip install --quiet --no-warn-conflicts --target $(@D) "$$(grep -o 'verifiers>=[^"]*' pyproject.toml)"
+	$(BIN)/pip install --quiet --no-warn-conflicts --target $(@D) $$(grep '^verifiers = ' pyproject.toml | cut -d '"' -f 2,4 --output-delimiter ' ')
 	touch $@
 
 demo: all

@@ -21,7 +21,7 @@ URL = "https://api.example.com/v1"
     [
         (["api.example.com"], "http or https URL"),
         ([f"{URL}?key=a"], "takes no password, query"),
-        *(([URL, "--precision", given], "above 0 and below 1") for given in ("95", "1", "0", "nan")),
+        *(([URL, "--precision", given], "from 0.5 to 0.9999") for given in ("95", "1", "0", "nan")),
         ([URL, "--price", "cheap"], "price must be"),
     ],
 )
