@@ -2,13 +2,24 @@
 
 import json
 import random
+import tomllib
 from collections import defaultdict
+from itertools import combinations
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
+from bench.labels import Jobs
+from bench.structured_sets import Row, read_rows
+
 EACH = {"gsm8k-chat": 2, "gsm8k-openai": 1}  # answers to a question
+INTENTS = {
+    "BookRestaurant": "Book a table at a restaurant.",
+    "GetWeather": "Get the weather forecast.",
+    "PlayMusic": "Play music.",
+    "RateBook": "Give a book a rating.",
+}
 
 
 def judge_rows(
@@ -32,9 +43,63 @@ def judge_rows(
     ]
     # In a random order, so that the first so many are a fair sample.
     others = [row for rows in chance.sample([*chosen.values()], len(chosen)) for row in rows]
+    _write(out, others=others, own=chance.sample(rest, len(rest)))
+
+
+def tool_rows(jobs: Jobs, out: Path) -> None:
+    """Writes bfcl.jsonl and everyday.jsonl, to fit whether a tool fits, and snips.jsonl, to test it.
+
+    Most requests also come with other tools, so that their wording alone says nothing of their label.
+    Rows with the same tools are together, since the model then reads those once.
+    """
+    chance, rows, bfcl = random.Random(0), read_rows("tools", jobs / "tool-calls.jsonl"), []
+    simple = [row["messages"][0]["content"] for row in rows if row["part"] == "simple_python"]
+    for row in chance.sample(rows, len(rows)):
+        tools = [tool["function"] for tool in row["tools"]]
+        others = chance.sample(simple, row["part"] == "irrelevance" and chance.random() < 0.5)
+        text = row["messages"][0]["content"]
+        bfcl += _offered(tools, *(([text], others) if row["expect"] else ([], [text, *others])))
+
+    written = tomllib.loads(Path(__file__).with_name("tool_requests.toml").read_text())
+    talk, everyday = written.pop("small_talk"), []
+    for name, own in written.items():
+        names = chance.sample([other for other in written if other != name], chance.choice([0, 0, 1, 2]))
+        names.insert(chance.randint(0, len(names)), name)
+        areas = {written[name]["area"] for name in names}
+        strange = [text for other in written.values() if other["area"] not in areas for text in other["fits"]]
+        # A search or a shell can help with nearly any request.
+        unfit = chance.sample(talk, 2) + chance.sample(strange, 0 if areas & {"facts", "code"} else 5)
+        tools = [_tool(name, written[name]["about"], written[name]["takes"], True) for name in names]
+        everyday += _offered(tools, own["fits"], unfit)
+
+    requests, snips = read_rows("slots", jobs / "slots.jsonl"), []
+    slots = {row["intent"]: dict.fromkeys(row["expect"], "string") for row in requests}
+    requests = chance.sample(requests, len(requests))
+    for number, names in enumerate([*combinations(INTENTS, 1), *combinations(INTENTS, 2)]):
+        mine = requests[number::10]
+        fit, unfit = ([r["text"] for r in mine if (r["intent"] in names) == fits] for fits in (True, False))
+        snips += _offered([_tool(n, INTENTS[n], slots[n], False) for n in names], fit[:8], unfit[:8])
+    _write(out, bfcl=bfcl, everyday=everyday, snips=snips)
+
+
+def _tool(name: str, about: str, takes: dict[str, str], needs_all: bool) -> Row:
+    properties = {key: {"type": kind} for key, kind in takes.items()}
+    parameters = {"type": "object", "properties": properties, "required": [*takes] if needs_all else []}
+    return {"name": name, "description": about, "parameters": parameters}
+
+
+def _offered(tools: list[Row], fit: list[str], unfit: list[str]) -> list[Row]:
+    """Only whether a key has a call is read."""
+    call = {"name": tools[0]["name"], "arguments": {}}
+    keys = {text: [call] * (text in fit) for text in [*fit, *unfit]}
+    return [{"prompt": text, "tools": tools, "expect": key} for text, key in keys.items()]
+
+
+def _write(out: Path, **files: list[dict[str, Any]]) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    for name, rows in {"others": others, "own": chance.sample(rest, len(rest))}.items():
-        (out / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for name, rows in files.items():
+        lines = (json.dumps({"id": f"{name}-{number}"} | row) + "\n" for number, row in enumerate(rows))
+        (out / f"{name}.jsonl").write_text("".join(lines))
 
 
 def _bare(question: str) -> str:

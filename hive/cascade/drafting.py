@@ -20,6 +20,7 @@ from hive.core.records import (
     Message,
     Place,
     Request,
+    Score,
     Splice,
     Stage,
     Usage,
@@ -126,6 +127,15 @@ class Composer:
             (yield from written(self.drafter.tier, self.drafter.with_earlier(request), extend))
         )
         return self._parts[-1][0]
+
+    def forecast(self) -> Steps[Score | None]:
+        """A tier reads the question once, and a repair goes by that."""
+        drafter, task, made = self.drafter, self.drafter.task, self.drafter.history.forecasts
+        if not (gate := drafter.cascade.gate(drafter.tier, task, forecasts=True)):
+            return None
+        if not (made and made[-1].tier == drafter.tier):
+            made.append((yield from gate.score(task, task.asked_for_heads, None)))
+        return None if drafter.cascade.settings.shadow else made[-1]
 
     def is_full(self, draft: Draft) -> bool:
         budget = self.request.max_tokens * (2 if self.drafter.task.extend else 1)

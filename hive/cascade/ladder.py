@@ -111,13 +111,14 @@ class Cascade:
         above = [other for other in self.able(task) if other > tier] if self.stats else []
         if self.stats and above and self.stats.skips(tier, above[0], task):
             return True
-        if not (gate := self.gate(tier, task, forecasts=True)):
+        if kind_of(task).composes or not (gate := self.gate(tier, task, forecasts=True)):
             return False
         history.forecasts.append((yield from gate.score(task, task.asked_for_heads, None)))
         return history.forecasts[-1].escalate
 
     def gate(self, tier: int, task: Task, *, forecasts: bool) -> Gate | None:
-        if not self.gates or task.images or task.opening or kind_of(task).composes:
+        """A draft that is composed has no states of its own. Its kind may ask for a forecast."""
+        if not self.gates or task.images or task.opening or (kind_of(task).composes and not forecasts):
             return None
         here = (gate for gate in self.gates if (gate.tier, gate.forecasts) == (tier, forecasts))
         return next((gate for gate in here if gate.covers(task)), None)

@@ -80,7 +80,7 @@ class TierSolver(Drafter):
         if (yield from self.cascade.skips(self.tier, self.task, history)):
             history.skipped.append(self.tier)
             return True
-        if history.forecasts and not history.attempts and self.tier and self.is_last:
+        if history.forecasts and history.skipped and not history.attempts and self.is_last:
             self.task = replace(self.task, extend=False)  # it was sent straight to the dearest tier
         return False
 

@@ -15,6 +15,7 @@ from hive.core import validate
 from hive.core.errors import HiveError
 from hive.core.kind import kind_of
 from hive.core.records import Layer
+from hive.judge.head import TOOLS
 from hive.judge.prompts import PROMPTS
 from hive.offline import scoring
 from hive.offline.columns import names_in
@@ -59,9 +60,14 @@ def collect(
     options.warn_of_rows(file, faulty, ignored, "left out")
     entries = _labelable(task_set)
     kinds = {str(entry.task.kind) for entry in entries}
+    of_tools = kinds == {TOOLS}
+    if of_tools and (judge or samples > 1):
+        raise HiveError("whether a tool fits is read once, by the model itself: give no --judge or --samples")
     doing = (
         "Reading {} labelled answers"
         if labelled
+        else "Reading {} requests, to learn whether a tool fits"
+        if of_tools
         else "Drafting {} answers, to be labelled by the file's keys"
     )
     say(f"{doing.format(len(entries))}. The judge will be for tasks of kind {' and '.join(sorted(kinds))}.")
@@ -79,11 +85,11 @@ def collect(
                 for record in collector.records(entry for entry in entries if entry.task.id not in done):
                     done.append(record)
                     progress("answers", len(done), len(entries))
-                collector.add_probes(out)
+                collector.add_probes(out, of_tools)
             except KeyboardInterrupt:
                 say(f"Stopped with {len(done)} answers stored. The same command resumes.")
                 raise Exit(130) from None
-            _show_counts(items := [done[entry.task.id]["item"] for entry in entries])
+            _show_counts(items := [done[entry.task.id]["item"] for entry in entries], of_tools)
     if all("error" in item for item in items):
         say("No answer could be stored.")
         raise Exit(1)
@@ -99,11 +105,15 @@ def _layers(typed: str | None) -> tuple[Layer, ...]:
 
 def _labelable(task_set: TaskSet) -> list[Entry]:
     sound = [entry for entry in task_set.entries() if not entry.fault]
+    choosing = [entry for entry in sound if entry.task.tools and entry.task.tool_choice == "auto"]
     if composed := [str(entry.task.kind) for entry in sound if kind_of(entry.task).composes]:
-        why = f"no judge reads tasks of kind {' or '.join(sorted(set(composed)))}"
-        if not (sound := [entry for entry in sound if not kind_of(entry.task).composes]):
+        why = f"no judge reads answers of kind {' or '.join(sorted(set(composed)))}"
+        whole = [entry for entry in sound if not kind_of(entry.task).composes]
+        if not (kept := whole or (choosing if not task_set.labelled else [])):
             raise HiveError(f"{task_set.path}: {why}. They have their own confidence: see --min-confidence.")
-        say(f"{len(composed)} tasks are left out: {why}.")
+        if len(kept) < len(sound):
+            say(f"{len(sound) - len(kept)} tasks are left out: {why}.")
+        sound = kept
     if any(entry.task.images for entry in sound):
         raise HiveError(f"{task_set.path} has tasks with images, and no judge reads those. Take them out.")
     if not task_set.labelled:
@@ -117,10 +127,11 @@ def _labelable(task_set: TaskSet) -> list[Entry]:
     return [replace(entry, task=task) for entry in sound for task in task_set.samples_of(entry.task)]
 
 
-def _show_counts(items: list[dict[str, Any]]) -> None:
+def _show_counts(items: list[dict[str, Any]], of_tools: bool) -> None:
     errors = [item for item in items if "error" in item]
     for item in errors[: options.MOST_WARNINGS]:
         say(f"{item['id']} is left out: {item['error']}")
     finished = [item["right"] for item in items if item.get("finished")]
     counts = [sum(finished), finished.count(False), len(items) - len(finished) - len(errors), len(errors)]
-    show_table(["right", "wrong", "cut off", "left out"], [counts])
+    sorts = ["a tool fits", "none fits"] if of_tools else ["right", "wrong"]
+    show_table([*sorts, "cut off", "left out"], [counts])

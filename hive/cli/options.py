@@ -178,16 +178,10 @@ def warn_of_unread(hive: Hive, kinds: Iterable[str | None]) -> None:
     runtime = hive.runtime
     if runtime.settings.gates:
         asked = sorted(set(map(str, kinds)))
-        if composed := [kind for kind in asked if KINDS[kind].composes]:
-            say(f"No judge reads tasks of kind {' or '.join(composed)}, whatever it was fitted on.")
-        unread = [
-            kind for kind in asked if not (kind in composed or any(g.knows(kind) for g in runtime.gates))
-        ]
-        known = sorted({kind for gate in runtime.gates for kind in gate.head.binding.kinds})
+        unread = [kind for kind in asked if not any(gate.knows(kind) for gate in runtime.gates)]
+        known = " and ".join(kind for kind in KINDS if any(gate.knows(kind) for gate in runtime.gates))
         if unread:
-            say(
-                f"No judge reads tasks of kind {' or '.join(unread)}, only {' and '.join(known)}. See --kind."
-            )
+            say(f"No judge reads tasks of kind {' or '.join(unread)}, only {known}. See --kind.")
 
 
 def _read_config(path: Path) -> dict[str, Any]:

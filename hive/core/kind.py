@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from hive.core.messages import reworded
-from hive.core.records import Attempt, Draft, Finding, Message, Report, Request
+from hive.core.records import Attempt, Draft, Finding, Message, Report, Request, Score
 from hive.core.thinking import reply_start
 
 if TYPE_CHECKING:
@@ -81,6 +81,9 @@ class Writer(Protocol):
 
     def write(self, task: "Task", **changes: Any) -> "Steps[Draft]":
         """A draft for this task, by a `Request` with these changes."""
+
+    def forecast(self) -> "Steps[Score | None]":
+        """What a judge makes of the task before anything is written, if one covers it."""
 
     def is_full(self, draft: Draft) -> bool:
         """Whether it was the context that cut this draft off, and not the budget."""

@@ -168,7 +168,8 @@ class LocalTier:
         if isinstance(prompt, str):
             return chat.plain(prompt), ""
         is_held = bool(request.tools or request.choices) or request.schema is not None
-        fixed_date = self.has_fixed_date or bool(request.layers) or request.traced
+        # A call may need today's date, and goes on from the prompt that its judge has read.
+        fixed_date = self.has_fixed_date or (bool(request.layers or request.traced) and not request.tools)
         return chat.prompt(prompt, request.opening, request.tools, is_held=is_held, fixed_date=fixed_date)
 
     def _open_encoder(self) -> "ImageEncoder":

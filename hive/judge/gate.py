@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hive.core.interfaces import Steps, single
+from hive.core.kind import KINDS
 from hive.core.records import Draft, Finding, Message, Request, Score, Usage
 from hive.core.task import Task
 from hive.core.thinking import reply_of
@@ -37,7 +38,8 @@ class HeadGate:
         return self.knows(task.kind) and self.admits(task)
 
     def knows(self, kind: str | None) -> bool:
-        return not self.head.binding.kinds or kind in self.head.binding.kinds
+        kinds = self.head.binding.kinds
+        return kind in kinds if kinds else not (kind and KINDS[kind].composes)
 
     def describe(self) -> dict[str, Any]:
         names = "name", "tier", "flag_below", "escalate_below", "picks"
@@ -61,8 +63,8 @@ class HeadGate:
         row, usage = yield from self.read(task, asked, draft)
         p = float(self.head.predict([row])[0])
         doubt = f"the judge {self.name} doubts this answer: p = {p:.3f}, below {self.flag_below:.3f}"
-        finding = Finding("gate", doubt) if draft and p < self.flag_below else None
-        return Score(self.tier, p, finding, p < self.escalate_below, usage)
+        finding = Finding("gate", doubt) if (draft or self.head.decides) and p < self.flag_below else None
+        return Score(self.tier, p, finding, p < self.escalate_below and not self.head.decides, usage)
 
     def read(self, task: Task, asked: list[Message], draft: Draft | None) -> Steps[tuple[Vector, Usage]]:
         """The head's features in one row, and what they cost beyond the draft.
@@ -73,7 +75,7 @@ class HeadGate:
         if draft is None:
             # "final" keeps the graph whole, so that the draft can go on from this prefill.
             layers = (*layers_of(names, ["question"]), "final")
-            question = yield from single(self.tier, Request(asked, layers=layers))
+            question = yield from single(self.tier, Request(asked, layers=layers, tools=task.tools or ()))
             features, usage = of_prompt(question, layers, "question"), question.usage
         else:
             is_live = self._tracer == self.tier and (draft.logprobs or draft.states is not None)

@@ -24,6 +24,7 @@ from hive.judge.prompts import JudgePrompt
 FORMAT = 1  # of every file in a head's folder
 ROUTINE_FORMAT = 4  # but for the head's own file, where that is a routine's
 FILE = "head.safetensors"
+TOOLS = "tools"  # the one kind that is composed, and that a head reads
 
 Outcome = Literal["ON", "OFF", "NEEDS MORE", "UNCERTIFIED"]
 
@@ -79,6 +80,16 @@ class Head:
     @property
     def forecasts(self) -> bool:
         return self.places == {"question"}
+
+    @property
+    def decides(self) -> bool:
+        """Whether its chance is that one of the task's tools fits, and not that an answer is right."""
+        return TOOLS in self.binding.kinds
+
+    @property
+    def skips(self) -> bool:
+        """Whether all that it can do is send a question past its tier."""
+        return self.forecasts and not self.decides
 
     def bar(self, upper: Upper, lambda_: float) -> float:
         """The probability below which to escalate, by Chow's rule. A forecast also saves the lower draft."""
@@ -153,6 +164,8 @@ def require_sound(head: Head) -> None:
     after_writing = head.places <= {"judge", LOGPROB, *TRACED}
     if not head.features or not (after_writing or head.forecasts):
         raise ValueError(f"it cannot read {', '.join(head.features) or 'nothing'}")
+    if head.decides and not (head.forecasts and len(head.binding.kinds) == 1):
+        raise ValueError("a judge of whether a tool fits reads only the question, and no other kind of task")
     writer, judge = head.binding.writer, head.binding.judge
     if not (writer or judge):
         return

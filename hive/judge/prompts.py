@@ -43,6 +43,9 @@ def layer_at(depth: float, n_layers: int) -> Layer:
 
 SUFFIX = JudgePrompt([{"role": "user", "content": "Is your answer correct? Reply Yes or No."}], follows=True)
 
+# It follows a request that offers tools. The reply is only a baseline, for the judge of whether one fits.
+CAN_A_TOOL = "Before you answer: can one of the tools do this? Reply Yes or No."
+
 # Intern-Decision was trained on this wording, so it is a format, to be kept to the letter.
 INTERN_NAME, INTERN_MODEL = "intern-0.8b", "hf:bombdefuser-124/Intern-Decision-0.8B-GGUF"
 INTERN = JudgePrompt(

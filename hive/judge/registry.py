@@ -116,16 +116,17 @@ class Ladder:
         return {gate.name: gate for gate in heads if not gate.forecasts}
 
     def _defaults(self) -> Iterator[HeadGate]:
-        """Shipped heads that met their budget and judge a draft, each on the tiers of its own model.
+        """Shipped heads that met their budget, each on the tiers of its own model. None skips a tier.
 
         One that was fitted on any model's answers holds for samples and repairs too, so it picks.
+        So does one that decides between a call and words.
         """
         heads = {name: read_head(SHIPPED / name) for name in shipped()}
         for (name, head), tier in product(heads.items(), range(self.n_tiers)):
             reader = head.binding.reader
-            if head.outcome == "ON" and not head.forecasts and reader and reader.matches(self.models[tier]):
+            if head.outcome == "ON" and not head.skips and reader and reader.matches(self.models[tier]):
                 gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
-                picks = not (head.binding.writer or self.settings.shadow)
+                picks = (head.decides or not head.binding.writer) and not self.settings.shadow
                 yield replace(gate, admits=self._is_plain, picks=picks)
 
     def _is_plain(self, task: Task) -> bool:
@@ -147,7 +148,7 @@ class Ladder:
         if binding.judge and ("judge" in head.places or not binding.writer):
             judges = self._matching(name, binding.judge, len(self.models), "--judge")
         gates = [self._gate(name, head, tier, tier if tier in judges else judges[0]) for tier in tiers]
-        if gates[0].forecasts and not self.settings.shadow and self._bar(head, tiers[0]) is None:
+        if head.skips and not self.settings.shadow and self._bar(head, tiers[0]) is None:
             raise HiveError(
                 f"the judge {name} reads only the question, so all that it can do is skip a tier. That needs "
                 "--escalate-to a model which it was measured with (`hive heads fit --upper`)."

@@ -60,9 +60,8 @@ class Tools(Kind):
     def compose(self, writer: Writer, task: Task) -> Steps[Draft]:
         """Decides whether a tool fits, and then has the calls or the words written."""
         choice, decided = task.tool_choice, None if task.tool_choice == "auto" else 1.0
-        fits = (yield from _call_probability(writer, task)) if choice == "auto" and writer.scores else None
-        if fits is not None:
-            choice, decided = ("required", fits) if fits >= 0.5 else ("none", 1 - fits)
+        if choice == "auto" and writer.scores:
+            choice, decided = yield from _decision(writer, task)
         draft = yield from writer.write(task, tools=task.tools, tool_choice=choice)
         if task.tool_choice == "auto" and draft.calls and _is_looping(draft, task):
             draft, decided = (yield from writer.write(task, tools=task.tools, tool_choice="none")), None
@@ -133,9 +132,14 @@ def _is_looping(draft: Draft, task: Task) -> bool:
     return all(made[same(call)] > 1 for call in draft.calls)
 
 
-def _call_probability(writer: Writer, task: Task) -> Steps[float | None]:
+def _decision(writer: Writer, task: Task) -> Steps[tuple[str, float | None]]:
+    """The choice to write under, and how sure it is. With no judge, a call's first token tells."""
+    if (score := (yield from writer.forecast())) and score.p_correct is not None:
+        return ("none", 1 - score.p_correct) if score.finding else ("required", score.p_correct)
     begun = yield from writer.write(task, tools=task.tools, tool_choice="required", max_tokens=1)
-    return None if begun.readiness is None else math.exp(begun.readiness)
+    if begun.readiness is None:
+        return "auto", None
+    return ("required", fits) if (fits := math.exp(begun.readiness)) >= 0.5 else ("none", 1 - fits)
 
 
 def _chances(draft: Draft) -> dict[Place, float]:

@@ -136,7 +136,10 @@ def test_ask_prints_calls_or_words(cli, script):
         ("ask q --kind label", "needs --labels"),
         ("run tasks.jsonl --out run --schema schema.json --tools tools.json", "only one"),
         ("run tasks.jsonl --out run --schema schema.json --kind number", "--kind with --schema"),
-        ("heads collect tasks.jsonl --out states", "no judge reads tasks of kind extract or label or tools"),
+        (
+            "heads collect tasks.jsonl --limit 2 --out states",
+            "no judge reads answers of kind extract or label",
+        ),
     ],
 )
 def test_bad_input_is_refused_before_any_model_loads(cli, monkeypatch, words, message):

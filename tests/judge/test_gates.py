@@ -5,10 +5,14 @@ from dataclasses import replace
 
 import pytest
 from conftest import scripted_model
+from drafts import said
 
 import hive
 from heads import believed, save, scripted_head
 from hive.core.errors import OutOfTime, OverBudget, TaskError
+from hive.core.kind import KINDS
+from hive.core.messages import as_call
+from hive.core.records import Draft
 from hive.judge.prompts import SUFFIX
 from hive.judge.registry import load
 
@@ -252,6 +256,55 @@ def test_what_was_stored_before_a_judge_shipped_goes_on(script, cli, picking, tm
     with hive.Hive(cache=cache) as h:
         results = [h.ask("How many?", kind="number", min_confidence=least) for least in (0, 0.8, 0.8)]
     assert [(one.value, one.cached) for one in results] == [(7, True), (9, False), (9, True)]
+
+
+LAMP = [{"name": "lamp_off", "description": "Turns the lamp off."}]
+CALL = replace(said('<{"name": "lamp_off", "arguments": {}}'), calls=(as_call("lamp_off", "{}", ""),))
+
+
+@pytest.fixture
+def deciding(script, tmp_path, monkeypatch):
+    """Asks with a shipped head of whether a tool fits."""
+    monkeypatch.setattr("hive.judge.registry.SHIPPED", tmp_path / "shipped")
+    scripted_head(tmp_path / "shipped/ours", "question@2", kinds={"tools": KINDS["tools"].instruction})
+
+    def run(drafts, prompt="Lights out.", settings=None, **task):
+        [tier] = script(drafts)
+        tier.scores = True
+        with hive.Hive(**settings or {}) as h:
+            return h.ask(prompt, tools=LAMP, **task), tier.requests
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("p", "choice", "sure"), [(0.9, "required", 0.9), (0.3, "required", 0.3), (0.1, "none", 0.9)]
+)
+def test_a_judge_decides_whether_a_tool_fits_from_the_prompt_that_the_draft_goes_on_from(
+    deciding, p, choice, sure
+):
+    result, (read, written) = deciding([believed(p), CALL if choice == "required" else "Hello."])
+    assert (read.max_tokens, read.prompt, read.tools) == (0, written.prompt, written.tools)
+    assert (written.tool_choice, bool(result.value), result.ok) == (choice, choice == "required", True)
+    assert (result.confidence, result.p_correct) == (pytest.approx(sure), None)
+    assert [score.p_correct for score in result.forecasts] == [pytest.approx(p)]
+
+
+def test_a_call_is_repaired_without_deciding_again(deciding):
+    unknown = replace(said('<{"name": "fan", "arguments": {}}'), calls=(as_call("fan", "{}", ""),))
+    result, requests = deciding([believed(0.9), unknown, CALL])
+    assert (result.verdict, len(result.forecasts), len(requests)) == ("accepted_repaired", 1, 3)
+
+
+def test_in_shadow_the_model_itself_decides_whether_a_tool_fits(deciding):
+    result, _ = deciding([believed(0.1), Draft("<", readiness=0.0), CALL], settings={"shadow": True})
+    assert result.value and result.forecasts[0].p_correct == pytest.approx(0.1)
+
+
+def test_a_shipped_judge_decides_nothing_in_a_conversation_or_where_the_user_has(deciding):
+    talk = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Lights out."}]
+    assert not deciding([Draft("<", readiness=0.0), CALL], talk)[0].forecasts
+    assert not deciding([CALL], tool_choice="required")[0].forecasts
 
 
 def test_a_run_scores_the_answer_served_and_does_not_resume_with_another_head(script, cli, tmp_path):

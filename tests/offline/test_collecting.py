@@ -169,6 +169,23 @@ def test_from_labelled_answers_to_a_head_that_verifies_live_and_acts(
         hive.Hive(toys["qwen2"], gate=head, shadow=True)
 
 
+def test_from_requests_with_tools_to_a_head_that_decides_whether_one_fits(collect, cli, toy, tmp_path):
+    tools, call = [{"name": "f", "description": "Does it."}], {"name": "f", "arguments": {}}
+    rows = [
+        {"prompt": row["answer"], "tools": tools, "expect": [call] * row["correct"]} for row in answers(70)
+    ]
+    collection, head = collect(rows, "--layers", "1"), tmp_path / "h"
+    assert read_collections([collection])["right"].sum() == 46
+    code, out, _ = cli("heads", "fit", collection, "--out", head, "--budget", 0.3, "--confidence", 0.8)
+    report = json.loads((head / "report.json").read_text())
+    assert (code, report["features"]) == (0, ["question@1"]) and "no call where none fits" in out
+    assert report["auc"] > 0.9 and {"readiness", "yes_or_no"} <= set(report["baselines"])
+    assert json.loads(cli("heads", "verify", head, "--live", "--json")[1])["live"]["most_drift"] < 0.01
+    with hive.Hive(toy, gate=head, force_gate=True, max_tokens=80) as h:
+        wanted, unwanted = (h.ask(text, tools=tools).forecasts[0] for text in ("70 good", "72 BAD!"))
+    assert wanted.p_correct > unwanted.p_correct and unwanted.finding
+
+
 def test_a_head_s_folder_holds_the_user_s_text_only_when_asked(collect, cli, tmp_path):
     def mentions(head):
         return {

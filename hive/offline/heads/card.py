@@ -1,5 +1,6 @@
 """A judge's report in words: the lines that `fit` prints, and its card."""
 
+from hive.judge.head import TOOLS
 from hive.offline.heads.examples import BASELINES
 from hive.offline.learner.card import Report, Table, interval, markdown, rate
 
@@ -13,6 +14,11 @@ def outcome(report: Report) -> str:
             f"ON: from p = {report['threshold']:.3f}, it serves {report['served']} of "
             f"{report['certified_on']} test answers. At least {budget} of what it serves is right, "
             f"at {confidence} confidence."
+        )
+    if report["outcome"] == "ON" and report["kinds"] == [TOOLS]:
+        return (
+            f"ON: below p = {report['threshold']:.3f} no tool is called. That stops at most {budget} of the "
+            f"calls that are wanted, at {confidence} confidence, on requests like these."
         )
     if report["outcome"] == "ON" and report["registration"]["reads"] == "question":
         return "ON: it ranks questions better than chance. It flags nothing, so it has no budget."
@@ -40,6 +46,8 @@ def remarks(report: Report) -> list[str]:
 def performance_table(report: Report) -> Table:
     groups = {"all": report["test"]} | ({"no check failed": report["silent"]} if "silent" in report else {})
     head = ["answers", "n", "AUC", "wrong ones caught", "right ones flagged", "calibration error"]
+    if report.get("kinds") == [TOOLS]:
+        head = ["requests", "n", "AUC", "no call where none fits", "no call where one fits", head[-1]]
     return head, [
         [name, group["n"], interval(group["auc"]), rate(group["caught"]), rate(group["false_flags"]), error]
         for name, group in groups.items()

@@ -11,17 +11,18 @@ from hive.cascade.drafting import written
 from hive.cascade.scorers import inspected
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps, single
-from hive.core.kind import KINDS
+from hive.core.kind import KINDS, kind_of
+from hive.core.messages import reworded
 from hive.core.records import Attempt, Draft, Layer, Request
 from hive.core.task import Task
 from hive.core.thinking import reply_of
 from hive.judge.features import DIGIT, Features, holding, of_prompt, of_traced
 from hive.judge.gate import dictating
 from hive.judge.head import Binding
-from hive.judge.prompts import JudgePrompt
+from hive.judge.prompts import CAN_A_TOOL, JudgePrompt
 from hive.offline.formats import Entry
 from hive.offline.heads.examples import PROBES, packed, question_key
-from hive.offline.heads.probes import OWN_ANSWERS
+from hive.offline.heads.probes import OWN_ANSWERS, OWN_REQUESTS
 from hive.offline.scoring import is_right
 from hive.runs.journal import Journal
 from hive.runs.manifest import FORMAT
@@ -48,17 +49,15 @@ class Collector:
         """Labels are worked out here, after the models have done with an answer."""
         for entry, item, features in self.runtime.work(map(self._or_error, entries)):
             if "error" not in item:
-                known = entry.correct is not None
-                item["right"] = item["finished"] and (
-                    entry.correct if known else is_right(entry, item["text"])
-                )
+                item["right"] = item["finished"] and _label(entry, item["text"])
             yield {"version": FORMAT, "item": {"id": entry.task.id, **item}, "features": packed(features)}
 
-    def add_probes(self, folder: Path) -> None:
+    def add_probes(self, folder: Path, of_tools: bool) -> None:
         """Reads hive's own answers now, since `fit` has no model."""
         with closing(Journal(folder / PROBES)) as done:
             done.recover()
-            for record in self.records(entry for entry in OWN_ANSWERS if entry.task.id not in done):
+            own = OWN_REQUESTS if of_tools else OWN_ANSWERS
+            for record in self.records(entry for entry in own if entry.task.id not in done):
                 done.append(record)
 
     @property
@@ -78,7 +77,7 @@ class Collector:
 
     def _or_error(self, entry: Entry) -> Steps[Read]:
         try:
-            return (yield from self._read(entry))
+            return (yield from self._read_request(entry) if entry.task.tools else self._read(entry))
         except TaskError as error:
             if error.cause != "task":
                 raise HiveError(str(error)) from None
@@ -92,10 +91,7 @@ class Collector:
         draft, features = attempt.draft, {}
         computed = draft.usage.prompt_tokens - draft.usage.cached_tokens
         item = {
-            "question": question_key(task.question),
-            "group": entry.group and question_key(entry.group),
-            "difficulty": entry.difficulty,
-            "task": {"prompt": task.messages, "kind": task.kind, "tests": task.tests, "schema": task.schema},
+            **_about(entry),
             "text": draft.text,
             "tokens": draft.tokens,
             "finished": not draft.truncated,
@@ -120,6 +116,18 @@ class Collector:
             item["yes_or_no"] = sum(yes.logprobs) - sum(no.logprobs)
         return entry, item, features
 
+    def _read_request(self, entry: Entry) -> Steps[Read]:
+        """Nothing is written. The baselines are how ready the model is to call, and what it says if asked."""
+        task, layers = entry.task, self._layers(0)
+        request = Request(task.asked_for_heads, 1, layers=layers, tools=task.tools, tool_choice="required")
+        begun = yield from single(0, request)
+        asked = reworded(task.asked_for_heads, lambda prompt: f"{prompt}\n\n{CAN_A_TOOL}")
+        said = yield from single(0, Request(asked, 1, choices=("Yes", "No"), tools=task.tools))
+        item = _about(entry) | {"text": "", "tokens": (), "finished": True, "clean": True, "seconds": None}
+        item |= {} if begun.readiness is None else {"readiness": begun.readiness}
+        item |= {"yes_or_no": said.scores[0] - said.scores[1]} if said.scores else {}
+        return entry, item, of_prompt(begun, layers, "question")
+
     def _attempt(self, task: Task, request: Request, answer: str | None) -> Steps[Attempt]:
         cascade = self.runtime.cascade
         if answer is None:
@@ -128,3 +136,21 @@ class Collector:
         dictated = dictating(request, answer if self.writes else reply_of(answer))
         draft = (yield from single(0, dictated)) if self._traces else Draft(answer)
         return Attempt("solve", 0, "", draft, cascade.checker.inspect(task, draft))
+
+
+def _about(entry: Entry) -> dict[str, Any]:
+    task = entry.task
+    asked = {"prompt": task.messages, "kind": task.kind, "tests": task.tests, "schema": task.schema}
+    return {
+        "question": question_key(task.question),
+        "group": entry.group and question_key(entry.group),
+        "difficulty": entry.difficulty,
+        "task": asked | ({"tools": task.tools} if task.tools else {}),
+    }
+
+
+def _label(entry: Entry, text: str) -> bool:
+    """Whether the answer is right, or for a request with tools, whether its key has a call."""
+    if entry.task.tools:
+        return bool(kind_of(entry.task).as_value(entry.expect))
+    return is_right(entry, text) if entry.correct is None else entry.correct

@@ -25,6 +25,7 @@ BASELINES = {
     "length": "shortness",
     "logprob": "log-probability",
     "digit_logprob": "log-probability of the digits",
+    "readiness": "probability of beginning a call",
     "yes_or_no": "the model's own yes or no",
 }
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 from hive.core import validate
 from hive.core.errors import HiveError
 from hive.judge.features import layers_of, place_of
-from hive.judge.head import Binding, Head, require_sound
+from hive.judge.head import TOOLS, Binding, Head, require_sound
 from hive.offline.heads import pictures, routing
 from hive.offline.heads.card import card
 from hive.offline.heads.examples import Examples, require_alike
@@ -37,6 +37,8 @@ def fit_examples(
         raise HiveError(
             "a precision is about served answers, so it goes with neither --upper nor --reads question"
         )
+    if TOOLS in examples.binding.kinds and (upper or len(examples.binding.kinds) > 1):
+        raise HiveError("a judge of whether a tool fits goes with neither --upper nor other kinds of task")
     if upper:
         routing.require_timed_alike(examples, upper)
     if probes:
@@ -88,7 +90,9 @@ def _write(
         texts = [{name: item[name] for name in ("task", "text", "tokens")} for item in probes.items[:PROBES]]
         frozen["probes"] = probes.matrix(head.features)[:PROBES]
     shown: dict[str, str | bytes] = {
-        "curves.png": pictures.curves(test["right"], frozen["p"], head.threshold, test.baselines)
+        "curves.png": pictures.curves(
+            test["right"], frozen["p"], head.threshold, test.baselines, head.decides
+        )
     }
     (out / "routing.png").unlink(missing_ok=True)
     if "routing" in report:

@@ -14,7 +14,8 @@ from hive.offline.ranking import Array
 GUIDE: dict[str, Any] = {"color": "0.7", "linestyle": ":"}
 
 
-def curves(right: Array, p: Array, threshold: float, baselines: dict[str, Array]) -> bytes:
+def curves(right: Array, p: Array, threshold: float, baselines: dict[str, Array], of_tools: bool) -> bytes:
+    good, bad = ("wanted calls", "unwanted calls") if of_tools else ("right answers", "wrong answers")
     figure = Figure(figsize=(12, 4), layout="constrained")
     roc, calibration, risk = figure.subplots(1, 3)
     coverage = np.arange(1, len(p) + 1)
@@ -24,7 +25,7 @@ def curves(right: Array, p: Array, threshold: float, baselines: dict[str, Array]
         risk.plot(coverage / len(p), np.cumsum(~right[np.argsort(-scores)]) / coverage, linewidth=width)
     roc.plot((p[right] < threshold).mean(), (p[~right] < threshold).mean(), "ko", label="its threshold")
     roc.plot([0, 1], [0, 1], **GUIDE)
-    roc.set(title="ROC", xlabel="right answers flagged", ylabel="wrong answers caught")
+    roc.set(title="ROC", xlabel=f"{good} flagged", ylabel=f"{bad} caught")
     roc.legend(loc="lower right", fontsize=8)
     said, found, _ = zip(*reliability(right, p), strict=True)
     calibration.plot([0, 1], [0, 1], **GUIDE)

@@ -16,3 +16,11 @@ OWN_ANSWERS = [
     Entry(Task(question, id=number, kind=kind), answer=answer, correct=correct)
     for number, (question, kind, answer, correct) in enumerate(WRITTEN, 1)
 ]
+
+LAMP = {"name": "lamp_off", "description": "Turns the lamp off."}
+OWN_REQUESTS = [
+    Entry(Task(question, id=number, tools=[LAMP]), expect=[{"name": "lamp_off", "arguments": {}}] * fits)
+    for number, (question, fits) in enumerate(
+        [("Lights out, please.", True), ("What do bees make?", False)], 1
+    )
+]

@@ -80,8 +80,10 @@ def certified(
         return _for_precision(replace(head, precision=promise.precision), promise, calibration, test, n)
     rights = calibration.where(calibration["right"])
     scores = head.predict(rights.matrix(head.features))[one_of_each(rights.groups)]
-    # A judge on the question flags nothing, so it has no budget to keep.
-    threshold = 0 if head.forecasts else promise.flags.most_flagging(scores)
+    # A judge that skips a tier flags nothing, so it has no budget to keep.
+    threshold = 0 if head.skips else promise.flags.most_flagging(scores)
+    if threshold and head.decides:  # a call that is likelier than not is made, whatever the budget allows
+        threshold = min(threshold, 0.5)
     if threshold is None:
         head = replace(head, threshold=float(np.quantile(scores, promise.budget)), outcome="NEEDS MORE")
         wanted = promise.flags.fewest

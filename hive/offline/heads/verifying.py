@@ -128,4 +128,4 @@ def audit(folder: Path, examples: Examples) -> dict[str, Any]:
     require_alike(head.binding, examples.binding, "the judge and the collection")
     read = examples if head.forecasts else examples.where(examples["finished"])
     known = np.isin(read.keys, files.frozen(folder).get("fitted_on", np.zeros(0, np.uint64)))
-    return measured(head, read.where(~known)) | {"left_out": int(known.sum())}
+    return measured(head, read.where(~known)) | {"left_out": int(known.sum()), "kinds": [*head.binding.kinds]}
