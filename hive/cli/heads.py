@@ -140,6 +140,7 @@ def _show_head(found: dict[str, Any], on: Path | None) -> None:
     if "on" in found:
         show(f"\nOn {on}, less {found['on']['left_out']} answers to questions it was fitted on")
         show_table(*card.performance_table(found["on"]))
+        show_table(*card.baselines_table(found["on"]))
     if "live" in found:
         show_table([name.replace("_", " ") for name in found["live"]], [found["live"].values()])
 

@@ -162,7 +162,7 @@ def test_from_labelled_answers_to_a_head_that_verifies_live_and_acts(
     code, out, _ = cli("heads", "verify", head, "--live", "--on", collection, "--json")
     found = json.loads(out)
     assert (code, found["on"]["test"]["n"], found["live"]["n"]) == (0, report["splits"]["test"], 6)
-    assert found["live"]["most_drift"] < 0.01
+    assert found["live"]["most_drift"] < 0.01 and found["on"]["baselines"] == report["baselines"]
     with hive.Hive(toy, gate=head, shadow=True, judge=judge, max_tokens=2) as h:
         assert h.ask("Is 1 fine?").p_correct is None  # it never ends a draft, so no head reads one
     with pytest.raises(hive.HiveError, match=r"fitted on .*(llama|qwen3)\.gguf.*cannot read .*qwen2\.gguf"):

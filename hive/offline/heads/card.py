@@ -55,15 +55,19 @@ def performance_table(report: Report) -> Table:
     ]
 
 
-def tables(report: Report) -> dict[str, Table]:
-    baselines = [
+def baselines_table(report: Report) -> Table:
+    return ["score", "AUC", "the judge's lead"], [
         [BASELINES[name], interval(baseline["auc"]), interval(baseline["lead"])]
         for name, baseline in report["baselines"].items()
     ]
+
+
+def tables(report: Report) -> dict[str, Table]:
+    head, baselines = baselines_table(report)
     control = ["the judge, refitted on shuffled labels", f"{report['shuffled_auc'] or 0.5:.3f}", "-"]
     found: dict[str, Table] = {
         "Test split": performance_table(report),
-        "Baselines": (["score", "AUC", "the judge's lead"], [*baselines, control]),
+        "Baselines": (head, [*baselines, control]),
     }
     return found | (_routing_tables(report["routing"]) if "routing" in report else {})
 

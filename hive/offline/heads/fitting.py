@@ -17,7 +17,7 @@ from hive.offline.heads.examples import Examples, require_alike
 from hive.offline.heads.promise import SPLITS, Promise, certified, independent, measured, require_enough
 from hive.offline.heads.training import READS, Readout, choose
 from hive.offline.learner import folder as files
-from hive.offline.ranking import Array, auc, auc_interval
+from hive.offline.ranking import Array, auc
 
 SHUFFLES, PROBES = 20, 16
 
@@ -67,7 +67,7 @@ def fit_examples(
         "kinds": list(head.binding.kinds),
         "splits": dict(zip(SPLITS, map(len, parts), strict=True)),
         **measured(head, test),
-        **_baselines_and_control(p, readout, train, test),
+        "shuffled_auc": _shuffled_auc(readout, train, test),
         "readout_error": np.abs(p - expit(platt[0] * readout.logits(test) + platt[1])).max(),
         "cross_validation": tried,
         "sources": [_source(manifest) for manifest in examples.sources],
@@ -123,18 +123,10 @@ def _source(manifest: dict[str, Any]) -> dict[str, Any]:
     return {**manifest["task_set"], **decode, "versions": manifest["versions"]}
 
 
-def _baselines_and_control(p: Array, readout: Readout, train: Examples, test: Examples) -> dict[str, Any]:
-    right, random = test["right"], np.random.default_rng(0)
+def _shuffled_auc(readout: Readout, train: Examples, test: Examples) -> float:
+    random = np.random.default_rng(0)
     controls = (readout.recipe.fitted(train, random.permutation(train["right"])) for _ in range(SHUFFLES))
-    baselines = {
-        name: {
-            "auc": auc_interval(right, scores, test.groups),
-            "lead": auc_interval(right, p, test.groups, less=scores),
-        }
-        for name, scores in test.baselines.items()
-    }
-    shuffled = np.mean([auc(right, control.logits(test)) or 0 for control in controls])
-    return {"baselines": baselines, "shuffled_auc": round(float(shuffled), 4)}
+    return round(float(np.mean([auc(test["right"], control.logits(test)) or 0 for control in controls])), 4)
 
 
 def _routed(head: Head, promise: Promise, lower: Examples, upper: Examples) -> tuple[Head, dict[str, Any]]:

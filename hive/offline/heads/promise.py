@@ -18,7 +18,7 @@ from hive.offline.learner.certificate import Certifier
 from hive.offline.learner.certifying import Evidence, Traffic
 from hive.offline.learner.splitting import by_shares, one_of_each
 from hive.offline.learner.trials import Trials
-from hive.offline.ranking import Array
+from hive.offline.ranking import Array, auc_interval
 from hive.routine.fields import FieldSpec
 from hive.routine.policy import VALUE, Thresholds
 
@@ -147,8 +147,16 @@ def only(threshold: float) -> Thresholds:
 
 
 def measured(head: Head, examples: Examples) -> dict[str, Any]:
-    """The judge's figures on all the answers, and on the silent ones, which no check failed."""
-    found, clean = {"test": _performance(head, examples)}, examples["clean"]
+    """Its figures on all the answers, beside the baselines', and on those that no check failed."""
+    p, right, groups = head.predict(examples.matrix(head.features)), examples["right"], examples.groups
+    baselines = {
+        name: {
+            "auc": auc_interval(right, scores, groups),
+            "lead": auc_interval(right, p, groups, less=scores),
+        }
+        for name, scores in examples.baselines.items()
+    }
+    found, clean = {"test": _performance(head, examples), "baselines": baselines}, examples["clean"]
     return found if clean.all() else found | {"silent": _performance(head, examples.where(clean))}
 
 
