@@ -1,4 +1,4 @@
-"""Makes the rows that the shipped judges are fitted and tested on."""
+"""Makes the rows that SmolLM3's judges are fitted and tested on."""
 
 import json
 import random

@@ -116,17 +116,16 @@ class Ladder:
         return {gate.name: gate for gate in heads if not gate.forecasts}
 
     def _defaults(self) -> Iterator[HeadGate]:
-        """Shipped heads that met their budget, each on the tiers of its own model. None skips a tier.
+        """Shipped heads that met their budget and judge a draft, each on the tiers of its own model.
 
         One that was fitted on any model's answers holds for samples and repairs too, so it picks.
-        So does one that decides between a call and words.
         """
         heads = {name: read_head(SHIPPED / name) for name in shipped()}
         for (name, head), tier in product(heads.items(), range(self.n_tiers)):
             reader = head.binding.reader
-            if head.outcome == "ON" and not head.skips and reader and reader.matches(self.models[tier]):
+            if head.outcome == "ON" and not head.forecasts and reader and reader.matches(self.models[tier]):
                 gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
-                picks = (head.decides or not head.binding.writer) and not self.settings.shadow
+                picks = not (head.binding.writer or self.settings.shadow)
                 yield replace(gate, admits=self._is_plain, picks=picks)
 
     def _is_plain(self, task: Task) -> bool:

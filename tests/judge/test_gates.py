@@ -263,16 +263,15 @@ CALL = replace(said('<{"name": "lamp_off", "arguments": {}}'), calls=(as_call("l
 
 
 @pytest.fixture
-def deciding(script, tmp_path, monkeypatch):
-    """Asks with a shipped head of whether a tool fits."""
-    monkeypatch.setattr("hive.judge.registry.SHIPPED", tmp_path / "shipped")
-    scripted_head(tmp_path / "shipped/ours", "question@2", kinds={"tools": KINDS["tools"].instruction})
+def deciding(script, tmp_path):
+    """Asks with a head of whether a tool fits."""
+    gate = scripted_head(tmp_path, "question@2", kinds={"tools": KINDS["tools"].instruction})
 
-    def run(drafts, prompt="Lights out.", settings=None, **task):
+    def run(drafts, shadow=False, **task):
         [tier] = script(drafts)
         tier.scores = True
-        with hive.Hive(**settings or {}) as h:
-            return h.ask(prompt, tools=LAMP, **task), tier.requests
+        with hive.Hive(gate=gate, shadow=shadow) as h:
+            return h.ask("Lights out.", tools=LAMP, **task), tier.requests
 
     return run
 
@@ -297,13 +296,11 @@ def test_a_call_is_repaired_without_deciding_again(deciding):
 
 
 def test_in_shadow_the_model_itself_decides_whether_a_tool_fits(deciding):
-    result, _ = deciding([believed(0.1), Draft("<", readiness=0.0), CALL], settings={"shadow": True})
+    result, _ = deciding([believed(0.1), Draft("<", readiness=0.0), CALL], shadow=True)
     assert result.value and result.forecasts[0].p_correct == pytest.approx(0.1)
 
 
-def test_a_shipped_judge_decides_nothing_in_a_conversation_or_where_the_user_has(deciding):
-    talk = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Lights out."}]
-    assert not deciding([Draft("<", readiness=0.0), CALL], talk)[0].forecasts
+def test_a_judge_decides_nothing_where_the_user_has(deciding):
     assert not deciding([CALL], tool_choice="required")[0].forecasts
 
 
