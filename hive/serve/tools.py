@@ -16,6 +16,7 @@ from hive.core.kind import KINDS, kind_of
 from hive.core.records import Draft, Message
 from hive.core.result import Result
 from hive.core.task import Task
+from hive.core.thinking import reply_of
 from hive.kinds.checker import check
 from hive.runtime import Runtime
 
@@ -160,6 +161,11 @@ class GetVerdict(Tool):
                 f"no judge reads this. The judges are: {', '.join(known) or 'none; see --gate'}"
             )
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
+        if task.kind != self.kind and not kind_of(task).read(reply_of(self.answer), task):
+            raise BadArguments(
+                f"no judge reads this. {gate.name} is for answers of kind {task.kind}, and this has no "
+                f"{kind_of(task).wanted}."
+            )
         try:
             score = await runtime.awork(gate.score(task, task.asked_for_heads, Draft(self.answer)))
         except TaskError as error:

@@ -1,5 +1,6 @@
 """What the loop does with a head's probability, on scripted tiers."""
 
+import asyncio
 import json
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from hive.core.messages import as_call
 from hive.core.records import Draft
 from hive.judge.prompts import SUFFIX
 from hive.judge.registry import load
+from hive.serve.tools import call
 
 FALSE_SUM, UPPERS = "2 + 2 = 5\nFinal answer: 5", "Final answer: 9"
 
@@ -236,6 +238,17 @@ def test_a_judge_that_picks_reads_a_repair_without_the_draft_before_it(ask, pick
     first, _, read = tier.requests
     assert (result.verdict, result.p_correct) == ("accepted_repaired", pytest.approx(0.8))
     assert (read.prompt, read.dictated) == (first.prompt, "Final answer: 7")
+
+
+def test_with_nothing_named_a_verdict_is_given_only_on_an_answer_of_the_judge_s_kind(script, picking):
+    def verdict(answer):
+        return asyncio.run(call(h, "get_verdict", {"prompt": "Which?", "answer": answer}))
+
+    script([believed(0.7)])
+    with hive.Hive() as h:
+        assert verdict("Final answer: 7")["p_correct"] == pytest.approx(0.7)
+        with pytest.raises(hive.HiveError, match="ours is for answers of kind number"):
+            verdict("Paris")
 
 
 def test_a_judge_of_any_models_answers_has_them_dictated_to_its_own(gated):
