@@ -1,4 +1,4 @@
-"""Makes the rows that SmolLM3's judges are fitted and tested on."""
+"""The rows that SmolLM3's judges are fitted and tested on, and what a judge gains by picking."""
 
 import json
 import random
@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+import hive
+from bench.common import Count, hardware, rate
 from bench.labels import Jobs
 from bench.structured_sets import Row, read_rows
 
@@ -44,6 +46,41 @@ def judge_rows(
     # In a random order, so that the first so many are a fair sample.
     others = [row for rows in chance.sample([*chosen.values()], len(chosen)) for row in rows]
     _write(out, others=others, own=chance.sample(rest, len(rest)))
+
+
+def judge_picks(
+    rows: Path,
+    collection: Annotated[Path, Argument(help="Of the default model's own drafts for those rows.")],
+    threads: Count = 1,
+) -> None:
+    """What the shipped judge's samples gain over one greedy draft.
+
+    Only the tasks whose collected draft would not have been served as it is are run again.
+    """
+    from hive.offline.compare.figures import difference
+    from hive.offline.heads.examples import read_collections
+    from hive.offline.scoring import is_right
+    from hive.offline.taskset import TaskSet
+
+    entries = {entry.task.id: entry for entry in TaskSet(rows).entries()}
+    drafts = read_collections([collection])
+    with hive.Hive(threads=threads) as h:
+        [gate] = h.runtime.gates
+        p = gate.head.predict(drafts.matrix(gate.head.features))
+        stands = drafts["finished"] & drafts["clean"] & (p >= gate.escalate_below)
+        settled = [(item["right"], len(item["tokens"])) * 2 for item in drafts.where(stands).items]
+        doubted = []
+        for result in h.map([entries[item["id"]].task for item in drafts.where(~stands).items]):
+            entry, first = entries[result.id], result.attempts[0]
+            is_served_right = result.ok and is_right(entry, result.answer or "")
+            tokens = sum(len(attempt.draft.tokens) for attempt in result.attempts)
+            doubted.append((is_right(entry, first.text), len(first.draft.tokens), is_served_right, tokens))
+    print(hardware())
+    for name, outcomes in {"doubted": doubted, "all": settled + doubted}.items():
+        greedy, its_tokens, ours, our_tokens = zip(*outcomes, strict=True)
+        lead = difference([*map(float, ours)], [*map(float, greedy)])
+        print(f"{name}: greedy {rate(greedy)}; hive {rate(ours)}; {lead}")
+        print(f"  tokens written, over greedy's: {sum(our_tokens) / sum(its_tokens):.2f}")
 
 
 def tool_rows(jobs: Jobs, out: Path) -> None:
