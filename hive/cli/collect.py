@@ -108,6 +108,8 @@ def _labelable(task_set: TaskSet) -> list[Entry]:
     choosing = [entry for entry in sound if entry.task.tools and entry.task.tool_choice == "auto"]
     if composed := [str(entry.task.kind) for entry in sound if kind_of(entry.task).composes]:
         why = f"no judge reads answers of kind {' or '.join(sorted(set(composed)))}"
+        if TOOLS in composed:
+            why += " (to learn whether a tool fits, give only tasks with tools, keys and tool_choice auto)"
         whole = [entry for entry in sound if not kind_of(entry.task).composes]
         if not (kept := whole or (choosing if not task_set.labelled else [])):
             raise HiveError(f"{task_set.path}: {why}. They have their own confidence: see --min-confidence.")

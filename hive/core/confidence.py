@@ -86,6 +86,14 @@ def chance(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
     return fmean((one.p_correct or 0) * one.agrees_with(answer) for one in read)
 
 
+def shortfall(sure: float | None, least: float) -> str:
+    """In words, with as many digits as it takes to show that it is less."""
+    if sure is None:
+        return f"nothing shows its confidence, and {least:g} is asked for"
+    shown = next((text for digits in range(2, 17) if float(text := f"{sure:.{digits}g}") < least), sure)
+    return f"its confidence is {shown}, and {least:g} is asked for"
+
+
 def _support(answer: Attempt, drafts: list[Attempt]) -> float | None:
     """Short drafts are few enough to add up their probabilities. Whole ones vote, and tokens break ties."""
     agreeing = [draft for draft in drafts if draft.clean and draft.agrees_with(answer)]

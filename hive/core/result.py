@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from hive.core.confidence import chance, confidence, leader
+from hive.core.confidence import chance, confidence, leader, shortfall
 from hive.core.records import (
     FREE,
     Attempt,
@@ -136,12 +136,7 @@ class Result:
         found = deciding.findings if (deciding := self._deciding) else []
         if not self.abstained or self._report.is_withheld:
             return found
-        has = (
-            "nothing shows its confidence"
-            if self.confidence is None
-            else f"its confidence is {self.confidence:.2g}"
-        )
-        return [*found, Finding("confidence", f"{has}, and {self.min_confidence:g} is asked for")]
+        return [*found, Finding("confidence", shortfall(self.confidence, self.min_confidence))]
 
     @property
     def checks_run(self) -> list[str]:

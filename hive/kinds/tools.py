@@ -133,8 +133,9 @@ def _is_looping(draft: Draft, task: Task) -> bool:
 
 
 def _decision(writer: Writer, task: Task) -> Steps[tuple[str, float | None]]:
-    """The choice to write under, and how sure it is. With no judge, a call's first token tells."""
-    if (score := (yield from writer.forecast())) and score.p_correct is not None:
+    """The choice to write under, and how sure it is. Unless a judge settles it, a call's first token does."""
+    score = yield from writer.forecast()
+    if score and score.p_correct is not None and (score.finding or score.p_correct >= 0.5):
         return ("none", 1 - score.p_correct) if score.finding else ("required", score.p_correct)
     begun = yield from writer.write(task, tools=task.tools, tool_choice="required", max_tokens=1)
     if begun.readiness is None:

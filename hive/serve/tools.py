@@ -13,10 +13,9 @@ from hive.api import Hive
 from hive.checks.schema import as_json_schema
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.kind import KINDS, kind_of
-from hive.core.records import Draft, Message
+from hive.core.records import Draft, Message, Score
 from hive.core.result import Result
 from hive.core.task import Task
-from hive.core.thinking import reply_of
 from hive.kinds.checker import check
 from hive.runtime import Runtime
 
@@ -142,10 +141,10 @@ class RunChecker(Checked):
 
 class GetVerdict(Tool):
     """A judge's probability that an answer is right. It is an estimate, for tasks like those that
-    the judge was fitted on, and never overrules run_checker."""
+    the judge was fitted on. An answer that fails a built-in check gets 0."""
 
     name, title = "get_verdict", "Estimate whether an answer is right"
-    prompt: str | list[Message] = Field(description="What was asked.")
+    prompt: str | list[Message] = Field(min_length=1, description="What was asked.")
     answer: str = Field(min_length=1)
     kind: Kind | None = Field(None, description="The kind of answer. Left out: the one that the judge knows.")
     head: str | None = Field(None, description="Which judge, if there are several.")
@@ -161,15 +160,19 @@ class GetVerdict(Tool):
                 f"no judge reads this. The judges are: {', '.join(known) or 'none; see --gate'}"
             )
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
-        if task.kind != self.kind and not kind_of(task).read(reply_of(self.answer), task):
+        report = await asyncio.to_thread(runtime.cascade.checker.inspect, task, draft := Draft(self.answer))
+        if report.value is None and task.kind != self.kind:
             raise BadArguments(
-                f"no judge reads this. {gate.name} is for answers of kind {task.kind}, and this has no "
-                f"{kind_of(task).wanted}."
+                f"kind: {gate.name} judges answers of kind {task.kind}, and this has none in the usual form. "
+                "If it is one all the same, name that kind."
             )
-        try:
-            score = await runtime.awork(gate.score(task, task.asked_for_heads, Draft(self.answer)))
-        except TaskError as error:
-            raise BadArguments(error) from None
+        if report.value is not None and report.findings:  # as in the loop, no judge overrules a check
+            score = Score(gate.tier, 0.0, report.findings[0])
+        else:
+            try:
+                score = await runtime.awork(gate.score(task, task.asked_for_heads, draft))
+            except TaskError as error:
+                raise BadArguments(error) from None
         writer = gate.head.binding.writer
         return {
             "p_correct": score.p_correct,

@@ -247,8 +247,17 @@ def test_with_nothing_named_a_verdict_is_given_only_on_an_answer_of_the_judge_s_
     script([believed(0.7)])
     with hive.Hive() as h:
         assert verdict("Final answer: 7")["p_correct"] == pytest.approx(0.7)
-        with pytest.raises(hive.HiveError, match="ours is for answers of kind number"):
+        with pytest.raises(hive.HiveError, match="ours judges answers of kind number"):
             verdict("Paris")
+        false = verdict(FALSE_SUM)
+    assert false["p_correct"] == 0 and "2 + 2" in false["finding"]
+
+
+def test_a_confidence_just_under_the_least_is_not_rounded_up_to_it(ask, tmp_path):
+    result, _ = ask(
+        [believed(0.797)], settings={"gate": scripted_head(tmp_path)}, kind="number", min_confidence=0.8
+    )
+    assert result.findings[0].message == "its confidence is 0.797, and 0.8 is asked for"
 
 
 def test_a_judge_of_any_models_answers_has_them_dictated_to_its_own(gated):
@@ -289,9 +298,7 @@ def deciding(script, tmp_path):
     return run
 
 
-@pytest.mark.parametrize(
-    ("p", "choice", "sure"), [(0.9, "required", 0.9), (0.3, "required", 0.3), (0.1, "none", 0.9)]
-)
+@pytest.mark.parametrize(("p", "choice", "sure"), [(0.9, "required", 0.9), (0.1, "none", 0.9)])
 def test_a_judge_decides_whether_a_tool_fits_from_the_prompt_that_the_draft_goes_on_from(
     deciding, p, choice, sure
 ):
@@ -300,6 +307,11 @@ def test_a_judge_decides_whether_a_tool_fits_from_the_prompt_that_the_draft_goes
     assert (written.tool_choice, bool(result.value), result.ok) == (choice, choice == "required", True)
     assert (result.confidence, result.p_correct) == (pytest.approx(sure), None)
     assert [score.p_correct for score in result.forecasts] == [pytest.approx(p)]
+
+
+def test_a_judge_never_forces_a_call_that_it_thinks_unlikely(deciding):
+    result, requests = deciding([believed(0.3), Draft("<", readiness=-2.0), "Hello."])
+    assert (result.value, requests[-1].tool_choice) == ([], "none")
 
 
 def test_a_call_is_repaired_without_deciding_again(deciding):

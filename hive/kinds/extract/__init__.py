@@ -13,6 +13,7 @@ from hive.checks.schema import check_schema, untitled
 from hive.checks.shapes import subschemas
 from hive.checks.source.lookup import HINTS, Lookup
 from hive.core import validate
+from hive.core.confidence import shortfall
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps
 from hive.core.kind import Found, Kind, Reply, Writer
@@ -109,11 +110,8 @@ def _withhold_doubts(report: Report, lookup: Lookup, task: Task) -> Report:
 def _unsure(report: Report, least: float) -> dict[Place, Finding]:
     doubts = {}
     for place, leaf in report.leaves.items():
-        if (sure := leaf.confidence or 0) < least:
-            has = (
-                "nothing shows its confidence" if leaf.confidence is None else f"its confidence is {sure:.2g}"
-            )
-            message = f"{json_path(place)}: {has}, and {least:g} is asked for"
+        if (leaf.confidence or 0) < least:
+            message = f"{json_path(place)}: {shortfall(leaf.confidence, least)}"
             doubts[place] = Finding("confidence", message, path=json_path(place))
     return doubts
 
