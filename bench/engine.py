@@ -163,13 +163,12 @@ def quants(gsm8k: Path, model: Model = LARGE, types: str = "Q8_0,Q4_K_M,Q4_0", l
 def write_in_turns(
     tiers: dict[str, "LocalTier"], gate: "HeadGate", tasks: list[hive.Task], cap: int, clock: Clock
 ) -> None:
+    from hive.judge.features import layers_of, of_traced
     from hive.judge.prompts import SUFFIX
 
-    asked = {}
     for task in tasks:
         tiers["plain"].submit(request := Request(task.asked, cap))
-        tiers["traced"].submit(request := gate.prepare(request))
-        asked[request] = task
+        tiers["traced"].submit(gate.prepare(request))
     ended, turns = {name: [] for name in tiers}, list(tiers)
     while len(ended["traced"]) < len(tasks):
         turns.reverse()
@@ -178,10 +177,9 @@ def write_in_turns(
     assert [draft.text for _, draft in ended["plain"]] == [draft.text for _, draft in ended["traced"]]
 
     for request, draft in ended["traced"]:
-        clock.run("readout", list, gate.score(asked[request], request.prompt, draft))
-        clock.run(
-            "suffix", tiers["plain"].submit, SUFFIX.request(request.prompt, "", draft.text, request.layers)
-        )
+        clock.run("pooling", of_traced, draft, request.layers)
+        layers = layers_of(gate.head.features, ["judge"]) or request.layers
+        clock.run("suffix", tiers["plain"].submit, SUFFIX.request(request.prompt, "", draft.text, layers))
     left = len(tasks)
     while left:
         left -= len(clock.run("suffix", tiers["plain"].step))
@@ -207,13 +205,14 @@ def head_cost(
     print(f"{model}, {hardware()}; {len(tasks)} drafts; shares of the plain drafts' time")
     for size in sorted({1, len(tasks)}):
         tiers = {name: LocalTier(fetch(model), Settings(), True) for name in ("plain", "traced")}
+        tiers["plain"].has_fixed_date = True  # as a traced draft's prompt has
         clock = Clock()
         with closing(tiers["plain"]), closing(tiers["traced"]):
             for start in range(0, len(tasks), size):
                 write_in_turns(tiers, gate, tasks[start : start + size], cap, clock)
         share = {name: seconds / clock.seconds["plain"] for name, seconds in clock.seconds.items()}
         print(
-            f"{size} together: tracing {share['traced'] - 1:+.2%}, readout {share['readout']:.3%}; "
+            f"{size} together: tracing {share['traced'] - 1:+.2%}, pooling {share['pooling']:.3%}; "
             f"a judge suffix {share['suffix']:.1%}"
         )
 
