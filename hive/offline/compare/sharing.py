@@ -60,7 +60,7 @@ def _reused(earlier: Request, request: Request) -> Request | None:
 
 
 def _stored(tier: int, request: Request, stored: Journal) -> Draft | None:
-    if request.layers:  # states are too large to store
+    if request.layers or request.traced:  # states are too large to store, and a judge's prompt fixes the date
         return None
     if (key := _key(tier, request)) in stored:
         return _unpacked(stored[key]["item"])
