@@ -134,9 +134,11 @@ def _is_looping(draft: Draft, task: Task) -> bool:
 
 def _decision(writer: Writer, task: Task) -> Steps[tuple[str, float | None]]:
     """The choice to write under, and how sure it is. Unless a judge settles it, a call's first token does."""
-    score = yield from writer.forecast()
-    if score and score.p_correct is not None and (score.finding or score.p_correct >= 0.5):
-        return ("none", 1 - score.p_correct) if score.finding else ("required", score.p_correct)
+    if (score := (yield from writer.forecast())) and score.p_correct is not None:
+        if score.finding:
+            return "none", 1 - score.p_correct
+        if score.p_correct >= 0.5:
+            return "required", score.p_correct
     begun = yield from writer.write(task, tools=task.tools, tool_choice="required", max_tokens=1)
     if begun.readiness is None:
         return "auto", None
