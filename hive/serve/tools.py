@@ -157,7 +157,8 @@ class GetVerdict(Tool):
                 for name, g in runtime.readers.items()
             ]
             raise BadArguments(
-                f"no judge reads this. The judges are: {', '.join(known) or 'none; see --gate'}"
+                f"no judge reads this. The judges are: {', '.join(known) or 'none; see --gate'}",
+                "kind" if gates else self.head and "head",
             )
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
         report = await asyncio.to_thread(runtime.cascade.checker.inspect, task, draft := Draft(self.answer))

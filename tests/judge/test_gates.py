@@ -241,14 +241,18 @@ def test_a_judge_that_picks_reads_a_repair_without_the_draft_before_it(ask, pick
 
 
 def test_with_nothing_named_a_verdict_is_given_only_on_an_answer_of_the_judge_s_kind(script, picking):
-    def verdict(answer):
-        return asyncio.run(call(h, "get_verdict", {"prompt": "Which?", "answer": answer}))
+    def verdict(answer, **more):
+        return asyncio.run(call(h, "get_verdict", {"prompt": "Which?", "answer": answer, **more}))
 
     script([believed(0.7)])
     with hive.Hive() as h:
         assert verdict("Final answer: 7")["p_correct"] == pytest.approx(0.7)
         with pytest.raises(hive.HiveError, match="ours judges answers of kind number"):
             verdict("Paris")
+        for name, value in {"kind": "code", "head": "theirs"}.items():
+            with pytest.raises(hive.HiveError, match=r"The judges are: ours \(number\)") as refusal:
+                verdict("Final answer: 7", **{name: value})
+            assert refusal.value.param == name
         false = verdict(FALSE_SUM)
     assert false["p_correct"] == 0 and "2 + 2" in false["finding"]
 

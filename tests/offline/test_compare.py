@@ -5,10 +5,17 @@ import random
 import re
 import tomllib
 
+import numpy as np
 import pytest
 from toys import write_parrot
 
+import hive
+from heads import NUMBERS, save
 from hive.core.errors import TaskError
+from hive.judge.features import LOGPROB_WIDTH
+from hive.judge.head import Binding, Head
+from hive.judge.prompts import SUFFIX
+from hive.models.toy import TEMPLATE
 from hive.offline.compare.figures import difference
 
 # What the first tier says to each task, greedily, when sampled and when corrected. Every key is 12.
@@ -173,6 +180,24 @@ def test_an_arm_is_charged_the_same_whether_or_not_it_wrote_its_first_draft(cli,
         )
         read.append(json.loads((tmp_path / name / "compare.json").read_text())["arms"]["vote"]["tokens_read"])
     assert read[1] == pytest.approx(read[0], rel=0.05)
+
+
+def test_a_judge_reads_on_from_a_shared_draft_though_its_prompt_has_another_date(cli, tmp_path, monkeypatch):
+    def dated(writer):
+        writer.add_chat_template("{{ strftime_now('%d %B %Y') }}" + TEMPLATE)
+
+    parrot, tasks = write_parrot(tmp_path / "p.gguf", b"1+2=3", dated), tmp_path / "tasks.jsonl"
+    tasks.write_text(json.dumps({"prompt": "Sum? " * 40, "kind": "number", "expect": 3}))
+    with hive.Hive(parrot) as h:
+        [model] = h.runtime.models
+    weights, binding = np.zeros(model.width + LOGPROB_WIDTH), Binding(None, model, SUFFIX, NUMBERS)
+    save(tmp_path / "shipped/ours", Head(("judge@1", "logprob"), weights, 2.0, 0.1, "ON", binding))
+    monkeypatch.setattr("hive.judge.registry.SHIPPED", tmp_path / "shipped")
+    assert cli("compare", tasks, "-m", parrot, "--seeds", 1, "--arm", "hive", "--out", tmp_path / "c")[0] == 0
+    arms = json.loads((tmp_path / "c/compare.json").read_text())["arms"]
+    suffix = len(SUFFIX.template[0]["content"])
+    assert arms["hive"]["tokens_written"] == arms["greedy"]["tokens_written"]
+    assert suffix < arms["hive"]["tokens_read"] - arms["greedy"]["tokens_read"] < 2 * suffix
 
 
 def test_a_draft_that_hive_stops_is_cut_from_the_whole_one_and_costs_its_share(cli, tmp_path):

@@ -47,7 +47,8 @@ def _drafts(
             stored.append({"version": FORMAT, "item": {"id": key, **_packed(draft)}})
     drafts = [found[request] or written[request] for request in requests]
     if not missing and drafts[-1].tokens:
-        unread[tier] = Request(requests[-1].prompt, opening=requests[-1].opening, resume=drafts[-1])
+        last = requests[-1]  # a traced prompt has a fixed date, as the judge's that follows it has
+        unread[tier] = Request(last.prompt, opening=last.opening, resume=drafts[-1], traced=last.traced)
     return drafts
 
 
@@ -60,7 +61,7 @@ def _reused(earlier: Request, request: Request) -> Request | None:
 
 
 def _stored(tier: int, request: Request, stored: Journal) -> Draft | None:
-    if request.layers or request.traced:  # states are too large to store, and a judge's prompt fixes the date
+    if request.layers:  # states are too large to store
         return None
     if (key := _key(tier, request)) in stored:
         return _unpacked(stored[key]["item"])
@@ -88,8 +89,11 @@ def _key(tier: int, request: Request) -> str:
     resumed = request.resume and request.resume.tokens
     stops = request.until is not None
     parts = tier, request.prompt, request.opening, request.schema, request.max_tokens, resumed, stops
-    held = filter(None, [request.source, request.choices, request.tools, request.tool_choice])
-    return hashlib.sha256(repr((*parts, float(request.temperature), seed, *held)).encode()).hexdigest()
+    unforced = request.traced and request.schema  # each token then has its probability
+    held = request.source, request.choices, request.tools, request.tool_choice, request.dictated, unforced
+    return hashlib.sha256(
+        repr((*parts, float(request.temperature), seed, *filter(None, held))).encode()
+    ).hexdigest()
 
 
 def _packed(draft: Draft) -> dict[str, Any]:
