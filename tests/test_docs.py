@@ -135,6 +135,7 @@ def write_readers_files():
     shutil.copy(ROOT / "docs/console.png", "docs")
     Path("docs/cache.md").write_text("A cached answer that fails its check is solved afresh.")
     Path("new-tickets.csv").write_text("text,label\nMy password is refused.,account\n")
+    Path("texts.txt").write_text("".join(f"Ticket {'x' * n} is late.\n" for n in range(10)))
     Path("labels.txt").write_text("\n".join(LABELS))
     Path("tests.py").write_text("assert slugify('A b') == 'a-b'")
     rows = [{"prompt": prompt, "kind": "number", "expect": key} for prompt, key in SUMS.items()]

@@ -157,7 +157,7 @@ def _explain(result: Result, task: Task, teacher: str | None) -> None:
     remedy = "a larger --max-tokens" if cut_off else "--escalate-to a larger model"
     outcome = {
         "pass": _passed(result),
-        "unknown": "it calls no tool, and " * bool(task.tools) + "nothing in it could be checked",
+        "unknown": "it calls no tool, and " * bool(task.tools) + "no check applies to the final answer",
         "fail": f"no answer is served. Try {remedy}, or see the drafts with --json",
         "error": str(result.error),
     }

@@ -151,7 +151,8 @@ def _show_routine(found: dict[str, Any], on: Path | None) -> None:
 
     parts = {"Frozen": found} if "served" in found else {}
     if "on" in found:
-        parts[f"On {on}, less {found['on']['left_out']} rows that are not new"] = found["on"]
+        old = found["on"]["left_out"]
+        parts[f"On {on}" + f", less the rows that are not new ({old:,})" * bool(old)] = found["on"]
     for title, part in parts.items():
         word = card.word_for(part if "teacher" in part else found)
         show(f"\n{title}" + (f": how often it agrees with {part['teacher']}" if "teacher" in part else ""))

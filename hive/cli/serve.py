@@ -95,8 +95,7 @@ def review(
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with server.listening(host, port, key) as listener, closing(_queue(run, audit)) as cases:
         address = f"{sockets.address_of(listener)}/cascade"
-        where = f"{address}#key={token} (the key is part of the address)" if token else address
-        say(f"{len(cases)} cases wait at {where}. Ctrl-C stops.")
+        say(f"Ctrl-C stops. {len(cases)} cases wait at {address}{f'#key={token}' * bool(token)}")
         try:
             server.serve(listener, {}, Board(cases), key or token, queue=1)
         finally:

@@ -64,7 +64,9 @@ def _sentences(job: dict[str, Any]) -> str:
     if job["stage"] == "damaged":
         return "It cannot be read. --forget deletes it."
     judged = ["A person's audit:", *job["judged"]["said"]] if job["judged"] else []
-    return f"{job['title']}\nIt calls {job['model']} with key {job['key']}. {' '.join([job['why'], *judged])}"
+    return f"{job['title']}\nIt calls {job['model']} with key {job['key']}. " + "\n".join(
+        [job["why"], *judged]
+    )
 
 
 def _row(job: dict[str, Any]) -> list[str]:
@@ -73,7 +75,7 @@ def _row(job: dict[str, Any]) -> list[str]:
     saved = f"{job['local'] / max(job['calls'], 1):.0%}"
     if job["local"] and (estimate := job["estimated_saving"]):
         usd, tokens = estimate["usd"], estimate["prompt_tokens"] + estimate["completion_tokens"]
-        saved += f", about {tokens:,} tokens" if usd is None else f", about ${usd:,.2f}"
+        saved += f", about {tokens:,} tokens" + ("" if usd is None else f" or ${usd:,.2f}")
     return [
         job["name"],
         f"{job['stage']}, held" if job["held"] else job["stage"],

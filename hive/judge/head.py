@@ -129,7 +129,9 @@ def read_head(path: Path) -> Head:
     """Reads a head from its folder, or from the file in it."""
     path = path / FILE if path.is_dir() else path
     if path.suffix.lower() in (".json", ".npz"):
-        raise HiveError(f"{path} is not a hive head. `hive heads import` converts the published formats.")
+        raise HiveError(
+            f"{path} is not a judge in hive's format. `hive heads import` converts the published formats."
+        )
     try:
         about, tensors = read_checked(path)
         if "routine" in about:
@@ -153,7 +155,7 @@ def read_head(path: Path) -> Head:
     except FileNotFoundError:
         raise HiveError(f"there is no judge at {path}. `hive heads fit` makes one.") from None
     except (OSError, SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise HiveError(f"{path} is not a hive head, or is damaged ({brief(repr(error), 120)})") from None
+        raise HiveError(f"{path} is not a judge, or is damaged ({brief(repr(error), 120)})") from None
     return head
 
 

@@ -48,7 +48,11 @@ class Metrics(Collector):
             for why, count in self._passes.counts.items():
                 passed.add_metric([why], count)
             yield passed
-        stages = Gauge("hive_proxy_stage", "1 for the `stage` that a job is in.", labels=["name", "stage"])
+        stages = Gauge(
+            "hive_proxy_stage",
+            "1 for the `stage` that a job is in: learning, proving, serving or damaged.",
+            labels=["name", "stage"],
+        )
         for job in self._jobs:
             for stage in STAGES:
                 stages.add_metric([job["name"], stage], job["stage"] == stage)

@@ -24,7 +24,7 @@ def test_the_jobs_are_listed_with_the_busiest_first(cli, store):
     assert f"{busy.name}: Name the intent. Ticket: … Intent?" in said and f"{new.name}: Is it spam?" in said
     assert "with key ann. The routine is proved." in said and "teacher is right on 2 of 3" in said
     assert code == 0 and [" ".join(line.split()) for line in table.splitlines()[1:]] == [
-        f"{busy.name} serving 2,000 40%, about $0.88 194 of 200 agree",
+        f"{busy.name} serving 2,000 40%, about 408,000 tokens or $0.88 194 of 200 agree",
         f"{new.name} learning 0 0% -",
     ]
 

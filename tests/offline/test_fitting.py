@@ -180,7 +180,7 @@ def test_shuffled_labels_give_about_a_half_and_fail(head):
         (lambda head: replace(head, bias=head.bias + 0.1).to_bytes(), "probabilities differ"),
         (lambda head: replace(head, threshold=0.9).to_bytes(), "not the file"),
         (lambda head: head.to_bytes()[:-9], "damaged"),
-        (lambda head: pickle.dumps(head), "not a hive head"),
+        (lambda head: pickle.dumps(head), "is not a judge"),
     ],
 )
 def test_a_tampered_head_fails(head, cli, tamper, problem):

@@ -74,7 +74,8 @@ def test_a_tier_above_takes_no_work_from_the_reader_and_none_at_all_if_it_guesse
     assert report["rungs"][0] == alone["rungs"][0] and len(report["costs"]) == 2
     each = [*report["stages"]["each"], report["rungs"][1]]
     shares = ", ".join(f"{rung['served']['rate']:.0%} by {rung['name']}" for rung in each)
-    assert shares in (tmp_path / "both/CARD.md").read_text()
+    card = (tmp_path / "both/CARD.md").read_text()
+    assert shares in card and ("serves nothing: too few" in card) == (not most)
 
 
 def test_a_tier_that_was_not_certified_only_guesses_unless_nothing_is_promised(script, tmp_path):

@@ -14,7 +14,10 @@ def interval(figure: dict[str, float] | None) -> str:
 
 
 def rate(figure: dict[str, float] | None) -> str:
-    return "{count} of {n}: {rate:.1%} ({low:.1%} to {high:.1%})".format(**figure) if figure else "-"
+    if not figure:
+        return "-"
+    exact = figure["count"] / figure["n"]  # its `rate` has been rounded once already
+    return "{count} of {n}: {exact:.1%} ({low:.1%} to {high:.1%})".format(**figure, exact=exact)
 
 
 def markdown(

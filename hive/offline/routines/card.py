@@ -172,13 +172,19 @@ def remarks(report: Report) -> list[str]:
     if 0 < len(report["unlearnt"]) < len(report["test"].get("fields", ())):
         listed = ", ".join(report["unlearnt"])
         said.append(f"These fields are withheld, since it is no better than their commonest value: {listed}.")
+    said += [
+        f"{rung['name']} serves nothing: too few held-out examples reach it, or it is too often wrong on "
+        "them. Add examples, or leave it out."
+        for rung in report["rungs"][1:]
+        if report["outcome"] == "ON" and not rung["served"]["count"]
+    ]
     said += _on_reading(report)
     if report["disputed"]:
         said.append(f"Training texts that recur with different answers are withheld: {report['disputed']:,}.")
     if unaligned := report.get("unaligned"):
         listed = ", ".join(f"{count:,} of {path}" for path, count in unaligned.items())
         said.append(f"These keys could not be aligned with their texts, and count as wrong: {listed}.")
-    said += [f"{count:,} rows with {why} were left out." for why, count in counts["left_out"].items()]
+    said += [f"Rows with {why} were left out: {count:,}." for why, count in counts["left_out"].items()]
     said += [
         f"{' and '.join(map(repr, pair))} are learnt as two labels. If they are one, spell them alike."
         for pair in counts.get("alike_labels", ())
