@@ -57,8 +57,8 @@ OPENING = """\
 """
 COMMANDS = """\
 Every command also takes `--help`, and `hive --version` shows the version. Commands print data to stdout and
-progress to stderr. They exit 2 for bad input or a full disk, and 130 on Ctrl-C, except that `hive proxy` finishes
-its calls and exits 0."""
+progress to stderr. They exit 2 for bad input or a full disk, and 130 on Ctrl-C, though `hive proxy`
+finishes its calls and exits 0."""
 SHARED = "A flag that has no description here is one of the [settings](#settings)."
 SETTINGS = """\
 Each is a keyword of `hive.Hive` and a key of `hive.toml`, where `lambda_` is `lambda`. The file may also have

@@ -3,6 +3,7 @@
 They run before every `check`, so for speed they try builtin types first, and build messages last.
 """
 
+import shlex
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -23,13 +24,20 @@ def require(holds: bool, name: str, wanted: str, value: object) -> None:
 
 @contextmanager
 def needing(extra: str, what: str) -> Iterator[None]:
-    """Turns a failed import into an error that names the extra to install."""
+    """Turns a failed import into an error that says what to install."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise HiveError(
-            f"{what} needs {error.name}. In hive's clone, run: pip install '.[{extra}]'"
-        ) from None
+        raise lacking(extra, f"{what} needs {error.name}") from None
+
+
+def lacking(extra: str, why: str) -> HiveError:
+    """It names the extra's own packages, since a user may have no clone, and no index has hive."""
+    from importlib.metadata import requires  # slow to import
+
+    listed = (line.partition("; extra == ") for line in requires("hive-cascade") or ())
+    packages = [package for package, _, name in listed if name.strip("'\"") == extra]
+    return HiveError(f"{why}, from hive's `{extra}` extra. Run: {shlex.join(['pip', 'install', *packages])}")
 
 
 def whole(name: str, value: Any, least: int, most: int = 2**31 - 1) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from hive.checks.leaves import leaves
 from hive.checks.shapes import Node, Shapes
+from hive.core import validate
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.kind import kind_of
 from hive.core.pairs import has_pairs
@@ -55,9 +56,7 @@ def has_scorer() -> bool:
 
 def require_scorer() -> None:
     if not has_scorer():
-        raise HiveError(
-            "Scoring needs math-verify. Run `pip install math-verify`, or install hive's `score` extra."
-        )
+        raise validate.lacking("score", "Scoring needs math-verify")
 
 
 def score(tasks: TaskSet, journal: Journal) -> dict[str, Any]:

@@ -154,7 +154,7 @@ def _said(found: Json, promise: Promise | None) -> Iterator[str]:
         if share := found[who]:
             yield f"{name} is right on {_in_words(share, '95% interval: ')}."
     if skipped and found[HIVE]:
-        yield f"Intervals count the {skipped:,} skipped as wrong at the low end, and as right at the high end."
+        yield f"Intervals count {skipped:,} skipped as wrong at the low end, and as right at the high end."
     if n_differing := sum((differing := found["differing"]).values()):
         yield (
             f"They differ on {n_differing:,}: hive is right on {differing[HIVE]:,}, "

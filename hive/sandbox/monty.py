@@ -8,7 +8,8 @@ import builtins
 import re
 from typing import Any
 
-from hive.core.errors import HiveError, TaskError, brief
+from hive.core import validate
+from hive.core.errors import TaskError, brief
 from hive.sandbox.job import Job, Row
 from hive.sandbox.suite import Suite
 
@@ -90,13 +91,8 @@ def __holds__(condition):
 
 
 def run_in_monty(job: Job, suite: Suite) -> list[Row]:
-    try:
+    with validate.needing("monty", "Nothing was run: away from hive's own sandbox, a check of code"):
         import pydantic_monty as monty
-    except ImportError:
-        raise HiveError(
-            "code cannot be checked here, because hive's own sandbox needs Linux. Nothing was run. "
-            "Install hive's `monty` extra, or run `pip install pydantic-monty`."
-        ) from None
     defined = [function or variable for function, variable in DEFINITION.findall(job.code)]
     if any(name.startswith("Test") for name in suite.classes) or any(hasattr(builtins, n) for n in defined):
         raise _lacking("test classes, or code that redefines a builtin")

@@ -125,3 +125,12 @@ def test_a_table_of_tasks_is_scored_on_its_hidden_pairs(script, cli, tmp_path):
     assert cli("run", path, "--out", tmp_path / "run", "--score")[0] == 0
     scores = json.loads((tmp_path / "run/scores.json").read_text())
     assert (scores["served"], scores["served_correct"]) == (2, 1)
+
+
+def test_a_clone_that_hides_the_install_says_so(tmp_path):
+    (tmp_path / "hive").mkdir()
+    (tmp_path / "hive/__init__.py").write_text(Path(hive.__file__).read_text())
+    child = subprocess.run(
+        [sys.executable, "-Sc", "import hive"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "which is not built. Leave that clone" in child.stderr

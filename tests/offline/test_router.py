@@ -291,7 +291,7 @@ def test_a_report_says_why_it_has_no_figures(tmp_path, traces, changes, message)
 
 def test_the_plugin_is_installed_and_names_the_extra_that_it_lacks(python):
     child = python("import sys; sys.modules['verifiers'] = None; import hive_router")
-    assert "pip install '.[verifiers]'" in child.communicate()[1]
+    assert "`verifiers` extra. Run: pip install 'verifiers" in child.communicate()[1]
 
 
 @pytest.fixture
