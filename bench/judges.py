@@ -29,7 +29,10 @@ def judge_rows(
     questions: Annotated[Path, Argument(help="GSM8K's test set.")],
     out: Path,
 ) -> None:
-    """Writes others.jsonl, a random few answers to each question, and own.jsonl, the other questions."""
+    """Writes others.jsonl, a random few answers to each question, and own.jsonl, the other questions.
+
+    hard.jsonl has those of the latter whose published solution takes six steps or more.
+    """
     chance, chosen = random.Random(0), defaultdict(list)
     for name, count in EACH.items():
         by_question = defaultdict(list)
@@ -45,7 +48,8 @@ def judge_rows(
     ]
     # In a random order, so that the first so many are a fair sample.
     others = [row for rows in chance.sample([*chosen.values()], len(chosen)) for row in rows]
-    _write(out, others=others, own=chance.sample(rest, len(rest)))
+    rest = chance.sample(rest, len(rest))
+    _write(out, others=others, own=rest, hard=[row for row in rest if row["answer"].count("\n") >= 6])
 
 
 def judge_picks(
