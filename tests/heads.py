@@ -9,6 +9,7 @@ from hive.core.records import Draft, Usage
 from hive.judge.head import FILE, Binding, Head, Upper
 
 NUMBERS = {"number": KINDS["number"].instruction}
+BARE_CODE = {"code": KINDS["code"].bare_instruction}
 
 
 def save(folder, head):

@@ -23,7 +23,8 @@ MOST_SPLICES = 4
 class TierSolver(Drafter):
     # These are set as its turn begins.
     request: Request  # for a draft at length
-    gate: Gate | None = None
+    gate: Gate | None = None  # of drafts at length
+    bare_gate: Gate | None = None  # of the shortcut's
     shortcut: Shortcut | None = None  # until it answers at length
     shortcut_fits = True  # in the model's context
 
@@ -86,14 +87,15 @@ class TierSolver(Drafter):
 
     def begin(self) -> None:
         task, kind, settings = self.task, kind_of(self.task), self.cascade.settings
-        self.gate = None if self._votes else self.cascade.gate(self.tier, task, forecasts=False)
+        gate = None if self._votes else self.cascade.gate(self.tier, task, forecasts=False)
+        self.gate, self.bare_gate = (None, gate) if gate and gate.is_bare else (gate, None)
         warnings = self.attempts[-1].report.findings if self.attempts and not self._votes else []
         asked = with_warning(task.asked_for_heads if self.gate else task.asked, warnings)
         self.request = self.cascade.request(task, self.tier, asked)
         if not self._steers or settings.thinking:
             return
         self.request = replace(self.request, until=kind.until())
-        # A shortcut shows the question alone, leaves no room to think, and writes nothing that a judge reads.
+        # A shortcut shows the question alone, leaves no room to think, and writes no working for a judge.
         has_more = task.images or task.passages or task.stop or task.opening or task.sampling
         if not (
             has_more or len(task.messages) > 1 or self._picks or (self.gate and self.cascade.names_gates)
@@ -120,9 +122,13 @@ class TierSolver(Drafter):
             return replace(candidate, draft=draft, report=report, is_short=not shortcut.always_suffices)
 
         request = shortcut.request(self.request)
-        if move is Move.START:
-            return [finished((yield from self.write(request)))]
-        return list(map(finished, (yield from self.fork(request, FORK_WIDTH, FORK_TEMPERATURE))))
+        request = self.bare_gate.prepare(request) if self.bare_gate else request
+        if move is not Move.START:
+            return list(map(finished, (yield from self.fork(request, FORK_WIDTH, FORK_TEMPERATURE))))
+        first = finished((yield from self.write(request)))
+        if self.bare_gate:  # only now is it known that the shortcut fits, and so writes every draft
+            self.scorers = [*self.scorers, *judging(self.bare_gate, self.task, request)]
+        return [first]
 
     def _first(self) -> Steps[Attempt]:
         self.shortcut = None

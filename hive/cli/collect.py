@@ -13,7 +13,7 @@ from hive.cli import inputs, options
 from hive.cli.output import say, show_table, showing_progress
 from hive.core import validate
 from hive.core.errors import HiveError
-from hive.core.kind import kind_of
+from hive.core.kind import bare_shortcut, kind_of
 from hive.core.records import Layer
 from hive.judge.head import TOOLS
 from hive.judge.prompts import PROMPTS
@@ -40,6 +40,9 @@ def collect(
         str, Option(help=f"How the model is asked to judge: {' or '.join(PROMPTS)}.")
     ] = "suffix",
     judge: options.Judge = None,
+    bare: Annotated[
+        bool, Option("--bare", help="Keep the first bare code that passes its tests, as hive would serve it.")
+    ] = False,
 ) -> None:
     """Store labelled answers with their hidden states. The same command resumes."""
     from hive.offline.heads.collecting import Collector
@@ -58,7 +61,9 @@ def collect(
     if labelled and (samples > 1 or (settings.get("model") and judge)):
         raise HiveError("labelled answers are read once, by one model: give -m or --judge, and no --samples")
     options.warn_of_rows(file, faulty, ignored, "left out")
-    entries = _labelable(task_set)
+    if bare and (labelled or judge):
+        raise HiveError("bare code is written and read by one model: give tasks with keys, and no --judge")
+    entries = _with_hidden_tests(_labelable(task_set)) if bare else _labelable(task_set)
     kinds = {str(entry.task.kind) for entry in entries}
     of_tools = kinds == {TOOLS}
     if of_tools and (judge or samples > 1):
@@ -75,7 +80,7 @@ def collect(
     models = {"escalate_to": judge} if writes else {"model": judge}
     hive = options.open_hive(options.resuming(settings, out) | models | {"gate": "off"})
     with hive:
-        collector = Collector(hive.runtime, writes, PROMPTS[prompt.lower()], named_layers)
+        collector = Collector(hive.runtime, writes, PROMPTS[prompt.lower()], named_layers, bare)
         collected = json.loads(json.dumps(collector.about(kinds)))  # as a stored manifest will read
         manifest = make_manifest(hive.runtime.describe(), about, trace=False)
         manifest |= {"file": file.name, "collected": collected}
@@ -127,6 +132,15 @@ def _labelable(task_set: TaskSet) -> list[Entry]:
         if len(sound) < n_sound:
             say(f"{n_sound - len(sound)} tasks have no key, and are left out.")
     return [replace(entry, task=task) for entry in sound for task in task_set.samples_of(entry.task)]
+
+
+def _with_hidden_tests(entries: list[Entry]) -> list[Entry]:
+    why = "--bare needs code with `tests` to pass, and `hidden_tests` to be labelled by"
+    if not (kept := [entry for entry in entries if entry.hidden_tests and bare_shortcut(entry.task)]):
+        raise HiveError(why)
+    if len(kept) < len(entries):
+        say(f"{len(entries) - len(kept)} tasks are left out: {why}.")
+    return kept
 
 
 def _show_counts(items: list[dict[str, Any]], of_tools: bool) -> None:

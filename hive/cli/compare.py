@@ -64,7 +64,7 @@ def compare(
         runtime = hive.runtime
         named = [name.strip().lower() for names in arm or () for name in names.split(",")]
         sampled = [entry.task for entry in entries if not kind_of(entry.task).composes]
-        is_read = any(gate.covers(task) for gate in runtime.gates for task in sampled)
+        is_read = any(gate.covers(task) for gate in runtime.gates if not gate.is_bare for task in sampled)
         arms = arms_for(runtime.cascade, named, is_read, can_vote=bool(sampled))
         first = runtime.settings.seed or 0
         experiment = Experiment(runtime, arms, entries, range(first, first + seeds))

@@ -78,10 +78,11 @@ def confidence(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
 def chance(answer: Attempt, attempts: Sequence[Attempt]) -> float | None:
     """The mean of its judge's chances over a first draft and its samples. Another answer counts as 0.
 
-    The highest alone would flatter the answer that was picked for having it.
+    The highest alone would flatter the answer that was picked for having it. But where two answers that
+    differ may both be right, as programs may, each keeps its own.
     """
     read = [one for one in attempts if one.tier == answer.tier and one.p_correct is not None]
-    if not (any(one.stage == "sample" for one in read) and answer.p_correct is not None):
+    if answer.canonical is None or answer.p_correct is None or all(one.stage != "sample" for one in read):
         return answer.p_correct
     return fmean((one.p_correct or 0) * one.agrees_with(answer) for one in read)
 

@@ -139,6 +139,10 @@ class Gate(Protocol):
     def picks(self) -> bool:
         """Whether it reads every draft of its tier, samples and repairs too, and so chooses among them."""
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it reads the drafts of a kind's shortcut, and not those at length."""
+
     def covers(self, task: Task) -> bool: ...
 
     def describe(self) -> dict[str, Any]: ...

@@ -94,6 +94,7 @@ class Kind:
 
     name: ClassVar[str]
     instruction: ClassVar[str]  # asks for the frame in which `find` looks
+    bare_instruction: ClassVar[str] = ""  # that of a shortcut which writes every answer that is served
     asked_for: ClassVar[str] = "(?!)"  # a prompt that matches this has asked for the frame itself
     wanted: ClassVar[str] = "answer"  # as in "no answer was found"
     takes: ClassVar[tuple[str, ...]] = ()  # the fields of a task that only this kind reads
@@ -198,6 +199,11 @@ def reply_tokens(draft: Draft, stops: Iterable[str] = ()) -> list[Token]:
 
 def kind_of(task: "Task") -> Kind:
     return KINDS[str(task.kind)]
+
+
+def bare_shortcut(task: "Task") -> Shortcut | None:
+    """The one that `bare_instruction` stands for, if it suits this task."""
+    return kind.shortcut(task) if (kind := kind_of(task)).bare_instruction else None
 
 
 def taking(field: str) -> list[str]:

@@ -40,7 +40,7 @@ class RemoteGate:
     head: dict[str, Any]
     tier: int
     acts: bool
-    forecasts = withholds = picks = False
+    forecasts = withholds = picks = is_bare = False
 
     def covers(self, task: Task) -> bool:
         return not self.head["kinds"] or task.kind in self.head["kinds"]

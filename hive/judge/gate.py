@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hive.core.interfaces import Steps, single
-from hive.core.kind import KINDS
+from hive.core.kind import KINDS, bare_shortcut
 from hive.core.records import Draft, Finding, Message, Request, Score, Usage
 from hive.core.task import Task
 from hive.core.thinking import reply_of
@@ -34,8 +34,12 @@ class HeadGate:
     def withholds(self) -> bool:
         return bool(self.head.precision and self.flag_below)
 
+    @property
+    def is_bare(self) -> bool:
+        return self.head.binding.is_bare
+
     def covers(self, task: Task) -> bool:
-        return self.knows(task.kind) and self.admits(task)
+        return self.knows(task.kind) and self.admits(task) and not (self.is_bare and not bare_shortcut(task))
 
     def knows(self, kind: str | None) -> bool:
         kinds = self.head.binding.kinds
@@ -46,7 +50,8 @@ class HeadGate:
         return {name: getattr(self, name) for name in names} | {"sha256": self.head.sha256()}
 
     def prepare(self, request: Request) -> Request:
-        request = replace(request, until=None)  # it was fitted on drafts that the model itself ended
+        if not self.is_bare:
+            request = replace(request, until=None)  # it was fitted on drafts that the model itself ended
         return self._traced(request) if self._tracer == self.tier else request
 
     @property

@@ -16,6 +16,7 @@ from hive.core import validate
 from hive.core.errors import HiveError, brief
 from hive.core.files import require_format
 from hive.core.fingerprint import Fingerprint
+from hive.core.kind import KINDS
 from hive.core.messages import as_messages
 from hive.judge.checksum import Tensors, read_checked, with_checksum
 from hive.judge.features import LOGPROB, LOGPROB_WIDTH, TRACED, layers_of, place_of
@@ -42,6 +43,11 @@ class Binding:
     def reader(self) -> Fingerprint | None:
         """The model that a ladder must have."""
         return self.writer or self.judge
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether its answers were asked for by a kind's shortcut."""
+        return any(kind.bare_instruction == self.kinds.get(name) for name, kind in KINDS.items())
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Binding":

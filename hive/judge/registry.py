@@ -113,19 +113,19 @@ class Ladder:
     def readers(self, gates: Sequence[HeadGate]) -> dict[str, HeadGate]:
         """The heads that can give a verdict on request: those named, or else any that ship for a tier."""
         heads = self._defaults() if self.settings.gates is None else gates
-        return {gate.name: gate for gate in heads if not gate.forecasts}
+        return {gate.name: gate for gate in heads if not (gate.forecasts or gate.is_bare)}
 
     def _defaults(self) -> Iterator[HeadGate]:
         """Shipped heads that met their budget and judge a draft, each on the tiers of its own model.
 
-        One that was fitted on any model's answers holds for samples and repairs too, so it picks.
+        One that was fitted on any model's answers, or on bare ones, holds for samples too, so it picks.
         """
         heads = {name: read_head(SHIPPED / name) for name in shipped()}
         for (name, head), tier in product(heads.items(), range(self.n_tiers)):
             reader = head.binding.reader
             if head.outcome == "ON" and not head.forecasts and reader and reader.matches(self.models[tier]):
                 gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
-                picks = not (head.binding.writer or self.settings.shadow)
+                picks = (gate.is_bare or not head.binding.writer) and not self.settings.shadow
                 yield replace(gate, admits=self._is_plain, picks=picks)
 
     def _is_plain(self, task: Task) -> bool:
@@ -138,8 +138,10 @@ class Ladder:
         if not binding.reader:
             raise HiveError(f"the judge {name} is bound to no model. Fit it again with `model` and `prompt`.")
         for kind, words in binding.kinds.items():
-            if kind not in KINDS or words != KINDS[kind].instruction:
+            if kind not in KINDS or words not in (KINDS[kind].instruction, KINDS[kind].bare_instruction):
                 raise HiveError(f"the judge {name} was fitted on {kind} answers asked for with {words!r}")
+        if binding.is_bare and self.settings.strategy != "auto":
+            raise HiveError(f"the judge {name} reads bare code, which only the default strategy writes")
         tiers = list(range(self.n_tiers))
         if binding.writer:
             tiers = self._matching(name, binding.writer, self.n_tiers, "-m")

@@ -9,7 +9,7 @@ from conftest import scripted_model
 from drafts import said
 
 import hive
-from heads import believed, save, scripted_head
+from heads import BARE_CODE, believed, save, scripted_head
 from hive.core.errors import OutOfTime, OverBudget, TaskError
 from hive.core.kind import KINDS
 from hive.core.messages import as_call
@@ -255,6 +255,47 @@ def test_with_nothing_named_a_verdict_is_given_only_on_an_answer_of_the_judge_s_
             assert refusal.value.param == name
         false = verdict(FALSE_SUM)
     assert false["p_correct"] == 0 and "2 + 2" in false["finding"]
+
+
+@pytest.fixture
+def coding(script, tmp_path, monkeypatch):
+    """Asks for code, of a model that has a shipped judge of bare code."""
+    monkeypatch.setattr("hive.judge.registry.SHIPPED", tmp_path / "shipped")
+    scripted_head(tmp_path / "shipped/ours", kinds=BARE_CODE)
+
+    def run(*drafts, tests="assert f() == 1", **settings):
+        [tier] = script([believed(p, f"```python\ndef f(): return {value}\n```") for value, p in drafts])
+        tier.rewinds = True
+        with hive.Hive(**settings) as h:
+            assert not h.runtime.readers  # an answer from elsewhere has passed no tests
+            return h.ask("Write f.", kind="code", tests=tests), tier.requests
+
+    return run
+
+
+def test_bare_code_gets_a_chance_that_never_overrules_its_tests(coding):
+    result, [request] = coding((1, 0.1), min_confidence=0.9)
+    assert (result.verdict, result.findings, result.confidence) == ("accepted", [], pytest.approx(0.1))
+    _, [unjudged] = coding((1, 0.1), gate="off")
+    assert request.traced and vars(request) | {"traced": False, "layers": ()} == vars(unjudged)
+
+
+def test_of_samples_that_pass_the_likeliest_is_served_with_its_own_chance(coding):
+    result, _ = coding((2, 0.9), (1, 0.3), ("+1", 0.6))
+    assert [attempt.p_correct for attempt in result.attempts] == [None, *map(pytest.approx, (0.3, 0.6))]
+    assert "+1" in result.value and result.p_correct == result.confidence == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("settings", [{"tests": None}, {"strategy": "reask"}, {"strategy": "vote"}])
+def test_a_judge_of_bare_code_is_silent_on_code_at_length(coding, settings):
+    result, [request] = coding((1, 0.1), **settings)
+    assert (result.ok, result.p_correct, request.traced) == (True, None, False)
+
+
+def test_a_judge_of_bare_code_is_refused_where_none_is_written(coding):
+    assert coding((1, 0.1), gate="ours")[0].p_correct == pytest.approx(0.1)
+    with pytest.raises(hive.HiveError, match="only the default strategy"):
+        coding(gate="ours", strategy="reask")
 
 
 def test_a_confidence_just_under_the_least_is_not_rounded_up_to_it(ask, tmp_path):

@@ -14,9 +14,9 @@ from scipy.special import log_softmax
 from toys import END, START, distance, forward, weights_of, write_parrot
 
 import hive
-from heads import by_the_formula, published, write_npz_head
-from hive.core.kind import KINDS
+from heads import BARE_CODE, NUMBERS, by_the_formula, published, save, write_npz_head
 from hive.judge import registry
+from hive.judge.head import Head
 from hive.judge.prompts import INTERN
 from hive.models.store import fetch
 from hive.models.toy import write_toy
@@ -290,8 +290,33 @@ def test_a_real_model_is_labelled_by_key_and_judges_itself_on_its_live_cache(col
     assert suffixes and np.median([len(chunk.tokens) for chunk in suffixes]) < 30
 
 
+def test_bare_code_is_collected_as_it_is_served_and_read_alike_by_its_judge(collect, cli, smol, tmp_path):
+    rows = [
+        {"prompt": "Write add(a, b), which adds.", "tests": "assert add(2, 2) == 4", "hidden_tests": hidden}
+        for hidden in ("assert add(1, 2) == 3", "assert add(1, 2) == 5", None)
+    ]
+    rows.append(rows[0] | {"tests": "assert add(2, 2) == 'never'"})
+    (config := tmp_path / "low.toml").write_text('effort = "low"\nmax_tokens = 40')
+    folder = collect(rows, "--bare", "--config", config, "--layers", 9, model=smol[0])
+    examples = read_collections([folder])
+    assert sorted(examples["right"]) == [False, True] and examples.binding.kinds == BARE_CODE
+    weights = np.random.default_rng(0).normal(size=576) / 576
+    head = Head(("mean@9",), weights, 0.0, 0.1, "ON", examples.binding)
+    with hive.Hive(smol[0], gate=save(tmp_path / "h", head)) as h:
+        result = h.ask(rows[0]["prompt"], tests=rows[0]["tests"])
+    assert result.attempts[0].text == examples.items[0]["text"]
+    assert result.p_correct == pytest.approx(head.predict(examples.matrix(head.features))[0], abs=0.02)
+    assert "can only score" in cli("heads", "fit", folder, "--precision", 0.9, "--out", tmp_path / "p")[2]
+    assert (
+        "only one is of bare"
+        in cli(
+            "heads", "fit", folder, collect(answers(1), name="long", model=smol[0]), "--out", tmp_path / "p"
+        )[2]
+    )
+
+
 @pytest.mark.parametrize("name", registry.shipped())
 def test_every_shipped_head_verifies_and_fits_todays_prompts(name):
     assert verify(name)["ok"]
     kinds = load(name).binding.kinds
-    assert kinds and all(words == KINDS[kind].instruction for kind, words in kinds.items())
+    assert kinds in (BARE_CODE, NUMBERS)

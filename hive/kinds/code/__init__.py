@@ -24,8 +24,9 @@ OPENING = "```python\n"
 CLOSED = re.compile(r"\n```\s*\Z")
 FUNCTION = re.compile(r"^def (\w+)", re.MULTILINE)
 BINDING = re.compile(r"\b(?:def|class|import) .*")
+BARE = "Reply with short Python code and nothing else."
 EXAMPLES = [
-    {"role": "system", "content": "Reply with short Python code and nothing else."},
+    {"role": "system", "content": BARE},
     {
         "role": "user",
         "content": "Write a function to find the length of the diagonal of a rectangle.\n\n"
@@ -50,6 +51,7 @@ EXAMPLES = [
 class Code(Kind):
     name = "code"
     instruction = "Reply with the complete code in one ```python block."
+    bare_instruction = BARE
     asked_for = "```python (code )?block"
     wanted = "Python code"
     takes = ("tests", "prelude")

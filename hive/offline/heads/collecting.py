@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from hive.cascade.drafting import written
+from hive.cascade.loop import take_turn
 from hive.cascade.scorers import inspected
+from hive.cascade.solver import History
+from hive.cascade.tier import TierSolver
 from hive.core.errors import HiveError, TaskError
 from hive.core.interfaces import Steps, single
-from hive.core.kind import KINDS, kind_of
-from hive.core.messages import reworded
+from hive.core.kind import KINDS, bare_shortcut, kind_of
+from hive.core.messages import as_messages, reworded
 from hive.core.records import Attempt, Draft, Layer, Request
 from hive.core.task import Task
 from hive.core.thinking import reply_of
@@ -31,6 +34,18 @@ from hive.runtime import Runtime
 Read = tuple[Entry, dict[str, Any], Features]
 
 
+class _Tracing(TierSolver):
+    """Drafts as the loop does, and keeps the states."""
+
+    layers: tuple[Layer, ...]
+
+    def begin(self) -> None:
+        super().begin()
+        if not self.shortcut:
+            raise TaskError("hive would answer it at length, and not with bare code")
+        self.request = replace(self.request, layers=self.layers, traced=True)
+
+
 @dataclass(frozen=True)
 class Collector:
     """The first model writes, unless it is there only to judge. The last one judges."""
@@ -39,9 +54,11 @@ class Collector:
     writes: bool
     prompt: JudgePrompt
     named_layers: tuple[Layer, ...] = ()
+    is_bare: bool = False  # code is drafted as the default strategy serves it
 
     def about(self, kinds: set[str]) -> dict[str, Any]:
-        models, words = self.runtime.models, {kind: KINDS[kind].instruction for kind in sorted(kinds)}
+        models, field = self.runtime.models, "bare_instruction" if self.is_bare else "instruction"
+        words = {kind: getattr(KINDS[kind], field) for kind in sorted(kinds)}
         binding = Binding(models[0] if self.writes else None, models[-1], self.prompt, words)
         return asdict(binding) | {"layers": self._layers(self._judge)}
 
@@ -87,7 +104,10 @@ class Collector:
         task, cascade, layers = entry.task, self.runtime.cascade, self._layers(0)
         asked = task.asked_for_heads
         request = replace(cascade.request(task, 0, asked), layers=layers, traced=True)
-        attempt = yield from self._attempt(task, request, entry.answer)
+        if self.is_bare and (shortcut := bare_shortcut(task)):
+            attempt, asked = (yield from self._passing(task)), as_messages(shortcut.request(request).prompt)
+        else:
+            attempt = yield from self._attempt(task, request, entry.answer)
         draft, features = attempt.draft, {}
         computed = draft.usage.prompt_tokens - draft.usage.cached_tokens
         item = {
@@ -127,6 +147,14 @@ class Collector:
         item |= {} if begun.readiness is None else {"readiness": begun.readiness}
         item |= {"yes_or_no": said.scores[0] - said.scores[1]} if said.scores else {}
         return entry, item, of_prompt(begun, layers, "question")
+
+    def _passing(self, task: Task) -> Steps[Attempt]:
+        solver = _Tracing(self.runtime.cascade, task, 0, History())
+        solver.layers = self._layers(0)
+        yield from take_turn(solver, solver.attempts)
+        if not (passing := next((attempt for attempt in solver.attempts if attempt.clean), None)):
+            raise TaskError("no draft passed its tests")
+        return passing
 
     def _attempt(self, task: Task, request: Request, answer: str | None) -> Steps[Attempt]:
         cascade = self.runtime.cascade

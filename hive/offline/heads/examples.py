@@ -111,6 +111,8 @@ def require_alike(binding: Binding, other: Binding, which: str) -> None:
             raise HiveError(f"{which} are of different models or chat templates: {ours} and {theirs}")
     if binding.prompt and binding.prompt != other.prompt:
         raise HiveError(f"{which} have different judge prompts")
+    if binding.is_bare != other.is_bare:
+        raise HiveError(f"{which} differ: only one is of bare code, from `collect --bare`")
 
 
 def _order(item: dict[str, Any]) -> tuple[str, str]:

@@ -39,6 +39,10 @@ def fit_examples(
         )
     if TOOLS in examples.binding.kinds and (upper or len(examples.binding.kinds) > 1):
         raise HiveError("a judge of whether a tool fits goes with neither --upper nor other kinds of task")
+    if examples.binding.is_bare and (upper or promise.precision or reads == "question"):
+        raise HiveError(
+            "a judge of bare code can only score it: give no --upper, --precision or --reads question"
+        )
     if upper:
         routing.require_timed_alike(examples, upper)
     if probes:

@@ -8,6 +8,8 @@ import numpy as np
 
 from hive.core.errors import HiveError
 from hive.core.interfaces import Steps, single
+from hive.core.kind import bare_shortcut
+from hive.core.messages import as_messages
 from hive.core.records import Draft
 from hive.core.task import Task
 from hive.judge import registry
@@ -104,8 +106,11 @@ def _drift(folder: Path, runtime: Runtime) -> dict[str, Any]:
 
     def read(number: int, probe: dict[str, Any]) -> Steps[tuple[int, Array]]:
         task, draft = Task(**probe["task"]), None if gate.forecasts else Draft(probe["text"])
-        asked = task.asked_for_heads
-        if (request := gate.prepare(runtime.cascade.request(task, 0, asked))).traced:
+        request = runtime.cascade.request(task, 0, asked := task.asked_for_heads)
+        if gate.is_bare and (shortcut := bare_shortcut(task)):
+            request = shortcut.request(request)
+            asked = as_messages(request.prompt)
+        if (request := gate.prepare(request)).traced:
             draft = yield from single(0, dictating(request, tuple(probe["tokens"])))
         return number, (yield from gate.read(task, asked, draft))[0]
 
