@@ -34,7 +34,14 @@ COMMANDS = (
     *(relay.relay, relay.relay_soak),
     *(coding.jobs, inputs.documents, inputs.images, structured.structured),
     *(labels.labels, labels.labels_speed, routines.learn_labels, routines.learn_fields, lists.learn_lists),
-    *(takeover.takeover, takeover.refits, judges.judge_rows, judges.judge_picks, judges.tool_rows),
+    *(
+        takeover.takeover,
+        takeover.refits,
+        judges.judge_rows,
+        judges.code_rows,
+        judges.judge_picks,
+        judges.tool_rows,
+    ),
 )
 
 app = typer.Typer(

@@ -1,5 +1,6 @@
 """The rows that SmolLM3's judges are fitted and tested on, and what a judge gains by picking."""
 
+import ast
 import json
 import random
 import tomllib
@@ -50,6 +51,22 @@ def judge_rows(
     others = [row for rows in chance.sample([*chosen.values()], len(chosen)) for row in rows]
     rest = chance.sample(rest, len(rest))
     _write(out, others=others, own=rest, hard=[row for row in rest if row["answer"].count("\n") >= 6])
+
+
+def code_rows(humaneval: Path, out: Path) -> None:
+    """Writes described.jsonl: HumanEval in MBPP's shape, as a description with its first example."""
+    from hive.offline.taskset import TaskSet
+
+    rows = []
+    for entry in TaskSet(humaneval).entries():
+        task, functions = entry.task, ast.parse(entry.task.prelude or "").body
+        stubs = [node for node in functions if isinstance(node, ast.FunctionDef)]
+        if task.tests and len(stubs) == 1 and (about := ast.get_docstring(stubs[0])):
+            words = " ".join(about.split(">>>")[0].split(f"{stubs[0].name}(")[0].split())
+            test = ast.unparse(ast.parse(str(task.tests)).body[0])
+            rows.append({"id": task.id, "prompt": words, "tests": test, "hidden_tests": entry.hidden_tests})
+    random.Random(0).shuffle(rows)  # so that the first so many are a fair sample
+    _write(out, described=[row for row in rows if row["prompt"] and row["tests"].startswith("assert")])
 
 
 def judge_picks(

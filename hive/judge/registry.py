@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
-from hive.core.kind import KINDS
+from hive.core.kind import KINDS, kind_of
 from hive.core.settings import DEFAULT_LAMBDA, EFFORTS, Settings, is_url
 from hive.core.task import Task
 from hive.judge.gate import HeadGate
@@ -131,7 +131,8 @@ class Ladder:
     def _is_plain(self, task: Task) -> bool:
         """Like the tasks that the shipped heads were certified on: one message, answered greedily."""
         temperature = self.settings.temperature if task.temperature is None else task.temperature
-        return len(task.messages) == 1 and not temperature and not (task.stop or task.passages)
+        has_more = temperature or task.stop or task.passages or len(task.messages) > 1
+        return not has_more and kind_of(task).is_plain(task)
 
     def _place(self, name: str, head: Head) -> list[HeadGate]:
         binding = head.binding

@@ -263,12 +263,12 @@ def coding(script, tmp_path, monkeypatch):
     monkeypatch.setattr("hive.judge.registry.SHIPPED", tmp_path / "shipped")
     scripted_head(tmp_path / "shipped/ours", kinds=BARE_CODE)
 
-    def run(*drafts, tests="assert f() == 1", **settings):
+    def run(*drafts, prompt="Write f.", tests="assert f() == 1", **settings):
         [tier] = script([believed(p, f"```python\ndef f(): return {value}\n```") for value, p in drafts])
         tier.rewinds = True
         with hive.Hive(**settings) as h:
             assert not h.runtime.readers  # an answer from elsewhere has passed no tests
-            return h.ask("Write f.", kind="code", tests=tests), tier.requests
+            return h.ask(prompt, kind="code", tests=tests), tier.requests
 
     return run
 
@@ -290,6 +290,21 @@ def test_of_samples_that_pass_the_likeliest_is_served_with_its_own_chance(coding
 def test_a_judge_of_bare_code_is_silent_on_code_at_length(coding, settings):
     result, [request] = coding((1, 0.1), **settings)
     assert (result.ok, result.p_correct, request.traced) == (True, None, False)
+
+
+@pytest.mark.parametrize(
+    ("task", "is_read"),
+    [
+        ({"tests": "import math\none = 1\nassert f() == one"}, True),
+        ({"tests": "assert f() == 1\nassert f() > 0"}, False),
+        ({"tests": "for _ in range(9): assert f() == 1"}, False),
+        ({"prompt": "Complete this.\n\ndef f():"}, False),
+        ({"prompt": "Mend this.\n```\nf = 1\n```"}, False),
+    ],
+)
+def test_a_shipped_judge_of_code_reads_only_a_description_with_one_assert(coding, task, is_read):
+    assert (coding((1, 0.1), **task)[0].p_correct is not None) == is_read
+    assert coding((1, 0.1), gate="ours", **task)[0].p_correct is not None
 
 
 def test_a_judge_of_bare_code_is_refused_where_none_is_written(coding):
