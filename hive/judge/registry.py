@@ -125,7 +125,7 @@ class Ladder:
             reader = head.binding.reader
             if head.outcome == "ON" and not head.forecasts and reader and reader.matches(self.models[tier]):
                 gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
-                picks = (gate.is_bare or not head.binding.writer) and not self.settings.shadow
+                picks = gate.is_bare or not (head.binding.writer or self.settings.shadow)
                 yield replace(gate, admits=self._is_plain, picks=picks)
 
     def _is_plain(self, task: Task) -> bool:

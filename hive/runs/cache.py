@@ -22,13 +22,14 @@ from hive.core.errors import HiveError, TaskError
 from hive.core.fingerprint import Fingerprint
 from hive.core.interfaces import Steps
 from hive.core.kind import kind_of
-from hive.core.records import Attempt, Draft, Field, Place, Splice
+from hive.core.records import Attempt, Draft, Field, Place, Score, Splice
 from hive.core.result import Result
 from hive.core.task import Task
 from hive.runs.wording import gist, is_prose, survives_trimming
 
 FORMAT = 3  # format 1 had no confidence, fields or seals
 MARK, MARK_OFFSET = b"hive", 68  # SQLite's application id, and its place in the file
+CHANCE = b"chance"  # begins the key of an answer whose confidence a judge gave
 BUSY_SECONDS = 5  # to open it
 BUSY_MS = 200  # later, when every other task would wait too
 TABLE = """CREATE TABLE answers (key BLOB PRIMARY KEY, tier INTEGER, model TEXT, text TEXT, splices TEXT,
@@ -55,7 +56,9 @@ class Cache:
             self._db = _connect(":memory:")
 
     def get(self, cascade: Cascade, task: Task) -> Steps[Attempt | None]:
-        if not (row := next(filter(None, map(self._row, self._keys(cascade, task))), None)):
+        keys = self._keys(cascade, task)
+        judged = self._row(CHANCE + keys[0]) if keys and cascade.gates else None
+        if not (row := judged or next(filter(None, map(self._row, keys)), None)):
             return None
         tier, model, text, stored, confidence, fields = row
         # Without its splices, a value that hive put in would count as one that it had checked.
@@ -71,7 +74,7 @@ class Cache:
                 is_persons or attempt.report.is_tested or (confidence or 0) >= cascade.min_confidence(task)
             )
             return (
-                replace(attempt, sureness=confidence)
+                replace(attempt, sureness=confidence, score=Score(tier, confidence) if judged else None)
                 if attempt.clean and is_sure and not attempt.findings
                 else None
             )
@@ -85,8 +88,10 @@ class Cache:
         if keys := self._keys(cascade, task):
             splices = json.dumps(list(map(astuple, served.splices)))
             fields = json.dumps([[place, *astuple(leaf)[:4]] for place, leaf in served.report.leaves.items()])
-            row = keys[0], served.tier, served.model, served.text, splices, result.confidence, fields
+            key = keys[0] if result.p_correct is None else CHANCE + keys[0]
+            row = key, served.tier, served.model, served.text, splices, result.confidence, fields
             with suppress(*DAMAGE):
+                self._db.execute("DELETE FROM answers WHERE key = ?", [CHANCE + keys[0]])  # it is read first
                 self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*row, _seal(*row)))
 
     def close(self) -> None:

@@ -57,7 +57,7 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     """Why a run cannot resume with these settings. The rest of a manifest only says where it began."""
     defaults = {name: field.default for name, field in FIELDS.items()}  # a manifest may leave these out
 
-    had = {gate["name"] for gate in stored.get("gates", [])}  # the run may be from before a judge shipped
+    had = {gate.get("name") for gate in stored.get("gates", [])}  # the run may be from before a judge shipped
     gates = [gate for gate in wanted.get("gates", []) if not gate.get("picks") or gate["name"] in had]
     wanted = wanted | {"gates": gates}
 
@@ -73,6 +73,7 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
             "the gates' sha256": [gate["sha256"][:12] for gate in manifest.get("gates", [])],
             "the layers collected": collected.get("layers"),
             "the judge prompt's word for yes": collected and collected["prompt"]["yes"],
+            "the words that ask for its answers": collected.get("kinds"),
             "whether a writer is read": bool(collected.get("writer")),
             "whether it is a comparison": "compares" in manifest,
             "trace": manifest["trace"],

@@ -280,6 +280,24 @@ def test_bare_code_gets_a_chance_that_never_overrules_its_tests(coding):
     assert request.traced and vars(request) | {"traced": False, "layers": ()} == vars(unjudged)
 
 
+def test_a_cached_answer_keeps_its_chance(coding, tmp_path):
+    first, _ = coding((1, 0.3), cache=tmp_path / "cache")
+    again, requests = coding(cache=tmp_path / "cache")
+    assert (again.cached, requests) == (True, []) and again.p_correct == first.p_correct == pytest.approx(0.3)
+
+
+def test_a_named_judge_of_bare_code_is_part_of_the_default_arm(coding, script, cli, tmp_path):
+    row = {"prompt": "Write f.", "tests": "assert f() == 1", "hidden_tests": "assert f() > 0"}
+    (tasks := tmp_path / "tasks.jsonl").write_text(json.dumps(row))
+    [tier] = script(lambda _: believed(0.3, "```python\ndef f(): return 1\n```"))
+    tier.rewinds = True
+    assert (
+        cli("compare", tasks, "--gate", "ours", "--arm", "hive", "--seeds", 1, "--out", tmp_path / "c")[0]
+        == 0
+    )
+    assert [request.traced for request in tier.requests] == [False, True]
+
+
 def test_of_samples_that_pass_the_likeliest_is_served_with_its_own_chance(coding):
     result, _ = coding((2, 0.9), (1, 0.3), ("+1", 0.6))
     assert [attempt.p_correct for attempt in result.attempts] == [None, *map(pytest.approx, (0.3, 0.6))]

@@ -306,6 +306,18 @@ def test_bare_code_is_collected_as_it_is_served_and_read_alike_by_its_judge(coll
         result = h.ask(rows[0]["prompt"], tests=rows[0]["tests"])
     assert result.attempts[0].text == examples.items[0]["text"]
     assert result.p_correct == pytest.approx(head.predict(examples.matrix(head.features))[0], abs=0.02)
+    at_length = (
+        "heads",
+        "collect",
+        tmp_path / "states.jsonl",
+        "--config",
+        config,
+        "--layers",
+        9,
+        "--out",
+        folder,
+    )
+    assert "the words that ask for its answers" in cli(*at_length)[2]
     assert "can only score" in cli("heads", "fit", folder, "--precision", 0.9, "--out", tmp_path / "p")[2]
     assert (
         "only one is of bare"

@@ -36,8 +36,8 @@ class Arm:
         if isinstance(self.checker, Unchecked) or self.settings == ONE_DRAFT:  # a baseline
             common["min_confidence"] = 0
         settings = replace(whole.settings, **common | self.settings)
-        is_default = not self.settings  # of which a judge that picks is a part
-        gates = [gate for gate in whole.gates if self.gated or (gate.picks and is_default)]
+        is_default = not self.settings  # of which a judge that picks, or reads bare code, is a part
+        gates = [gate for gate in whole.gates if self.gated or (is_default and (gate.picks or gate.is_bare))]
         tiers = whole.tiers[self.tiers]
         return Cascade(tiers, self.checker, settings, gates, len(tiers) - 1 if self.starts_at_top else 0)
 
@@ -78,7 +78,7 @@ def arms_for(whole: Cascade, named: Sequence[str], is_read: bool, can_vote: bool
         Arm("top-hive", "hive's default on the top tier alone", tiers=ALL, starts_at_top=True),
     ]
     needs = {} if len(whole.tiers) > 1 else dict.fromkeys(["ladder", "top", "top-hive"], "--escalate-to")
-    needs |= {} if is_read else {"gate": "a judge that reads these tasks (--gate)"}
+    needs |= {} if is_read else {"gate": "a judge that reads these tasks at length (--gate)"}
     needs |= {} if can_vote else {"vote": "tasks with no source, labels or tools"}
     known = [arm.name for arm in arms]
     named = ["top" if name == ORACLE else name for name in named]  # which the oracle is computed from
