@@ -163,13 +163,11 @@ def quants(gsm8k: Path, model: Model = LARGE, types: str = "Q8_0,Q4_K_M,Q4_0", l
 def write_in_turns(
     tiers: dict[str, "LocalTier"], gate: "HeadGate", tasks: list[hive.Task], cap: int, clock: Clock
 ) -> None:
-    from hive.core.kind import bare_shortcut
     from hive.judge.features import layers_of, of_traced
     from hive.judge.prompts import SUFFIX
 
     for task in tasks:
-        request, shortcut = Request(task.asked, cap), gate.is_bare and bare_shortcut(task)
-        tiers["plain"].submit(request := shortcut.request(request) if shortcut else request)
+        tiers["plain"].submit(request := Request(task.asked, cap))
         tiers["traced"].submit(gate.prepare(request))
     ended, turns = {name: [] for name in tiers}, list(tiers)
     while len(ended["traced"]) < len(tasks):
@@ -190,7 +188,6 @@ def write_in_turns(
 def head_cost(
     model: Model = MEDIUM,
     head: Annotated[str, Option("--gate", metavar="NAME|PATH")] = "smollm2-360m-arithmetic",
-    tasks: Path = WORD_PROBLEMS,
     limit: Limit = 8,
     cap: Cap = 256,
 ) -> None:
@@ -204,15 +201,15 @@ def head_cost(
     from hive.judge.gate import HeadGate
     from hive.models.store import fetch
 
-    asked, gate = read_tasks(tasks, limit), HeadGate(head, registry.load(head), 0, 0, 0, 0)
-    print(f"{model}, {hardware()}; {len(asked)} drafts; shares of the plain drafts' time")
-    for size in sorted({1, len(asked)}):
+    tasks, gate = read_tasks(WORD_PROBLEMS, limit), HeadGate(head, registry.load(head), 0, 0, 0, 0)
+    print(f"{model}, {hardware()}; {len(tasks)} drafts; shares of the plain drafts' time")
+    for size in sorted({1, len(tasks)}):
         tiers = {name: LocalTier(fetch(model), Settings(), True) for name in ("plain", "traced")}
         tiers["plain"].has_fixed_date = True  # as a traced draft's prompt has
         clock = Clock()
         with closing(tiers["plain"]), closing(tiers["traced"]):
-            for start in range(0, len(asked), size):
-                write_in_turns(tiers, gate, asked[start : start + size], cap, clock)
+            for start in range(0, len(tasks), size):
+                write_in_turns(tiers, gate, tasks[start : start + size], cap, clock)
         share = {name: seconds / clock.seconds["plain"] for name, seconds in clock.seconds.items()}
         print(
             f"{size} together: tracing {share['traced'] - 1:+.2%}, pooling {share['pooling']:.3%}; "

@@ -134,10 +134,6 @@ class Kind:
     def shortcut(self, task: "Task") -> Shortcut | None:
         return None
 
-    def is_plain(self, task: "Task") -> bool:
-        """Whether it has the shape of the tasks that this kind's shipped judges were fitted on."""
-        return True
-
     def until(self) -> Callable[[str], bool] | None:
         """A test of a draft's lines so far. Writing stops once it is true."""
         return None

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from hive.core.errors import HiveError
 from hive.core.fingerprint import Fingerprint
-from hive.core.kind import KINDS, kind_of
+from hive.core.kind import KINDS
 from hive.core.settings import DEFAULT_LAMBDA, EFFORTS, Settings, is_url
 from hive.core.task import Task
 from hive.judge.gate import HeadGate
@@ -118,21 +118,20 @@ class Ladder:
     def _defaults(self) -> Iterator[HeadGate]:
         """Shipped heads that met their budget and judge a draft, each on the tiers of its own model.
 
-        One that was fitted on any model's answers, or on bare ones, holds for samples too, so it picks.
+        One that was fitted on any model's answers holds for samples and repairs too, so it picks.
         """
         heads = {name: read_head(SHIPPED / name) for name in shipped()}
         for (name, head), tier in product(heads.items(), range(self.n_tiers)):
             reader = head.binding.reader
             if head.outcome == "ON" and not head.forecasts and reader and reader.matches(self.models[tier]):
                 gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
-                picks = gate.is_bare or not (head.binding.writer or self.settings.shadow)
+                picks = not (head.binding.writer or self.settings.shadow)
                 yield replace(gate, admits=self._is_plain, picks=picks)
 
     def _is_plain(self, task: Task) -> bool:
         """Like the tasks that the shipped heads were certified on: one message, answered greedily."""
         temperature = self.settings.temperature if task.temperature is None else task.temperature
-        has_more = temperature or task.stop or task.passages or len(task.messages) > 1
-        return not has_more and kind_of(task).is_plain(task)
+        return len(task.messages) == 1 and not temperature and not (task.stop or task.passages)
 
     def _place(self, name: str, head: Head) -> list[HeadGate]:
         binding = head.binding

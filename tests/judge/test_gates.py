@@ -258,17 +258,16 @@ def test_with_nothing_named_a_verdict_is_given_only_on_an_answer_of_the_judge_s_
 
 
 @pytest.fixture
-def coding(script, tmp_path, monkeypatch):
-    """Asks for code, of a model that has a shipped judge of bare code."""
-    monkeypatch.setattr("hive.judge.registry.SHIPPED", tmp_path / "shipped")
-    scripted_head(tmp_path / "shipped/ours", kinds=BARE_CODE)
+def coding(script, tmp_path):
+    """Asks for code, under a judge of bare code."""
+    judge = scripted_head(tmp_path / "ours", kinds=BARE_CODE)
 
-    def run(*drafts, prompt="Write f.", tests="assert f() == 1", **settings):
+    def run(*drafts, tests="assert f() == 1", **settings):
         [tier] = script([believed(p, f"```python\ndef f(): return {value}\n```") for value, p in drafts])
         tier.rewinds = True
-        with hive.Hive(**settings) as h:
+        with hive.Hive(**{"gate": judge} | settings) as h:
             assert not h.runtime.readers  # an answer from elsewhere has passed no tests
-            return h.ask(prompt, kind="code", tests=tests), tier.requests
+            return h.ask("Write f.", kind="code", tests=tests), tier.requests
 
     return run
 
@@ -292,7 +291,18 @@ def test_a_named_judge_of_bare_code_is_part_of_the_default_arm(coding, script, c
     [tier] = script(lambda _: believed(0.3, "```python\ndef f(): return 1\n```"))
     tier.rewinds = True
     assert (
-        cli("compare", tasks, "--gate", "ours", "--arm", "hive", "--seeds", 1, "--out", tmp_path / "c")[0]
+        cli(
+            "compare",
+            tasks,
+            "--gate",
+            tmp_path / "ours",
+            "--arm",
+            "hive",
+            "--seeds",
+            1,
+            "--out",
+            tmp_path / "c",
+        )[0]
         == 0
     )
     assert [request.traced for request in tier.requests] == [False, True]
@@ -304,31 +314,14 @@ def test_of_samples_that_pass_the_likeliest_is_served_with_its_own_chance(coding
     assert "+1" in result.value and result.p_correct == result.confidence == pytest.approx(0.6)
 
 
-@pytest.mark.parametrize("settings", [{"tests": None}, {"strategy": "reask"}, {"strategy": "vote"}])
-def test_a_judge_of_bare_code_is_silent_on_code_at_length(coding, settings):
-    result, [request] = coding((1, 0.1), **settings)
+def test_a_judge_of_bare_code_is_silent_on_code_at_length(coding):
+    result, [request] = coding((1, 0.1), tests=None)
     assert (result.ok, result.p_correct, request.traced) == (True, None, False)
 
 
-@pytest.mark.parametrize(
-    ("task", "is_read"),
-    [
-        ({"tests": "import math\none = 1\nassert f() == one"}, True),
-        ({"tests": "assert f() == 1\nassert f() > 0"}, False),
-        ({"tests": "for _ in range(9): assert f() == 1"}, False),
-        ({"prompt": "Complete this.\n\ndef f():"}, False),
-        ({"prompt": "Mend this.\n```\nf = 1\n```"}, False),
-    ],
-)
-def test_a_shipped_judge_of_code_reads_only_a_description_with_one_assert(coding, task, is_read):
-    assert (coding((1, 0.1), **task)[0].p_correct is not None) == is_read
-    assert coding((1, 0.1), gate="ours", **task)[0].p_correct is not None
-
-
 def test_a_judge_of_bare_code_is_refused_where_none_is_written(coding):
-    assert coding((1, 0.1), gate="ours")[0].p_correct == pytest.approx(0.1)
     with pytest.raises(hive.HiveError, match="only the default strategy"):
-        coding(gate="ours", strategy="reask")
+        coding(strategy="reask")
 
 
 def test_a_confidence_just_under_the_least_is_not_rounded_up_to_it(ask, tmp_path):

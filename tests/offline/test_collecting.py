@@ -331,4 +331,4 @@ def test_bare_code_is_collected_as_it_is_served_and_read_alike_by_its_judge(coll
 def test_every_shipped_head_verifies_and_fits_todays_prompts(name):
     assert verify(name)["ok"]
     kinds = load(name).binding.kinds
-    assert kinds in (BARE_CODE, NUMBERS)
+    assert kinds == NUMBERS

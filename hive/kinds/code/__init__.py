@@ -68,14 +68,6 @@ class Code(Kind):
         question = "\n\n".join([task.question, *_tests_to_show(task)])
         return TerseCode(question, f"{task.prelude or ''}\n{task.tests}")
 
-    def is_plain(self, task: Task) -> bool:
-        """Described in words, with one assert. Code to copy or more tests each put a judge's chance off."""
-        tree = parse(str(task.tests or ""))
-        tests = tree.body if isinstance(tree, ast.Module) else []
-        tests = [line for line in tests if not isinstance(line, ast.Import | ast.ImportFrom | ast.Assign)]
-        has_code = task.prelude or "```" in task.question or FUNCTION.search(task.question)
-        return not has_code and [type(line) for line in tests] == [ast.Assert]
-
     def get_ready(self, task: Task) -> None:
         if task.tests:
             prepare(str(task.tests))
