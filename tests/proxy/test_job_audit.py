@@ -114,7 +114,7 @@ def test_the_command_needs_the_key_in_its_address_and_ends_with_the_figures(pyth
 
     job_in(tmp_path, CALLS)
     child = python("from hive.cli import main; main()", "review", tmp_path, "--audit", 3, "--port", 0)
-    url, _, key = child.stderr.readline().split()[4].partition("#key=")
+    url, _, key = child.stderr.readline().split()[-1].partition("#key=")
     with pytest.raises(urllib.error.HTTPError, match="401") as refused:
         post("case", "")
     refused.value.close()
