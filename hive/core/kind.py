@@ -94,7 +94,7 @@ class Kind:
 
     name: ClassVar[str]
     instruction: ClassVar[str]  # asks for the frame in which `find` looks
-    bare_instruction: ClassVar[str] = ""  # that of a shortcut which writes every answer that is served
+    bare_instruction: ClassVar[str | None] = None  # that of a shortcut which writes every served answer
     asked_for: ClassVar[str] = "(?!)"  # a prompt that matches this has asked for the frame itself
     wanted: ClassVar[str] = "answer"  # as in "no answer was found"
     takes: ClassVar[tuple[str, ...]] = ()  # the fields of a task that only this kind reads

@@ -47,7 +47,7 @@ class Binding:
     @property
     def is_bare(self) -> bool:
         """Whether its answers were asked for by a kind's shortcut."""
-        return any(kind.bare_instruction == self.kinds.get(name) for name, kind in KINDS.items())
+        return any(self.kinds.get(name, "") == kind.bare_instruction for name, kind in KINDS.items())
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Binding":

@@ -57,9 +57,8 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     """Why a run cannot resume with these settings. The rest of a manifest only says where it began."""
     defaults = {name: field.default for name, field in FIELDS.items()}  # a manifest may leave these out
 
-    had = {gate.get("name") for gate in stored.get("gates", [])}  # the run may be from before a judge shipped
-    gates = [gate for gate in wanted.get("gates", []) if not gate.get("picks") or gate["name"] in had]
-    wanted = wanted | {"gates": gates}
+    if not any(gate.get("picks") for gate in stored.get("gates", [])):  # it may be from before one shipped
+        wanted = wanted | {"gates": [gate for gate in wanted.get("gates", []) if not gate.get("picks")]}
 
     def binding(manifest: dict[str, Any]) -> dict[str, Any]:
         collected = manifest.get("collected", {})

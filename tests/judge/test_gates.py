@@ -14,6 +14,7 @@ from hive.core.errors import OutOfTime, OverBudget, TaskError
 from hive.core.kind import KINDS
 from hive.core.messages import as_call
 from hive.core.records import Draft
+from hive.judge.head import Binding
 from hive.judge.prompts import SUFFIX
 from hive.judge.registry import load
 from hive.serve.tools import call
@@ -277,6 +278,11 @@ def test_bare_code_gets_a_chance_that_never_overrules_its_tests(coding):
     assert (result.verdict, result.findings, result.confidence) == ("accepted", [], pytest.approx(0.1))
     _, [unjudged] = coding((1, 0.1), gate="off")
     assert request.traced and vars(request) | {"traced": False, "layers": ()} == vars(unjudged)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_no_judge_of_answers_at_length_is_taken_for_a_bare_one(name):
+    assert not any(Binding(kinds={name: words}).is_bare for words in (KINDS[name].instruction, ""))
 
 
 def test_a_cached_answer_keeps_its_chance(coding, tmp_path):
