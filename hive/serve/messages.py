@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from hive.core.messages import as_call
 from hive.core.records import Message
@@ -36,11 +36,18 @@ class Extensible(Part):
     @model_validator(mode="wrap")
     @classmethod
     def _without_foreign(cls, given: Any, validated: Callable[[Any], Self]) -> Self:
-        """What is kept and is not a field, such as a misspelling of one, is then refused by name."""
+        """What is kept and is not a field is refused by name."""
         if not isinstance(given, dict):
             return validated(given)
         foreign = {name: value for name, value in given.items() if not cls._is_meant(name, given)}
-        part = validated({name: value for name, value in given.items() if name not in foreign})
+        kept = {name: value for name, value in given.items() if name not in foreign}
+        for name, value in kept.items():
+            if value is not None and (like := _nearest(cls, name)) != name and like in cls.model_fields:
+                why = {"error": f"did you mean {like}?"}
+                raise ValidationError.from_exception_data(
+                    cls.__name__, [{"type": "value_error", "loc": (name,), "input": value, "ctx": why}]
+                )
+        part = validated(kept)
         part._ignored = tuple(name for name, value in foreign.items() if value is not None)
         return part
 
