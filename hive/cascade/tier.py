@@ -108,7 +108,8 @@ class TierSolver(Drafter):
 
     @property
     def _picks(self) -> bool:
-        return bool(self.gate and self.gate.picks and self.cascade.settings.strategy == "auto")
+        settings = self.cascade.settings
+        return bool(self.gate and self.gate.picks and settings.strategy == "auto" and not settings.shadow)
 
     @property
     def _steers(self) -> bool:

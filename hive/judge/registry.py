@@ -125,8 +125,7 @@ class Ladder:
             reader = head.binding.reader
             if head.outcome == "ON" and not head.forecasts and reader and reader.matches(self.models[tier]):
                 gate = self._gate(name, head, tier, tier, EFFORTS[self.settings.effort].enough)
-                picks = not (head.binding.writer or self.settings.shadow)
-                yield replace(gate, admits=self._is_plain, picks=picks)
+                yield replace(gate, admits=self._is_plain, picks=not head.binding.writer)
 
     def _is_plain(self, task: Task) -> bool:
         """Like the tasks that the shipped heads were certified on: one message, answered greedily."""

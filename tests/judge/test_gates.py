@@ -357,6 +357,24 @@ def test_what_was_stored_before_a_judge_shipped_goes_on(script, cli, picking, tm
     assert [(one.value, one.cached) for one in results] == [(7, True), (9, False), (9, True)]
 
 
+def test_a_shadow_run_from_before_a_judge_shipped_goes_on(script, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("hive.judge.registry.SHIPPED", shipped := tmp_path / "shipped")
+    (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "Hi"}')
+    command = ["run", tasks, "--shadow", "--escalate-to", "upper", "--cache", tmp_path / "cache", "--out"]
+    scripted_head(shipped / "older")
+    script(["Hello."], [])
+    assert cli(*command, tmp_path / "run")[0] == 0
+    scripted_head(shipped / "ours", writer=None, judge=scripted_model("tier1"), prompt=SUFFIX)
+    for out in ("run", "from-the-cache"):
+        tiers = script([], [])
+        assert cli(*command, tmp_path / out)[0] == 0 and not tiers[0].requests
+
+
+def test_in_shadow_a_judge_that_picks_takes_no_samples(ask, picking):
+    result, tier = ask(saying((7, 0.1)), settings={"shadow": True}, kind="number")
+    assert (result.value, result.p_correct, len(tier.requests)) == (7, pytest.approx(0.1), 1)
+
+
 LAMP = [{"name": "lamp_off", "description": "Turns the lamp off."}]
 CALL = replace(said('<{"name": "lamp_off", "arguments": {}}'), calls=(as_call("lamp_off", "{}", ""),))
 
