@@ -8,18 +8,18 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from hive.core.messages import as_call
 from hive.core.records import Message
-from hive.serve.tools import BadArguments
+from hive.serve.tools import BadArguments, Strict
 
 DATA_URL = re.compile(r"data:[^,]*;base64,")
 MISSPELT = 0.85  # how alike a name must be to a field's
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)  # so that a default is not copied for each request
+class Part(Strict):
+    model_config = ConfigDict(frozen=True)  # so that a default is not copied for each request
 
     @model_validator(mode="before")
     @classmethod
@@ -30,24 +30,16 @@ class Part(BaseModel):
 class Extensible(Part):
     """Clients add fields for other servers, such as `keep_alive`. hive ignores those, and says so."""
 
-    unsupported: ClassVar[tuple[str, ...]] = ()  # they shape an answer in ways that hive does not
     _ignored: tuple[str, ...] = ()
 
     @model_validator(mode="wrap")
     @classmethod
     def _without_foreign(cls, given: Any, validated: Callable[[Any], Self]) -> Self:
-        """What is kept and is not a field is refused by name."""
+        """What is kept and is not a field, such as a misspelling of one, is then refused by name."""
         if not isinstance(given, dict):
             return validated(given)
         foreign = {name: value for name, value in given.items() if not cls._is_meant(name, given)}
-        kept = {name: value for name, value in given.items() if name not in foreign}
-        for name, value in kept.items():
-            if value is not None and (like := _nearest(cls, name)) != name and like in cls.model_fields:
-                why = {"error": f"did you mean {like}?"}
-                raise ValidationError.from_exception_data(
-                    cls.__name__, [{"type": "value_error", "loc": (name,), "input": value, "ctx": why}]
-                )
-        part = validated(kept)
+        part = validated({name: value for name, value in given.items() if name not in foreign})
         part._ignored = tuple(name for name, value in foreign.items() if value is not None)
         return part
 
@@ -91,7 +83,7 @@ class ChatMessage(Extensible):
     content: str | list[dict[str, Any]] | None = None
     name: str = ""
     refusal: str = ""
-    tool_calls: list[Call] = []
+    tool_calls: tuple[Call, ...] = ()
     tool_call_id: str = ""
 
     @property

@@ -3,11 +3,12 @@
 import asyncio
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar
+from difflib import get_close_matches
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from hive.api import Hive
 from hive.checks.schema import as_json_schema
@@ -49,10 +50,40 @@ def summary(result: Result) -> dict[str, Any]:
     return {name: whole[name] for name in (*SUMMARY, "typicality", "drift") if name in whole}
 
 
-class Tool(BaseModel):
-    """Its fields are the arguments, and its docstring is what an agent is told."""
+class Strict(BaseModel):
+    """Refuses a name that is none of its fields, and says what may have been meant."""
 
     model_config = ConfigDict(extra="forbid")
+    unsupported: ClassVar[tuple[str, ...]] = ()  # they shape an answer in ways that hive does not
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_hint(cls, given: Any, validated: Callable[[Any], Self]) -> Self:
+        try:
+            return validated(given)
+        except ValidationError as error:
+            for fault in error.errors():
+                name, *deeper = fault["loc"] or [""]
+                if fault["type"] == "extra_forbidden" and not deeper and (hint := cls._hint(str(name))):
+                    raise ValidationError.from_exception_data(
+                        error.title,
+                        [{"type": "value_error", "loc": (name,), "input": given, "ctx": {"error": hint}}],
+                    ) from None
+            raise
+
+    @classmethod
+    def _hint(cls, name: str) -> str | None:
+        fields = {field.removesuffix("_"): about.annotation for field, about in cls.model_fields.items()}
+        for field, part in fields.items():
+            if name in getattr(part, "model_fields", ()):
+                return f"it belongs inside `{field}`"
+        near = get_close_matches(name.lower(), [*fields, *cls.unsupported], 1, 0.75)
+        return f"did you mean {near[0]}?" if near and near[0] in fields else None
+
+
+class Tool(Strict):
+    """Its fields are the arguments, and its docstring is what an agent is told."""
+
     name: ClassVar[str]
     title: ClassVar[str]
 
@@ -112,7 +143,7 @@ def task_of(prompt: Any, **options: Any) -> Task:
 class AskLocal(Checked):
     """Have the local models answer a task. The answer is checked and repaired, and is null if a check
     still fails it. `verified` says that your own tests passed. Otherwise `confidence`, from 0 to 1, ranks
-    how far to trust it."""
+    how far to trust it. `p_correct`, if a judge gave it, is the chance that it is right."""
 
     name, title = "ask_local", "Ask the local models"
     prompt: str = Field(min_length=1)
@@ -162,10 +193,11 @@ class GetVerdict(Tool):
             )
         task = task_of(self.prompt, kind=self.kind or next(iter(gate.head.binding.kinds), None))
         report = await asyncio.to_thread(runtime.cascade.checker.inspect, task, draft := Draft(self.answer))
-        if report.value is None and task.kind != self.kind:
+        # A judge that ships never saw such an answer, and gives even "I don't know" a fair chance.
+        if report.value is None and not (self.kind and runtime.settings.gates):
             raise BadArguments(
-                f"kind: {gate.name} judges answers of kind {task.kind}, and this has none in the usual form. "
-                "If it is one all the same, name that kind."
+                f"answer: {gate.name} judges answers of kind {task.kind}, and hive can read none in this. "
+                f"Its writer should be told: {kind_of(task).instruction}"
             )
         if report.value is not None and report.findings:  # as in the loop, no judge overrules a check
             score = Score(gate.tier, 0.0, report.findings[0])
