@@ -165,6 +165,14 @@ def test_verify_recomputes_the_auc_and_gates_on_it(fitted, cli):
     assert code == 1 and "below the 0.999" in said
 
 
+def test_a_report_that_flatters_the_calibration_fails(head):
+    report = json.loads((head / "report.json").read_text())
+    report["test"]["calibration_error"] = 0.001
+    (head / "report.json").write_text(json.dumps(report))
+    [problem] = verify(head)["problems"]
+    assert "calibration error" in problem
+
+
 def test_shuffled_labels_give_about_a_half_and_fail(head):
     frozen = load_file(head / "test.safetensors")
     frozen["labels"] = np.random.default_rng(0).permutation(frozen["labels"])

@@ -16,6 +16,7 @@ from hive.judge import registry
 from hive.judge.gate import dictating
 from hive.judge.head import FILE, Head, read_head
 from hive.offline.heads.examples import Examples, require_alike
+from hive.offline.heads.figures import calibration_error
 from hive.offline.heads.promise import measured, of_precision, only
 from hive.offline.learner import folder as files
 from hive.offline.learner.trials import Trials
@@ -66,6 +67,9 @@ def _misreported(report: dict[str, Any], head: Head, right: Array, p: Array, fou
         "number caught": (test["caught"]["count"], flagged[~right].sum()),
         "number of false flags": (test["false_flags"]["count"], flagged[right].sum()),
     }
+    said, error = test["calibration_error"], calibration_error(right, p) or 0
+    if abs(said - error) > 0.005:  # answers with equal chances may fall in either tenth
+        claims["calibration error"] = said, error
     return files.misreported(claims)
 
 

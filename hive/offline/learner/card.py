@@ -33,6 +33,7 @@ def markdown(
         parts += [f"## {as_text(heading)}", as_text(body) if isinstance(body, str) else markdown_table(*body)]
     parts += [f"![{caption}]({file})" for file, caption in pictures.items()]
     parts.append(
-        "Intervals are at 95%. `hive heads verify` recomputes these figures, and `--on` audits them."
+        "Intervals are at 95%. `hive heads verify` recomputes the held-out totals, but no baseline or "
+        "interval. `--on` audits them."
     )
     return "\n\n".join(parts) + "\n"
