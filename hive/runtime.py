@@ -117,6 +117,7 @@ class Runtime:
             "gates": [self.routine.describe()]
             if self.routine
             else [g.describe() for g in self.cascade.gates],
+            **({"gate": "off"} if self.settings.gates == [] else {}),
             "decode": decode | {"documents_sha256": documents and documents.digest[:12]},
             "machine": self.settings.stored("machine"),
         }

@@ -31,7 +31,7 @@ class Rules:
     samples: int = 0  # while the best is under `min_confidence`
     persists: bool = False  # or under `threshold`, for which the next solver is otherwise a better bet
     votes: int = 0  # sample until one answer has a majority of so many
-    picks: bool = False  # a judge reads every sample, so its doubt is a reason for more until most agree
+    picks: bool = False  # a judge reads every sample, so its doubt is a reason for more, two at a time
     otherwise: Move = Move.ESCALATE  # when it has nothing more to try
 
 
@@ -51,9 +51,15 @@ def decide(attempts: Sequence[Attempt], first: int, rules: Rules) -> Move:
     if best.report.is_tested and not best.report.is_withheld:  # confidence never overrules tests
         return Move.SERVE
     if rules.picks:
-        is_doubted = _is_doubted(best) or (sure or 0) < max(rules.threshold, rules.min_confidence)
-        is_over = 2 * votes[place] > max(len(candidates), 2) or len(candidates) > rules.samples
-        return Move.SAMPLE if is_doubted and not is_over else Move.SERVE
+        if (
+            sure or 0
+        ) < rules.min_confidence:  # a chance is a mean, so the samples left can lift it only so far
+            read, left = sum(votes.values()), max(rules.samples + 2 - len(candidates), 0)
+            is_worth = ((sure or 0) * read + left) / (read + left) > rules.min_confidence
+        else:
+            is_doubted = _is_doubted(best) or (sure or 0) < rules.threshold
+            is_worth = is_doubted and 2 * votes[place] <= max(len(candidates), 2)
+        return Move.SAMPLE if is_worth and len(candidates) <= rules.samples else Move.SERVE
     if _is_doubted(best):
         return Move.ESCALATE
 

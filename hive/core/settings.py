@@ -163,7 +163,7 @@ class Settings:
     judge: Annotated[Spec, Use("ladder", "nowhere", "SPEC")] = None
     """A separate model that reads each answer, for the judge that `gate` names."""
     shadow: Annotated[bool, SWITCH, Use("ladder", "key")] = False
-    """Record a judge's scores, and never act."""
+    """Record a judge's chances, and act on none but for your own `min_confidence`."""
     force_gate: Annotated[bool, SWITCH, Use("ladder", "decode")] = False
     """Use a judge that did not meet its budget."""
     lambda_: Annotated[float | None, AMOUNT, Use("ladder", "key")] = None

@@ -36,7 +36,9 @@ def find(name: str) -> Path:
             f"with `hive heads import HEAD.npz -m {INTERN_MODEL} --out {own}`, or fit your own into that "
             "folder, from `hive heads collect --prompt intern --judge MODEL`."
         )
-    raise HiveError(f"there is no judge named {name!r}. Name a judge's folder, or: {', '.join(shipped())}")
+    raise HiveError(
+        f"there is no judge named {name!r}. Name a judge's folder, or: {', '.join([*shipped(), 'off'])}"
+    )
 
 
 def load(name: str | os.PathLike[str]) -> Head:
@@ -148,6 +150,9 @@ class Ladder:
         if binding.judge and ("judge" in head.places or not binding.writer):
             judges = self._matching(name, binding.judge, len(self.models), "--judge")
         gates = [self._gate(name, head, tier, tier if tier in judges else judges[0]) for tier in tiers]
+        for usual in self._defaults():  # naming it widens what it reads, and takes nothing away
+            if usual.picks and usual.head.sha256() == head.sha256():
+                gates[usual.tier] = replace(usual, name=name, admits=gates[usual.tier].admits)
         if head.skips and not self.settings.shadow and self._bar(head, tiers[0]) is None:
             raise HiveError(
                 f"the judge {name} reads only the question, so all that it can do is skip a tier. That needs "

@@ -43,6 +43,7 @@ class Cache:
     def __init__(self, path: str | PathLike[str], ladder: Sequence[Fingerprint], cascade: Cascade) -> None:
         models = [astuple(replace(model, name="")) for model in ladder]
         gates = [gate.describe().get("sha256") for gate in cascade.gates if not gate.picks]
+        self._picking = [(gate.describe()["sha256"], gate) for gate in cascade.gates if gate.picks]
         self._models = hashlib.sha256(repr((models, gates)).encode()).hexdigest()
         try:
             self._db = _connect(path)
@@ -134,10 +135,10 @@ class Cache:
             hashlib.sha256(repr((self._models, decoding, asked, shown, wanted)).encode()).digest()
             for asked in _wordings(replace(task, passages=None) if task.passages else task)
         ]
-        if not any(gate.picks and gate.covers(task) for gate in cascade.gates):
+        if not (judges := "".join(sha for sha, gate in self._picking if gate.covers(task))):
             return keys
         # `min_confidence` is then a chance, which the confidence of an answer that no judge read is not.
-        return [b"judged" + keys[0], *([] if cascade.min_confidence(task) else keys)]
+        return [judges.encode() + keys[0], *([] if cascade.min_confidence(task) else keys)]
 
 
 def _wordings(task: Task) -> list[list[tuple[str, object]]]:

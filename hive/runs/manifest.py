@@ -57,7 +57,8 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     """Why a run cannot resume with these settings. The rest of a manifest only says where it began."""
     defaults = {name: field.default for name, field in FIELDS.items()}  # a manifest may leave these out
 
-    if not any(gate.get("picks") for gate in stored.get("gates", [])):  # it may be from before one shipped
+    # It may be from before the default model's judge shipped.
+    if stored.get("gate") != "off" and not any(gate.get("picks") for gate in stored.get("gates", [])):
         wanted = wanted | {"gates": [gate for gate in wanted.get("gates", []) if not gate.get("picks")]}
 
     def binding(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -69,7 +70,7 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
         models = [model for model in manifest["models"] if model.get("architecture") != "bert"]
         return {
             "the models' sha256": [model["sha256"][:12] for model in models],
-            "the gates' sha256": [gate["sha256"][:12] for gate in manifest.get("gates", [])],
+            "the sha256 of its judges (--gate)": [gate["sha256"][:12] for gate in manifest.get("gates", [])],
             "the layers collected": collected.get("layers"),
             "the judge prompt's word for yes": collected and collected["prompt"]["yes"],
             "the words that ask for its answers": collected.get("kinds"),

@@ -217,9 +217,30 @@ def test_a_judge_that_picks_takes_samples_only_while_it_doubts(ask, picking, dra
     assert all(request.traced and request.dictated is None for request in tier.requests)
 
 
-def test_under_a_judge_that_picks_min_confidence_is_a_chance(ask, picking):
-    result, _ = ask(saying((7, 0.7), (7, 0.7), (9, 0.7)), kind="number", min_confidence=0.8)
-    assert (result.verdict, result.guess, result.confidence) == ("abstained", 7, pytest.approx(1.4 / 3))
+@pytest.mark.parametrize(
+    ("drafts", "is_served", "chance"),
+    [
+        ([(7, 0.7), (7, 0.7), (9, 0.7)], False, 1.4 / 3),
+        ([(7, 0.3), *[(7, 0.99)] * 4], True, 0.852),
+        ([(7, 0.5), (7, 0.99), (7, 0.99)], True, 2.48 / 3),
+    ],
+)
+def test_under_a_judge_that_picks_min_confidence_is_a_chance_sampled_for_while_in_reach(
+    ask, picking, drafts, is_served, chance
+):
+    result, tier = ask(saying(*drafts), kind="number", min_confidence=0.8)
+    assert (result.ok, result.confidence) == (is_served, pytest.approx(chance))
+    assert len(tier.requests) == len(drafts)
+
+
+def test_a_judge_that_picks_takes_no_sample_for_a_chance_out_of_reach(ask, picking):
+    result, tier = ask(saying((7, 0.3)), kind="number", min_confidence=0.9)
+    assert (result.verdict, result.guess, len(tier.requests)) == ("abstained", 7, 1)
+
+
+def test_a_shipped_judge_picks_also_when_it_is_named(ask, picking):
+    drafts, named = saying((7, 0.3), (9, 0.9), (9, 0.9)), {"gate": "ours"}
+    assert ask(drafts, kind="number", system="Be brief.", settings=named)[0].value == 9
 
 
 def test_a_judge_that_picks_leaves_its_doubts_to_a_tier_above(ask, picking):
@@ -248,8 +269,11 @@ def test_with_nothing_named_a_verdict_is_given_only_on_an_answer_of_the_judge_s_
     script([believed(0.7)])
     with hive.Hive() as h:
         assert verdict("Final answer: 7")["p_correct"] == pytest.approx(0.7)
-        with pytest.raises(hive.HiveError, match="ours judges answers of kind number"):
-            verdict("Paris")
+        for more in ({}, {"kind": "number"}):
+            with pytest.raises(hive.HiveError, match="ours judges answers of kind number"):
+                verdict("I don't know.", **more)
+        with pytest.raises(hive.HiveError, match="knid: did you mean kind"):
+            verdict("Final answer: 7", knid="number")
         for name, value in {"kind": "code", "head": "theirs"}.items():
             with pytest.raises(hive.HiveError, match=r"The judges are: ours \(number\)") as refusal:
                 verdict("Final answer: 7", **{name: value})
@@ -344,13 +368,36 @@ def test_a_judge_of_any_models_answers_has_them_dictated_to_its_own(gated):
     assert result.p_correct == pytest.approx(0.6)
 
 
+def test_a_run_with_the_gate_off_does_not_go_on_under_a_judge(script, cli, picking, tmp_path):
+    (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "How many?", "kind": "number"}')
+    script(["Final answer: 7"])
+    assert cli("run", tasks, "--out", tmp_path / "run", "--gate", "off")[0] == 0
+    script([])
+    code, _, said = cli("run", tasks, "--out", tmp_path / "run")
+    assert code == 2 and "(--gate)" in said
+
+
+def test_a_cache_does_not_give_the_chance_of_a_judge_that_was_fitted_again(script, picking, tmp_path):
+    for feature, value in (("mean@2", 7), ("mean@1", 9)):
+        judge = {"writer": None, "judge": scripted_model("tier0"), "prompt": SUFFIX}
+        scripted_head(tmp_path / "shipped/ours", feature, **judge)
+        script(saying((value, 0.9)))
+        with hive.Hive(cache=tmp_path / "cache") as h:
+            assert [h.ask("How many?", kind="number").value for _ in range(2)] == [value] * 2
+
+
 def test_what_was_stored_before_a_judge_shipped_goes_on(script, cli, picking, tmp_path):
     (tasks := tmp_path / "tasks.jsonl").write_text('{"prompt": "How many?", "kind": "number"}')
     cache, command = tmp_path / "cache", ["run", tasks, "--out", tmp_path / "run"]
     script([replace(believed(0.5), logprobs=(0.0,), pieces=("Final answer: 7",))])
-    assert cli(*command, "--gate", "off", "--cache", cache)[0] == 0
+    (tmp_path / "shipped").rename(tmp_path / "later")
+    assert cli(*command, "--cache", cache)[0] == 0
+    (tmp_path / "later").rename(tmp_path / "shipped")
     script([])
     assert cli(*command, "--cache", cache)[0] == 0
+    assert [gate["name"] for gate in json.loads((tmp_path / "run/manifest.json").read_text())["gates"]] == [
+        "ours"
+    ]
     script(saying((9, 0.9)))
     with hive.Hive(cache=cache) as h:
         results = [h.ask("How many?", kind="number", min_confidence=least) for least in (0, 0.8, 0.8)]
@@ -437,7 +484,7 @@ def test_a_run_scores_the_answer_served_and_does_not_resume_with_another_head(sc
     scripted_head(tmp_path / "head", upper=(0.7, 2))
     script([], [])
     code, _, said = cli(*command)
-    assert code == 2 and "the gates' sha256" in said
+    assert code == 2 and "(--gate)" in said
 
 
 def test_ask_shows_a_doubt_beside_the_answer_and_exits_0(script, cli, tmp_path):
