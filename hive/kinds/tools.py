@@ -62,7 +62,10 @@ class Tools(Kind):
         choice, decided = task.tool_choice, None if task.tool_choice == "auto" else 1.0
         if choice == "auto" and writer.scores:
             choice, decided = yield from _decision(writer, task)
-        draft = yield from writer.write(task, tools=task.tools, tool_choice=choice)
+        if choice == "none" and _is_distracted(writer, task):
+            draft = yield from writer.write(task, prompt=task.asked)
+        else:
+            draft = yield from writer.write(task, tools=task.tools, tool_choice=choice)
         if task.tool_choice == "auto" and draft.calls and _is_looping(draft, task):
             draft, decided = (yield from writer.write(task, tools=task.tools, tool_choice="none")), None
         if draft.truncated:
@@ -130,6 +133,12 @@ def _is_looping(draft: Draft, task: Task) -> bool:
     since = takewhile(lambda message: message["role"] != "user", reversed(task.messages))
     made = Counter(same(call) for message in since for call in message.get("tool_calls", ()))
     return all(made[same(call)] > 1 for call in draft.calls)
+
+
+def _is_distracted(writer: Writer, task: Task) -> bool:
+    """Words that looked like a call are asked for again with no tools in sight, unless any were used."""
+    has_called = any("tool_calls" in message for message in task.messages)
+    return bool(writer.scores and writer.earlier and writer.earlier.report.value is None and not has_called)
 
 
 def _decision(writer: Writer, task: Task) -> Steps[tuple[str, float | None]]:

@@ -226,6 +226,21 @@ def test_whether_a_tool_fits_is_a_decision_with_its_own_confidence(script, chanc
     assert result.confidence == pytest.approx(sure)
 
 
+@pytest.mark.parametrize("has_called", [False, True])
+def test_words_like_a_call_are_asked_for_again_with_no_tools_unless_any_were_used(script, has_called):
+    unready, like_a_call = Draft("<", readiness=-9.0), 'I will use {"name": "now", "arguments": {}}'
+    [tier] = script([unready, like_a_call, unready, "Hello."])
+    tier.scores, messages = True, [{"role": "user", "content": "Hi"}]
+    if has_called:
+        messages.append({"role": "assistant", "content": "", "tool_calls": [as_call("now", "{}", "a")]})
+        messages.append({"role": "tool", "content": "Noon", "tool_call_id": "a"})
+    with hive.Hive() as h:
+        result = h.ask(messages, tools=TOOLS)
+    again = tier.requests[-1]
+    assert (result.value, result.answer, bool(again.tools)) == ([], "Hello.", has_called)
+    assert ("rejected" in str(again.prompt)) == has_called
+
+
 def test_an_argument_that_the_conversation_does_not_give_lowers_confidence(endpoint):
     with hive.Hive(endpoint(calling("weather", city="Paris")).url) as h:
         given, invented = (h.ask(f"Weather in {city}?", tools=TOOLS) for city in ("paris", "Oslo"))
