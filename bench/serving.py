@@ -258,7 +258,7 @@ def cache(
         misses = [(task, *timed(h.ask, task)) for task in read_tasks(tasks, limit)]
         with closing(sqlite3.connect(f"{folder}/c")) as db, db:
             others = ((os.urandom(32), "x" * 300) for _ in range(entries))
-            db.executemany("INSERT INTO answers VALUES (?, 0, '', ?, '[]', NULL, randomblob(16))", others)
+            db.executemany("INSERT INTO answers (key, text, seal) VALUES (?, ?, randomblob(16))", others)
         served = [task for task, _, result in misses if result.ok and not result.findings]
         if not (stored := [task for task in served if is_prose(task.question)]):
             sys.exit("No word problem was served, so none can be hit. Raise --limit or --cap.")
