@@ -19,6 +19,7 @@ class Move(Enum):
 
 
 AGAIN = (Move.START, Move.SAMPLE, Move.REPAIR, Move.SWITCH)
+FORK_WIDTH = 2  # samples that are taken at once
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Rules:
     samples: int = 0  # while the best is under `min_confidence`
     persists: bool = False  # or under `threshold`, for which the next solver is otherwise a better bet
     votes: int = 0  # sample until one answer has a majority of so many
-    picks: bool = False  # a judge reads every sample, so its doubt is a reason for more, two at a time
+    picks: bool = False  # a judge reads every sample, so its doubt is a reason for more
     otherwise: Move = Move.ESCALATE  # when it has nothing more to try
 
 
@@ -51,15 +52,16 @@ def decide(attempts: Sequence[Attempt], first: int, rules: Rules) -> Move:
     if best.report.is_tested and not best.report.is_withheld:  # confidence never overrules tests
         return Move.SERVE
     if rules.picks:
-        if (
-            sure or 0
-        ) < rules.min_confidence:  # a chance is a mean, so the samples left can lift it only so far
-            read, left = sum(votes.values()), max(rules.samples + 2 - len(candidates), 0)
-            is_worth = ((sure or 0) * read + left) / (read + left) > rules.min_confidence
+        if len(candidates) > rules.samples:
+            return Move.SERVE
+        chance, read = sure or 0, sum(votes.values())
+        if chance < rules.min_confidence:  # it is a mean, so the samples left can lift it only so far
+            left = rules.samples + FORK_WIDTH - len(candidates)
+            is_worth = (chance * read + left) / (read + left) > rules.min_confidence
         else:
-            is_doubted = _is_doubted(best) or (sure or 0) < rules.threshold
+            is_doubted = _is_doubted(best) or chance < rules.threshold
             is_worth = is_doubted and 2 * votes[place] <= max(len(candidates), 2)
-        return Move.SAMPLE if is_worth and len(candidates) <= rules.samples else Move.SERVE
+        return Move.SAMPLE if is_worth else Move.SERVE
     if _is_doubted(best):
         return Move.ESCALATE
 

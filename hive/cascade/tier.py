@@ -9,13 +9,12 @@ from functools import partial
 
 from hive.cascade.background import in_thread
 from hive.cascade.drafting import Composer, Drafter, correction, with_warning
-from hive.cascade.policy import Move, Rules
+from hive.cascade.policy import FORK_WIDTH, Move, Rules
 from hive.cascade.scorers import judging
 from hive.core.interfaces import Gate, Steps, if_it_fits
 from hive.core.kind import Shortcut, kind_of
 from hive.core.records import Attempt, Draft, Report, Request
 
-FORK_WIDTH = 2
 FORK_TEMPERATURE, VOTE_TEMPERATURE = 1.0, 0.7
 MOST_SPLICES = 4
 

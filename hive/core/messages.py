@@ -59,3 +59,7 @@ def _call(call: Any) -> dict[str, Any]:
 
 def as_call(name: str, arguments: str, id: str) -> dict[str, Any]:
     return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def has_calls(messages: list[Message]) -> bool:
+    return any("tool_calls" in message for message in messages)

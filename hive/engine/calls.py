@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from hive.core.messages import as_call
+from hive.core.messages import as_call, has_calls
 from hive.core.records import Message
 from hive.engine.grammar import any_of, of_schema
 from hive.engine.markers import ANSWERED, ASKED, REPLY, Render, parted
@@ -75,7 +75,7 @@ class CallForm:
 
     def readiness(self, logprob: float, messages: str | list[Message]) -> float:
         """The log-probability that a call is wanted, from its first token's. Earlier calls show the form."""
-        has_called = not isinstance(messages, str) and any("tool_calls" in message for message in messages)
+        has_called = not isinstance(messages, str) and has_calls(messages)
         return logprob if self.shows_tools or has_called else logprob * UNTAUGHT
 
     def read(self, reply: str) -> tuple[dict[str, Any], ...]:

@@ -12,6 +12,7 @@ from jinja2 import TemplateError
 from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
 
 from hive.core.errors import HiveError, TaskError
+from hive.core.messages import has_calls
 from hive.core.records import Message
 from hive.engine.calls import CALLED, PROBES, CallForm, Tool, call_form
 from hive.engine.markers import ASKED, QUESTION, REASONED, Frame, frame_of
@@ -145,7 +146,7 @@ def _alternating(messages: list[Message]) -> list[Message]:
     turns: list[Message] = []
     for role, group in groupby(messages, lambda m: "user" if m["role"] == "system" else m["role"]):
         run = list(group)
-        if role == "tool" or any("tool_calls" in message for message in run):
+        if role == "tool" or has_calls(run):
             turns += run
         else:
             turns.append({"role": role, "content": "\n\n".join(message["content"] for message in run)})

@@ -150,7 +150,8 @@ class Ladder:
         if binding.judge and ("judge" in head.places or not binding.writer):
             judges = self._matching(name, binding.judge, len(self.models), "--judge")
         gates = [self._gate(name, head, tier, tier if tier in judges else judges[0]) for tier in tiers]
-        for usual in self._defaults():  # naming it widens what it reads, and takes nothing away
+        # Naming a shipped judge that picks widens what it reads, and takes nothing away.
+        for usual in () if binding.writer else self._defaults():
             if usual.picks and usual.head.sha256() == head.sha256():
                 gates[usual.tier] = replace(usual, name=name, admits=gates[usual.tier].admits)
         if head.skips and not self.settings.shadow and self._bar(head, tiers[0]) is None:

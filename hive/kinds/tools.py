@@ -20,6 +20,7 @@ from hive.core.confidence import AGREEMENT_WEIGHT
 from hive.core.errors import HiveError, TaskError, brief
 from hive.core.interfaces import Steps
 from hive.core.kind import Found, Kind, Reply, Writer, overlapping, probability, reply_tokens
+from hive.core.messages import has_calls
 from hive.core.records import Draft, Field, Finding, Place, Report
 from hive.core.task import Task
 from hive.core.thinking import reply_of
@@ -137,8 +138,8 @@ def _is_looping(draft: Draft, task: Task) -> bool:
 
 def _is_distracted(writer: Writer, task: Task) -> bool:
     """Words that looked like a call are asked for again with no tools in sight, unless any were used."""
-    has_called = any("tool_calls" in message for message in task.messages)
-    return bool(writer.scores and writer.earlier and writer.earlier.report.value is None and not has_called)
+    was_unread = writer.earlier and writer.earlier.report.value is None
+    return bool(writer.scores and was_unread and not has_calls(task.messages))
 
 
 def _decision(writer: Writer, task: Task) -> Steps[tuple[str, float | None]]:

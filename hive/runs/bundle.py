@@ -78,14 +78,14 @@ class Bundle:
                 f"{self.folder} holds a run with other settings: {'; '.join(changed)}. "
                 "To resume it, give the flags that it had. Otherwise use another --out."
             )
-        now = stored | {"decode": stored["decode"] | {"timeout": wanted["decode"].get("timeout")}}
-        if len(wanted.get("gates", ())) > len(stored.get("gates", ())):  # one has shipped since
-            now["gates"] = wanted["gates"]
-        if now.get("gates") != stored.get("gates") or now["decode"]["timeout"] != stored["decode"].get(
-            "timeout"
-        ):
-            self.write_json(path.name, now)
-        return now
+        has_new_judge = len(wanted.get("gates", ())) > len(stored.get("gates", ()))  # which has shipped since
+        if has_new_judge:
+            stored["gates"] = wanted["gates"]
+        timeout = wanted["decode"].get("timeout")
+        if has_new_judge or stored["decode"].get("timeout") != timeout:
+            stored["decode"]["timeout"] = timeout
+            self.write_json(path.name, stored)
+        return stored
 
     @property
     def is_scored(self) -> bool:
